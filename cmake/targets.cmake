@@ -1,0 +1,49 @@
+# Gives a target of ours the language level, the warnings and the include root.
+function(drainq_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+    -Wno-missing-field-initializers $<$<BOOL:${DRAINQ_WERROR}>:-Werror>)
+endfunction()
+
+function(drainq_library target)
+  add_library(${target} STATIC ${ARGN})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  drainq_configure(${target})
+endfunction()
+
+function(drainq_executable target)
+  add_executable(${target} ${ARGN})
+  drainq_configure(${target})
+endfunction()
+
+# A library of the code generated from .proto files, named relative to the current folder.
+function(drainq_proto_library target)
+  set(out ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${out})
+  file(GLOB wire_format ${PROJECT_SOURCE_DIR}/proto/drainq/*.proto)
+  foreach(proto IN LISTS ARGN)
+    string(REGEX REPLACE "proto$" "pb" stem ${out}/${proto})
+    add_custom_command(
+      OUTPUT ${stem}.cc ${stem}.h
+      COMMAND protobuf::protoc --experimental_allow_proto3_optional --cpp_out=${out}
+              -I${CMAKE_CURRENT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/proto ${proto}
+      DEPENDS ${proto} ${wire_format}
+      VERBATIM)
+    list(APPEND sources ${stem}.cc)
+  endforeach()
+  add_library(${target} STATIC ${sources})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${out}>)
+  target_link_libraries(${target} PUBLIC protobuf::libprotobuf)
+endfunction()
+
+# producer/ and consumer/ meet only on the wire: the build fails if one includes the other.
+add_custom_target(drainq_layers ALL
+  COMMAND sh -c "! grep -rnE '#include .(consumer/|drainq/consumer.h)' producer"
+  COMMAND sh -c "! grep -rnE '#include .(producer/|drainq/client.h)' consumer"
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  COMMENT "Checking that producer/ and consumer/ do not include each other"
+  VERBATIM)

@@ -1,0 +1,8 @@
+drainq_library(drainq_common ids.cpp)
+target_include_directories(drainq_common PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_compile_definitions(drainq_common PUBLIC
+  $<BUILD_INTERFACE:DRAINQ_VERSION="${PROJECT_VERSION}">)
+target_link_libraries(drainq_common
+  PUBLIC drainq_proto PkgConfig::drainq_zmq spdlog::spdlog Threads::Threads
+  PRIVATE PkgConfig::drainq_sodium $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+// Every limit and every interval that more than one part depends on.
+namespace drainq::limits {
+
+using std::chrono::milliseconds;
+
+inline constexpr std::size_t kib = 1024;
+inline constexpr std::size_t mib = 1024 * kib;
+
+// What users can send and get back.
+inline constexpr std::size_t payload_bytes = 16 * mib;
+inline constexpr std::size_t output_bytes = 16 * mib;
+inline constexpr std::size_t stderr_bytes = 64 * kib;
+inline constexpr std::size_t checkpoint_bytes = mib;
+inline constexpr std::size_t error_bytes = 4 * kib;
+inline constexpr std::size_t progress_bytes = kib;
+inline constexpr std::size_t name_bytes = 128;
+inline constexpr std::size_t key_bytes = kib;
+inline constexpr std::size_t json_depth = 256;
+inline constexpr std::uint32_t attempts = 1'000'000;
+inline constexpr milliseconds duration = std::chrono::days{36'500};
+inline constexpr std::size_t queues = 10'000;
+inline constexpr std::size_t consumers = 10'000;
+inline constexpr std::size_t queues_per_consumer = 256;
+inline constexpr std::uint32_t slots = 4096;
+
+// Job options that were not given.
+inline constexpr std::uint32_t default_attempts = 10;
+inline constexpr milliseconds default_backoff{5000};
+inline constexpr milliseconds default_max_backoff = std::chrono::hours{1};
+
+// Messages. A sender stops adding to one at `message_fill_bytes`; its last item may be of any size.
+inline constexpr std::size_t message_fill_bytes = 256 * kib;
+inline constexpr std::size_t message_items = 16'384;  // Jobs in a Submit, reports in a Reports.
+inline constexpr std::size_t message_bytes = 20 * mib;
+inline constexpr std::size_t announced_bytes = 64 * kib;  // Larger ones follow a `coming_bytes`.
+inline constexpr std::size_t requests_in_flight = 16;     // For one client connection.
+inline constexpr std::size_t held_jobs = 65'536;          // By one consumer, prefetched or not.
+inline constexpr std::size_t preview_bytes = 200;         // "The start of the payload".
+inline constexpr std::size_t notices = 10;                // Retries or failures told in full.
+inline constexpr milliseconds hold{30'000};
+
+static_assert(message_bytes > payload_bytes + checkpoint_bytes + (4 * message_fill_bytes));
+static_assert(message_bytes > output_bytes + stderr_bytes + error_bytes + (4 * message_fill_bytes));
+static_assert(held_jobs > slots);
+
+// Only a Reply can hold both a payload and an output.
+inline constexpr std::size_t reply_bytes = 2 * message_bytes;
+
+// Liveness.
+inline constexpr milliseconds default_consumer_timeout{10'000};
+inline constexpr milliseconds min_consumer_timeout{500};
+inline constexpr milliseconds probe_interval{200};  // Heartbeats to a consumer that holds jobs.
+inline constexpr milliseconds reconnect_window{1600};
+inline constexpr milliseconds prefetch_age{100};
+inline constexpr milliseconds kill_delay{2000};  // From SIGTERM to SIGKILL for a handler.
+inline constexpr milliseconds drain_tail{4000};  // From the end of the grace to the exit.
+
+// A reset connection has 1.5 s to come back, and a dead consumer's jobs move within 2 s.
+static_assert(reconnect_window > milliseconds{1500});
+static_assert(probe_interval + reconnect_window < milliseconds{2000});
+static_assert(kill_delay < drain_tail);
+
+// How often each side speaks on an idle jobs socket.
+constexpr milliseconds heartbeat_interval(milliseconds consumer_timeout) {
+  return std::min(consumer_timeout / 8, milliseconds{1000});
+}
+
+// How long a consumer bears silence before it rebuilds a socket or tries the next address.
+constexpr milliseconds silence(milliseconds consumer_timeout) {
+  return std::min(consumer_timeout / 2, milliseconds{3000});
+}
+
+// What to add to that, or to a client's patience, while `bytes` are on their way. It doubles with
+// each rebuild that did not get them through, so a large message passes on a link of any speed.
+constexpr milliseconds transfer_allowance(std::size_t bytes, unsigned rebuilds) {
+  constexpr std::size_t bytes_per_millisecond = 256;
+  return milliseconds{(std::min(bytes, reply_bytes) / bytes_per_millisecond)
+                      << std::min(rebuilds, 8U)};
+}
+
+}  // namespace drainq::limits

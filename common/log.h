@@ -1,0 +1,15 @@
+#pragma once
+
+#include <spdlog/logger.h>
+
+#include <string_view>
+
+namespace drainq {
+
+// drainq's own logger, on stderr. Pass whatever a user or a handler wrote through printable().
+spdlog::logger& log();
+
+// `level` is trace, debug, info, warn, error or off; `format` is text or json. Throws UsageError.
+void configure_log(std::string_view level, std::string_view format);
+
+}  // namespace drainq

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+
+#include "common/descriptor.h"
+
+namespace drainq {
+
+// While it lives, the given signals do nothing but make fd() readable, whichever thread they reach
+// and even if the process inherited them blocked or ignored. One may exist at a time.
+class Signals {
+ public:
+  explicit Signals(std::initializer_list<int> signals);
+  ~Signals();
+  Signals(const Signals&) = delete;
+  Signals& operator=(const Signals&) = delete;
+  Signals(Signals&&) = delete;
+  Signals& operator=(Signals&&) = delete;
+
+  [[nodiscard]] int fd() const;
+
+  // The next signal that has arrived. It does not wait.
+  std::optional<int> next();
+};
+
+}  // namespace drainq

@@ -1,0 +1,164 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "drainq/error.h"
+
+// A store is a few ordered tables of opaque rows, changed atomically. What the rows mean is the
+// core's business (producer/core/records.proto), so every feature works on every store.
+namespace drainq::producer {
+
+// Covers the tables, their keys and their records. A store of any other version is refused.
+inline constexpr std::uint32_t store_format = 1;
+
+enum class Table : std::uint8_t {
+  meta,
+  segments,
+  payloads,
+  outcomes,
+  histories,
+  checkpoints,
+  leases,
+  batches,
+  failures,
+  sweeps,
+  queues,
+  batch_names,
+  batch_segments,
+  batch_log,
+  ready,
+  suspects,
+  delayed,
+  groups,
+  idempotency_keys,
+  expiry,
+};
+
+struct TableInfo {
+  Table table;
+  std::string_view name;
+  bool named;  // Keys have a name, and values are small. Otherwise it is empty, and they may be
+               // huge.
+};
+
+inline constexpr std::array tables{
+    TableInfo{Table::meta, "meta", false},
+    TableInfo{Table::segments, "segments", false},
+    TableInfo{Table::payloads, "payloads", false},
+    TableInfo{Table::outcomes, "outcomes", false},
+    TableInfo{Table::histories, "histories", false},
+    TableInfo{Table::checkpoints, "checkpoints", false},
+    TableInfo{Table::leases, "leases", false},
+    TableInfo{Table::batches, "batches", false},
+    TableInfo{Table::failures, "failures", false},
+    TableInfo{Table::sweeps, "sweeps", false},
+    TableInfo{Table::queues, "queues", true},
+    TableInfo{Table::batch_names, "batch_names", true},
+    TableInfo{Table::batch_segments, "batch_segments", true},
+    TableInfo{Table::batch_log, "batch_log", true},
+    TableInfo{Table::ready, "ready", true},
+    TableInfo{Table::suspects, "suspects", true},
+    TableInfo{Table::delayed, "delayed", true},
+    TableInfo{Table::groups, "job_groups", true},
+    TableInfo{Table::idempotency_keys, "idempotency_keys", true},
+    TableInfo{Table::expiry, "expiry", true},
+};
+
+constexpr std::size_t index_of(Table table) { return static_cast<std::size_t>(table); }
+
+// Ordered by name, as unsigned bytes, and then by number.
+struct Key {
+  std::string name;
+  std::int64_t number = 0;
+
+  std::strong_ordering operator<=>(const Key&) const = default;
+};
+
+inline constexpr std::int64_t lowest_number = std::numeric_limits<std::int64_t>::min();
+inline constexpr std::int64_t highest_number = std::numeric_limits<std::int64_t>::max();
+
+// The least key after `key`, whose number must not be the highest.
+inline Key after(Key key) {
+  ++key.number;
+  return key;
+}
+
+struct Row {
+  Key key;
+  std::string value;     // Empty after a scan with `keys_only`.
+  std::size_t size = 0;  // Of the stored value, always.
+};
+
+// The rows from `from` to `to`, both included, in order. A scan ends with the row that reaches
+// `max_rows`, or that brings the sum of `size` to `max_bytes`.
+struct Scan {
+  Table table = Table::meta;
+  Key from{{}, lowest_number};
+  std::optional<Key> to{};  // The table's end if absent.
+  std::size_t max_rows = 1;
+  std::size_t max_bytes = std::size_t{1} << 20U;
+  bool keys_only = false;
+};
+
+// For each table, the rows to write and (without a value) to erase, whether they exist or not.
+using Changes = std::array<std::map<Key, std::optional<std::string>>, tables.size()>;
+
+// The store cannot be used for now: a full disk, a lost connection. Open it again to try again.
+class StoreError : public UnavailableError {
+ public:
+  using UnavailableError::UnavailableError;
+};
+
+// Another producer is the active one.
+class StoreTaken : public StoreError {
+ public:
+  using StoreError::StoreError;
+};
+
+// The store is damaged, not drainq's, or of an unknown version. Trying again will not help.
+class StoreRefused : public UnavailableError {
+ public:
+  using UnavailableError::UnavailableError;
+};
+
+class StoreReader {
+ public:
+  StoreReader() = default;
+  virtual ~StoreReader() = default;
+  StoreReader(const StoreReader&) = delete;
+  StoreReader& operator=(const StoreReader&) = delete;
+  StoreReader(StoreReader&&) = delete;
+  StoreReader& operator=(StoreReader&&) = delete;
+
+  virtual std::vector<Row> scan(const Scan& scan) = 0;
+};
+
+// After any exception the object is only good for destroying.
+class Store : public StoreReader {
+ public:
+  // Makes all of `changes` durable, or none. After an exception it may have been either.
+  virtual void commit(const Changes& changes) = 0;
+
+  // Called at least four times a second. Throws StoreError if this producer is no longer the
+  // store's only writer.
+  virtual void keep_alive() = 0;
+
+  // The rows as they are now, whatever is committed later.
+  virtual std::unique_ptr<StoreReader> snapshot() = 0;
+};
+
+// Opens one particular store, as often as it takes, never two at a time. Throws any of the three.
+using StoreOpener = std::function<std::unique_ptr<Store>()>;
+
+}  // namespace drainq::producer

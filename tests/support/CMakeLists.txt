@@ -1,0 +1,11 @@
+add_library(drainq_test_support INTERFACE)
+target_link_libraries(drainq_test_support INTERFACE drainq_common nlohmann_json::nlohmann_json)
+
+if(Catch2_VERSION VERSION_LESS 3)
+  add_library(drainq_catch_main STATIC catch_main.cpp)
+  target_compile_options(drainq_catch_main PRIVATE -O0)
+  target_link_libraries(drainq_catch_main PUBLIC Catch2::Catch2)
+  target_link_libraries(drainq_test_support INTERFACE drainq_catch_main)
+else()
+  target_link_libraries(drainq_test_support INTERFACE Catch2::Catch2WithMain)
+endif()
