@@ -8,6 +8,7 @@ option(DRAINQ_BUILD_TESTS "Build the tests" OFF)
 option(DRAINQ_BUILD_BENCH "Build the benchmark's drivers" OFF)
 option(DRAINQ_WERROR "Treat warnings as errors" OFF)
 
+set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/address.h"
+#include "common/limits.h"
+#include "producer/store/store.h"
+
+namespace drainq::producer {
+
+struct Moment {
+  std::chrono::milliseconds uptime{};  // On a clock that never steps.
+  std::int64_t unix_ms = 0;            // On the wall clock, which may.
+};
+
+// Names one connection to one socket. A peer that reconnects has a new one.
+using Route = std::string;
+
+struct Incoming {
+  Channel channel = Channel::clients;
+  Route route;
+  std::string_view bytes;
+};
+
+struct Outgoing {
+  Channel channel = Channel::clients;
+  Route route;
+  std::string bytes;
+};
+
+struct CoreOptions {
+  std::chrono::milliseconds consumer_timeout = limits::default_consumer_timeout;
+  std::chrono::milliseconds keep = std::chrono::days{7};
+  std::uint64_t seed = 1;  // For the jitter of backoffs.
+};
+
+// The producer as a state machine: messages and the time go in, and messages come out. It touches
+// no socket, thread or clock.
+class Core {
+ public:
+  // Opens the store and recovers from it. Throws StoreRefused; after a StoreError it keeps trying.
+  Core(const CoreOptions& options, StoreOpener open_store, Moment now);
+  ~Core();
+  Core(const Core&) = delete;
+  Core& operator=(const Core&) = delete;
+  Core(Core&&) = delete;
+  Core& operator=(Core&&) = delete;
+
+  // Applies what has arrived, dispatches, commits, and only then returns what is to be sent.
+  // A failed commit is a restart: only refusals come back. Throws StoreRefused.
+  std::vector<Outgoing> turn(Moment now, std::span<const Incoming> arrived);
+
+  // Tells that one of the last turn's messages could not be sent: its route is gone or full.
+  void undeliverable(const Outgoing& message);
+
+  // How long the next turn may wait if nothing arrives.
+  [[nodiscard]] std::chrono::milliseconds patience() const;
+
+ private:
+  class Supervisor;
+  std::unique_ptr<Supervisor> supervisor_;
+};
+
+}  // namespace drainq::producer
