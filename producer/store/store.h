@@ -22,6 +22,12 @@ namespace drainq::producer {
 // Covers the tables, their keys and their records. A store of any other version is refused.
 inline constexpr std::uint32_t store_format = 1;
 
+// Why a store of another version is refused, to follow its name.
+inline std::string unknown_format(std::int64_t format) {
+  return "has format " + std::to_string(format) + ", and this drainq knows format " +
+         std::to_string(store_format) + "; run the release that wrote it, or a newer one";
+}
+
 enum class Table : std::uint8_t {
   meta,
   segments,

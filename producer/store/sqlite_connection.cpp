@@ -1,0 +1,127 @@
+#include "producer/store/sqlite_connection.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "producer/store/store.h"
+
+namespace drainq::producer {
+
+SqliteConnection::SqliteConnection(std::filesystem::path file, std::string vfs)
+    : file_(std::move(file)), vfs_(std::move(vfs)) {
+  // SQLite takes a name that begins with "file:" for a URI.
+  const auto name = file_.string().starts_with("file:") ? "." / file_ : file_;
+  sqlite3* db = nullptr;
+  const int code = sqlite3_open_v2(name.c_str(), &db,
+                                   SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+                                   vfs_.c_str());
+  db_.reset(db);
+  check(code);
+  checkpoint_on_close(false);
+}
+
+SqliteConnection::Statement SqliteConnection::prepare(const std::string& sql) {
+  sqlite3_stmt* statement = nullptr;
+  check(sqlite3_prepare_v3(db_.get(), sql.c_str(), -1, SQLITE_PREPARE_PERSISTENT, &statement,
+                           nullptr));
+  return {statement, sqlite3_finalize};
+}
+
+bool SqliteConnection::step(sqlite3_stmt* statement) {
+  errno = 0;
+  const int code = sqlite3_step(statement);
+  if (code != SQLITE_ROW && code != SQLITE_DONE) check(code);
+  return code == SQLITE_ROW;
+}
+
+void SqliteConnection::execute(const std::string& sql) {
+  errno = 0;
+  check(sqlite3_exec(db_.get(), sql.c_str(), nullptr, nullptr, nullptr));
+}
+
+std::string SqliteConnection::text(const std::string& sql) {
+  const auto statement = prepare(sql);
+  if (!step(statement.get())) return {};
+  return reinterpret_cast<const char*>(sqlite3_column_text(statement.get(), 0));
+}
+
+bool SqliteConnection::has_table(std::string_view name) const {
+  return sqlite3_table_column_metadata(db_.get(), "main", std::string{name}.c_str(), nullptr,
+                                       nullptr, nullptr, nullptr, nullptr, nullptr) == SQLITE_OK;
+}
+
+bool SqliteConnection::has_log() const {
+  sqlite3_vfs* vfs = sqlite3_vfs_find(vfs_.c_str());
+  int exists = 0;
+  vfs->xAccess(vfs, sqlite3_filename_wal(sqlite3_db_filename(db_.get(), "main")),
+               SQLITE_ACCESS_EXISTS, &exists);
+  return exists != 0;
+}
+
+bool SqliteConnection::header_names_log() {
+  constexpr int write_version_offset = 18;
+  constexpr char with_log = 2;
+  sqlite3_file* file = nullptr;
+  check(sqlite3_file_control(db_.get(), "main", SQLITE_FCNTL_FILE_POINTER,
+                             static_cast<void*>(&file)));
+  char version = 0;
+  const int code = file->pMethods->xRead(file, &version, 1, write_version_offset);
+  if (code != SQLITE_IOERR_SHORT_READ) check(code);
+  return version == with_log;
+}
+
+void SqliteConnection::checkpoint() {
+  errno = 0;
+  const int code = sqlite3_wal_checkpoint(db_.get(), nullptr);
+  if (code != SQLITE_FULL) check(code);
+}
+
+void SqliteConnection::checkpoint_on_close(bool enabled) {
+  sqlite3_db_config(db_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, enabled ? 0 : 1, nullptr);
+}
+
+void SqliteConnection::refuse(std::string_view what) const {
+  throw StoreRefused(fmt::format("the store {} {}", file_.string(), what));
+}
+
+void SqliteConnection::refuse_damaged(std::string_view cause) {
+  // Where the log is empty, closing writes nothing and only tidies that file away.
+  checkpoint_on_close(!has_log());
+  refuse(fmt::format(
+      "is damaged or not drainq's ({}); move its folder aside, and restore a backup into a new one",
+      cause));
+}
+
+void SqliteConnection::check(int code) {
+  if (code == SQLITE_OK) return;
+  // sqlite3_system_errno() misses the failures of a commit.
+  const int system_error = errno;
+  constexpr int primary_mask = 0xff;
+  const int primary = code & primary_mask;
+  std::string cause = sqlite3_errstr(code);
+  switch (primary) {
+    case SQLITE_ERROR:  // Our statements are fixed, so it is the schema that is wrong.
+      refuse_damaged(sqlite3_errmsg(db_.get()));
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+      refuse_damaged(cause);
+    case SQLITE_FULL:
+      cause = "the disk is full";
+      break;
+    case SQLITE_BUSY:
+      cause = "another program has it open";
+      break;
+    case SQLITE_IOERR:
+    case SQLITE_CANTOPEN:
+      if (system_error != 0) cause += ": " + std::generic_category().message(system_error);
+      break;
+    default:
+      break;
+  }
+  throw StoreError(fmt::format("cannot use the store {}: {}", file_.string(), cause));
+}
+
+}  // namespace drainq::producer

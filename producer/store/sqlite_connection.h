@@ -1,0 +1,60 @@
+#pragma once
+
+#include <sqlite3.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace drainq::producer {
+
+// One connection to a database file. Its failures are StoreError or StoreRefused.
+class SqliteConnection {
+ public:
+  using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
+
+  // Reads nothing yet.
+  SqliteConnection(std::filesystem::path file, std::string vfs);
+
+  // Another connection to the same file.
+  [[nodiscard]] SqliteConnection twin() const { return {file_, vfs_}; }
+
+  Statement prepare(const std::string& sql);
+
+  // Whether the statement has another row.
+  bool step(sqlite3_stmt* statement);
+
+  void execute(const std::string& sql);
+
+  // The first column of the first row.
+  std::string text(const std::string& sql);
+  std::int64_t number(const std::string& sql) { return std::stoll(text(sql)); }
+
+  [[nodiscard]] bool in_transaction() const { return sqlite3_get_autocommit(db_.get()) == 0; }
+  [[nodiscard]] bool has_table(std::string_view name) const;
+
+  // These two look at the files without SQLite's recovery, which may change them.
+  [[nodiscard]] bool has_log() const;
+  bool header_names_log();
+
+  // Copies the write-ahead log into the file and syncs both, as far as the disk has room.
+  void checkpoint();
+
+  // Whether closing does the same and then removes the log. At first it does not.
+  void checkpoint_on_close(bool enabled);
+
+  // Throws StoreRefused. The message is "the store FILE " and then `what`.
+  [[noreturn]] void refuse(std::string_view what) const;
+  [[noreturn]] void refuse_damaged(std::string_view cause);
+
+ private:
+  void check(int code);
+
+  std::filesystem::path file_;
+  std::string vfs_;
+  std::unique_ptr<sqlite3, decltype(&sqlite3_close_v2)> db_{nullptr, sqlite3_close_v2};
+};
+
+}  // namespace drainq::producer
