@@ -1,7 +1,9 @@
 #pragma once
 
+#include <csignal>
 #include <initializer_list>
 #include <optional>
+#include <vector>
 
 #include "common/descriptor.h"
 
@@ -22,6 +24,15 @@ class Signals {
 
   // The next signal that has arrived. It does not wait.
   std::optional<int> next();
+
+ private:
+  struct Previous {
+    int signal;
+    struct sigaction action;
+  };
+
+  std::vector<Previous> previous_actions_;
+  sigset_t previous_mask_{};
 };
 
 }  // namespace drainq

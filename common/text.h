@@ -16,6 +16,9 @@ void check_name(std::string_view what, std::string_view name);
 // that are not UTF-8 are escaped. Past `max_bytes` of input it ends in "...".
 std::string printable(std::string_view bytes, std::size_t max_bytes = std::string_view::npos);
 
+// `text` without the spaces, tabs and line ends around it.
+std::string_view trim(std::string_view text);
+
 bool is_utf8(std::string_view bytes);
 
 std::string to_base64(std::string_view bytes);

@@ -1,0 +1,112 @@
+#include "common/text.h"
+
+#include <sodium.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <bit>
+#include <nlohmann/json.hpp>
+
+#include "common/limits.h"
+#include "drainq/error.h"
+
+namespace drainq {
+namespace {
+
+// The character that `bytes` start with, or nothing if they do not start with UTF-8.
+std::string_view first_character(std::string_view bytes) {
+  const auto length = std::max(1, std::countl_one(static_cast<unsigned char>(bytes.front())));
+  const auto character = bytes.substr(0, length);
+  return is_utf8(character) ? character : std::string_view{};
+}
+
+bool is_control(std::string_view character) {
+  return character < " " || character == "\x7f" || (character >= "\u0080" && character < "\u00a0");
+}
+
+void append_escaped(std::string& out, char byte) {
+  switch (byte) {
+    case '\n':
+      out += "\\n";
+      break;
+    case '\r':
+      out += "\\r";
+      break;
+    case '\t':
+      out += "\\t";
+      break;
+    default:
+      out += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+  }
+}
+
+}  // namespace
+
+bool is_valid_name(std::string_view name) {
+  return !name.empty() && name.size() <= limits::name_bytes &&
+         std::ranges::all_of(name, [](char c) {
+           return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
+                  c == '.' || c == '_' || c == '-';
+         });
+}
+
+void check_name(std::string_view what, std::string_view name) {
+  if (is_valid_name(name)) return;
+  throw UsageError(fmt::format("'{}' is not a valid {} name: use 1 to {} of A-Z a-z 0-9 . _ -",
+                               printable(name, limits::preview_bytes), what, limits::name_bytes));
+}
+
+std::string printable(std::string_view bytes, std::size_t max_bytes) {
+  std::string out;
+  for (std::size_t at = 0; at < bytes.size();) {
+    const auto character = first_character(bytes.substr(at));
+    const auto length = std::max<std::size_t>(character.size(), 1);
+    if (at + length > max_bytes) return out + "...";
+    if (character.empty() || is_control(character)) {
+      for (const char byte : bytes.substr(at, length)) append_escaped(out, byte);
+    } else {
+      out += character;
+    }
+    at += length;
+  }
+  return out;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view blank = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blank), text.size()));
+  return text.substr(0, text.find_last_not_of(blank) + 1);
+}
+
+bool is_utf8(std::string_view bytes) {
+  if (std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; })) return true;
+  // Dropping bad bytes and replacing them agree only if there are none. The strict mode would
+  // throw, which is too slow for binary data.
+  using OnError = nlohmann::json::error_handler_t;
+  const nlohmann::json text(bytes);
+  return text.dump(-1, ' ', false, OnError::ignore) == text.dump(-1, ' ', false, OnError::replace);
+}
+
+std::string to_base64(std::string_view bytes) {
+  std::string text(sodium_base64_encoded_len(bytes.size(), sodium_base64_VARIANT_ORIGINAL), '\0');
+  sodium_bin2base64(text.data(), text.size(), reinterpret_cast<const unsigned char*>(bytes.data()),
+                    bytes.size(), sodium_base64_VARIANT_ORIGINAL);
+  text.pop_back();
+  return text;
+}
+
+std::string from_base64(std::string_view text) {
+  if (text.empty()) return {};
+  std::string bytes(text.size(), '\0');
+  std::size_t size = 0;
+  // libsodium skips a NUL along with the line breaks, and reads bytes past ASCII as digits.
+  if (std::ranges::any_of(text, [](unsigned char byte) { return byte == 0 || byte >= 0x80; }) ||
+      sodium_base642bin(reinterpret_cast<unsigned char*>(bytes.data()), bytes.size(), text.data(),
+                        text.size(), "\r\n", &size, nullptr, sodium_base64_VARIANT_ORIGINAL) != 0) {
+    throw UsageError("not valid base64: use A-Z a-z 0-9 + /, padded with =");
+  }
+  bytes.resize(size);
+  return bytes;
+}
+
+}  // namespace drainq
