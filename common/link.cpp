@@ -16,6 +16,9 @@ namespace {
 constexpr int first_reconnect_ms = 50;
 constexpr int longest_reconnect_ms = 200;  // ZeroMQ adds up to first_reconnect_ms of jitter.
 
+// A producer with another key just hangs up, and so, once or twice, does one that is being killed.
+constexpr unsigned telling_handshakes = 3;
+
 // A signal can interrupt even a call that does not wait.
 template <class Call>
 bool despite_signals(Call call) {
@@ -105,12 +108,14 @@ std::optional<Link::Event> Link::next_event() {
   std::memcpy(&event, frame.data(), sizeof event);
   switch (event) {
     case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
+      broken_handshakes_ = 0;
       return Event::connected;
     case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH:
       return Event::denied;
     case ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL:
-    case ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL:
       return Event::mismatched;
+    case ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL:
+      return ++broken_handshakes_ < telling_handshakes ? Event::disconnected : Event::mismatched;
     default:
       return Event::disconnected;
   }

@@ -19,15 +19,18 @@ namespace drainq {
 zmq::message_t to_frame(const google::protobuf::MessageLite& message);
 
 // A DEALER to one of a producer's sockets, with word of what happens to its connection. It
-// reconnects by itself, except after a denial or an oversized frame; to rebuild it, make a new one.
-// Nothing here blocks. One thread at a time may use it.
+// reconnects by itself, except after a denial, an oversized frame and some mismatches; to rebuild
+// it, make a new one. Nothing here blocks. One thread at a time may use it.
 class Link {
  public:
   enum class Event : std::uint8_t {
     connected,  // The ZeroMQ handshake is done. Earlier messages, either way, may have been lost.
     disconnected,  // A connection ended, or an attempt at one failed.
     denied,        // The producer does not admit this key on this socket.
-    mismatched,    // The handshake broke: one side has no key, or the producer has another one.
+
+    // Handshakes keep breaking: one side has no key, or the producer has another one. It is a hint
+    // and no reason to give up, since a proxy with no producer behind it looks the same.
+    mismatched,
   };
 
   Link(zmq::context_t& context, const Address& address,
@@ -53,6 +56,7 @@ class Link {
  private:
   zmq::socket_t socket_;
   zmq::socket_t monitor_;
+  unsigned broken_handshakes_ = 0;  // In a row.
 };
 
 // For a person: what `denied` or `mismatched` most likely means, and what to do.
