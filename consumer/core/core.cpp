@@ -1,0 +1,346 @@
+#include "consumer/core/core.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/exit_code.h"
+
+namespace drainq::consumer {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr Time retry_interval = milliseconds{250};  // Of credits, while there is no welcome.
+constexpr Time status_interval = milliseconds{50};  // Of credits that only update `running`.
+constexpr Time notes_interval = milliseconds{100};  // Of checkpoints and progress.
+constexpr Time burst_interval = milliseconds{2};    // Of turns, while tiny jobs are waiting.
+constexpr Time max_slot_patience = milliseconds{1000};
+constexpr Time goodbye_patience = milliseconds{1000};
+
+// Counted from the end of the grace. The process needs the rest of the tail to exit.
+constexpr Time abandon_after = milliseconds{3000};
+constexpr Time leave_after = limits::drain_tail - milliseconds{250};
+static_assert(limits::kill_delay < abandon_after && abandon_after < leave_after);
+
+std::uint64_t gap_between(std::uint64_t a, std::uint64_t b) { return a > b ? a - b : b - a; }
+
+milliseconds bounded_duration(std::uint64_t ms) {
+  return milliseconds{std::min<std::uint64_t>(ms, limits::duration.count())};
+}
+
+}  // namespace
+
+Core::Core(CoreOptions options, Time now)
+    : options_(std::move(options)),
+      contact_(options_.addresses, now),
+      outbox_(options_.session),
+      work_(options_.slots, options_.queues.size(), outbox_, prefetch_),
+      last_turn_(now),
+      next_turn_(now) {}
+
+// ---- What arrives
+
+void Core::connected(Channel channel, Time now) {
+  contact_.connected(channel, now);
+  if (channel == Channel::jobs) {
+    hello_due_ = true;
+    welcomed_ = false;
+  } else {
+    outbox_.rewind();
+  }
+}
+
+void Core::disconnected(Channel channel) { contact_.disconnected(channel); }
+
+void Core::denied(Time now) { turned_away(now); }
+
+void Core::receive(wire::ToConsumer&& message, Time now) {
+  const bool current = handshake_ != 0 && message.handshake() == handshake_;
+  if (message.has_refusal()) {
+    // A producer that could not read our message cannot name its handshake.
+    if (current || message.handshake() == 0) on_refusal(message.refusal(), now);
+    return;
+  }
+  if (!current || message.version() != wire::VERSION_CURRENT) return;
+
+  switch (message.body_case()) {
+    case wire::ToConsumer::kWelcome:
+      consumer_timeout_ = std::max(bounded_duration(message.welcome().consumer_timeout_ms()),
+                                   limits::min_consumer_timeout);
+      turned_away_ = 0;
+      outbox_.rewind();
+      break;
+    case wire::ToConsumer::kHelloAgain:
+      hello_due_ = true;
+      break;
+    case wire::ToConsumer::kPush:
+      on_push(*message.mutable_push(), now);
+      break;
+    case wire::ToConsumer::kStop:
+      work_.stop(message.stop());
+      break;
+    case wire::ToConsumer::kHeartbeat:
+      break;
+    default:
+      return;
+  }
+  welcomed_ = !hello_due_;
+  contact_.heard_jobs(now, message.heartbeat().coming_bytes());
+}
+
+void Core::receive(const wire::Acknowledgement& message, Time now) {
+  // The jobs socket gets the same refusal, and the welcome that ends it has the reports resent.
+  if (message.has_refusal() || message.version() != wire::VERSION_CURRENT) return;
+  contact_.heard_results(now);
+  if (const auto took = outbox_.acknowledge(message.first_number(), message.count(), now)) {
+    prefetch_.round_trip_took(*took);
+  }
+}
+
+void Core::on_refusal(const wire::Refusal& refusal, Time now) {
+  welcomed_ = false;
+  contact_.heard_jobs(now, 0);
+  if (refusal.reason() == wire::Refusal::WRONG_VERSION) {
+    turned_away(now);
+  } else {
+    turned_away_ = 0;
+    contact_.refused();
+  }
+}
+
+void Core::turned_away(Time now) {
+  contact_.refused();
+  if (++turned_away_ >= options_.addresses) drain(now);
+}
+
+void Core::on_push(wire::Push& push, Time now) {
+  notice_pause(now);
+  contact_.received_push();
+  const Time slot_patience = std::min<Time>(limits::silence(consumer_timeout_), max_slot_patience);
+  for (wire::Lease& lease : *push.mutable_leases()) {
+    const auto queue = static_cast<std::size_t>(std::ranges::find(options_.queues, lease.queue()) -
+                                                options_.queues.begin());
+    const bool wanted = !draining_ && now >= distrust_until_ && queue < options_.queues.size();
+    JobId id = lease.first_job();
+    for (std::string& payload : *lease.mutable_payloads()) {
+      Job job{.id = id++,
+              .lease = LeaseToken{lease.token()},
+              .queue = queue,
+              .attempt = lease.attempt(),
+              .timeout = bounded_duration(lease.job_timeout_ms()),
+              .payload = std::move(payload)};
+      if (lease.has_checkpoint()) job.checkpoint = std::move(*lease.mutable_checkpoint());
+      ++received_.jobs;
+      received_.bytes += job.bytes();
+      if (wanted) {
+        work_.admit(std::move(job), now, slot_patience);
+      } else if (goodbye_end_ == never) {  // Else the goodbye, which lacks it, hands it back.
+        work_.hand_back(job);
+      }
+    }
+  }
+}
+
+// After a long pause the socket may hold jobs that have since been given to someone else.
+void Core::notice_pause(Time now) {
+  if (now - last_turn_ > consumer_timeout_) distrust_until_ = now + limits::prefetch_age;
+}
+
+// ---- The workers
+
+std::optional<Job> Core::take(std::size_t slot, Time now) {
+  std::optional<Job> job = work_.take(slot, now);
+  if (job && (work_.deadline() < next_turn_ || !work_.all_ready() ||
+              (job->bytes() >= limits::announced_bytes && allowance_changed()))) {
+    wants_turn_ = true;
+  }
+  return job;
+}
+
+void Core::checkpoint(std::size_t slot, std::string bytes) {
+  wants_turn_ = wants_turn_ || !work_.has_notes();
+  work_.checkpoint(slot, std::move(bytes));
+}
+
+void Core::progress(std::size_t slot, std::string text) {
+  wants_turn_ = wants_turn_ || !work_.has_notes();
+  work_.progress(slot, std::move(text));
+}
+
+void Core::finish(std::size_t slot, Time now, wire::Run&& run) {
+  work_.finish(slot, now, unix_offset_, std::move(run));
+  if (wants_turn_ || (in_tiny_burst() && next_turn_ <= now + burst_interval)) return;
+  wants_turn_ = outbox_.can_send() || draining_ || !work_.all_ready() || allowance_changed();
+}
+
+void Core::set_ready(std::size_t slot, std::size_t queue, bool ready) {
+  work_.set_ready(slot, queue, ready);
+  wants_turn_ = true;
+}
+
+bool Core::in_tiny_burst() const { return work_.waiting() > 0 && prefetch_.jobs_are_tiny(); }
+
+std::size_t Core::workers_needed(Time now) const {
+  if (work_.waiting() == 0 || outbox_.over_cap()) return 0;
+  const std::size_t idle = options_.slots - work_.running();
+  if (!work_.all_ready()) return idle;  // Only some of them can take what is waiting.
+  // One worker gets through tiny jobs sooner than several that fight for the lock.
+  if (prefetch_.jobs_are_tiny()) {
+    if (work_.running() == 0) return 1;
+    if (now - work_.last_start() < burst_interval) return 0;
+  }
+  return std::min(idle, work_.waiting());
+}
+
+// ---- The drain
+
+void Core::drain(Time now) {
+  if (draining_) return;
+  draining_ = true;
+  if (options_.grace) grace_end_ = now + *options_.grace;
+  work_.hand_back_all();
+}
+
+void Core::end_grace(Time now) {
+  drain(now);
+  grace_end_ = std::min(grace_end_, now);
+}
+
+std::optional<int> Core::advance_drain(Time now) {
+  const Time overdue = grace_end_ == never ? Time{-1} : now - grace_end_;
+  if (overdue >= Time{0}) work_.stop_all();
+  if (overdue >= abandon_after) work_.abandon_all(now, unix_offset_);
+
+  if (work_.running() > 0 || !outbox_.empty()) {
+    if (overdue >= leave_after) return exit_code::unavailable;
+    return std::nullopt;
+  }
+  if (turned_away_ >= options_.addresses) return exit_code::unavailable;
+
+  if (goodbye_end_ == never) {
+    goodbye_end_ = now + goodbye_patience;
+    hello_due_ = true;
+    welcomed_ = false;
+  }
+  const bool nobody_to_tell = handshake_ == 0 && !contact_.is_up(Channel::jobs);
+  if (!welcomed_ && !nobody_to_tell && now < goodbye_end_ && overdue < leave_after) {
+    return std::nullopt;
+  }
+  return work_.drain_interrupted() ? exit_code::grace_ran_out : exit_code::done;
+}
+
+Time Core::drain_deadline(Time now) const {
+  if (grace_end_ != never) {
+    for (const Time step : {Time{0}, abandon_after, leave_after}) {
+      if (grace_end_ + step > now) return std::min(grace_end_ + step, goodbye_end_);
+    }
+  }
+  return goodbye_end_;
+}
+
+// ---- What goes out
+
+Actions Core::turn(Time now, std::int64_t unix_ms) {
+  notice_pause(now);
+  if (now > next_turn_) contact_.overslept(now - next_turn_, now);
+  unix_offset_ = milliseconds{unix_ms} - now;
+
+  Actions actions;
+  work_.expire(now);
+  if (draining_) actions.exit_code = advance_drain(now);
+  actions.stop_slots = work_.collect_stops();
+  actions.wake_workers = workers_needed(now);
+
+  actions.rebuild = contact_.judge(now, limits::silence(consumer_timeout_), outbox_.oldest_bytes());
+  if (contact_.is_up(Channel::results)) report(now, actions);
+  if (contact_.is_up(Channel::jobs)) speak(now, actions);
+
+  last_turn_ = now;
+  next_turn_ = std::min({now + limits::heartbeat_interval(consumer_timeout_), work_.deadline(),
+                         contact_.deadline(), drain_deadline(now), credit_deadline(),
+                         work_.has_notes() && notes_due_ > now ? notes_due_ : never,
+                         in_tiny_burst() ? now + burst_interval : never});
+  next_turn_ = std::max(next_turn_, now);
+  wants_turn_ = false;
+  actions.patience = next_turn_ - now;
+  return actions;
+}
+
+void Core::report(Time now, Actions& actions) {
+  if (work_.has_notes() && now >= notes_due_ && in_touch() && outbox_.keeps_up()) {
+    notes_due_ = now + notes_interval;
+    auto message = outbox_.blank_message();
+    work_.collect_notes(*message);
+    if (message->progress_size() > 0) actions.to_results.push_back(std::move(message));
+  }
+  outbox_.send(now, actions.to_results);
+}
+
+void Core::speak(Time now, Actions& actions) {
+  if (hello_due_) received_ = {};
+  wire::Credit latest = credit();
+  const bool changed = allowance_changed() || latest.slots() != told_.slots() ||
+                       latest.draining() != told_.draining() ||
+                       !std::ranges::equal(latest.closed_queues(), told_.closed_queues());
+  if (!hello_due_ && !changed && now < credit_deadline()) return;
+  told_ = std::move(latest);
+  told_at_ = now;
+
+  wire::FromConsumer& message = actions.to_jobs.emplace_back();
+  message.set_version(wire::VERSION_CURRENT);
+  message.set_session(raw(options_.session));
+  if (std::exchange(hello_due_, false)) {
+    ++handshake_;
+    wire::Hello& hello = *message.mutable_hello();
+    hello.set_name(options_.name);
+    for (const std::string& queue : options_.queues) hello.add_queues(queue);
+    hello.set_slots(static_cast<std::uint32_t>(options_.slots));
+    hello.set_goodbye(goodbye_end_ != never);
+    *hello.mutable_credit() = told_;
+    outbox_.list_held(hello);
+    work_.list_held(hello);
+  } else {
+    *message.mutable_credit() = told_;
+  }
+  message.set_handshake(handshake_);
+}
+
+Core::Totals Core::allowance() const {
+  if (draining_ || outbox_.over_cap()) return received_;
+  const auto room = [](std::size_t cap, std::size_t used) { return cap - std::min(cap, used); };
+  const std::size_t slots = work_.ready_slots();
+  return {received_.jobs + room(slots + prefetch_.jobs(slots), work_.running() + work_.waiting()),
+          received_.bytes + room(Prefetch::max_bytes, work_.waiting_bytes())};
+}
+
+// Small changes wait, as long as what the producer was told keeps every slot busy.
+bool Core::allowance_changed() const {
+  const Totals latest = allowance();
+  const std::size_t step = 1 + (prefetch_.jobs(work_.ready_slots()) / 4);
+  return gap_between(latest.jobs, told_.jobs()) >= step ||
+         gap_between(latest.bytes, told_.bytes()) >= Prefetch::max_bytes / 4;
+}
+
+wire::Credit Core::credit() const {
+  const Totals totals = allowance();
+  wire::Credit credit;
+  credit.set_jobs(totals.jobs);
+  credit.set_bytes(totals.bytes);
+  credit.set_slots(static_cast<std::uint32_t>(work_.ready_slots()));
+  credit.set_running(static_cast<std::uint32_t>(work_.running()));
+  credit.set_draining(draining_);
+  for (std::size_t queue = 0; queue < options_.queues.size(); ++queue) {
+    if (work_.is_closed(queue)) credit.add_closed_queues(options_.queues[queue]);
+  }
+  return credit;
+}
+
+Time Core::credit_deadline() const {
+  if (!contact_.is_up(Channel::jobs)) return never;
+  Time interval = limits::heartbeat_interval(consumer_timeout_);
+  if (!welcomed_) interval = std::min(interval, retry_interval);
+  if (told_.running() != work_.running()) interval = std::min(interval, status_interval);
+  return told_at_ + interval;
+}
+
+}  // namespace drainq::consumer

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/address.h"
+#include "common/limits.h"
+#include "consumer/core/contact.h"
+#include "consumer/core/job.h"
+#include "consumer/core/outbox.h"
+#include "consumer/core/prefetch.h"
+#include "consumer/core/work.h"
+#include "drainq/consumer.pb.h"
+
+namespace drainq::consumer {
+
+struct CoreOptions {
+  SessionId session{};
+  std::string name;
+  std::vector<std::string> queues;
+  std::size_t slots = 1;
+  std::optional<std::chrono::milliseconds> grace = std::chrono::seconds{25};  // None: for ever.
+  std::size_t addresses = 1;  // Of producers. The links start at the first.
+};
+
+// What the loop is to do after a turn, in this order.
+struct Actions {
+  Rebuild rebuild;
+  std::vector<wire::FromConsumer> to_jobs;
+  Outbox::Messages to_results;
+  std::vector<std::size_t> stop_slots;  // Ask their handlers to stop.
+  std::size_t wake_workers = 0;         // So many idle workers should call take().
+  std::optional<int> exit_code;         // The drain is over.
+  Time patience{};                      // The next turn is due after this long at the latest.
+};
+
+// The consumer as a state machine: messages, events and the time go in, and messages and actions
+// come out. It touches no socket, thread or clock; its callers share it under one lock.
+class Core {
+ public:
+  Core(CoreOptions options, Time now);
+  Core(const Core&) = delete;
+  Core& operator=(const Core&) = delete;
+  Core(Core&&) = delete;
+  Core& operator=(Core&&) = delete;
+  ~Core() = default;
+
+  // For the loop: feed everything that is pending, link events first, and then call turn().
+  void connected(Channel channel, Time now);
+  void disconnected(Channel channel);
+  void denied(Time now);
+  void receive(wire::ToConsumer&& message, Time now);
+  void receive(const wire::Acknowledgement& message, Time now);
+  void drain(Time now);
+  void end_grace(Time now);
+  Actions turn(Time now, std::int64_t unix_ms);
+
+  // For the workers, one for each slot. A handler that gave up because it was asked to stop
+  // finishes with INTERRUPTED; the core fills in the times, and turns a timeout into a failure.
+  std::optional<Job> take(std::size_t slot, Time now);
+  void checkpoint(std::size_t slot, std::string bytes);
+  void progress(std::size_t slot, std::string text);
+  void finish(std::size_t slot, Time now, wire::Run&& run);
+  // Every slot starts out ready for every queue.
+  void set_ready(std::size_t slot, std::size_t queue, bool ready);
+
+  // Whether what the workers did calls for a turn before the last one's patience ends.
+  [[nodiscard]] bool wants_turn() const { return wants_turn_; }
+
+  // Whether a producer has welcomed this consumer, and has not since gone silent or refused it.
+  [[nodiscard]] bool in_touch() const { return welcomed_ && contact_.is_up(Channel::jobs); }
+  [[nodiscard]] bool has_ready_slot() const { return work_.ready_slots() > 0; }
+  [[nodiscard]] bool draining() const { return draining_; }
+  [[nodiscard]] std::size_t running() const { return work_.running(); }
+
+ private:
+  struct Totals {
+    std::uint64_t jobs = 0;
+    std::uint64_t bytes = 0;
+  };
+
+  void on_refusal(const wire::Refusal& refusal, Time now);
+  void on_push(wire::Push& push, Time now);
+  void turned_away(Time now);
+  void notice_pause(Time now);
+
+  std::optional<int> advance_drain(Time now);
+  [[nodiscard]] Time drain_deadline(Time now) const;
+
+  void speak(Time now, Actions& actions);
+  void report(Time now, Actions& actions);
+  [[nodiscard]] Totals allowance() const;
+  [[nodiscard]] bool allowance_changed() const;
+  [[nodiscard]] wire::Credit credit() const;
+  [[nodiscard]] Time credit_deadline() const;
+  [[nodiscard]] std::size_t workers_needed(Time now) const;
+  [[nodiscard]] bool in_tiny_burst() const;
+
+  CoreOptions options_;
+  Contact contact_;
+  Outbox outbox_;
+  Prefetch prefetch_;
+  Work work_;
+
+  std::chrono::milliseconds consumer_timeout_ = limits::default_consumer_timeout;
+  std::uint64_t handshake_ = 0;
+  bool hello_due_ = false;
+  bool welcomed_ = false;
+  std::size_t turned_away_ = 0;  // For good, by so many producers in a row.
+
+  Totals received_;  // In this handshake.
+  wire::Credit told_;
+  Time told_at_{};
+  Time notes_due_{};
+
+  Time unix_offset_{};
+  Time last_turn_;
+  Time next_turn_;
+  Time distrust_until_{};
+  bool wants_turn_ = false;
+
+  bool draining_ = false;
+  Time grace_end_ = never;
+  Time goodbye_end_ = never;  // Set once there is only the goodbye left to say.
+};
+
+}  // namespace drainq::consumer

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "common/ids.h"
+
+namespace drainq::consumer {
+
+// A reading of a clock that never steps, or the span between two readings.
+using Time = std::chrono::nanoseconds;
+inline constexpr Time never = Time::max();
+
+struct Job {
+  JobId id = 0;
+  LeaseToken lease{};
+  std::size_t queue = 0;  // Its place among the consumer's queues.
+  std::uint32_t attempt = 0;
+  std::chrono::milliseconds timeout{};  // 0 for none.
+  std::string payload;
+  std::optional<std::string> checkpoint;
+
+  // What it counts against the credit.
+  [[nodiscard]] std::size_t bytes() const {
+    return payload.size() + (checkpoint ? checkpoint->size() : 0);
+  }
+};
+
+}  // namespace drainq::consumer

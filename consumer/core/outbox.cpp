@@ -1,0 +1,91 @@
+#include "consumer/core/outbox.h"
+
+#include <utility>
+
+namespace drainq::consumer {
+
+void list_held(wire::Hello& hello, std::uint64_t lease, JobId job) {
+  if (hello.held().empty() || hello.held().rbegin()->lease() != lease) {
+    hello.add_held()->set_lease(lease);
+  }
+  hello.mutable_held()->rbegin()->add_jobs(job);
+}
+
+void Outbox::add_run(JobId job, LeaseToken lease, wire::Run&& run) {
+  const std::size_t bytes = run.output().size() + run.error().size() + run.stderr_tail().size();
+  *add(job, lease, bytes).mutable_run() = std::move(run);
+}
+
+void Outbox::add_checkpoint(JobId job, LeaseToken lease, std::string checkpoint) {
+  wire::Report& report = add(job, lease, checkpoint.size());
+  report.set_checkpoint(std::move(checkpoint));
+  parcels_.back().has_checkpoint = true;
+}
+
+std::shared_ptr<wire::Reports> Outbox::blank_message() const {
+  auto message = std::make_shared<wire::Reports>();
+  message->set_version(wire::VERSION_CURRENT);
+  message->set_session(raw(session_));
+  return message;
+}
+
+wire::Report& Outbox::add(JobId job, LeaseToken lease, std::size_t content_bytes) {
+  constexpr std::size_t overhead_bytes = 64;
+  static_assert(limits::message_fill_bytes / overhead_bytes <= limits::message_items);
+
+  if (parcels_.empty() || parcels_.back().sealed) {
+    parcels_.push_back({.message = blank_message()});
+    parcels_.back().message->set_first_number(next_number_);
+  }
+  ++next_number_;
+  Parcel& parcel = parcels_.back();
+  parcel.bytes += content_bytes + overhead_bytes;
+  bytes_ += content_bytes + overhead_bytes;
+  parcel.sealed = parcel.bytes >= limits::message_fill_bytes;
+
+  wire::Report& report = *parcel.message->add_reports();
+  report.set_job(job);
+  report.set_lease(raw(lease));
+  return report;
+}
+
+bool Outbox::can_send() const {
+  if (in_flight_ == parcels_.size()) return false;
+  // If a checkpoint were lost on the way, a later report of its job must not overtake it.
+  if (in_flight_ > 0 && parcels_[in_flight_ - 1].has_checkpoint) return false;
+  return in_flight_ < window || parcels_[in_flight_].sealed;
+}
+
+void Outbox::send(Time now, Messages& out) {
+  while (can_send()) {
+    Parcel& parcel = parcels_[in_flight_++];
+    parcel.sealed = true;
+    parcel.sent = now;
+    out.push_back(parcel.message);
+  }
+}
+
+std::optional<Time> Outbox::acknowledge(std::uint64_t first_number, std::uint64_t count, Time now) {
+  for (std::size_t i = 0; i < parcels_.size(); ++i) {
+    const Parcel& parcel = parcels_[i];
+    if (parcel.sealed && parcel.message->first_number() == first_number &&
+        static_cast<std::uint64_t>(parcel.message->reports_size()) == count) {
+      const Time took = now - parcel.sent;
+      bytes_ -= parcel.bytes;
+      if (i < in_flight_) --in_flight_;
+      parcels_.erase(parcels_.begin() + static_cast<std::ptrdiff_t>(i));
+      return took;
+    }
+  }
+  return std::nullopt;
+}
+
+void Outbox::list_held(wire::Hello& hello) const {
+  for (const Parcel& parcel : parcels_) {
+    for (const wire::Report& report : parcel.message->reports()) {
+      if (report.has_run()) consumer::list_held(hello, report.lease(), report.job());
+    }
+  }
+}
+
+}  // namespace drainq::consumer

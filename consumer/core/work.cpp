@@ -1,0 +1,221 @@
+#include "consumer/core/work.h"
+
+#include <set>
+#include <utility>
+
+#include "common/limits.h"
+#include "common/time_text.h"
+
+namespace drainq::consumer {
+
+Work::Work(std::size_t slots, std::size_t queues, Outbox& outbox, Prefetch& prefetch)
+    : outbox_(outbox),
+      prefetch_(prefetch),
+      slots_(slots, Slot{.ready = std::vector<bool>(queues, true), .ready_queues = queues}),
+      ready_slots_(slots) {}
+
+void Work::admit(Job&& job, Time now, Time slot_patience) {
+  const bool for_free_slot = running_ + waiting_.size() < ready_slots_ && !outbox_.over_cap();
+  const Time expires = now + (for_free_slot ? slot_patience : limits::prefetch_age);
+  next_expiry_ = std::min({next_expiry_, expires, now + limits::prefetch_age});
+  waiting_bytes_ += job.bytes();
+  waiting_.push_back({std::move(job), expires});
+}
+
+void Work::hand_back(const Job& job) {
+  wire::Run run;
+  run.set_end(wire::Run::HANDED_BACK);
+  outbox_.add_run(job.id, job.lease, std::move(run));
+}
+
+template <class Predicate>
+void Work::hand_back_if(Predicate chosen) {
+  std::erase_if(waiting_, [&](const Waiting& waiting) {
+    if (!chosen(waiting)) return false;
+    waiting_bytes_ -= waiting.job.bytes();
+    hand_back(waiting.job);
+    return true;
+  });
+}
+
+void Work::hand_back_all() {
+  hand_back_if([](const Waiting&) { return true; });
+}
+
+std::optional<Job> Work::take(std::size_t slot, Time now) {
+  if (outbox_.over_cap()) return std::nullopt;
+  Slot& taker = slots_[slot];
+  const auto next = std::ranges::find_if(waiting_, [&](const Waiting& waiting) {
+    return now < waiting.expires && taker.ready[waiting.job.queue];
+  });
+  if (next == waiting_.end()) return std::nullopt;
+
+  std::optional<Job> job = std::move(next->job);
+  waiting_.erase(next);
+  waiting_bytes_ -= job->bytes();
+  ++running_;
+  taker.busy = true;
+  taker.job = job->id;
+  taker.lease = job->lease;
+  taker.started = last_start_ = now;
+  taker.timeout = job->timeout;
+  taker.stop = StopCause::none;
+  if (job->timeout.count() > 0) next_timeout_ = std::min(next_timeout_, now + job->timeout);
+  return job;
+}
+
+void Work::checkpoint(std::size_t slot, std::string bytes) {
+  if (!slots_[slot].busy) return;
+  slots_[slot].checkpoint = std::move(bytes);
+  has_notes_ = true;
+}
+
+void Work::progress(std::size_t slot, std::string text) {
+  if (!slots_[slot].busy) return;
+  text.resize(std::min(text.size(), limits::progress_bytes));
+  slots_[slot].progress = std::move(text);
+  has_notes_ = true;
+}
+
+void Work::finish(std::size_t slot, Time now, Time unix_offset, wire::Run&& run) {
+  Slot& done = slots_[slot];
+  if (!done.busy) return;  // It was abandoned.
+  done.busy = false;
+  done.progress.reset();
+  --running_;
+  std::erase(stops_, slot);
+
+  if (run.end() == wire::Run::INTERRUPTED && done.stop == StopCause::timeout) {
+    run.set_end(wire::Run::FAILED);
+    run.set_error("timed out after " + format_duration(done.timeout));
+  }
+  if (run.end() == wire::Run::INTERRUPTED && done.stop == StopCause::drain) {
+    drain_interrupted_ = true;
+  }
+  if (run.end() != wire::Run::HANDED_BACK) {
+    using std::chrono::milliseconds;
+    run.set_started_at(duration_cast<milliseconds>(done.started + unix_offset).count());
+    run.set_finished_at(duration_cast<milliseconds>(now + unix_offset).count());
+    prefetch_.job_took(now - done.started);
+  }
+  if (run.end() == wire::Run::SUCCEEDED) done.checkpoint.reset();
+  collect_checkpoint(done);
+  outbox_.add_run(done.job, done.lease, std::move(run));
+}
+
+void Work::request_stop(std::size_t slot, StopCause cause) {
+  if (!slots_[slot].busy || slots_[slot].stop != StopCause::none) return;
+  slots_[slot].stop = cause;
+  stops_.push_back(slot);
+}
+
+void Work::stop(const wire::Stop& stop) {
+  std::set<std::pair<std::uint64_t, JobId>> listed;
+  for (const wire::LeasedJobs& lease : stop.leases()) {
+    for (const JobId job : lease.jobs()) listed.emplace(lease.lease(), job);
+  }
+  hand_back_if([&](const Waiting& waiting) {
+    return listed.contains({raw(waiting.job.lease), waiting.job.id});
+  });
+  for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
+    if (listed.contains({raw(slots_[slot].lease), slots_[slot].job})) {
+      request_stop(slot, StopCause::producer);
+    }
+  }
+}
+
+void Work::stop_all() {
+  for (std::size_t slot = 0; slot < slots_.size(); ++slot) request_stop(slot, StopCause::drain);
+}
+
+void Work::abandon_all(Time now, Time unix_offset) {
+  for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
+    wire::Run run;
+    run.set_end(wire::Run::INTERRUPTED);
+    finish(slot, now, unix_offset, std::move(run));
+  }
+}
+
+void Work::expire(Time now) {
+  if (now >= next_expiry_) {
+    next_expiry_ = never;
+    hand_back_if([&](const Waiting& waiting) {
+      if (now >= waiting.expires) {
+        prefetch_.forget();
+        return true;
+      }
+      if (is_closed(waiting.job.queue)) return true;
+      next_expiry_ = std::min({next_expiry_, waiting.expires, now + limits::prefetch_age});
+      return false;
+    });
+  }
+  if (now >= next_timeout_) {
+    next_timeout_ = never;
+    for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
+      if (!slots_[slot].busy || slots_[slot].timeout.count() == 0) continue;
+      const Time due = slots_[slot].started + slots_[slot].timeout;
+      if (now >= due) {
+        request_stop(slot, StopCause::timeout);
+      } else {
+        next_timeout_ = std::min(next_timeout_, due);
+      }
+    }
+  }
+}
+
+void Work::collect_checkpoint(Slot& slot) {
+  if (!slot.checkpoint) return;
+  outbox_.add_checkpoint(slot.job, slot.lease, std::move(*slot.checkpoint));
+  slot.checkpoint.reset();
+}
+
+void Work::collect_notes(wire::Reports& message) {
+  has_notes_ = false;
+  for (Slot& slot : slots_) {
+    collect_checkpoint(slot);
+    if (!slot.progress) continue;
+    wire::Progress& progress = *message.add_progress();
+    progress.set_job(slot.job);
+    progress.set_lease(raw(slot.lease));
+    progress.set_text(std::move(*slot.progress));
+    slot.progress.reset();
+  }
+}
+
+std::vector<std::size_t> Work::collect_stops() { return std::exchange(stops_, {}); }
+
+void Work::set_ready(std::size_t slot, std::size_t queue, bool ready) {
+  Slot& changed = slots_[slot];
+  if (changed.ready[queue] == ready) return;
+  changed.ready[queue] = ready;
+  if (ready) {
+    --unready_;
+    if (changed.ready_queues++ == 0) ++ready_slots_;
+  } else {
+    ++unready_;
+    if (--changed.ready_queues == 0) --ready_slots_;
+  }
+}
+
+bool Work::is_closed(std::size_t queue) const {
+  if (all_ready()) return false;
+  bool served = false;
+  bool other_slot_free = false;
+  for (const Slot& slot : slots_) {
+    if (slot.ready[queue] && !slot.busy) return false;
+    served = served || slot.ready[queue];
+    other_slot_free = other_slot_free || (!slot.busy && slot.ready_queues > 0);
+  }
+  return !served || other_slot_free;
+}
+
+void Work::list_held(wire::Hello& hello) const {
+  for (const Slot& slot : slots_) {
+    if (slot.busy) consumer::list_held(hello, raw(slot.lease), slot.job);
+  }
+  for (const Waiting& waiting : waiting_) {
+    consumer::list_held(hello, raw(waiting.job.lease), waiting.job.id);
+  }
+}
+
+}  // namespace drainq::consumer

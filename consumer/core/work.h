@@ -1,0 +1,108 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "consumer/core/job.h"
+#include "consumer/core/outbox.h"
+#include "consumer/core/prefetch.h"
+#include "drainq/consumer.pb.h"
+
+namespace drainq::consumer {
+
+// What happens to a job on a consumer: it waits for a slot and runs, or is handed back, and leaves
+// as a report in the outbox.
+class Work {
+ public:
+  Work(std::size_t slots, std::size_t queues, Outbox& outbox, Prefetch& prefetch);
+
+  // A job for a free slot waits only for a thread to wake. It is given `slot_patience` to start,
+  // so that it does not bounce for ever on a starved machine.
+  void admit(Job&& job, Time now, Time slot_patience);
+  void hand_back(const Job& job);
+  void hand_back_all();
+
+  std::optional<Job> take(std::size_t slot, Time now);
+  void checkpoint(std::size_t slot, std::string bytes);
+  void progress(std::size_t slot, std::string text);
+  void finish(std::size_t slot, Time now, Time unix_offset, wire::Run&& run);
+
+  void stop(const wire::Stop& stop);
+  void stop_all();
+  // Reports the running jobs as interrupted without waiting any longer for their handlers.
+  void abandon_all(Time now, Time unix_offset);
+
+  // Hands back what has waited too long, and stops what has run too long.
+  void expire(Time now);
+  [[nodiscard]] Time deadline() const { return std::min(next_expiry_, next_timeout_); }
+
+  // Moves checkpoints to the outbox, and progress to `message`. Until then each replaces the last.
+  void collect_notes(wire::Reports& message);
+  [[nodiscard]] bool has_notes() const { return has_notes_; }
+
+  // The slots whose handlers have not yet been asked to stop, but should be.
+  std::vector<std::size_t> collect_stops();
+
+  void set_ready(std::size_t slot, std::size_t queue, bool ready);
+  [[nodiscard]] bool all_ready() const { return unready_ == 0; }
+  [[nodiscard]] std::size_t ready_slots() const { return ready_slots_; }
+  // Whether a job of `queue` would find no handler, or wait while a slot is free.
+  [[nodiscard]] bool is_closed(std::size_t queue) const;
+
+  void list_held(wire::Hello& hello) const;
+
+  [[nodiscard]] std::size_t running() const { return running_; }
+  [[nodiscard]] std::size_t waiting() const { return waiting_.size(); }
+  [[nodiscard]] std::size_t waiting_bytes() const { return waiting_bytes_; }
+  [[nodiscard]] Time last_start() const { return last_start_; }
+  [[nodiscard]] bool drain_interrupted() const { return drain_interrupted_; }
+
+ private:
+  enum class StopCause : std::uint8_t { none, producer, timeout, drain };
+
+  struct Waiting {
+    Job job;
+    Time expires{};
+  };
+
+  struct Slot {
+    bool busy = false;
+    JobId job = 0;
+    LeaseToken lease{};
+    Time started{};
+    std::chrono::milliseconds timeout{};
+    StopCause stop = StopCause::none;
+    std::optional<std::string> checkpoint;
+    std::optional<std::string> progress;
+    std::vector<bool> ready;  // For each queue.
+    std::size_t ready_queues = 0;
+  };
+
+  template <class Predicate>
+  void hand_back_if(Predicate chosen);
+  void request_stop(std::size_t slot, StopCause cause);
+  void collect_checkpoint(Slot& slot);
+
+  Outbox& outbox_;
+  Prefetch& prefetch_;
+  std::vector<Slot> slots_;
+  std::deque<Waiting> waiting_;
+  std::vector<std::size_t> stops_;
+  std::size_t waiting_bytes_ = 0;
+  std::size_t running_ = 0;
+  std::size_t ready_slots_;
+  std::size_t unready_ = 0;  // Pairs of a slot and a queue.
+  Time last_start_{};
+  Time next_expiry_ = never;  // This and the next may be early, but never late.
+  Time next_timeout_ = never;
+  bool has_notes_ = false;
+  bool drain_interrupted_ = false;
+};
+
+}  // namespace drainq::consumer
