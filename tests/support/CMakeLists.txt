@@ -1,11 +1,14 @@
-add_library(drainq_test_support INTERFACE)
-target_link_libraries(drainq_test_support INTERFACE drainq_common nlohmann_json::nlohmann_json)
+drainq_library(drainq_test_support
+  cluster.cpp files.cpp gate.cpp ports.cpp process.cpp relay.cpp verdict.cpp)
+target_link_libraries(drainq_test_support PUBLIC drainq_common nlohmann_json::nlohmann_json)
+set_source_files_properties(files.cpp PROPERTIES COMPILE_DEFINITIONS
+  "DRAINQ_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";DRAINQ_BUILD_DIR=\"${PROJECT_BINARY_DIR}\"")
 
 if(Catch2_VERSION VERSION_LESS 3)
   add_library(drainq_catch_main STATIC catch_main.cpp)
   target_compile_options(drainq_catch_main PRIVATE -O0)
   target_link_libraries(drainq_catch_main PUBLIC Catch2::Catch2)
-  target_link_libraries(drainq_test_support INTERFACE drainq_catch_main)
+  target_link_libraries(drainq_test_support PUBLIC drainq_catch_main)
 else()
-  target_link_libraries(drainq_test_support INTERFACE Catch2::Catch2WithMain)
+  target_link_libraries(drainq_test_support PUBLIC Catch2::Catch2WithMain)
 endif()
