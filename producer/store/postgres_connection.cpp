@@ -1,0 +1,206 @@
+#include "producer/store/postgres_connection.h"
+
+#include <endian.h>
+#include <poll.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <sstream>
+#include <utility>
+#include <vector>
+
+#include "common/text.h"
+#include "producer/store/store.h"
+
+namespace drainq::producer {
+namespace {
+
+constexpr int binary_format = 1;
+
+void append_int32(std::string& out, std::size_t number) {
+  const std::uint32_t bytes = htobe32(static_cast<std::uint32_t>(number));
+  out.append(reinterpret_cast<const char*>(&bytes), sizeof bytes);
+}
+
+// libpq's messages have several indented lines.
+std::string as_one_line(std::string_view message) {
+  std::istringstream words{std::string{message}};
+  std::string line;
+  for (std::string word; words >> word;) line += (line.empty() ? "" : " ") + word;
+  return printable(line);
+}
+
+// libpq takes what follows a bare '@' or '/' in a password for the host, the port or the database,
+// and its messages would then show it.
+bool password_spills(std::string_view url) {
+  url.remove_prefix(url.find("//") + 2);
+  if (const auto end = url.find_first_of("@/"); end != url.npos && url[end] == '@') {
+    url.remove_prefix(end + 1);
+  }
+  return url.substr(0, url.find('?')).find('@') != url.npos;
+}
+
+bool libpq_accepts(const std::string& url) {
+  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options{
+      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree};
+  if (!options) return false;
+  for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
+    if (std::string_view{option->keyword} == "port" && option->val != nullptr) {
+      return std::string_view{option->val}.find_first_not_of("0123456789,") == std::string::npos;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+void check_postgres_url(const std::string& url) {
+  const bool has_scheme = url.starts_with("postgresql://") || url.starts_with("postgres://");
+  if (has_scheme && !password_spills(url) && libpq_accepts(url)) return;
+  throw UsageError(
+      "the store's URL is malformed (it is not shown, since it may hold a password); write "
+      "postgresql://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE with libpq's options, and "
+      "percent-encode any @, / or % inside a part");
+}
+
+std::string postgres_bigint(std::int64_t number) {
+  const std::uint64_t bytes = htobe64(static_cast<std::uint64_t>(number));
+  return {reinterpret_cast<const char*>(&bytes), sizeof bytes};
+}
+
+// The header: dimensions, flags, the element type, the length and the first index.
+PostgresArray::PostgresArray(Of type) {
+  for (const int field : {1, 0, static_cast<int>(type), 0, 1}) append_int32(bytes_, field);
+}
+
+void PostgresArray::add(std::string_view element) {
+  append_int32(bytes_, element.size());
+  bytes_ += element;
+  const std::uint32_t length = htobe32(++count_);
+  std::memcpy(&bytes_[3 * sizeof length], &length, sizeof length);
+}
+
+std::string_view PostgresResult::bytes(int row, int column) const {
+  return {PQgetvalue(get(), row, column),
+          static_cast<std::size_t>(PQgetlength(get(), row, column))};
+}
+
+std::int64_t PostgresResult::number(int row, int column) const {
+  std::uint64_t number = 0;
+  for (const char byte : bytes(row, column))
+    number = number << 8U | static_cast<std::uint8_t>(byte);
+  return static_cast<std::int64_t>(number);
+}
+
+PostgresConnection::PostgresConnection(const std::string& url, std::chrono::milliseconds patience)
+    : patience_(patience) {
+  // The URL comes last, so it overrides the rest. An empty value leaves the choice to libpq.
+  const auto unless_set = [](const char* variable, const char* value) {
+    return std::getenv(variable) == nullptr ? value : "";
+  };
+  const std::array<const char*, 5> keywords{"fallback_application_name", "connect_timeout",
+                                            "target_session_attrs", "dbname", nullptr};
+  const std::array<const char*, 5> values{"drainq", unless_set("PGCONNECT_TIMEOUT", "3"),
+                                          unless_set("PGTARGETSESSIONATTRS", "read-write"),
+                                          url.c_str(), nullptr};
+  connection_.reset(PQconnectdbParams(keywords.data(), values.data(), 1));
+  PGconn* connection = connection_.get();
+  if (PQstatus(connection) != CONNECTION_OK || PQsetnonblocking(connection, 1) != 0 ||
+      PQenterPipelineMode(connection) != 1) {
+    fail();
+  }
+  // By default notices go to stderr, past the log and its format.
+  PQsetNoticeProcessor(connection, [](void*, const char*) {}, nullptr);
+}
+
+void PostgresConnection::send(const std::string& sql, Parameters parameters) {
+  const auto [entry, is_new] = prepared_.try_emplace(sql);
+  std::string& name = entry->second;
+  if (is_new) {
+    name = std::to_string(prepared_.size());
+    if (PQsendPrepare(connection_.get(), name.c_str(), sql.c_str(), 0, nullptr) != 1) fail();
+  }
+  std::vector<const char*> values;
+  std::vector<int> sizes;
+  for (const std::string_view parameter : parameters) {
+    values.push_back(parameter.empty() ? "" : parameter.data());
+    sizes.push_back(static_cast<int>(parameter.size()));
+  }
+  const std::vector<int> formats(values.size(), binary_format);
+  if (PQsendQueryPrepared(connection_.get(), name.c_str(), static_cast<int>(values.size()),
+                          values.data(), sizes.data(), formats.data(), binary_format) != 1) {
+    fail();
+  }
+}
+
+PostgresResult PostgresConnection::query(const std::string& sql, Parameters parameters) {
+  send(sql, parameters);
+  return finish();
+}
+
+PostgresResult PostgresConnection::finish() {
+  if (PQpipelineSync(connection_.get()) != 1) fail();
+  flush();
+  PostgresResult last;
+  for (;;) {
+    while (PQisBusy(connection_.get()) != 0) wait(false);
+    PostgresResult result{PQgetResult(connection_.get())};
+    if (result.get() == nullptr) {  // Between two statements.
+      if (PQstatus(connection_.get()) != CONNECTION_OK) fail();
+      continue;
+    }
+    if (PQresultStatus(result.get()) == PGRES_PIPELINE_SYNC) return last;
+    check(result);
+    last = std::move(result);
+  }
+}
+
+void PostgresConnection::flush() {
+  for (int left = PQflush(connection_.get()); left != 0; left = PQflush(connection_.get())) {
+    if (left < 0) fail();
+    wait(true);
+  }
+}
+
+void PostgresConnection::wait(bool to_write) {
+  pollfd socket{PQsocket(connection_.get()), POLLIN, 0};
+  if (socket.fd < 0) fail();
+  if (to_write) socket.events |= POLLOUT;
+  int ready = 0;
+  do {
+    ready = ::poll(&socket, 1, static_cast<int>(patience_.count()));
+  } while (ready < 0 && errno == EINTR);
+  if (ready <= 0) fail(fmt::format("the server has been silent for {} ms", patience_.count()));
+  if (PQconsumeInput(connection_.get()) != 1) fail();
+}
+
+void PostgresConnection::check(const PostgresResult& result) const {
+  const ExecStatusType status = PQresultStatus(result.get());
+  if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK) return;
+  const char* code = PQresultErrorField(result.get(), PG_DIAG_SQLSTATE);
+  if (code == nullptr) fail();
+  // The other fields may quote rows.
+  const char* message = PQresultErrorField(result.get(), PG_DIAG_MESSAGE_PRIMARY);
+  const std::string_view state = code;
+  if (state == deposed_state) throw StoreTaken(message);
+  // A missing table, column or function; corrupt data; a corrupt index.
+  for (const std::string_view damage : {"42P01", "42703", "42883", "XX001", "XX002"}) {
+    if (state == damage)
+      refuse(fmt::format("is damaged or not drainq's ({})", as_one_line(message)));
+  }
+  fail(message);
+}
+
+void PostgresConnection::refuse(std::string_view what) const {
+  throw StoreRefused(fmt::format("the schema drainq in the PostgreSQL database {} {}",
+                                 printable(PQdb(connection_.get())), what));
+}
+
+void PostgresConnection::fail(std::string_view cause) const {
+  throw StoreError("cannot use PostgreSQL: " + as_one_line(cause));
+}
+
+}  // namespace drainq::producer

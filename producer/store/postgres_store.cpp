@@ -1,0 +1,288 @@
+#include "producer/store/postgres_store.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <future>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "common/limits.h"
+#include "producer/store/postgres_connection.h"
+
+// The active producer's session holds an advisory lock, which decides who may take over. Taking
+// over raises the stored epoch, and that is what fences: a commit under an older one fails.
+namespace drainq::producer {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr std::int64_t advisory_lock = 0x64726e71;  // "drnq"
+constexpr milliseconds ping_interval{100};
+constexpr milliseconds snapshot_idle_limit{60'000};
+constexpr milliseconds connect_wait{1000};
+constexpr std::size_t statement_bytes = limits::mib;
+
+// To add up sizes the server visits every row up to the limit, whether it sends it or not.
+constexpr std::size_t statement_rows = 512;
+
+struct PostgresTarget {
+  std::string url;
+  milliseconds idle_limit;  // The server ends a session whose producer is silent for this long.
+  milliseconds patience;    // The producer ends a session whose server is.
+
+  [[nodiscard]] PostgresConnection connect() const {
+    PostgresConnection connection{url, patience};
+    // Plans are made once, often while the tables are empty, and must stay on the index.
+    connection.send(
+        "SELECT set_config(name, value, false) FROM (VALUES ('enable_seqscan', 'off'), "
+        "('enable_bitmapscan', 'off'), ('enable_sort', 'off'), ('jit', 'off'), "
+        "('max_parallel_workers_per_gather', '0'), ('plan_cache_mode', 'force_generic_plan'), "
+        "('default_transaction_isolation', 'read committed'), ('idle_session_timeout', $1), "
+        "('idle_in_transaction_session_timeout', $1)) settings (name, value)",
+        {std::to_string(idle_limit.count())});
+    connection.query(
+        "SELECT set_config('synchronous_commit', 'on', false) "
+        "WHERE current_setting('synchronous_commit') = 'off'");
+    return connection;
+  }
+};
+
+std::string postgres_select(const Scan& scan) {
+  // The index ends a scan at a pair's name only, so a range within one name is spelt out.
+  const char* range = !scan.to ? "(name, number) >= ($1, $2)"
+                      : scan.to->name == scan.from.name
+                          ? "name = $1 AND name = $5 AND number BETWEEN $2 AND $6"
+                          : "(name, number) >= ($1, $2) AND (name, number) <= ($5, $6)";
+  // A large value is only fetched if its row is sent.
+  return fmt::format(
+      "SELECT name, number, size, {} FROM (SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) "
+      "AS total FROM (SELECT *, octet_length(value) AS size FROM drainq.{} WHERE {} "
+      "ORDER BY name, number LIMIT $3) candidates) summed WHERE total - size < $4",
+      scan.keys_only ? "NULL" : "value", tables.at(index_of(scan.table)).name, range);
+}
+
+// Rows for one statement, by column.
+struct PostgresColumns {
+  PostgresArray names{PostgresArray::Of::bytea};
+  PostgresArray numbers{PostgresArray::Of::bigint};
+  PostgresArray values{PostgresArray::Of::bytea};
+};
+
+class PostgresStore final : public Store {
+ public:
+  PostgresStore(PostgresTarget target, PostgresConnection connection, std::int64_t epoch)
+      : target_(std::move(target)),
+        connection_(std::move(connection)),
+        epoch_(postgres_bigint(epoch)) {}
+
+  std::vector<Row> scan(const Scan& scan) override {
+    std::vector<Row> rows;
+    for (Scan rest = scan;;) {
+      const PostgresResult page = select(rest);
+      for (int i = 0; i < page.rows(); ++i) {
+        Key key{std::string{page.bytes(i, 0)}, page.number(i, 1)};
+        const auto size = static_cast<std::size_t>(page.number(i, 2));
+        rows.push_back({std::move(key), std::string{page.bytes(i, 3)}, size});
+        if (rest.max_rows <= 1 || size >= rest.max_bytes) return rows;
+        --rest.max_rows;
+        rest.max_bytes -= size;
+      }
+      if (std::cmp_less(page.rows(), statement_rows)) return rows;
+      const Key& last = rows.back().key;
+      rest.from = last.number < highest_number ? after(last) : Key{last.name + '\0', lowest_number};
+    }
+  }
+
+  void commit(const Changes& changes) override {
+    connection_.send("SELECT drainq.hold_epoch($1)", {epoch_});
+    for (const TableInfo& table : tables) {
+      PostgresColumns written;
+      PostgresColumns erased;
+      for (const auto& [key, value] : changes.at(index_of(table.table))) {
+        PostgresColumns& columns = value ? written : erased;
+        columns.names.add(key.name);
+        columns.numbers.add(postgres_bigint(key.number));
+        if (value) columns.values.add(*value);
+        if (written.values.bytes().size() >= statement_bytes) {
+          write(table, std::exchange(written, {}));
+          connection_.flush();
+        }
+      }
+      if (!written.names.empty()) write(table, written);
+      if (!erased.names.empty()) erase(table, erased);
+    }
+    connection_.finish();
+    confirmed_at_ = std::chrono::steady_clock::now();
+  }
+
+  void keep_alive() override {
+    if (std::chrono::steady_clock::now() - confirmed_at_ < ping_interval) return;
+    if (connection_.query("SELECT FROM drainq.store WHERE epoch = $1", {epoch_}).rows() == 0) {
+      throw StoreTaken("another producer has taken the store over");
+    }
+    confirmed_at_ = std::chrono::steady_clock::now();
+  }
+
+  std::unique_ptr<StoreReader> snapshot() override {
+    PostgresTarget target = target_;
+    target.idle_limit = snapshot_idle_limit;
+    PostgresConnection reader = target.connect();
+    reader.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+    // A transaction's view is fixed by its first read.
+    reader.query("SELECT FROM drainq.store");
+    return std::make_unique<PostgresStore>(std::move(target), std::move(reader), 0);
+  }
+
+ private:
+  PostgresResult select(const Scan& scan) {
+    const auto limit = [](std::size_t wanted, std::size_t most) {
+      return postgres_bigint(static_cast<std::int64_t>(std::clamp<std::size_t>(wanted, 1, most)));
+    };
+    const std::string sql = postgres_select(scan);
+    const std::string first = postgres_bigint(scan.from.number);
+    const std::string rows = limit(scan.max_rows, statement_rows);
+    const std::string bytes = limit(scan.max_bytes, highest_number);
+    if (!scan.to) return connection_.query(sql, {scan.from.name, first, rows, bytes});
+    return connection_.query(
+        sql, {scan.from.name, first, rows, bytes, scan.to->name, postgres_bigint(scan.to->number)});
+  }
+
+  void write(const TableInfo& table, const PostgresColumns& rows) {
+    connection_.send(
+        fmt::format("INSERT INTO drainq.{} SELECT unnest($1::bytea[]), unnest($2::bigint[]), "
+                    "unnest($3::bytea[]) "
+                    "ON CONFLICT (name, number) DO UPDATE SET value = excluded.value",
+                    table.name),
+        {rows.names.bytes(), rows.numbers.bytes(), rows.values.bytes()});
+  }
+
+  // Given a join, the planner might walk the whole table instead of looking up each key.
+  void erase(const TableInfo& table, const PostgresColumns& keys) {
+    connection_.send(
+        fmt::format("DELETE FROM drainq.{0} WHERE ctid = ANY (ARRAY (SELECT (SELECT ctid "
+                    "FROM drainq.{0} WHERE name = erased.name AND number = erased.number) "
+                    "FROM unnest($1::bytea[], $2::bigint[]) erased (name, number)))",
+                    table.name),
+        {keys.names.bytes(), keys.numbers.bytes()});
+  }
+
+  PostgresTarget target_;
+  PostgresConnection connection_;
+  std::string epoch_;
+  std::chrono::steady_clock::time_point confirmed_at_;
+};
+
+void create_postgres_tables(PostgresConnection& connection) {
+  // Even with IF NOT EXISTS, creating it takes a privilege that the schema's owner may lack.
+  if (connection.query("SELECT FROM pg_namespace WHERE nspname = 'drainq'").rows() == 0) {
+    connection.send("CREATE SCHEMA drainq");
+  }
+  connection.send("CREATE TABLE drainq.store (format bigint NOT NULL, epoch bigint NOT NULL)");
+  connection.send("INSERT INTO drainq.store VALUES ($1, 0)", {postgres_bigint(store_format)});
+  // The row lock makes a takeover wait for a commit that has passed the check.
+  connection.send(fmt::format(
+      "CREATE FUNCTION drainq.hold_epoch(mine bigint) RETURNS void LANGUAGE plpgsql AS $$ BEGIN "
+      "PERFORM FROM drainq.store WHERE epoch = mine FOR SHARE; IF NOT FOUND THEN "
+      "RAISE 'another producer has taken the store over' USING ERRCODE = '{}'; END IF; END $$",
+      deposed_state));
+  for (const TableInfo& table : tables) {
+    // Rows come and go quickly, and a vacuum that truncates a table would lock the producer out.
+    connection.send(fmt::format(
+        "CREATE TABLE drainq.{} (name bytea, number bigint, value bytea NOT NULL, "
+        "PRIMARY KEY (name, number)) WITH (autovacuum_vacuum_scale_factor = 0.02, "
+        "autovacuum_vacuum_threshold = 500, vacuum_truncate = off, toast.vacuum_truncate = off)",
+        table.name));
+    // No compression.
+    connection.send(
+        fmt::format("ALTER TABLE drainq.{} ALTER value SET STORAGE EXTERNAL", table.name));
+  }
+  connection.finish();
+}
+
+// Writes nothing. Returns false for a missing or empty schema, and throws StoreRefused for
+// whatever else is not a store that we know.
+bool inspect_postgres(PostgresConnection& connection) {
+  const PostgresResult relations = connection.query(
+      "SELECT FROM pg_class WHERE relnamespace = to_regnamespace('drainq') LIMIT 1");
+  if (relations.rows() == 0) return false;
+  const PostgresResult marker = connection.query("SELECT format::bigint FROM drainq.store");
+  if (marker.rows() != 1) connection.refuse("is damaged: its table store must have one row");
+  if (const auto format = marker.number(0, 0); format != store_format) {
+    connection.refuse(unknown_format(format));
+  }
+  for (const TableInfo& table : tables) {
+    connection.send(fmt::format("SELECT name, number, value FROM drainq.{} LIMIT 0", table.name));
+  }
+  connection.finish();
+  return true;
+}
+
+class PostgresOpener {
+ public:
+  explicit PostgresOpener(PostgresTarget target) : target_(std::move(target)) {}
+
+  std::unique_ptr<Store> open() {
+    PostgresConnection connection = take_connection();
+    if (!try_lock(connection)) {
+      standing_by_ = std::move(connection);
+      throw StoreTaken("another producer is active on this database");
+    }
+    if (!inspect_postgres(connection)) create_postgres_tables(connection);
+    // Once this commit is durable and replicated, so is every earlier one that we are about to
+    // read.
+    const PostgresResult taken = connection.query(
+        "UPDATE drainq.store SET epoch = epoch + 1 RETURNING epoch, "
+        "(SELECT backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid())");
+    last_session_start_ = taken.bytes(0, 1);
+    return std::make_unique<PostgresStore>(target_, std::move(connection), taken.number(0, 0));
+  }
+
+ private:
+  // Looking up a name or connecting may hang for seconds, so it goes on between calls.
+  PostgresConnection take_connection() {
+    if (standing_by_) return *std::exchange(standing_by_, std::nullopt);
+    if (!connecting_.valid()) {
+      connecting_ = std::async(std::launch::async, [target = target_] { return target.connect(); });
+      connecting_.wait_for(connect_wait);
+    }
+    if (connecting_.wait_for(milliseconds{0}) != std::future_status::ready) {
+      throw StoreError("cannot use PostgreSQL: the server has not answered yet");
+    }
+    return connecting_.get();
+  }
+
+  // The server's own timeouts miss a producer that froze halfway through sending or receiving, so
+  // its session is ended from here. So is our own last one, if the server has not seen it close.
+  bool try_lock(PostgresConnection& connection) const {
+    const std::string lock = postgres_bigint(advisory_lock);
+    connection.send(
+        "SELECT pg_terminate_backend(pid, 200) FROM pg_locks JOIN pg_stat_activity USING (pid) "
+        "WHERE locktype = 'advisory' AND classid = 0 AND objid::bigint = $1 AND objsubid = 1 "
+        "AND datname = current_database() AND (backend_start = $2 OR (wait_event_type = 'Client' "
+        "AND state_change < now() - $3::bigint * interval '1 ms'))",
+        {lock, last_session_start_, postgres_bigint(target_.idle_limit.count())});
+    return connection.query("SELECT pg_try_advisory_lock($1::bigint)", {lock}).number(0, 0) != 0;
+  }
+
+  PostgresTarget target_;
+  std::future<PostgresConnection> connecting_;
+  std::optional<PostgresConnection> standing_by_;
+  std::string last_session_start_ = postgres_bigint(0);  // A binary timestamp.
+};
+
+}  // namespace
+
+StoreOpener postgres_opener(const std::string& url, milliseconds takeover_timeout) {
+  check_postgres_url(url);
+  // The last third is for a standby to notice and to recover. Below the floor, an active producer
+  // that pings four times a second would be deposed for one late ping.
+  const auto idle_limit =
+      std::clamp<milliseconds>(takeover_timeout * 2 / 3, milliseconds{750}, std::chrono::days{1});
+  const auto patience = std::clamp(takeover_timeout, milliseconds{3000}, milliseconds{10'000});
+  auto opener = std::make_shared<PostgresOpener>(PostgresTarget{url, idle_limit, patience});
+  return [opener] { return opener->open(); };
+}
+
+}  // namespace drainq::producer
