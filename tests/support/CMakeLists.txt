@@ -12,3 +12,7 @@ if(Catch2_VERSION VERSION_LESS 3)
 else()
   target_link_libraries(drainq_test_support PUBLIC Catch2::Catch2WithMain)
 endif()
+
+drainq_library(drainq_fake_disk fake_disk.cpp)
+target_link_libraries(drainq_fake_disk PUBLIC drainq_store)
+target_link_libraries(drainq_test_support INTERFACE drainq_fake_disk)
