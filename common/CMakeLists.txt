@@ -1,6 +1,6 @@
 drainq_library(drainq_common
-  address.cpp credentials.cpp descriptor.cpp ids.cpp json.cpp link.cpp log.cpp poll.cpp signals.cpp
-  text.cpp time_text.cpp)
+  address.cpp credentials.cpp descriptor.cpp ids.cpp json.cpp link.cpp log.cpp parse.cpp poll.cpp
+  signals.cpp text.cpp time_text.cpp)
 target_include_directories(drainq_common PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_definitions(drainq_common PUBLIC

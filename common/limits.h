@@ -39,11 +39,12 @@ inline constexpr milliseconds default_max_backoff = std::chrono::hours{1};
 inline constexpr std::size_t message_fill_bytes = 256 * kib;
 inline constexpr std::size_t message_items = 16'384;  // Jobs in a Submit, reports in a Reports.
 inline constexpr std::size_t message_bytes = 20 * mib;
-inline constexpr std::size_t announced_bytes = 64 * kib;  // Larger ones follow a `coming_bytes`.
-inline constexpr std::size_t requests_in_flight = 16;     // For one client connection.
-inline constexpr std::size_t held_jobs = 65'536;          // By one consumer, prefetched or not.
-inline constexpr std::size_t preview_bytes = 200;         // "The start of the payload".
-inline constexpr std::size_t notices = 10;                // Retries or failures told in full.
+inline constexpr std::size_t parsed_item_bytes = 32 * mib;  // In memory, without their text.
+inline constexpr std::size_t announced_bytes = 64 * kib;    // Larger ones follow a `coming_bytes`.
+inline constexpr std::size_t requests_in_flight = 16;       // For one client connection.
+inline constexpr std::size_t held_jobs = 65'536;            // By one consumer, prefetched or not.
+inline constexpr std::size_t preview_bytes = 200;           // "The start of the payload".
+inline constexpr std::size_t notices = 10;                  // Retries or failures told in full.
 inline constexpr milliseconds hold{30'000};
 
 static_assert(message_bytes > payload_bytes + checkpoint_bytes + (4 * message_fill_bytes));

@@ -8,6 +8,7 @@
 
 #include "common/ids.h"
 #include "common/limits.h"
+#include "common/parse.h"
 #include "common/poll.h"
 
 namespace drainq {
@@ -93,7 +94,7 @@ bool Link::receive(google::protobuf::MessageLite& message) {
   while (receive_frame(socket_, frame)) {
     if (frame.more()) {
       skip_rest_of_message(socket_);
-    } else if (message.ParseFromArray(frame.data(), static_cast<int>(frame.size()))) {
+    } else if (parse_frame(frame.to_string_view(), message)) {
       return true;
     }
   }
