@@ -62,6 +62,9 @@ class Core {
   // How long the next turn may wait if nothing arrives.
   [[nodiscard]] std::chrono::milliseconds patience() const;
 
+  // For the metrics, from whoever has a clock.
+  void observe_commit(std::chrono::nanoseconds took);
+
  private:
   class Supervisor;
   std::unique_ptr<Supervisor> supervisor_;

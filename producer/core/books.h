@@ -1,0 +1,44 @@
+#pragma once
+
+#include "producer/core/backlog.h"
+#include "producer/core/batches.h"
+#include "producer/core/leases.h"
+#include "producer/core/ledger.h"
+#include "producer/core/meta.h"
+#include "producer/core/outcomes.h"
+#include "producer/core/queues.h"
+#include "producer/core/segments.h"
+
+namespace drainq::producer {
+
+// All that is durable. A job is in `segments`, and in exactly one of `backlog`, `leases` and
+// `outcomes`; only Lifecycle moves it between them.
+struct Books {
+  Books(Store& store, Metrics& metrics, Moment now)
+      : ledger(store), meta(ledger, now), queues(ledger, metrics, meta.now()) {}
+
+  // Hands what is cached to the ledger, for its commit.
+  void flush() {
+    leases.flush();
+    batches.flush();
+    queues.flush();
+    meta.flush();
+  }
+
+  // The segment of a job that users can still see, or null.
+  SegmentPtr visible(JobId job) {
+    auto segment = segments.find(job);
+    return segment && !batches.get(segment->batch()).expired() ? segment : nullptr;
+  }
+
+  Ledger ledger;
+  Meta meta;
+  Queues queues;
+  Batches batches{ledger, meta};
+  Segments segments{ledger};
+  Backlog backlog{ledger, meta, queues, segments};
+  Leases leases{ledger, queues, segments};
+  Outcomes outcomes{ledger, queues, batches};
+};
+
+}  // namespace drainq::producer

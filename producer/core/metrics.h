@@ -1,0 +1,58 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "drainq/client.pb.h"
+
+namespace drainq::producer {
+
+class Histogram {
+ public:
+  void observe(double seconds, std::uint64_t times = 1) {
+    counts_[std::ranges::lower_bound(bounds, seconds) - bounds.begin()] += times;
+    sum_ += seconds * static_cast<double>(times);
+  }
+
+  void observe_ms(double milliseconds, std::uint64_t times = 1) {
+    observe(std::max(milliseconds, 0.0) / 1000, times);
+  }
+
+  void describe(wire::Histogram& out) const {
+    out.mutable_bounds()->Add(bounds.begin(), bounds.end());
+    out.mutable_counts()->Add(counts_.begin(), counts_.end());
+    out.set_sum(sum_);
+  }
+
+ private:
+  static constexpr std::array bounds{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05,  0.1,   0.25,
+                                     0.5,    1.0,   2.5,    10.0,  30.0, 120.0, 600.0, 3600.0};
+
+  std::array<std::uint64_t, bounds.size() + 1> counts_{};
+  double sum_ = 0;
+};
+
+struct QueueMetrics {
+  std::uint64_t submitted = 0;
+  std::uint64_t succeeded = 0;
+  std::uint64_t failed = 0;
+  std::uint64_t cancelled = 0;
+  std::uint64_t retries = 0;
+  std::uint64_t crashes = 0;
+  std::uint64_t hand_backs = 0;
+  Histogram wait;
+  Histogram run;
+};
+
+// Totals since the process started. They outlive a reload of the store, so what was counted in a
+// turn whose commit failed is counted again when it is repeated.
+struct Metrics {
+  std::map<std::string, QueueMetrics> queues;
+  Histogram commit;
+  std::uint64_t commit_failures = 0;
+};
+
+}  // namespace drainq::producer

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "producer/core/batches.h"
+#include "producer/core/queues.h"
+#include "producer/core/segments.h"
+
+namespace drainq::producer {
+
+wire::State state_after(const wire::Run& run);
+
+// A job, and the run that made it final.
+struct Ending {
+  JobId job = 0;
+  std::unique_ptr<wire::Run> run;
+};
+
+// Consecutive jobs of one segment: all final, and then the whole of one row, or none final.
+struct Piece {
+  JobId first = 0;
+  JobId last = 0;
+  std::optional<stored::Outcomes> outcomes;
+
+  wire::Run& run(JobId job) { return *outcomes->mutable_runs(static_cast<int>(job - first)); }
+};
+
+// The final jobs, and the counts of them in their batches and queues.
+class Outcomes {
+ public:
+  Outcomes(Ledger& ledger, Queues& queues, Batches& batches)
+      : ledger_(ledger), queues_(queues), batches_(batches) {}
+
+  void record(const Segment& segment, const std::string& consumer, std::vector<Ending> endings);
+
+  // The piece that has `job`. If that job is not final, the piece starts with it.
+  Piece piece(const Segment& segment, JobId job);
+
+  // Makes `jobs`, which ascend within `piece`, no longer final. Returns their last runs.
+  std::vector<Ending> reopen(const Segment& segment, Piece piece, const std::vector<JobId>& jobs);
+
+  // Whether `job` became final since the last forget_news().
+  [[nodiscard]] bool just_finished(JobId job) const;
+  void forget_news() { news_.clear(); }
+
+ private:
+  void count(const Segment& segment, JobId first, const stored::Outcomes& row, bool add);
+
+  Ledger& ledger_;
+  Queues& queues_;
+  Batches& batches_;
+  std::map<JobId, JobId> news_;  // Last to first.
+};
+
+}  // namespace drainq::producer

@@ -1,0 +1,171 @@
+#include "producer/core/requests.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "producer/core/operations.h"
+#include "producer/core/refused.h"
+#include "producer/core/results.h"
+#include "producer/core/submit.h"
+
+namespace drainq::producer {
+namespace {
+
+bool changes_something(const wire::Request& request) {
+  return request.has_submit() || request.has_configure() ||
+         (request.select().action() != wire::Select::LIST && !request.select().dry_run());
+}
+
+}  // namespace
+
+void Requests::add(Route route, wire::Request request, Moment now) {
+  if (request.body_case() == wire::Request::BODY_NOT_SET) {
+    throw UsageError{"the request is empty, or of a kind that this producer does not know"};
+  }
+  // Submits are never kept past their turn, so waiting requests need not stand in their way.
+  constexpr std::size_t most_pending = 10'000;
+  if (pending_.size() >= most_pending && !request.has_submit() && !request.has_configure()) {
+    throw Refused{wire::Refusal::BUSY, "too many requests are waiting at the producer"};
+  }
+  const std::chrono::milliseconds hold{
+      std::max(request.results().hold_ms(), request.show().hold_ms())};
+  pending_.push_back({std::move(route), std::move(request), now.uptime + std::min(hold, limits::hold)});
+}
+
+void Requests::apply_changes(Engine& engine, Moment now) {
+  failure_.reset();
+  const Budget budget{engine.books.ledger};
+  for (Pending& pending : pending_) {
+    // What a turn reads bounds the work of its Submits, but a small Select can cause a lot.
+    if (changes_something(pending.request) && !(pending.request.has_select() && budget.spent())) {
+      serve(engine, pending, now);
+    }
+  }
+}
+
+void Requests::answer(Engine* engine, const std::optional<wire::Refusal>& failure, Moment now) {
+  failure_ = failure;
+  std::optional<Budget> budget;
+  if (engine != nullptr) budget.emplace(engine->books.ledger);
+
+  for (Pending& pending : pending_) {
+    if (pending.answered) continue;
+    if (failure && (engine == nullptr || changes_something(pending.request))) {
+      wire::Reply reply;
+      pending.request.has_status() ? reply.mutable_status()->Clear()
+                                   : reply.mutable_refusal()->CopyFrom(*failure);
+      send(pending, std::move(reply));
+    } else if (engine != nullptr && !changes_something(pending.request)) {
+      if (pending.watch && (now.uptime >= pending.hold_until || is_stirred(*engine, pending))) {
+        pending.watch.reset();
+      }
+      if (!pending.watch && !budget->spent()) serve(*engine, pending, now);
+    }
+  }
+  if (engine != nullptr) engine->books.outcomes.forget_news();
+}
+
+bool Requests::is_stirred(Engine& engine, const Pending& pending) {
+  const auto [job, batch] = *pending.watch;
+  if (job != 0 && engine.books.outcomes.just_finished(job)) return true;
+  if (!engine.books.batches.edited(batch)) return false;
+  return job == 0 ||
+         (pending.retries_told && pending.retries_told != engine.books.batches.get(batch).retries());
+}
+
+void Requests::serve(Engine& engine, Pending& pending, Moment now) {
+  try {
+    if (auto reply = respond(engine, pending, now.uptime < pending.hold_until)) {
+      send(pending, std::move(*reply));
+    }
+  } catch (const UsageError& error) {
+    wire::Reply reply;
+    *reply.mutable_refusal() = refusal(error);
+    send(pending, std::move(reply));
+  }
+}
+
+// Returns nothing, and sets the watch, if the request is held.
+std::optional<wire::Reply> Requests::respond(Engine& engine, Pending& pending, bool may_hold) {
+  auto& [store, books, lifecycle, sessions, views, retention, backups] = engine;
+  wire::Request& request = pending.request;
+  wire::Reply reply;
+  switch (request.body_case()) {
+    case wire::Request::kSubmit:
+      *reply.mutable_submitted() = submit(books, lifecycle, sessions, *request.mutable_submit());
+      break;
+    case wire::Request::kResults: {
+      const BatchNumber batch = books.batches.require(request.results().batch());
+      retention.spare(batch);
+      auto [page, stopped_at] = find_results(books, views, batch, request.results());
+      const std::uint64_t retries = books.batches.get(batch).retries();
+      const bool retried = retries != pending.retries_told.value_or(retries);
+      if (may_hold && page.cursor() == request.results().cursor() && !page.complete() && !retried) {
+        pending.watch = {stopped_at, batch};
+        if (retries < limits::notices) pending.retries_told = retries;
+        return std::nullopt;
+      }
+      *page.mutable_batch() = views.batch(batch);
+      *reply.mutable_results() = std::move(page);
+      break;
+    }
+    case wire::Request::kShow: {
+      const JobId job = request.show().id();
+      const SegmentPtr segment = views.require_job(job);
+      if (may_hold && !books.outcomes.piece(*segment, job).outcomes) {
+        pending.watch = {job};
+        return std::nullopt;
+      }
+      *reply.mutable_job() = views.show(request.show());
+      break;
+    }
+    case wire::Request::kStatus:
+      *reply.mutable_status() = views.status(request.status());
+      break;
+    case wire::Request::kSelect:
+      *reply.mutable_selected() = select(books, lifecycle, sessions, views, request.select());
+      break;
+    case wire::Request::kConfigure:
+      configure(books, request.configure());
+      *reply.mutable_queue() = views.queue(request.configure().queue());
+      break;
+    case wire::Request::kBackup:
+      *reply.mutable_backup() = backups.page(request.backup(), books.meta.now());
+      break;
+    case wire::Request::BODY_NOT_SET:
+      break;
+  }
+  return reply;
+}
+
+void Requests::send(Pending& pending, wire::Reply reply) {
+  if (reply.has_status()) {
+    wire::StatusReport& status = *reply.mutable_status();
+    const bool standby = failure_ && failure_->reason() == wire::Refusal::STANDBY;
+    status.set_store(!failure_ ? "ok" : standby ? "standby" : failure_->message());
+    status.set_commit_failures(metrics_.commit_failures);
+  }
+  outbox_.reply(pending.route, pending.request.id(), std::move(reply));
+  pending.answered = true;
+}
+
+void Requests::confirm() {
+  pending_.remove_if([](const Pending& pending) { return pending.answered; });
+}
+
+void Requests::rewind() {
+  for (Pending& pending : pending_) {
+    pending.answered = false;
+    pending.watch.reset();
+  }
+}
+
+std::chrono::milliseconds Requests::patience(Moment now) const {
+  auto until = std::chrono::milliseconds::max();
+  for (const Pending& pending : pending_) {
+    until = std::min(until, pending.watch ? pending.hold_until : now.uptime);
+  }
+  return pending_.empty() ? until : std::max(until - now.uptime, std::chrono::milliseconds{0});
+}
+
+}  // namespace drainq::producer

@@ -1,0 +1,97 @@
+#include "producer/server/router.h"
+
+#include <netdb.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <array>
+#include <cerrno>
+#include <memory>
+#include <utility>
+
+#include "common/text.h"
+
+namespace drainq::producer {
+namespace {
+
+// ZeroMQ resolves a name when it connects, but not when it binds.
+Address resolved(Address address) {
+  if (address.port == 0 || address.is_ipv6()) return address;
+  const addrinfo wanted{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(address.host.c_str(), nullptr, &wanted, &found); error != 0) {
+    throw UsageError{
+        fmt::format("cannot listen on {}: {}", printable(address.text()), gai_strerror(error))};
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner{found, freeaddrinfo};
+  std::array<char, NI_MAXHOST> host{};
+  getnameinfo(found->ai_addr, found->ai_addrlen, host.data(), host.size(), nullptr, 0,
+              NI_NUMERICHOST);
+  address.host = host.data();
+  return address;
+}
+
+}  // namespace
+
+Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
+               const Gatekeeper* gatekeeper)
+    : channel_(channel), socket_(context, zmq::socket_type::router) {
+  const Address address = listen.at(channel);
+  socket_.set(zmq::sockopt::router_mandatory, true);
+  socket_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(limits::message_bytes));
+  socket_.set(zmq::sockopt::ipv6, address.is_ipv6());
+  socket_.set(zmq::sockopt::backlog, 1024);
+  // What is owed at a stop gets this long to leave.
+  socket_.set(zmq::sockopt::linger, 1000);
+  // A peer that sends too fast is slowed by TCP. One that does not read loses its replies, or its
+  // handshake. ZeroMQ learns of progress lazily, so these are well above what is ever in flight.
+  socket_.set(zmq::sockopt::rcvhwm, static_cast<int>(limits::requests_in_flight));
+  socket_.set(zmq::sockopt::sndhwm,
+              channel == Channel::clients ? 8 * static_cast<int>(limits::requests_in_flight) : 4096);
+  if (gatekeeper != nullptr) gatekeeper->guard(socket_, channel);
+
+  try {
+    socket_.bind(resolved(address).endpoint());
+  } catch (const zmq::error_t& error) {
+    throw UsageError{fmt::format(
+        "cannot listen on {}: {}{}", printable(address.text()), error.what(),
+        error.num() == EADDRINUSE
+            ? ". Is another producer running? Choose three free ports in a row with --listen"
+            : "")};
+  }
+}
+
+void Router::receive(std::vector<Incoming>& arrived) {
+  // These bound a turn, and so its memory and how long the others wait for their answers.
+  constexpr std::size_t turn_messages = 2048;
+  constexpr std::size_t turn_bytes = 2 * limits::mib;
+
+  std::size_t bytes = 0;
+  zmq::message_t route;
+  for (std::size_t count = 0; count < turn_messages && bytes < turn_bytes &&
+                              socket_.recv(route, zmq::recv_flags::dontwait);
+       ++count) {
+    zmq::message_t frame;
+    std::size_t frames = 0;
+    for (bool more = route.more(); more && socket_.recv(frame, zmq::recv_flags::dontwait);
+         more = frame.more()) {
+      ++frames;
+      bytes += frame.size();
+    }
+    if (frames != 1) continue;
+    frames_.push_back(std::move(frame));
+    arrived.push_back({channel_, route.to_string(), frames_.back().to_string_view()});
+  }
+}
+
+bool Router::send(const Outgoing& message) {
+  try {
+    return socket_.send(zmq::buffer(message.route),
+                        zmq::send_flags::sndmore | zmq::send_flags::dontwait) &&
+           socket_.send(zmq::buffer(message.bytes), zmq::send_flags::dontwait);
+  } catch (const zmq::error_t& error) {
+    if (error.num() != EHOSTUNREACH) throw;
+    return false;
+  }
+}
+
+}  // namespace drainq::producer

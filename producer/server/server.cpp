@@ -1,0 +1,111 @@
+#include "producer/server/server.h"
+
+#include <array>
+#include <ctime>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "common/descriptor.h"
+#include "common/ids.h"
+#include "common/poll.h"
+#include "common/time_text.h"
+#include "producer/core/core.h"
+#include "producer/server/router.h"
+
+namespace drainq::producer {
+namespace {
+
+Moment this_moment() {
+  // Unlike steady_clock it runs on while the machine sleeps, as a job's delay must.
+  timespec boot{};
+  clock_gettime(CLOCK_BOOTTIME, &boot);
+  const auto uptime = std::chrono::seconds{boot.tv_sec} + std::chrono::nanoseconds{boot.tv_nsec};
+  return {std::chrono::duration_cast<std::chrono::milliseconds>(uptime), unix_ms_now()};
+}
+
+// Times the commits, which the core cannot do without a clock.
+class TimedStore final : public Store {
+ public:
+  TimedStore(std::unique_ptr<Store> store, std::optional<std::chrono::nanoseconds>& took)
+      : store_(std::move(store)), took_(took) {}
+
+  std::vector<Row> scan(const Scan& scan) override { return store_->scan(scan); }
+  void keep_alive() override { store_->keep_alive(); }
+  std::unique_ptr<StoreReader> snapshot() override { return store_->snapshot(); }
+
+  void commit(const Changes& changes) override {
+    const auto start = std::chrono::steady_clock::now();
+    store_->commit(changes);
+    took_ = std::chrono::steady_clock::now() - start;
+  }
+
+ private:
+  std::unique_ptr<Store> store_;
+  std::optional<std::chrono::nanoseconds>& took_;
+};
+
+}  // namespace
+
+class Server::Loop {
+ public:
+  Loop(zmq::context_t& context, ServerOptions options)
+      : gatekeeper_(options.credentials ? std::make_unique<Gatekeeper>(context, *options.credentials)
+                                        : nullptr),
+        routers_{Router{context, options.listen, Channel::clients, gatekeeper_.get()},
+                 Router{context, options.listen, Channel::jobs, gatekeeper_.get()},
+                 Router{context, options.listen, Channel::results, gatekeeper_.get()}},
+        core_(
+            {options.consumer_timeout, options.keep, random_id()},
+            [this, open = std::move(options.open_store)] {
+              return std::make_unique<TimedStore>(open(), commit_took_);
+            },
+            this_moment()) {
+    router(Channel::clients).socket().bind(inproc_clients);
+  }
+
+  void run(const std::stop_token& stop) {
+    const Wakeup wakeup;
+    const std::stop_callback wake{stop, [&] { wakeup.notify(); }};
+    std::vector items{readable(wakeup.fd())};
+    for (Router& each : routers_) items.push_back(readable(each.socket()));
+    if (gatekeeper_) items.push_back(readable(gatekeeper_->socket()));
+
+    // Every turn commits and sends all that it owes, so a stop needs only one last turn.
+    for (bool last = false; !last;) {
+      poll(items, core_.patience());
+      last = stop.stop_requested();
+      if (gatekeeper_ && items.back().revents != 0) gatekeeper_->answer();
+      turn();
+    }
+  }
+
+ private:
+  Router& router(Channel channel) { return routers_.at(static_cast<std::size_t>(channel)); }
+
+  void turn() {
+    arrived_.clear();
+    for (Router& each : routers_) each.receive(arrived_);
+    const std::vector<Outgoing> owed = core_.turn(this_moment(), arrived_);
+    for (const Outgoing& message : owed) {
+      if (!router(message.channel).send(message)) core_.undeliverable(message);
+    }
+    for (Router& each : routers_) each.release();
+    if (const auto took = std::exchange(commit_took_, std::nullopt)) core_.observe_commit(*took);
+  }
+
+  std::unique_ptr<Gatekeeper> gatekeeper_;
+  std::array<Router, 3> routers_;
+  std::optional<std::chrono::nanoseconds> commit_took_;
+  Core core_;
+  std::vector<Incoming> arrived_;
+};
+
+Server::Server(zmq::context_t& context, ServerOptions options)
+    : loop_(std::make_unique<Loop>(context, std::move(options))) {}
+
+Server::~Server() = default;
+
+void Server::run(const std::stop_token& stop) { loop_->run(stop); }
+
+}  // namespace drainq::producer
