@@ -177,7 +177,8 @@ class Core::Supervisor {
                 : log().error("the store failed, so new jobs are refused until it recovers: {}",
                               printable(error.what()));
       }
-      failure_ = refusal(standby ? wire::Refusal::STANDBY : wire::Refusal::STORE_FAILED, error.what());
+      failure_ =
+          refusal(standby ? wire::Refusal::STANDBY : wire::Refusal::STORE_FAILED, error.what());
       next_open_ = now_.uptime + (standby ? standby_retry : failure_retry);
       const bool was_open = std::exchange(engine_, nullptr) != nullptr;
       outbox_.take();

@@ -138,7 +138,8 @@ std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, bool suspect, std::ui
 
 void Dispatcher::send(Taker& taker) {
   if (std::exchange(taker.push_bytes, 0) == 0) return;
-  outbox_.tell(taker.session->route, taker.session->holder.handshake, std::exchange(taker.push, {}));
+  outbox_.tell(taker.session->route, taker.session->holder.handshake,
+               std::exchange(taker.push, {}));
 }
 
 }  // namespace drainq::producer

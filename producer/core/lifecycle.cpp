@@ -36,13 +36,13 @@ void bound_reported(wire::Run& run) {
   if (run.error().size() > limits::error_bytes) run.mutable_error()->resize(limits::error_bytes);
   keep_stderr_tail(run, limits::stderr_bytes);
   run.clear_consumer();
-  if (!run.unknown_fields().empty()) run.mutable_unknown_fields()->clear();
 }
 
 void append_run(stored::History& history, wire::Run run) {
   constexpr int kept_runs = 20;
   run.clear_output();
   keep_stderr_tail(run, limits::error_bytes);
+  if (run.ByteSizeLong() > 4 * limits::error_bytes) return;  // Only unknown fields can do that.
   *history.add_runs() = std::move(run);
   if (history.runs_size() > kept_runs) history.mutable_runs()->DeleteSubrange(0, 1);
 }
@@ -237,9 +237,10 @@ bool Lifecycle::is_last(const Lease& lease, Ending& ending) {
   }
   if (run.end() == wire::Run::LOST) {
     if (history_of(ending.job, has_history).crashes() + 1 < crashes_to_fail) return false;
-    run.set_error(fmt::format("its consumer died or went silent {} times while holding this job; "
-                              "the job may be what crashes it",
-                              crashes_to_fail));
+    run.set_error(
+        fmt::format("its consumer died or went silent {} times while holding this job; "
+                    "the job may be what crashes it",
+                    crashes_to_fail));
     return true;
   }
   return run.end() == wire::Run::FAILED_FOR_GOOD ||

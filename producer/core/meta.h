@@ -12,8 +12,8 @@ namespace drainq::producer {
 // The counters that ids come from, and the queue clock.
 //
 // Delays, backoffs and retention count on the queue clock. While the producer runs it follows
-// elapsed time, so a step of the wall clock neither stalls nor hastens anything. The wall clock only
-// bridges the time between two producers, and even then the queue clock never goes back.
+// elapsed time, so a step of the wall clock neither stalls nor hastens anything. The wall clock
+// only bridges the time between two producers, and even then the queue clock never goes back.
 class Meta {
  public:
   Meta(Ledger& ledger, Moment now);

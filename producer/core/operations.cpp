@@ -18,7 +18,11 @@ class Selection {
  public:
   Selection(Books& books, Lifecycle& lifecycle, Sessions& sessions, Views& views,
             const wire::Select& request)
-      : books_(books), lifecycle_(lifecycle), sessions_(sessions), views_(views), request_(request) {
+      : books_(books),
+        lifecycle_(lifecycle),
+        sessions_(sessions),
+        views_(views),
+        request_(request) {
     choose_states();
     choose_scope();
   }
@@ -118,7 +122,8 @@ class Selection {
     } else if (request_.action() == wire::Select::RETRY) {
       lifecycle_.retry(segment, std::move(piece), matches);
     } else {
-      if ((states_ & bit(wire::STATE_WAITING)) != 0) lifecycle_.cancel_waiting(segment, first, last);
+      if ((states_ & bit(wire::STATE_WAITING)) != 0)
+        lifecycle_.cancel_waiting(segment, first, last);
       if ((states_ & bit(wire::STATE_RUNNING)) != 0) {
         for (Lease* lease : leases) sessions_.cancel(*lease, first, last);
       }
@@ -128,11 +133,10 @@ class Selection {
   void list(const Segment& segment, Piece& piece, const std::vector<JobId>& jobs) {
     std::map<JobId, std::uint32_t> attempts;
     if (!piece.outcomes) {
-      books_.ledger.for_each(Table::histories, numbered(jobs.front()), numbered(jobs.back()),
-                             [&](const Row& row) {
-                               attempts[row.key.number] =
-                                   Ledger::read<stored::History>(row).attempts();
-                             });
+      books_.ledger.for_each(
+          Table::histories, numbered(jobs.front()), numbered(jobs.back()), [&](const Row& row) {
+            attempts[row.key.number] = Ledger::read<stored::History>(row).attempts();
+          });
     }
     for (const JobId id : jobs) {
       wire::Job& job = *answer_.add_jobs();

@@ -29,7 +29,8 @@ void Requests::add(Route route, wire::Request request, Moment now) {
   }
   const std::chrono::milliseconds hold{
       std::max(request.results().hold_ms(), request.show().hold_ms())};
-  pending_.push_back({std::move(route), std::move(request), now.uptime + std::min(hold, limits::hold)});
+  pending_.push_back(
+      {std::move(route), std::move(request), now.uptime + std::min(hold, limits::hold)});
 }
 
 void Requests::apply_changes(Engine& engine, Moment now) {
@@ -69,8 +70,8 @@ bool Requests::is_stirred(Engine& engine, const Pending& pending) {
   const auto [job, batch] = *pending.watch;
   if (job != 0 && engine.books.outcomes.just_finished(job)) return true;
   if (!engine.books.batches.edited(batch)) return false;
-  return job == 0 ||
-         (pending.retries_told && pending.retries_told != engine.books.batches.get(batch).retries());
+  return job == 0 || (pending.retries_told &&
+                      pending.retries_told != engine.books.batches.get(batch).retries());
 }
 
 void Requests::serve(Engine& engine, Pending& pending, Moment now) {

@@ -14,9 +14,7 @@ constexpr std::int64_t spared_ms = 3000;
 Retention::Retention(Books& books, std::chrono::milliseconds keep)
     : books_(books), keep_ms_(keep.count()), next_check_(books.meta.now() + spared_ms) {}
 
-void Retention::spare(BatchNumber batch) {
-  spared_until_[batch] = books_.meta.now() + spared_ms;
-}
+void Retention::spare(BatchNumber batch) { spared_until_[batch] = books_.meta.now() + spared_ms; }
 
 void Retention::step() {
   if (!busy()) return;
@@ -63,11 +61,14 @@ bool Retention::purge(BatchNumber batch, const Budget& budget) {
 }
 
 bool Retention::purge(const Segment& segment, const Budget& budget) {
-  for (const Table table : {Table::outcomes, Table::histories, Table::checkpoints, Table::payloads}) {
-    if (!erase_rows(table, numbered(segment.first()), numbered(segment.last()), budget)) return false;
+  for (const Table table :
+       {Table::outcomes, Table::histories, Table::checkpoints, Table::payloads}) {
+    if (!erase_rows(table, numbered(segment.first()), numbered(segment.last()), budget))
+      return false;
   }
   if (books_.batches.get(segment.batch()).failed() > 0 &&
-      !erase_rows(Table::failures, descending(segment.last()), descending(segment.first()), budget)) {
+      !erase_rows(Table::failures, descending(segment.last()), descending(segment.first()),
+                  budget)) {
     return false;
   }
   if (!segment.options().idempotency_key().empty()) {
@@ -83,7 +84,8 @@ bool Retention::purge(const Segment& segment, const Budget& budget) {
 
 bool Retention::erase_rows(Table table, Key from, const Key& to, const Budget& budget) {
   while (!budget.spent()) {
-    const Scan scan{.table = table, .from = from, .to = to, .max_rows = row_jobs, .keys_only = true};
+    const Scan scan{
+        .table = table, .from = from, .to = to, .max_rows = row_jobs, .keys_only = true};
     const auto rows = books_.ledger.scan(scan);
     for (const Row& row : rows) books_.ledger.erase(table, row.key);
     if (rows.empty() || rows.back().key == to) return true;

@@ -16,7 +16,8 @@ namespace drainq::producer {
 using Segment = stored::Segment;
 using SegmentPtr = std::shared_ptr<const Segment>;
 
-// A row of payloads or of outcomes ends before it passes either; one job may exceed the bytes alone.
+// A row of payloads or of outcomes ends before it passes either; one job may exceed the bytes
+// alone.
 inline constexpr std::size_t row_jobs = 1000;
 inline constexpr std::size_t row_bytes = 64 * limits::kib;
 
@@ -40,8 +41,8 @@ class Segments {
   // The reference lasts until the next call.
   const std::string& payload(const Segment& segment, JobId job);
 
-  // Moves or copies the payloads from `first` to `out`, until they pass `max_bytes` or reach `last`.
-  // Returns their size.
+  // Moves or copies the payloads from `first` to `out`, until they pass `max_bytes` or reach
+  // `last`. Returns their size.
   std::size_t take_payloads(const Segment& segment, JobId first, JobId last, std::size_t max_bytes,
                             google::protobuf::RepeatedPtrField<std::string>& out);
 

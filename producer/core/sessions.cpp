@@ -72,7 +72,8 @@ void Sessions::receive(const Route& route, const wire::FromConsumer& message) {
       throw UsageError{fmt::format("there are {} consumers already", limits::consumers)};
     }
     Session& session = sessions_[id];
-    session.holder = {id, message.handshake(), message.hello().name().substr(0, limits::name_bytes)};
+    session.holder = {id, message.handshake(),
+                      message.hello().name().substr(0, limits::name_bytes)};
     session.route = route;
     greet(session, message.hello());
   } else if (message.handshake() < latest) {
@@ -212,7 +213,8 @@ bool Sessions::serves(const std::string& queue) {
   if (!served_) {
     served_.emplace();
     for (const auto& [id, session] : sessions_) {
-      if (session.present()) served_->insert(session.open_queues.begin(), session.open_queues.end());
+      if (session.present())
+        served_->insert(session.open_queues.begin(), session.open_queues.end());
     }
   }
   return served_->contains(queue);

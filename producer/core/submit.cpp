@@ -28,6 +28,8 @@ void check_options(const wire::JobOptions& options) {
          10'000);
   expect(std::max(options.idempotency_key().size(), options.group().size()) <= limits::key_bytes,
          "an idempotency key or a group is longer than the limit in bytes,", limits::key_bytes);
+  expect(options.ByteSizeLong() <= 4 * limits::key_bytes,
+         "the job options are larger than the limit in bytes,", 4 * limits::key_bytes);
 }
 
 // Returns how many inputs it has.
@@ -99,7 +101,6 @@ void append_part(Books& books, Lifecycle& lifecycle, BatchNumber number, wire::S
                       ? books.meta.from_unix(options.at())
                       : books.meta.now() + static_cast<std::int64_t>(options.delay_ms()));
   *segment.mutable_options() = options;
-  segment.mutable_options()->mutable_unknown_fields()->clear();
 
   auto& payloads = *part.mutable_payloads();
   while (from < payloads.size()) {
@@ -173,7 +174,8 @@ wire::Submitted submit(Books& books, Lifecycle& lifecycle, Sessions& sessions,
     return answer;
   } else {
     const bool single = inputs == 1 && request.parts_size() == 1 && request.last();
-    if (const auto holder = single ? key_holder(books, request.queue(), request.parts(0)) : nullptr) {
+    if (const auto holder =
+            single ? key_holder(books, request.queue(), request.parts(0)) : nullptr) {
       answer.set_consumed(1);
       answer.set_duplicates(1);
       answer.set_sealed(true);

@@ -99,8 +99,8 @@ wire::Job Views::show(const wire::Show& request) {
   if (!request.omit_payload()) job.set_payload(books_.segments.payload(*segment, id));
   *job.mutable_options() = segment->options();
 
-  auto history =
-      books_.ledger.find<stored::History>(Table::histories, numbered(id)).value_or(stored::History{});
+  auto history = books_.ledger.find<stored::History>(Table::histories, numbered(id))
+                     .value_or(stored::History{});
   job.mutable_runs()->Swap(history.mutable_runs());
   job.set_crashes(history.crashes() + (job.outcome().end() == wire::Run::LOST ? 1 : 0));
   if (history.has_checkpoint_bytes()) job.set_checkpoint_bytes(history.checkpoint_bytes());
@@ -200,12 +200,15 @@ void Views::add_consumers(const std::string& only_queue, wire::StatusReport& rep
     consumer.set_draining(session.credit.draining());
     consumer.set_session(raw(id));
   }
-  std::ranges::stable_sort(*report.mutable_consumers(), {}, &wire::Consumer::name);
+  std::ranges::sort(*report.mutable_consumers(), {}, [](const wire::Consumer& consumer) {
+    return std::pair{std::string_view{consumer.name()}, consumer.session()};
+  });
 }
 
 void Views::add_recent_batches(std::uint32_t count, wire::StatusReport& report) {
-  for (const Row& row : books_.ledger.scan(
-           {.table = Table::batches, .max_rows = std::min(count, most_recent), .keys_only = true})) {
+  for (const Row& row : books_.ledger.scan({.table = Table::batches,
+                                            .max_rows = std::min(count, most_recent),
+                                            .keys_only = true})) {
     const BatchNumber number = -row.key.number;
     if (!books_.batches.get(number).expired()) *report.add_batches() = batch(number);
   }

@@ -51,8 +51,8 @@ void Gatekeeper::answer() {
     }
     const bool admitted = admits(request[domain].to_string_view(), z85.data());
     if (!admitted) {
-      log().warn("refused a key from {} that is not a {}'s", printable(request[address].to_string()),
-                 request[domain].to_string());
+      log().warn("refused a key from {} that is not a {}'s",
+                 printable(request[address].to_string()), request[domain].to_string());
     }
     const std::array<zmq::const_buffer, 6> reply{
         zmq::str_buffer("1.0"), zmq::buffer(request[id].data(), request[id].size()),

@@ -45,8 +45,9 @@ Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
   // A peer that sends too fast is slowed by TCP. One that does not read loses its replies, or its
   // handshake. ZeroMQ learns of progress lazily, so these are well above what is ever in flight.
   socket_.set(zmq::sockopt::rcvhwm, static_cast<int>(limits::requests_in_flight));
-  socket_.set(zmq::sockopt::sndhwm,
-              channel == Channel::clients ? 8 * static_cast<int>(limits::requests_in_flight) : 4096);
+  socket_.set(zmq::sockopt::sndhwm, channel == Channel::clients
+                                        ? 8 * static_cast<int>(limits::requests_in_flight)
+                                        : 4096);
   if (gatekeeper != nullptr) gatekeeper->guard(socket_, channel);
 
   try {

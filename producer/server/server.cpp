@@ -50,8 +50,9 @@ class TimedStore final : public Store {
 class Server::Loop {
  public:
   Loop(zmq::context_t& context, ServerOptions options)
-      : gatekeeper_(options.credentials ? std::make_unique<Gatekeeper>(context, *options.credentials)
-                                        : nullptr),
+      : gatekeeper_(options.credentials
+                        ? std::make_unique<Gatekeeper>(context, *options.credentials)
+                        : nullptr),
         routers_{Router{context, options.listen, Channel::clients, gatekeeper_.get()},
                  Router{context, options.listen, Channel::jobs, gatekeeper_.get()},
                  Router{context, options.listen, Channel::results, gatekeeper_.get()}},

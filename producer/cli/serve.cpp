@@ -1,0 +1,85 @@
+#include "producer/cli/serve.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <array>
+#include <csignal>
+#include <future>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "common/descriptor.h"
+#include "common/exit_code.h"
+#include "common/log.h"
+#include "common/poll.h"
+#include "common/signals.h"
+#include "common/text.h"
+#include "common/time_text.h"
+#include "producer/http/http_server.h"
+#include "producer/server/server.h"
+#include "producer/store/postgres_store.h"
+#include "producer/store/sqlite_store.h"
+
+namespace drainq::cli {
+namespace {
+
+producer::ServerOptions server_options(const ServeOptions& options) {
+  producer::ServerOptions server{.listen = parse_address(options.listen),
+                                 .consumer_timeout = options.consumer_timeout,
+                                 .keep = options.keep};
+  if (options.consumer_timeout < limits::min_consumer_timeout) {
+    throw UsageError{fmt::format("--consumer-timeout must be at least {}",
+                                 format_duration(limits::min_consumer_timeout))};
+  }
+  if (options.http.empty() && !options.http_token_file.empty()) {
+    throw UsageError{"--http-token-file has no use without --http HOST:PORT"};
+  }
+  if (!options.credentials.empty()) {
+    server.credentials = load_credentials(options.credentials, Role::producer);
+  } else if (!server.listen.is_local() && !options.insecure) {
+    throw UsageError{fmt::format(
+        "{} can be reached from other machines: make keys with `drainq keygen DIR` and pass "
+        "--credentials DIR/producer.key, or pass --insecure to let anyone submit and take jobs",
+        printable(server.listen.text()))};
+  }
+  server.open_store = options.store.empty()
+                          ? producer::sqlite_opener(options.data)
+                          : producer::postgres_opener(options.store, options.consumer_timeout);
+  return server;
+}
+
+}  // namespace
+
+int serve(const ServeOptions& options) {
+  Signals signals{SIGTERM, SIGINT};
+  raise_descriptor_limit();
+  zmq::context_t context{1, static_cast<int>(limits::consumers)};
+  producer::Server server{context, server_options(options)};
+
+  const Wakeup ended;
+  std::packaged_task<void(const std::stop_token&)> serving{
+      [&](const std::stop_token& stop) { server.run(stop); }};
+  auto outcome = serving.get_future();
+  {
+    const std::jthread thread{[&](const std::stop_token& stop) {
+      serving(stop);
+      ended.notify();
+    }};
+    // Destroyed before the thread is stopped: HTTP requests in progress need the server to end.
+    std::optional<producer::HttpServer> http;
+    if (!options.http.empty()) {
+      http.emplace(context, producer::HttpOptions{parse_address(options.http),
+                                                  options.http_token_file, options.insecure});
+    }
+    log().info("listening on {}", printable(options.listen));
+
+    std::array items{readable(signals.fd()), readable(ended.fd())};
+    while (items[0].revents == 0 && items[1].revents == 0) poll(items, std::chrono::hours{1});
+    log().info("stopping");
+  }
+  outcome.get();
+  return exit_code::done;
+}
+
+}  // namespace drainq::cli
