@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "common/log.h"
+#include "common/parse.h"
 #include "common/text.h"
 #include "producer/core/dispatcher.h"
 #include "producer/core/refused.h"
@@ -23,7 +24,7 @@ constexpr milliseconds failure_retry{500};
 // Throws UsageError.
 template <class Message>
 void parse_current(std::string_view bytes, Message& message) {
-  const bool parsed = message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
+  const bool parsed = parse_frame(bytes, message);
   if (message.version() != wire::VERSION_CURRENT && (parsed || message.version() != 0)) {
     throw Refused{wire::Refusal::WRONG_VERSION,
                   fmt::format("the producer speaks protocol version {}, not {}: upgrade the older "

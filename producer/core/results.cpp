@@ -83,9 +83,9 @@ class PageFiller {
         outcome.set_consumer(piece.outcomes->consumer());
       }
       if (request_.payloads()) {
-        job.set_payload(books_.segments.payload(segment, id));
+        views_.set_payload(segment, limits::payload_bytes, job);
       } else if (job.state() != wire::STATE_SUCCEEDED) {
-        views_.preview(segment, job);
+        views_.set_payload(segment, limits::preview_bytes, job);
       }
       constexpr std::size_t job_overhead = 64;
       bytes_ += job_overhead + job.payload().size() + outcome.output().size() +

@@ -51,10 +51,10 @@ void Views::final_job(const Segment& segment, Piece& piece, JobId job, wire::Job
   out.set_attempts(outcome.attempt());
 }
 
-void Views::preview(const Segment& segment, wire::Job& out) {
+void Views::set_payload(const Segment& segment, std::size_t max_bytes, wire::Job& out) {
   const std::string& payload = books_.segments.payload(segment, out.id());
-  out.set_payload(payload.substr(0, limits::preview_bytes));
-  out.set_payload_cut(payload.size() > limits::preview_bytes);
+  out.set_payload(payload.substr(0, max_bytes));
+  out.set_payload_cut(payload.size() > max_bytes);
 }
 
 void Views::describe_job(const Segment& segment, Piece& piece, JobId job, wire::Job& out) {
@@ -82,7 +82,7 @@ void Views::describe_job(const Segment& segment, Piece& piece, JobId job, wire::
 
 void Views::list_job(const Segment& segment, Piece& piece, JobId job, wire::Job& out) {
   describe_job(segment, piece, job, out);
-  preview(segment, out);
+  set_payload(segment, limits::preview_bytes, out);
   if (out.has_outcome()) {
     // Released, not cleared: clearing would keep the memory until the page is sent.
     const std::unique_ptr<std::string> output{out.mutable_outcome()->release_output()};
@@ -96,7 +96,12 @@ wire::Job Views::show(const wire::Show& request) {
   Piece piece = books_.outcomes.piece(*segment, id);
   wire::Job job;
   describe_job(*segment, piece, id, job);
-  if (!request.omit_payload()) job.set_payload(books_.segments.payload(*segment, id));
+  const std::size_t most = request.max_bytes() != 0 ? request.max_bytes() : limits::message_bytes;
+  if (!request.omit_payload()) set_payload(*segment, most, job);
+  if (job.outcome().output().size() > most) {
+    job.mutable_outcome()->mutable_output()->resize(most);
+    job.set_output_cut(true);
+  }
   *job.mutable_options() = segment->options();
 
   auto history = books_.ledger.find<stored::History>(Table::histories, numbered(id))

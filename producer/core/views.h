@@ -26,7 +26,7 @@ class Views {
 
   // Fills the id, the index, the state and the outcome, which it takes from `piece`.
   static void final_job(const Segment& segment, Piece& piece, JobId job, wire::Job& out);
-  void preview(const Segment& segment, wire::Job& out);
+  void set_payload(const Segment& segment, std::size_t max_bytes, wire::Job& out);
 
  private:
   void describe_job(const Segment& segment, Piece& piece, JobId job, wire::Job& out);
