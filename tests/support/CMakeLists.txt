@@ -1,5 +1,5 @@
 drainq_library(drainq_test_support
-  cluster.cpp files.cpp gate.cpp ports.cpp process.cpp relay.cpp verdict.cpp)
+  cluster.cpp files.cpp gate.cpp ports.cpp postgres.cpp process.cpp relay.cpp verdict.cpp)
 target_link_libraries(drainq_test_support PUBLIC drainq_common nlohmann_json::nlohmann_json)
 set_source_files_properties(files.cpp PROPERTIES COMPILE_DEFINITIONS
   "DRAINQ_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";DRAINQ_BUILD_DIR=\"${PROJECT_BINARY_DIR}\"")

@@ -1,0 +1,75 @@
+#include "tests/support/postgres.h"
+
+#include <spdlog/fmt/fmt.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <exception>
+#include <stdexcept>
+
+#include "tests/support/verdict.h"
+
+namespace drainq::test {
+namespace {
+
+std::string output_of(const Args& command, const ProcessOptions& options = {}) {
+  Finished finished = run(command, options);
+  if (finished.exit != 0) throw std::runtime_error(command.front() + " failed: " + finished.err);
+  if (finished.out.ends_with('\n')) finished.out.pop_back();
+  return finished.out;
+}
+
+}  // namespace
+
+Postgres::Postgres() : programs_(output_of({"pg_config", "--bindir"})) {
+  dir_.write("password", password);
+  if (::geteuid() == 0) output_of({"chown", "-R", "postgres", dir_.path()});
+  output_of(as_owner("initdb", {"-D", "data", "-U", "tester", "--pwfile=password", "--no-sync",
+                                "--auth=password", "--locale=C", "--wal-segsize=1"}),
+            {.cwd = dir_.path()});
+  start();
+}
+
+Postgres::~Postgres() {
+  // A server that is killed leaves its shared memory behind.
+  try {
+    if (server_) stop();
+  } catch (const std::exception& error) {
+    fail_test(error.what());
+  }
+}
+
+std::string Postgres::url(const std::optional<Address>& through) const {
+  return fmt::format("postgresql://tester:{}@{}/postgres", password,
+                     through.value_or(address()).text());
+}
+
+std::string Postgres::sql(const std::string& statements) const {
+  return output_of({programs_ + "/psql", "-XAtq", "-c", statements, url()});
+}
+
+void Postgres::stop() {
+  server_->stop(SIGQUIT);
+  server_.reset();
+}
+
+// The machine stays up, so fsync is not needed. Commits that do not wait for the log to be written
+// would be lost by stop(): that default is there for the store to override.
+void Postgres::start() {
+  server_.emplace(as_owner("postgres", {"-D", "data", "-h", address().host, "-p",
+                                        std::to_string(address().port), "-k", "", "--fsync=off",
+                                        "--synchronous_commit=off", "--shared_buffers=16MB"}),
+                  ProcessOptions{.cwd = dir_.path()});
+  server_->wait_for_log("ready to accept connections");
+}
+
+// PostgreSQL refuses to run as root.
+Args Postgres::as_owner(const std::string& program, const Args& args) const {
+  Args command = join({programs_ + "/" + program}, args);
+  if (::geteuid() != 0) return command;
+  return join(
+      {"setpriv", "--reuid=postgres", "--regid=postgres", "--init-groups", "--pdeathsig=QUIT"},
+      command);
+}
+
+}  // namespace drainq::test

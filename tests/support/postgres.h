@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/address.h"
+#include "tests/support/files.h"
+#include "tests/support/ports.h"
+#include "tests/support/process.h"
+
+namespace drainq::test {
+
+// A running PostgreSQL with a folder and a port of its own.
+class Postgres {
+ public:
+  static constexpr const char* password = "Xq7secret";
+
+  Postgres();
+  ~Postgres();
+  Postgres(const Postgres&) = delete;
+  Postgres& operator=(const Postgres&) = delete;
+
+  [[nodiscard]] Address address() const { return ports_.address(); }
+
+  // With the password in it. `through` is a relay's address.
+  [[nodiscard]] std::string url(const std::optional<Address>& through = {}) const;
+
+  // What psql prints for `statements`, without the last line end. Throws if they fail.
+  std::string sql(const std::string& statements) const;
+
+  // In immediate mode, as in a crash: the next start recovers from the log.
+  void stop();
+  void start();
+
+ private:
+  [[nodiscard]] Args as_owner(const std::string& program, const Args& args) const;
+
+  TempDir dir_;
+  Ports ports_;
+  std::string programs_;
+  std::optional<Process> server_;
+};
+
+}  // namespace drainq::test

@@ -1,0 +1,115 @@
+#include "producer/store/postgres_store.h"
+
+#include <chrono>
+#include <string>
+
+#include "producer/store/postgres_connection.h"
+#include "tests/support/catch.h"
+#include "tests/support/postgres.h"
+#include "tests/support/store_rows.h"
+
+namespace drainq::producer {
+
+using test::all_rows;
+using test::contains;
+using test::message_of;
+using test::one_row;
+using test::open_when_possible;
+
+TEST_CASE("one producer at a time can commit to PostgreSQL", "[store][postgres]") {
+  const test::Postgres postgres;
+  const StoreOpener first = postgres_opener(postgres.url(), test::patience);
+  const StoreOpener second = postgres_opener(postgres.url(), test::patience);
+  auto active = open_when_possible(first);
+  active->commit(one_row(1, "first"));
+  CHECK(test::eventually([&] { return !message_of<StoreTaken>(second).empty(); }));
+
+  // The epoch fences even a producer whose session, and so its lock, lives on.
+  postgres.sql("UPDATE drainq.store SET epoch = epoch + 1");
+  CHECK_THROWS_AS(active->commit(one_row(2, "deposed")), StoreTaken);
+  active.reset();
+  active = open_when_possible(second);
+  CHECK((all_rows(*active) == one_row(1, "first")));
+
+  postgres.sql("UPDATE drainq.store SET epoch = epoch + 1");
+  CHECK_THROWS_AS(active->keep_alive(), StoreTaken);
+}
+
+TEST_CASE("a producer that freezes loses PostgreSQL, also halfway through a commit",
+          "[store][postgres]") {
+  const test::Postgres postgres;
+  const auto frozen = open_when_possible(postgres_opener(postgres.url(), std::chrono::seconds{2}));
+  open_when_possible(postgres_opener(postgres.url(), test::patience));
+  CHECK_THROWS_AS(frozen->commit(one_row(1, "late")), StoreError);
+
+  // None of the server's timeouts runs between the statements of a pipeline.
+  PostgresConnection halfway{postgres.url(), test::patience};
+  halfway.query("SELECT pg_advisory_lock(x'64726e71'::bigint)");
+  halfway.send("INSERT INTO drainq.payloads VALUES ('', 2, 'late')");
+  halfway.flush();
+  const auto next = open_when_possible(postgres_opener(postgres.url(), std::chrono::seconds{3}));
+  CHECK((all_rows(*next) == Changes{}));
+  CHECK_THROWS_AS(halfway.finish(), StoreError);
+}
+
+TEST_CASE("a commit that hangs gives up, and cannot land after the store is reopened",
+          "[store][postgres]") {
+  const test::Postgres postgres;
+  const StoreOpener open = postgres_opener(postgres.url(), std::chrono::seconds{3});
+  auto store = open_when_possible(open);
+  PostgresConnection blocker{postgres.url(), test::patience};
+  blocker.query("BEGIN");
+  blocker.query("LOCK drainq.payloads IN SHARE MODE");
+  CHECK(contains(message_of<StoreError>([&] { store->commit(one_row(1, "late")); }), "silent"));
+  store.reset();
+  store = open_when_possible(open);
+
+  blocker.query("COMMIT");
+  // The lock queues behind the abandoned commit, if that is still there.
+  CHECK(postgres.sql("LOCK drainq.payloads; SELECT count(*) FROM drainq.payloads") == "0");
+}
+
+TEST_CASE("opening does not wait for a server that never answers", "[store]") {
+  const test::Ports ports;
+  const Descriptor mute = test::listen_on(ports.address());
+  const StoreOpener open =
+      postgres_opener("postgresql://" + ports.address().text(), test::patience);
+  CHECK(contains(message_of<StoreError>(open), "has not answered"));
+}
+
+TEST_CASE("a newer, damaged or foreign schema is refused and left as it is", "[store][postgres]") {
+  const test::Postgres postgres;
+  const StoreOpener open = postgres_opener(postgres.url(), test::patience);
+  const auto refusal = [&] { return message_of<StoreRefused>([&] { open_when_possible(open); }); };
+  CHECK(refusal().empty());
+
+  postgres.sql("UPDATE drainq.store SET format = 2");
+  CHECK(contains(refusal(), "has format 2"));
+  postgres.sql("UPDATE drainq.store SET format = 1; DROP TABLE drainq.outcomes");
+  CHECK(contains(refusal(), "damaged"));
+  CHECK(postgres.sql("SELECT epoch FROM drainq.store") == "1");
+
+  postgres.sql("DROP SCHEMA drainq CASCADE; CREATE SCHEMA drainq; CREATE TABLE drainq.mine ()");
+  CHECK(contains(refusal(), "not drainq's"));
+  CHECK(postgres.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'drainq'") == "mine");
+
+  // An empty schema is all that a role needs.
+  postgres.sql(
+      "DROP TABLE drainq.mine; CREATE ROLE plain LOGIN PASSWORD 'plain';"
+      "ALTER SCHEMA drainq OWNER TO plain");
+  CHECK_NOTHROW(open_when_possible(
+      postgres_opener(postgres.url() + "?user=plain&password=plain", test::patience)));
+}
+
+TEST_CASE("a malformed PostgreSQL URL is refused without showing any of it", "[store]") {
+  const std::string url =
+      GENERATE("postgresql://me:hunter%zz@127.0.0.1/db", "postgresql://me:a@hunter@127.0.0.1/db",
+               "postgresql://me:12/hunter@127.0.0.1/db", "postgresql://me:hunter/db",
+               "postgresql://me:hunter@[::1/db", "postgresql://127.0.0.1/db?password=a&hunter",
+               "mysql://me:hunter@127.0.0.1/db", "password=hunter");
+  const auto message = message_of<UsageError>([&] { postgres_opener(url, test::patience); });
+  CHECK(contains(message, "malformed"));
+  CHECK_FALSE(contains(message, "hunter"));
+}
+
+}  // namespace drainq::producer
