@@ -64,13 +64,21 @@ bool SqliteConnection::has_log() const {
 bool SqliteConnection::header_names_log() {
   constexpr int write_version_offset = 18;
   constexpr char with_log = 2;
-  sqlite3_file* file = nullptr;
-  check(sqlite3_file_control(db_.get(), "main", SQLITE_FCNTL_FILE_POINTER,
-                             static_cast<void*>(&file)));
+  sqlite3_file& file = handle(SQLITE_FCNTL_FILE_POINTER);
   char version = 0;
-  const int code = file->pMethods->xRead(file, &version, 1, write_version_offset);
+  const int code = file.pMethods->xRead(&file, &version, 1, write_version_offset);
   if (code != SQLITE_IOERR_SHORT_READ) check(code);
   return version == with_log;
+}
+
+void SqliteConnection::buffer_log() {
+  log_buffer_ = std::make_unique<SqliteLogBuffer>(handle(SQLITE_FCNTL_JOURNAL_POINTER));
+}
+
+sqlite3_file& SqliteConnection::handle(int which) {
+  sqlite3_file* file = nullptr;
+  check(sqlite3_file_control(db_.get(), "main", which, static_cast<void*>(&file)));
+  return *file;
 }
 
 void SqliteConnection::checkpoint() {

@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "producer/store/sqlite_log_buffer.h"
+
 namespace drainq::producer {
 
 // One connection to a database file. Its failures are StoreError or StoreRefused.
@@ -39,6 +41,9 @@ class SqliteConnection {
   [[nodiscard]] bool has_log() const;
   bool header_names_log();
 
+  // Once, when the write-ahead log is open.
+  void buffer_log();
+
   // Copies the write-ahead log into the file and syncs both, as far as the disk has room.
   void checkpoint();
 
@@ -50,10 +55,12 @@ class SqliteConnection {
   [[noreturn]] void refuse_damaged(std::string_view cause);
 
  private:
+  sqlite3_file& handle(int which);
   void check(int code);
 
   std::filesystem::path file_;
   std::string vfs_;
+  std::unique_ptr<SqliteLogBuffer> log_buffer_;
   std::unique_ptr<sqlite3, decltype(&sqlite3_close_v2)> db_{nullptr, sqlite3_close_v2};
 };
 

@@ -189,9 +189,12 @@ std::unique_ptr<Store> open_sqlite_store(SqliteConnection connection, bool check
   // SQLite syncs the folder with the first sync of a new log, which covers the file's entry too.
   connection.execute(fmt::format(
       "PRAGMA page_size = {}; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
-      "PRAGMA temp_store = MEMORY; PRAGMA cache_size = {}; PRAGMA journal_mode = WAL;"
+      "PRAGMA temp_store = MEMORY; PRAGMA cache_size = {};"
       "PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {}",
       page_bytes, cache_bytes / page_bytes, checkpoint_after_bytes / page_bytes, kept_log_bytes));
+  // The first read opens the log.
+  connection.execute("PRAGMA journal_mode = WAL; PRAGMA user_version");
+  connection.buffer_log();
   if (exists) {
     // The log may end in a commit that was written but never synced, and is now about to be read.
     connection.checkpoint();
