@@ -1,0 +1,6 @@
+drainq_library(drainq_client
+  client.cpp connection.cpp job_options.cpp json_output.cpp results_reader.cpp submitter.cpp)
+add_library(drainq::client ALIAS drainq_client)
+target_include_directories(drainq_client PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(drainq_client PUBLIC drainq_common PRIVATE PkgConfig::drainq_xxhash)

@@ -1,0 +1,185 @@
+#include <drainq/client.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <utility>
+
+#include "common/descriptor.h"
+#include "producer/client/connection.h"
+#include "producer/client/job_options.h"
+#include "producer/client/json_output.h"
+#include "producer/client/results_reader.h"
+#include "producer/client/submitter.h"
+
+namespace drainq::client {
+namespace {
+
+// Through text, so that the library's options are checked as everyone else's are.
+wire::JobOptions to_wire(const JobOptions& options) {
+  wire::JobOptions result;
+  const auto set_duration = [&](std::string_view name, const auto& duration) {
+    if (duration) set_job_option(result, name, fmt::format("{}ms", duration->count()));
+  };
+  if (options.attempts) set_job_option(result, "attempts", std::to_string(*options.attempts));
+  if (options.priority) result.set_priority(*options.priority);
+  if (options.at) {
+    result.set_at(
+        std::chrono::ceil<std::chrono::milliseconds>(options.at->time_since_epoch()).count());
+  }
+  set_duration("backoff", options.backoff);
+  set_duration("max_backoff", options.max_backoff);
+  set_duration("job_timeout", options.job_timeout);
+  set_duration("delay", options.delay);
+  if (!options.idempotency_key.empty()) {
+    set_job_option(result, "idempotency_key", options.idempotency_key);
+  }
+  if (!options.group.empty()) set_job_option(result, "group", options.group);
+  return result;
+}
+
+Job from_wire(wire::Job& job, const std::string& batch, const std::string& queue) {
+  static_assert(static_cast<int>(State::cancelled) == wire::STATE_CANCELLED - wire::STATE_WAITING);
+  auto& outcome = *job.mutable_outcome();
+  return {.id = job.id(),
+          .batch = batch,
+          .index = job.index(),
+          .queue = queue,
+          .state = static_cast<State>(job.state() - wire::STATE_WAITING),
+          .attempts = job.attempts(),
+          .output = std::move(*outcome.mutable_output()),
+          .error = std::move(*outcome.mutable_error()),
+          .stderr_tail = std::move(*outcome.mutable_stderr_tail()),
+          .exit_code = outcome.has_exit_code() ? std::optional{outcome.exit_code()} : std::nullopt};
+}
+
+wire::Results awaited_results(std::string_view batch) {
+  wire::Results query;
+  query.set_batch(std::string{batch});
+  query.set_hold_ms(hold_ms);
+  query.set_brief(true);
+  return query;
+}
+
+Job fetch_job(Connection& connection, std::uint64_t id, bool until_final) {
+  wire::Request request;
+  request.mutable_show()->set_id(id);
+  request.mutable_show()->set_omit_payload(true);
+  request.mutable_show()->set_hold_ms(until_final ? hold_ms : 0);
+  while (true) {
+    auto reply = connection.call(request);
+    auto& job = *reply.mutable_job();
+    if (!until_final || is_final(job.state())) return from_wire(job, job.batch(), job.queue());
+  }
+}
+
+// While it lives, a stop request makes `wakeup` readable.
+class StopScope {
+ public:
+  StopScope(const Wakeup& wakeup, const std::stop_token& stop) : wakeup_(wakeup), stop_(stop) {
+    callback_.emplace(stop, [&wakeup] { wakeup.notify(); });
+  }
+  ~StopScope() {
+    callback_.reset();
+    if (stop_.stop_requested()) wakeup_.clear();
+  }
+  StopScope(const StopScope&) = delete;
+  StopScope& operator=(const StopScope&) = delete;
+  StopScope(StopScope&&) = delete;
+  StopScope& operator=(StopScope&&) = delete;
+
+ private:
+  const Wakeup& wakeup_;
+  std::stop_token stop_;
+  std::optional<std::stop_callback<std::function<void()>>> callback_;
+};
+
+ConnectionOptions interrupted_by(const Wakeup& wakeup, ConnectionOptions options) {
+  options.interrupt_fd = wakeup.fd();
+  return options;
+}
+
+}  // namespace
+
+struct Client::Parts {
+  explicit Parts(const ClientOptions& options)
+      : connection(interrupted_by(stopped, resolve(options))) {}
+
+  Wakeup stopped;
+  Connection connection;
+};
+
+Client::Client(const ClientOptions& options) : parts_(std::make_unique<Parts>(options)) {}
+Client::~Client() = default;
+Client::Client(Client&&) noexcept = default;
+Client& Client::operator=(Client&&) noexcept = default;
+
+Receipt Client::submit(std::string_view queue, std::string_view payload,
+                       const JobOptions& options) {
+  Submitter submitter{parts_->connection,
+                      {.queue = std::string{queue}, .options = to_wire(options)}};
+  submitter.add(payload);
+  submitter.finish();
+  submitter.drain();
+  return submitter.receipt();
+}
+
+Receipt Client::submit_batch(std::string_view queue, std::span<const std::string> payloads,
+                             const JobOptions& options, const BatchOptions& batch) {
+  if (!options.idempotency_key.empty() && payloads.size() > 1) {
+    throw UsageError("an idempotency key is for a single payload");
+  }
+  for (const auto& payload : payloads) check_payload(payload);
+  Submitter submitter{parts_->connection,
+                      {.queue = std::string{queue}, .batch = batch, .options = to_wire(options)}};
+  for (const auto& payload : payloads) {
+    for (; !submitter.has_room(); submitter.collect()) parts_->connection.wait();
+    submitter.add(payload);
+  }
+  submitter.finish();
+  submitter.drain();
+  return submitter.receipt();
+}
+
+Job Client::call(std::string_view queue, std::string_view payload, const JobOptions& options,
+                 const std::stop_token& stop) {
+  const StopScope scope{parts_->stopped, stop};
+  Submitter submitter{parts_->connection,
+                      {.queue = std::string{queue}, .options = to_wire(options)}};
+  submitter.add(payload);
+  submitter.finish();
+  // The producer applies requests in order, so this one need not wait for the Submit's reply.
+  ResultsReader reader{parts_->connection, awaited_results(submitter.batch())};
+  submitter.drain();
+  while (submitter.stored()->duplicates() == 0 && !reader.is_done()) {
+    auto page = reader.next();
+    if (page.jobs().empty()) continue;
+    return from_wire(*page.mutable_jobs(0), page.batch().name(), page.batch().queue());
+  }
+  return fetch_job(parts_->connection, submitter.stored()->id(), true);
+}
+
+Job Client::job(std::uint64_t id) { return fetch_job(parts_->connection, id, false); }
+
+Job Client::wait(std::uint64_t id, const std::stop_token& stop) {
+  const StopScope scope{parts_->stopped, stop};
+  return fetch_job(parts_->connection, id, true);
+}
+
+void Client::results(std::string_view batch, const std::function<void(Job)>& visit,
+                     const std::stop_token& stop) {
+  const StopScope scope{parts_->stopped, stop};
+  for (ResultsReader reader{parts_->connection, awaited_results(batch)}; !reader.is_done();) {
+    auto page = reader.next();
+    for (auto& job : *page.mutable_jobs()) {
+      visit(from_wire(job, page.batch().name(), page.batch().queue()));
+    }
+  }
+}
+
+void Client::cancel(std::uint64_t id) {
+  wire::Request request;
+  request.mutable_select()->set_action(wire::Select::CANCEL);
+  request.mutable_select()->set_job(id);
+  parts_->connection.call(std::move(request));
+}
+
+}  // namespace drainq::client

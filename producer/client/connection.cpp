@@ -1,0 +1,274 @@
+#include "producer/client/connection.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "common/limits.h"
+#include "common/poll.h"
+#include "common/text.h"
+#include "common/time_text.h"
+
+namespace drainq::client {
+namespace {
+
+constexpr std::chrono::milliseconds attempt_interval{100};
+constexpr std::chrono::milliseconds notice_after{1000};
+constexpr auto silence_borne = limits::silence(limits::default_consumer_timeout);
+
+std::string refusal_text(const wire::Refusal& refusal) {
+  return printable(refusal.message(), limits::error_bytes);
+}
+
+bool is_passing(const wire::Refusal& refusal) {
+  return refusal.reason() == wire::Refusal::STANDBY || refusal.reason() == wire::Refusal::BUSY ||
+         refusal.reason() == wire::Refusal::STORE_FAILED;
+}
+
+[[noreturn]] void throw_refusal(const wire::Refusal& refusal) {
+  switch (refusal.reason()) {
+    case wire::Refusal::NOT_FOUND:
+      throw NotFound(refusal_text(refusal));
+    case wire::Refusal::INVALID:
+    case wire::Refusal::CONFLICT:
+      throw UsageError(refusal_text(refusal));
+    default:
+      throw UnavailableError(refusal_text(refusal));
+  }
+}
+
+}  // namespace
+
+ConnectionOptions resolve(const ClientOptions& options) {
+  ConnectionOptions resolved{.addresses = parse_addresses(options.connect),
+                             .connect_timeout = options.connect_timeout};
+  if (!options.credentials.empty()) {
+    resolved.credentials = load_credentials(options.credentials, Role::client);
+  }
+  return resolved;
+}
+
+Connection::Call::~Call() {
+  if (connection_ != nullptr) connection_->exchanges_.erase(key_);
+}
+
+Connection::Call::Call(Call&& other) noexcept
+    : connection_(std::exchange(other.connection_, nullptr)), key_(other.key_) {}
+
+Connection::Call& Connection::Call::operator=(Call&& other) noexcept {
+  std::swap(connection_, other.connection_);
+  std::swap(key_, other.key_);
+  return *this;
+}
+
+wire::Reply* Connection::Call::reply() const {
+  auto& reply = connection_->exchanges_.at(key_).reply;
+  if (!reply) return nullptr;
+  if (reply->has_refusal()) throw_refusal(reply->refusal());
+  return &*reply;
+}
+
+wire::Reply& Connection::Call::await() const {
+  while (true) {
+    if (auto* answer = reply()) return *answer;
+    connection_->wait();
+  }
+}
+
+void Connection::Call::repeat() const {
+  auto& exchange = connection_->exchanges_.at(key_);
+  exchange.reply.reset();
+  connection_->transmit(exchange);
+}
+
+bool Connection::Call::was_resent() const { return connection_->exchanges_.at(key_).sends > 1; }
+
+Connection::Connection(ConnectionOptions options)
+    : options_(std::move(options)), troubles_(options_.addresses.size()) {}
+
+Connection::~Connection() {
+  // An idle link to an absent producer piles up events, which would hold up its closing.
+  while (link_ && link_->next_event()) {
+  }
+}
+
+Connection::Call Connection::send(wire::Request request) {
+  if (!is_waiting()) silent_ = {};
+  const auto key = ++last_id_;
+  auto& exchange = exchanges_[key];
+  Call call{*this, key};
+  exchange.request = std::move(request);
+  exchange.request.set_version(wire::VERSION_CURRENT);
+  transmit(exchange);
+  return call;
+}
+
+wire::Reply Connection::call(wire::Request request) {
+  const Call call = send(std::move(request));
+  return std::move(call.await());
+}
+
+void Connection::transmit(Exchange& exchange) {
+  // Each sending has an id of its own, so the reply to an earlier one is not taken for its reply.
+  exchange.request.set_id(++last_id_);
+  if (!connected_) return;
+  ++exchange.sends;
+  link_->send(exchange.request);
+}
+
+void Connection::wait(std::chrono::milliseconds timeout, std::span<const int> fds) {
+  const bool waiting = is_waiting();
+  const auto start = Clock::now();
+  if (waiting && !link_ && start >= next_attempt_) {
+    link_.emplace(context_, options_.addresses[address_], options_.credentials);
+  }
+  if (waiting) timeout = std::min(timeout, attempt_interval * (connected_ ? 5 : 1));
+
+  std::vector<zmq::pollitem_t> items;
+  items.reserve(3 + fds.size());
+  if (link_) std::ranges::copy(link_->poll_items(), std::back_inserter(items));
+  for (const int fd : fds) items.push_back(readable(fd));
+  if (options_.interrupt_fd >= 0) items.push_back(readable(options_.interrupt_fd));
+  drainq::poll(items, timeout);
+  if (options_.interrupt_fd >= 0 && items.back().revents != 0) throw Interrupted();
+
+  if (waiting) {
+    // A process that was suspended was not listening for longer than it meant to.
+    const auto listened =
+        std::min<Clock::duration>(Clock::now() - start, timeout + attempt_interval);
+    if (link_) silent_ += listened;
+    if (!connected_) absent_ += listened;
+  }
+  if (link_) {
+    const bool has_events = items[1].revents != 0;
+    read_replies();
+    if (has_events) read_events();
+  }
+  if (is_waiting()) judge_absence();
+}
+
+void Connection::read_replies() {
+  for (wire::Reply reply; link_ && link_->receive(reply); reply.Clear()) {
+    silent_ = {};
+    coming_bytes_ = reply.coming_bytes();
+    if (reply.body_case() == wire::Reply::kComingBytes) continue;
+    if (reply.has_refusal() && reply.refusal().reason() == wire::Refusal::WRONG_VERSION) {
+      throw_refusal(reply.refusal());
+    }
+    const auto found = std::ranges::find(exchanges_, reply.id(),
+                                         [](const auto& each) { return each.second.request.id(); });
+    if (found == exchanges_.end()) continue;
+
+    if (reply.has_refusal() && is_passing(reply.refusal())) {
+      if (reply.refusal().reason() != wire::Refusal::STORE_FAILED) --found->second.sends;
+      drop_link(refusal_text(reply.refusal()));
+    } else if (options_.addresses.size() > 1 && reply.status().store() == "standby") {
+      drop_link("it is a standby");
+    } else {
+      found->second.reply = std::move(reply);
+      reply = {};
+      absent_ = {};
+      rebuilds_ = 0;
+      for (auto& trouble : troubles_) trouble.clear();
+      if (std::exchange(noticed_, false)) {
+        options_.notice("reached the producer at " + options_.addresses[address_].text());
+      }
+    }
+  }
+}
+
+void Connection::read_events() {
+  while (link_) {
+    const auto event = link_->next_event();
+    if (!event) return;
+    switch (*event) {
+      case Link::Event::connected:
+        connected_ = true;
+        silent_ = {};
+        for (auto& [key, exchange] : exchanges_) {
+          if (!exchange.reply) transmit(exchange);
+        }
+        break;
+      case Link::Event::disconnected:
+        drop_link(connected_ ? "the connection was lost" : "cannot connect");
+        break;
+      case Link::Event::mismatched:
+        // A proxy whose producer is restarting looks the same, so this is ridden out too.
+        drop_link(explain_rejection(*event, options_.credentials));
+        break;
+      case Link::Event::denied: {
+        const auto cause = fmt::format("{}: {}", options_.addresses[address_].text(),
+                                       explain_rejection(*event, options_.credentials));
+        drop_link(cause);
+        throw UnavailableError(cause);
+      }
+    }
+  }
+}
+
+void Connection::judge_absence() {
+  if (link_ && silent_ > patience()) {
+    if (connected_) {
+      absent_ += silence_borne;
+      ++rebuilds_;
+    }
+    drop_link("no answer");
+  }
+  const bool tried_all = std::ranges::none_of(troubles_, &std::string::empty);
+  const bool gives_up = absent_ > options_.connect_timeout && (tried_all || absent_ > notice_after);
+  const bool notices = absent_ > notice_after && !noticed_ && options_.notice;
+  if (!gives_up && !notices) return;
+
+  std::string where;
+  for (std::size_t i = 0; i < troubles_.size(); ++i) {
+    where += fmt::format("{}{} ({})", i == 0 ? "" : " or ", options_.addresses[i].text(),
+                         troubles_[i].empty() ? "no answer" : troubles_[i]);
+  }
+  const auto timeout = format_duration(options_.connect_timeout);
+  if (gives_up) {
+    absent_ = {};
+    throw UnavailableError(
+        fmt::format("gave up after {} on the producer at {}; check that `drainq serve` is running "
+                    "there and is well, or name another with --connect",
+                    timeout, where));
+  }
+  noticed_ = true;
+  options_.notice(fmt::format("waiting up to {} for the producer at {}", timeout, where));
+}
+
+// A new socket, and not ZeroMQ's own reconnection: what was queued for the old one goes with it.
+void Connection::drop_link(const std::string& trouble) {
+  while (link_->next_event()) {
+  }
+  link_.reset();
+  connected_ = false;
+  silent_ = {};
+  coming_bytes_ = 0;
+  troubles_[address_] = trouble;
+  address_ = (address_ + 1) % options_.addresses.size();
+  next_attempt_ = Clock::now() + (address_ == 0 ? attempt_interval : std::chrono::milliseconds{0});
+}
+
+bool Connection::is_waiting() const {
+  return std::ranges::any_of(exchanges_, [](const auto& each) { return !each.second.reply; });
+}
+
+Connection::Clock::duration Connection::patience() const {
+  // The usual case, which need not measure the requests.
+  if (!connected_ || silent_ <= silence_borne) return silence_borne;
+
+  std::size_t bytes = coming_bytes_ + limits::announced_bytes;
+  auto hold = limits::hold;
+  for (const auto& [key, exchange] : exchanges_) {
+    if (exchange.reply) continue;
+    const auto& request = exchange.request;
+    bytes += request.ByteSizeLong();
+    hold = std::min(
+        hold, std::chrono::milliseconds{request.results().hold_ms() + request.show().hold_ms()});
+  }
+  return silence_borne + hold + limits::transfer_allowance(bytes, rebuilds_);
+}
+
+}  // namespace drainq::client

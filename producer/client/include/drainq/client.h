@@ -1,0 +1,120 @@
+// Submits jobs to a drainq producer and waits for them. Link drainq::client.
+//
+//   drainq::client::Client client;
+//   std::cout << client.call("thumbs", "cat.jpg").output;
+#pragma once
+
+#include <drainq/error.h>
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+namespace drainq::client {
+
+struct ClientOptions {
+  std::string connect = "127.0.0.1:7750";  // Several, separated by commas, for standby producers.
+  std::filesystem::path credentials;       // client.key, if the producer has keys.
+  std::chrono::milliseconds connect_timeout = std::chrono::seconds{30};
+};
+
+// What is left unset takes the default in brackets.
+struct JobOptions {
+  std::optional<std::uint32_t> attempts;                    // [10]
+  std::optional<std::chrono::milliseconds> backoff;         // [5 s] It doubles with each attempt.
+  std::optional<std::chrono::milliseconds> max_backoff;     // [1 h]
+  std::optional<std::chrono::milliseconds> job_timeout;     // [none]
+  std::optional<std::int32_t> priority;                     // [0] Higher goes first.
+  std::optional<std::chrono::milliseconds> delay;           // [none] Not together with `at`.
+  std::optional<std::chrono::system_clock::time_point> at;  // [now]
+  std::string idempotency_key;                              // [none] For a single payload.
+  std::string group;  // [none] A group's jobs run one at a time, in order.
+};
+
+struct BatchOptions {
+  std::string name;     // Random if empty.
+  bool resume = false;  // If the name is in use, check what is stored and add only the rest.
+  std::uint64_t max_failures = 0;  // Cancel the waiting jobs once so many have failed. 0: never.
+};
+
+// For a single duplicate, `batch` and `id` are those of the job that has the key.
+struct Receipt {
+  std::string batch;
+  std::uint64_t id = 0;  // Of the first job.
+  std::uint64_t accepted = 0;
+  std::uint64_t duplicates = 0;
+};
+
+enum class State : std::uint8_t { waiting, running, succeeded, failed, cancelled };
+
+struct Job {
+  std::uint64_t id = 0;
+  std::string batch;
+  std::uint64_t index = 0;  // Its position in the batch's input, from 0.
+  std::string queue;
+  State state = State::waiting;
+  std::uint32_t attempts = 0;
+
+  // Of a final job.
+  std::string output;
+  std::string error;
+  std::string stderr_tail;
+  std::optional<int> exit_code;
+};
+
+// A wait was ended by its stop token. The jobs carry on.
+class Interrupted : public Error {
+ public:
+  Interrupted() : Error("interrupted") {}
+};
+
+// Every call rides out a restart of the producer without storing anything twice. It throws
+// UnavailableError after `connect_timeout` without one, and UsageError for bad arguments or an
+// unknown job or batch. A job that fails is a result, not an exception.
+//
+// One thread at a time may use a Client.
+class Client {
+ public:
+  explicit Client(const ClientOptions& options = {});
+  ~Client();
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  Client(Client&&) noexcept;
+  Client& operator=(Client&&) noexcept;
+
+  // These return once the jobs are synced to the producer's disk.
+  Receipt submit(std::string_view queue, std::string_view payload, const JobOptions& options = {});
+  Receipt submit_batch(std::string_view queue, std::span<const std::string> payloads,
+                       const JobOptions& options = {}, const BatchOptions& batch = {});
+
+  // Submits one job and waits until it is final, in one round trip.
+  Job call(std::string_view queue, std::string_view payload, const JobOptions& options = {},
+           const std::stop_token& stop = {});
+
+  // The job as it is now.
+  Job job(std::uint64_t id);
+
+  // The job once it is final.
+  Job wait(std::uint64_t id, const std::stop_token& stop = {});
+
+  // Passes each job of `batch` to `visit` once it is final, in the order submitted, and returns
+  // after the last. `visit` may use this Client.
+  void results(std::string_view batch, const std::function<void(Job)>& visit,
+               const std::stop_token& stop = {});
+
+  // Cancels a waiting job, or stops a running one. A final job is left as it is.
+  void cancel(std::uint64_t id);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace drainq::client

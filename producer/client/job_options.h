@@ -1,0 +1,19 @@
+#pragma once
+
+#include <drainq/job.pb.h>
+
+#include <array>
+#include <string_view>
+
+namespace drainq::client {
+
+// As job records and HTTP queries spell them. Flags have a dash for the underscore.
+inline constexpr std::array<std::string_view, 9> job_option_names = {
+    "attempts", "backoff", "max_backoff",     "job_timeout", "priority",
+    "delay",    "at",      "idempotency_key", "group"};
+
+// Sets the option called `name` from what a user typed. Throws UsageError for an unknown name or a
+// bad value, with the name in front.
+void set_job_option(wire::JobOptions& options, std::string_view name, std::string_view text);
+
+}  // namespace drainq::client

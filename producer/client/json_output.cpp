@@ -1,0 +1,268 @@
+#include "producer/client/json_output.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <cstdint>
+#include <iterator>
+
+#include "common/json.h"
+#include "common/limits.h"
+#include "common/time_text.h"
+
+namespace drainq::client {
+namespace {
+
+// Writes members in the order given, and the closing brace when it goes out of scope.
+class JsonObject {
+ public:
+  explicit JsonObject(std::string& out) : out_(out) { out_ += '{'; }
+  ~JsonObject() { out_ += '}'; }
+  JsonObject(const JsonObject&) = delete;
+  JsonObject& operator=(const JsonObject&) = delete;
+  JsonObject(JsonObject&&) = delete;
+  JsonObject& operator=(JsonObject&&) = delete;
+
+  // Starts a member, whose value the caller appends.
+  std::string& key(std::string_view name) { return separate().append("\"").append(name) += "\":"; }
+
+  // A number or a boolean.
+  template <class Value>
+  void value(std::string_view name, Value plain) {
+    fmt::format_to(std::back_inserter(key(name)), "{}", plain);
+  }
+
+  template <class Value>
+  void value_or_null(std::string_view name, bool present, Value plain) {
+    if (present) return value(name, plain);
+    key(name) += "null";
+  }
+
+  void text(std::string_view name, std::string_view utf8) { append_json_string(key(name), utf8); }
+  void bytes(std::string_view name, std::string_view any) {
+    append_json_bytes(separate(), name, any);
+  }
+
+  void bytes_if_any(std::string_view name, std::string_view any) {
+    if (!any.empty()) bytes(name, any);
+  }
+
+  void time_if_any(std::string_view name, std::int64_t unix_ms) {
+    if (unix_ms != 0) text(name, format_time(unix_ms));
+  }
+
+  template <class Items, class Append>
+  void array(std::string_view name, const Items& items, Append append) {
+    key(name) += '[';
+    for (const auto& item : items) {
+      if (out_.back() != '[') out_ += ',';
+      append(item);
+    }
+    out_ += ']';
+  }
+
+ private:
+  std::string& separate() { return out_.back() == '{' ? out_ : out_ += ','; }
+
+  std::string& out_;
+};
+
+double as_seconds(std::uint64_t milliseconds) { return static_cast<double>(milliseconds) / 1000; }
+
+void add_blocker(JsonObject& object, wire::Blocker blocker) {
+  if (blocker != wire::BLOCKER_NONE) return object.text("blocked_by", name_of(blocker));
+  object.key("blocked_by") += "null";
+}
+
+void add_counts(JsonObject& object, const wire::Counts& counts) {
+  object.value("waiting", counts.waiting());
+  object.value("running", counts.running());
+  object.value("succeeded", counts.succeeded());
+  object.value("failed", counts.failed());
+  object.value("cancelled", counts.cancelled());
+}
+
+void add_run(JsonObject& object, const wire::Run& run) {
+  object.bytes_if_any("error", run.error());
+  if (run.exit_code() != 0) object.value("exit_code", run.exit_code());
+  object.bytes_if_any("stderr", run.stderr_tail());
+  if (run.stderr_cut()) object.value("stderr_cut", true);
+  object.bytes_if_any("consumer", run.consumer());
+  object.time_if_any("started_at", run.started_at());
+  object.time_if_any("finished_at", run.finished_at());
+}
+
+// In the form that a job record takes, durations in seconds.
+void append_options(std::string& out, const wire::JobOptions& options) {
+  JsonObject object{out};
+  object.value("attempts", options.has_attempts() ? options.attempts() : limits::default_attempts);
+  if (options.has_backoff_ms()) object.value("backoff", as_seconds(options.backoff_ms()));
+  if (options.has_max_backoff_ms()) {
+    object.value("max_backoff", as_seconds(options.max_backoff_ms()));
+  }
+  if (options.job_timeout_ms() != 0) {
+    object.value("job_timeout", as_seconds(options.job_timeout_ms()));
+  }
+  object.value("priority", options.priority());
+  if (options.has_delay_ms()) object.value("delay", as_seconds(options.delay_ms()));
+  object.time_if_any("at", options.at());
+  object.bytes_if_any("idempotency_key", options.idempotency_key());
+  object.bytes_if_any("group", options.group());
+}
+
+void append_totals(std::string& out, const wire::QueueMetrics& metrics) {
+  JsonObject object{out};
+  object.value("submitted", metrics.submitted());
+  object.value("succeeded", metrics.succeeded());
+  object.value("failed", metrics.failed());
+  object.value("cancelled", metrics.cancelled());
+  object.value("retries", metrics.retries());
+  object.value("crashes", metrics.crashes());
+  object.value("hand_backs", metrics.hand_backs());
+}
+
+void append_consumer(std::string& out, const wire::Consumer& consumer) {
+  JsonObject object{out};
+  object.text("name", consumer.name());
+  object.array("queues", consumer.queues(),
+               [&](const std::string& queue) { append_json_string(out, queue); });
+  object.value("slots", consumer.slots());
+  object.value("running", consumer.running());
+  object.value("draining", consumer.draining());
+  object.text("session", fmt::format("{:016x}", consumer.session()));
+}
+
+}  // namespace
+
+std::string_view name_of(wire::State state) {
+  switch (state) {
+    case wire::STATE_WAITING:
+      return "waiting";
+    case wire::STATE_RUNNING:
+      return "running";
+    case wire::STATE_SUCCEEDED:
+      return "succeeded";
+    case wire::STATE_FAILED:
+      return "failed";
+    case wire::STATE_CANCELLED:
+      return "cancelled";
+    default:
+      return "unknown";
+  }
+}
+
+std::string_view name_of(wire::Blocker blocker) {
+  switch (blocker) {
+    case wire::BLOCKER_NONE:
+      return "";
+    case wire::BLOCKER_PAUSED:
+      return "paused";
+    case wire::BLOCKER_NO_CONSUMER:
+      return "no_consumer";
+    case wire::BLOCKER_RATE:
+      return "rate";
+    case wire::BLOCKER_CONCURRENCY:
+      return "concurrency";
+    case wire::BLOCKER_GROUP:
+      return "group";
+    case wire::BLOCKER_DELAY:
+      return "delay";
+    default:
+      return "unknown";
+  }
+}
+
+std::string_view name_of(wire::Run::End end) {
+  switch (end) {
+    case wire::Run::SUCCEEDED:
+      return "succeeded";
+    case wire::Run::FAILED:
+    case wire::Run::FAILED_FOR_GOOD:
+      return "failed";
+    case wire::Run::HANDED_BACK:
+      return "handed_back";
+    case wire::Run::INTERRUPTED:
+      return "interrupted";
+    case wire::Run::LOST:
+      return "lost";
+    case wire::Run::CANCELLED:
+      return "cancelled";
+    default:
+      return "unknown";
+  }
+}
+
+void append_json(std::string& out, const wire::Job& job, const JobFields& fields) {
+  JsonObject object{out};
+  object.value("id", job.id());
+  object.text("batch", fields.batch != nullptr ? fields.batch->name() : job.batch());
+  object.value("index", job.index());
+  object.text("queue", fields.batch != nullptr ? fields.batch->queue() : job.queue());
+  object.text("state", name_of(job.state()));
+  object.value("attempts", job.attempts());
+  if (is_final(job.state())) {
+    if (fields.output) object.bytes("output", job.outcome().output());
+    add_run(object, job.outcome());
+  } else {
+    object.bytes_if_any("consumer", job.consumer());
+    object.bytes_if_any("progress", job.progress());
+    object.time_if_any("due_at", job.due_at());
+  }
+  object.time_if_any("submitted_at", job.submitted_at());
+  if (fields.payload) object.bytes(job.payload_cut() ? "payload_start" : "payload", job.payload());
+  if (!fields.details) return;
+
+  append_options(object.key("options"), job.options());
+  add_blocker(object, job.blocked_by());
+  object.value("crashes", job.crashes());
+  if (job.has_checkpoint_bytes()) object.value("checkpoint_bytes", job.checkpoint_bytes());
+  object.array("runs", job.runs(), [&](const wire::Run& run) {
+    JsonObject earlier{out};
+    earlier.value("attempt", run.attempt());
+    earlier.text("end", name_of(run.end()));
+    add_run(earlier, run);
+  });
+}
+
+void append_json(std::string& out, const wire::Batch& batch) {
+  JsonObject object{out};
+  object.text("name", batch.name());
+  object.text("queue", batch.queue());
+  add_counts(object, batch.counts());
+  object.value("duplicates", batch.duplicates());
+  object.value("retries", batch.retries());
+  object.value("sealed", batch.sealed());
+  object.value("stopped", batch.stopped());
+  object.time_if_any("created_at", batch.created_at());
+  add_blocker(object, batch.blocked_by());
+}
+
+void append_json(std::string& out, const wire::Queue& queue) {
+  JsonObject object{out};
+  object.text("name", queue.name());
+  add_counts(object, queue.counts());
+  object.value_or_null("oldest_waiting_seconds", queue.has_oldest_waiting_ms(),
+                       as_seconds(queue.oldest_waiting_ms()));
+  add_blocker(object, queue.blocked_by());
+  object.value("delayed", queue.delayed());
+  object.value("paused", queue.paused());
+  object.value_or_null("concurrency", queue.concurrency() != 0, queue.concurrency());
+  object.value_or_null("rate", queue.rate() != 0, queue.rate());
+  if (queue.has_metrics()) append_totals(object.key("totals"), queue.metrics());
+}
+
+void append_json(std::string& out, const wire::StatusReport& report) {
+  JsonObject object{out};
+  const auto append_each = [&](const auto& item) { append_json(out, item); };
+  object.text("store", report.store());
+  object.array("queues", report.queues(), append_each);
+  object.array("consumers", report.consumers(),
+               [&](const wire::Consumer& consumer) { append_consumer(out, consumer); });
+  if (!report.batches().empty()) object.array("batches", report.batches(), append_each);
+  if (!report.failures().empty()) {
+    object.array("failures", report.failures(), [&](const wire::Job& job) {
+      append_json(out, job, {.output = false, .payload = true});
+    });
+  }
+}
+
+}  // namespace drainq::client

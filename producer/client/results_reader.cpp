@@ -1,0 +1,35 @@
+#include "producer/client/results_reader.h"
+
+#include <utility>
+
+namespace drainq::client {
+
+ResultsReader::ResultsReader(Connection& connection, wire::Results query)
+    : connection_(connection), query_(std::move(query)) {
+  ask();
+}
+
+void ResultsReader::ask() {
+  wire::Request request;
+  *request.mutable_results() = query_;
+  call_ = connection_.send(std::move(request));
+}
+
+std::optional<wire::ResultsPage> ResultsReader::take() {
+  auto* const reply = call_ ? call_->reply() : nullptr;
+  if (reply == nullptr) return std::nullopt;
+  auto page = std::move(*reply->mutable_results());
+  call_.reset();
+  query_.set_cursor(page.cursor());
+  if (!page.complete() && (page.more() || query_.hold_ms() != 0)) ask();
+  return page;
+}
+
+wire::ResultsPage ResultsReader::next() {
+  while (true) {
+    if (auto page = take()) return std::move(*page);
+    connection_.wait();
+  }
+}
+
+}  // namespace drainq::client

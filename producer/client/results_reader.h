@@ -1,0 +1,37 @@
+#pragma once
+
+#include <drainq/client.pb.h>
+
+#include <optional>
+
+#include "producer/client/connection.h"
+
+namespace drainq::client {
+
+// Reads a batch's results page by page, one page ahead of its caller and no further.
+class ResultsReader {
+ public:
+  // Asks for the first page. If `query` has a hold_ms it reads until the batch is complete, and
+  // otherwise to the end of what is final now.
+  ResultsReader(Connection& connection, wire::Results query);
+
+  // The next page if it has arrived. It may have no jobs, and only news of the batch.
+  std::optional<wire::ResultsPage> take();
+
+  // Waits for the next page.
+  wire::ResultsPage next();
+
+  [[nodiscard]] bool is_done() const { return !call_; }
+
+  // Where the pages taken so far end.
+  [[nodiscard]] const wire::Results& query() const { return query_; }
+
+ private:
+  void ask();
+
+  Connection& connection_;
+  wire::Results query_;
+  std::optional<Connection::Call> call_;
+};
+
+}  // namespace drainq::client
