@@ -1,0 +1,13 @@
+drainq_executable(drainq_simulation
+  client.cpp cluster.cpp consumer.cpp describe.cpp faults.cpp main.cpp model_audit.cpp
+  model_runs.cpp model_wire.cpp network.cpp plan.cpp producer.cpp schedule.cpp users.cpp)
+target_link_libraries(drainq_simulation
+  PRIVATE drainq_consumer_core drainq_producer_core drainq_fake_disk)
+
+# A sanitizer's build is unoptimised too, and many times slower.
+add_test(NAME "every promise holds under seeded faults"
+         COMMAND drainq_simulation --seeds $<IF:$<CONFIG:Release>,5000,300>)
+add_test(NAME "a simulated schedule replays from its seed" COMMAND drainq_simulation --replays 20)
+set_tests_properties("every promise holds under seeded faults"
+                     "a simulated schedule replays from its seed"
+                     PROPERTIES LABELS simulation TIMEOUT 300)

@@ -1,0 +1,203 @@
+#include "tests/simulation/consumer.h"
+
+#include <algorithm>
+
+#include "common/exit_code.h"
+#include "common/limits.h"
+#include "tests/simulation/describe.h"
+
+namespace drainq::simulation {
+
+Consumer::Consumer(World& world, const Plan& plan, Network& network, Model& model,
+                   const consumer::CoreOptions& options, std::function<void()> on_exit)
+    : world_(world),
+      plan_(plan),
+      model_(model),
+      options_(options),
+      on_exit_(std::move(on_exit)),
+      core_(options, world.now()),
+      alarm_(world, [this] { wake(); }),
+      jobs_(network, options.name + ".jobs", Channel::jobs, [this] { alarm_.ring_in(0ms); }),
+      results_(network, options.name + ".results", Channel::results,
+               [this] { alarm_.ring_in(0ms); }),
+      slots_(options.slots) {
+  world_.trace("{} starts with {} slots", name(), options.slots);
+  alarm_.ring_in(0ms);
+}
+
+void Consumer::drain() {
+  if (!alive_) return;
+  world_.trace("FAULT {} gets SIGTERM, with a grace of {}", name(), options_.grace->count());
+  signalled_ = true;
+  alarm_.ring_in(0ms);
+}
+
+void Consumer::kill() {
+  if (!alive_) return;
+  world_.trace("FAULT {} is killed", name());
+  leave();
+}
+
+void Consumer::freeze(Time until) {
+  world_.trace("FAULT {} is frozen until {}", name(), until.count());
+  alarm_.freeze_until(until);
+}
+
+std::vector<JobId> Consumer::running() const {
+  std::vector<JobId> jobs;
+  for (const auto& run : slots_) {
+    if (run) jobs.push_back(run->job);
+  }
+  return jobs;
+}
+
+// The core gets no turn that it has not asked for, so a missing wake-up shows.
+void Consumer::wake() {
+  for (std::size_t slot = 0; slot < slots_.size(); ++slot) advance(slot);
+  if (!alive_) return;
+  read_sockets();
+  if (signalled_ && !core_.draining()) {
+    core_.drain(world_.now());
+    grace_end_ = world_.now() + *options_.grace;
+    next_turn_ = world_.now();
+  }
+  if (core_.wants_turn() || world_.now() >= next_turn_) turn();
+  if (!alive_) return;
+
+  Time next = core_.wants_turn() ? world_.now() : next_turn_;
+  for (const auto& run : slots_) {
+    if (run) next = std::min({next, run->ends_at, run->checkpoint_at});
+  }
+  alarm_.ring_in(next - world_.now());
+}
+
+void Consumer::read_sockets() {
+  const Time now = world_.now();
+  for (const Channel channel : {Channel::jobs, Channel::results}) {
+    for (const Socket::Event event : std::exchange(socket(channel).events, {})) {
+      next_turn_ = now;
+      if (event == Socket::Event::connected) {
+        core_.connected(channel, now);
+      } else {
+        core_.disconnected(channel);
+      }
+    }
+  }
+  for (const std::string& bytes : std::exchange(jobs_.inbox, {})) {
+    next_turn_ = now;
+    core_.receive(parsed<wire::ToConsumer>(bytes), now);
+  }
+  for (const std::string& bytes : std::exchange(results_.inbox, {})) {
+    next_turn_ = now;
+    core_.receive(parsed<wire::Acknowledgement>(bytes), now);
+  }
+}
+
+void Consumer::turn() {
+  consumer::Actions actions = core_.turn(world_.now(), world_.unix_ms());
+  next_turn_ = world_.now() + std::chrono::ceil<Time>(actions.patience);
+  if (actions.rebuild.jobs) jobs_.rebuild();
+  if (actions.rebuild.results) results_.rebuild();
+  for (const auto& message : actions.to_jobs) jobs_.send(message.SerializeAsString());
+  for (const auto& message : actions.to_results) results_.send(message->SerializeAsString());
+  for (const std::size_t slot : actions.stop_slots) ask_to_stop(slots_.at(slot).value());
+  for (std::size_t slot = 0; slot < slots_.size() && actions.wake_workers > 0; ++slot) {
+    if (slots_[slot]) continue;
+    --actions.wake_workers;
+    start(slot);
+  }
+  if (actions.exit_code) {
+    world_.trace("{} exits with {}", name(), *actions.exit_code);
+    check_exit(*actions.exit_code);
+    leave();
+  }
+}
+
+void Consumer::start(std::size_t slot) {
+  const auto job = core_.take(slot, world_.now());
+  if (!job) return;
+  world_.trace("{} starts job {} under lease {}", name(), job->id, raw(job->lease));
+  require(!draining(), "{} starts job {} while it drains", name(), job->id);
+  model_.run_started(job->id, raw(job->lease), job->payload);
+
+  const Input& input = plan_.input(job->payload);
+  Run run{.job = job->id, .lease = raw(job->lease), .input = &input};
+  run.end = job->attempt <= input.failures ? wire::Run::FAILED : wire::Run::SUCCEEDED;
+  if (input.kind == Input::Kind::hopeless) run.end = wire::Run::FAILED_FOR_GOOD;
+  if (input.kind != Input::Kind::hanging && input.kind != Input::Kind::endless) {
+    run.ends_at = world_.now() + input.work;
+  }
+  if (input.checkpoints > 0) run.checkpoint_at = world_.now() + world_.between(0ms, input.work);
+  slots_[slot] = run;
+}
+
+void Consumer::advance(std::size_t slot) {
+  if (!slots_[slot]) return;
+  Run& run = *slots_[slot];
+  const Time now = world_.now();
+  if (now >= run.checkpoint_at) {
+    ++run.checkpoints;
+    run.checkpoint_at = run.checkpoints < run.input->checkpoints
+                            ? now + world_.between(1ms, run.input->work + 1ms)
+                            : Time::max();
+    model_.run_checkpointed(run.job, run.lease, run.checkpoints);
+    core_.checkpoint(slot, signature(run.job, run.lease, run.checkpoints));
+    core_.progress(slot, "some");
+  }
+  if (now < run.ends_at) return;
+  if (run.input->kind == Input::Kind::poison && run.end != wire::Run::INTERRUPTED) {
+    kill();
+    return;
+  }
+  world_.trace("{} ends job {}: {}", name(), run.job, wire::Run::End_Name(run.end));
+  wire::Run outcome;
+  outcome.set_end(run.end);
+  if (run.end == wire::Run::SUCCEEDED) outcome.set_output(signature(run.job, run.lease));
+  model_.run_ended(run.job, run.lease, run.end);
+  finished_.emplace_back(run.job, run.lease);
+  slots_[slot].reset();
+  core_.finish(slot, now, std::move(outcome));
+  start(slot);
+}
+
+// A handler takes a while to stop, and may finish first. In a harsh drain it may never stop.
+void Consumer::ask_to_stop(Run& run) {
+  const bool grace_is_over = world_.now() >= grace_end_;
+  model_.run_asked_to_stop(run.job, grace_is_over);
+  if (!plan_.gentle && grace_is_over && world_.chance(10)) return;
+  const Time stops_at = world_.now() + world_.between(0ms, 100ms);
+  if (stops_at >= run.ends_at) return;
+  run.ends_at = stops_at;
+  run.end = wire::Run::INTERRUPTED;
+}
+
+void Consumer::check_exit(int code) {
+  require(world_.now() <= std::max(grace_end_ + limits::drain_tail, alarm_.frozen_until()),
+          "{} exits past its deadline", name());
+  require(draining(), "{} exits although nobody stopped it", name());
+  if (code == exit_code::unavailable) {
+    require(!plan_.gentle, "{} exits with 3 although it could reach the producer", name());
+    return;
+  }
+  require(code == exit_code::done || world_.now() >= grace_end_,
+          "{} exits with {} within its grace", name(), code);
+  for (const auto& [job, lease] : finished_) {
+    require(model_.was_acknowledged(job, lease), "{} exits with {}, but job {} is not stored",
+            name(), code, job);
+  }
+  said_goodbye_ = core_.in_touch();
+  if (!said_goodbye_) model_.excuse_crashes();
+}
+
+void Consumer::leave() {
+  alive_ = false;
+  for (auto& run : slots_) {
+    if (run) model_.run_ended(run->job, run->lease, wire::Run::LOST);
+    run.reset();
+  }
+  jobs_.close();
+  results_.close();
+  on_exit_();
+}
+
+}  // namespace drainq::simulation

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "consumer/core/core.h"
+#include "tests/simulation/model.h"
+#include "tests/simulation/network.h"
+
+namespace drainq::simulation {
+
+// A consumer's process: the real core, with handlers that behave as the plan says.
+class Consumer {
+ public:
+  Consumer(World& world, const Plan& plan, Network& network, Model& model,
+           const consumer::CoreOptions& options, std::function<void()> on_exit);
+
+  void drain();
+  void kill();
+  void freeze(Time until);
+
+  Socket& socket(Channel channel) { return channel == Channel::jobs ? jobs_ : results_; }
+  [[nodiscard]] const std::string& name() const { return options_.name; }
+  [[nodiscard]] bool alive() const { return alive_; }
+  [[nodiscard]] bool draining() const { return alive_ && grace_end_ != Time::max(); }
+  [[nodiscard]] bool in_touch() const { return alive_ && core_.in_touch(); }
+  [[nodiscard]] bool said_goodbye() const { return said_goodbye_; }
+  [[nodiscard]] std::vector<JobId> running() const;
+
+ private:
+  struct Run {
+    JobId job = 0;
+    std::uint64_t lease = 0;
+    const Input* input = nullptr;
+    wire::Run::End end = wire::Run::END_UNSPECIFIED;
+    Time ends_at = Time::max();
+    Time checkpoint_at = Time::max();
+    int checkpoints = 0;
+  };
+
+  void wake();
+  void read_sockets();
+  void turn();
+  void start(std::size_t slot);
+  void advance(std::size_t slot);
+  void ask_to_stop(Run& run);
+  void check_exit(int code);
+  void leave();
+
+  World& world_;
+  const Plan& plan_;
+  Model& model_;
+  consumer::CoreOptions options_;
+  std::function<void()> on_exit_;
+  consumer::Core core_;
+  Alarm alarm_;
+  Socket jobs_;
+  Socket results_;
+  std::vector<std::optional<Run>> slots_;
+  std::vector<std::pair<JobId, std::uint64_t>> finished_;
+  Time next_turn_{};
+  Time grace_end_ = Time::max();
+  bool signalled_ = false;
+  bool alive_ = true;
+  bool said_goodbye_ = false;
+};
+
+}  // namespace drainq::simulation

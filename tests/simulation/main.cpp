@@ -1,0 +1,94 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <cstdint>
+#include <exception>
+#include <iostream>
+#include <map>
+#include <sstream>
+#include <string>
+
+#include "common/log.h"
+#include "tests/simulation/schedule.h"
+
+namespace {
+
+namespace simulation = drainq::simulation;
+
+constexpr const char* usage = R"(usage:
+  drainq_simulation --seeds N [--first S]    run N schedules, from seed S (1)
+  drainq_simulation --seed S                 replay one, with a trace
+  drainq_simulation --replays N [--first S]  check that N schedules each go the same way twice
+)";
+
+int run_seeds(std::uint64_t first, std::uint64_t count) {
+  constexpr int enough_failures = 10;
+  int failures = 0;
+  std::uint64_t gentle = 0;
+  simulation::Summary total;
+  for (std::uint64_t seed = first; seed - first < count && failures < enough_failures; ++seed) {
+    try {
+      const simulation::Summary one = simulation::run_schedule(seed, nullptr);
+      gentle += one.gentle ? 1 : 0;
+      total.jobs += one.jobs;
+      total.runs += one.runs;
+      total.duration += one.duration;
+    } catch (const std::exception& error) {
+      ++failures;
+      std::cerr << fmt::format("--seed {} fails: {}\n", seed, error.what());
+    }
+  }
+  if (failures > 0) return 1;
+  std::cout << fmt::format("{} schedules passed ({} gentle): {} jobs, {} runs, {} s simulated\n",
+                           count, gentle, total.jobs, total.runs, total.duration.count() / 1000);
+  return 0;
+}
+
+bool trace_seed(std::uint64_t seed, std::ostream& out) {
+  try {
+    simulation::run_schedule(seed, &out);
+    out << "passed\n";
+    return true;
+  } catch (const std::exception& error) {
+    out << "FAILED: " << error.what() << '\n';
+    return false;
+  }
+}
+
+int check_replays(std::uint64_t first, std::uint64_t count) {
+  std::string last;
+  for (std::uint64_t seed = first; seed - first < count; ++seed) {
+    std::ostringstream once;
+    std::ostringstream again;
+    trace_seed(seed, once);
+    trace_seed(seed, again);
+    if (once.str() != again.str() || once.str() == last) {
+      std::cerr << fmt::format("--seed {} does not decide its schedule\n", seed);
+      return 1;
+    }
+    last = once.str();
+  }
+  std::cout << fmt::format("{} schedules replayed identically\n", count);
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    drainq::configure_log("off", "text");
+    std::map<std::string, std::uint64_t> options;
+    for (int i = 1; i + 1 < argc; i += 2) options[argv[i]] = std::stoull(argv[i + 1]);
+    const auto first_option = options.extract("--first");
+    const std::uint64_t first = first_option ? first_option.mapped() : 1;
+    if (argc % 2 == 1 && options.size() == 1) {
+      const auto& [mode, number] = *options.begin();
+      if (mode == "--seeds") return run_seeds(first, number);
+      if (mode == "--replays") return check_replays(first, number);
+      if (mode == "--seed") return trace_seed(number, std::cout) ? 0 : 1;
+    }
+  } catch (const std::exception&) {
+    std::cerr << "every option takes a number\n";
+  }
+  std::cerr << usage;
+  return 2;
+}

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "common/ids.h"
+#include "drainq/client.pb.h"
+#include "drainq/consumer.pb.h"
+#include "producer/core/core.h"
+#include "tests/simulation/plan.h"
+#include "tests/simulation/world.h"
+
+namespace drainq::simulation {
+
+// What a handler answers, or keeps as its checkpoint: it names the run that it came from.
+std::string signature(JobId job, std::uint64_t lease, int step = 0);
+
+// Knows the plan, and watches the wire, the handlers and what users are told. It never looks inside
+// the cores. Every method throws Violation when what it is shown breaks a promise.
+class Model {
+ public:
+  Model(World& world, const Plan& plan);
+
+  // ---- At the producer's sockets (model_wire.cpp)
+
+  // One turn: what it read, and what it had to send once it had committed.
+  void producer_turned(std::span<const producer::Incoming> in,
+                       std::span<const producer::Outgoing> out);
+
+  // A commit went through although the producer took it for failed: it may hide leases.
+  void commit_was_hidden();
+  void producer_restarted();
+  void wall_clock_stepped() { wall_clock_stepped_ = true; }
+
+  // ---- At the handlers (model_runs.cpp)
+
+  void run_started(JobId job, std::uint64_t lease, const std::string& payload);
+  void run_checkpointed(JobId job, std::uint64_t lease, int step);
+  void run_asked_to_stop(JobId job, bool grace_is_over);
+  void run_ended(JobId job, std::uint64_t lease, wire::Run::End end);
+
+  bool was_acknowledged(JobId id, std::uint64_t token) {
+    return job(id).lease(token)->acknowledged;
+  }
+
+  // A consumer left when it could reach no producer, so what was on its way to it counts as lost.
+  void excuse_crashes() { crashes_excused_ = true; }
+
+  // When a handler last ran, which may be now.
+  [[nodiscard]] Time last_busy() const { return running_ > 0 ? world_.now() : last_run_end_; }
+
+  // ---- At the clients (model_audit.cpp)
+
+  void saw_result(std::size_t batch, const wire::Job& job);
+  void saw_all_results(std::size_t batch);
+
+  // When everything is final: every job as Show gives it, and every batch and queue.
+  void audit(const std::vector<wire::Job>& shown, const wire::StatusReport& status);
+
+  [[nodiscard]] std::size_t runs() const { return runs_; }
+
+ private:
+  struct Lease {
+    std::uint64_t token = 0;
+    std::uint32_t attempt = 0;
+    std::uint64_t turn = 0;
+    bool started = false;
+    std::optional<wire::Run::End> ended{};     // At the handler.
+    std::optional<wire::Run::End> reported{};  // Read by the producer, perhaps too late.
+    Time reported_at{};
+    bool acknowledged = false;
+    std::set<std::string> checkpoints{};  // Read by the producer while this was the last lease.
+  };
+
+  struct Job {
+    const Input* input = nullptr;
+    const BatchPlan* batch = nullptr;
+    JobId id = 0;
+    std::optional<Time> first_read{};
+    std::optional<std::uint64_t> confirmed_in_turn{};
+    std::vector<Lease> leases{};
+    std::string checkpoint{};  // The last one that a handler wrote.
+    bool running = false;
+    bool maybe_leased = false;     // In a hidden commit.
+    bool maybe_cancelled = false;  // The producer has read a cancel that covers it.
+    bool cancelled = false;        // And has answered it.
+    bool maybe_retried = false;
+    bool owed_a_run = false;  // A retry was answered, and no lease has followed yet.
+    std::optional<wire::Job> result{};
+
+    Lease* lease(std::uint64_t token);
+    [[nodiscard]] bool last_attempt_failed() const;
+    [[nodiscard]] bool shares_group_with(const Job& other) const;
+  };
+
+  struct Queue {
+    const QueuePlan* plan = nullptr;
+    bool paused = false;
+    std::uint32_t running = 0;
+    std::vector<Time> dispatches{};  // Since the producer last started.
+  };
+
+  Job& job(JobId id);
+  Job& identify(JobId id, std::size_t input);
+  std::span<Job> jobs_of(const BatchPlan& batch);
+  std::span<Job> jobs_of(const std::string& batch);
+  std::vector<Job*> jobs_in(const wire::Select& select);
+
+  void read(const wire::Reports& reports);
+  void read(const wire::Request& request);
+  void answered(const wire::Request& request, const wire::Reply& reply);
+  void acknowledged(const wire::Reports& reports);
+  void pushed(const wire::Lease& lease, int offset);
+  void check_follows_last_lease(const Job& job, const wire::Lease& lease) const;
+  void check_checkpoint(const Job& job, const wire::Lease& lease) const;
+  void check_may_run(const Job& job);
+
+  void audit_job(const Job& job, const wire::Job& shown, const wire::Batch& batch) const;
+  void audit_order(const Job& first, const Job& second) const;
+  void audit_inputs() const;
+
+  World& world_;
+  const Plan& plan_;
+  std::vector<Job> jobs_;  // One for each input, duplicates too.
+  std::map<JobId, Job*> by_id_;
+  std::map<std::string, Queue> queues_;
+  std::set<std::size_t> watched_batches_;
+  std::uint64_t turn_ = 0;
+  std::size_t runs_ = 0;
+  std::size_t running_ = 0;
+  Time last_run_end_{};
+  bool wall_clock_stepped_ = false;
+  bool crashes_excused_ = false;
+};
+
+}  // namespace drainq::simulation

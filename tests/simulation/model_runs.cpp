@@ -1,0 +1,99 @@
+#include <algorithm>
+
+#include "tests/simulation/model.h"
+
+namespace drainq::simulation {
+
+std::string signature(JobId job, std::uint64_t lease, int step) {
+  return fmt::format("{}/{}/{}", job, lease, step);
+}
+
+Model::Model(World& world, const Plan& plan) : world_(world), plan_(plan) {
+  for (const Input& input : plan.inputs) {
+    jobs_.push_back({.input = &input, .batch = &plan.batches[input.batch]});
+  }
+  for (const QueuePlan& queue : plan.queues) queues_[queue.name].plan = &queue;
+}
+
+Model::Lease* Model::Job::lease(std::uint64_t token) {
+  const auto found = std::ranges::find(leases, token, &Lease::token);
+  return found == leases.end() ? nullptr : &*found;
+}
+
+bool Model::Job::last_attempt_failed() const {
+  if (leases.empty()) return false;
+  const Lease& last = leases.back();
+  return last.reported == wire::Run::FAILED_FOR_GOOD ||
+         (last.reported == wire::Run::FAILED && last.attempt >= input->options.attempts());
+}
+
+bool Model::Job::shares_group_with(const Job& other) const {
+  return this != &other && batch->queue == other.batch->queue && !input->options.group().empty() &&
+         input->options.group() == other.input->options.group();
+}
+
+Model::Job& Model::job(JobId id) {
+  const auto found = by_id_.find(id);
+  require(found != by_id_.end(), "job {} was never dispatched", id);
+  return *found->second;
+}
+
+Model::Job& Model::identify(JobId id, std::size_t input) {
+  Job& known = jobs_.at(input);
+  require(known.id == 0 || known.id == id, "input {} is stored twice: jobs {} and {}", input,
+          known.id, id);
+  require(by_id_.emplace(id, &known).first->second == &known, "id {} names two jobs", id);
+  known.id = id;
+  return known;
+}
+
+std::span<Model::Job> Model::jobs_of(const BatchPlan& batch) {
+  return std::span(jobs_).subspan(batch.first, batch.size);
+}
+
+std::span<Model::Job> Model::jobs_of(const std::string& batch) {
+  return jobs_of(*std::ranges::find(plan_.batches, batch, &BatchPlan::name));
+}
+
+void Model::run_started(JobId id, std::uint64_t token, const std::string& payload) {
+  Job& started = job(id);
+  require(started.input == &plan_.input(payload), "job {} started with another's payload", id);
+  Lease* lease = started.lease(token);
+  require(lease != nullptr, "job {} started under lease {}, which it never had", id, token);
+  require(!lease->started, "job {} started twice under lease {}", id, token);
+  lease->started = true;
+  ++runs_;
+  ++running_;
+  if (!plan_.gentle) return;
+
+  require(lease == &started.leases.back(), "job {} started under old lease {}", id, token);
+  for (const Job& other : jobs_) {
+    require(!other.running || !other.shares_group_with(started),
+            "jobs {} and {} of one group run at once", other.id, id);
+  }
+  started.running = true;
+  Queue& queue = queues_.at(started.batch->queue);
+  require(++queue.running <= queue.plan->concurrency || queue.plan->concurrency == 0,
+          "job {} runs beyond its queue's concurrency limit", id);
+}
+
+void Model::run_checkpointed(JobId id, std::uint64_t token, int step) {
+  job(id).checkpoint = signature(id, token, step);
+}
+
+void Model::run_asked_to_stop(JobId id, bool grace_is_over) {
+  const Job& stopped = job(id);
+  require(!plan_.gentle || grace_is_over || stopped.maybe_cancelled ||
+              stopped.input->kind == Input::Kind::hanging,
+          "job {} was stopped for no reason", id);
+}
+
+void Model::run_ended(JobId id, std::uint64_t token, wire::Run::End end) {
+  Job& ended = job(id);
+  ended.lease(token)->ended = end;
+  --running_;
+  last_run_end_ = world_.now();
+  if (std::exchange(ended.running, false)) --queues_.at(ended.batch->queue).running;
+}
+
+}  // namespace drainq::simulation

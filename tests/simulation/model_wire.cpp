@@ -1,0 +1,233 @@
+#include <algorithm>
+
+#include "tests/simulation/describe.h"
+#include "tests/simulation/model.h"
+
+namespace drainq::simulation {
+
+// Within a turn, reports count as having come first, then requests, and dispatches last.
+void Model::producer_turned(std::span<const producer::Incoming> in,
+                            std::span<const producer::Outgoing> out) {
+  ++turn_;
+  std::map<std::pair<producer::Route, std::uint64_t>, wire::Reports> reports;
+  std::map<std::pair<producer::Route, std::uint64_t>, wire::Request> requests;
+  for (const producer::Incoming& message : in) {
+    if (message.channel != Channel::results) continue;
+    auto some = parsed<wire::Reports>(message.bytes);
+    read(some);
+    if (some.reports_size() > 0) reports[{message.route, some.first_number()}].Swap(&some);
+  }
+  for (const producer::Incoming& message : in) {
+    if (message.channel != Channel::clients) continue;
+    auto request = parsed<wire::Request>(message.bytes);
+    read(request);
+    requests[{message.route, request.id()}].Swap(&request);
+  }
+
+  for (const producer::Outgoing& message : out) {
+    if (message.channel != Channel::clients) continue;
+    const auto reply = parsed<wire::Reply>(message.bytes);
+    const auto request = requests.find({message.route, reply.id()});
+    if (request != requests.end()) answered(request->second, reply);
+  }
+  for (const producer::Outgoing& message : out) {
+    if (message.channel != Channel::results) continue;
+    const auto answer = parsed<wire::Acknowledgement>(message.bytes);
+    if (answer.has_refusal()) continue;
+    const auto some = reports.find({message.route, answer.first_number()});
+    require(some != reports.end(), "reports were acknowledged that had not just arrived");
+    acknowledged(some->second);
+  }
+  for (const producer::Outgoing& message : out) {
+    if (message.channel != Channel::jobs) continue;
+    const auto to_consumer = parsed<wire::ToConsumer>(message.bytes);
+    for (const wire::Lease& lease : to_consumer.push().leases()) {
+      for (int offset = 0; offset < lease.payloads_size(); ++offset) pushed(lease, offset);
+    }
+  }
+}
+
+void Model::commit_was_hidden() {
+  for (Job& each : jobs_) each.maybe_leased |= each.first_read.has_value();
+}
+
+void Model::producer_restarted() {
+  for (auto& [name, queue] : queues_) queue.dispatches.clear();
+}
+
+std::vector<Model::Job*> Model::jobs_in(const wire::Select& select) {
+  std::vector<Job*> found;
+  for (Job& each : jobs_) {
+    const bool covered = select.has_job() ? each.id == select.job()
+                                          : select.batch() == each.batch->name ||
+                                                select.queue() == each.batch->queue;
+    if (covered && each.first_read) found.push_back(&each);
+  }
+  return found;
+}
+
+void Model::read(const wire::Reports& reports) {
+  for (const wire::Report& report : reports.reports()) {
+    Job& reported = job(report.job());
+    Lease* lease = reported.lease(report.lease());
+    require(lease != nullptr, "job {} is reported under a lease that it never had", report.job());
+    if (!report.has_run()) {
+      if (lease == &reported.leases.back()) lease->checkpoints.insert(report.checkpoint());
+      continue;
+    }
+    const auto end = report.run().end();
+    require(lease->reported.value_or(end) == end, "job {} is reported in two ways under lease {}",
+            report.job(), report.lease());
+    require(end != wire::Run::HANDED_BACK || !lease->started,
+            "job {} is handed back although it started", report.job());
+    if (!lease->reported) lease->reported_at = world_.now();
+    lease->reported = end;
+  }
+}
+
+void Model::read(const wire::Request& request) {
+  if (request.has_submit()) {
+    for (const auto& part : request.submit().parts()) {
+      for (const std::string& payload : part.payloads()) {
+        auto& first_read = jobs_.at(std::stoul(payload)).first_read;
+        if (!first_read) first_read = world_.now();
+      }
+    }
+  } else if (request.configure().has_paused() && !request.configure().paused()) {
+    queues_.at(request.configure().queue()).paused = false;
+  } else if (request.select().action() == wire::Select::CANCEL) {
+    for (Job* each : jobs_in(request.select())) each->maybe_cancelled = true;
+  } else if (request.select().action() == wire::Select::RETRY) {
+    for (Job* each : jobs_in(request.select())) {
+      const bool maybe_crashed_out = !plan_.gentle && each->leases.size() > 2;
+      const bool maybe_cancelled = each->maybe_cancelled || each->batch->max_failures > 0;
+      each->maybe_retried |= each->last_attempt_failed() || maybe_crashed_out ||
+                             (request.select().states_size() > 0 && maybe_cancelled);
+    }
+  }
+}
+
+void Model::answered(const wire::Request& request, const wire::Reply& reply) {
+  if (reply.has_submitted()) {
+    const auto batch = jobs_of(request.submit().batch());
+    require(reply.submitted().consumed() <= batch.size(), "a batch took more than was sent");
+    if (reply.submitted().consumed() > 0 &&
+        batch.front().input->options.idempotency_key().empty()) {
+      identify(reply.submitted().id(), batch.front().batch->first);
+    }
+    for (Job& each : batch.first(reply.submitted().consumed())) {
+      require(each.first_read.has_value(), "an input is confirmed that never arrived");
+      if (!each.confirmed_in_turn) each.confirmed_in_turn = turn_;
+    }
+  } else if (reply.has_queue()) {
+    queues_.at(request.configure().queue()).paused = reply.queue().paused();
+  } else if (reply.selected().complete()) {
+    for (Job* each : jobs_in(request.select())) {
+      if (each->confirmed_in_turn.value_or(turn_) == turn_) continue;
+      if (request.select().action() == wire::Select::CANCEL) {
+        each->cancelled = true;
+      } else if (plan_.gentle && each->last_attempt_failed() && each->leases.back().acknowledged) {
+        each->owed_a_run = true;
+      }
+    }
+  }
+}
+
+void Model::acknowledged(const wire::Reports& reports) {
+  for (const wire::Report& report : reports.reports()) {
+    if (report.has_run()) job(report.job()).lease(report.lease())->acknowledged = true;
+  }
+}
+
+void Model::pushed(const wire::Lease& lease, int offset) {
+  Job& leased = identify(lease.first_job() + offset, std::stoul(lease.payloads(offset)));
+  require(lease.queue() == leased.batch->queue, "job {} is in the wrong queue", leased.id);
+  require(lease.job_timeout_ms() == leased.input->options.job_timeout_ms(),
+          "job {} has the wrong timeout", leased.id);
+  check_may_run(leased);
+  if (leased.leases.empty()) {
+    require(lease.attempt() == 1, "job {} begins with attempt {}", leased.id, lease.attempt());
+  } else {
+    check_follows_last_lease(leased, lease);
+  }
+  check_checkpoint(leased, lease);
+  leased.leases.push_back({.token = lease.token(), .attempt = lease.attempt(), .turn = turn_});
+  leased.owed_a_run = false;
+}
+
+void Model::check_may_run(const Job& leased) {
+  const JobId id = leased.id;
+  Queue& queue = queues_.at(leased.batch->queue);
+  require(!queue.paused, "job {} is dispatched from a paused queue", id);
+
+  // A second's worth may go at once.
+  if (const double rate = queue.plan->rate; rate > 0) {
+    queue.dispatches.push_back(world_.now());
+    for (std::size_t first = 0; first < queue.dispatches.size(); ++first) {
+      const std::chrono::duration<double> window = world_.now() - queue.dispatches[first] + 1s;
+      require(static_cast<double>(queue.dispatches.size() - first) <= (rate * window.count()) + 1,
+              "job {} is dispatched beyond its queue's rate", id);
+    }
+  }
+  if (leased.maybe_retried) return;
+
+  require(!leased.cancelled, "job {} is dispatched after it was cancelled", id);
+  require(!leased.result, "job {} is dispatched after it was final", id);
+  const wire::JobOptions& options = leased.input->options;
+  require(wall_clock_stepped_ || (world_.unix_ms() >= options.at() &&
+                                  world_.now() >= *leased.first_read + Time{options.delay_ms()}),
+          "job {} is dispatched before its time", id);
+
+  const auto batch = jobs_of(*leased.batch);
+  if (plan_.gentle && leased.batch->max_failures > 0 &&
+      std::ranges::none_of(batch, &Job::maybe_retried)) {
+    const auto failed = std::ranges::count_if(batch, [](const Job& each) {
+      return each.last_attempt_failed() && each.leases.back().acknowledged && !each.maybe_cancelled;
+    });
+    require(std::cmp_less(failed, leased.batch->max_failures),
+            "job {} is dispatched after its batch reached max_failures", id);
+  }
+}
+
+void Model::check_follows_last_lease(const Job& leased, const wire::Lease& lease) const {
+  const JobId id = leased.id;
+  const Lease& last = leased.leases.back();
+  require(lease.token() > last.token, "job {}'s token goes from {} to {}", id, last.token,
+          lease.token());
+  if (plan_.gentle) {
+    require(!last.started || last.reported,
+            "job {} is dispatched again although its run under lease {} is not reported", id,
+            last.token);
+    require(last.reported != wire::Run::SUCCEEDED, "job {} is dispatched after it succeeded", id);
+  }
+  if (leased.maybe_retried) return;
+
+  const bool failed = last.reported == wire::Run::FAILED;
+  const bool charged = lease.attempt() != last.attempt;
+  require(!charged || (failed && lease.attempt() == last.attempt + 1),
+          "job {} is charged an attempt although lease {} did not fail", id, last.token);
+  require(lease.attempt() <= leased.input->options.attempts(), "job {} gets too many attempts", id);
+  if (plan_.gentle) {
+    require(charged == failed, "job {} is not charged for a failure", id);
+    require(!leased.last_attempt_failed(), "job {} is dispatched after it failed", id);
+  }
+
+  require(!charged || wall_clock_stepped_ ||
+              world_.now() >= last.reported_at + Time{leased.input->options.backoff_ms()},
+          "job {} is dispatched before its backoff is over", id);
+}
+
+void Model::check_checkpoint(const Job& leased, const wire::Lease& lease) const {
+  if (plan_.gentle && !leased.maybe_retried) {
+    require(lease.checkpoint() == leased.checkpoint, "job {} resumes from '{}', not from '{}'",
+            leased.id, lease.checkpoint(), leased.checkpoint);
+  } else if (lease.has_checkpoint()) {
+    require(std::ranges::any_of(
+                leased.leases,
+                [&](const Lease& each) { return each.checkpoints.contains(lease.checkpoint()); }),
+            "job {} resumes from '{}', which no current lease stored", leased.id,
+            lease.checkpoint());
+  }
+}
+
+}  // namespace drainq::simulation

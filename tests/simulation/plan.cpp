@@ -1,0 +1,94 @@
+#include "tests/simulation/plan.h"
+
+namespace drainq::simulation {
+namespace {
+
+// Each schedule leaves most features out, so that the rest meet each other often.
+struct Features {
+  explicit Features(World& world)
+      : priorities(world.chance(30)),
+        delays(world.chance(25)),
+        groups(world.chance(30)),
+        keys(world.chance(20)),
+        failures(world.chance(45)),
+        checkpoints(world.chance(30)),
+        oddities(world.chance(25)),
+        instant(world.chance(35)) {}
+
+  bool priorities, delays, groups, keys, failures, checkpoints, oddities;
+  bool instant;  // Most jobs take no time, so consumers prefetch.
+};
+
+wire::JobOptions draw_options(World& world, const Features& with) {
+  wire::JobOptions options;
+  options.set_attempts(world.between(1U, 3U));
+  options.set_backoff_ms(world.between(0U, 150U));
+  if (with.priorities) options.set_priority(world.between(-1, 2));
+  if (with.groups && world.chance(70)) options.set_group(world.chance(60) ? "g" : "h");
+  if (with.keys && world.chance(60)) options.set_idempotency_key(world.chance(60) ? "k" : "l");
+  if (with.delays && world.chance(50)) {
+    if (world.chance(50)) {
+      options.set_delay_ms(world.between(1U, 800U));
+    } else {
+      options.set_at(World::unix_start + world.between(0, 1500));
+    }
+  }
+  return options;
+}
+
+void draw_behaviour(World& world, const Features& with, bool gentle, Input& input) {
+  input.work = with.instant && world.chance(85) ? 0ms : world.between(1ms, 400ms);
+  if (with.failures && world.chance(35)) input.failures = world.between(1U, 2U);
+  if (with.checkpoints && world.chance(50)) input.checkpoints = world.between(1, 2);
+  if (!with.oddities || !world.chance(20)) return;
+
+  const int oddity = world.between(0, 19);
+  if (oddity < 4) {
+    input.kind = Input::Kind::hopeless;
+  } else if (oddity < 8) {
+    input.kind = Input::Kind::hanging;
+    input.options.set_job_timeout_ms(world.between(1U, 200U));
+  } else if (oddity < 17) {
+    input.kind = Input::Kind::endless;
+  } else if (oddity < 19 || gentle) {
+    input.work = 5s;  // Longer than any consumer timeout here.
+    input.failures = 0;
+  } else {
+    input.kind = Input::Kind::poison;
+  }
+}
+
+}  // namespace
+
+Plan::Plan(World& world)
+    : gentle(world.chance(50)),
+      consumer_timeout(gentle ? 4s : world.between(600ms, 3s)),
+      latency(world.chance(50) ? 2ms : 15ms),
+      span(world.between(100ms, 900ms)) {
+  const Features with(world);
+  for (int left = world.between(1, 2); left > 0; --left) {
+    QueuePlan& queue = queues.emplace_back(QueuePlan{.name = fmt::format("q{}", queues.size())});
+    if (world.chance(15)) queue.concurrency = world.between(1U, 2U);
+    if (world.chance(8)) queue.rate = world.between(3, 20);
+  }
+  for (int left = world.between(1, 2); left > 0; --left) {
+    BatchPlan batch{.name = fmt::format("b{}", batches.size()),
+                    .queue = world.pick(queues).name,
+                    .first = inputs.size(),
+                    .size = world.between<std::size_t>(1, with.instant ? 14 : 6)};
+    if (with.failures && world.chance(25)) batch.max_failures = world.between(1U, 2U);
+    wire::JobOptions options;
+    for (std::size_t index = 0; index < batch.size; ++index) {
+      if (index == 0 || world.chance(40)) options = draw_options(world, with);
+      inputs.push_back({.batch = batches.size(), .options = options});
+      draw_behaviour(world, with, gentle, inputs.back());
+    }
+    batches.push_back(batch);
+  }
+}
+
+const Input& Plan::input(const std::string& payload) const {
+  return inputs.at(std::stoul(payload));
+}
+
+}  // namespace drainq::simulation

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "drainq/job.pb.h"
+#include "tests/simulation/world.h"
+
+// What a seed's users want done. The faults that get in their way are in faults.h.
+namespace drainq::simulation {
+
+// A job to be. Its payload is its position in Plan::inputs.
+struct Input {
+  enum class Kind : std::uint8_t {
+    ordinary,  // Fails its first `failures` attempts, and then succeeds.
+    hopeless,  // Fails for good.
+    hanging,   // Runs into its timeout every time.
+    endless,   // Runs until it is cancelled.
+    poison,    // Kills its consumer.
+  };
+
+  Kind kind = Kind::ordinary;
+  std::size_t batch = 0;
+  wire::JobOptions options;
+  std::uint32_t failures = 0;
+  Time work{};
+  int checkpoints = 0;  // Written in each run.
+};
+
+struct BatchPlan {
+  std::string name;
+  std::string queue;
+  std::size_t first = 0;  // In Plan::inputs.
+  std::size_t size = 0;
+  std::uint64_t max_failures = 0;
+};
+
+struct QueuePlan {
+  std::string name;
+  std::uint32_t concurrency = 0;
+  double rate = 0;
+};
+
+struct Plan {
+  explicit Plan(World& world);
+
+  [[nodiscard]] const Input& input(const std::string& payload) const;
+
+  // Every fault stays within the conditions under which a deploy repeats nothing.
+  bool gentle;
+  Time consumer_timeout;
+  Time latency;
+  Time span;  // Submissions, commands and the first faults come within this time.
+  std::vector<QueuePlan> queues;
+  std::vector<BatchPlan> batches;
+  std::vector<Input> inputs;
+};
+
+}  // namespace drainq::simulation

@@ -1,0 +1,137 @@
+#include "tests/simulation/producer.h"
+
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "tests/simulation/describe.h"
+
+namespace drainq::simulation {
+
+using DiskFault = test::FakeDisk::Fault;
+
+class Producer::TrappedStore final : public producer::Store {
+ public:
+  explicit TrappedStore(Producer& owner) : owner_(owner), store_(owner.disk_.opener()()) {}
+
+  std::vector<producer::Row> scan(const producer::Scan& scan) override {
+    return store_->scan(scan);
+  }
+  void commit(const producer::Changes& changes) override { owner_.commit(*store_, changes); }
+  void keep_alive() override { store_->keep_alive(); }
+  std::unique_ptr<producer::StoreReader> snapshot() override { return store_->snapshot(); }
+
+ private:
+  Producer& owner_;
+  std::unique_ptr<producer::Store> store_;
+};
+
+Producer::Producer(World& world, const Plan& plan, Network& network, Model& model)
+    : world_(world), plan_(plan), network_(network), model_(model), alarm_(world, [this] {
+        turn();
+      }) {
+  start();
+}
+
+void Producer::start() {
+  if (core_ || world_.now() < down_until_) return;
+  world_.trace("the producer starts");
+  started_ = world_.now();
+  const auto open = [this] {
+    model_.producer_restarted();
+    return std::make_unique<TrappedStore>(*this);
+  };
+  core_.emplace(
+      producer::CoreOptions{.consumer_timeout = plan_.consumer_timeout, .seed = world_.draw()},
+      open, moment());
+  network_.bind([this] { alarm_.ring_in(world_.between(0ms, plan_.latency)); });
+  alarm_.ring_in(0ms);
+}
+
+producer::Moment Producer::moment() const {
+  return {.uptime = world_.now() - started_, .unix_ms = world_.unix_ms()};
+}
+
+void Producer::turn() {
+  if (!core_) return;
+  const auto arrivals = std::exchange(network_.arrivals, {});
+  std::vector<producer::Incoming> in;
+  in.reserve(arrivals.size());
+  for (const auto& [channel, route, bytes] : arrivals) {
+    in.push_back({channel, route, bytes});
+    if (world_.tracing()) world_.trace("  from {}: {}", route, describe(in.back()));
+  }
+  const auto out = core_->turn(moment(), in);
+  if (world_.tracing()) {
+    for (const auto& message : out) world_.trace("    to {}: {}", message.route, describe(message));
+  }
+  model_.producer_turned(in, out);
+  if (std::exchange(crashing_, false)) {
+    crash(trap_until_);
+    return;
+  }
+  for (const producer::Outgoing& message : out) {
+    if (network_.send(message)) continue;
+    world_.trace("{} is gone", message.route);
+    core_->undeliverable(message);
+  }
+  alarm_.ring_in(core_->patience());
+}
+
+void Producer::commit(producer::Store& store, const producer::Changes& changes) {
+  std::optional<Trap> trap;
+  if (world_.now() < trap_until_) trap = std::exchange(trap_, {});
+  crashing_ = crashing_ || trap == Trap::crash_during || trap == Trap::crash_after;
+  if (trap == Trap::crash_during) {
+    disk_.fail(DiskFault::dead, world_.between(0U, 15U));
+  } else if (trap == Trap::disk_fails) {
+    world_.trace("FAULT the disk fails until {}", trap_until_.count());
+    constexpr std::array faults{DiskFault::full, DiskFault::failed_write, DiskFault::failed_sync};
+    const DiskFault fault = world_.pick(faults);
+    disk_.fail(fault, world_.between(0U, 5U));
+    world_.at(trap_until_, [this] { disk_.heal(); });
+  }
+  try {
+    store.commit(changes);
+    if (trap == Trap::outcome_hidden) throw producer::StoreError("the connection was lost");
+  } catch (const producer::StoreError& error) {
+    world_.trace("FAULT a commit throws: {}", error.what());
+    model_.commit_was_hidden();
+    throw;
+  }
+}
+
+void Producer::set_trap(Trap trap, Time until) {
+  trap_ = trap;
+  trap_until_ = until;
+}
+
+void Producer::stop(Time until) {
+  world_.trace("FAULT the producer is stopped until {}", until.count());
+  core_.reset();
+  go_down(until);
+}
+
+void Producer::crash(Time until) {
+  const bool power_loss = world_.chance(50);
+  world_.trace("FAULT the producer {} until {}", power_loss ? "loses power" : "is killed",
+               until.count());
+  disk_.fail(DiskFault::dead);
+  core_.reset();
+  if (power_loss) disk_.lose_power(world_.draw());
+  disk_.heal();
+  go_down(until);
+}
+
+void Producer::go_down(Time until) {
+  network_.unbind();
+  down_until_ = std::max(down_until_, until);
+  world_.at(down_until_, [this] { start(); });
+}
+
+void Producer::freeze(Time until) {
+  world_.trace("FAULT the producer is frozen until {}", until.count());
+  alarm_.freeze_until(until);
+}
+
+}  // namespace drainq::simulation

@@ -1,0 +1,187 @@
+#include "tests/simulation/users.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace drainq::simulation {
+
+Users::Users(World& world, const Plan& plan, Client& client, Model& model)
+    : world_(world),
+      plan_(plan),
+      client_(client),
+      model_(model),
+      submissions_(plan.batches.size()) {
+  set_limits(0);
+}
+
+void Users::call(const wire::Request& request, Client::OnReply on_reply) {
+  ++errands_;
+  client_.call(request, [this, on_reply = std::move(on_reply)](const wire::Reply& reply) {
+    require(!reply.has_refusal(), "a good request is refused: {}", reply.refusal().message());
+    if (on_reply) on_reply(reply);
+    --errands_;
+  });
+}
+
+void Users::later(Time delay, std::function<void()> action) {
+  ++errands_;
+  world_.after(delay, [this, action = std::move(action)] {
+    action();
+    --errands_;
+  });
+}
+
+// Limits come before any job, so that the model can hold every dispatch to them.
+void Users::set_limits(std::size_t index) {
+  if (index == plan_.queues.size()) {
+    begin();
+    return;
+  }
+  const QueuePlan& queue = plan_.queues[index];
+  if (queue.concurrency == 0 && queue.rate == 0) {
+    set_limits(index + 1);
+    return;
+  }
+  wire::Request request;
+  request.mutable_configure()->set_queue(queue.name);
+  request.mutable_configure()->set_concurrency(queue.concurrency);
+  request.mutable_configure()->set_rate(queue.rate);
+  call(request, [this, index](const wire::Reply&) { set_limits(index + 1); });
+}
+
+void Users::begin() {
+  for (std::size_t batch = 0; batch < plan_.batches.size(); ++batch) {
+    submissions_[batch].submitter = world_.draw() | 1U;
+    later(world_.between(0ms, plan_.span / 2), [this, batch] { submit_more(batch); });
+  }
+  if (world_.chance(15)) {
+    later(world_.between(0ms, plan_.span), [this] { pause(world_.pick(plan_.queues).name, true); });
+  }
+}
+
+// Does not wait for the last part to be confirmed.
+void Users::submit_more(std::size_t batch) {
+  const std::size_t size = plan_.batches[batch].size;
+  const std::size_t from = submissions_[batch].sent;
+  const std::size_t to = world_.chance(50) ? size : world_.between(from + 1, size);
+  submissions_[batch].sent = to;
+  submit(batch, from, to);
+  if (to < size) later(world_.between(0ms, plan_.span / 3), [this, batch] { submit_more(batch); });
+}
+
+void Users::submit(std::size_t batch, std::size_t from, std::size_t to) {
+  const BatchPlan& planned = plan_.batches[batch];
+  wire::Request request;
+  wire::Submit& part_of_batch = *request.mutable_submit();
+  part_of_batch.set_queue(planned.queue);
+  part_of_batch.set_batch(planned.name);
+  part_of_batch.set_submitter(submissions_[batch].submitter);
+  part_of_batch.set_first_index(from);
+  part_of_batch.set_last(to == planned.size);
+  part_of_batch.set_digest(to);
+  part_of_batch.set_max_failures(planned.max_failures);
+  wire::Submit::Part* part = nullptr;
+  for (std::size_t input = planned.first + from; input < planned.first + to; ++input) {
+    const wire::JobOptions& options = plan_.inputs[input].options;
+    if (part == nullptr || !options.idempotency_key().empty() ||
+        part->options().SerializeAsString() != options.SerializeAsString()) {
+      part = part_of_batch.add_parts();
+      *part->mutable_options() = options;
+    }
+    part->add_payloads(std::to_string(input));
+  }
+
+  const std::size_t known = submissions_[batch].confirmed;
+  call(request, [this, batch, to, known](const wire::Reply& reply) {
+    const std::size_t consumed = reply.submitted().consumed();
+    require(consumed >= known, "batch {} lost confirmed inputs", plan_.batches[batch].name);
+    confirmed(batch, reply.submitted());
+    if (consumed < to) submit(batch, consumed, to);
+  });
+}
+
+void Users::confirmed(std::size_t batch, const wire::Submitted& submitted) {
+  const std::size_t before = submissions_[batch].confirmed;
+  if (submitted.consumed() <= before) return;
+  submissions_[batch].confirmed = submitted.consumed();
+  if (submitted.batch() != plan_.batches[batch].name) return;  // Its only input was a duplicate.
+
+  if (before == 0 && world_.chance(30)) {
+    watch(batch, world_.chance(50) ? wire::Results::SUBMITTED : wire::Results::FINISHED, 0);
+  }
+  const auto plan = [&](wire::Select::Action action, Time within, JobId job) {
+    later(world_.between(0ms, within), [this, action, batch, job] { select(action, batch, job); });
+  };
+  if (submitted.consumed() == plan_.batches[batch].size && has_endless_job(batch)) {
+    plan(wire::Select::CANCEL, plan_.span, 0);
+  } else if (world_.chance(8)) {
+    const bool own_id = plan_.inputs[plan_.batches[batch].first].options.idempotency_key().empty();
+    plan(wire::Select::CANCEL, plan_.span, own_id && world_.chance(50) ? submitted.id() : 0);
+  }
+  if (!has_endless_job(batch) && world_.chance(12)) plan(wire::Select::RETRY, 2 * plan_.span, 0);
+}
+
+void Users::watch(std::size_t batch, wire::Results::Order order, std::uint64_t cursor) {
+  wire::Request request;
+  request.mutable_results()->set_batch(plan_.batches[batch].name);
+  request.mutable_results()->set_order(order);
+  request.mutable_results()->set_cursor(cursor);
+  request.mutable_results()->set_hold_ms(1000);
+  call(request, [this, batch, order](const wire::Reply& reply) {
+    const wire::ResultsPage& page = reply.results();
+    require(order == wire::Results::FINISHED ||
+                std::ranges::is_sorted(page.jobs(), {}, &wire::Job::index),
+            "results are out of order");
+    for (const wire::Job& job : page.jobs()) model_.saw_result(batch, job);
+    if (page.complete()) {
+      model_.saw_all_results(batch);
+    } else {
+      watch(batch, order, page.cursor());
+    }
+  });
+}
+
+void Users::pause(const std::string& queue, bool paused) {
+  wire::Request request;
+  request.mutable_configure()->set_queue(queue);
+  request.mutable_configure()->set_paused(paused);
+  call(request, [this, queue, paused](const wire::Reply& reply) {
+    require(reply.queue().paused() == paused, "queue {} ignores pause or resume", queue);
+    if (paused) later(world_.between(0ms, plan_.span), [this, queue] { pause(queue, false); });
+  });
+}
+
+void Users::select(wire::Select::Action action, std::size_t batch, JobId job) {
+  wire::Request request;
+  wire::Select& selection = *request.mutable_select();
+  selection.set_action(action);
+  if (job != 0) {
+    selection.set_job(job);
+  } else if (action == wire::Select::CANCEL && world_.chance(25)) {
+    selection.set_queue(plan_.batches[batch].queue);
+  } else {
+    selection.set_batch(plan_.batches[batch].name);
+  }
+  if (action == wire::Select::RETRY && world_.chance(40)) {
+    selection.add_states(wire::STATE_FAILED);
+    selection.add_states(wire::STATE_CANCELLED);
+  }
+  step_through(request);
+}
+
+void Users::step_through(const wire::Request& request) {
+  call(request, [this, next = request](const wire::Reply& reply) mutable {
+    if (reply.selected().complete()) return;
+    next.mutable_select()->set_cursor(reply.selected().cursor());
+    next.mutable_select()->set_last_job(reply.selected().last_job());
+    step_through(next);
+  });
+}
+
+bool Users::has_endless_job(std::size_t batch) const {
+  return std::ranges::any_of(plan_.inputs, [batch](const Input& input) {
+    return input.batch == batch && input.kind == Input::Kind::endless;
+  });
+}
+
+}  // namespace drainq::simulation
