@@ -1,13 +1,20 @@
 find_package(Catch2 REQUIRED)
 include(Catch)
 
+set(DRAINQ_TEST_SPEC "~[.]" CACHE STRING "The test cases that CTest runs, as a Catch2 test spec")
+
 add_subdirectory(support)
 
 # A test program from the given sources. Each of its test cases is one CTest test, with `label`.
 function(drainq_test target label)
   drainq_executable(${target} ${ARGN})
   target_link_libraries(${target} PRIVATE drainq_test_support)
-  catch_discover_tests(${target} PROPERTIES LABELS ${label} TIMEOUT 300)
+  if(NOT label STREQUAL simulation)
+    # Optimising assertions takes far longer than it saves.
+    target_compile_options(${target} PRIVATE -O0)
+  endif()
+  catch_discover_tests(${target} TEST_SPEC ${DRAINQ_TEST_SPEC}
+                       PROPERTIES LABELS ${label} TIMEOUT 300)
 endfunction()
 
 add_subdirectory(unit)
