@@ -200,7 +200,9 @@ void append_json(std::string& out, const wire::Job& job, const JobFields& fields
   object.text("state", name_of(job.state()));
   object.value("attempts", job.attempts());
   if (is_final(job.state())) {
-    if (fields.output) object.bytes("output", job.outcome().output());
+    if (fields.output) {
+      object.bytes(job.output_cut() ? "output_start" : "output", job.outcome().output());
+    }
     add_run(object, job.outcome());
   } else {
     object.bytes_if_any("consumer", job.consumer());
