@@ -1,0 +1,66 @@
+#include "producer/http/http_server.h"
+
+#include <stop_token>
+#include <thread>
+
+#include "common/log.h"
+#include "producer/http/api.h"
+#include "producer/http/conversation.h"
+#include "producer/http/listener.h"
+#include "producer/http/quota.h"
+
+namespace drainq::producer {
+
+class HttpServer::Service {
+ public:
+  Service(zmq::context_t& context, const HttpOptions& options)
+      : api_(context, options, stopping_.get_token(), stopped_.get_token()),
+        listener_(options.listen, [this](http::Connection& connection) { serve(connection); }),
+        thread_([this] { listener_.run(stopped_.get_token()); }) {
+    log().info("the dashboard and the HTTP API are at http://{}/", options.listen.text());
+  }
+
+  // The port stays open while the requests in progress end, so that the others are told why not.
+  ~Service() {
+    stopping_.request_stop();
+    in_progress_.await_all_returned(http::stop_grace);
+    stopped_.request_stop();
+  }
+
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+  Service(Service&&) = delete;
+  Service& operator=(Service&&) = delete;
+
+ private:
+  void serve(http::Connection& connection) {
+    bool late = false;
+    http::Conversation conversation{
+        connection, [&](const http::Request& request) { return api_.respond(request, late); }};
+    while (const auto head = connection.await_head()) {
+      // Counted first, so that the stop either waits for a request or has it refused.
+      auto counted = in_progress_.take(1);
+      late = stopping_.stop_requested();
+      if (late) counted.reset();
+      if (!conversation.answer(*head, late || listener_.crowded())) {
+        counted.reset();
+        connection.linger();
+        return;
+      }
+    }
+  }
+
+  std::stop_source stopping_;
+  std::stop_source stopped_;
+  http::Quota in_progress_{http::max_connections};
+  http::Api api_;
+  http::Listener listener_;
+  std::jthread thread_;
+};
+
+HttpServer::HttpServer(zmq::context_t& context, const HttpOptions& options)
+    : service_(std::make_unique<Service>(context, options)) {}
+
+HttpServer::~HttpServer() = default;
+
+}  // namespace drainq::producer

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+
+#include "common/limits.h"
+
+namespace drainq::producer::http {
+
+// Each connection has a thread, and may have a ZeroMQ socket.
+inline constexpr std::size_t max_connections = 512;
+inline constexpr std::size_t max_waits = 256;
+static_assert(max_waits < max_connections, "waiting requests must leave room for the others");
+
+inline constexpr std::size_t max_head_bytes = 16 * limits::kib;
+
+// Larger bodies, in either direction, share `large_bodies_bytes` of memory.
+inline constexpr std::size_t small_body_bytes = 64 * limits::kib;
+inline constexpr std::size_t large_bodies_bytes = 64 * limits::mib;
+inline constexpr std::chrono::seconds large_body_patience{20};
+static_assert(large_bodies_bytes >= limits::reply_bytes);
+
+// A client is dropped once it is `max_lag` behind `min_bytes_per_second`; when every connection is
+// taken, the one that is furthest behind is dropped at `crowded_lag`.
+inline constexpr std::size_t min_bytes_per_second = 32 * limits::kib;
+inline constexpr std::chrono::seconds max_lag{10};
+inline constexpr std::chrono::milliseconds crowded_lag{250};
+inline constexpr std::chrono::seconds max_idle{75};  // Outlasts the usual 60 s of a proxy's pool.
+
+inline constexpr std::chrono::minutes max_wait{5};
+inline constexpr std::chrono::seconds core_patience{20};
+inline constexpr std::chrono::seconds probe_patience{2};
+
+// Threads that wait for the core look up this often to see whether they should go on.
+inline constexpr std::chrono::milliseconds glance{250};
+inline constexpr std::chrono::milliseconds stop_grace{4500};
+static_assert(stop_grace + glance < std::chrono::seconds{5});
+
+}  // namespace drainq::producer::http

@@ -1,0 +1,169 @@
+// The tiles and the four tables.
+import { badge, byId, el, fillTable, setText, svg } from "./dom.js";
+import { blockers, count, duration, field, moment, plural, rough } from "./format.js";
+import { byQueue, lately, overall } from "./history.js";
+import { sparkline } from "./plots.js";
+
+const maxRows = 50;
+const maxBatches = 8;
+const goneShownMs = 15000;
+
+const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
+const note = (text) => el("small", {}, text);
+const named = (name, below) => [el("strong", {}, name), below && note(below)];
+const figure = (number, tone = "") => el("span", { class: number ? tone : "zero" }, count(number));
+const busySlots = (consumer) => Math.min(consumer.running, consumer.slots);
+
+// A bar of `total`, filled with [amount, tone] parts and divided into `cells` if they are few.
+function bar(parts, total, label, cells = 1) {
+  let start = 0;
+  const fills = parts.filter(([amount]) => amount > 0).map(([amount, tone]) => {
+    const x = start;
+    start += (100 * amount) / total;
+    return svg("rect", { class: tone, x: `${x}%`, width: `${start - x}%`, height: "100%" });
+  });
+  const gaps = Array.from({ length: cells <= 16 ? cells - 1 : 0 }, (_, i) =>
+    svg("rect", { class: "gap", x: `${(100 * (i + 1)) / cells}%`, width: 2, height: "100%" }));
+  return svg("svg", { class: "bar", role: "img" }, svg("title", {}, label), fills, gaps);
+}
+
+function showTiles({ queues, consumers }) {
+  const total = (name) => sum(queues, (queue) => queue[name]);
+  const oldest = Math.max(0, ...queues.map((queue) => queue.oldest_waiting_seconds));
+  const slots = sum(consumers, (consumer) => consumer.slots);
+  const notes = {
+    waiting: oldest > 0 ? `the oldest for ${duration(oldest)}` : `${count(total("delayed"))} delayed`,
+    running: `${count(sum(consumers, busySlots))} of ${plural(slots, "slot")} in use`,
+    succeeded: `${rough(lately(overall, "succeeded"))} a second`,
+    failed: `${count(total("cancelled"))} cancelled`,
+  };
+  for (const [name, text] of Object.entries(notes)) {
+    setText(byId(name), count(total(name)));
+    setText(byId(`${name}-note`), text);
+  }
+  byId("failed").classList.toggle("bad", total("failed") > 0);
+}
+
+function queueState(queue, points) {
+  const blocker = queue.paused ? "paused" : queue.blocked_by;
+  if (!blocker) {
+    const active = queue.waiting + queue.running + lately(points, "succeeded") > 0;
+    return active ? badge("good", "Working") : badge("", "Idle");
+  }
+  const [tone, name, meaning] = blockers[blocker] ?? ["warn", blocker, ""];
+  const limit = { rate: `${queue.rate} a second`, concurrency: `${queue.concurrency} at a time` };
+  return [badge(tone, name), note(limit[blocker] ?? meaning)];
+}
+
+function showQueues({ queues }) {
+  const filter = byId("filter");
+  const wanted = filter.value.trim().toLowerCase();
+  const matching = queues.filter((queue) => queue.name.toLowerCase().includes(wanted));
+  const shown = matching.toSorted((a, b) => b.waiting - a.waiting).slice(0, maxRows)
+    .sort((a, b) => a.name.localeCompare(b.name));
+  filter.hidden = queues.length < 10 && !wanted;
+
+  const rows = shown.map((queue) => {
+    const points = byQueue.get(queue.name) ?? [];
+    const oldest = queue.oldest_waiting_seconds;
+    return {
+      key: queue.name,
+      cells: [
+        named(queue.name), queueState(queue, points),
+        [figure(queue.waiting), queue.delayed > 0 && note(`${count(queue.delayed)} delayed`)],
+        figure(queue.running), figure(queue.succeeded), figure(queue.failed, "bad"),
+        oldest === null ? el("span", { class: "zero" }, "–") : duration(oldest),
+        rough(lately(points, "succeeded") + lately(points, "failed")), sparkline(points),
+      ],
+    };
+  });
+  const which = shown.length < matching.length ? "the deepest " : "";
+  const summary = shown.length < queues.length ? `${which}${shown.length} of ${count(queues.length)}` : "";
+  fillTable(byId("queues"), rows, summary);
+}
+
+// A consumer that has left stays listed for a while, so that a roll can be followed.
+const seenConsumers = new Map();
+
+function showConsumers({ consumers }) {
+  const present = new Set(consumers.map((consumer) => consumer.session));
+  for (const consumer of consumers) seenConsumers.set(consumer.session, { ...consumer, seen: Date.now() });
+  for (const [session, { seen }] of seenConsumers) {
+    if (Date.now() - seen > goneShownMs) seenConsumers.delete(session);
+  }
+  const rank = (consumer) => (present.has(consumer.session) ? Number(!consumer.draining) : 2);
+  const shown = [...seenConsumers.values()].sort((a, b) => rank(a) - rank(b)).slice(0, maxRows)
+    .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }) || a.session.localeCompare(b.session));
+
+  const rows = shown.map((consumer) => {
+    const { session, slots, running, draining } = consumer;
+    const title = named(consumer.name, consumer.queues.join(", "));
+    if (!present.has(session)) return { key: session, cells: [title, badge("", "Gone"), "", ""] };
+    const busy = busySlots(consumer);
+    return {
+      key: session,
+      cells: [
+        title, draining ? badge("warn", "Draining") : badge("good", "Active"),
+        bar([[busy, draining ? "warn" : "info"]], slots, `${busy} of ${plural(slots, "slot")}`, slots),
+        [`${busy} / ${slots}`, running > busy && note(`${count(running - busy)} prefetched`)],
+      ],
+    };
+  });
+  const draining = consumers.filter((consumer) => consumer.draining).length;
+  const summary = [
+    consumers.length > 0 && `${count(consumers.length - draining)} active`,
+    draining > 0 && `${count(draining)} draining`,
+    consumers.length > maxRows && `${maxRows} shown`,
+  ];
+  fillTable(byId("consumers"), rows, summary.filter(Boolean).join(", "));
+}
+
+function batchState(batch) {
+  const open = batch.waiting + batch.running;
+  if (batch.stopped) return badge("bad", "Stopped");
+  if (batch.running > 0) return badge("info", "Running");
+  if (open > 0) return badge(...(blockers[batch.blocked_by] ?? ["", "Waiting"]));
+  if (!batch.sealed) return badge("", "Open");
+  if (batch.failed > 0) return badge("bad", `${count(batch.failed)} failed`);
+  return batch.cancelled > 0 ? badge("", `${count(batch.cancelled)} cancelled`) : badge("good", "Done");
+}
+
+function showBatches({ batches = [] }) {
+  const finished = (batch) => Number(batch.waiting + batch.running === 0);
+  const chosen = batches.toSorted((a, b) => finished(a) - finished(b)).slice(0, maxBatches);
+  const rows = batches.filter((batch) => chosen.includes(batch)).map((batch) => {
+    const { waiting, running, succeeded, failed, cancelled } = batch;
+    const done = succeeded + failed + cancelled;
+    const total = done + waiting + running;
+    const label = Object.entries({ succeeded, failed, cancelled, running, waiting })
+      .map(([state, number]) => `${count(number)} ${state}`).join(", ");
+    return {
+      key: batch.name,
+      cells: [
+        named(batch.name, `${batch.queue} · ${moment(batch.created_at)}`), batchState(batch),
+        bar([[succeeded, "good"], [failed, "bad"], [cancelled, "zero"], [running, "info"]], total, label),
+        `${count(done)} / ${count(total)}${batch.sealed ? "" : "+"}`,
+      ],
+    };
+  });
+  fillTable(byId("batches"), rows, "");
+}
+
+function showFailures({ failures = [], queues }) {
+  const rows = failures.map((job) => ({
+    key: job.id,
+    cells: [
+      el("a", { href: `#job/${job.id}` }, `#${job.id}`), job.queue,
+      el("samp", {}, field(job, "payload") ?? `${field(job, "payload_start")}…`),
+      el("samp", { class: "bad" }, field(job, "error")), count(job.attempts), moment(job.finished_at),
+      el("button", { "data-job": job.id, "data-action": "retry", "aria-label": `Retry job ${job.id}` }, "Retry"),
+    ],
+  }));
+  const total = sum(queues, (queue) => queue.failed);
+  const summary = total > rows.length ? `the newest ${rows.length} of ${count(total)}` : "";
+  fillTable(byId("failures"), rows, summary);
+}
+
+export function showOverview(status) {
+  for (const show of [showTiles, showQueues, showConsumers, showBatches, showFailures]) show(status);
+}
