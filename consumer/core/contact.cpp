@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "common/limits.h"
 
@@ -38,8 +39,10 @@ void Contact::connected(Channel channel, Time now) {
 }
 
 void Contact::disconnected(Channel channel) {
-  // A connection that was reset gets one attempt at the same producer, which holds our leases.
-  if (channel == Channel::jobs && !jobs_.up) refused();
+  if (channel == Channel::jobs) {
+    was_reset_ = was_reset_ || jobs_.up;
+    refused();
+  }
   (channel == Channel::jobs ? jobs_ : results_).up = false;
 }
 
@@ -68,6 +71,9 @@ void Contact::overslept(Time duration, Time now) {
 Rebuild Contact::judge(Time now, Time silence, std::size_t owed_bytes) {
   if (results_.awaited_bytes == 0) results_.quiet_since = now;
   results_.awaited_bytes = owed_bytes;
+
+  // A connection that was reset gets a moment to come back to the producer that has our leases.
+  if (std::exchange(was_reset_, false)) moved_at_ = now;
 
   Rebuild rebuild;
   rebuild.jobs = now >= jobs_.deadline(silence);

@@ -37,6 +37,7 @@ class Contact {
   // When judge() should be called again, at the latest.
   [[nodiscard]] Time deadline() const { return deadline_; }
 
+  [[nodiscard]] std::size_t address() const { return address_; }
   [[nodiscard]] bool is_up(Channel channel) const {
     return channel == Channel::jobs ? jobs_.up : results_.up;
   }
@@ -57,6 +58,7 @@ class Contact {
   Watch jobs_;
   Watch results_;
   bool move_on_ = false;
+  bool was_reset_ = false;
   Time moved_at_;
   Time deadline_ = never;
 };

@@ -67,7 +67,7 @@ void Core::receive(wire::ToConsumer&& message, Time now) {
     case wire::ToConsumer::kWelcome:
       consumer_timeout_ = std::max(bounded_duration(message.welcome().consumer_timeout_ms()),
                                    limits::min_consumer_timeout);
-      turned_away_ = 0;
+      turned_away_.clear();
       outbox_.rewind();
       break;
     case wire::ToConsumer::kHelloAgain:
@@ -103,14 +103,15 @@ void Core::on_refusal(const wire::Refusal& refusal, Time now) {
   if (refusal.reason() == wire::Refusal::WRONG_VERSION) {
     turned_away(now);
   } else {
-    turned_away_ = 0;
+    turned_away_.clear();
     contact_.refused();
   }
 }
 
 void Core::turned_away(Time now) {
   contact_.refused();
-  if (++turned_away_ >= options_.addresses) drain(now);
+  turned_away_.insert(contact_.address());
+  if (turned_away_.size() == options_.addresses) drain(now);
 }
 
 void Core::on_push(wire::Push& push, Time now) {
@@ -215,7 +216,7 @@ std::optional<int> Core::advance_drain(Time now) {
     if (overdue >= leave_after) return exit_code::unavailable;
     return std::nullopt;
   }
-  if (turned_away_ >= options_.addresses) return exit_code::unavailable;
+  if (turned_away_.size() == options_.addresses) return exit_code::unavailable;
 
   if (goodbye_end_ == never) {
     goodbye_end_ = now + goodbye_patience;
@@ -263,6 +264,10 @@ Actions Core::turn(Time now, std::int64_t unix_ms) {
   next_turn_ = std::max(next_turn_, now);
   wants_turn_ = false;
   actions.patience = next_turn_ - now;
+  if (actions.exit_code) {
+    const Time left = std::min(grace_end_, now) + leave_after - now;
+    actions.patience = std::clamp<Time>(left, Time{0}, limits::kill_delay);
+  }
   return actions;
 }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -34,7 +35,7 @@ struct Actions {
   Outbox::Messages to_results;
   std::vector<std::size_t> stop_slots;  // Ask their handlers to stop.
   std::size_t wake_workers = 0;         // So many idle workers should call take().
-  std::optional<int> exit_code;         // The drain is over.
+  std::optional<int> exit_code;         // The drain is over; `patience` is left to tidy up.
   Time patience{};                      // The next turn is due after this long at the latest.
 };
 
@@ -73,7 +74,6 @@ class Core {
 
   // Whether a producer has welcomed this consumer, and has not since gone silent or refused it.
   [[nodiscard]] bool in_touch() const { return welcomed_ && contact_.is_up(Channel::jobs); }
-  [[nodiscard]] bool has_ready_slot() const { return work_.ready_slots() > 0; }
   [[nodiscard]] bool draining() const { return draining_; }
   [[nodiscard]] std::size_t running() const { return work_.running(); }
 
@@ -110,7 +110,7 @@ class Core {
   std::uint64_t handshake_ = 0;
   bool hello_due_ = false;
   bool welcomed_ = false;
-  std::size_t turned_away_ = 0;  // For good, by so many producers in a row.
+  std::set<std::size_t> turned_away_;  // The addresses at which trying again will not help.
 
   Totals received_;  // In this handshake.
   wire::Credit told_;

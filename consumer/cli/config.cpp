@@ -1,0 +1,189 @@
+#include "consumer/cli/config.h"
+
+#include <spdlog/fmt/fmt.h>
+#include <toml++/toml.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <cstring>
+#include <fstream>
+
+#include "common/address.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "common/time_text.h"
+
+namespace drainq::consumer {
+namespace {
+
+constexpr std::size_t config_bytes = limits::mib;
+
+// A UsageError that already names its line.
+class PlacedError : public UsageError {
+ public:
+  using UsageError::UsageError;
+};
+
+std::string toml_place(const toml::source_region& region) {
+  return fmt::format("{}, line {}", printable(region.path ? *region.path : ""), region.begin.line);
+}
+
+// Calls `read` for each member, and puts the member's place in front of its complaint.
+template <class Read>
+void each_member(const toml::node& node, Read read) {
+  if (!node.is_table()) throw UsageError("expected a table, such as [queues.NAME]");
+  for (const auto& [key, value] : *node.as_table()) {
+    try {
+      read(key.str(), value);
+    } catch (const PlacedError&) {
+      throw;
+    } catch (const UsageError& error) {
+      throw PlacedError(fmt::format("{}: '{}': {}", toml_place(key.source()),
+                                    printable(key.str(), limits::preview_bytes), error.what()));
+    }
+  }
+}
+
+template <class Value>
+Value toml_value(const toml::node& node, const char* expected) {
+  const auto value = node.value_exact<Value>();
+  if (!value) throw UsageError(fmt::format("expected {}", expected));
+  return *value;
+}
+
+std::string toml_text(const toml::node& node) {
+  auto text = toml_value<std::string>(node, "a string in quotes");
+  if (text.find('\0') != std::string::npos) throw UsageError("a NUL cannot be part of it");
+  return text;
+}
+
+bool toml_flag(const toml::node& node) { return toml_value<bool>(node, "true or false"); }
+
+std::string toml_duration(const toml::node& node) {
+  if (node.is_number()) return fmt::format("{}", node.value_or(-1.0));
+  return toml_value<std::string>(node, R"(a duration, such as "30s")");
+}
+
+std::string toml_addresses(const toml::node& node) {
+  std::string text = toml_text(node);
+  parse_addresses(text);
+  return text;
+}
+
+std::vector<std::string> toml_command(const toml::node& node) {
+  if (!node.is_array() || !node.is_homogeneous(toml::node_type::string)) {
+    throw UsageError(R"(expected a list of strings, such as ["./resize.sh", "{}"])");
+  }
+  std::vector<std::string> words;
+  for (const toml::node& word : *node.as_array()) words.push_back(toml_text(word));
+  return words;
+}
+
+QueueConfig read_queue_table(std::string_view name, const toml::node& table) {
+  check_name("queue", name);
+  HandlerCommand command;
+  bool echo = false;
+  each_member(table, [&](std::string_view key, const toml::node& value) {
+    if (key == "command") {
+      command.arguments = toml_command(value);
+    } else if (key == "persistent") {
+      command.persistent = toml_flag(value);
+    } else if (key == "literal_braces") {
+      command.literal_braces = toml_flag(value);
+    } else if (key == "start_timeout") {
+      command.start_timeout = parse_duration(toml_duration(value));
+    } else if (key == "echo") {
+      echo = toml_flag(value);
+    } else {
+      throw UsageError(fmt::format(
+          "unknown key; a queue takes command, persistent, start_timeout, literal_braces and "
+          "echo{}",
+          value.is_table() ? R"(. A name with a dot needs quotes: [queues."a.b"])" : ""));
+    }
+  });
+  if (echo != command.arguments.empty()) {
+    throw UsageError("a queue needs either a command or echo = true");
+  }
+  return {.name = std::string{name},
+          .command = echo ? std::nullopt : std::optional{command},
+          .origin = toml_place(table.source())};
+}
+
+void read_setting(Config& config, std::string_view key, const toml::node& value) {
+  ConsumerOptions& options = config.options;
+  if (key == "queues") {
+    each_member(value, [&](std::string_view name, const toml::node& table) {
+      config.queues.push_back(read_queue_table(name, table));
+    });
+  } else if (key == "connect") {
+    options.connect = toml_addresses(value);
+  } else if (key == "jobs_address") {
+    options.jobs_address = toml_addresses(value);
+  } else if (key == "results_address") {
+    options.results_address = toml_addresses(value);
+  } else if (key == "credentials") {
+    options.credentials = toml_text(value);
+  } else if (key == "name") {
+    options.name = toml_text(value);
+  } else if (key == "slots") {
+    const auto slots = toml_value<std::int64_t>(value, "a whole number");
+    if (slots < 1 || slots > limits::slots) {
+      throw UsageError(fmt::format("expected a number from 1 to {}", limits::slots));
+    }
+    options.slots = static_cast<unsigned>(slots);
+  } else if (key == "grace") {
+    options.grace = parse_grace(toml_duration(value));
+  } else if (key == "log_level") {
+    config.log_level = toml_text(value);
+  } else if (key == "log_format") {
+    config.log_format = toml_text(value);
+  } else {
+    throw UsageError(
+        "unknown key; the file takes connect, jobs_address, results_address, credentials, name, "
+        "slots, grace, log_level, log_format and [queues.NAME] tables");
+  }
+}
+
+}  // namespace
+
+Config load_config(const std::filesystem::path& file) {
+  std::ifstream stream{file, std::ios::binary};
+  std::string text(config_bytes + 1, '\0');
+  stream.read(text.data(), static_cast<std::streamsize>(text.size()));
+  if (!stream.is_open() || stream.bad()) {
+    throw UsageError(
+        fmt::format("cannot read {}: {}", printable(file.native()), std::strerror(errno)));
+  }
+  text.resize(static_cast<std::size_t>(stream.gcount()));
+  if (text.size() > config_bytes) {
+    throw UsageError(
+        fmt::format("{} is over 1 MiB: is it the right file?", printable(file.native())));
+  }
+  return parse_config(text, file);
+}
+
+Config parse_config(std::string_view text, const std::string& file_name) {
+  toml::table root;
+  try {
+    root = toml::parse(text, std::string_view{file_name});
+  } catch (const toml::parse_error& error) {
+    throw UsageError(fmt::format("{}: {} (the file must be TOML, saved as UTF-8)",
+                                 toml_place(error.source()), printable(error.description())));
+  }
+  Config config;
+  each_member(root, [&](std::string_view key, const toml::node& value) {
+    read_setting(config, key, value);
+  });
+  if (config.queues.empty()) {
+    throw UsageError(fmt::format("{} names no queue: add a [queues.NAME] table with a command",
+                                 printable(file_name)));
+  }
+  return config;
+}
+
+std::optional<std::chrono::milliseconds> parse_grace(std::string_view text) {
+  if (text == "inf") return std::nullopt;
+  return parse_duration(text);
+}
+
+}  // namespace drainq::consumer

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/descriptor.h"
+
+// Each consumer keeps a locked file in the temporary folder that says until when it may be taken
+// for healthy. The lock dies with the process, and the time runs out when its loop stops turning.
+namespace drainq::consumer {
+
+class HealthFile {
+ public:
+  // If the file cannot be made it says so in the log, and the consumer works without.
+  HealthFile(const std::string& connect, const std::string& name);
+  ~HealthFile();
+  HealthFile(const HealthFile&) = delete;
+  HealthFile& operator=(const HealthFile&) = delete;
+  HealthFile(HealthFile&&) = delete;
+  HealthFile& operator=(HealthFile&&) = delete;
+
+  void update(bool healthy);
+
+ private:
+  std::string path_;
+  Descriptor file_;
+  std::string labels_;
+};
+
+// What is wrong, unless there is a consumer and every one is healthy. `connect` and `name`, if not
+// empty, narrow it to the consumers that were started with them.
+std::optional<std::string> find_health_problem(const std::string& connect, const std::string& name);
+
+}  // namespace drainq::consumer

@@ -1,0 +1,55 @@
+#include "consumer/handlers/checkpoint_file.h"
+
+#include <fcntl.h>
+#include <spdlog/fmt/fmt.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "common/descriptor.h"
+#include "common/limits.h"
+
+namespace drainq::consumer {
+
+// The name is new for each run, so that a straggler of an earlier one cannot write to it.
+CheckpointFile::CheckpointFile(const std::filesystem::path& folder, Job& job)
+    : folder_(folder),
+      path_(fmt::format("{}/{}-{}", folder.native(), job.id, raw(job.lease))),
+      known_(std::move(job.checkpoint)) {
+  if (!known_) return;
+  const Descriptor file{::open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)};
+  if (!file) throw_errno("cannot write the checkpoint to " + path_);
+  write_all(file.get(), *known_);
+}
+
+CheckpointFile::~CheckpointFile() {
+  if (!known_ && !littered_) return;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry{folder_, error}, end; !error && entry != end;
+       entry.increment(error)) {
+    std::error_code ignored;
+    std::filesystem::remove_all(entry->path(), ignored);
+  }
+}
+
+std::optional<std::string> CheckpointFile::read_if_changed() {
+  const Descriptor file{::open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+  if (!file && errno == ENOENT) return std::nullopt;
+  littered_ = true;
+  struct stat status{};
+  if (!file || ::fstat(file.get(), &status) != 0) throw_errno("cannot read the checkpoint");
+
+  std::string content(std::min<std::size_t>(status.st_size, limits::checkpoint_bytes + 1), '\0');
+  const auto got = ::read(file.get(), content.data(), content.size());
+  if (got < 0) throw_errno("cannot read the checkpoint");
+  content.resize(static_cast<std::size_t>(got));
+  if (content == known_) return std::nullopt;
+  known_ = content;
+  return content;
+}
+
+}  // namespace drainq::consumer

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "consumer/core/job.h"
+
+namespace drainq::consumer {
+
+// The file that DRAINQ_CHECKPOINT names, for one run of a command.
+class CheckpointFile {
+ public:
+  // Puts the job's checkpoint, if it has one, into `folder`, which no other running job uses.
+  CheckpointFile(const std::filesystem::path& folder, Job& job);
+  ~CheckpointFile();
+  CheckpointFile(const CheckpointFile&) = delete;
+  CheckpointFile& operator=(const CheckpointFile&) = delete;
+  CheckpointFile(CheckpointFile&&) = delete;
+  CheckpointFile& operator=(CheckpointFile&&) = delete;
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+  // The content, if it has changed. It reads one byte past the limit at most.
+  std::optional<std::string> read_if_changed();
+
+  // The handler may have left a half-written file beside the checkpoint.
+  void expect_litter() { littered_ = true; }
+
+ private:
+  const std::filesystem::path& folder_;
+  std::string path_;
+  std::optional<std::string> known_;
+  bool littered_ = false;
+};
+
+}  // namespace drainq::consumer

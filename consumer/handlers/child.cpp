@@ -1,0 +1,230 @@
+#include "consumer/handlers/child.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spdlog/fmt/fmt.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <csignal>
+#include <cstring>
+#include <system_error>
+#include <vector>
+
+#include "common/limits.h"
+
+namespace drainq::consumer {
+namespace {
+
+struct Launch {
+  const char* path;
+  char* const* arguments;
+  char* const* environment;
+  std::array<int, 3> streams;
+  Guardian::Entry& entry;
+};
+
+// Runs in the parent's memory, so it makes system calls and nothing else.
+[[noreturn]] void become_handler(const Launch& launch) {
+  ::setpgid(0, 0);
+  launch.entry.group = ::getpid();
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // In case the guardian is killed too.
+  for (int fd = 0; fd < 3; ++fd) ::dup2(launch.streams[fd], fd);
+  ::close_range(3, UINT_MAX, CLOSE_RANGE_CLOEXEC);
+
+  struct sigaction by_default{};
+  by_default.sa_handler = SIG_DFL;
+  for (int signal = 1; signal < NSIG; ++signal) ::sigaction(signal, &by_default, nullptr);
+  sigset_t none;
+  sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+
+  ::execvpe(launch.path, launch.arguments, launch.environment);
+  launch.entry.exec_error = errno;
+  ::_exit(127);
+}
+
+// Not posix_spawn: the child must enter itself in the guardian's table before it execs, or a
+// consumer that is killed just then would leave it running.
+[[gnu::noinline]] pid_t launch_handler(const Launch& launch) {
+  const pid_t pid = ::vfork();           // NOLINT(bugprone-unsafe-functions)
+  if (pid == 0) become_handler(launch);  // NOLINT(clang-analyzer-unix.Vfork)
+  return pid;
+}
+
+// exec's signature predates const.
+char* exec_text(const std::string& text) { return const_cast<char*>(text.c_str()); }
+
+}  // namespace
+
+Pipe::Pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("pipe");
+  read_end_ = Descriptor{ends[0]};
+  write_end_ = Descriptor{ends[1]};
+}
+
+std::size_t Pipe::unread_bytes() const {
+  int bytes = 0;
+  if (::ioctl(read_end(), FIONREAD, &bytes) != 0) throw_errno("ioctl");
+  return static_cast<std::size_t>(bytes);
+}
+
+void Pipe::read_into(std::string& text) const {
+  const std::size_t size = text.size();
+  const std::size_t unread = unread_bytes();
+  if (unread == 0) return;
+  text.resize(size + unread);
+  const auto got = ::read(read_end(), text.data() + size, unread);
+  if (got < 0) throw_errno("read");
+  text.resize(size + static_cast<std::size_t>(got));
+}
+
+Child::Child(const Program& program, const std::string* argument,
+             std::span<const std::string> variables, Guardian::Entry& entry)
+    : entry_(entry) {
+  std::vector<char*> arguments;
+  arguments.reserve(program.command.arguments.size() + 1);
+  for (const std::string& word : program.command.arguments) {
+    arguments.push_back(
+        exec_text(argument != nullptr && word == payload_placeholder ? *argument : word));
+  }
+  arguments.push_back(nullptr);
+  std::vector<char*> environment;
+  environment.reserve(program.environment.size() + variables.size() + 1);
+  for (const std::string& text : program.environment) environment.push_back(exec_text(text));
+  for (const std::string& text : variables) environment.push_back(exec_text(text));
+  environment.push_back(nullptr);
+  if (argument != nullptr) input_.close_write_end();
+
+  // No signal handler of ours may run in the child.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  pid_ = launch_handler({.path = program.path.c_str(),
+                         .arguments = arguments.data(),
+                         .environment = environment.data(),
+                         .streams = {input_.read_end(), output_.write_end(), errors_.write_end()},
+                         .entry = entry_});
+  int error = pid_ < 0 ? errno : entry_.exec_error.exchange(0);
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+
+  if (error == 0) {
+    exit_fd_ = Descriptor{static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0))};
+    if (!exit_fd_) error = errno;
+  }
+  if (error != 0) {
+    if (pid_ > 0) clean_up();
+    const bool lacks_interpreter = error == ENOENT && ::access(program.path.c_str(), F_OK) == 0;
+    throw std::system_error(
+        error, std::generic_category(),
+        fmt::format("cannot run {}{}", program.path,
+                    lacks_interpreter ? " (check its #! line, also for a CRLF line end)" : ""));
+  }
+}
+
+Child::~Child() { clean_up(); }
+
+void Child::clean_up() {
+  if (!spared_) kill();
+  if (!status_) reap();
+  entry_.group = 0;
+}
+
+void Child::reap() {
+  int status = 0;
+  while (::waitpid(pid_, &status, 0) < 0) {
+    if (errno == EINTR) continue;
+    status = W_EXITCODE(UCHAR_MAX, 0);  // Someone else took it, and it must not pass for success.
+    break;
+  }
+  status_ = status;
+}
+
+void Child::feed(std::string_view bytes, bool then_close) {
+  unsent_ = bytes;
+  close_input_ = then_close;
+  const bool fits_an_empty_pipe = then_close && bytes.size() <= PIPE_BUF;
+  if (input_blocks_ && !fits_an_empty_pipe) {
+    ::fcntl(input_.write_end(), F_SETFL, O_NONBLOCK);
+    input_blocks_ = false;
+  }
+  write_some();
+}
+
+void Child::write_some() {
+  if (!unsent_.empty()) {
+    const auto written = ::write(input_.write_end(), unsent_.data(), unsent_.size());
+    if (written > 0) unsent_.remove_prefix(static_cast<std::size_t>(written));
+  }
+  if (unsent_.empty() && close_input_) input_.close_write_end();
+}
+
+Child::Events Child::wait(const Wakeup& wakeup, Clock::time_point deadline, bool watch_errors) {
+  // Nothing announces the end of a process group, so it is asked for at intervals.
+  constexpr std::chrono::milliseconds group_interval{10};
+  const auto now = Clock::now();
+  if (kill_at_ && !killed_) {
+    if (now >= *kill_at_) kill();
+    deadline = std::min(deadline, *kill_at_);
+  }
+  if (status_) deadline = std::min(deadline, now + group_interval);
+  const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(deadline - now).count();
+
+  // The exit comes first: if poll sees it, it then sees all that was written before it.
+  std::array<pollfd, 5> watched{{{status_ ? -1 : exit_fd_.get(), POLLIN, 0},
+                                 {output_.read_end(), POLLIN, 0},
+                                 {watch_errors ? errors_.read_end() : -1, POLLIN, 0},
+                                 {unsent_.empty() ? -1 : input_.write_end(), POLLOUT, 0},
+                                 {wakeup.fd(), POLLIN, 0}}};
+  const bool group_gone = status_ && (killed_ || ::kill(-pid_, 0) != 0);
+  const int wait_ms = group_gone ? 0 : static_cast<int>(std::clamp<long>(timeout, 0, INT_MAX));
+  if (::poll(watched.data(), watched.size(), wait_ms) < 0) {
+    if (errno != EINTR) throw_errno("poll");
+    return {};
+  }
+  const auto [exit, output, errors, input, woken] = watched;
+  if (exit.revents != 0) reap();
+  if (input.revents != 0) write_some();
+  if (woken.revents != 0) wakeup.clear();
+  return {.ended = status_ && (group_gone || !terminating()),
+          .output = output.revents != 0,
+          .errors = errors.revents != 0};
+}
+
+void Child::terminate() {
+  if (terminating()) return;
+  kill_at_ = Clock::now() + limits::kill_delay;
+  ::kill(-pid_, SIGTERM);
+  ::kill(-pid_, SIGCONT);
+}
+
+void Child::kill() {
+  if (killed_) return;
+  killed_ = true;
+  ::kill(-pid_, SIGKILL);
+  if (!status_) ::kill(pid_, SIGKILL);  // It may have left its group.
+}
+
+std::optional<int> Child::exit_code() const {
+  if (!WIFEXITED(*status_)) return std::nullopt;
+  return WEXITSTATUS(*status_);
+}
+
+std::string Child::describe_end() const {
+  if (const auto code = exit_code()) return fmt::format("exit status {}", *code);
+  const int signal = WTERMSIG(*status_);
+  const char* name = ::sigabbrev_np(signal);
+  return fmt::format("killed by signal {}{}", signal,
+                     name != nullptr ? fmt::format(" (SIG{})", name) : "");
+}
+
+}  // namespace drainq::consumer

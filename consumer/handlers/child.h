@@ -1,0 +1,101 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "common/descriptor.h"
+#include "consumer/handlers/guardian.h"
+#include "consumer/handlers/program.h"
+
+namespace drainq::consumer {
+
+// Both ends stay open here, so a write never raises SIGPIPE and a child's exit wakes us only once.
+class Pipe {
+ public:
+  Pipe();
+
+  [[nodiscard]] int read_end() const { return read_end_.get(); }
+  [[nodiscard]] int write_end() const { return write_end_.get(); }
+  void close_write_end() { write_end_.close(); }
+
+  [[nodiscard]] std::size_t unread_bytes() const;
+
+  // Appends what is in the pipe now.
+  void read_into(std::string& text) const;
+
+ private:
+  Descriptor read_end_;
+  Descriptor write_end_;
+};
+
+// A handler's process, in a process group of its own. The destructor kills the group.
+class Child {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  struct Events {
+    bool ended = false;  // All that it wrote is in the pipes.
+    bool output = false;
+    bool errors = false;
+  };
+
+  // With an `argument`, that replaces each {} and stdin is empty. Throws std::system_error.
+  Child(const Program& program, const std::string* argument, std::span<const std::string> variables,
+        Guardian::Entry& entry);
+  ~Child();
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  Child(Child&&) = delete;
+  Child& operator=(Child&&) = delete;
+
+  // Writes `bytes` to stdin, now and during wait(). They must outlive that.
+  void feed(std::string_view bytes, bool then_close);
+  [[nodiscard]] std::size_t unsent_bytes() const { return unsent_.size(); }
+
+  // Waits for an event, for `wakeup` (which it clears) or for `deadline`, and may return sooner.
+  Events wait(const Wakeup& wakeup, Clock::time_point deadline, bool watch_errors = true);
+
+  // SIGTERM to the group now, and SIGKILL from wait() later. It has ended when the group has.
+  void terminate();
+  [[nodiscard]] bool terminating() const { return kill_at_.has_value(); }
+  void kill();
+
+  // Lets what the process left running in the background live on.
+  void spare_group() { spared_ = true; }
+
+  // Once it has ended. A process that was killed has no exit code.
+  [[nodiscard]] std::optional<int> exit_code() const;
+  [[nodiscard]] std::string describe_end() const;
+
+  [[nodiscard]] const Pipe& input() const { return input_; }
+  [[nodiscard]] const Pipe& output() const { return output_; }
+  [[nodiscard]] const Pipe& errors() const { return errors_; }
+  [[nodiscard]] int exit_fd() const { return exit_fd_.get(); }  // Readable once it has exited.
+
+ private:
+  void write_some();
+  void reap();
+  void clean_up();
+
+  Guardian::Entry& entry_;
+  Pipe input_;
+  Pipe output_;
+  Pipe errors_;
+  pid_t pid_ = 0;
+  Descriptor exit_fd_;
+  std::string_view unsent_;
+  bool close_input_ = false;
+  bool input_blocks_ = true;
+  std::optional<int> status_;
+  std::optional<Clock::time_point> kill_at_;
+  bool killed_ = false;
+  bool spared_ = false;
+};
+
+}  // namespace drainq::consumer

@@ -1,0 +1,59 @@
+#include "consumer/handlers/function.h"
+
+#include <exception>
+
+#include "common/limits.h"
+
+namespace drainq::consumer {
+namespace {
+
+class FunctionContext final : public JobContext {
+ public:
+  FunctionContext(const Post& post, std::size_t slot, const Job& job, const std::stop_token& stop)
+      : post_(post), slot_(slot), job_(job), stop_(stop) {}
+
+  [[nodiscard]] std::uint64_t id() const override { return job_.id; }
+  [[nodiscard]] std::string_view queue() const override { return post_.queue_name; }
+  [[nodiscard]] std::uint32_t attempt() const override { return job_.attempt; }
+  [[nodiscard]] std::uint64_t lease() const override { return raw(job_.lease); }
+  [[nodiscard]] std::stop_token stop_token() const override { return stop_; }
+  [[nodiscard]] const std::optional<std::string>& checkpoint() const override {
+    return job_.checkpoint;
+  }
+
+  void save_checkpoint(std::string checkpoint) override {
+    if (checkpoint.size() > limits::checkpoint_bytes) throw Error(checkpoint_too_large().error());
+    post_.host.checkpoint(slot_, std::move(checkpoint));
+  }
+
+  void progress(std::string text) override { post_.host.progress(slot_, std::move(text)); }
+
+ private:
+  const Post& post_;
+  std::size_t slot_;
+  const Job& job_;
+  const std::stop_token& stop_;
+};
+
+wire::Run call_guarded(const HandlerFunction& function, std::string payload, JobContext& context) {
+  try {
+    return succeeded(function(std::move(payload), context));
+  } catch (const PermanentFailure& failure) {
+    return ended(wire::Run::FAILED_FOR_GOOD, failure.what());
+  } catch (const std::exception& failure) {
+    return ended(wire::Run::FAILED, failure.what());
+  } catch (...) {
+    return ended(wire::Run::FAILED, "the handler threw something that is not a std::exception");
+  }
+}
+
+}  // namespace
+
+wire::Run FunctionHandler::run(std::size_t slot, Job& job, const std::stop_token& stop) {
+  FunctionContext context{post_, slot, job, stop};
+  wire::Run run = call_guarded(function_, std::move(job.payload), context);
+  if (stop.stop_requested()) run = ended(wire::Run::INTERRUPTED);
+  return run;
+}
+
+}  // namespace drainq::consumer

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <utility>
+
+#include "consumer/handlers/handler.h"
+#include "drainq/consumer.h"
+
+namespace drainq::consumer {
+
+// Calls a C++ function for each job.
+class FunctionHandler final : public Handler {
+ public:
+  FunctionHandler(Post post, HandlerFunction function)
+      : post_(std::move(post)), function_(std::move(function)) {}
+
+  wire::Run run(std::size_t slot, Job& job, const std::stop_token& stop) override;
+
+ private:
+  Post post_;
+  HandlerFunction function_;
+};
+
+}  // namespace drainq::consumer

@@ -1,0 +1,111 @@
+#include "consumer/handlers/guardian.h"
+
+#include <fcntl.h>
+#include <spdlog/fmt/fmt.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <system_error>
+
+#include "drainq/error.h"
+
+namespace drainq::consumer {
+namespace {
+
+std::filesystem::path make_scratch_folder() {
+  std::error_code error;
+  const auto parent = std::filesystem::temp_directory_path(error);
+  std::string name = parent / "drainq-consumer-XXXXXX";
+  if (!error && ::mkdtemp(name.data()) == nullptr) error.assign(errno, std::generic_category());
+  if (error) {
+    throw UsageError(
+        fmt::format("cannot make a folder for checkpoints ({}): set TMPDIR to a writable folder",
+                    error.message()));
+  }
+  return std::filesystem::absolute(name);
+}
+
+}  // namespace
+
+Guardian::Guardian(std::size_t entries)
+    : folder_(make_scratch_folder()),
+      folder_lock_(::open(folder_.c_str(), O_RDONLY | O_CLOEXEC)),
+      is_init_(::getpid() == 1) {
+  ::flock(folder_lock_.get(), LOCK_EX | LOCK_NB);  // systemd-tmpfiles spares a locked folder.
+
+  void* shared = ::mmap(nullptr, entries * sizeof(Entry), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED) throw_errno("mmap");
+  entries_ = {static_cast<Entry*>(shared), entries};
+  std::uninitialized_value_construct(entries_.begin(), entries_.end());
+
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw_errno("socketpair");
+  }
+  lifeline_ = Descriptor{ends[0]};
+  const Descriptor far_end{ends[1]};
+  pid_ = ::fork();
+  if (pid_ < 0) throw_errno("fork");
+  if (pid_ == 0) stand_guard(far_end.get());
+}
+
+// The parent may have had threads, so nothing here allocates or locks.
+void Guardian::stand_guard(int lifeline) const {
+  sigset_t all;
+  sigfillset(&all);
+  ::sigprocmask(SIG_SETMASK, &all, nullptr);
+  ::setsid();
+  ::prctl(PR_SET_NAME, "drainq-guardian");
+  ::dup2(lifeline, STDIN_FILENO);
+  ::closefrom(STDIN_FILENO + 1);
+
+  char byte = 0;
+  while (::read(STDIN_FILENO, &byte, 1) < 0 && errno == EINTR) {
+  }
+  for (const Entry& entry : entries_) {
+    if (const pid_t group = entry.group; group > 0) ::kill(-group, SIGKILL);
+  }
+  if (::access(folder_.c_str(), F_OK) == 0) {
+    ::execl("/bin/rm", "rm", "-rf", "--", folder_.c_str(), nullptr);
+  }
+  ::_exit(0);
+}
+
+Guardian::~Guardian() {
+  std::error_code ignored;
+  std::filesystem::remove_all(folder_, ignored);
+  ::shutdown(lifeline_.get(), SHUT_RDWR);
+  ::kill(pid_, SIGCONT);
+  ::waitpid(pid_, nullptr, 0);
+  ::munmap(entries_.data(), entries_.size_bytes());
+}
+
+std::span<Guardian::Entry> Guardian::reserve(std::size_t count) {
+  reserved_ += count;
+  return entries_.subspan(reserved_ - count, count);
+}
+
+void Guardian::reap_orphans() const {
+  while (is_init_) {
+    siginfo_t child{};
+    if (::waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) != 0 || child.si_pid == 0) return;
+    // A handler's status belongs to its worker. Any orphans behind it wait for the next call.
+    const auto is_child = [&](const Entry& entry) { return entry.group == child.si_pid; };
+    if (std::ranges::any_of(entries_, is_child)) return;
+    ::waitpid(child.si_pid, nullptr, WNOHANG);
+  }
+}
+
+}  // namespace drainq::consumer

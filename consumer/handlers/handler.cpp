@@ -1,0 +1,46 @@
+#include "consumer/handlers/handler.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <utility>
+
+#include "common/limits.h"
+
+namespace drainq::consumer {
+
+wire::Run ended(wire::Run::End end, std::string_view error) {
+  wire::Run run;
+  run.set_end(end);
+  if (error.size() > limits::error_bytes) {
+    constexpr std::string_view mark = "...";
+    std::size_t kept = limits::error_bytes - mark.size();
+    // Not in the middle of a UTF-8 character, or the whole text would count as binary.
+    for (int back = 0; back < 3 && (error[kept] & 0xC0) == 0x80; ++back) --kept;
+    run.set_error(std::string{error.substr(0, kept)}.append(mark));
+  } else if (!error.empty()) {
+    run.set_error(std::string{error});
+  }
+  return run;
+}
+
+wire::Run succeeded(std::string output) {
+  if (output.size() > limits::output_bytes) return output_too_large();
+  wire::Run run;
+  run.set_end(wire::Run::SUCCEEDED);
+  run.set_output(std::move(output));
+  return run;
+}
+
+wire::Run output_too_large() {
+  return ended(wire::Run::FAILED_FOR_GOOD,
+               fmt::format("the output is over the limit of {} MiB: write it to a file and return "
+                           "the file's name",
+                           limits::output_bytes / limits::mib));
+}
+
+wire::Run checkpoint_too_large() {
+  return ended(wire::Run::FAILED, fmt::format("the checkpoint is over the limit of {} MiB",
+                                              limits::checkpoint_bytes / limits::mib));
+}
+
+}  // namespace drainq::consumer

@@ -1,0 +1,110 @@
+// Runs jobs from a drainq producer. Link drainq::consumer.
+//
+//   drainq::Consumer consumer{{.connect = "127.0.0.1:7750"}};
+//   consumer.handle("greet", [](std::string name, drainq::JobContext&) { return "hi " + name; });
+//   return consumer.run();
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "drainq/error.h"
+
+namespace drainq {
+
+// What a handler knows about its job, and can say about it. Valid until the handler returns.
+class JobContext {
+ public:
+  [[nodiscard]] virtual std::uint64_t id() const = 0;
+  [[nodiscard]] virtual std::string_view queue() const = 0;
+  [[nodiscard]] virtual std::uint32_t attempt() const = 0;  // From 1.
+  [[nodiscard]] virtual std::uint64_t lease() const = 0;    // Grows with each run: a fencing token.
+
+  // A stop is requested when the job is cancelled or times out, or a drain's grace ends. Whatever
+  // the handler returns or throws after that is dropped; its checkpoint is kept.
+  [[nodiscard]] virtual std::stop_token stop_token() const = 0;
+
+  // The last checkpoint that an earlier run of this job saved.
+  [[nodiscard]] virtual const std::optional<std::string>& checkpoint() const = 0;
+
+  // Neither waits for the producer. A checkpoint over 1 MiB throws Error.
+  virtual void save_checkpoint(std::string checkpoint) = 0;
+  virtual void progress(std::string text) = 0;
+
+ protected:
+  ~JobContext() = default;
+};
+
+// Throw this to fail a job whatever attempts it has left. Any other exception fails one attempt.
+class PermanentFailure : public Error {
+ public:
+  using Error::Error;
+};
+
+// Returns the job's output. It is called from several threads at once.
+using HandlerFunction = std::function<std::string(std::string payload, JobContext& job)>;
+
+// A program as a handler.
+struct HandlerCommand {
+  std::vector<std::string> arguments;  // The first names the program.
+  bool persistent = false;             // One process for each slot, not for each job.
+  bool literal_braces = false;         // Allow "{}" inside a longer argument, as plain text.
+  std::chrono::milliseconds start_timeout = std::chrono::minutes{5};  // If persistent.
+};
+
+struct ConsumerOptions {
+  std::string connect = "127.0.0.1:7750";  // Several, separated by commas, for standby producers.
+  std::string jobs_address;                // In place of PORT+1, one for each of `connect`.
+  std::string results_address;             // In place of PORT+2, likewise.
+  std::filesystem::path credentials;       // consumer.key, if the producer asks for keys.
+  std::string name;                        // A label; the host's name if empty.
+  unsigned slots = 0;  // Jobs at a time. 0: the usable CPUs, or 1 with a persistent handler.
+  std::optional<std::chrono::milliseconds> grace = std::chrono::seconds{25};  // None: for ever.
+
+  // While run() runs, SIGTERM and SIGINT drain, and SIGINT during a drain ends the grace.
+  bool handle_signals = true;
+
+  // Called by run()'s thread when the answer changes, and about once a second. Healthy means that
+  // the producer was lately heard and that every handler has started. It must not block.
+  std::function<void(bool healthy)> on_health;
+};
+
+class Consumer {
+ public:
+  // Throws UsageError, as does handle().
+  explicit Consumer(ConsumerOptions options = {});
+  ~Consumer();
+  Consumer(const Consumer&) = delete;
+  Consumer& operator=(const Consumer&) = delete;
+  Consumer(Consumer&&) = delete;
+  Consumer& operator=(Consumer&&) = delete;
+
+  // Before run(), once for each queue. All queues share the slots.
+  void handle(std::string queue, HandlerFunction function);
+  void handle(std::string queue, HandlerCommand command);
+
+  // Works until it has drained, and returns an exit code:
+  //   0  every job finished and was acknowledged;
+  //   3  reports were left unacknowledged, or the producer turned this consumer away;
+  //   4  the grace ran out, and the interrupted jobs were handed back.
+  // A thread cannot be killed, so if a function has ignored its stop token to the end of the drain,
+  // this ends the process with that code (std::_Exit) instead of returning.
+  int run();
+
+  // Takes no more jobs, and makes run() return once the running ones have ended. From any thread.
+  void drain();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace drainq

@@ -1,0 +1,170 @@
+#include "consumer/pool/loop.h"
+
+#include <array>
+#include <csignal>
+#include <utility>
+
+#include "common/limits.h"
+#include "common/log.h"
+#include "common/poll.h"
+#include "common/text.h"
+
+namespace drainq::consumer {
+namespace {
+
+constexpr std::chrono::seconds absence_worth_telling{1};
+constexpr std::chrono::milliseconds health_interval{500};
+
+template <class Message>
+void receive_all(Link& link, std::vector<Message>& messages) {
+  for (Message message; link.receive(message);) messages.push_back(std::exchange(message, {}));
+}
+
+void feed_event(Core& core, Channel channel, Link::Event event, Time now) {
+  if (event == Link::Event::connected) {
+    core.connected(channel, now);
+  } else if (event == Link::Event::denied && channel == Channel::jobs) {
+    core.denied(now);
+  } else {
+    core.disconnected(channel);
+  }
+}
+
+}  // namespace
+
+Loop::Loop(const LoopOptions& options, Pool& pool, const DrainRequest& drain_request,
+           Signals* signals, const Guardian* guardian)
+    : options_(options),
+      pool_(pool),
+      drain_request_(drain_request),
+      signals_(signals),
+      guardian_(guardian),
+      unexplained_since_(Clock::now()),
+      complaints_(options.producers.size()) {
+  act({.rebuild = {.jobs = true, .results = true}});
+}
+
+Actions Loop::run() {
+  for (;;) {
+    Pool::Turn turn = pool_.turn([this](Core& core, Time now) { feed(core, now); });
+    act(turn.actions);
+    narrate(turn);
+    if (turn.actions.exit_code) return std::move(turn.actions);
+    if (guardian_ != nullptr) guardian_->reap_orphans();
+    wait(turn.actions.patience);
+  }
+}
+
+void Loop::wait(Time patience) {
+  const auto [jobs, jobs_events] = jobs_->poll_items();
+  const auto [results, results_events] = results_->poll_items();
+  std::array items{jobs,
+                   jobs_events,
+                   results,
+                   results_events,
+                   readable(pool_.wakeup().fd()),
+                   readable(drain_request_.wakeup.fd()),
+                   readable(signals_ != nullptr ? signals_->fd() : -1)};
+  poll(items, std::chrono::ceil<std::chrono::milliseconds>(patience));
+
+  // Each look at a socket costs system calls, so only those that are ready get one.
+  const auto ready = [&](std::size_t item) { return items[item].revents != 0; };
+  messages_.clear();
+  acknowledgements_.clear();
+  if (ready(0)) receive_all(*jobs_, messages_);
+  while (const auto event = ready(1) ? jobs_->next_event() : std::nullopt) {
+    jobs_events_.push_back(*event);
+  }
+  if (ready(2)) receive_all(*results_, acknowledgements_);
+  while (const auto event = ready(3) ? results_->next_event() : std::nullopt) {
+    results_events_.push_back(*event);
+  }
+  if (ready(4)) pool_.wakeup().clear();
+  if (ready(5)) drain_request_.wakeup.clear();
+  while (const auto signal = ready(6) ? signals_->next() : std::nullopt) {
+    arrived_signals_.push_back(*signal);
+  }
+  voice_complaints();
+}
+
+void Loop::feed(Core& core, Time now) {
+  const bool was_draining = core.draining();
+  for (const int signal : std::exchange(arrived_signals_, {})) {
+    if (signal == SIGINT && core.draining()) core.end_grace(now);
+    core.drain(now);
+  }
+  if (drain_request_.made) core.drain(now);
+  if (core.draining() && !was_draining) drain_began_with_ = core.running();
+
+  for (const auto event : std::exchange(jobs_events_, {})) {
+    feed_event(core, Channel::jobs, event, now);
+  }
+  for (const auto event : std::exchange(results_events_, {})) {
+    feed_event(core, Channel::results, event, now);
+  }
+  for (const auto& acknowledgement : acknowledgements_) core.receive(acknowledgement, now);
+  for (auto& message : messages_) core.receive(std::move(message), now);
+}
+
+void Loop::act(const Actions& actions) {
+  producer_ = actions.rebuild.address;
+  const Producer& producer = options_.producers[producer_];
+  if (actions.rebuild.jobs) jobs_.emplace(context_, producer.jobs, options_.credentials);
+  if (actions.rebuild.results) results_.emplace(context_, producer.results, options_.credentials);
+  for (const auto& message : actions.to_results) results_->send(*message);
+  for (const auto& message : actions.to_jobs) jobs_->send(message);
+}
+
+// ---- For the user
+
+void Loop::voice_complaints() {
+  const auto complain = [this](const std::string& problem) {
+    unexplained_since_.reset();
+    if (std::exchange(complaints_[producer_], problem) == problem) return;
+    log().warn("{}: {}", options_.producers[producer_].label, problem);
+  };
+  for (const Link::Event event : jobs_events_) {
+    if (event == Link::Event::denied || event == Link::Event::mismatched) {
+      complain(explain_rejection(event, options_.credentials));
+    }
+  }
+  for (const wire::ToConsumer& message : messages_) {
+    if (!message.has_refusal()) continue;
+    complain("the producer refused this consumer: " +
+             printable(message.refusal().message(), limits::error_bytes));
+  }
+}
+
+void Loop::narrate(const Pool::Turn& turn) {
+  const auto now = Clock::now();
+  if (const auto running = std::exchange(drain_began_with_, std::nullopt)) {
+    log().info("draining: taking no more jobs, and waiting for {} running", *running);
+  }
+  if (turn.actions.exit_code) return;
+
+  if (turn.in_touch && !in_touch_) {
+    log().info("connected to the producer at {}", options_.producers[producer_].label);
+    unexplained_since_.reset();
+    complaints_[producer_].clear();
+  } else if (!turn.in_touch && in_touch_) {
+    unexplained_since_ = now;
+  }
+  in_touch_ = turn.in_touch;
+  if (unexplained_since_ && now - *unexplained_since_ >= absence_worth_telling) {
+    unexplained_since_.reset();
+    std::string labels;
+    for (const Producer& producer : options_.producers) {
+      labels += (labels.empty() ? "" : " or ") + producer.label;
+    }
+    log().warn("waiting for the producer at {}: is `drainq serve` running there?", labels);
+  }
+
+  const bool healthy = turn.in_touch && turn.handlers_started;
+  if (options_.on_health && (healthy != healthy_ || now - health_told_at_ >= health_interval)) {
+    healthy_ = healthy;
+    health_told_at_ = now;
+    options_.on_health(healthy);
+  }
+}
+
+}  // namespace drainq::consumer

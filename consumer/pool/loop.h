@@ -1,0 +1,86 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+#include <zmq.hpp>
+
+#include "common/address.h"
+#include "common/credentials.h"
+#include "common/descriptor.h"
+#include "common/link.h"
+#include "common/signals.h"
+#include "consumer/handlers/guardian.h"
+#include "consumer/pool/pool.h"
+
+namespace drainq::consumer {
+
+// Where one producer is reached.
+struct Producer {
+  std::string label;
+  Address jobs;
+  Address results;
+};
+
+struct LoopOptions {
+  std::vector<Producer> producers;
+  std::optional<Credentials> credentials;
+  std::function<void(bool)> on_health;
+};
+
+// Lets any thread ask for a drain.
+struct DrainRequest {
+  std::atomic<bool> made = false;
+  Wakeup wakeup;
+};
+
+// Carries messages between the sockets and the core, and tells the user how the connection is.
+class Loop {
+ public:
+  // `signals` and `guardian` may be null.
+  Loop(const LoopOptions& options, Pool& pool, const DrainRequest& drain_request, Signals* signals,
+       const Guardian* guardian);
+
+  // Returns the last turn's actions, which have the exit code.
+  Actions run();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void wait(Time patience);
+  void feed(Core& core, Time now);
+  void act(const Actions& actions);
+  void narrate(const Pool::Turn& turn);
+  void voice_complaints();
+
+  const LoopOptions& options_;
+  Pool& pool_;
+  const DrainRequest& drain_request_;
+  Signals* signals_;
+  const Guardian* guardian_;
+
+  zmq::context_t context_;
+  std::size_t producer_ = 0;
+  std::optional<Link> jobs_;
+  std::optional<Link> results_;
+
+  // Read before the pool's lock is taken, and fed to the core under it.
+  std::vector<Link::Event> jobs_events_;
+  std::vector<Link::Event> results_events_;
+  std::vector<wire::ToConsumer> messages_;
+  std::vector<wire::Acknowledgement> acknowledgements_;
+  std::vector<int> arrived_signals_;
+  std::optional<std::size_t> drain_began_with_;  // So many running jobs; until it is logged.
+
+  bool in_touch_ = false;
+  bool healthy_ = false;
+  Clock::time_point health_told_at_;
+  std::optional<Clock::time_point> unexplained_since_;  // Out of touch, and not yet said.
+  std::vector<std::string> complaints_;  // The latest for each producer, so as not to repeat it.
+};
+
+}  // namespace drainq::consumer
