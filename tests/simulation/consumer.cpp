@@ -155,9 +155,21 @@ void Consumer::advance(std::size_t slot) {
   if (run.end == wire::Run::SUCCEEDED) outcome.set_output(signature(run.job, run.lease));
   model_.run_ended(run.job, run.lease, run.end);
   finished_.emplace_back(run.job, run.lease);
+  const bool failed = run.end == wire::Run::FAILED;
   slots_[slot].reset();
+  if (failed && world_.chance(30)) restart_handler(slot);
   core_.finish(slot, now, std::move(outcome));
   start(slot);
+}
+
+// As when a persistent handler dies: for a while the slot takes no job of one queue.
+void Consumer::restart_handler(std::size_t slot) {
+  const auto queue = world_.between<std::size_t>(0, options_.queues.size() - 1);
+  core_.set_ready(slot, queue, false);
+  world_.after(world_.between(1ms, 200ms), [this, slot, queue] {
+    core_.set_ready(slot, queue, true);
+    alarm_.ring_in(0ms);
+  });
 }
 
 // A handler takes a while to stop, and may finish first. In a harsh drain it may never stop.

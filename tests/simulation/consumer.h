@@ -48,6 +48,7 @@ class Consumer {
   void turn();
   void start(std::size_t slot);
   void advance(std::size_t slot);
+  void restart_handler(std::size_t slot);
   void ask_to_stop(Run& run);
   void check_exit(int code);
   void leave();

@@ -11,7 +11,7 @@ namespace {
 constexpr Time longest_gentle_episode = 1400ms;
 constexpr Time short_episode = 250ms;
 // Long enough for every session to be welcomed again after a failed store.
-constexpr Time recovery = 700ms;
+constexpr Time recovery = 850ms;
 
 }  // namespace
 
@@ -24,7 +24,10 @@ Faults::Faults(Cluster& cluster) : cluster_(cluster), world_(cluster.world) {
         world_.between(5ms, world_.chance(plan.gentle ? 75 : 55) ? short_episode : longest);
     if (plan.gentle && world_.chance(3)) {
       length = plan.consumer_timeout - 1s;
-      world_.at(begin, [this, end = begin + length] { cluster_.producer.crash(end); });
+      world_.at(begin, [this, end = begin + length] {
+        world_.calm_from = end + recovery;
+        cluster_.producer.crash(end);
+      });
     } else {
       for (int faults = world_.between(1, 3); faults > 0; --faults) {
         const Time start = begin + world_.between(0ms, world_.chance(50) ? 5ms : length);
@@ -45,7 +48,7 @@ void Faults::strike(Time until) {
     kill_consumer();
     return;
   }
-  disturbed_until_ = std::max(disturbed_until_, until);
+  world_.calm_from = std::max(world_.calm_from, until + recovery);
   if (kind < 50) {
     disturb_socket(until);
   } else if (kind < 57) {
@@ -116,11 +119,11 @@ void Faults::kill_consumer() {
   victim.kill();
   if (!watched) return;
   world_.after(2s - (2 * cluster_.plan.latency), [this, &victim, killed, job = jobs.front()] {
-    if (disturbed_until_ + recovery > killed) return;
+    if (world_.calm_from > killed) return;
     wire::Request request;
     request.mutable_show()->set_id(job);
     cluster_.client.call(request, [this, &victim, killed](const wire::Reply& reply) {
-      require(disturbed_until_ + recovery > killed || reply.job().consumer() != victim.name(),
+      require(world_.calm_from > killed || reply.job().consumer() != victim.name(),
               "{} still holds job {} 2 s after its death", victim.name(), reply.job().id());
     });
   });

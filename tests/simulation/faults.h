@@ -22,7 +22,6 @@ class Faults {
   Cluster& cluster_;
   World& world_;
   Time healed_at_{};
-  Time disturbed_until_ = -1s;
 };
 
 }  // namespace drainq::simulation

@@ -33,8 +33,8 @@ class Model {
   void producer_turned(std::span<const producer::Incoming> in,
                        std::span<const producer::Outgoing> out);
 
-  // A commit went through although the producer took it for failed: it may hide leases.
-  void commit_was_hidden();
+  // This turn's commit threw. It may have gone through all the same, with leases that nobody saw.
+  void commit_was_hidden() { commit_hidden_ = true; }
   void producer_restarted();
   void wall_clock_stepped() { wall_clock_stepped_ = true; }
 
@@ -66,12 +66,17 @@ class Model {
   [[nodiscard]] std::size_t runs() const { return runs_; }
 
  private:
+  // Something that has a number on one connection.
+  using Numbered = std::pair<producer::Route, std::uint64_t>;
+
   struct Lease {
     std::uint64_t token = 0;
     std::uint32_t attempt = 0;
     std::uint64_t turn = 0;
+    Time pushed_at{};
     bool started = false;
-    std::optional<wire::Run::End> ended{};     // At the handler.
+    std::optional<wire::Run::End> ended{};  // At the handler.
+    Time ended_at{};
     std::optional<wire::Run::End> reported{};  // Read by the producer, perhaps too late.
     Time reported_at{};
     bool acknowledged = false;
@@ -106,6 +111,11 @@ class Model {
     std::vector<Time> dispatches{};  // Since the producer last started.
   };
 
+  struct Handshake {
+    std::uint64_t credit = 0;  // The most that the producer has read.
+    std::uint64_t pushed = 0;
+  };
+
   Job& job(JobId id);
   Job& identify(JobId id, std::size_t input);
   std::span<Job> jobs_of(const BatchPlan& batch);
@@ -120,6 +130,7 @@ class Model {
   void check_follows_last_lease(const Job& job, const wire::Lease& lease) const;
   void check_checkpoint(const Job& job, const wire::Lease& lease) const;
   void check_may_run(const Job& job);
+  void check_nothing_lingers() const;
 
   void audit_job(const Job& job, const wire::Job& shown, const wire::Batch& batch) const;
   void audit_order(const Job& first, const Job& second) const;
@@ -130,6 +141,7 @@ class Model {
   std::vector<Job> jobs_;  // One for each input, duplicates too.
   std::map<JobId, Job*> by_id_;
   std::map<std::string, Queue> queues_;
+  std::map<Numbered, Handshake> handshakes_;
   std::set<std::size_t> watched_batches_;
   std::uint64_t turn_ = 0;
   std::size_t runs_ = 0;
@@ -137,6 +149,7 @@ class Model {
   Time last_run_end_{};
   bool wall_clock_stepped_ = false;
   bool crashes_excused_ = false;
+  bool commit_hidden_ = false;
 };
 
 }  // namespace drainq::simulation

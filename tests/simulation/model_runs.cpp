@@ -91,9 +91,25 @@ void Model::run_asked_to_stop(JobId id, bool grace_is_over) {
 void Model::run_ended(JobId id, std::uint64_t token, wire::Run::End end) {
   Job& ended = job(id);
   ended.lease(token)->ended = end;
+  ended.lease(token)->ended_at = world_.now();
   --running_;
   last_run_end_ = world_.now();
   if (std::exchange(ended.running, false)) --queues_.at(ended.batch->queue).running;
+}
+
+// No job waits behind a busy consumer, and no report waits for a timeout to be sent again.
+void Model::check_nothing_lingers() const {
+  if (!plan_.gentle || crashes_excused_) return;
+  constexpr Time moment = 250ms;
+  for (const Job& each : jobs_) {
+    if (each.leases.empty() || each.leases.back().acknowledged) continue;
+    const Lease& last = each.leases.back();
+    require(
+        last.started || last.pushed_at < world_.calm_from || world_.now() < last.pushed_at + moment,
+        "job {} is neither started nor handed back", each.id);
+    require(!last.ended || world_.now() < std::max(last.ended_at, world_.calm_from) + moment,
+            "job {}'s report lingers although nothing is wrong", each.id);
+  }
 }
 
 }  // namespace drainq::simulation

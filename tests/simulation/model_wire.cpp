@@ -4,51 +4,64 @@
 #include "tests/simulation/model.h"
 
 namespace drainq::simulation {
+namespace {
+
+template <class Message, class Envelope, class Visit>
+void on(Channel channel, std::span<const Envelope> envelopes, Visit visit) {
+  for (const Envelope& envelope : envelopes) {
+    if (envelope.channel != channel) continue;
+    auto message = parsed<Message>(envelope.bytes);
+    visit(envelope.route, message);
+  }
+}
+
+}  // namespace
 
 // Within a turn, reports count as having come first, then requests, and dispatches last.
 void Model::producer_turned(std::span<const producer::Incoming> in,
                             std::span<const producer::Outgoing> out) {
   ++turn_;
-  std::map<std::pair<producer::Route, std::uint64_t>, wire::Reports> reports;
-  std::map<std::pair<producer::Route, std::uint64_t>, wire::Request> requests;
-  for (const producer::Incoming& message : in) {
-    if (message.channel != Channel::results) continue;
-    auto some = parsed<wire::Reports>(message.bytes);
+  std::map<Numbered, wire::Reports> reports;
+  std::map<Numbered, wire::Request> requests;
+  on<wire::Reports>(Channel::results, in, [&](const auto& route, wire::Reports& some) {
     read(some);
-    if (some.reports_size() > 0) reports[{message.route, some.first_number()}].Swap(&some);
-  }
-  for (const producer::Incoming& message : in) {
-    if (message.channel != Channel::clients) continue;
-    auto request = parsed<wire::Request>(message.bytes);
+    if (some.reports_size() > 0) reports[{route, some.first_number()}].Swap(&some);
+  });
+  on<wire::FromConsumer>(Channel::jobs, in,
+                         [&](const auto& route, const wire::FromConsumer& message) {
+                           const wire::Credit& credit =
+                               message.has_hello() ? message.hello().credit() : message.credit();
+                           Handshake& handshake = handshakes_[{route, message.handshake()}];
+                           handshake.credit = std::max(handshake.credit, credit.jobs());
+                         });
+  on<wire::Request>(Channel::clients, in, [&](const auto& route, wire::Request& request) {
     read(request);
-    requests[{message.route, request.id()}].Swap(&request);
+    requests[{route, request.id()}].Swap(&request);
+  });
+  if (std::exchange(commit_hidden_, false)) {
+    for (Job& each : jobs_) each.maybe_leased |= each.first_read.has_value();
   }
 
-  for (const producer::Outgoing& message : out) {
-    if (message.channel != Channel::clients) continue;
-    const auto reply = parsed<wire::Reply>(message.bytes);
-    const auto request = requests.find({message.route, reply.id()});
+  on<wire::Reply>(Channel::clients, out, [&](const auto& route, const wire::Reply& reply) {
+    const auto request = requests.find({route, reply.id()});
     if (request != requests.end()) answered(request->second, reply);
-  }
-  for (const producer::Outgoing& message : out) {
-    if (message.channel != Channel::results) continue;
-    const auto answer = parsed<wire::Acknowledgement>(message.bytes);
-    if (answer.has_refusal()) continue;
-    const auto some = reports.find({message.route, answer.first_number()});
-    require(some != reports.end(), "reports were acknowledged that had not just arrived");
-    acknowledged(some->second);
-  }
-  for (const producer::Outgoing& message : out) {
-    if (message.channel != Channel::jobs) continue;
-    const auto to_consumer = parsed<wire::ToConsumer>(message.bytes);
-    for (const wire::Lease& lease : to_consumer.push().leases()) {
+  });
+  on<wire::Acknowledgement>(
+      Channel::results, out, [&](const auto& route, const wire::Acknowledgement& answer) {
+        if (answer.has_refusal()) return;
+        const auto some = reports.find({route, answer.first_number()});
+        require(some != reports.end(), "reports were acknowledged that had not just arrived");
+        acknowledged(some->second);
+      });
+  on<wire::ToConsumer>(Channel::jobs, out, [&](const auto& route, const wire::ToConsumer& message) {
+    for (const wire::Lease& lease : message.push().leases()) {
+      Handshake& handshake = handshakes_[{route, message.handshake()}];
+      handshake.pushed += lease.payloads_size();
+      require(handshake.pushed <= handshake.credit, "{} gets more jobs than its credit", route);
       for (int offset = 0; offset < lease.payloads_size(); ++offset) pushed(lease, offset);
     }
-  }
-}
-
-void Model::commit_was_hidden() {
-  for (Job& each : jobs_) each.maybe_leased |= each.first_read.has_value();
+  });
+  check_nothing_lingers();
 }
 
 void Model::producer_restarted() {
@@ -151,7 +164,10 @@ void Model::pushed(const wire::Lease& lease, int offset) {
     check_follows_last_lease(leased, lease);
   }
   check_checkpoint(leased, lease);
-  leased.leases.push_back({.token = lease.token(), .attempt = lease.attempt(), .turn = turn_});
+  leased.leases.push_back({.token = lease.token(),
+                           .attempt = lease.attempt(),
+                           .turn = turn_,
+                           .pushed_at = world_.now()});
   leased.owed_a_run = false;
 }
 

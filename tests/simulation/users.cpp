@@ -59,12 +59,16 @@ void Users::begin() {
   }
 }
 
-// Does not wait for the last part to be confirmed.
+// Does not wait for the last part to be confirmed. If it has been, another submitter may take over.
 void Users::submit_more(std::size_t batch) {
   const std::size_t size = plan_.batches[batch].size;
   const std::size_t from = submissions_[batch].sent;
   const std::size_t to = world_.chance(50) ? size : world_.between(from + 1, size);
   submissions_[batch].sent = to;
+  if (from > 0 && submissions_[batch].unanswered == 0 && world_.chance(30)) {
+    submissions_[batch].submitter = world_.draw() | 1U;
+    submissions_[batch].resumed = true;
+  }
   submit(batch, from, to);
   if (to < size) later(world_.between(0ms, plan_.span / 3), [this, batch] { submit_more(batch); });
 }
@@ -76,6 +80,7 @@ void Users::submit(std::size_t batch, std::size_t from, std::size_t to) {
   part_of_batch.set_queue(planned.queue);
   part_of_batch.set_batch(planned.name);
   part_of_batch.set_submitter(submissions_[batch].submitter);
+  part_of_batch.set_resume(submissions_[batch].resumed);
   part_of_batch.set_first_index(from);
   part_of_batch.set_last(to == planned.size);
   part_of_batch.set_digest(to);
@@ -92,7 +97,9 @@ void Users::submit(std::size_t batch, std::size_t from, std::size_t to) {
   }
 
   const std::size_t known = submissions_[batch].confirmed;
+  ++submissions_[batch].unanswered;
   call(request, [this, batch, to, known](const wire::Reply& reply) {
+    --submissions_[batch].unanswered;
     const std::size_t consumed = reply.submitted().consumed();
     require(consumed >= known, "batch {} lost confirmed inputs", plan_.batches[batch].name);
     confirmed(batch, reply.submitted());

@@ -24,6 +24,8 @@ class Users {
  private:
   struct Submission {
     std::uint64_t submitter = 0;
+    bool resumed = false;
+    std::size_t unanswered = 0;
     std::size_t sent = 0;
     std::size_t confirmed = 0;
   };

@@ -79,6 +79,10 @@ class World {
   static constexpr std::int64_t unix_start = 1'800'000'000'000;
   Time wall_offset{};
 
+  // When every peer will be back in touch, unless another fault begins. Every fault moves it but
+  // the death of a consumer.
+  Time calm_from{};
+
  private:
   std::mt19937_64 random_;
   std::ostream* trace_;
