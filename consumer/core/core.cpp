@@ -117,6 +117,13 @@ void Core::turned_away(Time now) {
 void Core::on_push(wire::Push& push, Time now) {
   notice_pause(now);
   contact_.received_push();
+  std::size_t held = work_.waiting();
+  for (const wire::Lease& lease : push.leases()) held += lease.payloads_size();
+  if (held >
+      limits::held_jobs) {  // Far beyond any credit. A hello that lacks them hands them back.
+    hello_due_ = true;
+    return;
+  }
   const Time slot_patience = std::min<Time>(limits::silence(consumer_timeout_), max_slot_patience);
   for (wire::Lease& lease : *push.mutable_leases()) {
     const auto queue = static_cast<std::size_t>(std::ranges::find(options_.queues, lease.queue()) -
