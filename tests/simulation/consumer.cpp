@@ -175,7 +175,7 @@ void Consumer::restart_handler(std::size_t slot) {
 // A handler takes a while to stop, and may finish first. In a harsh drain it may never stop.
 void Consumer::ask_to_stop(Run& run) {
   const bool grace_is_over = world_.now() >= grace_end_;
-  model_.run_asked_to_stop(run.job, grace_is_over);
+  model_.run_asked_to_stop(run.job, run.lease, grace_is_over);
   if (!plan_.gentle && grace_is_over && world_.chance(10)) return;
   const Time stops_at = world_.now() + world_.between(0ms, 100ms);
   if (stops_at >= run.ends_at) return;

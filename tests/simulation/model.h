@@ -42,7 +42,7 @@ class Model {
 
   void run_started(JobId job, std::uint64_t lease, const std::string& payload);
   void run_checkpointed(JobId job, std::uint64_t lease, int step);
-  void run_asked_to_stop(JobId job, bool grace_is_over);
+  void run_asked_to_stop(JobId job, std::uint64_t lease, bool grace_is_over);
   void run_ended(JobId job, std::uint64_t lease, wire::Run::End end);
 
   bool was_acknowledged(JobId id, std::uint64_t token) {
@@ -75,6 +75,7 @@ class Model {
     std::uint64_t turn = 0;
     Time pushed_at{};
     bool started = false;
+    bool asked_to_stop = false;
     std::optional<wire::Run::End> ended{};  // At the handler.
     Time ended_at{};
     std::optional<wire::Run::End> reported{};  // Read by the producer, perhaps too late.

@@ -81,8 +81,9 @@ void Model::run_checkpointed(JobId id, std::uint64_t token, int step) {
   job(id).checkpoint = signature(id, token, step);
 }
 
-void Model::run_asked_to_stop(JobId id, bool grace_is_over) {
-  const Job& stopped = job(id);
+void Model::run_asked_to_stop(JobId id, std::uint64_t token, bool grace_is_over) {
+  Job& stopped = job(id);
+  stopped.lease(token)->asked_to_stop = true;
   require(!plan_.gentle || grace_is_over || stopped.maybe_cancelled ||
               stopped.input->kind == Input::Kind::hanging,
           "job {} was stopped for no reason", id);
@@ -97,17 +98,25 @@ void Model::run_ended(JobId id, std::uint64_t token, wire::Run::End end) {
   if (std::exchange(ended.running, false)) --queues_.at(ended.batch->queue).running;
 }
 
-// No job waits behind a busy consumer, and no report waits for a timeout to be sent again.
+// While nothing is wrong, no job waits behind a busy consumer, no report waits for a timeout to be
+// sent again, and no handler runs on beside its successor.
 void Model::check_nothing_lingers() const {
-  if (!plan_.gentle || crashes_excused_) return;
-  constexpr Time moment = 250ms;
+  const auto overdue = [this](Time since) {
+    return world_.now() > std::max(since, world_.calm_from) + 250ms;
+  };
   for (const Job& each : jobs_) {
-    if (each.leases.empty() || each.leases.back().acknowledged) continue;
+    for (std::size_t next = 1; next < each.leases.size(); ++next) {
+      const Lease& old = each.leases[next - 1];
+      require(
+          !old.started || old.ended || old.asked_to_stop || !overdue(each.leases[next].pushed_at),
+          "job {} runs on under lease {}, which was taken away", each.id, old.token);
+    }
+    if (!plan_.gentle || crashes_excused_ || each.leases.empty()) continue;
     const Lease& last = each.leases.back();
-    require(
-        last.started || last.pushed_at < world_.calm_from || world_.now() < last.pushed_at + moment,
-        "job {} is neither started nor handed back", each.id);
-    require(!last.ended || world_.now() < std::max(last.ended_at, world_.calm_from) + moment,
+    require(last.started || last.acknowledged || last.pushed_at < world_.calm_from ||
+                !overdue(last.pushed_at),
+            "job {} is neither started nor handed back", each.id);
+    require(!last.ended || last.acknowledged || !overdue(last.ended_at),
             "job {}'s report lingers although nothing is wrong", each.id);
   }
 }

@@ -75,8 +75,8 @@ void Socket::connect() {
   });
 }
 
-// Of the messages on their way up, the first still arrive on the old route, the next are lost, and
-// the last had not left the DEALER, and go out on the next connection.
+// Of the messages on their way up, the first still arrive on the old route, perhaps after newer
+// ones. The next are lost, and the last had not left the DEALER, and go out on the next connection.
 void Socket::disconnect() {
   if (route_.empty()) return;
   for (auto left = world_.between<std::size_t>(0, up_->messages.size()); left > 0; --left) {
@@ -84,6 +84,7 @@ void Socket::disconnect() {
     up_->messages.pop_back();
   }
   lose_tail(*up_);
+  if (world_.chance(50)) up_->held_until = world_.now() + world_.between(0ms, 300ms);
   up_ = std::make_shared<Pipe>();
 
   const auto old = std::exchange(down_, std::make_shared<Pipe>());
@@ -114,8 +115,8 @@ void Socket::arrive(std::shared_ptr<Pipe> pipe, Time due,
                     std::function<void(std::string)> deliver) {
   world_.at(due, [this, pipe = std::move(pipe), deliver = std::move(deliver)]() mutable {
     if (pipe->messages.empty()) return;
-    if (world_.now() < stalled_until_) {
-      const Time later = stalled_until_ + world_.between(0ms, network_.latency_);
+    if (const Time until = std::max(stalled_until_, pipe->held_until); world_.now() < until) {
+      const Time later = until + world_.between(0ms, network_.latency_);
       arrive(std::move(pipe), later, std::move(deliver));
       return;
     }

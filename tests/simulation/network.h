@@ -49,6 +49,7 @@ class Socket {
   struct Pipe {
     std::deque<std::string> messages;
     Time last_due{};
+    Time held_until{};
   };
 
   void connect();
