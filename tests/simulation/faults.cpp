@@ -19,7 +19,7 @@ Faults::Faults(Cluster& cluster) : cluster_(cluster), world_(cluster.world) {
   const Plan& plan = cluster.plan;
   Time begin = world_.between(0ms, plan.span);
   for (int episodes = world_.between(1, 3); episodes > 0; --episodes) {
-    const Time longest = plan.gentle ? longest_gentle_episode : plan.consumer_timeout + 2s;
+    const Time longest = plan.gentle ? longest_gentle_episode : plan.consumer_timeout + 3s;
     Time length =
         world_.between(5ms, world_.chance(plan.gentle ? 75 : 55) ? short_episode : longest);
     if (plan.gentle && world_.chance(3)) {
@@ -29,7 +29,7 @@ Faults::Faults(Cluster& cluster) : cluster_(cluster), world_(cluster.world) {
         cluster_.producer.crash(end);
       });
     } else {
-      for (int faults = world_.between(1, 3); faults > 0; --faults) {
+      for (int faults = world_.between(1, 4); faults > 0; --faults) {
         const Time start = begin + world_.between(0ms, world_.chance(50) ? 5ms : length);
         const Time until =
             world_.chance(60) ? begin + length : world_.between(start, begin + length);
@@ -50,7 +50,7 @@ void Faults::strike(Time until) {
   }
   world_.calm_from = std::max(world_.calm_from, until + recovery);
   if (kind < 50) {
-    disturb_socket(until);
+    disturb_socket(any_consumer(), until);
   } else if (kind < 57) {
     Consumer& cut_off = any_consumer();
     cut_off.socket(Channel::jobs).stall(until);
@@ -58,7 +58,9 @@ void Faults::strike(Time until) {
   } else if (kind < 63) {
     any_consumer().freeze(until);
   } else if (kind < 78) {
-    any_consumer().drain();
+    Consumer& leaving = any_consumer();
+    leaving.drain();
+    if (world_.chance(30)) disturb_socket(leaving, until);
   } else if (kind < 81) {
     step_wall_clock();
   } else {
@@ -66,9 +68,9 @@ void Faults::strike(Time until) {
   }
 }
 
-void Faults::disturb_socket(Time until) {
+void Faults::disturb_socket(Consumer& victim, Time until) {
   const Channel channel = world_.chance(55) ? Channel::jobs : Channel::results;
-  Socket& socket = world_.chance(15) ? cluster_.client.socket() : any_consumer().socket(channel);
+  Socket& socket = world_.chance(15) ? cluster_.client.socket() : victim.socket(channel);
   const int kind = world_.between(0, 9);
   if (kind < 2) {
     socket.reset(until);

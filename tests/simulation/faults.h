@@ -13,7 +13,7 @@ class Faults {
 
  private:
   void strike(Time until);
-  void disturb_socket(Time until);
+  void disturb_socket(Consumer& victim, Time until);
   void disturb_producer(Time until);
   void step_wall_clock();
   void kill_consumer();

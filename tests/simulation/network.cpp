@@ -79,12 +79,12 @@ void Socket::connect() {
 // ones. The next are lost, and the last had not left the DEALER, and go out on the next connection.
 void Socket::disconnect() {
   if (route_.empty()) return;
-  for (auto left = world_.between<std::size_t>(0, up_->messages.size()); left > 0; --left) {
+  while (!up_->messages.empty() && world_.chance(30)) {
     unsent_.push_front(std::move(up_->messages.back()));
     up_->messages.pop_back();
   }
   lose_tail(*up_);
-  if (world_.chance(50)) up_->held_until = world_.now() + world_.between(0ms, 300ms);
+  if (world_.chance(60)) up_->held_until = world_.now() + world_.between(0ms, 300ms);
   up_ = std::make_shared<Pipe>();
 
   const auto old = std::exchange(down_, std::make_shared<Pipe>());
@@ -98,7 +98,7 @@ void Socket::disconnect() {
 }
 
 void Socket::lose_tail(Pipe& pipe) {
-  pipe.messages.resize(world_.between<std::size_t>(0, pipe.messages.size()));
+  while (!pipe.messages.empty() && world_.chance(55)) pipe.messages.pop_back();
 }
 
 void Socket::carry(const std::shared_ptr<Pipe>& pipe, std::string bytes,
@@ -106,8 +106,8 @@ void Socket::carry(const std::shared_ptr<Pipe>& pipe, std::string bytes,
   pipe->messages.push_back(std::move(bytes));
   pipe->last_due = std::max(pipe->last_due, world_.now() + world_.between(1ms, network_.latency_));
   arrive(pipe, pipe->last_due, std::move(deliver));
-  if (world_.now() < fragile_until_ && world_.chance(35)) {
-    world_.after(world_.between(0ms, network_.latency_), [this] { reset(world_.now()); });
+  if (world_.now() < fragile_until_ && world_.chance(60)) {
+    world_.after(world_.between(0ms, network_.latency_ / 2), [this] { reset(world_.now()); });
   }
 }
 
