@@ -16,6 +16,8 @@ namespace {
 
 constexpr std::chrono::milliseconds attempt_interval{100};
 constexpr std::chrono::milliseconds notice_after{1000};
+// An address that fails again gets this long, since it takes a few handshakes to tell a wrong key.
+constexpr std::chrono::milliseconds second_look{500};
 constexpr auto silence_borne = limits::silence(limits::default_consumer_timeout);
 
 std::string refusal_text(const wire::Refusal& refusal) {
@@ -192,7 +194,11 @@ void Connection::read_events() {
         }
         break;
       case Link::Event::disconnected:
-        drop_link(connected_ ? "the connection was lost" : "cannot connect");
+        if (connected_) {
+          drop_link("the connection was lost");
+        } else if (troubles_[address_].empty() || silent_ > second_look) {
+          drop_link("cannot connect");
+        }
         break;
       case Link::Event::mismatched:
         // A proxy whose producer is restarting looks the same, so this is ridden out too.

@@ -19,6 +19,8 @@ static_assert(window_submits < limits::requests_in_flight);
 
 constexpr std::size_t framing_bytes = 4;  // About what protobuf adds to a payload or a part.
 
+}  // namespace
+
 std::optional<wire::Batch> find_batch(Connection& connection, const std::string& name) {
   wire::Request request;
   request.mutable_status()->set_batch(name);
@@ -31,8 +33,6 @@ std::optional<wire::Batch> find_batch(Connection& connection, const std::string&
     return std::nullopt;
   }
 }
-
-}  // namespace
 
 void check_payload(std::string_view payload) {
   if (payload.size() > limits::payload_bytes) {
@@ -76,9 +76,12 @@ void Submitter::add(std::string_view payload, const wire::JobOptions* own_option
   if (stored_before) {
     if (is_checking() || digest_ == resumed_->digest()) return;
     throw InputChanged(
-        fmt::format("the input differs from the {} jobs that batch {} was given; nothing was "
-                    "added. Give the same input, or use a new batch",
-                    added_, batch()));
+        fmt::format("the input differs from the {} jobs that batch {} was given", added_, batch()));
+  }
+
+  if (resumed_ && resumed_->sealed() && !submission_.may_reopen) {
+    throw InputChanged(fmt::format("the input is longer than the {} jobs that batch {} was given",
+                                   resumed_->consumed(), batch()));
   }
 
   if (part_ == nullptr || own_bytes != part_options_ ||
@@ -105,10 +108,8 @@ void Submitter::flush() {
 
 void Submitter::finish() {
   if (is_checking()) {
-    throw InputChanged(
-        fmt::format("the input has {} jobs, but batch {} was given {}; nothing was added. Give "
-                    "the same input, or use a new batch",
-                    added_, batch(), resumed_->consumed()));
+    throw InputChanged(fmt::format("the input has {} jobs, but batch {} was given {}", added_,
+                                   batch(), resumed_->consumed()));
   }
   send(true);
   finished_ = true;

@@ -18,14 +18,17 @@ struct Submission {
   std::string queue;
   BatchOptions batch;
   wire::JobOptions options;  // For every job, under the input's own.
+  bool may_reopen = true;    // Whether resuming may add to a batch that was sealed.
   std::string tag;           // Kept with the batch.
 };
 
-// The input is not what the batch that is being resumed was given.
+// The input is not what the batch that is being resumed was given. Nothing has been added.
 class InputChanged : public UsageError {
  public:
   using UsageError::UsageError;
 };
+
+std::optional<wire::Batch> find_batch(Connection& connection, const std::string& name);
 
 // Throws UsageError past limits::payload_bytes.
 void check_payload(std::string_view payload);
@@ -59,6 +62,8 @@ class Submitter {
 
   [[nodiscard]] const std::string& batch() const { return submission_.batch.name; }
   [[nodiscard]] std::uint64_t added() const { return added_; }
+  [[nodiscard]] bool is_checking() const { return resumed_ && added_ < resumed_->consumed(); }
+  [[nodiscard]] bool is_finished() const { return finished_; }
   [[nodiscard]] bool is_done() const { return finished_ && in_flight_.empty(); }
 
   // The latest confirmation. With one, the batch is known to be this submitter's.
@@ -74,7 +79,6 @@ class Submitter {
 
   void send(bool last);
   void start_part(const wire::JobOptions* own_options, std::string own_bytes);
-  [[nodiscard]] bool is_checking() const { return resumed_ && added_ < resumed_->consumed(); }
 
   Connection& connection_;
   Submission submission_;

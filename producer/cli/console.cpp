@@ -1,0 +1,106 @@
+#include "producer/cli/console.h"
+
+#include <poll.h>
+#include <spdlog/fmt/fmt.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+namespace drainq::cli {
+namespace {
+
+constexpr std::string_view erase_line = "\r\x1b[K";
+
+// If stderr fails there is nowhere left to say so.
+void put_stderr(std::string_view bytes) { std::fwrite(bytes.data(), 1, bytes.size(), stderr); }
+
+bool can_draw() {
+  const char* const term = std::getenv("TERM");
+  return ::isatty(STDERR_FILENO) != 0 && (term == nullptr || std::string_view{term} != "dumb");
+}
+
+}  // namespace
+
+Console::Console()
+    : terminal_(can_draw()), shares_screen_(terminal_ && ::isatty(STDOUT_FILENO) != 0) {}
+
+Console::~Console() { erase_bar(); }
+
+void Console::flush() {
+  if (out_.empty()) return;
+  if (shares_screen_) {
+    erase_bar();
+    line_open_ = out_.back() != '\n';
+  }
+  for (std::size_t done = 0; done < out_.size();) {
+    // A signal cuts a write short only if it has begun, so wait for room first.
+    std::array items{pollfd{STDOUT_FILENO, POLLOUT, 0}, pollfd{signals_.fd(), POLLIN, 0}};
+    if (::poll(items.data(), items.size(), -1) < 0) continue;
+    if (items[0].revents == 0) {
+      out_.erase(0, done);
+      throw client::Interrupted();
+    }
+    const auto written = ::write(STDOUT_FILENO, out_.data() + done, out_.size() - done);
+    if (written >= 0) {
+      done += static_cast<std::size_t>(written);
+    } else if (const int cause = errno; cause != EAGAIN && cause != EINTR) {
+      out_.clear();
+      if (cause == EPIPE) throw OutputClosed();
+      throw Error(fmt::format("cannot write to stdout: {}", std::strerror(cause)));
+    }
+  }
+  out_.clear();
+}
+
+void Console::say(std::string_view message) {
+  write_stderr(fmt::format("{}drainq: {}\n", line_open_ ? "\n" : "", message));
+}
+
+void Console::write_stderr(std::string_view bytes) {
+  erase_bar();
+  put_stderr(bytes);
+  if (!bytes.empty()) line_open_ = bytes.back() != '\n';
+}
+
+std::size_t Console::bar_width() const {
+  if (!terminal_ || line_open_) return 0;
+  // A command in the background leaves the prompt alone.
+  const auto foreground = ::tcgetpgrp(STDERR_FILENO);
+  if (foreground > 0 && foreground != ::getpgrp()) return 0;
+  winsize size{};
+  constexpr std::size_t usual_columns = 80;
+  const bool known = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col != 0;
+  return (known ? size.ws_col : usual_columns) - 1;
+}
+
+void Console::draw_bar(std::string_view line) {
+  put_stderr(fmt::format("{}{}", erase_line, line));
+  bar_shown_ = true;
+}
+
+void Console::erase_bar() {
+  if (bar_shown_) put_stderr(erase_line);
+  bar_shown_ = false;
+}
+
+void Console::check_interrupt() const {
+  pollfd item{signals_.fd(), POLLIN, 0};
+  if (::poll(&item, 1, 0) > 0) throw client::Interrupted();
+}
+
+client::ConnectionOptions Console::attach(client::ConnectionOptions options) {
+  options.notice = [this](const std::string& message) { say(message); };
+  options.interrupt_fd = signals_.fd();
+  return options;
+}
+
+std::string count_of(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+}  // namespace drainq::cli

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <drainq/error.h>
+
+#include <csignal>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "common/signals.h"
+#include "producer/client/connection.h"
+
+namespace drainq::cli {
+
+// Nobody reads stdout any more, as after `| head`.
+class OutputClosed : public Error {
+ public:
+  OutputClosed() : Error("stdout was closed") {}
+};
+
+// A command's stdout, its stderr with the progress bar, and its signals.
+class Console {
+ public:
+  Console();
+  ~Console();
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  Console(Console&&) = delete;
+  Console& operator=(Console&&) = delete;
+
+  // What is appended here goes to stdout at the next flush().
+  std::string& out() { return out_; }
+
+  // Throws OutputClosed, Error if stdout fails, and Interrupted if it is stuck at a signal.
+  void flush();
+
+  // One line of our own on stderr.
+  void say(std::string_view message);
+  void write_stderr(std::string_view bytes);
+
+  // How wide a progress bar may be now. 0 when there must be none.
+  [[nodiscard]] std::size_t bar_width() const;
+  void draw_bar(std::string_view line);
+  [[nodiscard]] bool is_terminal() const { return terminal_; }
+
+  // Throws Interrupted if a signal is waiting to be taken.
+  void check_interrupt() const;
+  Signals& signals() { return signals_; }
+
+  // `options` with notices on stderr, and with waits that end at a signal.
+  client::ConnectionOptions attach(client::ConnectionOptions options);
+
+ private:
+  void erase_bar();
+
+  Signals signals_{SIGINT, SIGTERM};
+  std::string out_;
+  bool terminal_;       // Stderr is one.
+  bool shares_screen_;  // So is stdout.
+  bool bar_shown_ = false;
+  bool line_open_ = false;  // The cursor is behind a job's text, which a bar would overwrite.
+};
+
+// "1 job", "2 jobs".
+std::string count_of(std::uint64_t count, std::string_view noun);
+
+}  // namespace drainq::cli

@@ -1,0 +1,201 @@
+#include "producer/cli/follower.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <utility>
+
+#include "common/exit_code.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "common/time_text.h"
+#include "producer/cli/wording.h"
+#include "producer/client/json_output.h"
+
+namespace drainq::cli {
+namespace {
+
+// Waits that are part of normal running are explained only after so long without a result.
+constexpr std::chrono::milliseconds stall{1500};
+
+}  // namespace
+
+void Follower::start(const std::string& batch) {
+  wire::Results query;
+  query.set_batch(batch);
+  query.set_order(options_.unordered ? wire::Results::FINISHED
+                  : options_.wait    ? wire::Results::SUBMITTED
+                                     : wire::Results::SUBMITTED_SKIPPING);
+  query.set_cursor(reader_ ? reader_->query().cursor() : 0);
+  query.set_hold_ms(options_.wait ? client::hold_ms : 0);
+  query.set_only_failed(options_.failed);
+  query.set_payloads(options_.payloads);
+  query.set_brief(!options_.json);
+  reader_.emplace(connection_, std::move(query));
+}
+
+void Follower::expect(std::optional<std::uint64_t> total) {
+  submitting_ = true;
+  total_ = total;
+}
+
+void Follower::stop_waiting() {
+  options_.wait = false;
+  if (reader_) start(reader_->query().batch());
+}
+
+bool Follower::is_done() const {
+  return reader_ && reader_->is_done() && printed_ == page_.jobs_size();
+}
+
+void Follower::step() {
+  if (printed_ == page_.jobs_size()) {
+    auto page = reader_ ? reader_->take() : std::nullopt;
+    if (!page) return console_.flush();
+    page_ = std::move(*page);
+    printed_ = 0;
+    if (!page_.jobs().empty()) last_result_ = Clock::now();
+    if (options_.wait) tell_retries();
+  }
+  while (printed_ < page_.jobs_size()) print(page_.jobs(printed_++));
+  console_.flush();
+  if (!options_.wait || reader_->is_done()) return;
+  tell_stall();
+  draw_progress();
+}
+
+void Follower::run() {
+  for (step(); !is_done(); step()) connection_.wait();
+}
+
+void Follower::follow_job(std::uint64_t id) {
+  wire::Request request;
+  request.mutable_show()->set_id(id);
+  auto job = std::move(*connection_.call(request).mutable_job());
+  request.mutable_show()->set_hold_ms(client::hold_ms);
+  request.mutable_show()->set_omit_payload(true);
+  auto payload = std::move(*job.mutable_payload());
+  while (!client::is_final(job.state())) {
+    explain(job.blocked_by(), job.queue());
+    job = std::move(*connection_.call(request).mutable_job());
+  }
+  job.set_payload(std::move(payload));
+  job.set_payload_cut(false);
+
+  auto& batch = *page_.mutable_batch();
+  batch.set_name(job.batch());
+  batch.set_queue(job.queue());
+  batch.mutable_counts()->set_succeeded(job.state() == wire::STATE_SUCCEEDED ? 1 : 0);
+  batch.mutable_counts()->set_failed(job.state() == wire::STATE_FAILED ? 1 : 0);
+  batch.mutable_counts()->set_cancelled(job.state() == wire::STATE_CANCELLED ? 1 : 0);
+  if (!options_.failed || job.state() == wire::STATE_FAILED) print(job);
+  console_.flush();
+}
+
+void Follower::print(const wire::Job& job) {
+  auto& out = console_.out();
+  const auto& outcome = job.outcome();
+  if (options_.json) {
+    client::append_json(out, job, {.payload = options_.payloads, .batch = &page_.batch()});
+    out += '\n';
+  } else if (options_.payloads) {
+    out.append(job.payload()) += '\n';
+  } else if (job.state() == wire::STATE_SUCCEEDED || options_.failed) {
+    out += outcome.output();
+  }
+
+  if (options_.job_stderr && !options_.json && !outcome.stderr_tail().empty()) {
+    console_.flush();
+    if (outcome.stderr_cut()) {
+      console_.say(fmt::format("the stderr of job {} was cut; its last {} KiB follow", job.id(),
+                               limits::stderr_bytes / limits::kib));
+    }
+    console_.write_stderr(outcome.stderr_tail());
+  }
+  if (job.state() == wire::STATE_FAILED) tell_failure(job);
+}
+
+void Follower::tell_failure(const wire::Job& job) {
+  if (++failures_ > limits::notices) return;
+  console_.flush();
+  console_.say(
+      fmt::format("job {} ({}) failed{}: {}", job.id(), preview(job.payload()),
+                  job.attempts() > 1 ? fmt::format(" after {} attempts", job.attempts()) : "",
+                  printable(job.outcome().error())));
+}
+
+void Follower::tell_retries() {
+  for (; retries_told_ < page_.batch().first_retries_size(); ++retries_told_) {
+    const auto& retry = page_.batch().first_retries(retries_told_);
+    console_.say(fmt::format("job {} ({}) will retry in {}, after attempt {} of {}: {}",
+                             retry.job(), preview(retry.payload_start()),
+                             format_duration(std::chrono::milliseconds{retry.backoff_ms()}),
+                             retry.attempt(), retry.max_attempts(), printable(retry.error())));
+  }
+}
+
+void Follower::tell_stall() {
+  const auto& batch = page_.batch();
+  const auto blocker = batch.blocked_by();
+  const bool stalled = Clock::now() - last_result_ > stall;
+  const bool is_routine = blocker == wire::BLOCKER_GROUP || blocker == wire::BLOCKER_DELAY;
+  if (batch.counts().waiting() != 0 &&
+      (!is_routine || (stalled && batch.counts().running() == 0))) {
+    explain(blocker, batch.queue());
+  }
+  const bool idle = batch.counts().waiting() + batch.counts().running() == 0;
+  if (stalled && idle && !batch.sealed() && !submitting_ && !std::exchange(told_open_, true)) {
+    console_.say(
+        fmt::format("batch {0} waits for more input. If its submitter is gone, run that again with "
+                    "--batch {0} --resume",
+                    batch.name()));
+  }
+}
+
+void Follower::explain(wire::Blocker blocker, const std::string& queue) {
+  if (blocker != wire::BLOCKER_NONE && explained_.insert(blocker).second) {
+    console_.say(explain_blocker(blocker, queue));
+  }
+}
+
+void Follower::draw_progress() {
+  const auto width = console_.bar_width();
+  const auto& batch = page_.batch();
+  if (width == 0) return;
+  auto total = batch.sealed() ? std::optional{batch.consumed()} : total_;
+  if (total) *total -= batch.duplicates();
+  console_.draw_bar(bar_.line(batch.counts(), total, Clock::now(), width));
+}
+
+int Follower::conclude() {
+  const auto& batch = page_.batch();
+  const auto& counts = batch.counts();
+  if (options_.wait && batch.retries() > static_cast<std::uint64_t>(retries_told_)) {
+    console_.say(fmt::format("... and {} more retries", batch.retries() - retries_told_));
+  }
+  if (failures_ > limits::notices) {
+    console_.say(fmt::format("... and {}; --json shows them all",
+                             count_of(failures_ - limits::notices, "more failure")));
+  }
+  if (batch.stopped()) console_.say("--max-failures was reached, so waiting jobs were cancelled");
+
+  const bool failed = counts.failed() + counts.cancelled() != 0;
+  const bool unfinished = counts.waiting() + counts.running() != 0;
+  const bool cut_short = submitting_ && !options_.wait;
+  if (failed || unfinished || cut_short || (options_.wait && console_.is_terminal())) {
+    const auto took = std::chrono::round<std::chrono::milliseconds>(Clock::now() - started_);
+    console_.say(fmt::format("batch {}: {}{}", batch.name(), describe_counts(counts),
+                             options_.wait ? " in " + format_duration(took) : ""));
+  }
+  return failed && options_.wait ? exit_code::jobs_failed : exit_code::done;
+}
+
+int results(client::Connection& connection, Console& console, const std::string& batch,
+            const ResultsOptions& options) {
+  check_name("batch", batch);
+  Follower follower{connection, console, options};
+  follower.start(batch);
+  follower.run();
+  return follower.conclude();
+}
+
+}  // namespace drainq::cli

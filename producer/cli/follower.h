@@ -1,0 +1,90 @@
+#pragma once
+
+#include <drainq/client.pb.h>
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "producer/cli/console.h"
+#include "producer/cli/progress_bar.h"
+#include "producer/client/connection.h"
+#include "producer/client/results_reader.h"
+
+namespace drainq::cli {
+
+struct ResultsOptions {
+  bool wait = false;
+  bool json = false;
+  bool failed = false;
+  bool unordered = false;
+  bool payloads = false;
+  bool job_stderr = false;  // Print each job's stderr with its output.
+};
+
+// Prints a batch's results as they come, and tells on stderr how the batch is doing.
+class Follower {
+ public:
+  Follower(client::Connection& connection, Console& console, ResultsOptions options)
+      : connection_(connection), console_(console), options_(options) {}
+
+  void start(const std::string& batch);
+  [[nodiscard]] bool has_started() const { return reader_.has_value(); }
+
+  // For a caller that is still submitting the batch, and may know how many jobs it will have.
+  void expect(std::optional<std::uint64_t> total);
+
+  // Prints what has arrived. After an Interrupted it carries on where it was.
+  void step();
+  [[nodiscard]] bool is_done() const;
+
+  // Steps and waits until it is done.
+  void run();
+
+  // From here on, prints only the jobs that are final already.
+  void stop_waiting();
+
+  // In place of a batch: waits for one job, and prints it.
+  void follow_job(std::uint64_t id);
+
+  // Says why the queue is not moving, unless that was said before.
+  void explain(wire::Blocker blocker, const std::string& queue);
+  void never_explain(wire::Blocker blocker) { explained_.insert(blocker); }
+
+  // Gives the counts if they are of note, and returns the exit code.
+  int conclude();
+
+ private:
+  using Clock = ProgressBar::Clock;
+
+  void print(const wire::Job& job);
+  void tell_failure(const wire::Job& job);
+  void tell_retries();
+  void tell_stall();
+  void draw_progress();
+
+  client::Connection& connection_;
+  Console& console_;
+  ResultsOptions options_;
+  std::optional<client::ResultsReader> reader_;
+  wire::ResultsPage page_;
+  int printed_ = 0;  // Of the page's jobs.
+
+  bool submitting_ = false;
+  std::optional<std::uint64_t> total_;
+  std::uint64_t failures_ = 0;
+  int retries_told_ = 0;
+  std::set<wire::Blocker> explained_;
+  bool told_open_ = false;
+  Clock::time_point started_ = Clock::now();
+  Clock::time_point last_result_ = started_;
+  ProgressBar bar_;
+};
+
+// `drainq results`.
+int results(client::Connection& connection, Console& console, const std::string& batch,
+            const ResultsOptions& options);
+
+}  // namespace drainq::cli

@@ -1,0 +1,84 @@
+#include "producer/cli/input.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spdlog/fmt/fmt.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "common/limits.h"
+#include "common/text.h"
+
+namespace drainq::cli {
+
+Input::Input(InputOptions options, Console& console)
+    : options_(std::move(options)), parser_(options_.format) {
+  if (!options_.payloads.empty()) {
+    total_ = options_.payloads.size();
+    return;
+  }
+  if (options_.file != "-") {
+    // Without O_NONBLOCK, opening a FIFO would wait for its writer and ignore Ctrl-C.
+    file_ = Descriptor{::open(options_.file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    if (!file_) fail(std::strerror(errno));
+  }
+  block_.resize(limits::message_fill_bytes);
+  struct stat status{};
+  if (::fstat(fd(), &status) == 0 && S_ISREG(status.st_mode)) check_whole(console);
+  if (::isatty(fd()) != 0) console.say("reading jobs from the terminal; Ctrl-D ends the input");
+}
+
+void Input::check_whole(Console& console) {
+  const auto start = ::lseek(fd(), 0, SEEK_CUR);
+  std::uint64_t entries = 0;
+  while (!at_end()) {
+    console.check_interrupt();
+    read();
+    while (next()) ++entries;
+  }
+  if (::lseek(fd(), start, SEEK_SET) < 0) fail(std::strerror(errno));
+  parser_ = InputParser{options_.format};
+  total_ = entries;
+}
+
+std::optional<Entry> Input::next() {
+  if (!options_.payloads.empty()) {
+    if (at_end()) return std::nullopt;
+    return Entry{options_.payloads[next_payload_++]};
+  }
+  try {
+    return parser_.next();
+  } catch (const UsageError& error) {
+    fail(error.what());
+  }
+}
+
+bool Input::read() {
+  pollfd item{fd(), POLLIN, 0};
+  if (::poll(&item, 1, 0) <= 0) return false;
+  const auto bytes = ::read(fd(), block_.data(), block_.size());
+  if (bytes < 0) {
+    if (errno == EAGAIN || errno == EINTR) return false;
+    fail(std::strerror(errno));
+  }
+  if (bytes == 0) parser_.close();
+  parser_.feed({block_.data(), static_cast<std::size_t>(bytes)});
+  return true;
+}
+
+bool Input::at_end() const {
+  return options_.payloads.empty() ? parser_.at_end() : next_payload_ == options_.payloads.size();
+}
+
+int Input::fd() const { return file_ ? file_.get() : STDIN_FILENO; }
+
+void Input::fail(std::string_view cause) const {
+  throw BadInput(
+      fmt::format("{}: {}", options_.file == "-" ? "stdin" : printable(options_.file), cause));
+}
+
+}  // namespace drainq::cli

@@ -1,0 +1,114 @@
+#include "producer/cli/input_parser.h"
+
+#include <drainq/error.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "common/json.h"
+#include "common/limits.h"
+#include "common/text.h"
+#include "producer/client/job_options.h"
+#include "producer/client/submitter.h"
+
+namespace drainq::cli {
+namespace {
+
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+
+// JSON may spell a byte with six.
+constexpr std::size_t record_bytes = (6 * limits::payload_bytes) + limits::mib;
+
+}  // namespace
+
+void InputParser::feed(std::string_view block) {
+  buffer_.erase(0, start_);
+  scanned_ -= std::exchange(start_, 0);
+  buffer_ += block;
+}
+
+std::optional<Entry> InputParser::next() {
+  if (at_end_) return std::nullopt;
+  if (format_ == InputFormat::whole) {
+    check_size(buffer_.size());
+    at_end_ = closed_;
+    return closed_ ? std::optional{Entry{buffer_}} : std::nullopt;
+  }
+  try {
+    while (const auto line = next_line()) {
+      std::optional<Entry> entry;
+      if (format_ != InputFormat::records) {
+        if (!line->empty()) entry = Entry{*line};
+      } else if (line->find_first_not_of(" \t\r") != std::string_view::npos) {
+        entry = read_record(*line);
+      }
+      ++lines_;
+      if (entry) return entry;
+    }
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("{} {}: {}",
+                                 format_ == InputFormat::null_separated ? "item" : "line",
+                                 lines_ + 1, error.what()));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string_view> InputParser::next_line() {
+  const std::string_view bytes = buffer_;
+  const bool is_text = format_ != InputFormat::null_separated;
+  const auto end = std::min(bytes.find(is_text ? '\n' : '\0', scanned_), bytes.size());
+  if (is_text && bytes.substr(scanned_, end - scanned_).find('\0') != std::string_view::npos) {
+    throw UsageError(
+        "it has a NUL byte. If the input is UTF-16, convert it (iconv -f UTF-16 -t UTF-8); if it "
+        "comes from `find -print0`, add --null");
+  }
+  scanned_ = end;
+
+  auto line = bytes.substr(start_, end - start_);
+  if (is_text && lines_ == 0 && line.starts_with(byte_order_mark)) {
+    line.remove_prefix(byte_order_mark.size());
+  }
+  if (is_text && line.ends_with('\r')) line.remove_suffix(1);
+  check_size(line.size());
+
+  if (end == bytes.size() && (!closed_ || start_ == end)) {
+    at_end_ = closed_;
+    return std::nullopt;
+  }
+  start_ = scanned_ = std::min(end + 1, bytes.size());
+  return line;
+}
+
+void InputParser::check_size(std::size_t bytes) const {
+  if (bytes <= (format_ == InputFormat::records ? record_bytes : limits::payload_bytes)) return;
+  throw UsageError(fmt::format(
+      "it is too long: the limit for a payload is {} MiB. Submit a path or a URL in its place",
+      limits::payload_bytes / limits::mib));
+}
+
+Entry InputParser::read_record(std::string_view line) {
+  using Type = JsonField::Type;
+  options_.Clear();
+  int payloads = 0;
+  for (auto& field : parse_json_record(line)) {
+    if (field.name == "payload") {
+      payload_ = std::move(field.text);
+      ++payloads;
+    } else if (field.name == "payload_base64") {
+      if (field.type != Type::string) throw UsageError("payload_base64 must be a string");
+      payload_ = from_base64(field.text);
+      ++payloads;
+    } else if (field.type == Type::string || field.type == Type::number ||
+               std::ranges::count(client::job_option_names, field.name) == 0) {
+      client::set_job_option(options_, field.name, field.text);
+    } else if (field.type != Type::null) {
+      throw UsageError(fmt::format("{} must be a string or a number", field.name));
+    }
+  }
+  if (payloads != 1) throw UsageError("a job record needs either payload or payload_base64");
+  client::check_payload(payload_);
+  return {payload_, &options_};
+}
+
+}  // namespace drainq::cli

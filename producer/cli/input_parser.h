@@ -1,0 +1,57 @@
+#pragma once
+
+#include <drainq/job.pb.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace drainq::cli {
+
+enum class InputFormat : std::uint8_t {
+  lines,
+  null_separated,
+  records,  // A JSON object on each line.
+  whole,    // All of it is one payload.
+};
+
+// What one job is made from. It points into whatever returned it, until that is next used.
+struct Entry {
+  std::string_view payload;
+  const wire::JobOptions* options = nullptr;
+};
+
+// Turns bytes into entries, however the bytes are cut into blocks. It holds one line at most, so
+// take all entries before feeding it again.
+class InputParser {
+ public:
+  explicit InputParser(InputFormat format) : format_(format) {}
+
+  void feed(std::string_view block);
+  void close() { closed_ = true; }
+
+  // Empty if it needs more bytes, or is at the end. Throws a UsageError that names the line.
+  std::optional<Entry> next();
+
+  [[nodiscard]] bool at_end() const { return at_end_; }
+
+ private:
+  std::optional<std::string_view> next_line();
+  void check_size(std::size_t bytes) const;
+  Entry read_record(std::string_view line);
+
+  InputFormat format_;
+  std::string buffer_;
+  std::size_t start_ = 0;    // Of the line that is being read.
+  std::size_t scanned_ = 0;  // No line ends between `start_` and here.
+  std::uint64_t lines_ = 0;  // That have been passed.
+  bool closed_ = false;
+  bool at_end_ = false;
+
+  std::string payload_;
+  wire::JobOptions options_;
+};
+
+}  // namespace drainq::cli

@@ -1,0 +1,221 @@
+#include "producer/cli/run.h"
+
+#include <spdlog/fmt/fmt.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <system_error>
+#include <utility>
+
+#include "common/exit_code.h"
+#include "common/limits.h"
+#include "common/log.h"
+#include "common/poll.h"
+#include "common/text.h"
+#include "producer/cli/child_consumer.h"
+#include "producer/cli/private_producer.h"
+#include "producer/store/sqlite_store.h"
+
+namespace drainq::cli {
+namespace {
+
+constexpr const char* run_name = "run";  // Of the queue and of the batch.
+
+// The consumer's death is seen directly, so its silence can only mean a starved machine.
+constexpr std::chrono::hours run_consumer_timeout{24};
+
+// COMMAND as the consumer takes it, where `{}` or its absence says how the payload is passed.
+std::vector<std::string> handler_command(const RunOptions& options) {
+  auto command = options.command;
+  if (command.empty()) throw UsageError("give a COMMAND after --, as in: drainq run -- gzip {}");
+  const bool has_braces = std::ranges::count(command, "{}") != 0;
+  if (has_braces && options.use_stdin) {
+    throw UsageError("--stdin and {} are two ways to pass the line: use one of them");
+  }
+  if (!has_braces && !options.use_stdin) command.emplace_back("{}");
+  return command;
+}
+
+std::string fingerprint(const std::vector<std::string>& command) {
+  std::uint64_t hash = 0;
+  for (const auto& word : command) hash = XXH3_64bits_withSeed(word.data(), word.size(), hash);
+  return fmt::format("run {:016x}", hash);
+}
+
+// A run that was killed left jobs on a consumer that is gone. An impatient producer frees them.
+void free_abandoned_jobs(Console& console, const std::filesystem::path& data) {
+  const PrivateProducer producer{data, limits::min_consumer_timeout};
+  client::Connection connection{console.attach({.addresses = {producer.address()}})};
+  for (;; connection.wait(std::chrono::milliseconds{50})) {
+    const auto batch = client::find_batch(connection, run_name);
+    if (!batch || batch->counts().running() == 0) return;
+  }
+}
+
+class Run {
+ public:
+  Run(Console& console, const RunOptions& options, const std::filesystem::path& data)
+      : console_(console),
+        options_(options),
+        producer_(data, run_consumer_timeout),
+        connection_(console.attach({.addresses = {producer_.address()}})),
+        follower_(connection_, console, options.jobs.results) {
+    follower_.never_explain(wire::BLOCKER_NO_CONSUMER);
+  }
+
+  // Returns the exit code once every job is final.
+  int complete(Input& input) {
+    auto& submitter = submitter_.emplace(connection_, options_.jobs.submission);
+    if (!submitter.resumed()) {
+      start_consumer();
+      await_consumer();
+    } else if (submitter.resumed()->tag() != options_.jobs.submission.tag) {
+      throw client::InputChanged("COMMAND is not the one that it was started with");
+    }
+    follower_.expect(input.total());
+    while (true) {
+      const bool wants_input = feed(input, submitter);
+      // When carrying on, the first confirmation means that the input has proved to be the same.
+      if (submitter.stored() && !follower_.has_started()) {
+        if (!consumer_) start_consumer();
+        follower_.start(run_name);
+      }
+      follower_.step();
+      if (follower_.is_done()) return follower_.conclude();
+      wait(std::chrono::seconds{1}, wants_input ? input.fd() : -1);
+    }
+  }
+
+  // Lets the running jobs finish, unless there is a Ctrl-C meanwhile, and prints what is final.
+  void drain() {
+    if (consumer_) consumer_->drain();
+    while (consumer_ && !consumer_->exit_code()) {
+      std::array items{readable(consumer_->fd()), readable(console_.signals().fd())};
+      poll(items, std::chrono::hours{1});
+      if (console_.signals().next() != SIGINT) continue;
+      console_.say("stopping the running jobs");
+      consumer_->stop_handlers();
+    }
+    if (accepted() == 0) return;
+    submitter_->drain();
+    if (!follower_.has_started()) follower_.start(run_name);
+    follower_.stop_waiting();
+    follower_.run();
+    follower_.conclude();
+  }
+
+  // None, as long as the input is still being checked against that of an earlier run.
+  [[nodiscard]] std::uint64_t accepted() const { return consumer_ ? submitter_->added() : 0; }
+
+ private:
+  void start_consumer() {
+    std::vector<std::string> arguments{run_name,  "--connect", producer_.address().text(),
+                                       "--grace", "inf",       "--log-level",
+                                       "error"};
+    if (options_.slots != 0)
+      arguments.insert(arguments.end(), {"-j", std::to_string(options_.slots)});
+    if (options_.literal_braces) arguments.emplace_back("--literal-braces");
+    arguments.emplace_back("--");
+    arguments.insert(arguments.end(), options_.command.begin(), options_.command.end());
+    consumer_.emplace(std::move(arguments));
+  }
+
+  // So that a COMMAND which the consumer refuses is not recorded in the store.
+  void await_consumer() {
+    wire::Request request;
+    request.mutable_status();
+    while (connection_.call(request).status().consumers().empty())
+      wait(std::chrono::milliseconds{2});
+  }
+
+  void wait(std::chrono::milliseconds timeout, int input_fd = -1) {
+    std::vector<int> fds;
+    if (consumer_) fds.push_back(consumer_->fd());
+    if (input_fd >= 0) fds.push_back(input_fd);
+    connection_.wait(timeout, fds);
+    producer_.check();
+    const auto code = consumer_ ? consumer_->exit_code() : std::nullopt;
+    if (code == exit_code::usage) throw UsageError("COMMAND was not run");
+    if (code) throw UnavailableError(fmt::format("the consumer ended with exit code {}", *code));
+  }
+
+  Console& console_;
+  const RunOptions& options_;
+  PrivateProducer producer_;
+  std::optional<ChildConsumer> consumer_;
+  client::Connection connection_;
+  std::optional<client::Submitter> submitter_;
+  Follower follower_;
+};
+
+int run_or_drain(Run& run, Input& input, Console& console) {
+  try {
+    return run.complete(input);
+  } catch (const client::Interrupted&) {
+    const int signal = console.signals().next().value_or(SIGINT);
+    console.say("draining: running jobs may finish; Ctrl-C stops them");
+    try {
+      run.drain();
+    } catch (const OutputClosed&) {
+      // Ctrl-C has also ended the rest of the pipeline.
+      console.say("stdout was closed");
+    }
+    return exit_code::interrupted_by(signal);
+  } catch (const BadInput& error) {
+    console.say(
+        fmt::format("{}. {} accepted before it", error.what(), count_of(run.accepted(), "job")));
+    run.drain();
+    return exit_code::usage;
+  }
+}
+
+}  // namespace
+
+int run(Console& console, RunOptions options) {
+  configure_log("error", "text");
+  options.command = handler_command(options);
+  options.jobs.results.wait = true;
+  options.jobs.results.job_stderr = true;
+  auto& submission = options.jobs.submission;
+  submission.queue = submission.batch.name = run_name;
+  submission.batch.resume = true;
+  submission.may_reopen = false;
+  submission.tag = fingerprint(options.command);
+  if (!submission.options.has_attempts()) submission.options.set_attempts(1);
+
+  Input input{options.jobs.input, console};
+  std::optional<PrivateFolder> scratch;
+  if (options.data.empty()) options.data = scratch.emplace(temporary_root(), "drainq-run-").path();
+  const std::filesystem::path data = options.data;
+  if (std::error_code unreadable; exists(data / producer::sqlite_file_name, unreadable)) {
+    free_abandoned_jobs(console, data);
+  }
+
+  Run run{console, options, data};
+  const auto offer_to_carry_on = [&] {
+    if (run.accepted() == 0) return;
+    if (scratch) scratch->keep();
+    console.say(fmt::format("to carry on, give the same input and COMMAND again with --data {}",
+                            printable(options.data)));
+  };
+  try {
+    const int code = run_or_drain(run, input, console);
+    if (code > exit_code::jobs_failed) offer_to_carry_on();
+    return code;
+  } catch (const client::InputChanged& error) {
+    throw UsageError(fmt::format(
+        "cannot carry on the run in {}: {}. No job was run; to start afresh, use another --data",
+        printable(options.data), error.what()));
+  } catch (const OutputClosed&) {
+    throw;
+  } catch (const Error&) {
+    offer_to_carry_on();
+    throw;
+  }
+}
+
+}  // namespace drainq::cli

@@ -1,0 +1,153 @@
+#include "producer/cli/submit.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <array>
+#include <span>
+
+#include "common/exit_code.h"
+#include "common/text.h"
+
+namespace drainq::cli {
+namespace {
+
+void print_receipt(Console& console, const client::Submitter& submitter, bool json) {
+  const auto receipt = submitter.receipt();
+  if (!json) {
+    console.out().append(receipt.batch) += '\n';
+    return;
+  }
+  console.out() += fmt::format(R"({{"batch":"{}","accepted":{},"duplicates":{})", receipt.batch,
+                               receipt.accepted, receipt.duplicates);
+  if (submitter.added() == 1) console.out() += fmt::format(R"(,"id":{})", receipt.id);
+  if (const auto& before = submitter.resumed()) {
+    console.out() += fmt::format(R"(,"resumed_from":{})", before->consumed());
+  }
+  console.out() += "}\n";
+}
+
+void tell_surprises(Console& console, const client::Submitter& submitter) {
+  const auto receipt = submitter.receipt();
+  if (submitter.added() == 0) {
+    console.say("the input has no jobs");
+  } else if (submitter.added() == 1 && receipt.duplicates == 1) {
+    console.say(fmt::format("job {} has that idempotency key; nothing was added", receipt.id));
+  } else if (receipt.duplicates != 0) {
+    console.say(fmt::format("left out {} whose idempotency key is in use",
+                            count_of(receipt.duplicates, "duplicate")));
+  }
+}
+
+// Until the batch is stored. With --wait, results are printed meanwhile.
+void store_batch(client::Connection& connection, Input& input, client::Submitter& submitter,
+                 Follower& follower, const SubmitOptions& options) {
+  const bool single = !options.submission.options.idempotency_key().empty();
+  while (true) {
+    const bool wants_input = feed(input, submitter, single);
+    if (submitter.stored() && submitter.receipt().accepted != 0) {
+      if (!submitter.stored()->served()) {
+        follower.explain(wire::BLOCKER_NO_CONSUMER, options.submission.queue);
+      }
+      if (options.results.wait && !follower.has_started()) follower.start(submitter.batch());
+    }
+    if (submitter.is_done()) return;
+    follower.step();
+    const std::array fds{input.fd()};
+    connection.wait(std::chrono::seconds{1}, std::span{fds}.first(wants_input ? 1 : 0));
+  }
+}
+
+// Seals what came before the bad line, so that it can be waited for; --resume can still add to it.
+[[noreturn]] void keep_what_came_before(const BadInput& error, client::Submitter& submitter) {
+  if (submitter.added() == 0 || submitter.is_checking()) {
+    throw UsageError(fmt::format("{}. 0 jobs were accepted", error.what()));
+  }
+  submitter.finish();
+  submitter.drain();
+  const auto receipt = submitter.receipt();
+  throw UsageError(fmt::format(
+      "{0}. {1} accepted before it, in batch {2}; to add the rest, submit the mended input with "
+      "--batch {2} --resume",
+      error.what(), count_of(receipt.accepted, "job") + (receipt.accepted == 1 ? " was" : " were"),
+      submitter.batch()));
+}
+
+void tell_how_to_carry_on(Console& console, const client::Submitter& submitter) {
+  const auto receipt = submitter.receipt();
+  if (submitter.is_done()) {
+    console.say(fmt::format("every job is stored; to resume waiting: drainq results {} --wait",
+                            receipt.batch));
+  } else if (submitter.added() != 0) {
+    console.say(fmt::format(
+        "{} confirmed so far; to store the rest and nothing twice, repeat the command with "
+        "--batch {} --resume",
+        count_of(receipt.accepted, "job"), submitter.batch()));
+  }
+}
+
+}  // namespace
+
+bool feed(Input& input, client::Submitter& submitter, bool single) {
+  submitter.collect();
+  // Even an input that never yields a job lets the caller look for signals.
+  constexpr int most_reads = 16;
+  for (int reads = 0; submitter.has_room() && !submitter.is_finished();) {
+    if (const auto entry = input.next()) {
+      if (single && submitter.added() == 1) {
+        throw UsageError(
+            "--idempotency-key goes with one payload only; for several, give each its own "
+            "idempotency_key in --jsonl records. Nothing was submitted");
+      }
+      submitter.add(entry->payload, entry->options);
+    } else if (input.at_end()) {
+      submitter.finish();
+    } else if (++reads > most_reads) {
+      return true;
+    } else if (!input.read()) {
+      if (!single) submitter.flush();
+      return true;
+    }
+  }
+  return false;
+}
+
+int submit(client::Connection& connection, Console& console, const SubmitOptions& options) {
+  check_name("queue", options.submission.queue);
+  Input input{options.input, console};
+  client::Submitter submitter{connection, options.submission};
+  Follower follower{connection, console, options.results};
+  follower.expect(input.total());
+  try {
+    try {
+      store_batch(connection, input, submitter, follower, options);
+    } catch (const BadInput& error) {
+      keep_what_came_before(error, submitter);
+    }
+    tell_surprises(console, submitter);
+    if (!options.results.wait) {
+      print_receipt(console, submitter, options.results.json);
+      return exit_code::done;
+    }
+    if (follower.has_started()) {
+      follower.run();
+    } else if (submitter.added() == 1) {
+      follower.follow_job(submitter.receipt().id);
+    } else {
+      return exit_code::done;
+    }
+    return follower.conclude();
+  } catch (const client::InputChanged& error) {
+    throw UsageError(fmt::format(
+        "{}; nothing was added. Resume with the same input, or use a new batch", error.what()));
+  } catch (const OutputClosed&) {
+    if (!submitter.is_done()) tell_how_to_carry_on(console, submitter);
+    throw;
+  } catch (const UsageError&) {
+    throw;
+  } catch (const Error&) {
+    tell_how_to_carry_on(console, submitter);
+    throw;
+  }
+}
+
+}  // namespace drainq::cli

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "producer/cli/console.h"
+#include "producer/cli/follower.h"
+#include "producer/cli/input.h"
+#include "producer/client/submitter.h"
+
+namespace drainq::cli {
+
+struct SubmitOptions {
+  InputOptions input;
+  client::Submission submission;
+  ResultsOptions results;
+};
+
+// Hands the submitter as much input as it has room for, without waiting. Returns whether more of
+// the input is what to wait for next. With `single`, a second job is an error and nothing is sent.
+bool feed(Input& input, client::Submitter& submitter, bool single = false);
+
+// `drainq submit`.
+int submit(client::Connection& connection, Console& console, const SubmitOptions& options);
+
+}  // namespace drainq::cli

@@ -1,0 +1,62 @@
+#include "producer/cli/wording.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include "common/text.h"
+
+namespace drainq::cli {
+namespace {
+
+void add_phrase(std::string& text, std::string_view phrase) {
+  text.append(text.empty() ? "" : ", ").append(phrase);
+}
+
+}  // namespace
+
+std::string describe_counts(const wire::Counts& counts) {
+  std::string text = fmt::format("{} succeeded", counts.succeeded());
+  const auto add = [&](std::uint64_t count, std::string_view state) {
+    if (count != 0) add_phrase(text, fmt::format("{} {}", count, state));
+  };
+  add(counts.failed(), "failed");
+  add(counts.cancelled(), "cancelled");
+  add(counts.running(), "running");
+  add(counts.waiting(), "waiting");
+  return text;
+}
+
+std::string explain_blocker(wire::Blocker blocker, std::string_view queue) {
+  switch (blocker) {
+    case wire::BLOCKER_PAUSED:
+      return fmt::format("queue {0} is paused; `drainq resume {0}` lets it run", queue);
+    case wire::BLOCKER_NO_CONSUMER:
+      return fmt::format(
+          "no consumer serves queue {0}; its jobs wait until you start one: "
+          "drainq-consumer {0} -- COMMAND",
+          queue);
+    case wire::BLOCKER_RATE:
+      return fmt::format("queue {0} is at its rate limit; see `drainq limit {0}`", queue);
+    case wire::BLOCKER_CONCURRENCY:
+      return fmt::format("queue {0} is at its concurrency limit; see `drainq limit {0}`", queue);
+    case wire::BLOCKER_GROUP:
+      return fmt::format("jobs in queue {} wait for earlier jobs of their group", queue);
+    case wire::BLOCKER_DELAY:
+      return fmt::format("jobs in queue {} wait for a delay or a backoff to end", queue);
+    default:
+      return {};
+  }
+}
+
+std::string describe_limits(const wire::Queue& queue) {
+  std::string text = queue.paused() ? "paused" : "";
+  if (queue.concurrency() != 0) add_phrase(text, fmt::format("{} at a time", queue.concurrency()));
+  if (queue.rate() != 0) add_phrase(text, fmt::format("{:g}/s", queue.rate()));
+  return text;
+}
+
+std::string preview(std::string_view payload) {
+  constexpr std::size_t shown_bytes = 80;
+  return printable(payload, shown_bytes);
+}
+
+}  // namespace drainq::cli
