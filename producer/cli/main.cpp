@@ -278,6 +278,7 @@ void CommandLine::add_submit() {
   option(command, "PAYLOAD", "", "A job each. With none and no file, the lines of stdin",
          [this](auto& text) { jobs_.input.payloads.push_back(text); })
       ->expected(-1)
+      ->take_all()
       ->allow_extra_args();
   auto* const batch = option(command, "--batch", "NAME", "Name the batch [at random]",
                              into(jobs_.submission.batch.name));
