@@ -15,7 +15,9 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "producer/cli/arguments.h"
+#include "producer/cli/backup.h"
 #include "producer/cli/inspect.h"
+#include "producer/cli/migrate.h"
 #include "producer/cli/operate.h"
 #include "producer/cli/run.h"
 #include "producer/cli/serve.h"
@@ -402,6 +404,26 @@ void CommandLine::add_queue_controls() {
 }
 
 void CommandLine::add_administration() {
+  auto& copy = add_client("backup", "Copy a running producer's store into a new file",
+                          "drainq backup monday.db\n"
+                          "  mkdir new && cp monday.db new/drainq.db && drainq serve --data new",
+                          [this](Connection& connection, Console&) {
+                            backup(connection, operand_);
+                            fmt::print(stderr, "drainq: wrote {}\n", printable(operand_));
+                            return exit_code::done;
+                          });
+  option(copy, "FILE", "", "It must not exist", into(operand_))->required();
+
+  auto& move = add("migrate", "Copy a stopped SQLite store into an empty PostgreSQL database",
+                   "drainq migrate --from ./queue --to postgresql://drainq@db/jobs", [this] {
+                     migrate(operand_, serve_.store);
+                     fmt::print(stderr, "drainq: copied {}; from now on serve only with --store\n",
+                                printable(operand_));
+                     return exit_code::done;
+                   });
+  option(move, "--from", "DIR", "The data folder", into(operand_))->required();
+  option(move, "--to", "URL", "The postgresql:// database", into(serve_.store))->required();
+
   auto& keygen = add("keygen", "Write producer.key, consumer.key and client.key",
                      "drainq keygen ./keys", [this] {
                        generate_credentials(operand_);
@@ -432,7 +454,10 @@ int CommandLine::execute(std::vector<std::string> arguments) {
   } catch (const CLI::ParseError& error) {
     const auto chosen = app_.get_subcommands();
     const auto name = chosen.empty() ? "" : chosen.front()->get_name() + " ";
-    throw UsageError(fmt::format("{}. {}See `drainq {}--help`", printable(error.what()),
+    // A misplaced URL may hold a password.
+    const std::string_view cause = error.what();
+    const auto shown = std::min(cause.find("://"), cause.size());
+    throw UsageError(fmt::format("{}. {}See `drainq {}--help`", printable(cause, shown),
                                  name == "run " ? "COMMAND goes after --. " : "", name));
   }
   if (!app_.get_subcommands().empty()) return actions_.at(app_.get_subcommands().front())();

@@ -223,8 +223,9 @@ class PostgresOpener {
  public:
   explicit PostgresOpener(PostgresTarget target) : target_(std::move(target)) {}
 
-  std::unique_ptr<Store> open() {
-    PostgresConnection connection = take_connection();
+  std::unique_ptr<Store> open() { return take_over(take_connection()); }
+
+  std::unique_ptr<Store> take_over(PostgresConnection connection) {
     if (!try_lock(connection)) {
       standing_by_ = std::move(connection);
       throw StoreTaken("another producer is active on this database");
@@ -272,17 +273,26 @@ class PostgresOpener {
   std::string last_session_start_ = postgres_bigint(0);  // A binary timestamp.
 };
 
-}  // namespace
-
-StoreOpener postgres_opener(const std::string& url, milliseconds takeover_timeout) {
+PostgresTarget postgres_target(const std::string& url, milliseconds takeover_timeout) {
   check_postgres_url(url);
   // The last third is for a standby to notice and to recover. Below the floor, an active producer
   // that pings four times a second would be deposed for one late ping.
   const auto idle_limit =
       std::clamp<milliseconds>(takeover_timeout * 2 / 3, milliseconds{750}, std::chrono::days{1});
   const auto patience = std::clamp(takeover_timeout, milliseconds{3000}, milliseconds{10'000});
-  auto opener = std::make_shared<PostgresOpener>(PostgresTarget{url, idle_limit, patience});
+  return {url, idle_limit, patience};
+}
+
+}  // namespace
+
+StoreOpener postgres_opener(const std::string& url, milliseconds takeover_timeout) {
+  auto opener = std::make_shared<PostgresOpener>(postgres_target(url, takeover_timeout));
   return [opener] { return opener->open(); };
+}
+
+std::unique_ptr<Store> open_postgres(const std::string& url, milliseconds takeover_timeout) {
+  const PostgresTarget target = postgres_target(url, takeover_timeout);
+  return PostgresOpener{target}.take_over(target.connect());
 }
 
 }  // namespace drainq::producer

@@ -213,6 +213,9 @@ void make_data_folder(const std::filesystem::path& folder) {
 }
 
 Descriptor lock_data_folder(const std::filesystem::path& folder) {
+  if (folder.string().find("://") != std::string::npos) {
+    throw UsageError("the data folder looks like a URL; a PostgreSQL store goes after --store");
+  }
   try {
     make_data_folder(std::filesystem::absolute(folder));
     Descriptor lock{::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};

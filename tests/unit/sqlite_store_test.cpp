@@ -98,6 +98,7 @@ TEST_CASE("a data folder is private, and serves one producer at a time", "[store
   CHECK(std::filesystem::status(folder).permissions() == std::filesystem::perms::owner_all);
   CHECK(contains(message_of<UsageError>([&] { sqlite_opener(dir.write("file", "")); }),
                  "Not a directory"));
+  CHECK(contains(message_of<UsageError>([&] { sqlite_opener(dir / "postgres://db"); }), "--store"));
 }
 
 TEST_CASE("the space of erased rows is used again", "[store]") {

@@ -1,0 +1,98 @@
+#include "producer/cli/backup.h"
+
+#include <fcntl.h>
+#include <spdlog/fmt/fmt.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "common/descriptor.h"
+#include "common/text.h"
+#include "producer/store/sqlite_store.h"
+
+namespace drainq::cli {
+namespace {
+
+// A file under a name of its own, which is removed unless it is published.
+class Draft {
+ public:
+  explicit Draft(const std::filesystem::path& file)
+      : file_(std::filesystem::absolute(file)), path_(file_.string() + ".partial-XXXXXX") {
+    if (std::filesystem::exists(file_)) throw std::system_error(EEXIST, std::generic_category());
+    if (!Descriptor{::mkstemp(path_.data())}) throw_errno("mkstemp");
+  }
+  ~Draft() { ::unlink(path_.c_str()); }
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  Draft(Draft&&) = delete;
+  Draft& operator=(Draft&&) = delete;
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+  void publish() const {
+    producer::sync_path(path_);
+    // Neither call overwrites. NFS has only the second, and FAT only the first.
+    if (::renameat2(AT_FDCWD, path_.c_str(), AT_FDCWD, file_.c_str(), RENAME_NOREPLACE) != 0 &&
+        (errno != EINVAL || ::link(path_.c_str(), file_.c_str()) != 0)) {
+      throw_errno("rename");
+    }
+    producer::sync_path(file_.parent_path());
+  }
+
+ private:
+  std::filesystem::path file_;
+  std::string path_;
+};
+
+producer::Changes rows_of(wire::BackupPage& page) {
+  const auto* table = std::ranges::find(producer::tables, page.table(), &producer::TableInfo::name);
+  if (page.format() != producer::store_format ||
+      (table == producer::tables.end() && page.rows_size() > 0)) {
+    throw UnavailableError("the producer's store " + producer::unknown_format(page.format()));
+  }
+  producer::Changes changes;
+  for (wire::BackupPage::Row& row : *page.mutable_rows()) {
+    changes.at(index_of(table->table))[{row.name(), row.number()}] =
+        std::move(*row.mutable_value());
+  }
+  return changes;
+}
+
+void download_store(client::Connection& connection, producer::Store& copy) {
+  wire::Request request;
+  wire::Backup& next = *request.mutable_backup();
+  for (bool complete = false; !complete;) {
+    wire::Reply reply = connection.call(request);
+    wire::BackupPage& page = *reply.mutable_backup();
+    copy.commit(rows_of(page));
+    complete = page.complete();
+    next.set_snapshot(page.snapshot());
+    next.set_page(next.page() + 1);
+  }
+}
+
+}  // namespace
+
+void backup(client::Connection& connection, const std::filesystem::path& file) {
+  try {
+    const Draft draft{file};
+    download_store(connection, *producer::create_sqlite_copy(draft.path()));
+    draft.publish();
+  } catch (const client::NotFound& lost_snapshot) {
+    throw UnavailableError(lost_snapshot.what());
+  } catch (const std::system_error& error) {
+    const bool exists = error.code() == std::errc::file_exists;
+    throw UsageError(fmt::format("cannot write the backup {}: {}", printable(file.string()),
+                                 exists
+                                     ? "it exists, and a backup never overwrites; use another name"
+                                     : error.code().message()));
+  }
+}
+
+}  // namespace drainq::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace drainq::cli {
+
+// `drainq migrate`: copies the store in the data folder `from` into the empty PostgreSQL store at
+// `url`. No producer may be running on either.
+void migrate(const std::filesystem::path& from, const std::string& url);
+
+}  // namespace drainq::cli
