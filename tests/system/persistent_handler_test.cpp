@@ -1,0 +1,128 @@
+#include <string>
+#include <vector>
+
+#include "tests/support/catch.h"
+#include "tests/support/cluster.h"
+
+namespace drainq::test {
+namespace {
+
+// Runs each payload as shell commands, with the job's line in $line and its id in $id.
+constexpr const char* obedient_handler = R"sh(
+say() { printf '{"id":%s,%s}\n' "$id" "$1"; }
+echo $$ >> starts
+echo '{"ready":true}'
+while read -r line; do
+  id=${line#*:}; id=${id%%,*}
+  step=${line#*'"payload":"'}; step=${step%%'"'*}
+  . "./$step"
+done
+echo bye > ended
+)sh";
+
+struct PersistentCluster : Cluster {
+  PersistentCluster() {
+    start_producer();
+    dir.write("fine", R"(say '"output":"ok"')");
+  }
+
+  Process& start_handler(const std::string& prelude = {}, const Args& options = {}) {
+    dir.write("handler", prelude + obedient_handler);
+    return start_consumer(join(join({"q", "--persistent"}, options), {"--", "sh", "handler"}));
+  }
+
+  Json obey(const std::string& script, const Args& options = {"--attempts", "1"}) {
+    dir.write("step", script);
+    return wait_for_results(submit("q", join({"step"}, options))).at(0);
+  }
+
+  Json plain_job() { return wait_for_results(submit("q", {"fine", "--attempts", "1"})).at(0); }
+};
+
+TEST_CASE("one persistent process answers job after job, and exits at the end of its input",
+          "[handlers]") {
+  PersistentCluster cluster;
+  auto& consumer = cluster.start_handler("echo banner");
+  CHECK(cluster.obey(R"(say '"output":{"n":12345678901234567890123}')")["output"] ==
+        R"({"n":12345678901234567890123})");
+  CHECK(cluster.obey(R"(say '"output_base64":"/wA=","error":null')")["output_base64"] == "/wA=");
+
+  const Json refused =
+      cluster.obey(R"(echo why >&2; say '"error":"bad","retry":false')", {"--attempts", "5"});
+  CHECK(refused["error"] == "bad");
+  CHECK(refused["stderr"] == "why\n");
+  CHECK(refused["attempts"] == 1);
+
+  CHECK(cluster.obey(R"(printf 'stray \033[0m\n{"level":1}\n'; . ./fine)")["output"] == "ok");
+  CHECK(contains(consumer.err(), "banner"));
+  CHECK(contains(consumer.err(), "not an answer: stray"));
+  CHECK_FALSE(contains(consumer.err(), "\033"));
+
+  CHECK(consumer.stop() == 0);
+  CHECK(cluster.dir.lines("starts").size() == 1);
+  CHECK(cluster.dir.read("ended") == "bye\n");
+}
+
+TEST_CASE("a persistent process that misbehaves fails one attempt and is replaced", "[handlers]") {
+  PersistentCluster cluster;
+  cluster.start_handler();
+  const std::vector<std::vector<std::string>> faults{
+      {"echo oops >&2; exit 7", "died: exit status 7: oops", "1h"},
+      {R"(id=987654; say '"output":""')", "wrong id: 987654", "1h"},
+      {R"(say '"output":NaN')", "cannot be read", "1h"},
+      {"cat /dev/zero", "line that is over the limit", "1h"},
+      {R"sh(say "\"checkpoint\":\"$(head -c 1048577 /dev/zero | tr '\0' x)\"")sh",
+       "checkpoint is over", "1h"},
+      {"exec sleep 600", "timed out", "200ms"}};
+  for (const auto& fault : faults) {
+    const Json job = cluster.obey(fault[0], {"--attempts", "1", "--job-timeout", fault[2]});
+    INFO(job.dump());
+    CHECK(contains(job.value("error", ""), fault[1]));
+    CHECK(cluster.plain_job()["output"] == "ok");
+  }
+  CHECK(cluster.dir.lines("starts").size() == faults.size() + 1);
+}
+
+TEST_CASE("a persistent handler that is slow to start or keeps crashing costs no attempt",
+          "[handlers]") {
+  PersistentCluster cluster;
+  const auto batch = cluster.submit("q", {"fine", "--attempts", "1"});
+  SECTION("slow") {
+    cluster.start_handler("[ -e mended ] || exec sleep 600", {"--start-timeout", "1s"})
+        .wait_for_log("--start-timeout");
+  }
+  SECTION("before it is ready") {
+    cluster.start_handler("[ -e mended ] || { echo no model >&2; exit 1; }")
+        .wait_for_log("exit status 1: no model; starting it again in 400ms");
+  }
+  SECTION("after it is ready") {
+    cluster.start_handler(R"([ -e mended ] || { echo '{"ready":true}'; sleep 0.1; exit 1; })")
+        .wait_for_log("exit status 1; starting it again in 400ms");
+  }
+  CHECK(cluster.results(batch).empty());
+  cluster.dir.write("mended", "");
+  const Json job = cluster.wait_for_results(batch).at(0);
+  CHECK(job["output"] == "ok");
+  CHECK(job["attempts"] == 1);
+}
+
+TEST_CASE("a persistent handler's progress is shown, and its checkpoint crosses a deploy",
+          "[handlers]") {
+  PersistentCluster cluster;
+  auto& first = cluster.start_handler("", {"--grace", "0"});
+  cluster.dir.write("step", R"(case $line in
+    *'"checkpoint":"half"'*) say '"output":"resumed"';;
+    *) say '"checkpoint":"half"'; say '"progress":"50%"'; exec sleep 600;;
+  esac)");
+  const auto batch = cluster.submit("q", {"step"});
+  REQUIRE(eventually([&] { return cluster.show(1).value("progress", Json{}) == "50%"; }));
+  CHECK(first.stop() == 4);
+
+  cluster.start_handler();
+  const Json job = cluster.wait_for_results(batch).at(0);
+  CHECK(job["output"] == "resumed");
+  CHECK(job["attempts"] == 1);
+}
+
+}  // namespace
+}  // namespace drainq::test
