@@ -279,10 +279,12 @@ Actions Core::turn(Time now, std::int64_t unix_ms) {
 }
 
 void Core::report(Time now, Actions& actions) {
-  if (work_.has_notes() && now >= notes_due_ && in_touch() && outbox_.keeps_up()) {
+  // One round of checkpoints at a time: on a slow link, later ones replace each other meanwhile.
+  if (work_.has_notes() && now >= notes_due_ && outbox_.oldest_number() >= notes_end_) {
     notes_due_ = now + notes_interval;
     auto message = outbox_.blank_message();
     work_.collect_notes(*message);
+    notes_end_ = outbox_.next_number();
     if (message->progress_size() > 0) actions.to_results.push_back(std::move(message));
   }
   outbox_.send(now, actions.to_results);

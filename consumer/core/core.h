@@ -116,6 +116,7 @@ class Core {
   wire::Credit told_;
   Time told_at_{};
   Time notes_due_{};
+  std::uint64_t notes_end_ = 0;  // The report number that follows the last round of checkpoints.
 
   Time unix_offset_{};
   Time last_turn_;

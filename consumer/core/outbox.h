@@ -46,7 +46,10 @@ class Outbox {
   [[nodiscard]] bool empty() const { return parcels_.empty(); }
   [[nodiscard]] bool over_cap() const { return bytes_ > max_bytes; }
   [[nodiscard]] bool can_send() const;
-  [[nodiscard]] bool keeps_up() const { return parcels_.size() < window; }
+  [[nodiscard]] std::uint64_t next_number() const { return next_number_; }
+  [[nodiscard]] std::uint64_t oldest_number() const {
+    return empty() ? next_number_ : parcels_.front().message->first_number();
+  }
   [[nodiscard]] std::size_t oldest_bytes() const { return empty() ? 0 : parcels_.front().bytes; }
 
  private:

@@ -210,6 +210,24 @@ TEST_CASE("a job's last report does not overtake its checkpoint", "[consumer]") 
   CHECK(c.turn().to_results.size() == 1);
 }
 
+TEST_CASE("a stream of other reports does not hold a checkpoint back", "[consumer]") {
+  WelcomedCore c{2};
+  c.push(1);
+  REQUIRE(c.core.take(1, c.now));
+  for (int i = 0; i < 3; ++i) {
+    c.push(1);
+    REQUIRE(c.core.take(0, c.now));
+    c.finish();
+    c.turn();
+  }
+  c.core.checkpoint(1, "saved");
+  c.unacknowledged.resize(1);
+  c.acknowledge();
+  const Actions actions = c.turn();
+  REQUIRE(actions.to_results.size() == 1);
+  CHECK(actions.to_results[0]->reports().rbegin()->checkpoint() == "saved");
+}
+
 TEST_CASE("a queue is closed while no free slot has its handler ready", "[consumer]") {
   WelcomedCore c{2};
   c.core.set_ready(1, 0, false);
