@@ -2,12 +2,17 @@
 
 #include <netdb.h>
 #include <spdlog/fmt/fmt.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include <array>
 #include <cerrno>
+#include <filesystem>
 #include <memory>
+#include <system_error>
 #include <utility>
 
+#include "common/descriptor.h"
 #include "common/text.h"
 
 namespace drainq::producer {
@@ -30,12 +35,32 @@ Address resolved(Address address) {
   return address;
 }
 
+// ZeroMQ deletes whatever is at a path before it binds there, which is right only for the socket
+// that a dead producer left.
+void check_path_is_free(const Address& address) {
+  std::error_code unreadable;
+  const auto found = std::filesystem::symlink_status(address.host, unreadable);
+  if (!exists(found)) return;
+  sockaddr_un name{.sun_family = AF_UNIX};
+  address.host.copy(name.sun_path, sizeof name.sun_path - 1);
+  const Descriptor probe{::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+  if (is_socket(found) &&
+      ::connect(probe.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0 &&
+      errno == ECONNREFUSED) {
+    return;
+  }
+  throw UsageError{fmt::format("cannot listen on {}: the path is in use by {}. Choose another",
+                               printable(address.text()),
+                               is_socket(found) ? "a running program" : "a file")};
+}
+
 }  // namespace
 
 Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
                const Gatekeeper* gatekeeper)
     : channel_(channel), socket_(context, zmq::socket_type::router) {
   const Address address = listen.at(channel);
+  if (address.port == 0) check_path_is_free(address);
   socket_.set(zmq::sockopt::router_mandatory, true);
   socket_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(limits::message_bytes));
   socket_.set(zmq::sockopt::ipv6, address.is_ipv6());
