@@ -14,7 +14,8 @@ function(drainq_test target label)
     target_compile_options(${target} PRIVATE -O0)
   endif()
   catch_discover_tests(${target} TEST_SPEC ${DRAINQ_TEST_SPEC}
-                       PROPERTIES LABELS ${label} TIMEOUT 300)
+                       PROPERTIES LABELS ${label} TIMEOUT 300
+                                  SKIP_REGULAR_EXPRESSION "skipped:.this.machine")
 endfunction()
 
 add_subdirectory(unit)

@@ -24,7 +24,7 @@
 namespace drainq::test {
 namespace {
 
-constexpr std::size_t shown_log_bytes = 4 * limits::kib;
+constexpr std::size_t shown_log_bytes = 2 * limits::kib;
 
 Descriptor memory_file(std::string_view content = {}) {
   Descriptor file{::memfd_create("drainq-test", MFD_CLOEXEC)};
@@ -161,7 +161,7 @@ Process::~Process() {
   const auto report = std::min(log.find("Sanitizer: "), log.find(": runtime error: "));
   if (report != std::string::npos) {
     fail_test(command_ + "had a sanitizer's report:\n" +
-              log.substr(log.rfind('\n', report) + 1, 4 * shown_log_bytes));
+              log.substr(log.rfind('\n', report) + 1, 8 * shown_log_bytes));
   } else if (!was_running && is_crash(*status_)) {
     fail_test(fmt::format("{}crashed with signal {}", command_, WTERMSIG(*status_)));
   }

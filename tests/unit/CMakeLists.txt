@@ -1,5 +1,4 @@
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 drainq_test(drainq_unit_tests unit ${sources})
-foreach(library drainq_store drainq_producer_core drainq_consumer_cli drainq_client drainq_cli)
-  target_link_libraries(drainq_unit_tests PRIVATE $<TARGET_NAME_IF_EXISTS:${library}>)
-endforeach()
+target_link_libraries(drainq_unit_tests PRIVATE
+  drainq_store drainq_producer_core drainq_consumer_cli drainq_client drainq_cli)
