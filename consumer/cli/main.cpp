@@ -159,7 +159,17 @@ Config resolve(const Arguments& given) {
   return config;
 }
 
+// run() lets them in. Just before it they would kill us, and just after it spoil the exit code.
+void hold_back_stop_signals() {
+  sigset_t stops;
+  sigemptyset(&stops);
+  sigaddset(&stops, SIGTERM);
+  sigaddset(&stops, SIGINT);
+  ::pthread_sigmask(SIG_BLOCK, &stops, nullptr);
+}
+
 int consume(Config config) {
+  hold_back_stop_signals();
   configure_log(config.log_level, config.log_format);
   HealthFile health{config.options.connect, config.options.name};
   config.options.on_health = [&](bool healthy) { health.update(healthy); };

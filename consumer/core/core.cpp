@@ -119,8 +119,8 @@ void Core::on_push(wire::Push& push, Time now) {
   contact_.received_push();
   std::size_t held = work_.waiting();
   for (const wire::Lease& lease : push.leases()) held += lease.payloads_size();
-  if (held >
-      limits::held_jobs) {  // Far beyond any credit. A hello that lacks them hands them back.
+  // Far beyond any credit. A hello that lacks them hands them back.
+  if (held > limits::held_jobs) {
     hello_due_ = true;
     return;
   }

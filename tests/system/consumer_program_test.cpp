@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <chrono>
 #include <csignal>
 #include <set>
 #include <string>
+#include <thread>
 
 #include "tests/support/catch.h"
 #include "tests/support/cluster.h"
@@ -71,6 +73,19 @@ TEST_CASE("--health passes only while the loop turns and the producer is heard",
   CHECK(probe().exit == 1);
   broken.stop(SIGKILL);
   CHECK(comes_to_say(0, "healthy"));
+}
+
+TEST_CASE("SIGTERM repeated up to the last moment does not change a consumer's exit code",
+          "[handlers]") {
+  Cluster cluster;
+  auto& consumer = cluster.start_consumer({"q", "--", "cat"});
+  consumer.wait_for_log("serves");
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (consumer.running() && std::chrono::steady_clock::now() < deadline) {
+    consumer.signal(SIGTERM);
+    std::this_thread::sleep_for(std::chrono::microseconds{50});
+  }
+  CHECK(consumer.wait() == 0);
 }
 
 TEST_CASE("the example consumer.toml serves the shell and Python examples", "[handlers]") {
