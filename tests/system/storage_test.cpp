@@ -1,0 +1,146 @@
+// The SQLite store as an operator meets it: backups, refusals and a full disk.
+#include <spdlog/fmt/fmt.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <string>
+
+#include "common/exit_code.h"
+#include "common/limits.h"
+#include "tests/support/catch.h"
+#include "tests/support/cluster.h"
+
+namespace drainq::test {
+
+TEST_CASE("a backup taken under load restores every job in the state it had", "[storage]") {
+  Cluster live;
+  live.start_producer();
+  live.start_consumer({"q", "--echo"});
+  const auto large = live.dir.write("large", std::string(3 * limits::mib, 'x'));
+  const auto done = live.submit("q", {"--payload-file", large});
+  const auto done_results = live.wait_for_results(done);
+  const auto waiting = live.submit("unserved", {"a", "b"});
+  auto& load = live.start(
+      {"sh", "-c",
+       "i=0; while echo $((i += 1)); do sleep 0.005; done | drainq submit q --batch load"});
+  REQUIRE(eventually([&] { return live.queue("q")["succeeded"] > 10; }));
+
+  Cluster restored;
+  std::filesystem::create_directory(restored.dir / "data");
+  const auto file = restored.dir / "data/drainq.db";
+  REQUIRE(live.drainq({"backup", file}).exit == exit_code::done);
+  REQUIRE(load.running());
+
+  restored.start_producer({"--consumer-timeout", "2s"});
+  CHECK((restored.results(done) == done_results));
+  CHECK(restored.queue("unserved")["waiting"] == 2);
+  restored.start_consumer({"q", "--echo"});
+  restored.start_consumer({"unserved", "--echo"});
+  CHECK(restored.drainq({"results", waiting, "--wait"}).out == "ab");
+
+  REQUIRE(eventually([&] {
+    const Json queue = restored.queue("q");
+    return queue["waiting"] == 0 && queue["running"] == 0;
+  }));
+  const auto results = restored.results("load");
+  REQUIRE(results.size() >= 10);
+  CHECK(restored.queue("q")["succeeded"] == results.size() + 1);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    REQUIRE(results[i]["output"] == std::to_string(i + 1));
+  }
+}
+
+TEST_CASE("a backup overwrites nothing, and leaves nothing when it fails", "[storage]") {
+  Cluster cluster;
+  const TempDir target;
+  CHECK(cluster.drainq({"backup", target / "copy", "--connect-timeout", "100ms"}).exit ==
+        exit_code::unavailable);
+  auto& interrupted = cluster.start({"drainq", "backup", target / "copy"});
+  interrupted.wait_for_log("waiting");
+  CHECK(interrupted.stop(SIGINT) == exit_code::interrupted_by(SIGINT));
+  CHECK(std::filesystem::is_empty(target.path()));
+
+  cluster.start_producer();
+  const auto over = cluster.drainq({"backup", target.write("copy", "mine")});
+  CHECK(over.exit == exit_code::usage);
+  CHECK(contains(over.err, "exists"));
+  CHECK(target.read("copy") == "mine");
+  CHECK(contains(cluster.drainq({"backup", target / "missing/copy"}).err, "No such file"));
+}
+
+TEST_CASE("the producer refuses a damaged or newer store, and leaves it untouched", "[storage]") {
+  Cluster cluster;
+  cluster.start_producer();
+  cluster.submit("q", {"a"});
+  REQUIRE(cluster.producer().stop() == exit_code::done);
+  std::string bytes = cluster.dir.read("data/drainq.db");
+  std::string cause;
+
+  SECTION("damaged") {
+    bytes.resize(bytes.size() / 2);
+    cause = "is damaged";
+  }
+  SECTION("newer") {
+    constexpr std::size_t last_byte_of_user_version = 63;
+    ++bytes.at(last_byte_of_user_version);
+    cause = "has format";
+  }
+
+  cluster.dir.write("data/drainq.db", bytes);
+  const auto refused =
+      cluster.drainq({"serve", "--data", "data", "--listen", cluster.ports.address().text()});
+  CHECK(refused.exit == exit_code::unavailable);
+  CHECK(contains(refused.err, cause));
+  CHECK((cluster.dir.read("data/drainq.db") == bytes));
+}
+
+TEST_CASE("a full disk refuses new jobs, keeps the accepted ones over a restart, and recovers",
+          "[storage]") {
+  Cluster cluster;
+  const auto data = cluster.dir / "data";
+  std::filesystem::create_directory(data);
+  const bool root = ::geteuid() == 0;
+  auto& mounts = cluster.start(
+      {"unshare", root ? "-m" : "-rm", "sh", "-c",
+       "mount -t tmpfs -o size=4m tmpfs data && echo mounted && exec sleep infinity"});
+  REQUIRE(eventually([&] { return !mounts.running() || contains(mounts.out(), "mounted"); }));
+  if (!mounts.running()) {
+    WARN("skipped, since this machine allows no private mount: " << mounts.err());
+    return;
+  }
+  const Args enter{"nsenter", "-t", std::to_string(mounts.pid()), "-m"};
+  cluster.start_producer({},
+                         {.wrapper = root ? enter : join(enter, {"-U", "--preserve-credentials"})});
+  const auto accepted = cluster.submit("q", {"a", "b", "c"});
+
+  const auto filler = fmt::format("/proc/{}/root{}/filler", mounts.pid(), data.string());
+  const auto fill_disk = [&] {
+    std::ofstream{filler, std::ios::app} << std::string(4 * limits::mib, 'x');
+  };
+  const auto large = cluster.dir.write("large", std::string(limits::mib, 'x'));
+  const auto check_refusal = [&] {
+    const auto refused =
+        cluster.drainq({"submit", "q", "--payload-file", large, "--connect-timeout", "1s"});
+    CHECK(refused.exit == exit_code::unavailable);
+    CHECK(contains(refused.err, "the disk is full"));
+  };
+  fill_disk();
+  check_refusal();
+
+  // Stopping may give back the log's space.
+  cluster.producer().stop(GENERATE(SIGTERM, SIGKILL));
+  fill_disk();
+  cluster.restart_producer();
+  CHECK(contains(cluster.status()["store"].get<std::string>(), "the disk is full"));
+  CHECK(cluster.queue("q")["waiting"] == 3);
+  check_refusal();
+  cluster.start_consumer({"q", "--echo"});
+
+  std::filesystem::remove(filler);
+  CHECK(cluster.drainq({"results", accepted, "--wait"}).out == "abc");
+  CHECK(cluster.drainq({"submit", "q", "d", "--wait"}).out == "d");
+  CHECK(cluster.status()["store"] == "ok");
+}
+
+}  // namespace drainq::test
