@@ -58,6 +58,7 @@ void Ledger::missing(Table table) {
 }
 
 std::vector<Row> Ledger::scan(Scan scan) {
+  if (scan.to && scan.from > *scan.to) return {};
   const auto& pending = changes_[index_of(scan.table)];
   const std::size_t max_rows = scan.max_rows;
   auto change = pending.lower_bound(scan.from);

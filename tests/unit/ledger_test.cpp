@@ -1,0 +1,72 @@
+#include "producer/core/ledger.h"
+
+#include <map>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "producer/core/keys.h"
+#include "producer/store/sqlite_store.h"
+#include "records.pb.h"
+#include "tests/support/catch.h"
+#include "tests/support/files.h"
+
+namespace drainq::producer {
+
+TEST_CASE("a ledger's scans see the store with the turn's changes laid over it", "[ledger]") {
+  const test::TempDir folder;
+  const auto store = open_sqlite(folder.path() / "ledger.db");
+  Ledger ledger{*store};
+  std::map<Key, std::uint64_t> model;
+  std::mt19937_64 random{7};
+  const auto any_key = [&] {
+    return named(std::string(1, static_cast<char>('a' + (random() % 3))), random() % 30);
+  };
+
+  for (std::uint64_t step = 1; step <= 5000; ++step) {
+    if (const Key key = any_key(); random() % 2 == 0) {
+      stored::Reference record;
+      record.set_number(step);
+      ledger.put(Table::ready, key, record);
+      model[key] = step;
+    } else {
+      ledger.erase(Table::ready, key);
+      model.erase(key);
+    }
+    if (random() % 100 == 0) ledger.commit();
+
+    Scan scan{.table = Table::ready, .from = any_key(), .max_rows = 1 + (random() % 8)};
+    if (random() % 4 != 0) scan.to = random() % 4 == 0 ? scan.from : any_key();
+    std::vector<std::uint64_t> expected;
+    for (auto row = model.lower_bound(scan.from);
+         row != model.end() && (!scan.to || row->first <= *scan.to) &&
+         expected.size() < scan.max_rows;
+         ++row) {
+      expected.push_back(row->second);
+    }
+    std::vector<std::uint64_t> found;
+    for (const Row& row : ledger.scan(scan)) {
+      found.push_back(Ledger::read<stored::Reference>(row).number());
+    }
+    REQUIRE(found == expected);
+  }
+}
+
+TEST_CASE("a row that was altered, cut or moved to another key is refused", "[ledger]") {
+  const test::TempDir folder;
+  const auto store = open_sqlite(folder.path() / "ledger.db");
+  Ledger ledger{*store};
+  stored::Checkpoint record;
+  record.set_bytes("step 41");
+  ledger.put(Table::checkpoints, numbered(1), record);
+  ledger.commit();
+  Row row = ledger.first(Table::checkpoints, numbered(1)).value();
+  REQUIRE(Ledger::read<stored::Checkpoint>(row).bytes() == "step 41");
+
+  SECTION("altered") { row.value[row.value.find('4')] = '5'; }
+  SECTION("cut") { row.value.resize(3); }
+  SECTION("moved") { row.key = numbered(2); }
+  CHECK_THROWS_AS(Ledger::read<stored::Checkpoint>(row), StoreRefused);
+}
+
+}  // namespace drainq::producer
