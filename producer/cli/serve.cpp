@@ -53,6 +53,7 @@ producer::ServerOptions server_options(const ServeOptions& options) {
 
 int serve(const ServeOptions& options) {
   Signals signals{SIGTERM, SIGINT};
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then a full disk, not a crash.
   raise_descriptor_limit();
   zmq::context_t context{1, static_cast<int>(limits::consumers)};
   producer::Server server{context, server_options(options)};
