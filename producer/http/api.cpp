@@ -250,9 +250,8 @@ Response Api::change(const Request& request, std::string_view id, wire::Select::
     check_query(request, {});
   }
   const std::uint64_t matched = core_.call(std::move(message)).selected().matched();
-  return {.body = fmt::format("{{\"id\":{},\"state\":\"{}\",\"{}\":{}}}\n", show.id(),
-                              client::name_of(ask(show).state()),
-                              action == wire::Select::RETRY ? "retried" : "cancelled", matched)};
+  return {.body = fmt::format("{{\"id\":{},\"state\":\"{}\",\"matched\":{}}}\n", show.id(),
+                              client::name_of(ask(show).state()), matched)};
 }
 
 wire::StatusReport Api::ask(const wire::Status& status, std::chrono::milliseconds patience) {

@@ -73,7 +73,7 @@ struct Capacity {
   void add(const wire::Consumer& consumer) {
     ++consumers;
     slots += consumer.slots();
-    busy_slots += std::min(consumer.running(), consumer.slots());
+    busy_slots += consumer.running();
   }
 };
 

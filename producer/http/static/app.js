@@ -80,9 +80,9 @@ function toast(text) {
 
 async function act({ job, action }) {
   try {
-    const { retried, cancelled, state } = await call("POST", `jobs/${job}/${action}`);
-    if (retried) toast(`Job #${job} will run again.`);
-    else if (cancelled) toast(`Job #${job} is ${state === "running" ? "being stopped" : "cancelled"}.`);
+    const { matched, state } = await call("POST", `jobs/${job}/${action}`);
+    if (matched && action !== "cancel") toast(`Job #${job} will run again.`);
+    else if (matched) toast(`Job #${job} is ${state === "running" ? "being stopped" : "cancelled"}.`);
     else toast(`Nothing to do: job #${job} is already ${state}.`);
   } catch (error) {
     toast(`Job #${job}: ${error.message}.`);

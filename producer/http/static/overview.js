@@ -12,7 +12,6 @@ const sum = (items, value) => items.reduce((total, item) => total + value(item),
 const note = (text) => el("small", {}, text);
 const named = (name, below) => [el("strong", {}, name), below && note(below)];
 const figure = (number, tone = "") => el("span", { class: number ? tone : "zero" }, count(number));
-const busySlots = (consumer) => Math.min(consumer.running, consumer.slots);
 
 // A bar of `total`, filled with [amount, tone] parts and divided into `cells` if they are few.
 function bar(parts, total, label, cells = 1) {
@@ -33,7 +32,7 @@ function showTiles({ queues, consumers }) {
   const slots = sum(consumers, (consumer) => consumer.slots);
   const notes = {
     waiting: oldest > 0 ? `the oldest for ${duration(oldest)}` : `${count(total("delayed"))} delayed`,
-    running: `${count(sum(consumers, busySlots))} of ${plural(slots, "slot")} in use`,
+    running: `${count(sum(consumers, (consumer) => consumer.running))} of ${plural(slots, "slot")} in use`,
     succeeded: `${rough(lately(overall, "succeeded"))} a second`,
     failed: `${count(total("cancelled"))} cancelled`,
   };
@@ -99,13 +98,12 @@ function showConsumers({ consumers }) {
     const { session, slots, running, draining } = consumer;
     const title = named(consumer.name, consumer.queues.join(", "));
     if (!present.has(session)) return { key: session, cells: [title, badge("", "Gone"), "", ""] };
-    const busy = busySlots(consumer);
+    const label = `${running} of ${plural(slots, "slot")}`;
     return {
       key: session,
       cells: [
         title, draining ? badge("warn", "Draining") : badge("good", "Active"),
-        bar([[busy, draining ? "warn" : "info"]], slots, `${busy} of ${plural(slots, "slot")}`, slots),
-        [`${busy} / ${slots}`, running > busy && note(`${count(running - busy)} prefetched`)],
+        bar([[running, draining ? "warn" : "info"]], slots, label, slots), `${running} / ${slots}`,
       ],
     };
   });
