@@ -62,7 +62,7 @@ async function refresh() {
   if (answer instanceof Error) {
     recordGap();
     const shown = latest ? ` This is how things stood at ${moment(latestAt)}.` : "";
-    showLink("bad", "Disconnected", `No news: ${answer.message}. Still trying.${shown}`);
+    showLink("bad", "Disconnected", `Reconnecting: ${answer.message}.${shown}`);
   } else {
     showStatus(answer);
     refreshJob();

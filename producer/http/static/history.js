@@ -3,7 +3,7 @@
 
 export const windowSeconds = 300;
 const gapSeconds = 10;
-const totalNames = ["submitted", "succeeded", "failed", "retries", "crashes"];
+const totalNames = ["succeeded", "failed", "retries", "crashes"];
 
 // Each of these is a list of {time, waiting, ...a rate for each total}. A point without rates
 // follows a gap.

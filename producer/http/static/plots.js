@@ -4,7 +4,7 @@ import { lately, overall, windowSeconds } from "./history.js";
 
 // For each plot, its series: the field of a point, its label and its tone.
 const plots = {
-  throughput: [["succeeded", "succeeded", "good"], ["submitted", "submitted", "info"]],
+  throughput: [["succeeded", "succeeded", "good"]],
   trouble: [["failed", "failed", "bad"], ["retries", "retried", "warn"], ["crashes", "lost", "odd"]],
   backlog: [["waiting", "waiting", "info"]],
 };
