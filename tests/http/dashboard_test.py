@@ -1,0 +1,128 @@
+"""An operator's visit to the dashboard of a real producer, in headless Chromium."""
+
+import shutil
+import signal
+import sys
+import unittest
+
+from harness import PATIENCE, TOKEN, ProducerTest
+
+try:
+    from selenium import webdriver
+    from selenium.common.exceptions import StaleElementReferenceException
+    from selenium.webdriver.chrome.service import Service
+    from selenium.webdriver.common.by import By
+    from selenium.webdriver.common.keys import Keys
+    from selenium.webdriver.support.wait import WebDriverWait
+except ImportError:
+    sys.exit("This test needs a browser: run `scripts/packages browser`.")
+
+MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script><u>&amp;</u>'
+
+
+def start_browser():
+    options = webdriver.ChromeOptions()
+    for argument in [
+        "--headless=new",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--disable-dev-shm-usage",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        "--window-size=1280,1200",
+    ]:
+        options.add_argument(argument)
+    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+    return webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
+
+
+class DashboardTest(ProducerTest):
+    def setUp(self):
+        super().setUp()
+        self.browser = start_browser()
+        self.addCleanup(self.browser.quit)
+
+    def find(self, selector):
+        return self.browser.find_element(By.CSS_SELECTOR, selector)
+
+    def see(self, selector, text):
+        wait = WebDriverWait(self.browser, PATIENCE, 0.2, [StaleElementReferenceException])
+        wait.until(lambda _: text in self.find(selector).text, f"no {text!r} in {selector}")
+
+    def press(self, *keys):
+        webdriver.ActionChains(self.browser).send_keys(*keys).perform()
+
+    def test_an_operator_follows_a_failure_a_drain_and_a_restart(self):
+        self.browser.get(f"http://127.0.0.1:{self.port}/")
+        self.sign_in()
+        job = self.read_markup_as_text()
+        self.fit_a_narrow_screen()
+        self.retry_and_watch_the_drain(job)
+        self.ride_out_a_restart()
+        # Script errors and what the page's policy blocked; refused requests are expected.
+        errors = [
+            entry for entry in self.browser.get_log("browser") if entry["source"] != "network"
+        ]
+        self.assertEqual(errors, [])
+
+    def sign_in(self):
+        self.see("#login", "token")
+        self.press("wrong", Keys.ENTER)
+        self.see("#login", "did not accept")
+        self.press(TOKEN, Keys.ENTER)
+        self.see("#queues", "No queue yet")
+
+    def read_markup_as_text(self):
+        job = self.http("POST", "/v1/queues/pages/jobs?attempts=1", MARKUP)[1]["id"]
+        self.see("#queues", "No consumer")
+        script = "[ -e fixed ] || { cat >&2; exit 1; }; until [ -e go ]; do sleep 0.1; done; cat"
+        self.consumer = self.start_consumer("<u>old</u>", "pages", script)
+        self.see("#consumers", "<u>old</u>")
+        self.see("#failures", f"exit status 1: {MARKUP}")
+
+        self.press("/", str(job), Keys.ENTER)
+        self.see("#job pre", MARKUP)
+        self.see("#job ol", "attempt 1 · on <u>old</u>")
+        self.assertEqual(
+            self.browser.find_elements(By.CSS_SELECTOR, "u, body script, [onerror]"), []
+        )
+        self.assertEqual(self.browser.title, "drainq")
+        self.press(Keys.ESCAPE)
+        return job
+
+    def fit_a_narrow_screen(self):
+        phone = {"width": 360, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+        self.assertLessEqual(int(self.find("html").get_property("scrollWidth")), 360)
+        self.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+    def retry_and_watch_the_drain(self, job):
+        (self.dir / "fixed").touch()
+        # The button keeps the focus while the page is updated around it.
+        self.browser.execute_script("arguments[0].focus()", self.find("#failures button"))
+        self.http("POST", "/v1/queues/other/jobs")
+        self.see("#queues", "other")
+        self.press(Keys.ENTER)
+        self.see("#failures", "No failed jobs")
+        self.see("#consumers", "1 / 2")
+
+        self.consumer.send_signal(signal.SIGTERM)
+        self.see("#consumers", "Draining")
+        (self.dir / "go").touch()
+        self.see("#consumers", "Gone")
+        self.assertEqual(self.consumer.wait(), 0)
+        self.see("#succeeded", "1")
+        self.assertEqual(self.http("GET", f"/v1/jobs/{job}")[1]["output"], MARKUP)
+
+    def ride_out_a_restart(self):
+        self.producer.send_signal(signal.SIGTERM)
+        self.assertEqual(self.producer.wait(), 0)
+        self.see("#link", "Disconnected")
+        self.assertTrue(self.start_producer())
+        self.see("#link", "Live")
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,116 @@
+"""The server answers as the OpenAPI file says, and gives every answer that the file lists."""
+
+import re
+import signal
+import socket
+import unittest
+from urllib.parse import urlencode
+
+import jsonschema
+from harness import TOKEN, ProducerTest, eventually
+
+JOBS = "/v1/queues/{queue}/jobs"
+JOB = "/v1/jobs/{id}"
+
+
+def closed(node):
+    """The same schemas, refusing fields that they do not name."""
+    if isinstance(node, list):
+        return [closed(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    extra = {"additionalProperties": False} if "properties" in node else {}
+    return {**{key: closed(value) for key, value in node.items()}, **extra}
+
+
+class OpenApiTest(ProducerTest):
+    def call(self, route, status, place="", body=None, headers=None, **query):
+        ((method, operation),) = self.spec["paths"][route].items()
+        path = re.sub("{.*}", str(place), route) + "?" + urlencode(query)
+        response, content = self.http(method.upper(), path, body, headers)
+        self.assertEqual(response.status, status, f"{path}: {content}")
+
+        answer = operation["responses"][str(status)]
+        if "$ref" in answer:
+            answer = self.spec["components"]["responses"][answer["$ref"].rpartition("/")[2]]
+        schema = answer["content"][response.headers.get_content_type()]["schema"]
+        components = self.spec["components"]
+        jsonschema.Draft202012Validator({**schema, "components": components}).validate(content)
+        for header in answer.get("headers", {}):
+            self.assertIn(header, response.headers)
+
+        self.untried.discard((route, str(status)))
+        if status < 300:
+            self.untried -= {(route, name) for name in [*query, *(headers or {})]}
+        return content
+
+    def test_the_file_and_the_server_agree(self):
+        self.spec = closed(self.http("GET", "/openapi.json")[1])
+        operations = {route: op for route, ops in self.spec["paths"].items() for op in ops.values()}
+        self.untried = {
+            (route, code) for route, op in operations.items() for code in op["responses"]
+        }
+        self.untried |= {
+            (route, parameter["name"])
+            for route, op in operations.items()
+            for parameter in op.get("parameters", [])
+            if parameter["in"] != "path"
+        }
+
+        self.try_successes()
+        self.try_errors(operations)
+        self.try_stopping(operations)
+        # Only a producer without a token looks at Origin, the one way to get this.
+        self.assertEqual(self.untried, {("/metrics", "400")})
+
+    def try_successes(self):
+        key = {"Idempotency-Key": "k"}
+        options = {"backoff": "1ms", "max_backoff": 1, "job_timeout": "1m", "group": "g"}
+        bad = self.call(
+            JOBS, 201, "q", b"\xff", key, attempts=2, at="2020-01-01T00:00:00Z", **options
+        )
+        self.call(JOBS, 200, "q", idempotency_key="k")
+        good = self.call(JOBS, 201, "q", "ok\n" * 50_000, priority=1)
+        late = self.call(JOBS, 201, "q", delay="1h")
+        self.start_consumer("c", "q", "tee /dev/stderr | tee in$$; grep -q ok in$$")
+
+        self.assertTrue(self.call(JOB, 200, bad["id"], wait="1m", details="true")["runs"])
+        self.assertIn("output_start", self.call(JOB, 200, good["id"], wait="1m", preview="true"))
+        self.call(JOB, 200, good["id"], details="true")
+        self.call(JOB, 200, late["id"], details="true")
+        self.assertTrue(self.call("/v1/status", 200, details="true")["failures"])
+        self.call("/v1/status", 200, batch=bad["batch"])
+        self.call(JOB + "/cancel", 200, late["id"])
+        self.call(JOB + "/retry", 200, late["id"], state="cancelled")
+        for route in ["/healthz", "/readyz", "/metrics"]:
+            self.call(route, 200)
+
+    def try_errors(self, operations):
+        for route, operation in operations.items():
+            is_open = operation.get("security") == []
+            self.call(route, 200 if is_open else 401, 1, headers={"Authorization": "Bearer no"})
+            if route.startswith("/v1/"):
+                self.call(route, 400, 1, misspelt=1)
+            if route.startswith(JOB):
+                self.call(route, 404, 999)
+        self.call("/v1/status", 404, batch="unknown")
+        self.call(JOBS, 413, "q", bytes(17 << 20))
+
+    def try_stopping(self, operations):
+        with socket.create_connection(("127.0.0.1", self.port)) as unfinished:
+            unfinished.sendall(
+                f"POST /v1/queues/q/jobs HTTP/1.1\r\nAuthorization: Bearer {TOKEN}\r\n"
+                "Content-Length: 1\r\nExpect: 100-continue\r\n\r\n".encode()
+            )
+            self.assertIn(b"100", unfinished.recv(100))
+            self.producer.send_signal(signal.SIGTERM)
+            eventually(lambda: self.http("GET", "/readyz")[0].status == 503)
+            for route in operations.keys() - {"/healthz"}:
+                self.call(route, 503, 1)
+        # A stuck core is the only cause, and the unit tests have one.
+        self.untried.remove(("/healthz", "503"))
+        self.assertEqual(self.producer.wait(), 0)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,198 @@
+// HTTP under clients that are many, slow or large, and while the producer stops or fails.
+#include <algorithm>
+#include <atomic>
+#include <set>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "common/limits.h"
+#include "producer/http/limits.h"
+#include "tests/http/client.h"
+#include "tests/support/catch.h"
+
+namespace drainq::test {
+namespace {
+
+namespace http = producer::http;
+
+constexpr const char* submit_route = "POST /v1/queues/q/jobs";
+
+std::vector<HttpSocket> connect_and_send(const HttpCluster& cluster, std::size_t count,
+                                         const std::string& bytes) {
+  std::vector<HttpSocket> sockets;
+  while (sockets.size() < count) sockets.emplace_back(cluster.connect()).send(bytes);
+  return sockets;
+}
+
+std::size_t count_answered(const std::vector<HttpSocket>& sockets) {
+  return std::ranges::count_if(sockets, [](const HttpSocket& each) { return each.has_news(); });
+}
+
+std::multiset<std::string> states_of(std::vector<HttpSocket>& waiters) {
+  std::multiset<std::string> states;
+  for (HttpSocket& waiter : waiters) states.insert(waiter.reply().json().value("state", "error"));
+  return states;
+}
+
+// The producer has begun on this submission, and lacks its one byte of body.
+HttpSocket begin_submission(const HttpCluster& cluster) {
+  HttpSocket socket = cluster.connect();
+  socket.request(submit_route, "", {"Content-Length: 1", "Expect: 100-continue"});
+  REQUIRE(socket.reply().status == 100);
+  return socket;
+}
+
+}  // namespace
+
+TEST_CASE("Submissions on many connections share commits", "[http]") {
+  constexpr std::size_t connections = 50;
+  constexpr std::size_t each = 20;
+  HttpCluster cluster;
+  std::string requests;
+  for (std::size_t i = 0; i < each; ++i) requests += HttpSocket::head(submit_route);
+
+  cluster.producer().signal(SIGSTOP);
+  auto sockets = connect_and_send(cluster, connections, requests);
+  cluster.producer().signal(SIGCONT);
+  std::set<std::uint64_t> ids;
+  for (HttpSocket& socket : sockets) {
+    for (std::size_t i = 0; i < each; ++i)
+      ids.insert(socket.reply().json().at("id").get<std::uint64_t>());
+  }
+  CHECK(ids.size() == connections * each);
+  CHECK(cluster.waiting() == ids.size());
+
+  const std::string metrics = cluster.http("GET /metrics").body;
+  const std::string commits = "drainq_commit_seconds_count ";
+  CHECK(std::stoul(metrics.substr(metrics.find(commits) + commits.size())) < ids.size());
+}
+
+TEST_CASE("Waiting requests are bounded, and leave room for the others", "[http]") {
+  constexpr std::size_t excess = 10;
+  HttpCluster cluster;
+  const std::string job = cluster.post_job("a");
+  const std::string wait = HttpSocket::head("GET " + job + "?wait=5m");
+  auto waiters = connect_and_send(cluster, http::max_waits + excess, wait);
+  REQUIRE(eventually([&] { return count_answered(waiters) >= excess; }));
+  CHECK(cluster.http(submit_route).status == 201);
+  CHECK(cluster.http("GET " + job).status == 200);
+
+  SECTION("they all get the result") {
+    cluster.http("POST " + job + "/cancel");
+    const auto answers = states_of(waiters);
+    CHECK(answers.count("cancelled") == http::max_waits);
+    CHECK(answers.count("error") == excess);
+  }
+  SECTION("those who leave give up their places") {
+    waiters.clear();
+    CHECK(eventually([&] { return cluster.http("GET " + job + "?wait=100ms").status == 200; }));
+  }
+}
+
+TEST_CASE("Slow clients that take every connection make way for others", "[http]") {
+  const std::string start = GENERATE(
+      std::string{}, std::string{"GET /healthz HTTP/1.1\r\nA: "},
+      HttpSocket::head(submit_route, {"Content-Length: " + std::to_string(limits::payload_bytes)}));
+  HttpCluster cluster;
+  const auto slow = connect_and_send(cluster, http::max_connections + 20, start);
+  CHECK(cluster.http(submit_route, std::string(limits::mib, 'x')).status == 201);
+  CHECK(cluster.http("GET /readyz").status == 200);
+  // They were not simply outwaited.
+  CHECK(count_answered(slow) < slow.size() / 2);
+  CHECK(cluster.producer().stop() == 0);
+}
+
+TEST_CASE("A client that drips its request is dropped", "[http]") {
+  HttpCluster cluster;
+  auto drippers = connect_and_send(cluster, 1, "GET /healthz HTTP/1.1\r\nA: ");
+  drippers.emplace_back(cluster.connect()).request(submit_route, "", {"Content-Length: 100000"});
+  CHECK(eventually([&] {
+    for (HttpSocket& dripper : drippers) dripper.send("a");
+    return count_answered(drippers) == drippers.size();
+  }));
+  CHECK(cluster.waiting() == 0);
+}
+
+TEST_CASE("Many large bodies at once, either way, take bounded memory", "[http]") {
+  constexpr std::size_t clients = 32;
+  HttpCluster cluster;
+  const std::string payload(limits::payload_bytes, 'x');
+  const std::string job = cluster.post_job(payload);
+  cluster.start_consumer({"q", "--echo"});
+  REQUIRE(cluster.http("GET " + job + "?wait=1m").json().at("output").get<std::string>().size() ==
+          payload.size());
+
+  // The key spares the disk: the bodies travel all the way to the core, and one is stored.
+  const std::string upload =
+      HttpSocket::head("POST /v1/queues/large/jobs?idempotency_key=k",
+                       {"Content-Length: " + std::to_string(payload.size())}) +
+      payload;
+  std::atomic<std::size_t> stored = 0;
+  {
+    std::vector<std::jthread> threads(clients);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread{[&] {
+        stored += eventually([&] {
+          HttpSocket socket = cluster.connect();
+          return socket.send(upload) && socket.reply().status / 100 == 2;
+        });
+      }};
+    }
+  }
+  CHECK(stored == clients);
+
+  const auto deaf = connect_and_send(cluster, clients, HttpSocket::head("GET " + job));
+  REQUIRE(eventually([&] { return count_answered(deaf) >= 4; }));
+  CHECK(cluster.http("GET " + job + "?preview=true").json().at("output_start") ==
+        payload.substr(0, http::small_body_bytes));
+  CHECK(cluster.http(submit_route, "small").status == 201);
+  if (!sanitized) CHECK(cluster.producer().peak_memory() < clients * payload.size() * 3 / 4);
+}
+
+TEST_CASE("On SIGTERM, HTTP finishes what it began and refuses the rest", "[http]") {
+  HttpCluster cluster;
+  const std::string job = cluster.post_job("a");
+  HttpSocket idle = cluster.connect();
+  HttpSocket finishing = begin_submission(cluster);
+  const HttpSocket never_finishing = begin_submission(cluster);
+  // Once one is turned away, the others are known to be waiting.
+  auto waiters =
+      connect_and_send(cluster, http::max_waits + 1, HttpSocket::head("GET " + job + "?wait=5m"));
+  REQUIRE(eventually([&] { return count_answered(waiters) == 1; }));
+
+  cluster.producer().signal(SIGTERM);
+  REQUIRE(eventually([&] { return cluster.http("GET /readyz").status == 503; }));
+  finishing.send("b");
+  idle.request(submit_route, "c");
+  CHECK(finishing.reply().status == 201);
+  CHECK(contains(idle.reply().error(), "stopping"));
+  CHECK(cluster.http("GET /healthz").status == 200);
+  CHECK(states_of(waiters).count("waiting") == http::max_waits);
+  CHECK(cluster.producer().wait() == 0);
+
+  cluster.start_producer();
+  CHECK(cluster.queue("q")["waiting"] == 2);
+}
+
+TEST_CASE("While the store fails, HTTP says why and the producer stays healthy", "[http]") {
+  HttpCluster cluster;
+  const auto limit_files = [&](rlim_t bytes) {
+    const rlimit limit{bytes, RLIM_INFINITY};
+    REQUIRE(prlimit(cluster.producer().pid(), RLIMIT_FSIZE, &limit, nullptr) == 0);
+  };
+  limit_files(4 * limits::kib);
+  const HttpReply refused = cluster.http(submit_route, "a");
+  CHECK(refused.status == 503);
+  CHECK(contains(refused.head, "Retry-After"));
+  CHECK(contains(cluster.http("GET /readyz").error(), "store"));
+  CHECK(contains(cluster.http("GET /metrics").body, "\ndrainq_store_failing 1\n"));
+  CHECK(cluster.http("GET /healthz").status == 200);
+
+  limit_files(RLIM_INFINITY);
+  REQUIRE(eventually([&] { return cluster.http("GET /readyz").status == 200; }));
+  CHECK(cluster.http(submit_route, "b").status == 201);
+  CHECK(cluster.waiting() == 1);
+}
+
+}  // namespace drainq::test
