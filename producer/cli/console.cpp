@@ -68,7 +68,7 @@ void Console::write_stderr(std::string_view bytes) {
 }
 
 std::size_t Console::bar_width() const {
-  if (!terminal_ || line_open_) return 0;
+  if (!terminal_ || !bar_allowed_ || line_open_) return 0;
   // A command in the background leaves the prompt alone.
   const auto foreground = ::tcgetpgrp(STDERR_FILENO);
   if (foreground > 0 && foreground != ::getpgrp()) return 0;
@@ -79,6 +79,10 @@ std::size_t Console::bar_width() const {
 }
 
 void Console::draw_bar(std::string_view line) {
+  constexpr std::chrono::milliseconds frame{100};
+  const auto now = std::chrono::steady_clock::now();
+  if (bar_shown_ && now - bar_drawn_ < frame) return;
+  bar_drawn_ = now;
   put_stderr(fmt::format("{}{}", erase_line, line));
   bar_shown_ = true;
 }

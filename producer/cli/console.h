@@ -2,6 +2,7 @@
 
 #include <drainq/error.h>
 
+#include <chrono>
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
@@ -42,6 +43,7 @@ class Console {
   // How wide a progress bar may be now. 0 when there must be none.
   [[nodiscard]] std::size_t bar_width() const;
   void draw_bar(std::string_view line);
+  void forbid_bar() { bar_allowed_ = false; }
   [[nodiscard]] bool is_terminal() const { return terminal_; }
 
   // Throws Interrupted if a signal is waiting to be taken.
@@ -58,7 +60,9 @@ class Console {
   std::string out_;
   bool terminal_;       // Stderr is one.
   bool shares_screen_;  // So is stdout.
+  bool bar_allowed_ = true;
   bool bar_shown_ = false;
+  std::chrono::steady_clock::time_point bar_drawn_;
   bool line_open_ = false;  // The cursor is behind a job's text, which a bar would overwrite.
 };
 

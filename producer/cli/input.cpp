@@ -29,7 +29,10 @@ Input::Input(InputOptions options, Console& console)
   block_.resize(limits::message_fill_bytes);
   struct stat status{};
   if (::fstat(fd(), &status) == 0 && S_ISREG(status.st_mode)) check_whole(console);
-  if (::isatty(fd()) != 0) console.say("reading jobs from the terminal; Ctrl-D ends the input");
+  if (::isatty(fd()) != 0) {
+    console.say("reading jobs from the terminal; Ctrl-D ends the input");
+    console.forbid_bar();  // It would erase what is being typed.
+  }
 }
 
 void Input::check_whole(Console& console) {
