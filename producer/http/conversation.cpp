@@ -12,7 +12,6 @@
 #include "common/log.h"
 
 namespace drainq::producer::http {
-namespace {
 
 // What cpp-httplib sees of a Connection. It would read a line of any length, so it gets only the
 // bytes that it is allowed; and it writes a response in pieces, which leave here in one packet.
@@ -72,6 +71,8 @@ class MeteredStream final : public httplib::Stream {
   bool failed_ = false;
 };
 
+namespace {
+
 // cpp-httplib's own reading would cut a value at its second "=", as in base64.
 Fields parse_query(std::string_view target) {
   Fields fields;
@@ -118,8 +119,8 @@ class Conversation::Engine : public httplib::Server {
       if (out.body.empty()) send(unparsed(out.status), out);
     }});
     set_post_routing_handler([this](const httplib::Request&, httplib::Response& out) {
-      out.headers.erase("Keep-Alive");
-      out.headers.erase("Connection");
+      for (const char* name : {"Accept-Ranges", "Connection", "Keep-Alive"})
+        out.headers.erase(name);
       out.set_header("Connection", goes_on() ? "keep-alive" : "close");
     });
   }
