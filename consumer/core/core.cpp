@@ -14,6 +14,7 @@ constexpr Time retry_interval = milliseconds{250};  // Of credits, while there i
 constexpr Time status_interval = milliseconds{50};  // Of credits that only update `running`.
 constexpr Time notes_interval = milliseconds{100};  // Of checkpoints and progress.
 constexpr Time burst_interval = milliseconds{2};    // Of turns, while tiny jobs are waiting.
+constexpr Time report_interval = milliseconds{8};   // Of reports, while every slot has a next job.
 constexpr Time max_slot_patience = milliseconds{1000};
 constexpr Time goodbye_patience = milliseconds{1000};
 
@@ -178,7 +179,9 @@ void Core::progress(std::size_t slot, std::string text) {
 void Core::finish(std::size_t slot, Time now, wire::Run&& run) {
   work_.finish(slot, now, unix_offset_, std::move(run));
   if (wants_turn_ || (in_tiny_burst() && next_turn_ <= now + burst_interval)) return;
-  wants_turn_ = outbox_.can_send() || draining_ || !work_.all_ready() || allowance_changed();
+  const bool report_can_wait = well_stocked() && next_turn_ <= now + report_interval;
+  wants_turn_ = (outbox_.can_send() && !report_can_wait) || draining_ || !work_.all_ready() ||
+                allowance_changed();
 }
 
 void Core::set_ready(std::size_t slot, std::size_t queue, bool ready) {
@@ -187,6 +190,11 @@ void Core::set_ready(std::size_t slot, std::size_t queue, bool ready) {
 }
 
 bool Core::in_tiny_burst() const { return work_.waiting() > 0 && prefetch_.jobs_are_tiny(); }
+
+// No slot is then waiting for the producer, so reports can gather and share a commit.
+bool Core::well_stocked() const {
+  return work_.waiting() >= options_.slots && !prefetch_.jobs_are_tiny() && !outbox_.over_cap();
+}
 
 std::size_t Core::workers_needed(Time now) const {
   if (work_.waiting() == 0 || outbox_.over_cap()) return 0;
@@ -267,6 +275,7 @@ Actions Core::turn(Time now, std::int64_t unix_ms) {
   next_turn_ = std::min({now + limits::heartbeat_interval(consumer_timeout_), work_.deadline(),
                          contact_.deadline(), drain_deadline(now), credit_deadline(),
                          work_.has_notes() && notes_due_ > now ? notes_due_ : never,
+                         well_stocked() && reports_due_ > now ? reports_due_ : never,
                          in_tiny_burst() ? now + burst_interval : never});
   next_turn_ = std::max(next_turn_, now);
   wants_turn_ = false;
@@ -287,6 +296,8 @@ void Core::report(Time now, Actions& actions) {
     notes_end_ = outbox_.next_number();
     if (message->progress_size() > 0) actions.to_results.push_back(std::move(message));
   }
+  if (well_stocked() && now < reports_due_) return;
+  reports_due_ = now + report_interval;
   outbox_.send(now, actions.to_results);
 }
 

@@ -99,6 +99,7 @@ class Core {
   [[nodiscard]] Time credit_deadline() const;
   [[nodiscard]] std::size_t workers_needed(Time now) const;
   [[nodiscard]] bool in_tiny_burst() const;
+  [[nodiscard]] bool well_stocked() const;
 
   CoreOptions options_;
   Contact contact_;
@@ -115,6 +116,7 @@ class Core {
   Totals received_;  // In this handshake.
   wire::Credit told_;
   Time told_at_{};
+  Time reports_due_{};
   Time notes_due_{};
   std::uint64_t notes_end_ = 0;  // The report number that follows the last round of checkpoints.
 

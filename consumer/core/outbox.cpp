@@ -1,5 +1,7 @@
 #include "consumer/core/outbox.h"
 
+#include <google/protobuf/arena.h>
+
 #include <utility>
 
 namespace drainq::consumer {
@@ -13,7 +15,13 @@ void list_held(wire::Hello& hello, std::uint64_t lease, JobId job) {
 
 void Outbox::add_run(JobId job, LeaseToken lease, wire::Run&& run) {
   const std::size_t bytes = run.output().size() + run.error().size() + run.stderr_tail().size();
-  *add(job, lease, bytes).mutable_run() = std::move(run);
+  wire::Run& kept = *add(job, lease, bytes).mutable_run();
+  // Moving a message into an arena copies it, so the one large field is moved by itself.
+  if (!run.output().empty()) {
+    kept.set_output(std::move(*run.mutable_output()));
+    run.clear_output();
+  }
+  kept.MergeFrom(run);
 }
 
 void Outbox::add_checkpoint(JobId job, LeaseToken lease, std::string checkpoint) {
@@ -23,7 +31,9 @@ void Outbox::add_checkpoint(JobId job, LeaseToken lease, std::string checkpoint)
 }
 
 std::shared_ptr<wire::Reports> Outbox::blank_message() const {
-  auto message = std::make_shared<wire::Reports>();
+  // Thousands of reports are made on one thread and freed on another, which malloc is slow at.
+  const auto arena = std::make_shared<google::protobuf::Arena>();
+  std::shared_ptr<wire::Reports> message{arena, wire::Reports::default_instance().New(arena.get())};
   message->set_version(wire::VERSION_CURRENT);
   message->set_session(raw(session_));
   return message;

@@ -51,7 +51,11 @@ std::optional<Job> Work::take(std::size_t slot, Time now) {
   if (next == waiting_.end()) return std::nullopt;
 
   std::optional<Job> job = std::move(next->job);
-  waiting_.erase(next);
+  if (next == waiting_.begin()) {
+    waiting_.pop_front();
+  } else {
+    waiting_.erase(next);
+  }
   waiting_bytes_ -= job->bytes();
   ++running_;
   taker.busy = true;

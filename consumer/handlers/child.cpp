@@ -41,7 +41,15 @@ struct Launch {
 
   struct sigaction by_default{};
   by_default.sa_handler = SIG_DFL;
-  for (int signal = 1; signal < NSIG; ++signal) ::sigaction(signal, &by_default, nullptr);
+  struct sigaction discard{};
+  discard.sa_handler = SIG_IGN;
+  sigset_t pending;
+  ::sigpending(&pending);
+  for (int signal = 1; signal < NSIG; ++signal) {
+    // Such as a Ctrl-C that came while this process was still in the consumer's group.
+    if (sigismember(&pending, signal) == 1) ::sigaction(signal, &discard, nullptr);
+    ::sigaction(signal, &by_default, nullptr);
+  }
   sigset_t none;
   sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);

@@ -153,6 +153,25 @@ TEST_CASE("a prefetched job that waited too long is handed back and ends the pre
   CHECK(c.room() == 1);
 }
 
+TEST_CASE("reports gather for a moment only while every slot has a next job", "[consumer]") {
+  WelcomedCore c{1};
+  c.run_jobs(50, milliseconds{1});
+  c.push(2);
+  REQUIRE(c.core.take(0, c.now));
+  c.now += milliseconds{1};
+  c.finish();
+  const Actions actions = c.turn();
+  CHECK(actions.to_results.empty());
+  CHECK(actions.patience < milliseconds{10});
+
+  REQUIRE(c.core.take(0, c.now));
+  c.finish();
+  CHECK(c.core.wants_turn());
+  c.turn();
+  REQUIRE(c.unacknowledged.size() == 1);
+  CHECK(c.unacknowledged[0]->reports_size() == 2);
+}
+
 TEST_CASE("a job for a free slot starts even if its worker wakes late", "[consumer]") {
   WelcomedCore c{1};
   c.push(1);
