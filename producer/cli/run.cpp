@@ -113,9 +113,8 @@ class Run {
 
  private:
   void start_consumer() {
-    std::vector<std::string> arguments{run_name,  "--connect", producer_.address().text(),
-                                       "--grace", "inf",       "--log-level",
-                                       "error"};
+    std::vector<std::string> arguments{
+        run_name, "--connect", producer_.address().text(), "--grace", "inf", "--log-level", "warn"};
     if (options_.slots != 0)
       arguments.insert(arguments.end(), {"-j", std::to_string(options_.slots)});
     if (options_.literal_braces) arguments.emplace_back("--literal-braces");
