@@ -140,13 +140,14 @@ class Core::Supervisor {
 
   void receive_from_consumer(const Incoming& message) {
     wire::FromConsumer from_consumer;
-    wire::Reports reports;
+    Arena arena;
+    const auto reports = make_on<wire::Reports>(&arena);
     try {
       message.channel == Channel::jobs ? parse_current(message.bytes, from_consumer)
-                                       : parse_current(message.bytes, reports);
+                                       : parse_current(message.bytes, *reports);
       if (failure_) throw Refused{failure_->reason(), failure_->message()};
       if (message.channel == Channel::results) {
-        receive_reports(message.route, reports);
+        receive_reports(message.route, *reports);
       } else if (from_consumer.body_case() != wire::FromConsumer::BODY_NOT_SET) {
         engine_->sessions.receive(message.route, from_consumer);
       }

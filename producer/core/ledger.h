@@ -25,7 +25,8 @@ class Ledger {
   // The first row from `from` to `to`.
   std::optional<Row> first(Table table, Key from, std::optional<Key> to = {});
 
-  // Throws StoreRefused if the row is damaged.
+  // These throw StoreRefused if the row is damaged.
+  static void decode(const Row& row, google::protobuf::MessageLite& record);
   template <class Record>
   static Record read(const Row& row) {
     Record record;
@@ -69,8 +70,6 @@ class Ledger {
   [[nodiscard]] std::size_t work() const { return work_; }
 
  private:
-  static void decode(const Row& row, google::protobuf::MessageLite& record);
-
   Store& store_;
   Changes changes_;
   bool changed_ = false;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <utility>
 
 #include "producer/core/keys.h"
@@ -127,7 +128,7 @@ void Lifecycle::report(wire::Reports& reports) {
     if (!lease->has(report.job(), Lease::held)) continue;
     if (report.has_run()) {
       bound_reported(*report.mutable_run());
-      of_lease->push_back({report.job(), std::unique_ptr<wire::Run>{report.release_run()}});
+      of_lease->push_back({report.job(), report.mutable_run()});
     } else if (report.body_case() == wire::Report::kCheckpoint) {
       save_checkpoint(*lease, report, number);
     }
@@ -161,17 +162,18 @@ void Lifecycle::save_checkpoint(Lease& lease, wire::Report& report, std::uint64_
 }
 
 void Lifecycle::revoke(Lease& lease, wire::Run::End end, const std::function<bool(JobId)>& which) {
+  std::deque<wire::Run> made;
   std::vector<Ending> runs;
   for (JobId job = lease.first(); job < lease.end(); ++job) {
     if (!lease.has(job, Lease::held) || !which(job)) continue;
-    auto run = std::make_unique<wire::Run>();
+    wire::Run* run = &made.emplace_back();
     run->set_end(end);
     run->set_finished_at(books_.meta.unix_ms());
     if (end == wire::Run::LOST) {
       run->set_started_at(lease.record.leased_at());
       run->set_error("its consumer died or went silent");
     }
-    runs.push_back({job, std::move(run)});
+    runs.push_back({job, run});
   }
   end_runs(lease, std::move(runs));
 }
@@ -185,7 +187,7 @@ void Lifecycle::end_runs(Lease& lease, std::vector<Ending> runs) {
     const JobId job = ending.job;
     if (!lease.has(job, Lease::held)) continue;  // Reported twice in one message.
     if (is_last(lease, ending)) {
-      finals.push_back(std::move(ending));
+      finals.push_back(ending);
     } else {
       append_span(again, note_run(lease, ending));
     }
@@ -314,17 +316,18 @@ void Lifecycle::finish(const Segment& segment, const std::string& consumer,
 
 void Lifecycle::cancel_waiting(const Segment& segment, JobId first, JobId last) {
   const bool stopped = books_.batches.get(segment.batch()).stopped();
+  std::deque<wire::Run> made;
   std::vector<Ending> endings;
   bool held_group = false;
   for (const auto& removed : books_.backlog.remove(segment, first, last)) {
     held_group = held_group || removed.held_group;
     for (JobId job = removed.span.first; job <= removed.span.last; ++job) {
-      auto run = std::make_unique<wire::Run>();
+      wire::Run* run = &made.emplace_back();
       run->set_end(wire::Run::CANCELLED);
       run->set_error(stopped ? "cancelled: its batch reached --max-failures" : "cancelled");
       run->set_attempt(history_of(job, removed.span.history).attempts());
       run->set_finished_at(books_.meta.unix_ms());
-      endings.push_back({job, std::move(run)});
+      endings.push_back({job, run});
     }
   }
   if (!endings.empty()) finish(segment, {}, std::move(endings));
@@ -337,10 +340,14 @@ void Lifecycle::retry(const Segment& segment, Piece piece, const std::vector<Job
       Table::histories, numbered(jobs.front()), numbered(jobs.back()),
       [&](const Row& row) { histories[row.key.number] = Ledger::read<stored::History>(row); });
 
+  books_.outcomes.reopen(segment, piece, jobs);
   std::vector<Span> spans;
-  for (auto& [job, run] : books_.outcomes.reopen(segment, std::move(piece), jobs)) {
-    const bool ran = run->end() != wire::Run::CANCELLED || run->started_at() != 0;
-    if (ran) append_run(histories[job], std::move(*run));
+  for (const JobId job : jobs) {
+    wire::Run& run = piece.run(job);
+    if (run.end() != wire::Run::CANCELLED || run.started_at() != 0) {
+      run.set_consumer(piece.outcomes->consumer());
+      append_run(histories[job], std::move(run));
+    }
     const auto history = histories.find(job);
     if (history != histories.end()) {
       history->second.clear_attempts();

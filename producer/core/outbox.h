@@ -13,30 +13,32 @@ namespace drainq::producer {
 // What a turn will send if its commit succeeds.
 class Outbox {
  public:
-  void reply(const Route& route, std::uint64_t id, wire::Reply message) {
+  void reply(const Route& route, std::uint64_t id, wire::Reply& message) {
     message.set_id(id);
-    if (const std::size_t size = message.ByteSizeLong(); size > limits::announced_bytes) {
+    std::string bytes = serialize(message);
+    if (bytes.size() > limits::announced_bytes) {
       wire::Reply notice;
       notice.set_id(id);
-      notice.set_coming_bytes(size);
-      add(Channel::clients, route, notice);
+      notice.set_coming_bytes(bytes.size());
+      messages_.push_back({Channel::clients, route, serialize(notice)});
     }
-    add(Channel::clients, route, message);
+    messages_.push_back({Channel::clients, route, std::move(bytes)});
   }
 
   void tell(const Route& route, std::uint64_t handshake, wire::ToConsumer message) {
     message.set_handshake(handshake);
-    if (const std::size_t size = message.ByteSizeLong(); size > limits::announced_bytes) {
+    std::string bytes = serialize(message);
+    if (bytes.size() > limits::announced_bytes) {
       wire::ToConsumer notice;
       notice.set_handshake(handshake);
-      notice.mutable_heartbeat()->set_coming_bytes(size);
-      add(Channel::jobs, route, notice);
+      notice.mutable_heartbeat()->set_coming_bytes(bytes.size());
+      messages_.push_back({Channel::jobs, route, serialize(notice)});
     }
-    add(Channel::jobs, route, message);
+    messages_.push_back({Channel::jobs, route, std::move(bytes)});
   }
 
   void acknowledge(const Route& route, wire::Acknowledgement message) {
-    add(Channel::results, route, message);
+    messages_.push_back({Channel::results, route, serialize(message)});
   }
 
   // `number` is the request's id or the handshake's number, as the channel has it.
@@ -46,28 +48,24 @@ class Outbox {
       *message.mutable_refusal() = refusal;
       return message;
     };
-    if (channel == Channel::clients) reply(route, number, carrying(wire::Reply{}));
+    if (channel == Channel::clients) {
+      wire::Reply message = carrying(wire::Reply{});
+      reply(route, number, message);
+    }
     if (channel == Channel::jobs) tell(route, number, carrying(wire::ToConsumer{}));
     if (channel == Channel::results) acknowledge(route, carrying(wire::Acknowledgement{}));
   }
 
-  [[nodiscard]] std::size_t bytes() const { return bytes_; }
-
-  std::vector<Outgoing> take() {
-    bytes_ = 0;
-    return std::exchange(messages_, {});
-  }
+  std::vector<Outgoing> take() { return std::exchange(messages_, {}); }
 
  private:
   template <class Message>
-  void add(Channel channel, const Route& route, Message& message) {
+  static std::string serialize(Message& message) {
     message.set_version(wire::VERSION_CURRENT);
-    messages_.push_back({channel, route, message.SerializeAsString()});
-    bytes_ += messages_.back().bytes.size();
+    return message.SerializeAsString();
   }
 
   std::vector<Outgoing> messages_;
-  std::size_t bytes_ = 0;
 };
 
 }  // namespace drainq::producer

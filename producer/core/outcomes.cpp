@@ -12,13 +12,13 @@ wire::State state_after(const wire::Run& run) {
   return run.end() == wire::Run::CANCELLED ? wire::STATE_CANCELLED : wire::STATE_FAILED;
 }
 
-// Adds the row's jobs to the counts and to the index of failures, or takes them out again.
-void Outcomes::count(const Segment& segment, JobId first, const stored::Outcomes& row, bool add) {
+// Adds the jobs to the counts and to the index of failures, or takes them out again.
+void Outcomes::count(const Segment& segment, std::span<const Ending> endings, bool add) {
   std::int64_t succeeded = 0;
   std::int64_t failed = 0;
   std::int64_t cancelled = 0;
-  for (JobId job = first; const wire::Run& run : row.runs()) {
-    const wire::State state = state_after(run);
+  for (const auto& [job, run] : endings) {
+    const wire::State state = state_after(*run);
     if (state == wire::STATE_SUCCEEDED) ++succeeded;
     if (state == wire::STATE_CANCELLED) ++cancelled;
     if (state == wire::STATE_FAILED) {
@@ -26,7 +26,6 @@ void Outcomes::count(const Segment& segment, JobId first, const stored::Outcomes
       add ? ledger_.put(Table::failures, descending(job), stored::Mark{})
           : ledger_.erase(Table::failures, descending(job));
     }
-    ++job;
   }
   const auto apply = [&, sign = add ? 1 : -1](auto& counts) {
     counts.set_succeeded(counts.succeeded() + (sign * succeeded));
@@ -43,6 +42,20 @@ void Outcomes::count(const Segment& segment, JobId first, const stored::Outcomes
   }
 }
 
+// Writes consecutive jobs as one row.
+void Outcomes::write(std::span<const Ending> endings, std::uint64_t log,
+                     const std::string& consumer) {
+  if (endings.empty()) return;
+  // A row on an arena never frees its runs, so it can borrow them.
+  Arena arena;
+  const auto row = make_on<stored::Outcomes>(&arena);
+  row->set_log(log);
+  row->set_consumer(consumer);
+  row->mutable_runs()->Reserve(static_cast<int>(endings.size()));
+  for (const Ending& ending : endings) row->mutable_runs()->UnsafeArenaAddAllocated(ending.run);
+  ledger_.put(Table::outcomes, numbered(endings.back().job), *row);
+}
+
 void Outcomes::record(const Segment& segment, const std::string& consumer,
                       std::vector<Ending> endings) {
   const auto size_of = [](const Ending& ending) {
@@ -52,68 +65,51 @@ void Outcomes::record(const Segment& segment, const std::string& consumer,
   if (!std::ranges::is_sorted(endings, {}, &Ending::job)) {
     std::ranges::sort(endings, {}, &Ending::job);
   }
+  stored::Batch& batch = batches_.edit(segment.batch());
   for (auto next = endings.begin(); next != endings.end();) {
-    stored::Outcomes row;
-    const JobId first = next->job;
-    JobId last = first;
+    const auto first = next;
     std::size_t bytes = 0;
     do {
-      last = next->job;
-      bytes += size_of(*next);
-      row.mutable_runs()->AddAllocated(next->run.release());
-      ++next;
-    } while (next != endings.end() && next->job == last + 1 && bytes + size_of(*next) <= row_bytes);
+      bytes += size_of(*next++);
+    } while (next != endings.end() && next->job == (next - 1)->job + 1 &&
+             bytes + size_of(*next) <= row_bytes);
 
-    stored::Batch& batch = batches_.edit(segment.batch());
     batch.set_last_log(batch.last_log() + 1);
     stored::Span entry;
-    entry.set_first(first);
-    entry.set_last(last);
+    entry.set_first(first->job);
+    entry.set_last((next - 1)->job);
     ledger_.put(Table::batch_log, in_batch(segment.batch(), batch.last_log()), entry);
-
-    row.set_log(batch.last_log());
-    row.set_consumer(consumer);
-    ledger_.put(Table::outcomes, numbered(last), row);
-    count(segment, first, row, true);
-    news_[last] = first;
+    write({first, next}, batch.last_log(), consumer);
+    news_[entry.last()] = entry.first();
   }
+  count(segment, endings, true);
 }
 
-Piece Outcomes::piece(const Segment& segment, JobId job) {
+Piece Outcomes::piece(const Segment& segment, JobId job, Arena* arena) {
   const auto row = ledger_.first(Table::outcomes, numbered(job), numbered(segment.last()));
   if (!row) return {job, segment.last()};
-  auto outcomes = Ledger::read<stored::Outcomes>(*row);
+  auto outcomes = make_on<stored::Outcomes>(arena);
+  Ledger::decode(*row, *outcomes);
   const auto last = static_cast<JobId>(row->key.number);
-  const JobId first = last - outcomes.runs_size() + 1;
+  const JobId first = last - outcomes->runs_size() + 1;
   if (job < first) return {job, first - 1};
   return {first, last, std::move(outcomes)};
 }
 
-std::vector<Ending> Outcomes::reopen(const Segment& segment, Piece piece,
-                                     const std::vector<JobId>& jobs) {
+void Outcomes::reopen(const Segment& segment, Piece& piece, const std::vector<JobId>& jobs) {
   ledger_.erase(Table::outcomes, numbered(piece.last));
-  const auto keep = [&](JobId first, JobId end) {
-    if (first == end) return;
-    stored::Outcomes row;
-    row.set_log(piece.outcomes->log());
-    row.set_consumer(piece.outcomes->consumer());
-    for (JobId job = first; job < end; ++job) row.add_runs()->Swap(&piece.run(job));
-    ledger_.put(Table::outcomes, numbered(end - 1), row);
-  };
-
   std::vector<Ending> reopened;
-  JobId kept_from = piece.first;
-  for (const JobId job : jobs) {
-    keep(kept_from, job);
-    kept_from = job + 1;
-    stored::Outcomes alone;
-    alone.add_runs()->Swap(&piece.run(job));
-    count(segment, job, alone, false);
-    reopened.push_back({job, std::unique_ptr<wire::Run>{alone.mutable_runs()->ReleaseLast()}});
-    reopened.back().run->set_consumer(piece.outcomes->consumer());
+  std::vector<Ending> kept;
+  const auto write_kept = [&] {
+    write(std::exchange(kept, {}), piece.outcomes->log(), piece.outcomes->consumer());
+  };
+  for (JobId job = piece.first; job <= piece.last; ++job) {
+    const bool reopens = std::ranges::binary_search(jobs, job);
+    (reopens ? reopened : kept).push_back({job, &piece.run(job)});
+    if (reopens) write_kept();
   }
-  keep(kept_from, piece.last + 1);
-  return reopened;
+  write_kept();
+  count(segment, reopened, false);
 }
 
 bool Outcomes::just_finished(JobId job) const {

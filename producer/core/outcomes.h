@@ -1,11 +1,11 @@
 #pragma once
 
 #include <map>
-#include <memory>
-#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "producer/core/arena.h"
 #include "producer/core/batches.h"
 #include "producer/core/queues.h"
 #include "producer/core/segments.h"
@@ -14,17 +14,17 @@ namespace drainq::producer {
 
 wire::State state_after(const wire::Run& run);
 
-// A job, and the run that made it final.
+// A job, and how a run of it ended. The run belongs to a message or a piece of the caller's.
 struct Ending {
   JobId job = 0;
-  std::unique_ptr<wire::Run> run;
+  wire::Run* run = nullptr;
 };
 
 // Consecutive jobs of one segment: all final, and then the whole of one row, or none final.
 struct Piece {
   JobId first = 0;
   JobId last = 0;
-  std::optional<stored::Outcomes> outcomes;
+  ArenaPtr<stored::Outcomes> outcomes;
 
   wire::Run& run(JobId job) { return *outcomes->mutable_runs(static_cast<int>(job - first)); }
 };
@@ -38,17 +38,18 @@ class Outcomes {
   void record(const Segment& segment, const std::string& consumer, std::vector<Ending> endings);
 
   // The piece that has `job`. If that job is not final, the piece starts with it.
-  Piece piece(const Segment& segment, JobId job);
+  Piece piece(const Segment& segment, JobId job, Arena* arena = nullptr);
 
-  // Makes `jobs`, which ascend within `piece`, no longer final. Returns their last runs.
-  std::vector<Ending> reopen(const Segment& segment, Piece piece, const std::vector<JobId>& jobs);
+  // Makes `jobs`, which ascend within `piece`, no longer final.
+  void reopen(const Segment& segment, Piece& piece, const std::vector<JobId>& jobs);
 
   // Whether `job` became final since the last forget_news().
   [[nodiscard]] bool just_finished(JobId job) const;
   void forget_news() { news_.clear(); }
 
  private:
-  void count(const Segment& segment, JobId first, const stored::Outcomes& row, bool add);
+  void write(std::span<const Ending> endings, std::uint64_t log, const std::string& consumer);
+  void count(const Segment& segment, std::span<const Ending> endings, bool add);
 
   Ledger& ledger_;
   Queues& queues_;

@@ -55,7 +55,7 @@ void Requests::answer(Engine* engine, const std::optional<wire::Refusal>& failur
       wire::Reply reply;
       pending.request.has_status() ? reply.mutable_status()->Clear()
                                    : reply.mutable_refusal()->CopyFrom(*failure);
-      send(pending, std::move(reply));
+      send(pending, reply);
     } else if (engine != nullptr && !changes_something(pending.request)) {
       if (pending.watch && (now.uptime >= pending.hold_until || is_stirred(*engine, pending))) {
         pending.watch.reset();
@@ -75,22 +75,20 @@ bool Requests::is_stirred(Engine& engine, const Pending& pending) {
 }
 
 void Requests::serve(Engine& engine, Pending& pending, Moment now) {
+  Arena arena;
+  const auto reply = make_on<wire::Reply>(pending.request.has_results() ? &arena : nullptr);
   try {
-    if (auto reply = respond(engine, pending, now.uptime < pending.hold_until)) {
-      send(pending, std::move(*reply));
-    }
+    respond(engine, pending, now.uptime < pending.hold_until, *reply);
   } catch (const UsageError& error) {
-    wire::Reply reply;
-    *reply.mutable_refusal() = refusal(error);
-    send(pending, std::move(reply));
+    *reply->mutable_refusal() = refusal(error);
   }
+  if (!pending.watch) send(pending, *reply);
 }
 
-// Returns nothing, and sets the watch, if the request is held.
-std::optional<wire::Reply> Requests::respond(Engine& engine, Pending& pending, bool may_hold) {
+// Fills `reply`, or sets the watch if the request is to be held.
+void Requests::respond(Engine& engine, Pending& pending, bool may_hold, wire::Reply& reply) {
   auto& [store, books, lifecycle, sessions, views, retention, backups] = engine;
   wire::Request& request = pending.request;
-  wire::Reply reply;
   switch (request.body_case()) {
     case wire::Request::kSubmit:
       *reply.mutable_submitted() = submit(books, lifecycle, sessions, *request.mutable_submit());
@@ -98,16 +96,16 @@ std::optional<wire::Reply> Requests::respond(Engine& engine, Pending& pending, b
     case wire::Request::kResults: {
       const BatchNumber batch = books.batches.require(request.results().batch());
       retention.spare(batch);
-      auto [page, stopped_at] = find_results(books, views, batch, request.results());
+      wire::ResultsPage& page = *reply.mutable_results();
+      const JobId stopped_at = find_results(books, views, batch, request.results(), page);
       const std::uint64_t retries = books.batches.get(batch).retries();
       const bool retried = retries != pending.retries_told.value_or(retries);
       if (may_hold && page.cursor() == request.results().cursor() && !page.complete() && !retried) {
         pending.watch = {stopped_at, batch};
         if (retries < limits::notices) pending.retries_told = retries;
-        return std::nullopt;
+        return;
       }
       *page.mutable_batch() = views.batch(batch);
-      *reply.mutable_results() = std::move(page);
       break;
     }
     case wire::Request::kShow: {
@@ -115,7 +113,7 @@ std::optional<wire::Reply> Requests::respond(Engine& engine, Pending& pending, b
       const SegmentPtr segment = views.require_job(job);
       if (may_hold && !books.outcomes.piece(*segment, job).outcomes) {
         pending.watch = {job};
-        return std::nullopt;
+        return;
       }
       *reply.mutable_job() = views.show(request.show());
       break;
@@ -136,17 +134,16 @@ std::optional<wire::Reply> Requests::respond(Engine& engine, Pending& pending, b
     case wire::Request::BODY_NOT_SET:
       break;
   }
-  return reply;
 }
 
-void Requests::send(Pending& pending, wire::Reply reply) {
+void Requests::send(Pending& pending, wire::Reply& reply) {
   if (reply.has_status()) {
     wire::StatusReport& status = *reply.mutable_status();
     const bool standby = failure_ && failure_->reason() == wire::Refusal::STANDBY;
     status.set_store(!failure_ ? "ok" : standby ? "standby" : failure_->message());
     status.set_commit_failures(metrics_.commit_failures);
   }
-  outbox_.reply(pending.route, pending.request.id(), std::move(reply));
+  outbox_.reply(pending.route, pending.request.id(), reply);
   pending.answered = true;
 }
 

@@ -46,9 +46,9 @@ class Requests {
   };
 
   void serve(Engine& engine, Pending& pending, Moment now);
-  static std::optional<wire::Reply> respond(Engine& engine, Pending& pending, bool may_hold);
+  static void respond(Engine& engine, Pending& pending, bool may_hold, wire::Reply& reply);
   static bool is_stirred(Engine& engine, const Pending& pending);
-  void send(Pending& pending, wire::Reply reply);
+  void send(Pending& pending, wire::Reply& reply);
 
   Outbox& outbox_;
   const Metrics& metrics_;

@@ -9,22 +9,30 @@ namespace {
 
 class PageFiller {
  public:
-  PageFiller(Books& books, Views& views, BatchNumber batch, const wire::Results& request)
-      : books_(books), views_(views), batch_(batch), request_(request), budget_(books.ledger) {
-    found_.page.set_cursor(request.cursor());
+  PageFiller(Books& books, Views& views, BatchNumber batch, const wire::Results& request,
+             wire::ResultsPage& page)
+      : books_(books),
+        views_(views),
+        batch_(batch),
+        request_(request),
+        page_(page),
+        budget_(books.ledger) {
+    page_.set_cursor(request.cursor());
   }
 
-  FoundResults fill() && {
+  JobId fill() && {
     const bool at_end = request_.order() == wire::Results::FINISHED ? as_finished() : by_index();
     const stored::Batch& batch = books_.batches.get(batch_);
-    found_.page.set_more(!at_end && found_.stopped_at == 0);
-    found_.page.set_complete(at_end && batch.sealed() && unfinished(batch) == 0);
-    return std::move(found_);
+    page_.set_more(!at_end && stopped_at_ == 0);
+    page_.set_complete(at_end && batch.sealed() && unfinished(batch) == 0);
+    return stopped_at_;
   }
 
  private:
   [[nodiscard]] bool full() const {
-    return bytes_ >= 2 * limits::message_fill_bytes || budget_.spent();
+    // Rows that add nothing to the page still stay on its arena.
+    return bytes_ >= 2 * limits::message_fill_bytes || budget_.spent() ||
+           page_.GetArena()->SpaceAllocated() >= 2 * limits::mib;
   }
 
   // The cursor is the last job passed. Returns whether it reached the batch's end.
@@ -37,13 +45,13 @@ class PageFiller {
         // A running job needs no look at the row of outcomes after it, which may be large.
         Piece piece = in_order && books_.leases.holder_of(*segment, next) != nullptr
                           ? Piece{next, next}
-                          : books_.outcomes.piece(*segment, next);
+                          : books_.outcomes.piece(*segment, next, page_.GetArena());
         if (!piece.outcomes && in_order) {
-          found_.stopped_at = next;
+          stopped_at_ = next;
           return false;
         }
         add(*segment, piece, next);
-        found_.page.set_cursor(piece.last);
+        page_.set_cursor(piece.last);
         next = piece.last + 1;
       }
     }
@@ -59,12 +67,12 @@ class PageFiller {
           books_.ledger.get<stored::Span>(Table::batch_log, in_batch(batch_, position));
       const SegmentPtr segment = books_.segments.get(entry.first());
       for (JobId next = entry.first(); next <= entry.last();) {
-        Piece piece = books_.outcomes.piece(*segment, next);
+        Piece piece = books_.outcomes.piece(*segment, next, page_.GetArena());
         // Jobs that were retried since are further on in the log.
         if (piece.outcomes && piece.outcomes->log() == position) add(*segment, piece, next);
         next = piece.last + 1;
       }
-      found_.page.set_cursor(position);
+      page_.set_cursor(position);
     }
     return true;
   }
@@ -73,7 +81,7 @@ class PageFiller {
     if (!piece.outcomes) return;
     for (JobId id = from; id <= piece.last; ++id) {
       if (request_.only_failed() && state_after(piece.run(id)) != wire::STATE_FAILED) continue;
-      wire::Job& job = *found_.page.add_jobs();
+      wire::Job& job = *page_.add_jobs();
       Views::final_job(segment, piece, id, job);
       wire::Run& outcome = *job.mutable_outcome();
       if (request_.brief()) {
@@ -97,19 +105,20 @@ class PageFiller {
   Views& views_;
   BatchNumber batch_;
   const wire::Results& request_;
+  wire::ResultsPage& page_;
   Budget budget_;
-  FoundResults found_;
+  JobId stopped_at_ = 0;
   std::size_t bytes_ = 0;
 };
 
 }  // namespace
 
-FoundResults find_results(Books& books, Views& views, BatchNumber batch,
-                          const wire::Results& request) {
+JobId find_results(Books& books, Views& views, BatchNumber batch, const wire::Results& request,
+                   wire::ResultsPage& page) {
   if (request.cursor() > sign_bit / 2 || !wire::Results::Order_IsValid(request.order())) {
     throw UsageError{"the cursor or the order of a Results is not valid"};
   }
-  return PageFiller{books, views, batch, request}.fill();
+  return PageFiller{books, views, batch, request, page}.fill();
 }
 
 }  // namespace drainq::producer

@@ -4,13 +4,9 @@
 
 namespace drainq::producer {
 
-struct FoundResults {
-  wire::ResultsPage page;
-  JobId stopped_at = 0;  // The job that is not final and that the page could not pass, if any.
-};
-
-// The page of `batch` that `request` asks for, as things stand. Throws UsageError.
-FoundResults find_results(Books& books, Views& views, BatchNumber batch,
-                          const wire::Results& request);
+// Fills `page`, which is on an arena, with what `request` asks of `batch` as things stand. Returns
+// the job that is not final and that the page could not pass, or 0. Throws UsageError.
+JobId find_results(Books& books, Views& views, BatchNumber batch, const wire::Results& request,
+                   wire::ResultsPage& page);
 
 }  // namespace drainq::producer

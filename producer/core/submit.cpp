@@ -115,9 +115,11 @@ void append_part(Books& books, Lifecycle& lifecycle, BatchNumber number, wire::S
     segment.set_first(books.meta.new_jobs(jobs));
     segment.set_last(segment.first() + jobs - 1);
     segment.set_first_index(batch.consumed());
-    stored::Payloads row;
-    for (; from < end; ++from) row.add_payloads(std::move(payloads[from]));
-    books.segments.add(segment, row);
+    // A row on an arena never frees its payloads, so it can borrow them.
+    Arena arena;
+    const auto row = make_on<stored::Payloads>(&arena);
+    for (; from < end; ++from) row->mutable_payloads()->UnsafeArenaAddAllocated(&payloads[from]);
+    books.segments.add(segment, *row);
 
     consume(segment.first(), jobs);
     batch.set_jobs(batch.jobs() + jobs);
