@@ -1,5 +1,7 @@
 #include "producer/http/http_server.h"
 
+#include <malloc.h>
+
 #include <stop_token>
 #include <thread>
 
@@ -10,6 +12,19 @@
 #include "producer/http/quota.h"
 
 namespace drainq::producer {
+namespace {
+
+// Left to itself, glibc learns to keep even the largest blocks for reuse, in each of its arenas:
+// with a thread for each connection, that would hold several times what large bodies may take.
+void return_large_blocks_when_freed() {
+#ifdef __GLIBC__
+  constexpr int large = 4 * limits::mib;
+  mallopt(M_MMAP_THRESHOLD, large);
+  mallopt(M_TRIM_THRESHOLD, 2 * large);
+#endif
+}
+
+}  // namespace
 
 class HttpServer::Service {
  public:
@@ -17,6 +32,7 @@ class HttpServer::Service {
       : api_(context, options, stopping_.get_token(), stopped_.get_token()),
         listener_(options.listen, [this](http::Connection& connection) { serve(connection); }),
         thread_([this] { listener_.run(stopped_.get_token()); }) {
+    return_large_blocks_when_freed();
     log().info("the dashboard and the HTTP API are at http://{}/", options.listen.text());
   }
 
