@@ -44,19 +44,19 @@ void Follower::stop_waiting() {
 }
 
 bool Follower::is_done() const {
-  return reader_ && reader_->is_done() && printed_ == page_.jobs_size();
+  return reader_ && reader_->is_done() && printed_ == page_->jobs_size();
 }
 
 void Follower::step() {
-  if (printed_ == page_.jobs_size()) {
-    auto page = reader_ ? reader_->take() : std::nullopt;
+  if (printed_ == page_->jobs_size()) {
+    auto page = reader_ ? reader_->take() : nullptr;
     if (!page) return console_.flush();
-    page_ = std::move(*page);
+    page_ = std::move(page);
     printed_ = 0;
-    if (!page_.jobs().empty()) last_result_ = Clock::now();
+    if (!page_->jobs().empty()) last_result_ = Clock::now();
     if (options_.wait) tell_retries();
   }
-  while (printed_ < page_.jobs_size()) print(page_.jobs(printed_++));
+  while (printed_ < page_->jobs_size()) print(page_->jobs(printed_++));
   console_.flush();
   if (!options_.wait || reader_->is_done()) return;
   tell_stall();
@@ -81,7 +81,7 @@ void Follower::follow_job(std::uint64_t id) {
   job.set_payload(std::move(payload));
   job.set_payload_cut(false);
 
-  auto& batch = *page_.mutable_batch();
+  auto& batch = *page_->mutable_batch();
   batch.set_name(job.batch());
   batch.set_queue(job.queue());
   batch.mutable_counts()->set_succeeded(job.state() == wire::STATE_SUCCEEDED ? 1 : 0);
@@ -95,7 +95,7 @@ void Follower::print(const wire::Job& job) {
   auto& out = console_.out();
   const auto& outcome = job.outcome();
   if (options_.json) {
-    client::append_json(out, job, {.payload = options_.payloads, .batch = &page_.batch()});
+    client::append_json(out, job, {.payload = options_.payloads, .batch = &page_->batch()});
     out += '\n';
   } else if (options_.payloads) {
     out.append(job.payload()) += '\n';
@@ -124,8 +124,8 @@ void Follower::tell_failure(const wire::Job& job) {
 }
 
 void Follower::tell_retries() {
-  for (; retries_told_ < page_.batch().first_retries_size(); ++retries_told_) {
-    const auto& retry = page_.batch().first_retries(retries_told_);
+  for (; retries_told_ < page_->batch().first_retries_size(); ++retries_told_) {
+    const auto& retry = page_->batch().first_retries(retries_told_);
     console_.say(fmt::format("job {} ({}) will retry in {}, after attempt {} of {}: {}",
                              retry.job(), preview(retry.payload_start()),
                              format_duration(std::chrono::milliseconds{retry.backoff_ms()}),
@@ -134,7 +134,7 @@ void Follower::tell_retries() {
 }
 
 void Follower::tell_stall() {
-  const auto& batch = page_.batch();
+  const auto& batch = page_->batch();
   const auto blocker = batch.blocked_by();
   const bool stalled = Clock::now() - last_result_ > stall;
   const bool is_routine = blocker == wire::BLOCKER_GROUP || blocker == wire::BLOCKER_DELAY;
@@ -159,7 +159,7 @@ void Follower::explain(wire::Blocker blocker, const std::string& queue) {
 
 void Follower::draw_progress() {
   const auto width = console_.bar_width();
-  const auto& batch = page_.batch();
+  const auto& batch = page_->batch();
   if (width == 0) return;
   auto total = batch.sealed() ? std::optional{batch.consumed()} : total_;
   if (total) *total -= batch.duplicates();
@@ -167,7 +167,7 @@ void Follower::draw_progress() {
 }
 
 int Follower::conclude() {
-  const auto& batch = page_.batch();
+  const auto& batch = page_->batch();
   const auto& counts = batch.counts();
   if (options_.wait && batch.retries() > static_cast<std::uint64_t>(retries_told_)) {
     console_.say(fmt::format("... and {} more retries", batch.retries() - retries_told_));

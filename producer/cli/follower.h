@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -69,7 +70,7 @@ class Follower {
   Console& console_;
   ResultsOptions options_;
   std::optional<client::ResultsReader> reader_;
-  wire::ResultsPage page_;
+  std::shared_ptr<wire::ResultsPage> page_ = std::make_shared<wire::ResultsPage>();
   int printed_ = 0;  // Of the page's jobs.
 
   bool submitting_ = false;

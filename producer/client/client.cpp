@@ -150,9 +150,9 @@ Job Client::call(std::string_view queue, std::string_view payload, const JobOpti
   ResultsReader reader{parts_->connection, awaited_results(submitter.batch())};
   submitter.drain();
   while (submitter.stored()->duplicates() == 0 && !reader.is_done()) {
-    auto page = reader.next();
-    if (page.jobs().empty()) continue;
-    return from_wire(*page.mutable_jobs(0), page.batch().name(), page.batch().queue());
+    const auto page = reader.next();
+    if (page->jobs().empty()) continue;
+    return from_wire(*page->mutable_jobs(0), page->batch().name(), page->batch().queue());
   }
   return fetch_job(parts_->connection, submitter.stored()->id(), true);
 }
@@ -168,9 +168,9 @@ void Client::results(std::string_view batch, const std::function<void(Job)>& vis
                      const std::stop_token& stop) {
   const StopScope scope{parts_->stopped, stop};
   for (ResultsReader reader{parts_->connection, awaited_results(batch)}; !reader.is_done();) {
-    auto page = reader.next();
-    for (auto& job : *page.mutable_jobs()) {
-      visit(from_wire(job, page.batch().name(), page.batch().queue()));
+    const auto page = reader.next();
+    for (auto& job : *page->mutable_jobs()) {
+      visit(from_wire(job, page->batch().name(), page->batch().queue()));
     }
   }
 }

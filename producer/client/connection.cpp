@@ -1,5 +1,6 @@
 #include "producer/client/connection.h"
 
+#include <google/protobuf/arena.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -19,6 +20,12 @@ constexpr std::chrono::milliseconds notice_after{1000};
 // An address that fails again gets this long, since it takes a few handshakes to tell a wrong key.
 constexpr std::chrono::milliseconds second_look{500};
 constexpr auto silence_borne = limits::silence(limits::default_consumer_timeout);
+
+// On an arena of its own, since a page of results is thousands of small objects.
+std::shared_ptr<wire::Reply> new_reply() {
+  const auto arena = std::make_shared<google::protobuf::Arena>();
+  return {arena, wire::Reply::default_instance().New(arena.get())};
+}
 
 std::string refusal_text(const wire::Refusal& refusal) {
   return printable(refusal.message(), limits::error_bytes);
@@ -65,16 +72,16 @@ Connection::Call& Connection::Call::operator=(Call&& other) noexcept {
   return *this;
 }
 
-wire::Reply* Connection::Call::reply() const {
+std::shared_ptr<wire::Reply> Connection::Call::reply() const {
   auto& reply = connection_->exchanges_.at(key_).reply;
   if (!reply) return nullptr;
   if (reply->has_refusal()) throw_refusal(reply->refusal());
-  return &*reply;
+  return reply;
 }
 
 wire::Reply& Connection::Call::await() const {
   while (true) {
-    if (auto* answer = reply()) return *answer;
+    if (const auto answer = reply()) return *answer;
     connection_->wait();
   }
 }
@@ -152,7 +159,10 @@ void Connection::wait(std::chrono::milliseconds timeout, std::span<const int> fd
 }
 
 void Connection::read_replies() {
-  for (wire::Reply reply; link_ && link_->receive(reply); reply.Clear()) {
+  while (link_) {
+    auto owner = new_reply();
+    auto& reply = *owner;
+    if (!link_->receive(reply)) return;
     silent_ = {};
     coming_bytes_ = reply.coming_bytes();
     if (reply.body_case() == wire::Reply::kComingBytes) continue;
@@ -169,8 +179,7 @@ void Connection::read_replies() {
     } else if (options_.addresses.size() > 1 && reply.status().store() == "standby") {
       drop_link("it is a standby");
     } else {
-      found->second.reply = std::move(reply);
-      reply = {};
+      found->second.reply = std::move(owner);
       absent_ = {};
       rebuilds_ = 0;
       for (auto& trouble : troubles_) trouble.clear();

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -54,7 +55,7 @@ class Connection {
     Call& operator=(Call&& other) noexcept;
 
     // Null until the reply is here. Throws for a refusal: NotFound, UsageError or UnavailableError.
-    [[nodiscard]] wire::Reply* reply() const;
+    [[nodiscard]] std::shared_ptr<wire::Reply> reply() const;
 
     // Waits for the reply.
     [[nodiscard]] wire::Reply& await() const;
@@ -96,7 +97,7 @@ class Connection {
 
   struct Exchange {
     wire::Request request;
-    std::optional<wire::Reply> reply;
+    std::shared_ptr<wire::Reply> reply;
     unsigned sends = 0;
   };
 

@@ -15,19 +15,19 @@ void ResultsReader::ask() {
   call_ = connection_.send(std::move(request));
 }
 
-std::optional<wire::ResultsPage> ResultsReader::take() {
-  auto* const reply = call_ ? call_->reply() : nullptr;
-  if (reply == nullptr) return std::nullopt;
-  auto page = std::move(*reply->mutable_results());
+std::shared_ptr<wire::ResultsPage> ResultsReader::take() {
+  const auto reply = call_ ? call_->reply() : nullptr;
+  if (reply == nullptr) return nullptr;
+  std::shared_ptr<wire::ResultsPage> page{reply, reply->mutable_results()};
   call_.reset();
-  query_.set_cursor(page.cursor());
-  if (!page.complete() && (page.more() || query_.hold_ms() != 0)) ask();
+  query_.set_cursor(page->cursor());
+  if (!page->complete() && (page->more() || query_.hold_ms() != 0)) ask();
   return page;
 }
 
-wire::ResultsPage ResultsReader::next() {
+std::shared_ptr<wire::ResultsPage> ResultsReader::next() {
   while (true) {
-    if (auto page = take()) return std::move(*page);
+    if (auto page = take()) return page;
     connection_.wait();
   }
 }

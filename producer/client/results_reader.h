@@ -2,6 +2,7 @@
 
 #include <drainq/client.pb.h>
 
+#include <memory>
 #include <optional>
 
 #include "producer/client/connection.h"
@@ -16,10 +17,10 @@ class ResultsReader {
   ResultsReader(Connection& connection, wire::Results query);
 
   // The next page if it has arrived. It may have no jobs, and only news of the batch.
-  std::optional<wire::ResultsPage> take();
+  std::shared_ptr<wire::ResultsPage> take();
 
   // Waits for the next page.
-  wire::ResultsPage next();
+  std::shared_ptr<wire::ResultsPage> next();
 
   [[nodiscard]] bool is_done() const { return !call_; }
 

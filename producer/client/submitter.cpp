@@ -139,7 +139,7 @@ void Submitter::send(bool last) {
 void Submitter::collect() {
   while (!in_flight_.empty()) {
     const auto& oldest = in_flight_.front();
-    const auto* const reply = oldest.call.reply();
+    const auto reply = oldest.call.reply();
     if (reply == nullptr) return;
     const auto consumed = reply->submitted().consumed();
     if (stored_ && consumed < stored_->consumed()) {
