@@ -17,6 +17,9 @@ constexpr std::size_t window_submits = 4;
 constexpr std::size_t window_bytes = 4 * limits::mib;
 static_assert(window_submits < limits::requests_in_flight);
 
+// Each part costs the producer rows of its own, however small it is, and lengthens its turn.
+constexpr int submit_parts = 1000;
+
 constexpr std::size_t framing_bytes = 4;  // About what protobuf adds to a payload or a part.
 
 }  // namespace
@@ -61,7 +64,8 @@ bool Submitter::has_room() const {
 void Submitter::add(std::string_view payload, const wire::JobOptions* own_options) {
   check_payload(payload);
   // Only now, so that a lone large payload goes in the Submit that seals its batch.
-  if (gathered_inputs_ == limits::message_items || gathered_bytes_ >= limits::message_fill_bytes) {
+  if (gathered_inputs_ == limits::message_items || gathered_bytes_ >= limits::message_fill_bytes ||
+      gathered_.parts_size() == submit_parts) {
     send(false);
   }
 
