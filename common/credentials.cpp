@@ -88,9 +88,9 @@ Credentials parse_key_file(std::string_view text) {
     text.remove_prefix(bom.size());
   }
   for (int number = 1; !text.empty(); ++number) {
-    const auto length = std::min(text.find('\n'), text.size() - 1) + 1;
-    const auto line = trim(text.substr(0, length));
-    text.remove_prefix(length);
+    const auto end = std::min(text.find_first_of("\r\n"), text.size());
+    const auto line = trim(text.substr(0, end));
+    text.remove_prefix(std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
     try {
       if (!line.empty() && !line.starts_with('#')) read_key_line(line, fields);
     } catch (const UsageError& error) {

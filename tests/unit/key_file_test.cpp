@@ -53,8 +53,9 @@ TEST_CASE("a key file serves its own role and the producer's also a client's", "
 TEST_CASE("a key file reads the same after an editor has saved it", "[common]") {
   const TempDir dir;
   generate_credentials(dir.path());
+  const std::string line_end = GENERATE("\t \r\n\r\n", "\r");
   std::string edited = "\xef\xbb\xbf";
-  for (const auto& line : dir.lines("client.key")) edited += " " + line + "\t \r\n\r\n";
+  for (const auto& line : dir.lines("client.key")) edited += " " + line + line_end;
   CHECK(load_credentials(dir.write("edited.key", edited), Role::client).secret_key ==
         load_credentials(dir / "client.key", Role::client).secret_key);
 }
