@@ -1,0 +1,155 @@
+"""Measures drainq beside its peers, checks every result, and prints medians, ranges and ratios.
+
+Exits 1 if a result was wrong or, at full size, a "must reach" was missed.
+"""
+
+import argparse
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from bench import machine, report
+from bench.process import TrialError
+from bench.results import Results
+from bench.rig import Figures, Rig
+from bench.rows import ROWS, Figure, Row, Trial
+from bench.workload import QUICK, Sizes
+
+PROJECT = Path(__file__).resolve().parents[2]
+SAVED = PROJECT / "build" / "bench"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description=__doc__,
+        epilog="rows:\n" + "\n".join(f"  {row.name:24}{row.title}" for row in ROWS),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help="a row's name or its start (default: all)")
+    add("--runs", type=int, metavar="N", help="how often to measure each (default: 3)")
+    add("--quick", action="store_true", help="one run at tiny sizes, to see that all works")
+    add("--bin", type=Path, metavar="DIR", help="use these programs, and build nothing")
+    add("--data", type=Path, metavar="DIR", default="/var/tmp", help="on the disk to measure")
+    add(
+        "--publish",
+        type=Path,
+        nargs="*",
+        metavar="FILE",
+        help="measure nothing: put saved results (default: the newest) into docs/performance.md;"
+        " a later FILE's rows replace an earlier one's",
+    )
+    arguments = parser.parse_args()
+    for name in arguments.rows:
+        if not any(row.name.startswith(name) for row in ROWS):
+            parser.error(f"no row is called {name}; --help lists them")
+    if arguments.runs is None:
+        arguments.runs = 1 if arguments.quick else 3
+    if arguments.runs < 1:
+        parser.error("--runs must be 1 or more")
+    if not arguments.data.is_dir() or machine.file_system(arguments.data) == "tmpfs":
+        parser.error(f"--data must be a directory on a real disk, and {arguments.data} is not")
+    return arguments
+
+
+def prepare(*command: str | Path) -> None:
+    if subprocess.run(command, cwd=PROJECT, stdout=sys.stderr, check=False).returncode != 0:
+        raise SystemExit(f"{command[0]} failed")
+
+
+def build() -> Path:
+    prepare("scripts/packages", "build")
+    prepare("cmake", "--preset", "release", "--log-level=WARNING", "-DDRAINQ_BUILD_BENCH=ON")
+    cores = str(len(os.sched_getaffinity(0)))
+    prepare("cmake", "--build", "--preset", "release", "-j", cores, "--target", "drainq_bench")
+    return PROJECT / "build" / "release" / "bin"
+
+
+def measure(rig: Rig, rows: list[Row], runs: int) -> dict[str, dict[str, list[float]]]:
+    """Each run takes every trial in turn, so that a slow spell of the machine hits them all.
+
+    A trial that goes wrong once takes its rows out of the results.
+    """
+    trials = list(dict.fromkeys(trial for row in rows for trial in row.trials))
+    samples: dict[Trial, list[Figures]] = defaultdict(list)
+    for run in range(1, runs + 1):
+        for trial in list(trials):
+            started = time.monotonic()
+            try:
+                with rig.trial():
+                    figures = trial(rig)
+                samples[trial].append(figures)
+                outcome = ", ".join(f"{key} {report.number(figures[key])}" for key in figures)
+            except (TrialError, OSError) as error:
+                trials.remove(trial)
+                outcome = f"FAILED: {error}"
+            name = f"{trial.__module__.rpartition('.')[2]}.{trial.__name__}"
+            elapsed = time.monotonic() - started
+            print(f"[{run}/{runs}] {name:30}{elapsed:5.1f} s  {outcome}", file=sys.stderr)
+
+    def values(figure: Figure | None) -> list[float]:
+        return [figures[figure.key] for figures in samples[figure.trial]] if figure else []
+
+    return {
+        row.name: {"values": values(row.figure), "baseline": values(row.baseline)}
+        for row in rows
+        if all(trial in trials for trial in row.trials)
+    }
+
+
+def benchmark(arguments: argparse.Namespace) -> int:
+    programs = arguments.bin.resolve() if arguments.bin else build()
+    rows = [row for row in ROWS if row.name.startswith(tuple(arguments.rows) or "")]
+    results = Results(machine.describe(arguments.data), arguments.quick)
+    with tempfile.TemporaryDirectory(prefix="drainq-bench-", dir=arguments.data.resolve()) as root:
+        os.chmod(root, 0o711)  # PostgreSQL may run as another user.
+        rig = Rig(programs, Path(root), QUICK if arguments.quick else Sizes())
+        results.rows = measure(rig, rows, arguments.runs)
+    results.setting |= {f"Best for {peer}": best for peer, best in rig.peer_settings.items()}
+    results.setting["Runs"] = str(arguments.runs)
+
+    path = SAVED / time.strftime("%Y%m%d-%H%M%S.json", time.gmtime())
+    results.save(path)
+    print(f"{report.for_terminal(results)}\nSaved in {path}")
+    if failed := [row.name for row in rows if row.name not in results.rows]:
+        print(f"FAILED: {' '.join(failed)}")
+        return 1
+    if arguments.quick:
+        print("At --quick sizes the figures and the verdicts mean nothing.")
+        return 0
+    return int(any(each.row.must and not each.meets(each.row.must) for each in results))
+
+
+def publish(paths: list[Path]) -> int:
+    from bench import plot  # It needs matplotlib, which may only just have been installed.
+
+    try:
+        results = Results.load(paths or sorted(SAVED.glob("*.json"))[-1:])
+    except (OSError, ValueError, TypeError) as error:
+        raise SystemExit(f"cannot read the saved results: {error}") from error
+    if results.quick:
+        raise SystemExit("results of --quick are not for publishing")
+    if missing := [row.name for row in ROWS if row.name not in results.rows]:
+        raise SystemExit(f"the results lack these rows: {' '.join(missing)}")
+    report.update_page(results, PROJECT / "docs" / "performance.md")
+    plot.draw(results, PROJECT / "docs" / "performance.png")
+    return 0
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    # Children have sessions of their own, so they end only if this process unwinds.
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    prepare("scripts/packages", "bench")
+    return benchmark(arguments) if arguments.publish is None else publish(arguments.publish)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,58 @@
+"""The plot in docs/performance.md: drainq beside its peers."""
+
+from pathlib import Path
+from statistics import median
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bench.report import number
+from bench.results import Results
+
+OURS, THEIRS = "#1f6fb2", "#b4b9bf"
+
+# For each panel, its bars: a label, a row, and whether the bar is that row's baseline.
+PANELS = {
+    "100-byte jobs, synced to disk: jobs/s": [
+        ("drainq", "throughput", False),
+        ("drainq on PostgreSQL", "postgres", False),
+        ("Redis Streams", "throughput", True),
+    ],
+    "Handlers in Python: jobs/s": [
+        ("drainq", "persistent", False),
+        ("Celery, not synced", "persistent", True),
+    ],
+    "A process for each job: jobs/s": [
+        ("drainq run -j 4", "run-xargs", False),
+        ("xargs -P4", "run-xargs", True),
+        ("GNU parallel", "run-parallel", True),
+    ],
+    "Idle round trip, p50: ms (shorter is better)": [
+        ("drainq", "round-trip-p50", False),
+        ("Redis Streams", "round-trip-p50", True),
+    ],
+}
+
+
+def _draw_panel(axes: Axes, title: str, results: Results) -> None:
+    longest = 0.0
+    for label, row, is_peer in PANELS[title]:
+        values = results.rows[row]["baseline" if is_peer else "values"]
+        axes.barh(label, median(values), height=0.7, color=THEIRS if is_peer else OURS)
+        axes.plot([min(values), max(values)], [label, label], color="black", linewidth=1)
+        axes.text(max(values), label, "  " + number(median(values)), va="center")
+        longest = max(longest, *values)
+    axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
+    axes.set(xlim=(0, longest * 1.16), xticks=[], ylim=(len(PANELS[title]) - 0.5, -0.5))
+    axes.tick_params(left=False)
+    axes.spines[["top", "right", "bottom"]].set_visible(False)
+
+
+def draw(results: Results, path: Path) -> None:
+    figure = Figure(figsize=(7.6, 4.6), layout="constrained")
+    panels = figure.subplots(len(PANELS), height_ratios=[len(bars) for bars in PANELS.values()])
+    for axes, title in zip(panels, PANELS, strict=True):
+        _draw_panel(axes, title, results)
+    note = "Bars are medians, and lines span the runs. Each panel has its own scale."
+    figure.supxlabel(note, fontsize=8, color="#555555")
+    figure.savefig(path, dpi=110, metadata={"Software": None})

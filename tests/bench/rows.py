@@ -1,0 +1,113 @@
+"""Every row of the benchmark: what is measured, what it is compared with, and its targets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bench.rig import Figures, Rig
+from bench.trials import backlog, commands, latency, peers, slots, throughput, web
+
+Trial = Callable[[Rig], Figures]
+
+
+@dataclass(frozen=True)
+class Figure:
+    trial: Trial
+    key: str = "rate"
+    label: str = "drainq"
+
+
+@dataclass(frozen=True)
+class Row:
+    """With a baseline, `must` and `aim` are ratios to it; without one they are in `unit`."""
+
+    name: str
+    title: str
+    figure: Figure
+    baseline: Figure | None = None
+    must: float | None = None
+    aim: float | None = None
+    unit: str = "jobs/s"
+
+    @property
+    def more_is_better(self) -> bool:
+        return self.unit in ("jobs/s", "% busy")
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [figure.trial for figure in (self.baseline, self.figure) if figure]
+
+
+REDIS = Figure(peers.redis, label="Redis Streams")
+CELERY = Figure(peers.celery, label="Celery")
+PLAIN = Figure(throughput.plain, label="first row")
+QUARTER = "a quarter of the jobs"
+
+# Memory counts as flat if four times the jobs take no more than this many times as much.
+FLAT = 1.5
+
+# fmt: off
+ROWS = (
+    Row("throughput", "`submit --wait`, two echoing consumers",
+        Figure(throughput.plain), REDIS, must=3, aim=7),
+    Row("backlog-beside", "The same, with 10M jobs waiting in another queue",
+        Figure(backlog.deep, "beside"), PLAIN, must=0.7, aim=0.9),
+    Row("backlog-through", "Through a queue in which 10M jobs are waiting",
+        Figure(backlog.deep, "through"), PLAIN, must=0.7, aim=0.9),
+    Row("consumers", "200 consumers",
+        Figure(throughput.many_consumers), PLAIN, must=0.7, aim=0.9),
+    Row("dashboard", "Dashboard open",
+        Figure(web.dashboard), PLAIN, must=0.9),
+    Row("curve", "CURVE encryption",
+        Figure(throughput.curve), PLAIN),
+    Row("priorities", "10 priorities, interleaved",
+        Figure(throughput.priorities), PLAIN),
+    Row("groups", "1,000 groups, interleaved",
+        Figure(throughput.groups), PLAIN),
+    Row("large", "1 MiB payloads",
+        Figure(throughput.large)),
+    Row("postgres", "PostgreSQL as the store",
+        Figure(throughput.postgres), REDIS, must=0.5),
+    Row("slow-sync", "Syncs that take 5 ms",
+        Figure(throughput.slow_sync), Figure(peers.redis_slow_sync, label="Redis Streams")),
+    Row("submitters", "50 submitters, one job at a time",
+        Figure(latency.submitters)),
+    Row("http", "HTTP submissions from 50 connections",
+        Figure(web.submissions), must=5000),
+    Row("persistent", "Persistent handlers in Python",
+        Figure(throughput.persistent), CELERY, must=10),
+    Row("run-xargs", "`drainq run -j 4 -- true`",
+        Figure(commands.run), Figure(commands.xargs, label="xargs -P4"), must=1, aim=1.3),
+    Row("run-parallel", "`drainq run -j 4 -- true`",
+        Figure(commands.run), Figure(commands.parallel, label="GNU parallel")),
+    Row("round-trip-p50", "Idle round trip, p50",
+        Figure(latency.round_trip, "p50"), Figure(peers.redis_round_trip, "p50", "Redis Streams"),
+        must=1, aim=0.7, unit="ms"),
+    Row("round-trip-p99", "Idle round trip, p99",
+        Figure(latency.round_trip, "p99"), Figure(peers.redis_round_trip, "p99", "Redis Streams"),
+        must=1, aim=0.7, unit="ms"),
+    Row("round-trip-slow-sync", "Idle round trip with 5 ms syncs, p50",
+        Figure(latency.slow_sync_round_trip, "p50"), unit="ms"),
+    Row("slots", "10 ms jobs on 4 consumers × 16 slots",
+        Figure(slots.share, "share"), must=95, aim=99, unit="% busy"),
+    Row("restart", "First dispatch after a restart, 1M waiting",
+        Figure(backlog.restart, "first_dispatch"), must=2, aim=0.2, unit="s"),
+    Row("memory-producer-1m", "Producer's peak memory, 1M waiting",
+        Figure(backlog.restart, "producer_mib"), must=48, aim=20, unit="MiB"),
+    Row("memory-producer-10m", "Producer's peak memory, 10M waiting",
+        Figure(backlog.deep, "producer_mib"), must=64, aim=20, unit="MiB"),
+    Row("memory-client", "Client's peak memory",
+        Figure(throughput.plain, "client_mib"),
+        Figure(throughput.plain_quarter, "client_mib", QUARTER), must=FLAT, unit="MiB"),
+    Row("memory-client-large", "Client's peak memory, 1 MiB payloads",
+        Figure(throughput.large, "client_mib"),
+        Figure(throughput.large_quarter, "client_mib", QUARTER), must=FLAT, unit="MiB"),
+    Row("memory-consumer", "Consumer's peak memory",
+        Figure(throughput.plain, "consumer_mib"),
+        Figure(throughput.plain_quarter, "consumer_mib", QUARTER), must=FLAT, unit="MiB"),
+    Row("memory-consumer-large", "Consumer's peak memory, 1 MiB payloads",
+        Figure(throughput.large, "consumer_mib"),
+        Figure(throughput.large_quarter, "consumer_mib", QUARTER), must=FLAT, unit="MiB"),
+    Row("idle", "An idle producer and two consumers",
+        Figure(latency.idle, "cpu"), unit="% of a core"),
+)
+# fmt: on

@@ -1,0 +1,1 @@
+"""Each trial starts what it needs, measures it once, and checks the results."""

@@ -1,0 +1,65 @@
+"""Redis Streams and Celery, each with the settings that suit it best on this machine."""
+
+from collections.abc import Mapping
+
+from bench.process import Command, require
+from bench.rig import DRIVERS, PYTHON, Figures, Rig
+from bench.servers import start_redis
+from bench.trials.latency import percentiles
+
+PIPELINES = {f"pipelines of {size:,}": size for size in (250, 1000, 4000, 16_000)}
+
+CELERY_POOLS: dict[str, Command] = {
+    f"{pool} pool of {size}, prefetch multiplier {prefetch}": [
+        *("--pool", pool, "--concurrency", str(size), "--prefetch-multiplier", str(prefetch))
+    ]
+    for pool, size, prefetch in (("solo", 1, 4), ("solo", 1, 256), ("prefork", 2, 256))
+}
+
+
+def _streams(rig: Rig, peer: str, environment: Mapping[str, str] | None = None) -> Figures:
+    def rate(pipeline: int, count: int) -> float:
+        port = start_redis(rig, synced=True, environment=environment)
+        driver = rig.programs / "drainq-bench-redis"
+        run = rig.start([driver, "throughput", port, rig.input(count).path, pipeline])
+        return count / float(run.finish().output())
+
+    best = rig.fastest(peer, PIPELINES, lambda size: rate(size, rig.sizes.redis // 4))
+    return {"rate": rate(best, rig.sizes.redis)}
+
+
+def redis(rig: Rig) -> Figures:
+    return _streams(rig, "Redis Streams")
+
+
+def redis_slow_sync(rig: Rig) -> Figures:
+    return _streams(rig, "Redis Streams with 5 ms syncs", rig.slow_sync())
+
+
+def redis_round_trip(rig: Rig) -> Figures:
+    jobs = rig.input(rig.sizes.round_trips)
+    port = start_redis(rig, synced=True)
+    run = rig.start([rig.programs / "drainq-bench-redis", "round-trip", port, jobs.path])
+    return percentiles(run.finish().output(), jobs)
+
+
+def celery(rig: Rig) -> Figures:
+    def rate(pool: Command, count: int) -> float:
+        environment = {
+            "BENCH_REDIS": f"redis://127.0.0.1:{start_redis(rig, synced=False)}",
+            "PYTHONPATH": str(DRIVERS),
+        }
+        worker: Command = [
+            *(PYTHON, "-m", "celery", "--app", "celery_echo", "worker"),
+            *("--without-gossip", "--without-mingle", "--without-heartbeat"),
+        ]
+        for each in [rig.start([*worker, *pool], environment) for _ in range(2)]:
+            each.until_logged("taking tasks")
+        jobs = rig.input(count)
+        run = rig.start([PYTHON, DRIVERS / "celery_echo.py", jobs.path], environment).finish()
+        seconds, *outputs = run.output().splitlines()
+        require(outputs == jobs.payloads(), "Celery's results differ from the payloads")
+        return count / float(seconds)
+
+    best = rig.fastest("Celery", CELERY_POOLS, lambda pool: rate(pool, rig.sizes.celery // 3))
+    return {"rate": rate(best, rig.sizes.celery)}

@@ -1,0 +1,77 @@
+"""How much work each trial does, and the payloads that it is made of."""
+
+import base64
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+SMALL_BYTES = 100
+LARGE_BYTES = 1024 * 1024
+MIB = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Counts of jobs, unless the name says otherwise. Each keeps its system busy for seconds."""
+
+    jobs: int = 1_000_000
+    redis: int = 400_000
+    postgres: int = 400_000
+    with_options: int = 200_000
+    groups: int = 1000
+    large: int = 256
+    backlog: int = 10_000_000
+    consumers: int = 200
+    round_trips: int = 2000
+    submitters: int = 50
+    single: int = 20_000
+    commands: int = 3000
+    sleeps: int = 19_200
+    persistent: int = 50_000
+    celery: int = 3000
+    seconds: int = 3
+
+
+QUICK = Sizes(
+    jobs=4000,
+    redis=4000,
+    postgres=2000,
+    with_options=1000,
+    groups=50,
+    large=8,
+    backlog=40_000,
+    consumers=10,
+    round_trips=100,
+    single=500,
+    commands=120,
+    sleeps=1280,
+    persistent=1000,
+    celery=150,
+    seconds=1,
+)
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file with one payload on each line."""
+
+    path: Path
+    count: int
+
+    @classmethod
+    def write(cls, path: Path, count: int, size: int) -> "Input":
+        """Random text: no two payloads are alike, and no store gains by compressing them."""
+        source = random.Random(count)
+        with path.open("wb") as file:
+            file.writelines(
+                base64.b64encode(source.randbytes(size * 3 // 4 + 1))[:size] + b"\n"
+                for _ in range(count)
+            )
+        return cls(path, count)
+
+    def payloads(self) -> list[bytes]:
+        return self.path.read_bytes().splitlines()
+
+    def echoed(self) -> bytes:
+        """What a client prints when every job's output is its payload."""
+        return self.path.read_bytes().replace(b"\n", b"")
