@@ -1,0 +1,49 @@
+# What `cmake --install` and `cpack` deliver: the components `programs` and `libraries`.
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/drainq)
+
+foreach(name IN ITEMS client consumer consumer_core common proto)
+  set_target_properties(drainq_${name} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS drainq_${name} EXPORT drainq
+          ARCHIVE COMPONENT libraries
+          INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+endforeach()
+install(DIRECTORY common/include/ consumer/include/ producer/client/include/
+        TYPE INCLUDE COMPONENT libraries)
+install(EXPORT drainq NAMESPACE drainq:: FILE drainq-targets.cmake
+        DESTINATION ${package_dir} COMPONENT libraries)
+write_basic_package_version_file(drainq-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES cmake/drainq-config.cmake cmake/dependencies.cmake
+              ${PROJECT_BINARY_DIR}/drainq-config-version.cmake
+        DESTINATION ${package_dir} COMPONENT libraries)
+install(FILES LICENSE RENAME copyright
+        DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/libdrainq-dev COMPONENT libraries)
+
+if(NOT DRAINQ_BUILD_PROGRAMS)
+  return()
+endif()
+
+install(TARGETS drainq drainq-consumer RUNTIME COMPONENT programs)
+install(DIRECTORY deploy/systemd/ DESTINATION lib/systemd/system COMPONENT programs)
+install(FILES LICENSE RENAME copyright TYPE DOC COMPONENT programs)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The drainq project")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+
+set(CPACK_DEBIAN_PROGRAMS_PACKAGE_NAME drainq)
+set(CPACK_DEBIAN_PROGRAMS_PACKAGE_SECTION utils)
+set(CPACK_DEBIAN_PROGRAMS_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PROGRAMS_DESCRIPTION "The producer with its command line, and the consumer.")
+
+# What cmake/dependencies.cmake looks for.
+set(CPACK_DEBIAN_LIBRARIES_PACKAGE_NAME libdrainq-dev)
+set(CPACK_DEBIAN_LIBRARIES_PACKAGE_SECTION libdevel)
+set(CPACK_DEBIAN_LIBRARIES_PACKAGE_DEPENDS
+    "pkgconf, libzmq3-dev, libsodium-dev, libxxhash-dev, libprotobuf-dev, libspdlog-dev, nlohmann-json3-dev")
+set(CPACK_DEBIAN_LIBRARIES_DESCRIPTION "The C++ libraries drainq::client and drainq::consumer.")
+
+include(CPack)

@@ -1,0 +1,3 @@
+services:
+  consumer:
+    command: [drainq-consumer, demo, --, no-such-handler]
