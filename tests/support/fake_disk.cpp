@@ -14,9 +14,6 @@
 #include "producer/store/sqlite_store.h"
 
 namespace drainq::test {
-namespace {
-
-constexpr int fake_sector_bytes = 512;
 
 // Without bytes it is a truncation.
 struct FakeWrite {
@@ -105,6 +102,10 @@ struct FakeHandle : sqlite3_file {
     return SQLITE_OK;
   }
 };
+
+namespace {
+
+constexpr int fake_sector_bytes = 512;
 
 sqlite3_io_methods make_fake_methods() {
   sqlite3_io_methods io{};
