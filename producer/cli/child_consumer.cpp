@@ -47,8 +47,8 @@ std::vector<char*> consumer_environment() {
 [[noreturn]] void become_consumer(pid_t parent, char** argv, char** environment) {
   ::setsid();
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (::getppid() == parent &&
-      ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) >= 0) {
+  const int nothing = ::open("/dev/null", O_RDONLY | O_CLOEXEC);
+  if (::getppid() == parent && nothing >= 0 && ::dup2(nothing, STDIN_FILENO) >= 0) {
     ::execve(argv[0], argv, environment);
   }
   ::_exit(127);

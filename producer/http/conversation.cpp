@@ -216,7 +216,7 @@ class Conversation::Engine : public httplib::Server {
     out.status = static_cast<int>(response.code);
     out.body = std::move(response.body);
     out.set_header("Content-Type", std::string{response.type});
-    for (const auto& [name, value] : response.headers) out.set_header(name.c_str(), value);
+    out.headers.insert(response.headers.begin(), response.headers.end());
     memory_ = std::move(response.memory);
     connection_.forgive_lag();
   }

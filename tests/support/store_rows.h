@@ -46,7 +46,7 @@ inline std::unique_ptr<producer::Store> open_when_possible(const producer::Store
 
 // The message of the `Expected` that `action` throws, or nothing if it throws none.
 template <class Expected, class Action>
-std::string message_of(Action action) {
+std::string message_of(const Action& action) {
   try {
     action();
   } catch (const Expected& error) {

@@ -55,7 +55,8 @@ TEST_CASE("any address that is accepted reads back the same from its text", "[co
   int accepted = 0;
   for (int round = 0; round < 2000; ++round) {
     auto text = samples.one_of({"host", "10.0.0.1", "[::1]", "[fe80::1%eth0]", "unix:/a"});
-    text = samples.damaged(text + ":" + std::to_string(samples.below(70'000)));
+    text += ":" + std::to_string(samples.below(70'000));
+    text = samples.damaged(text);
     std::optional<Address> address;
     usage_error([&] { address = parse_address(text); });
     if (!address) continue;

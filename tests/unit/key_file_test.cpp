@@ -55,7 +55,7 @@ TEST_CASE("a key file reads the same after an editor has saved it", "[common]") 
   generate_credentials(dir.path());
   const std::string line_end = GENERATE("\t \r\n\r\n", "\r");
   std::string edited = "\xef\xbb\xbf";
-  for (const auto& line : dir.lines("client.key")) edited += " " + line + line_end;
+  for (const auto& line : dir.lines("client.key")) edited.append(" " + line).append(line_end);
   CHECK(load_credentials(dir.write("edited.key", edited), Role::client).secret_key ==
         load_credentials(dir / "client.key", Role::client).secret_key);
 }
