@@ -84,7 +84,7 @@ void Socket::disconnect() {
     up_->messages.pop_back();
   }
   lose_tail(*up_);
-  if (world_.chance(60)) up_->held_until = world_.now() + world_.between(0ms, 300ms);
+  if (world_.chance(60)) up_->held_until = world_.now() + world_.between(0ms, longest_straggle);
   up_ = std::make_shared<Pipe>();
 
   const auto old = std::exchange(down_, std::make_shared<Pipe>());

@@ -15,6 +15,9 @@ namespace drainq::simulation {
 
 class Network;
 
+// How long after its connection has broken a message may still be held up.
+inline constexpr Time longest_straggle{300};
+
 // A DEALER and the way from it to one of the producer's sockets, as ZeroMQ behaves: in order on one
 // connection, reconnecting by itself, and keeping unsent and unread messages when it does.
 class Socket {
@@ -44,6 +47,9 @@ class Socket {
 
  private:
   friend class Network;
+
+// How long after its connection has broken a message may still be held up.
+inline constexpr Time longest_straggle{300};
 
   // One direction of a connection.
   struct Pipe {

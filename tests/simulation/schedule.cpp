@@ -67,7 +67,8 @@ class Schedule {
   }
 
   void converge() {
-    wait(faults_.healed_at() + (3 * cluster_.plan.latency));
+    // A late copy of a retry would set a job going again in the middle of the audit.
+    wait(faults_.healed_at() + longest_straggle + (3 * cluster_.plan.latency));
     for (Time pause = 20ms;; pause = std::min(2 * pause, 400ms)) {
       run_until([this] {
         return cluster_.model.last_busy() < world_.now() &&
