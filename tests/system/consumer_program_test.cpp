@@ -40,7 +40,8 @@ TEST_CASE("queues of one consumer.toml take turns, and a broken one starves no o
   CHECK(consumer.stop() == 0);
 }
 
-TEST_CASE("--health passes only while the loop turns and the producer is heard", "[handlers]") {
+TEST_CASE("the health probe passes only while the loop turns and the producer is heard",
+          "[handlers]") {
   Cluster cluster;
   cluster.env["TMPDIR"] = cluster.dir.path();
   const auto probe = [&](const Args& args = {}) {

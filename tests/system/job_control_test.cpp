@@ -75,7 +75,7 @@ TEST_CASE("an idempotency key gives back the first job, across a restart", "[con
   CHECK(waiter.out() == "first");
 }
 
-TEST_CASE("--max-failures cancels the rest of its batch and no other", "[control]") {
+TEST_CASE("a batch's failure limit cancels the rest of it and no other batch", "[control]") {
   Cluster cluster;
   cluster.start_producer();
   // A limited queue is not prefetched, which makes the count exact.
