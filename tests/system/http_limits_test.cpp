@@ -115,7 +115,7 @@ TEST_CASE("A client that drips its request is dropped", "[http]") {
 }
 
 TEST_CASE("Many large bodies at once, either way, take bounded memory", "[http]") {
-  constexpr std::size_t clients = 32;
+  const std::size_t clients = sanitized ? 6 : 32;  // Six still outgrow the memory that they share.
   HttpCluster cluster;
   const std::string payload(limits::payload_bytes, 'x');
   const std::string job = cluster.post_job(payload);
