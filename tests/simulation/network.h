@@ -48,9 +48,6 @@ class Socket {
  private:
   friend class Network;
 
-// How long after its connection has broken a message may still be held up.
-inline constexpr Time longest_straggle{300};
-
   // One direction of a connection.
   struct Pipe {
     std::deque<std::string> messages;
