@@ -1,4 +1,9 @@
-pkg_check_modules(drainq_httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+# cpp-httplib installs only a CMake package; Debian's has only a pkg-config file.
+find_package(httplib CONFIG QUIET)
+if(NOT httplib_FOUND)
+  pkg_check_modules(drainq_httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+  add_library(httplib::httplib ALIAS PkgConfig::drainq_httplib)
+endif()
 pkg_check_modules(drainq_prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
 file(GLOB static_files CONFIGURE_DEPENDS static/*)
@@ -14,5 +19,4 @@ drainq_library(drainq_http
   listener.cpp metrics.cpp ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp)
 target_link_libraries(drainq_http
   PUBLIC drainq_common
-  PRIVATE drainq_client PkgConfig::drainq_httplib PkgConfig::drainq_prometheus
-          PkgConfig::drainq_sodium)
+  PRIVATE drainq_client httplib::httplib PkgConfig::drainq_prometheus PkgConfig::drainq_sodium)

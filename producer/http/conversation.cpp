@@ -73,6 +73,15 @@ class MeteredStream final : public httplib::Stream {
 
 namespace {
 
+// Only this way to cpp-httplib's decoder has the same name in all of its versions.
+std::string decode_query_text(std::string_view text) {
+  std::string field = "text=";
+  for (const char c : text) field += c == '=' ? "%3D" : std::string{c};
+  httplib::Params params;
+  httplib::detail::parse_query_text(field, params);
+  return params.begin()->second;
+}
+
 // cpp-httplib's own reading would cut a value at its second "=", as in base64.
 Fields parse_query(std::string_view target) {
   Fields fields;
@@ -81,8 +90,7 @@ Fields parse_query(std::string_view target) {
     std::string_view value = take_until(target, '&');
     if (value.empty()) continue;
     const std::string_view name = take_until(value, '=');
-    fields.emplace_back(httplib::detail::decode_url(std::string{name}, true),
-                        httplib::detail::decode_url(std::string{value}, true));
+    fields.emplace_back(decode_query_text(name), decode_query_text(value));
   }
   return fields;
 }
