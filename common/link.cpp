@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <tuple>
 
 #include "common/ids.h"
 #include "common/limits.h"
@@ -45,7 +46,7 @@ void skip_rest_of_message(zmq::socket_t& socket) {
 
 zmq::message_t to_frame(const google::protobuf::MessageLite& message) {
   zmq::message_t frame{message.ByteSizeLong()};
-  message.SerializeWithCachedSizesToArray(frame.data<std::uint8_t>());
+  std::ignore = message.SerializeWithCachedSizesToArray(frame.data<std::uint8_t>());
   return frame;
 }
 

@@ -95,6 +95,9 @@ Fields parse_query(std::string_view target) {
   return fields;
 }
 
+constexpr const char* doubtful_size =
+    "give the body's size as one Content-Length, or send it in chunks";
+
 // Nothing for a chunked body. Where the headers leave any doubt, the request is refused.
 std::optional<std::size_t> declared_body_bytes(const httplib::Request& request) {
   const std::size_t lengths = request.get_header_value_count("Content-Length");
@@ -104,7 +107,7 @@ std::optional<std::size_t> declared_body_bytes(const httplib::Request& request) 
     if (equal_ignoring_case(request.get_header_value("Transfer-Encoding"), "chunked")) return {};
     if (const auto bytes = parse_number(request.get_header_value("Content-Length"))) return bytes;
   }
-  throw UsageError{"give the body's size as one Content-Length, or send it in chunks"};
+  throw UsageError{doubtful_size};
 }
 
 }  // namespace
@@ -123,8 +126,8 @@ class Conversation::Engine : public httplib::Server {
     });
     Post("/", [this](const httplib::Request& in, httplib::Response& out,
                      const httplib::ContentReader& reader) { respond(in, out, &reader); });
-    set_error_handler(Server::Handler{[this](const httplib::Request&, httplib::Response& out) {
-      if (out.body.empty()) send(unparsed(out.status), out);
+    set_error_handler(Server::Handler{[this](const httplib::Request& in, httplib::Response& out) {
+      if (out.body.empty()) send(unparsed(in, out.status), out);
     }});
     set_post_routing_handler([this](const httplib::Request&, httplib::Response& out) {
       for (const char* name : {"Accept-Ranges", "Connection", "Keep-Alive"})
@@ -165,7 +168,10 @@ class Conversation::Engine : public httplib::Server {
 
   [[nodiscard]] bool goes_on() const { return read_whole_ && !last_; }
 
-  [[nodiscard]] Response unparsed(int status) const {
+  [[nodiscard]] Response unparsed(const httplib::Request& in, int status) const {
+    if (in.has_header("Content-Length") && in.has_header("Transfer-Encoding")) {
+      return error_response(Code::bad_request, doubtful_size);
+    }
     constexpr int target_too_long = 414;
     if (status != target_too_long && head_.size() < max_head_bytes) {
       return error_response(Code::bad_request, "this is not a well-formed HTTP/1.1 request");
