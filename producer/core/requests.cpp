@@ -22,6 +22,11 @@ void Requests::add(Route route, wire::Request request, Moment now) {
   if (request.body_case() == wire::Request::BODY_NOT_SET) {
     throw UsageError{"the request is empty, or of a kind that this producer does not know"};
   }
+  // A held request keeps even the fields that this producer does not know.
+  constexpr std::size_t most_bytes = 4 * limits::kib;
+  if (!request.has_submit() && request.ByteSizeLong() > most_bytes) {
+    throw UsageError{"a request that is not a Submit may have 4 KiB at most"};
+  }
   // Submits are never kept past their turn, so waiting requests need not stand in their way.
   constexpr std::size_t most_pending = 10'000;
   if (pending_.size() >= most_pending && !request.has_submit() && !request.has_configure()) {
@@ -48,6 +53,7 @@ void Requests::answer(Engine* engine, const std::optional<wire::Refusal>& failur
   failure_ = failure;
   std::optional<Budget> budget;
   if (engine != nullptr) budget.emplace(engine->books.ledger);
+  replied_bytes_ = 0;
 
   for (Pending& pending : pending_) {
     if (pending.answered) continue;
@@ -60,7 +66,9 @@ void Requests::answer(Engine* engine, const std::optional<wire::Refusal>& failur
       if (pending.watch && (now.uptime >= pending.hold_until || is_stirred(*engine, pending))) {
         pending.watch.reset();
       }
-      if (!pending.watch && !budget->spent()) serve(*engine, pending, now);
+      // A reply from a cache costs the ledger nothing, however large it is.
+      const bool turn_is_full = budget->spent() || replied_bytes_ >= 8 * limits::mib;
+      if (!pending.watch && !turn_is_full) serve(*engine, pending, now);
     }
   }
   if (engine != nullptr) engine->books.outcomes.forget_news();
@@ -144,6 +152,7 @@ void Requests::send(Pending& pending, wire::Reply& reply) {
     status.set_commit_failures(metrics_.commit_failures);
   }
   outbox_.reply(pending.route, pending.request.id(), reply);
+  replied_bytes_ += reply.GetCachedSize();
   pending.answered = true;
 }
 

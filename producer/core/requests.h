@@ -54,6 +54,7 @@ class Requests {
   const Metrics& metrics_;
   std::list<Pending> pending_;
   std::optional<wire::Refusal> failure_;
+  std::size_t replied_bytes_ = 0;  // In this turn.
 };
 
 }  // namespace drainq::producer

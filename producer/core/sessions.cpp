@@ -134,7 +134,11 @@ wire::Stop Sessions::reconcile(const Session& session, const wire::Hello& hello)
 }
 
 void Sessions::accept_credit(Session& session, const wire::Credit& credit) {
-  if (credit.closed_queues_size() > static_cast<int>(limits::queues_per_consumer)) return;
+  // The session keeps even the fields that this producer does not know.
+  if (credit.closed_queues_size() > static_cast<int>(limits::queues_per_consumer) ||
+      credit.ByteSizeLong() > 2 * limits::queues_per_consumer * limits::name_bytes) {
+    return;
+  }
   session.due = listened_ + timeout_.count();
   session.credit = credit;
   std::vector<std::string> open;

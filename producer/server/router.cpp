@@ -109,11 +109,32 @@ void Router::receive(std::vector<Incoming>& arrived) {
   }
 }
 
+// The high-water mark counts messages, and credit bounds only a consumer's bytes. So a client's
+// large replies are watched until ZeroMQ frees them, and it gets no more while too many wait.
+std::optional<zmq::message_t> Router::frame_of(const Outgoing& message) {
+  if (channel_ != Channel::clients || message.bytes.size() <= limits::announced_bytes) {
+    return zmq::message_t{message.bytes};
+  }
+  std::erase_if(unsent_, [](const Unsent& each) { return each.bytes.expired(); });
+  std::size_t waiting = 0;
+  for (const Unsent& each : unsent_) waiting += each.route == message.route ? each.size : 0;
+  if (waiting >= limits::reply_bytes) return std::nullopt;
+
+  using Owner = std::shared_ptr<std::string>;
+  const Owner bytes = std::make_shared<std::string>(message.bytes);
+  unsent_.push_back({message.route, bytes->size(), bytes});
+  return zmq::message_t{bytes->data(), bytes->size(),
+                        [](void*, void* owner) { delete static_cast<Owner*>(owner); },
+                        new Owner{bytes}};
+}
+
 bool Router::send(const Outgoing& message) {
+  auto frame = frame_of(message);
   try {
-    return socket_.send(zmq::buffer(message.route),
+    return frame &&
+           socket_.send(zmq::buffer(message.route),
                         zmq::send_flags::sndmore | zmq::send_flags::dontwait) &&
-           socket_.send(zmq::buffer(message.bytes), zmq::send_flags::dontwait);
+           socket_.send(*frame, zmq::send_flags::dontwait);
   } catch (const zmq::error_t& error) {
     if (error.num() != EHOSTUNREACH) throw;
     return false;

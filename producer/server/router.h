@@ -1,6 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <deque>
+#include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 #include <zmq.hpp>
 
@@ -27,9 +31,19 @@ class Router {
   zmq::socket_t& socket() { return socket_; }
 
  private:
+  // A large message that ZeroMQ may not have sent yet.
+  struct Unsent {
+    Route route;
+    std::size_t size = 0;
+    std::weak_ptr<std::string> bytes;
+  };
+
+  std::optional<zmq::message_t> frame_of(const Outgoing& message);
+
   Channel channel_;
   zmq::socket_t socket_;
   std::deque<zmq::message_t> frames_;
+  std::vector<Unsent> unsent_;
 };
 
 }  // namespace drainq::producer

@@ -27,6 +27,7 @@ class RawSocket {
  public:
   RawSocket(zmq::socket_type type, const Address& address) : socket_(context_, type) {
     socket_.set(zmq::sockopt::linger, 0);
+    socket_.set(zmq::sockopt::rcvhwm, 1);  // What is not read backs up in the sender.
     if (type == zmq::socket_type::router) {
       socket_.bind(address.endpoint());
     } else {
@@ -304,6 +305,45 @@ TEST_CASE("absurd counts are refused") {
   for (const auto& hello : hellos) {
     jobs.send(hello);
     CHECK(jobs.await<wire::ToConsumer>().refusal().reason() == wire::Refusal::INVALID);
+  }
+  bystanders.check_unharmed();
+}
+
+TEST_CASE("a client that asks for much and reads nothing does not fill the producer's memory") {
+  Bystanders bystanders;
+  Cluster& cluster = bystanders.cluster;
+  cluster.submit("unserved",
+                 {"--payload-file", cluster.dir.write("large", std::string(4 * limits::mib, 'p'))});
+  auto clients = raw_peer(cluster, Channel::clients);
+  auto request = versioned<wire::Request>();
+  request.mutable_show()->set_id(3);
+  for (int i = 0; i < 100; ++i) clients.send(request);
+
+  // Requests are answered in order, so a status that shows this one comes after those.
+  request.mutable_configure()->set_queue("unserved");
+  request.mutable_configure()->set_paused(true);
+  clients.send(request);
+  CHECK(eventually([&] { return cluster.queue("unserved")["blocked_by"] == "paused"; }));
+  bystanders.check_unharmed();
+}
+
+TEST_CASE("the producer does not keep the padding of messages that it holds on to") {
+  Bystanders bystanders;
+  const std::string padding = nested_field(15, std::string(2 * limits::mib, 'p'));
+  auto clients = raw_peer(bystanders.cluster, Channel::clients);
+  auto jobs = raw_peer(bystanders.cluster, Channel::jobs);
+  auto held = versioned<wire::Request>();
+  held.mutable_show()->set_id(1);
+  held.mutable_show()->set_hold_ms(30'000);
+  for (std::uint64_t session = 1; session <= 120; ++session) {
+    clients.send({held.SerializeAsString() + padding});
+    check_future_version_is_refused<wire::Request, wire::Reply>(clients);
+
+    auto hello = raw_hello(1);
+    hello.set_session(session);
+    REQUIRE(hello.mutable_hello()->mutable_credit()->ParseFromString(padding));
+    jobs.send(hello);
+    jobs.await<wire::ToConsumer>([](const auto& answer) { return !answer.has_heartbeat(); });
   }
   bystanders.check_unharmed();
 }
