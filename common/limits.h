@@ -54,6 +54,9 @@ static_assert(held_jobs > slots);
 // Only a Reply can hold both a payload and an output.
 inline constexpr std::size_t reply_bytes = 2 * message_bytes;
 
+// Small commits that the store holds as a journal before they go to its tables.
+inline constexpr std::size_t journal_bytes = 512 * kib;
+
 // Liveness.
 inline constexpr milliseconds default_consumer_timeout{10'000};
 inline constexpr milliseconds min_consumer_timeout{500};

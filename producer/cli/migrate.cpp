@@ -34,7 +34,10 @@ std::unique_ptr<producer::Store> open_empty_target(const std::string& url) {
 }
 
 void copy_table(producer::Table table, producer::StoreReader& source, producer::Store& target) {
-  producer::Scan scan{.table = table, .max_rows = 10'000, .max_bytes = 4 * limits::mib};
+  // `meta`, which holds the journal, must arrive in one commit.
+  constexpr std::size_t commit_rows = limits::journal_bytes / 16;
+  producer::Scan scan{
+      .table = table, .max_rows = commit_rows, .max_bytes = 8 * limits::journal_bytes};
   for (auto rows = source.scan(scan); !rows.empty(); rows = source.scan(scan)) {
     scan.from = after(rows.back().key);
     producer::Changes changes;

@@ -14,8 +14,8 @@ namespace drainq::producer {
 // All that is durable. A job is in `segments`, and in exactly one of `backlog`, `leases` and
 // `outcomes`; only Lifecycle moves it between them.
 struct Books {
-  Books(Store& store, Metrics& metrics, Moment now)
-      : ledger(store), meta(ledger, now), queues(ledger, metrics, meta.now()) {}
+  Books(Store& store, std::size_t journal_bytes, Metrics& metrics, Moment now)
+      : ledger(store, journal_bytes), meta(ledger, now), queues(ledger, metrics, meta.now()) {}
 
   // Hands what is cached to the ledger, for its commit.
   void flush() {

@@ -37,7 +37,8 @@ struct Outgoing {
 struct CoreOptions {
   std::chrono::milliseconds consumer_timeout = limits::default_consumer_timeout;
   std::chrono::milliseconds keep = std::chrono::days{7};
-  std::uint64_t seed = 1;  // For the jitter of backoffs.
+  std::uint64_t seed = 1;                             // For the jitter of backoffs.
+  std::size_t journal_bytes = limits::journal_bytes;  // See Ledger.
 };
 
 // The producer as a state machine: messages and the time go in, and messages come out. It touches

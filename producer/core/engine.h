@@ -15,7 +15,7 @@ struct Engine {
   Engine(std::unique_ptr<Store> opened, const CoreOptions& options, Metrics& metrics,
          Outbox& outbox, Moment now)
       : store(std::move(opened)),
-        books(*store, metrics, now),
+        books(*store, options.journal_bytes, metrics, now),
         lifecycle(books, options.seed),
         sessions(books, lifecycle, outbox, options.consumer_timeout),
         views(books, sessions, metrics),

@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,6 +16,9 @@ namespace {
 constexpr std::size_t checksum_bytes = 8;
 constexpr std::size_t read_cost = 4 * limits::kib;
 constexpr std::size_t write_cost = 512;
+constexpr std::size_t change_bytes = 32;  // In an entry, beside its name and value.
+// Past this, writing the bytes twice costs more than the pages that it saves.
+constexpr std::size_t largest_entry_bytes = 32 * limits::kib;
 
 std::string checksum(const Key& key, std::string_view record) {
   return sortable(static_cast<std::int64_t>(
@@ -25,22 +29,53 @@ std::string checksum(const Key& key, std::string_view record) {
   throw StoreRefused{fmt::format("the store is damaged: {}. Restore it from a backup", what)};
 }
 
-}  // namespace
-
-void Ledger::put(Table table, Key key, const google::protobuf::MessageLite& record) {
+std::string encode(const Key& key, const google::protobuf::MessageLite& record) {
   const std::size_t size = record.ByteSizeLong();
   std::string value(size + checksum_bytes, '\0');
   record.SerializeWithCachedSizesToArray(reinterpret_cast<std::uint8_t*>(value.data()));
   checksum(key, {value.data(), size}).copy(&value[size], checksum_bytes);
-  changes_[index_of(table)].insert_or_assign(std::move(key), std::move(value));
-  changed_ = true;
-  work_ += write_cost + size;
+  return value;
 }
 
-void Ledger::erase(Table table, Key key) {
-  changes_[index_of(table)].insert_or_assign(std::move(key), std::nullopt);
-  changed_ = true;
-  work_ += write_cost;
+}  // namespace
+
+Ledger::Ledger(Store& store, std::size_t journal_bytes)
+    : store_(store), journal_bytes_(journal_bytes) {
+  replay_journal();
+}
+
+void Ledger::replay_journal() {
+  Changes replayed;
+  for_each(Table::meta, numbered(1), {}, [&](const Row& row) {
+    if (row.key != numbered(++journal_entries_)) missing(Table::meta);
+    const auto entry = read<stored::JournalEntry>(row);
+    for (const auto& change : entry.changes()) {
+      replayed.at(change.table())[{change.name(), change.number()}] =
+          change.has_value() ? std::optional{change.value()} : std::nullopt;
+    }
+  });
+  changes_ = std::move(replayed);
+}
+
+void Ledger::put(Table table, Key key, const google::protobuf::MessageLite& record) {
+  std::string value = encode(key, record);
+  change(table, std::move(key), std::move(value));
+}
+
+void Ledger::erase(Table table, Key key) { change(table, std::move(key), std::nullopt); }
+
+void Ledger::change(Table table, Key key, std::optional<std::string> value) {
+  const std::size_t size = value ? value->size() : 0;
+  work_ += write_cost + size;
+  entry_bytes_ += change_bytes + key.name.size() + size;
+  if (fits_journal()) {
+    stored::JournalEntry::Change& noted = *entry_.add_changes();
+    noted.set_table(static_cast<std::uint32_t>(table));
+    noted.set_name(key.name);
+    noted.set_number(key.number);
+    if (value) noted.set_value(*value);
+  }
+  changes_[index_of(table)].insert_or_assign(std::move(key), std::move(value));
 }
 
 void Ledger::decode(const Row& row, google::protobuf::MessageLite& record) {
@@ -109,11 +144,32 @@ std::optional<Row> Ledger::first(Table table, Key from, std::optional<Key> to) {
   return rows.empty() ? std::nullopt : std::optional{std::move(rows.front())};
 }
 
+bool Ledger::fits_journal() const {
+  return entry_bytes_ <= std::min(journal_room_, largest_entry_bytes);
+}
+
 void Ledger::commit() {
-  if (!changed_) return;
+  if (entry_bytes_ == 0) return;
+  fits_journal() ? commit_to_journal() : commit_to_tables();
+  entry_.Clear();
+  entry_bytes_ = 0;
+}
+
+void Ledger::commit_to_journal() {
+  const Key key = numbered(++journal_entries_);
+  Changes appended;
+  appended[index_of(Table::meta)].emplace(key, encode(key, entry_));
+  store_.commit(appended);
+  journal_room_ -= entry_bytes_;
+}
+
+void Ledger::commit_to_tables() {
+  for (; journal_entries_ > 0; --journal_entries_) {
+    changes_[index_of(Table::meta)].emplace(numbered(journal_entries_), std::nullopt);
+  }
   store_.commit(changes_);
   changes_ = {};
-  changed_ = false;
+  journal_room_ = journal_bytes_;
 }
 
 }  // namespace drainq::producer

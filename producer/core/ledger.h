@@ -8,14 +8,19 @@
 
 #include "common/limits.h"
 #include "producer/store/store.h"
+#include "records.pb.h"
 
 namespace drainq::producer {
 
 // The store together with this turn's changes: reads see them, and commit() makes them durable.
 // Every value carries a checksum, so damage that the store cannot see is still found.
+//
+// A commit for one job would touch eight tables, and write a page of each. So a small commit is
+// stored as one entry of a journal, and its changes also stay in memory, over the tables. The next
+// commit that is large, or that finds `journal_bytes` of entries, writes all of them to the tables.
 class Ledger {
  public:
-  explicit Ledger(Store& store) : store_(store) {}
+  Ledger(Store& store, std::size_t journal_bytes);
 
   void put(Table table, Key key, const google::protobuf::MessageLite& record);
   void erase(Table table, Key key);
@@ -64,15 +69,24 @@ class Ledger {
 
   // Does nothing if nothing has changed.
   void commit();
-  [[nodiscard]] bool changed() const { return changed_; }
 
   // A measure of the reading and writing done so far: bytes, and a fixed cost for each access.
   [[nodiscard]] std::size_t work() const { return work_; }
 
  private:
+  void replay_journal();
+  void change(Table table, Key key, std::optional<std::string> value);
+  void commit_to_journal();
+  void commit_to_tables();
+  [[nodiscard]] bool fits_journal() const;
+
   Store& store_;
-  Changes changes_;
-  bool changed_ = false;
+  Changes changes_;              // All that the tables lack: the journal's, and this turn's.
+  stored::JournalEntry entry_;   // This turn's, for as long as they fit the journal.
+  std::size_t entry_bytes_ = 0;  // Of this turn's, whether they fit or not.
+  std::size_t journal_bytes_;
+  std::size_t journal_room_ = 0;  // None at first, so that a producer starts with whole tables.
+  std::uint64_t journal_entries_ = 0;
   std::size_t work_ = 0;
 };
 

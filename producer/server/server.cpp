@@ -88,8 +88,12 @@ class Server::Loop {
     arrived_.clear();
     for (Router& each : routers_) each.receive(arrived_);
     const std::vector<Outgoing> owed = core_.turn(this_moment(), arrived_);
-    for (const Outgoing& message : owed) {
-      if (!router(message.channel).send(message)) core_.undeliverable(message);
+    // What someone is waiting for goes first.
+    for (const Channel channel : {Channel::jobs, Channel::clients, Channel::results}) {
+      for (const Outgoing& message : owed) {
+        if (message.channel != channel) continue;
+        if (!router(channel).send(message)) core_.undeliverable(message);
+      }
     }
     for (Router& each : routers_) each.release();
     if (const auto took = std::exchange(commit_took_, std::nullopt)) core_.observe_commit(*took);

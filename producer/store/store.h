@@ -28,6 +28,7 @@ inline std::string unknown_format(std::int64_t format) {
          std::to_string(store_format) + "; run the release that wrote it, or a newer one";
 }
 
+// The journal stores these numbers, so new tables go at the end.
 enum class Table : std::uint8_t {
   meta,
   segments,

@@ -41,9 +41,11 @@ void Producer::start() {
     model_.producer_restarted();
     return std::make_unique<TrappedStore>(*this);
   };
-  core_.emplace(
-      producer::CoreOptions{.consumer_timeout = plan_.consumer_timeout, .seed = world_.draw()},
-      open, moment());
+  core_.emplace(producer::CoreOptions{.consumer_timeout = plan_.consumer_timeout,
+                                      .seed = world_.draw(),
+                                      // Small, so that a schedule crosses many a full journal.
+                                      .journal_bytes = world_.between(0U, 8000U)},
+                open, moment());
   network_.bind([this] { alarm_.ring_in(world_.between(0ms, plan_.latency)); });
   alarm_.ring_in(0ms);
 }

@@ -127,6 +127,10 @@ TEST_CASE("a full disk refuses new jobs, keeps the accepted ones over a restart,
   };
   fill_disk();
   check_refusal();
+  // Small jobs may still fit the room that the log has already.
+  REQUIRE(eventually([&] {
+    return cluster.drainq({"submit", "small", "x", "--connect-timeout", "1s"}).exit != 0;
+  }));
 
   // Stopping may give back the log's space.
   cluster.producer().stop(GENERATE(SIGTERM, SIGKILL));

@@ -11,9 +11,11 @@
 namespace drainq::test {
 namespace {
 
+// The same jobs: once in the tables, and once still in the journal.
 void restore_format_1(const Cluster& cluster) {
+  const char* const fixture = GENERATE("format-1.db", "format-1-journal.db");
   std::filesystem::create_directory(cluster.dir / "data");
-  cluster.dir.write("data/drainq.db", read_file(source_dir() / "tests/fixtures/format-1.db"));
+  cluster.dir.write("data/drainq.db", read_file(source_dir() / "tests/fixtures" / fixture));
 }
 
 void check_stored_jobs(Cluster& cluster) {
@@ -85,6 +87,8 @@ TEST_CASE("migrate moves a store to PostgreSQL whole, with its ids", "[storage][
 
   cluster.env["DRAINQ_KEEP"] = "1ms";
   cluster.restart_producer();
+  CHECK(eventually([&] { return json_lines(cluster.drainq({"list", "--json"}).out).size() == 1; }));
+  cluster.restart_producer();  // Which moves the journal into the tables.
   CHECK(eventually([&] { return postgres.sql("SELECT count(*) FROM drainq.batches") == "1"; }));
   CHECK(cluster.show(5)["payload"] == "someday");
 }
@@ -115,6 +119,8 @@ TEST_CASE("migrate refuses stores that are in use or not empty, and half a copy 
   CHECK(contains(refusal(), "cannot find drainq.db"));
   cluster.start_producer();
   cluster.submit("q", {"a"});
+  cluster.restart_producer();  // Which moves the journal into the tables.
+  CHECK(cluster.queue("q")["waiting"] == 1);
   CHECK(contains(refusal(), "in use"));
   cluster.producer().stop();
 

@@ -1,6 +1,7 @@
 #include "producer/core/ledger.h"
 
 #include <map>
+#include <optional>
 #include <random>
 #include <string>
 #include <vector>
@@ -13,11 +14,14 @@
 
 namespace drainq::producer {
 
-TEST_CASE("a ledger's scans see the store with the turn's changes laid over it", "[ledger]") {
+TEST_CASE("a ledger's scans see its changes, and a reopened one's see those committed",
+          "[ledger]") {
   const test::TempDir folder;
   const auto store = open_sqlite(folder.path() / "ledger.db");
-  Ledger ledger{*store};
+  const std::size_t journal_bytes = GENERATE(0, 2000, limits::journal_bytes);
+  std::optional<Ledger> ledger{std::in_place, *store, journal_bytes};
   std::map<Key, std::uint64_t> model;
+  auto committed = model;
   std::mt19937_64 random{7};
   const auto any_key = [&] {
     return named(std::string(1, static_cast<char>('a' + (random() % 3))), random() % 30);
@@ -27,13 +31,20 @@ TEST_CASE("a ledger's scans see the store with the turn's changes laid over it",
     if (const Key key = any_key(); random() % 2 == 0) {
       stored::Reference record;
       record.set_number(step);
-      ledger.put(Table::ready, key, record);
+      ledger->put(Table::ready, key, record);
       model[key] = step;
     } else {
-      ledger.erase(Table::ready, key);
+      ledger->erase(Table::ready, key);
       model.erase(key);
     }
-    if (random() % 100 == 0) ledger.commit();
+    if (random() % 10 == 0) {
+      ledger->commit();
+      committed = model;
+    }
+    if (random() % 100 == 0) {
+      ledger.emplace(*store, journal_bytes);
+      model = committed;
+    }
 
     Scan scan{.table = Table::ready, .from = any_key(), .max_rows = 1 + (random() % 8)};
     if (random() % 4 != 0) scan.to = random() % 4 == 0 ? scan.from : any_key();
@@ -45,7 +56,7 @@ TEST_CASE("a ledger's scans see the store with the turn's changes laid over it",
       expected.push_back(row->second);
     }
     std::vector<std::uint64_t> found;
-    for (const Row& row : ledger.scan(scan)) {
+    for (const Row& row : ledger->scan(scan)) {
       found.push_back(Ledger::read<stored::Reference>(row).number());
     }
     REQUIRE(found == expected);
@@ -55,7 +66,7 @@ TEST_CASE("a ledger's scans see the store with the turn's changes laid over it",
 TEST_CASE("a row that was altered, cut or moved to another key is refused", "[ledger]") {
   const test::TempDir folder;
   const auto store = open_sqlite(folder.path() / "ledger.db");
-  Ledger ledger{*store};
+  Ledger ledger{*store, limits::journal_bytes};
   stored::Checkpoint record;
   record.set_bytes("step 41");
   ledger.put(Table::checkpoints, numbered(1), record);
@@ -67,6 +78,22 @@ TEST_CASE("a row that was altered, cut or moved to another key is refused", "[le
   SECTION("cut") { row.value.resize(3); }
   SECTION("moved") { row.key = numbered(2); }
   CHECK_THROWS_AS(Ledger::read<stored::Checkpoint>(row), StoreRefused);
+}
+
+TEST_CASE("a journal with an entry missing is refused", "[ledger]") {
+  const test::TempDir folder;
+  const auto store = open_sqlite(folder.path() / "ledger.db");
+  Ledger ledger{*store, limits::journal_bytes};
+  for (std::uint64_t job = 1; job <= 4; ++job) {
+    ledger.put(Table::failures, numbered(job), stored::Mark{});
+    ledger.commit();
+  }
+  REQUIRE(store->scan({.table = Table::meta, .max_rows = 10}).size() == 3);
+
+  Changes damage;
+  damage[index_of(Table::meta)][numbered(2)] = std::nullopt;
+  store->commit(damage);
+  CHECK_THROWS_AS(Ledger(*store, limits::journal_bytes), StoreRefused);
 }
 
 }  // namespace drainq::producer
