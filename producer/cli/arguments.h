@@ -1,4 +1,4 @@
-// What main.cpp needs on top of CLI11.
+// What command_line.cpp needs on top of CLI11.
 #pragma once
 
 #include <drainq/error.h>

@@ -11,6 +11,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "common/exit_code.h"
+
 namespace drainq::cli {
 namespace {
 
@@ -101,6 +103,19 @@ client::ConnectionOptions Console::attach(client::ConnectionOptions options) {
   options.notice = [this](const std::string& message) { say(message); };
   options.interrupt_fd = signals_.fd();
   return options;
+}
+
+int with_console(const std::function<int(Console&)>& body) {
+  Console console;
+  try {
+    const int code = body(console);
+    console.flush();
+    return code;
+  } catch (const client::Interrupted&) {
+    return exit_code::interrupted_by(console.signals().next().value_or(SIGINT));
+  } catch (const OutputClosed&) {
+    return exit_code::interrupted_by(SIGPIPE);
+  }
 }
 
 std::string count_of(std::uint64_t count, std::string_view noun) {

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -65,6 +66,9 @@ class Console {
   std::chrono::steady_clock::time_point bar_drawn_;
   bool line_open_ = false;  // The cursor is behind a job's text, which a bar would overwrite.
 };
+
+// Runs `body` and flushes what it printed. Signals and a closed stdout become exit codes.
+int with_console(const std::function<int(Console&)>& body);
 
 // "1 job", "2 jobs".
 std::string count_of(std::uint64_t count, std::string_view noun);
