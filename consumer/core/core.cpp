@@ -331,7 +331,7 @@ void Core::speak(Time now, Actions& actions) {
 }
 
 Core::Totals Core::allowance() const {
-  if (draining_ || outbox_.over_cap()) return received_;
+  if (draining_ || outbox_.over_cap() || work_.is_returning()) return received_;
   const auto room = [](std::size_t cap, std::size_t used) { return cap - std::min(cap, used); };
   const std::size_t slots = work_.ready_slots();
   return {received_.jobs + room(slots + prefetch_.jobs(slots), work_.running() + work_.waiting()),

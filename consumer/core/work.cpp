@@ -15,6 +15,11 @@ Work::Work(std::size_t slots, std::size_t queues, Outbox& outbox, Prefetch& pref
       ready_slots_(slots) {}
 
 void Work::admit(Job&& job, Time now, Time slot_patience) {
+  if (is_returning()) {
+    hand_back(job);
+    returns_end_ = outbox_.next_number();
+    return;
+  }
   const bool for_free_slot = running_ + waiting_.size() < ready_slots_ && !outbox_.over_cap();
   const Time expires = now + (for_free_slot ? slot_patience : limits::prefetch_age);
   next_expiry_ = std::min({next_expiry_, expires, now + limits::prefetch_age});
@@ -45,10 +50,9 @@ void Work::hand_back_all() {
 std::optional<Job> Work::take(std::size_t slot, Time now) {
   if (outbox_.over_cap()) return std::nullopt;
   Slot& taker = slots_[slot];
-  const auto next = std::ranges::find_if(waiting_, [&](const Waiting& waiting) {
-    return now < waiting.expires && taker.ready[waiting.job.queue];
-  });
-  if (next == waiting_.end()) return std::nullopt;
+  const auto next = std::ranges::find_if(
+      waiting_, [&](const Waiting& waiting) { return taker.ready[waiting.job.queue]; });
+  if (next == waiting_.end() || now >= next->expires) return std::nullopt;
 
   std::optional<Job> job = std::move(next->job);
   if (next == waiting_.begin()) {
@@ -141,17 +145,20 @@ void Work::abandon_all(Time now, Time unix_offset) {
 }
 
 void Work::expire(Time now) {
+  if (outbox_.oldest_number() >= returns_end_) returns_end_ = 0;
   if (now >= next_expiry_) {
     next_expiry_ = never;
+    bool expired = false;  // What waits behind such a job goes too, or it would overtake it.
     hand_back_if([&](const Waiting& waiting) {
-      if (now >= waiting.expires) {
-        prefetch_.forget();
-        return true;
-      }
-      if (is_closed(waiting.job.queue)) return true;
+      expired = expired || now >= waiting.expires;
+      if (expired || is_closed(waiting.job.queue)) return true;
       next_expiry_ = std::min({next_expiry_, waiting.expires, now + limits::prefetch_age});
       return false;
     });
+    if (expired) {
+      prefetch_.forget();
+      returns_end_ = outbox_.next_number();
+    }
   }
   if (now >= next_timeout_) {
     next_timeout_ = never;

@@ -40,6 +40,8 @@ class Work {
 
   // Hands back what has waited too long, and stops what has run too long.
   void expire(Time now);
+  // Until the producer has those jobs again, all that it can send is later ones: none is admitted.
+  [[nodiscard]] bool is_returning() const { return returns_end_ != 0; }
   [[nodiscard]] Time deadline() const { return std::min(next_expiry_, next_timeout_); }
 
   // Moves checkpoints to the outbox, and progress to `message`. Until then each replaces the last.
@@ -97,7 +99,8 @@ class Work {
   std::size_t waiting_bytes_ = 0;
   std::size_t running_ = 0;
   std::size_t ready_slots_;
-  std::size_t unready_ = 0;  // Pairs of a slot and a queue.
+  std::size_t unready_ = 0;        // Pairs of a slot and a queue.
+  std::uint64_t returns_end_ = 0;  // The report number that follows those of the expired jobs.
   Time last_start_{};
   Time next_expiry_ = never;  // This and the next may be early, but never late.
   Time next_timeout_ = never;

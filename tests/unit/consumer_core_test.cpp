@@ -150,7 +150,34 @@ TEST_CASE("a prefetched job that waited too long is handed back and ends the pre
   c.turn();
   CHECK(c.acknowledge() ==
         std::vector{wire::Run::SUCCEEDED, wire::Run::HANDED_BACK, wire::Run::HANDED_BACK});
+  c.turn();
   CHECK(c.room() == 1);
+}
+
+TEST_CASE("no later job overtakes one that is handed back for its age", "[consumer]") {
+  WelcomedCore c{1};
+  c.run_jobs(50, milliseconds{1});
+  c.push(2);
+  REQUIRE(c.core.take(0, c.now));
+  c.now += limits::prefetch_age / 2;
+  c.push(1);
+  c.now += limits::prefetch_age / 2;
+  c.finish();
+  CHECK_FALSE(c.core.take(0, c.now));
+  c.turn();
+  CHECK(c.room() == 0);
+
+  c.push(1);  // It was under way.
+  CHECK_FALSE(c.core.take(0, c.now));
+  CHECK(c.acknowledge() ==
+        std::vector{wire::Run::SUCCEEDED, wire::Run::HANDED_BACK, wire::Run::HANDED_BACK});
+  c.turn();
+  CHECK(c.room() == 0);
+  CHECK(c.acknowledge() == std::vector{wire::Run::HANDED_BACK});
+  c.turn();
+  CHECK(c.room() == 1);
+  c.push(1);
+  CHECK(c.core.take(0, c.now));
 }
 
 TEST_CASE("reports gather for a moment only while every slot has a next job", "[consumer]") {
