@@ -2,6 +2,9 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <cmath>
+#include <utility>
+
 #include "common/text.h"
 
 namespace drainq::cli {
@@ -9,6 +12,18 @@ namespace {
 
 void add_phrase(std::string& text, std::string_view phrase) {
   text.append(text.empty() ? "" : ", ").append(phrase);
+}
+
+// In the shortest unit that makes it a whole number, which is most likely how it was given.
+std::string describe_rate(double per_second) {
+  for (const auto& [seconds, unit] :
+       {std::pair{1, 's'}, std::pair{60, 'm'}, std::pair{3600, 'h'}}) {
+    const double jobs = per_second * seconds;
+    if (std::abs(jobs - std::round(jobs)) < 1e-9 * jobs)
+      return fmt::format("{:.0f}/{}", jobs, unit);
+  }
+  return per_second < 1 ? fmt::format("{:g}/h", per_second * 3600)
+                        : fmt::format("{:g}/s", per_second);
 }
 
 }  // namespace
@@ -31,8 +46,8 @@ std::string explain_blocker(wire::Blocker blocker, std::string_view queue) {
       return fmt::format("queue {0} is paused; `drainq resume {0}` lets it run", queue);
     case wire::BLOCKER_NO_CONSUMER:
       return fmt::format(
-          "no consumer serves queue {0}; its jobs wait until you start one: "
-          "drainq-consumer {0} -- COMMAND",
+          "no consumer serves queue {0}, or its handler is not ready: see the consumer's log, or "
+          "start one with `drainq-consumer {0} -- COMMAND`",
           queue);
     case wire::BLOCKER_RATE:
       return fmt::format("queue {0} is at its rate limit; see `drainq limit {0}`", queue);
@@ -50,7 +65,7 @@ std::string explain_blocker(wire::Blocker blocker, std::string_view queue) {
 std::string describe_limits(const wire::Queue& queue) {
   std::string text = queue.paused() ? "paused" : "";
   if (queue.concurrency() != 0) add_phrase(text, fmt::format("{} at a time", queue.concurrency()));
-  if (queue.rate() != 0) add_phrase(text, fmt::format("{:g}/s", queue.rate()));
+  if (queue.rate() != 0) add_phrase(text, describe_rate(queue.rate()));
   return text;
 }
 

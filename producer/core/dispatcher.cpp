@@ -129,7 +129,10 @@ std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, bool suspect, std::ui
   session.pushed_bytes += bytes;
   session.last_lease = LeaseToken{lease.token()};
   taker.held += jobs;
-  if (queue.record.rate() > 0) queue.tokens -= static_cast<double>(jobs);
+  if (queue.record.rate() > 0) {
+    queue.tokens -= static_cast<double>(jobs);
+    books_.queues.edit(queue).set_last_start(books_.meta.now());
+  }
 
   taker.push_bytes += bytes + limits::name_bytes;
   if (taker.push_bytes >= limits::message_fill_bytes) send(taker);

@@ -176,6 +176,7 @@ void configure(Books& books, const wire::Configure& request) {
   if (request.has_concurrency()) record.set_concurrency(request.concurrency());
   if (request.has_rate() && request.rate() != record.rate()) {
     record.set_rate(std::abs(request.rate()));
+    record.clear_last_start();
     queue.tokens = 1;
     queue.refilled = books.meta.now();
   }

@@ -31,7 +31,7 @@ Queues::Queues(Ledger& ledger, Metrics& metrics, std::int64_t now)
   ledger.for_each(Table::queues, {}, {}, [&](const Row& row) {
     Queue& queue = get(row.key.name);
     queue.record = Ledger::read<stored::Queue>(row);
-    queue.refilled = now;
+    queue.refilled = std::min(queue.record.last_start(), now);
   });
 }
 

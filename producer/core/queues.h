@@ -22,7 +22,7 @@ struct Queue {
   // that were taken.
   std::array<Key, 2> floors;
 
-  // The rate limit's bucket. It starts empty, so that restarts cannot exceed the rate.
+  // The rate limit's bucket. A restart takes it to have been empty at the record's `last_start`.
   double tokens = 0;
   std::int64_t refilled = 0;
 

@@ -181,5 +181,20 @@ TEST_CASE("a rate limit spaces jobs out", "[control]") {
   CHECK(time_in(jobs.at(15), "started_at") - start >= 500);
 }
 
+TEST_CASE("a restart neither withholds nor renews what a rate limit allows", "[control]") {
+  Cluster cluster;
+  cluster.start_producer();
+  for (const std::string rate : {"5/s", "100/m", "100/h", "0.5/h", "1/h"}) {
+    CHECK(cluster.drainq({"limit", "q", "--rate", rate}).out == "queue q: " + rate + "\n");
+  }
+  cluster.submit("q", {"a", "b"});
+  cluster.restart_producer(SIGKILL);
+  cluster.start_consumer({"q", "--echo"});
+  REQUIRE(eventually([&] { return cluster.queue("q")["succeeded"] == 1; }));
+  cluster.restart_producer(SIGKILL);
+  REQUIRE(eventually([&] { return cluster.queue("q")["blocked_by"] == "rate"; }));
+  CHECK(cluster.queue("q")["waiting"] == 1);
+}
+
 }  // namespace
 }  // namespace drainq::test
