@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,6 +21,7 @@
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "consumer/handlers/child.h"
 #include "consumer/handlers/command.h"
 #include "consumer/handlers/function.h"
 #include "consumer/handlers/persistent.h"
@@ -40,6 +42,26 @@ unsigned usable_cpus() {
     cpus = std::min(cpus, (quota + period - 1) / period);
   }
   return std::clamp(cpus, 1U, limits::slots);
+}
+
+std::size_t descriptor_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) throw_errno("getrlimit");
+  return limit.rlim_cur;
+}
+
+// Running out later would fail jobs that are not at fault.
+void secure_descriptors(std::size_t slots, std::size_t per_slot) {
+  constexpr std::size_t own = 48;  // For the sockets and the rest of the process.
+  const std::size_t needed = own + (slots * per_slot);
+  // Handlers inherit the limit and some dislike a high one, so it is raised only when it is tight.
+  if (needed > descriptor_limit() / 2) raise_descriptor_limit();
+  const std::size_t limit = descriptor_limit();
+  if (needed <= limit) return;
+  const std::size_t most = (limit - std::min(limit, own)) / per_slot;
+  throw UsageError(
+      fmt::format("-j {} needs {} open files, but the limit is {}: raise it (ulimit -n){}", slots,
+                  needed, limit, most > 0 ? fmt::format(", or use at most -j {}", most) : ""));
 }
 
 std::string this_host_name() {
@@ -117,7 +139,7 @@ struct Consumer::State {
   bool handle_signals = true;
   std::vector<Recipe> recipes;  // One for each of the core's queues.
   std::size_t commands = 0;
-  bool any_persistent = false;
+  std::size_t persistent = 0;  // Of the commands.
   consumer::DrainRequest drain_request;
 };
 
@@ -151,23 +173,23 @@ void Consumer::handle(std::string queue, HandlerCommand command) {
   const bool persistent = command.persistent;
   state_->add(std::move(queue), consumer::Program{std::move(command)});
   ++state_->commands;
-  state_->any_persistent = state_->any_persistent || persistent;
+  if (persistent) ++state_->persistent;
 }
 
 int Consumer::run() {
   if (state_->recipes.empty()) throw UsageError("no queue has a handler: call handle() first");
   consumer::CoreOptions core = state_->core;
   core.session = SessionId{random_id()};
-  if (core.slots == 0) core.slots = state_->any_persistent ? 1 : usable_cpus();
+  if (core.slots == 0) core.slots = state_->persistent > 0 ? 1 : usable_cpus();
 
   std::optional<Signals> signals;
   if (state_->handle_signals) signals.emplace(std::initializer_list<int>{SIGTERM, SIGINT});
 
   std::unique_ptr<consumer::Guardian> guardian;
   if (const std::size_t processes = core.slots * state_->commands; processes > 0) {
-    // Handlers inherit the limit and some dislike a high one, so it is raised only when needed.
-    constexpr std::size_t processes_within_usual_limit = 64;
-    if (processes > processes_within_usual_limit) raise_descriptor_limit();
+    // Each persistent handler has a process for every slot, and the other commands share one.
+    const std::size_t shared = state_->commands > state_->persistent ? 1 : 0;
+    secure_descriptors(core.slots, (state_->persistent + shared) * consumer::Child::descriptors);
     guardian = std::make_unique<consumer::Guardian>(processes);
   }
   consumer::Pool pool{core, [&](consumer::Post post) {

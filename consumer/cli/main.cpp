@@ -19,6 +19,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "common/time_text.h"
+#include "common/typed.h"
 #include "consumer/cli/config.h"
 #include "consumer/cli/health.h"
 #include "drainq/consumer.h"
@@ -58,8 +59,6 @@ void declare_options(CLI::App& app, Arguments& given) {
                         const char* variable, const char* help) {
     app.add_option(name, value, help)->type_name(type)->envname(variable);
   };
-  // A command on the command line outranks a handler that the environment names.
-  const bool has_command = !given.command.arguments.empty();
 
   app.add_option("QUEUE", given.queue, "The queue to serve; the handler's COMMAND follows --")
       ->type_name("");
@@ -80,8 +79,8 @@ void declare_options(CLI::App& app, Arguments& given) {
                "Allow {} inside a longer argument, as plain text")
       ->envname("DRAINQ_LITERAL_BRACES");
   app.add_flag("--echo", given.echo, "Return each payload, in place of a COMMAND")
-      ->envname(has_command ? "" : "DRAINQ_ECHO");
-  text("--config", given.config, "FILE", has_command ? "" : "DRAINQ_CONFIG",
+      ->envname("DRAINQ_ECHO");
+  text("--config", given.config, "FILE", "DRAINQ_CONFIG",
        "Read queues and options from a TOML file");
   text("--connect", given.options.connect, "HOST:PORT", "DRAINQ_CONNECT",
        "The producer; several, with commas, for standbys [127.0.0.1:7750]");
@@ -98,6 +97,20 @@ void declare_options(CLI::App& app, Arguments& given) {
   app.set_version_flag("--version", "drainq-consumer " DRAINQ_VERSION);
   app.footer(consumer_examples);
   app.allow_extras();
+}
+
+// Of two options that exclude each other, one that was typed outranks the other's variable.
+void drop_outranked_variables(Arguments& given, const std::vector<std::string>& arguments) {
+  const auto typed = [&](std::string_view option) { return was_typed(arguments, option); };
+  const bool has_command = !given.command.arguments.empty();
+  if (!typed("--echo") && (has_command || typed("--config"))) given.echo = false;
+  if (typed("--config")) {
+    if (!typed("--persistent")) given.command.persistent = false;
+    if (!typed("--literal-braces")) given.command.literal_braces = false;
+    if (!typed("--start-timeout")) given.start_timeout.clear();
+  } else if (!given.queue.empty() || has_command || typed("--echo")) {
+    given.config.clear();
+  }
 }
 
 template <class Parse>
@@ -216,6 +229,7 @@ int run_program(int argc, char** argv) {
                                      ? "see --help for the options"
                                      : "put -- before COMMAND; several queues need --config"));
   }
+  drop_outranked_variables(given, {argv + 1, dashes});
   return given.health ? probe_health(given) : consume(resolve(given));
 }
 

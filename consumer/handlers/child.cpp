@@ -23,6 +23,9 @@
 namespace drainq::consumer {
 namespace {
 
+constexpr std::chrono::seconds longest_linger{1};
+static_assert(longest_linger < limits::kill_delay);  // So it holds up no drain.
+
 struct Launch {
   const char* path;
   char* const* arguments;
@@ -36,6 +39,10 @@ struct Launch {
   ::setpgid(0, 0);
   launch.entry.group = ::getpid();
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // In case the guardian is killed too.
+  // A read of the terminal from this group would stop it for ever; with none, it fails. setsid()
+  // would do that too, but would give each job a scheduler group, with a whole session's share.
+  const int terminal = ::open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (terminal >= 0) ::ioctl(terminal, TIOCNOTTY);
   for (int fd = 0; fd < 3; ++fd) ::dup2(launch.streams[fd], fd);
   ::close_range(3, UINT_MAX, CLOSE_RANGE_CLOEXEC);
 
@@ -206,6 +213,30 @@ Child::Events Child::wait(const Wakeup& wakeup, Clock::time_point deadline, bool
   return {.ended = status_ && (group_gone || !terminating()),
           .output = output.revents != 0,
           .errors = errors.revents != 0};
+}
+
+Child::Events Child::linger() {
+  if (!linger_until_) {
+    // Asking the pipes alone would also wait for other jobs' processes that have yet to exec.
+    const bool left_processes = !terminating() && ::kill(-pid_, 0) == 0;
+    linger_until_ = left_processes ? Clock::now() + longest_linger : Clock::now();
+    output_.close_write_end();
+    errors_.close_write_end();
+  }
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(*linger_until_ - Clock::now());
+  std::array<pollfd, 2> watched{{{output_ended_ ? -1 : output_.read_end(), POLLIN, 0},
+                                 {errors_ended_ ? -1 : errors_.read_end(), POLLIN, 0}}};
+  const int wait_ms = static_cast<int>(std::max<long>(left.count(), 0));
+  if (::poll(watched.data(), watched.size(), wait_ms) < 0) {
+    if (errno != EINTR) throw_errno("poll");
+    return {};
+  }
+  const auto [output, errors] = watched;
+  output_ended_ = output_ended_ || output.revents == POLLHUP;
+  errors_ended_ = errors_ended_ || errors.revents == POLLHUP;
+  return {.ended = wait_ms == 0 || (output_ended_ && errors_ended_),
+          .output = (output.revents & POLLIN) != 0,
+          .errors = (errors.revents & POLLIN) != 0};
 }
 
 void Child::terminate() {

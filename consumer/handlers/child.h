@@ -39,6 +39,9 @@ class Child {
  public:
   using Clock = std::chrono::steady_clock;
 
+  // The most that one costs the consumer: three pipes, the process, and two for its handler.
+  static constexpr std::size_t descriptors = 9;
+
   struct Events {
     bool ended = false;  // All that it wrote is in the pipes.
     bool output = false;
@@ -60,6 +63,10 @@ class Child {
 
   // Waits for an event, for `wakeup` (which it clears) or for `deadline`, and may return sooner.
   Events wait(const Wakeup& wakeup, Clock::time_point deadline, bool watch_errors = true);
+
+  // In place of wait() once it has ended: gives what it left running in its group, such as a `tee`,
+  // a moment to finish writing. `ended` then means that there is no more to wait for.
+  Events linger();
 
   // SIGTERM to the group now, and SIGKILL from wait() later. It has ended when the group has.
   void terminate();
@@ -94,6 +101,9 @@ class Child {
   bool input_blocks_ = true;
   std::optional<int> status_;
   std::optional<Clock::time_point> kill_at_;
+  std::optional<Clock::time_point> linger_until_;
+  bool output_ended_ = false;
+  bool errors_ended_ = false;
   bool killed_ = false;
   bool spared_ = false;
 };

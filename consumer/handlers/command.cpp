@@ -43,8 +43,7 @@ CommandHandler::CommandHandler(Post post, Program program, Guardian& guardian)
     : post_(std::move(post)),
       program_(std::move(program)),
       entries_(guardian.reserve(post_.slots)),
-      scratch_(guardian.folder()),
-      folders_(post_.slots) {}
+      guardian_(guardian) {}
 
 wire::Run CommandHandler::run(std::size_t slot, Job& job, const std::stop_token& stop) {
   const bool as_argument = program_.takes_payload_as_argument();
@@ -62,12 +61,8 @@ wire::Run CommandHandler::run(std::size_t slot, Job& job, const std::stop_token&
 }
 
 wire::Run CommandHandler::supervise(std::size_t slot, Job& job, const std::stop_token& stop) {
-  if (folders_[slot].empty()) {
-    const auto folder = scratch_ / std::to_string(slot);
-    std::filesystem::create_directories(folder);
-    folders_[slot] = folder;
-  }
-  CheckpointFile checkpoint{folders_[slot], job};
+  const std::filesystem::path folder = guardian_.slot_folder(slot);
+  CheckpointFile checkpoint{folder, job};
   const std::array variables{
       fmt::format("DRAINQ_JOB_ID={}", job.id), fmt::format("DRAINQ_QUEUE={}", post_.queue_name),
       fmt::format("DRAINQ_ATTEMPT={}", job.attempt), fmt::format("DRAINQ_LEASE={}", raw(job.lease)),
@@ -83,9 +78,10 @@ wire::Run CommandHandler::supervise(std::size_t slot, Job& job, const std::stop_
   StderrTail errors;
   std::optional<wire::Run> verdict;  // Set when a limit is passed.
   auto next_look = Child::Clock::now() + checkpoint_interval;
-  for (bool over = false; !over && !verdict;) {
-    const Child::Events events = child.wait(wakeup, next_look);
-    over = events.ended;
+  for (bool exited = false, over = false; !over && !verdict;) {
+    const Child::Events events = exited ? child.linger() : child.wait(wakeup, next_look);
+    over = exited && events.ended;
+    exited = exited || events.ended;
     if (events.output) child.output().read_into(output);
     if (output.size() > limits::output_bytes) verdict = output_too_large();
     if (events.errors) {
@@ -102,7 +98,7 @@ wire::Run CommandHandler::supervise(std::size_t slot, Job& job, const std::stop_
         post_.host.checkpoint(slot, std::move(*content));
       }
     }
-    if (!over && stop.stop_requested()) child.terminate();
+    if (!exited && stop.stop_requested()) child.terminate();
   }
 
   // Once it has been asked to stop, even exit status 0 does not say that the work is complete.

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <filesystem>
 #include <span>
-#include <vector>
 
 #include "consumer/handlers/guardian.h"
 #include "consumer/handlers/handler.h"
@@ -23,8 +21,7 @@ class CommandHandler final : public Handler {
   Post post_;
   Program program_;
   std::span<Guardian::Entry> entries_;
-  std::filesystem::path scratch_;
-  std::vector<std::filesystem::path> folders_;  // For each slot; made for its first job.
+  const Guardian& guardian_;
 };
 
 }  // namespace drainq::consumer

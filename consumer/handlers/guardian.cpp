@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -95,6 +96,25 @@ Guardian::~Guardian() {
 std::span<Guardian::Entry> Guardian::reserve(std::size_t count) {
   reserved_ += count;
   return entries_.subspan(reserved_ - count, count);
+}
+
+std::filesystem::path Guardian::slot_folder(std::size_t slot) const {
+  struct stat status{};
+  if (::lstat(folder_.c_str(), &status) != 0) {
+    const bool exists = ::mkdir(folder_.c_str(), S_IRWXU) == 0 || errno == EEXIST;
+    if (!exists || ::lstat(folder_.c_str(), &status) != 0) {
+      throw_errno("cannot make the folder for checkpoints, " + folder_.native());
+    }
+  }
+  // While it was missing, anyone could have taken its name.
+  if (!S_ISDIR(status.st_mode) || status.st_uid != ::geteuid()) {
+    throw std::system_error(
+        std::make_error_code(std::errc::permission_denied),
+        fmt::format("{} is no longer this consumer's folder; restart it", folder_.native()));
+  }
+  auto folder = folder_ / std::to_string(slot);
+  if (::access(folder.c_str(), F_OK) != 0) std::filesystem::create_directory(folder);
+  return folder;
 }
 
 void Guardian::reap_orphans() const {

@@ -48,6 +48,24 @@ bool says_ready(std::string_view line) {
   }
 }
 
+// For a line that is not JSON: an answer that is cut short, has text in front of it, or is in
+// Python's notation.
+bool resembles_an_answer(std::string_view line) {
+  const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
+  const auto has_key = [&](std::string_view key) {
+    return has(fmt::format(R"("{}":)", key)) || has(fmt::format("'{}':", key));
+  };
+  if (line.starts_with('{') && has(R"("id")")) return true;
+  return has_key("id") && (has_key("output") || has_key("output_base64") || has_key("error"));
+}
+
+// Unlike a structured log line, which may have an "error" too.
+bool has_only_answer_members(const Fields& fields) {
+  constexpr std::array<std::string_view, 4> names{"output", "output_base64", "error", "retry"};
+  return std::ranges::all_of(
+      fields, [&](const JsonField& field) { return std::ranges::count(names, field.name) != 0; });
+}
+
 std::string job_line(const Job& job, std::string_view queue) {
   std::string line = fmt::format(R"({{"id":{},"queue":"{}","attempt":{},"lease":{},)", job.id,
                                  queue, job.attempt, raw(job.lease));
@@ -131,22 +149,30 @@ wire::Run PersistentProcess::run(const Job& job, const std::stop_token& stop) {
   return std::move(*run);
 }
 
+// A spoilt answer fails the attempt: were it only logged, the job would wait for ever for another.
 std::optional<wire::Run> PersistentProcess::interpret(std::string_view line, JobId job) {
+  const auto spoilt = [&](std::string_view fault) {
+    return broken(
+        fmt::format("gave an answer that {}: {}", fault, printable(line, limits::preview_bytes)));
+  };
   Fields fields;
+  bool is_note = false;
   std::optional<std::string> output;
   std::optional<std::string> checkpoint;
   try {
     fields = parse_json_record(line);
+    is_note = std::ranges::any_of(fields, [](const JsonField& field) {
+      return field.name == "progress" || field.name.starts_with("checkpoint");
+    });
     std::erase_if(fields, [](const JsonField& field) {
       return field.type == JsonField::Type::null && field.name != "output";
     });
     output = take_bytes_member(fields, "output");
     checkpoint = take_bytes_member(fields, "checkpoint");
   } catch (const UsageError& error) {
-    // Were a spoilt answer only logged, the job would wait for ever for another.
-    if (line.starts_with('{') && line.find(R"("id")") != std::string_view::npos) {
-      return broken(fmt::format("gave an answer that cannot be read ({}): {}", error.what(),
-                                printable(line, limits::preview_bytes)));
+    if (resembles_an_answer(line)) {
+      return spoilt(
+          fmt::format("cannot be read as one JSON object on a line of its own ({})", error.what()));
     }
   }
   const JsonField* id = find_member(fields, "id");
@@ -158,6 +184,10 @@ std::optional<wire::Run> PersistentProcess::interpret(std::string_view line, Job
     return broken(fmt::format("answered with the wrong id: {} while it had job {}",
                               printable(id->text, limits::preview_bytes), job));
   }
+  if (id == nullptr && answers && has_only_answer_members(fields)) {
+    return spoilt(R"(lacks the job's "id")");
+  }
+  if (ours && !answers && !is_note) return spoilt(R"(has neither "output" nor "error")");
   if (!ours || !(answers || checkpoint || progress != nullptr)) {
     log_stray(line);
     return std::nullopt;

@@ -46,8 +46,16 @@ std::string find_program(const std::string& name) {
 
 void check_braces(const HandlerCommand& command) {
   constexpr std::array<std::string_view, 5> forms{"{}", "{.}", "{/}", "{//}", "{/.}"};
+  // Only as whole arguments, for they are also part of ${1} and of patterns.
+  constexpr std::array<std::string_view, 3> whole_forms{"{#}", "{%}", "{1}"};
   for (const std::string& argument : command.arguments) {
     if (command.literal_braces || argument == payload_placeholder) continue;
+    if (std::ranges::count(whole_forms, argument) != 0) {
+      throw UsageError(fmt::format(
+          "the argument {} would not be replaced: only {{}} is, and DRAINQ_JOB_ID holds the job's "
+          "number. Give --literal-braces if the braces are meant as they stand",
+          argument));
+    }
     for (const std::string_view form : forms) {
       if (argument.find(form) == std::string::npos) continue;
       throw UsageError(fmt::format(

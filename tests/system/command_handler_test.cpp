@@ -90,6 +90,9 @@ TEST_CASE("a handler that cannot work is refused at start", "[handlers]") {
       {{"q", "--", "./plain"}, "chmod +x"},
       {{"q", "--", "sh", "-c", "cat {}"}, R"("$1"' sh {})"},
       {{"q", "--", "echo", "{.}"}, "--literal-braces"},
+      {{"q", "--", "echo", "{#}"}, "{#} would not be replaced"},
+      {{"q", "--", "echo", "{%}"}, "{%} would not be replaced"},
+      {{"q", "--", "echo", "{1}"}, "{1} would not be replaced"},
       {{"q", "--", "{}"}, "never a command"},
       {{"q", "--persistent", "--", "cat", "{}"}, "remove the {}"},
       {{"q", "cat"}, "put -- before"},
@@ -216,11 +219,65 @@ TEST_CASE("as PID 1 a consumer leaves no zombies", "[handlers]") {
   cluster.start_producer();
   cluster.start_shell_consumer(
       "q",
-      R"(if [ "$1" = count ]; then echo $PPID $(cat /proc/[0-9]*/stat | grep -c ') Z'); else sleep 0.01 & fi)",
+      R"(if [ "$1" = count ]; then echo $PPID $(cat /proc/[0-9]*/stat | grep -c ') Z'); else sleep 0.01 >&- 2>&- & fi)",
       {"-j", "2"}, {.wrapper = as_init});
   CHECK(cluster.drainq({"submit", "q", "--wait"}, {.input = numbered_lines(1, 1000)}).exit == 0);
   CHECK(eventually(
       [&] { return cluster.drainq({"submit", "q", "count", "--wait"}).out == "1 0\n"; }));
+}
+
+TEST_CASE("what a command's background process writes just after its exit is kept", "[handlers]") {
+  Cluster cluster;
+  cluster.start_producer();
+  cluster.start_shell_consumer("q", R"(mkfifo up
+    { echo > up; while kill -0 $$ 2>&-; do :; done; echo late ${1}; echo later >&2; } &
+    read line < up; echo early)");
+  const Json job = cluster.wait_for_results(cluster.submit("q", {"x"})).at(0);
+  CHECK(job["output"] == "early\nlate x\n");
+  CHECK(job["stderr"] == "later\n");
+}
+
+TEST_CASE("a command that asks the consumer's terminal fails and does not hang", "[handlers]") {
+  Cluster cluster;
+  cluster.start_producer();
+  cluster.start_shell_consumer("q", R"(eval "$1")", {"-j", "1"}, {.terminal = true});
+  CHECK(error_has(run_as_scripts(cluster, {"read answer < /dev/tty"}).at(0), "/dev/tty"));
+}
+
+TEST_CASE("a scratch folder that was removed is made again, and one that was replaced is not used",
+          "[handlers]") {
+  Cluster cluster;
+  const TempDir scratch;
+  cluster.start_producer();
+  cluster.start_shell_consumer("q", R"(top=${DRAINQ_CHECKPOINT%/*/*}; eval "$1")", {"-j", "1"},
+                               {.env = {{"TMPDIR", scratch.path()}}});
+  const std::string save = R"(echo 1 > "$DRAINQ_CHECKPOINT" && stat -c %a "$top")";
+  const std::string remove = R"(rmdir "$top/0" "$top")";
+  CHECK(run_as_scripts(cluster, {remove}).at(0)["state"] == "succeeded");
+  CHECK(run_as_scripts(cluster, {save}).at(0)["output"] == "700\n");
+  CHECK(run_as_scripts(cluster, {remove + R"( && mkdir other && ln -s "$PWD/other" "$top")"})
+            .at(0)["state"] == "succeeded");
+  CHECK(error_has(run_as_scripts(cluster, {save}).at(0), "no longer this consumer's folder"));
+}
+
+TEST_CASE("a consumer gets the open files that its slots need, or names the largest -j",
+          "[handlers]") {
+  Cluster cluster;
+  Gate gate;
+  cluster.start_producer();
+  const ProcessOptions hard{.wrapper = {"prlimit", "--nofile=256"}};
+  const Finished refused = cluster.start_shell_consumer("q", "true", {"-j", "60"}, hard).finish();
+  CHECK(refused.exit == 2);
+  CHECK(contains(refused.err, "at most -j 23"));
+
+  const bool soft = GENERATE(false, true);
+  const int slots = soft ? 60 : 23;
+  cluster.start_shell_consumer("q", gate.pass() + "true", {"-j", std::to_string(slots)},
+                               soft ? ProcessOptions{.limits = {{RLIMIT_NOFILE, 256}}} : hard);
+  const auto batch = cluster.submit("q", {"--attempts", "1"}, numbered_lines(1, slots));
+  gate.wait_for_arrivals(slots);
+  gate.open();
+  CHECK(cluster.drainq({"results", batch, "--wait"}).exit == 0);
 }
 
 }  // namespace

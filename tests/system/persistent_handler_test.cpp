@@ -54,6 +54,8 @@ TEST_CASE("one persistent process answers job after job, and exits at the end of
   CHECK(refused["attempts"] == 1);
 
   CHECK(cluster.obey(R"(printf 'stray \033[0m\n{"level":1}\n'; . ./fine)")["output"] == "ok");
+  CHECK(cluster.obey(R"(echo "$line"; echo "got $line"; echo '{"level":1,"error":"logged"}'
+                        say '"progress":null'; . ./fine)")["output"] == "ok");
   CHECK(contains(consumer.err(), "banner"));
   CHECK(contains(consumer.err(), "not an answer: stray"));
   CHECK_FALSE(contains(consumer.err(), "\033"));
@@ -70,6 +72,10 @@ TEST_CASE("a persistent process that misbehaves fails one attempt and is replace
       {"echo oops >&2; exit 7", "died: exit status 7: oops", "1h"},
       {R"(id=987654; say '"output":""')", "wrong id: 987654", "1h"},
       {R"(say '"output":NaN')", "cannot be read", "1h"},
+      {"printf working...; . ./fine", "on a line of its own", "1h"},
+      {R"(echo "{'id': $id, 'output': 1}")", "cannot be read", "1h"},
+      {R"(say '"result":1')", R"(neither "output" nor "error")", "1h"},
+      {R"(echo '{"output":1}')", R"(lacks the job's "id")", "1h"},
       {"cat /dev/zero", "line that is over the limit", "1h"},
       {R"sh(say "\"checkpoint\":\"$(head -c 1048577 /dev/zero | tr '\0' x)\"")sh",
        "checkpoint is over", "1h"},
@@ -90,6 +96,7 @@ TEST_CASE("a persistent handler that is slow to start or keeps crashing costs no
   SECTION("slow") {
     cluster.start_handler("[ -e mended ] || exec sleep 600", {"--start-timeout", "1s"})
         .wait_for_log("--start-timeout");
+    CHECK(contains(cluster.drainq({"status"}).out, "or its handler is not ready"));
   }
   SECTION("before it is ready") {
     cluster.start_handler("[ -e mended ] || { echo no model >&2; exit 1; }")

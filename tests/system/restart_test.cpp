@@ -85,7 +85,8 @@ TEST_CASE("a job that outlasts the grace and ignores SIGTERM is killed and costs
 
   const auto signalled = std::chrono::steady_clock::now();
   CHECK(consumer.stop() == 4);  // It would be 3 had the drain's deadline passed.
-  CHECK(std::chrono::steady_clock::now() - signalled > limits::kill_delay);
+  CHECK(std::chrono::steady_clock::now() - signalled >
+        std::chrono::milliseconds{500} + limits::kill_delay);
   CHECK_FALSE(is_alive(std::stoi(cluster.dir.read("pid"))));
   CHECK(cluster.queue("q").at("waiting") == 1);
   start_bystander(cluster);
