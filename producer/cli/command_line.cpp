@@ -11,6 +11,7 @@
 #include "common/exit_code.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "common/typed.h"
 #include "producer/cli/arguments.h"
 #include "producer/cli/backup.h"
 #include "producer/cli/inspect.h"
@@ -159,6 +160,7 @@ Examples:
     }
     if (null_) jobs_.input.format = InputFormat::null_separated;
     jobs_.results.json = json_;
+    jobs_.results.null = null_;
     return jobs_;
   }
 
@@ -175,6 +177,7 @@ Examples:
   CLI::App app_{"drainq: a durable job queue whose processes can be restarted at any moment",
                 "drainq"};
   std::map<const CLI::App*, std::function<int()>> actions_;
+  std::vector<std::string> typed_;
   std::vector<std::string> after_dashes_;
 
   std::string connect_;
@@ -210,8 +213,10 @@ void CommandLine::add_run() {
   });
   command.add_flag("--stdin", run_.use_stdin, "Pass each line on stdin, not as an argument");
   command.add_flag("--literal-braces", run_.literal_braces, "Allow {} inside a longer argument");
-  option(command, "--data", "DIR", "Keep the run here, or carry on the one that is here",
-         into(run_.data));
+  auto* const data = option(command, "--data", "DIR",
+                            "Keep the run here, or carry on the one that is here", into(run_.data));
+  command.add_flag("--retry-failed", run_.retry_failed, "In carrying on, run failed jobs again")
+      ->needs(data);
   command.add_flag_callback("--json", [this] { json_ = true; }, "Print one JSON object a job");
   add_results_options(command);
   add_job_options(command, "1");
@@ -222,9 +227,11 @@ void CommandLine::add_serve() {
                       "drainq serve --data ./queue --http 127.0.0.1:8080\n"
                       "  drainq serve --listen 0.0.0.0:7750 --credentials keys/producer.key",
                       [this] {
-                        if (!serve_.store.empty() && serve_.data != ServeOptions{}.data &&
-                            std::getenv("DRAINQ_DATA") == nullptr) {
-                          throw UsageError("give either --data or --store, not both");
+                        if (was_typed(typed_, "--data")) {
+                          if (was_typed(typed_, "--store")) {
+                            throw UsageError("give either --data or --store, not both");
+                          }
+                          serve_.store.clear();
                         }
                         if (!credentials_.empty()) serve_.credentials = credentials_;
                         configure_log(log_level_, log_format_);
@@ -293,6 +300,8 @@ void CommandLine::add_inspection() {
   option(outputs, "BATCH", "", "The batch", into(operand_))->required();
   outputs.add_flag("--wait", jobs_.results.wait, "Carry on until every job is final");
   add_results_options(outputs);
+  outputs.add_flag("-0,--null", null_, "End each payload with a NUL, as for `xargs -0`")
+      ->needs("--payloads");
 
   auto& overview = add_client("status", "Show queues and consumers, and why a queue is not moving",
                               "drainq status\n  drainq status --batch photos --json",
@@ -428,6 +437,7 @@ int CommandLine::execute(std::vector<std::string> arguments) {
     after_dashes_.assign(dashes + 1, arguments.end());
     arguments.erase(dashes, arguments.end());
   }
+  typed_ = arguments;
   std::ranges::transform(arguments, arguments.begin(), shield);
   std::ranges::reverse(arguments);
   try {

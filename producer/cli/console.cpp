@@ -26,10 +26,20 @@ bool can_draw() {
   return ::isatty(STDERR_FILENO) != 0 && (term == nullptr || std::string_view{term} != "dumb");
 }
 
+// An ignored SIGHUP, as under nohup, stays ignored.
+Signals stop_signals() {
+  struct sigaction hangup{};
+  ::sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler == SIG_IGN) return Signals{SIGINT, SIGTERM};
+  return Signals{SIGINT, SIGTERM, SIGHUP};
+}
+
 }  // namespace
 
 Console::Console()
-    : terminal_(can_draw()), shares_screen_(terminal_ && ::isatty(STDOUT_FILENO) != 0) {}
+    : signals_(stop_signals()),
+      terminal_(can_draw()),
+      shares_screen_(terminal_ && ::isatty(STDOUT_FILENO) != 0) {}
 
 Console::~Console() { erase_bar(); }
 
@@ -94,8 +104,10 @@ void Console::erase_bar() {
   bar_shown_ = false;
 }
 
-void Console::check_interrupt() const {
+void Console::check_interrupt(std::chrono::milliseconds patience) const {
   pollfd item{signals_.fd(), POLLIN, 0};
+  if (::poll(&item, 1, static_cast<int>(patience.count())) == 0) return;
+  // The signal itself may have ended that wait.
   if (::poll(&item, 1, 0) > 0) throw client::Interrupted();
 }
 

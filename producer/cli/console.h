@@ -47,8 +47,8 @@ class Console {
   void forbid_bar() { bar_allowed_ = false; }
   [[nodiscard]] bool is_terminal() const { return terminal_; }
 
-  // Throws Interrupted if a signal is waiting to be taken.
-  void check_interrupt() const;
+  // Throws Interrupted if a signal is waiting to be taken, or comes within `patience`.
+  void check_interrupt(std::chrono::milliseconds patience = {}) const;
   Signals& signals() { return signals_; }
 
   // `options` with notices on stderr, and with waits that end at a signal.
@@ -57,7 +57,7 @@ class Console {
  private:
   void erase_bar();
 
-  Signals signals_{SIGINT, SIGTERM};
+  Signals signals_;
   std::string out_;
   bool terminal_;       // Stderr is one.
   bool shares_screen_;  // So is stdout.

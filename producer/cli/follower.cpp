@@ -98,7 +98,7 @@ void Follower::print(const wire::Job& job) {
     client::append_json(out, job, {.payload = options_.payloads, .batch = &page_->batch()});
     out += '\n';
   } else if (options_.payloads) {
-    out.append(job.payload()) += '\n';
+    out.append(job.payload()) += options_.null ? '\0' : '\n';
   } else if (job.state() == wire::STATE_SUCCEEDED || options_.failed) {
     out += outcome.output();
   }
@@ -111,6 +111,7 @@ void Follower::print(const wire::Job& job) {
     }
     console_.write_stderr(outcome.stderr_tail());
   }
+  if (job.state() != wire::STATE_SUCCEEDED) ++passed_unsuccessful_;
   if (job.state() == wire::STATE_FAILED) tell_failure(job);
 }
 
@@ -121,6 +122,10 @@ void Follower::tell_failure(const wire::Job& job) {
       fmt::format("job {} ({}) failed{}: {}", job.id(), preview(job.payload()),
                   job.attempts() > 1 ? fmt::format(" after {} attempts", job.attempts()) : "",
                   printable(job.outcome().error())));
+  const bool left_out = !options_.json && !options_.failed && !options_.payloads;
+  if (left_out && !job.outcome().output().empty() && !std::exchange(told_left_out_, true)) {
+    console_.say("a failed job's stdout is left out; --failed or --json prints it");
+  }
 }
 
 void Follower::tell_retries() {
@@ -178,7 +183,16 @@ int Follower::conclude() {
   }
   if (batch.stopped()) console_.say("--max-failures was reached, so waiting jobs were cancelled");
 
-  const bool failed = counts.failed() + counts.cancelled() != 0;
+  // In the order submitted, a job is printed once, whatever becomes of it afterwards.
+  const auto unsuccessful = counts.failed() + counts.cancelled();
+  const bool missed = options_.wait && !options_.unordered && passed_unsuccessful_ > unsuccessful;
+  if (missed) {
+    console_.say(fmt::format(
+        "this output lacks jobs that were retried after their turn; `drainq results {}` has them",
+        batch.name()));
+  }
+
+  const bool failed = unsuccessful != 0 || missed;
   const bool unfinished = counts.waiting() + counts.running() != 0;
   const bool cut_short = submitting_ && !options_.wait;
   if (failed || unfinished || cut_short || (options_.wait && console_.is_terminal())) {

@@ -22,6 +22,7 @@ struct ResultsOptions {
   bool failed = false;
   bool unordered = false;
   bool payloads = false;
+  bool null = false;        // End each payload with a NUL.
   bool job_stderr = false;  // Print each job's stderr with its output.
 };
 
@@ -40,6 +41,7 @@ class Follower {
   // Prints what has arrived. After an Interrupted it carries on where it was.
   void step();
   [[nodiscard]] bool is_done() const;
+  [[nodiscard]] bool reached_max_failures() const { return page_->batch().stopped(); }
 
   // Steps and waits until it is done.
   void run();
@@ -76,9 +78,11 @@ class Follower {
   bool submitting_ = false;
   std::optional<std::uint64_t> total_;
   std::uint64_t failures_ = 0;
+  std::uint64_t passed_unsuccessful_ = 0;
   int retries_told_ = 0;
   std::set<wire::Blocker> explained_;
   bool told_open_ = false;
+  bool told_left_out_ = false;
   Clock::time_point started_ = Clock::now();
   Clock::time_point last_result_ = started_;
   ProgressBar bar_;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstring>
 #include <utility>
 
@@ -14,9 +15,17 @@
 #include "common/text.h"
 
 namespace drainq::cli {
+namespace {
+
+// Ctrl-C reaches the members of a pipeline one by one, so the end of a pipe may be the writer's
+// death, with our own signal just behind it. An end in mid-line makes that more likely.
+constexpr std::chrono::milliseconds signal_lag{2};
+constexpr std::chrono::milliseconds signal_lag_in_mid_line{25};
+
+}  // namespace
 
 Input::Input(InputOptions options, Console& console)
-    : options_(std::move(options)), parser_(options_.format) {
+    : console_(console), options_(std::move(options)), parser_(options_.format) {
   if (!options_.payloads.empty()) {
     total_ = options_.payloads.size();
     return;
@@ -28,18 +37,19 @@ Input::Input(InputOptions options, Console& console)
   }
   block_.resize(limits::message_fill_bytes);
   struct stat status{};
-  if (::fstat(fd(), &status) == 0 && S_ISREG(status.st_mode)) check_whole(console);
+  regular_ = ::fstat(fd(), &status) == 0 && S_ISREG(status.st_mode);
+  if (regular_) check_whole();
   if (::isatty(fd()) != 0) {
     console.say("reading jobs from the terminal; Ctrl-D ends the input");
     console.forbid_bar();  // It would erase what is being typed.
   }
 }
 
-void Input::check_whole(Console& console) {
+void Input::check_whole() {
   const auto start = ::lseek(fd(), 0, SEEK_CUR);
   std::uint64_t entries = 0;
   while (!at_end()) {
-    console.check_interrupt();
+    console_.check_interrupt();
     read();
     while (next()) ++entries;
   }
@@ -67,6 +77,9 @@ bool Input::read() {
   if (bytes < 0) {
     if (errno == EAGAIN || errno == EINTR) return false;
     fail(std::strerror(errno));
+  }
+  if (bytes == 0 && !regular_) {
+    console_.check_interrupt(parser_.has_leftover() ? signal_lag_in_mid_line : signal_lag);
   }
   if (bytes == 0) parser_.close();
   parser_.feed({block_.data(), static_cast<std::size_t>(bytes)});

@@ -26,7 +26,7 @@ class BadInput : public UsageError {
   using UsageError::UsageError;
 };
 
-// Where the jobs come from. Nothing but the constructor blocks.
+// Where the jobs come from. Nothing but the constructor blocks for more than a moment.
 class Input {
  public:
   // Reads a regular file through once, so that its errors are thrown before anything is sent.
@@ -36,6 +36,7 @@ class Input {
   std::optional<Entry> next();
 
   // Takes in one block. Returns false if none is there yet: wait until fd() is readable.
+  // Throws Interrupted for an end that comes with a signal.
   bool read();
 
   [[nodiscard]] bool at_end() const;
@@ -45,12 +46,14 @@ class Input {
   [[nodiscard]] std::optional<std::uint64_t> total() const { return total_; }
 
  private:
-  void check_whole(Console& console);
+  void check_whole();
   [[noreturn]] void fail(std::string_view cause) const;
 
+  Console& console_;
   InputOptions options_;
   std::size_t next_payload_ = 0;
   Descriptor file_;
+  bool regular_ = false;
   std::string block_;
   InputParser parser_;
   std::optional<std::uint64_t> total_;

@@ -37,6 +37,9 @@ class InputParser {
 
   [[nodiscard]] bool at_end() const { return at_end_; }
 
+  // Whether it has been fed bytes that are not yet part of an entry.
+  [[nodiscard]] bool has_leftover() const { return start_ < buffer_.size(); }
+
  private:
   std::optional<std::string_view> next_line();
   void check_size(std::size_t bytes) const;

@@ -18,6 +18,7 @@
 #include "common/text.h"
 #include "producer/cli/child_consumer.h"
 #include "producer/cli/private_producer.h"
+#include "producer/cli/wording.h"
 #include "producer/store/sqlite_store.h"
 
 namespace drainq::cli {
@@ -81,11 +82,17 @@ class Run {
       const bool wants_input = feed(input, submitter);
       // When carrying on, the first confirmation means that the input has proved to be the same.
       if (submitter.stored() && !follower_.has_started()) {
-        if (!consumer_) start_consumer();
+        if (!consumer_) carry_on(submitter.resumed()->counts());
         follower_.start(run_name);
       }
       follower_.step();
       if (follower_.is_done()) return follower_.conclude();
+      // The batch stays open, so that the rest of the input can be added in carrying on.
+      if (follower_.reached_max_failures() && !submitter.is_finished()) {
+        drain();
+        console_.say("the rest of the input was not read");
+        return exit_code::jobs_failed;
+      }
       wait(std::chrono::seconds{1}, wants_input ? input.fd() : -1);
     }
   }
@@ -112,6 +119,33 @@ class Run {
   [[nodiscard]] std::uint64_t accepted() const { return consumer_ ? submitter_->added() : 0; }
 
  private:
+  void carry_on(wire::Counts earlier) {
+    earlier.clear_waiting();
+    const bool any_failed = earlier.failed() + earlier.cancelled() != 0;
+    const auto* const advice = options_.retry_failed ? "; retrying the failed jobs"
+                                                     : "; --retry-failed retries the failed jobs";
+    console_.say(fmt::format("carrying on: {} earlier{}", describe_counts(earlier),
+                             any_failed ? advice : ""));
+    if (options_.retry_failed) retry_failed();
+    start_consumer();
+  }
+
+  // Only --max-failures cancels a run's jobs, so those go with the failed ones.
+  void retry_failed() {
+    wire::Request request;
+    auto& selection = *request.mutable_select();
+    selection.set_action(wire::Select::RETRY);
+    selection.set_batch(run_name);
+    selection.add_states(wire::STATE_FAILED);
+    selection.add_states(wire::STATE_CANCELLED);
+    for (bool complete = false; !complete;) {
+      const auto reply = connection_.call(request);
+      complete = reply.selected().complete();
+      selection.set_cursor(reply.selected().cursor());
+      selection.set_last_job(reply.selected().last_job());
+    }
+  }
+
   void start_consumer() {
     std::vector<std::string> arguments{
         run_name, "--connect", producer_.address().text(), "--grace", "inf", "--log-level", "warn"};

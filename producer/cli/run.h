@@ -15,6 +15,7 @@ struct RunOptions {
   std::uint32_t slots = 0;  // 0 leaves it to the consumer.
   bool use_stdin = false;
   bool literal_braces = false;
+  bool retry_failed = false;
   std::string data;  // Empty for a temporary folder.
 };
 

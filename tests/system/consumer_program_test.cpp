@@ -146,5 +146,24 @@ TEST_CASE("a script that checkpoints crosses three deploys and a crash on its fi
   CHECK(std::stoi(steps.at(at_crash + 1)) > std::stoi(steps.at(before_crash + 1)));
 }
 
+TEST_CASE("an option that is typed outranks the variable of its rival", "[handlers]") {
+  Cluster cluster;
+  cluster.dir.write("consumer.toml", "[queues.filed]\necho = true\n");
+  cluster.env["DRAINQ_STORE"] = "not a URL";
+  cluster.start_producer({"--data", "typed"});
+  CHECK_FALSE(cluster.dir.read("typed/drainq.db").empty());
+  const Finished both =
+      cluster.drainq({"serve", "--data=typed", "--store", "x"}, {.env = {{"DRAINQ_DATA", "d"}}});
+  CHECK(contains(both.err, "not both"));
+
+  cluster.env["DRAINQ_CONFIG"] = "consumer.toml";
+  cluster.start_consumer({"typed", "--echo"}).wait_for_log("serves typed");
+  cluster.start_consumer({}).wait_for_log("serves filed");
+  cluster.env["DRAINQ_START_TIMEOUT"] = "1m";
+  cluster.env["DRAINQ_ECHO"] = cluster.env["DRAINQ_PERSISTENT"] = "1";
+  cluster.start_consumer({"--config=consumer.toml"}).wait_for_log("serves filed");
+  CHECK(cluster.start_consumer({"--config", "consumer.toml", "--echo"}).wait() == 2);
+}
+
 }  // namespace
 }  // namespace drainq::test

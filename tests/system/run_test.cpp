@@ -34,6 +34,7 @@ TEST_CASE("run passes each line as an argument or on stdin, and leaves nothing b
   CHECK(mixed.exit == 1);
   CHECK(mixed.out == "out0\n");
   CHECK(mixed.err.starts_with("first0\nlast\nfirst1\nlast\n"));
+  CHECK(contains(mixed.err, "--failed or --json"));
   CHECK(cluster.dir.lines("starts").size() == 2);
   CHECK(std::filesystem::is_empty(cluster.tmp.path()));
 }
@@ -121,6 +122,49 @@ TEST_CASE("run prints while its pipe is open, and keeps what came before a bad l
   CHECK(contains(run.err(), "line 2"));
   CHECK(cluster.drainq({"run", "--data", "kept", "--", "echo"}, {.input = "a\nb\n"}).out ==
         "a\nb\n");
+}
+
+TEST_CASE("--max-failures ends a run whose input is open, and --retry-failed completes it",
+          "[run]") {
+  RunCluster cluster;
+  const auto with = [](const Args& options) {
+    return run_script(join({"--data", "kept", "-j", "1", "--max-failures", "1"}, options),
+                      "echo $1 >> starts; [ $1 != 2 ] || [ -e mended ] || exit; echo out$1");
+  };
+  auto& first = cluster.start(join({"drainq"}, with({})), {.input_pipe = true});
+  first.write("1\n2\n");
+  CHECK(first.wait() == 1);
+  CHECK(first.out() == "out1\n");
+
+  cluster.dir.write("mended", "");
+  const ProcessOptions all{.input = numbered_lines(1, 4)};
+  const auto replayed = cluster.drainq(with({}), all);
+  CHECK(replayed.exit == 1);
+  CHECK(contains(replayed.err, "carrying on: 1 succeeded, 1 failed earlier; --retry-failed"));
+  CHECK(cluster.drainq(with({"--retry-failed"}), {.input = "other\n"}).exit == 2);
+  CHECK(cluster.dir.read("starts") == "1\n2\n");
+
+  const auto retried = cluster.drainq(with({"--retry-failed"}), all);
+  CHECK(retried.exit == 0);
+  CHECK(retried.out == "out1\nout2\nout3\nout4\n");
+  CHECK(cluster.dir.read("starts") == "1\n2\n2\n3\n4\n");
+}
+
+TEST_CASE("SIGHUP drains a run, unless it is under nohup", "[run]") {
+  RunCluster cluster;
+  Gate gate;
+  const bool ignored = GENERATE(false, true);
+  auto& run = cluster.start(
+      join({"drainq"}, run_script({"--data", "kept", "-j", "1"}, gate.pass() + "echo out$1")),
+      {.input = "1\n2\n", .wrapper = ignored ? Args{"nohup"} : Args{}});
+  gate.wait_for_arrivals(1);
+  run.signal(SIGHUP);
+  if (!ignored) run.wait_for_log("draining");
+  gate.open();
+  CHECK(run.wait() == (ignored ? 0 : 129));
+  CHECK(run.out().starts_with("out1\n"));
+  CHECK(contains(run.err(), "--data kept") == !ignored);
+  CHECK(std::filesystem::is_empty(cluster.tmp.path()));
 }
 
 }  // namespace

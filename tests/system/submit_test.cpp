@@ -252,6 +252,8 @@ TEST_CASE("results come in order or as they finish, and failures can be picked o
   CHECK(contains(finished.err, "failed after 2 attempts: exit status 3: no"));
   CHECK_FALSE(contains(finished.err, "\x1b"));
   CHECK(cluster.drainq({"results", "b", "--failed", "--payloads"}).out == "bad\x1b\n");
+  CHECK(cluster.drainq({"results", "b", "--failed", "--payloads", "--null"}).out ==
+        std::string{"bad\x1b\0", 5});
 
   const auto job = cluster.show(cluster.results("b").at(1)["id"]);
   CHECK(job["exit_code"] == 3);
@@ -286,6 +288,29 @@ TEST_CASE("a terminal gets a progress bar that is erased before each output", "[
   gate.open();
   CHECK(submit.wait() == 1);
   CHECK(contains(submit.out(), "\r\x1b[Kout2"));
+}
+
+TEST_CASE("a wait that has passed a failed job fails, though the job is retried meanwhile",
+          "[submit]") {
+  Cluster cluster;
+  Gate gate;
+  cluster.start_producer();
+  cluster.start_shell_consumer(
+      "q", "if [ $1 = a ]; then test -e mended || exit; else " + gate.pass() + " fi; echo $1",
+      {"-j", "2"});
+  cluster.submit("q", {"a", "b", "--batch", "b", "--attempts", "1"});
+  auto& ordered = cluster.start({"drainq", "results", "b", "--wait"});
+  auto& unordered = cluster.start({"drainq", "results", "b", "--wait", "--unordered"});
+  ordered.wait_for_log("failed");
+  unordered.wait_for_log("failed");
+  cluster.dir.write("mended", "");
+  CHECK(cluster.drainq({"retry", "--batch", "b"}).exit == 0);
+  unordered.wait_for_out("a\n");
+  gate.open();
+  CHECK(unordered.wait() == 0);
+  CHECK(ordered.wait() == 1);
+  CHECK(ordered.out() == "b\n");
+  CHECK(contains(ordered.err(), "`drainq results b` has them"));
 }
 
 }  // namespace
