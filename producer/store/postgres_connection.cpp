@@ -34,10 +34,11 @@ std::string as_one_line(std::string_view message) {
 }
 
 // libpq takes what follows a bare '@' or '/' in a password for the host, the port or the database,
-// and its messages would then show it.
+// and its messages would then show it. With no '/' before it, an '@' among the options counts too.
 bool password_spills(std::string_view url) {
   url.remove_prefix(url.find("//") + 2);
   if (const auto end = url.find_first_of("@/"); end != url.npos && url[end] == '@') {
+    if (url.find('?') < end) return true;
     url.remove_prefix(end + 1);
   }
   return url.substr(0, url.find('?')).find('@') != url.npos;
@@ -63,7 +64,7 @@ void check_postgres_url(const std::string& url) {
   throw UsageError(
       "the store's URL is malformed (it is not shown, since it may hold a password); write "
       "postgresql://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE with libpq's options, and "
-      "percent-encode any @, / or % inside a part");
+      "percent-encode any @, /, ? or % inside a part");
 }
 
 std::string postgres_bigint(std::int64_t number) {
@@ -173,7 +174,12 @@ void PostgresConnection::wait(bool to_write) {
   do {
     ready = ::poll(&socket, 1, static_cast<int>(patience_.count()));
   } while (ready < 0 && errno == EINTR);
-  if (ready <= 0) fail(fmt::format("the server has been silent for {} ms", patience_.count()));
+  if (ready <= 0) {
+    fail(
+        fmt::format("the server has been silent for {} ms; it may be out of reach, overloaded, or "
+                    "waiting for a synchronous replica that is away",
+                    patience_.count()));
+  }
   if (PQconsumeInput(connection_.get()) != 1) fail();
 }
 

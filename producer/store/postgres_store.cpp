@@ -21,7 +21,7 @@ using std::chrono::milliseconds;
 constexpr std::int64_t advisory_lock = 0x64726e71;  // "drnq"
 constexpr milliseconds ping_interval{100};
 constexpr milliseconds snapshot_idle_limit{60'000};
-constexpr milliseconds connect_wait{1000};
+constexpr milliseconds open_wait{1000};
 constexpr std::size_t statement_bytes = limits::mib;
 
 // To add up sizes the server visits every row up to the limit, whether it sends it or not.
@@ -223,9 +223,30 @@ class PostgresOpener {
  public:
   explicit PostgresOpener(PostgresTarget target) : target_(std::move(target)) {}
 
-  std::unique_ptr<Store> open() { return take_over(take_connection()); }
+  // Any step of a takeover may hang for seconds, so it goes on between calls.
+  std::unique_ptr<Store> open() {
+    if (!opening_.valid()) {
+      opening_ = std::async(std::launch::async, [this] { return take_over(); });
+      opening_.wait_for(open_wait);
+    }
+    if (opening_.wait_for(milliseconds{0}) != std::future_status::ready) {
+      throw StoreError(
+          last_failure_.value_or("cannot use PostgreSQL: the server has not answered yet"));
+    }
+    last_failure_.reset();
+    try {
+      return opening_.get();
+    } catch (const StoreTaken&) {
+      throw;
+    } catch (const StoreError& error) {
+      last_failure_ = error.what();
+      throw;
+    }
+  }
 
-  std::unique_ptr<Store> take_over(PostgresConnection connection) {
+  std::unique_ptr<Store> take_over() {
+    PostgresConnection connection =
+        standing_by_ ? *std::exchange(standing_by_, std::nullopt) : target_.connect();
     if (!try_lock(connection)) {
       standing_by_ = std::move(connection);
       throw StoreTaken("another producer is active on this database");
@@ -233,44 +254,39 @@ class PostgresOpener {
     if (!inspect_postgres(connection)) create_postgres_tables(connection);
     // Once this commit is durable and replicated, so is every earlier one that we are about to
     // read.
-    const PostgresResult taken = connection.query(
-        "UPDATE drainq.store SET epoch = epoch + 1 RETURNING epoch, "
-        "(SELECT backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid())");
-    last_session_start_ = taken.bytes(0, 1);
+    const PostgresResult taken =
+        connection.query("UPDATE drainq.store SET epoch = epoch + 1 RETURNING epoch");
     return std::make_unique<PostgresStore>(target_, std::move(connection), taken.number(0, 0));
   }
 
  private:
-  // Looking up a name or connecting may hang for seconds, so it goes on between calls.
-  PostgresConnection take_connection() {
-    if (standing_by_) return *std::exchange(standing_by_, std::nullopt);
-    if (!connecting_.valid()) {
-      connecting_ = std::async(std::launch::async, [target = target_] { return target.connect(); });
-      connecting_.wait_for(connect_wait);
-    }
-    if (connecting_.wait_for(milliseconds{0}) != std::future_status::ready) {
-      throw StoreError("cannot use PostgreSQL: the server has not answered yet");
-    }
-    return connecting_.get();
-  }
-
   // The server's own timeouts miss a producer that froze halfway through sending or receiving, so
-  // its session is ended from here. So is our own last one, if the server has not seen it close.
-  bool try_lock(PostgresConnection& connection) const {
+  // its session is ended from here. So is our own last one, if the server has not seen it close,
+  // and one that still waits for a replica long after its producer must have given up.
+  bool try_lock(PostgresConnection& connection) {
     const std::string lock = postgres_bigint(advisory_lock);
     connection.send(
-        "SELECT pg_terminate_backend(pid, 200) FROM pg_locks JOIN pg_stat_activity USING (pid) "
+        "SELECT pg_terminate_backend(pid, 2000) FROM pg_locks JOIN pg_stat_activity USING (pid) "
         "WHERE locktype = 'advisory' AND classid = 0 AND objid::bigint = $1 AND objsubid = 1 "
-        "AND datname = current_database() AND (backend_start = $2 OR (wait_event_type = 'Client' "
-        "AND state_change < now() - $3::bigint * interval '1 ms'))",
-        {lock, last_session_start_, postgres_bigint(target_.idle_limit.count())});
-    return connection.query("SELECT pg_try_advisory_lock($1::bigint)", {lock}).number(0, 0) != 0;
+        "AND datname = current_database() AND (backend_start = $2 OR state_change < now() - "
+        "interval '1 ms' * CASE WHEN wait_event_type = 'Client' THEN $3::bigint "
+        "WHEN wait_event = 'SyncRep' THEN $4::bigint END)",
+        {lock, last_session_start_, postgres_bigint(target_.idle_limit.count()),
+         postgres_bigint(2 * target_.patience.count())});
+    const PostgresResult tried = connection.query(
+        "SELECT pg_try_advisory_lock($1::bigint), "
+        "(SELECT backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid())",
+        {lock});
+    if (tried.number(0, 0) == 0) return false;
+    last_session_start_ = tried.bytes(0, 1);
+    return true;
   }
 
   PostgresTarget target_;
-  std::future<PostgresConnection> connecting_;
   std::optional<PostgresConnection> standing_by_;
   std::string last_session_start_ = postgres_bigint(0);  // A binary timestamp.
+  std::optional<std::string> last_failure_;              // It stands until the next try has ended.
+  std::future<std::unique_ptr<Store>> opening_;          // Last, since its thread uses the rest.
 };
 
 PostgresTarget postgres_target(const std::string& url, milliseconds takeover_timeout) {
@@ -292,7 +308,7 @@ StoreOpener postgres_opener(const std::string& url, milliseconds takeover_timeou
 
 std::unique_ptr<Store> open_postgres(const std::string& url, milliseconds takeover_timeout) {
   const PostgresTarget target = postgres_target(url, takeover_timeout);
-  return PostgresOpener{target}.take_over(target.connect());
+  return PostgresOpener{target}.take_over();
 }
 
 }  // namespace drainq::producer

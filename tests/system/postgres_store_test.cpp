@@ -77,6 +77,48 @@ TEST_CASE("opening does not wait for a server that never answers", "[store]") {
   CHECK(contains(message_of<StoreError>(open), "has not answered"));
 }
 
+TEST_CASE("opening does not wait for a takeover that hangs", "[store][postgres]") {
+  const test::Postgres postgres;
+  const StoreOpener open = postgres_opener(postgres.url(), test::patience);
+  open_when_possible(open);
+  PostgresConnection blocker{postgres.url(), test::patience};
+  blocker.query("BEGIN");
+  blocker.query("LOCK drainq.store");
+  CHECK(contains(message_of<StoreError>(open), "has not answered"));
+  blocker.query("COMMIT");
+  CHECK_NOTHROW(open_when_possible(open));
+}
+
+TEST_CASE("while a synchronous replica is away, a lone producer says so and is no standby",
+          "[store][postgres]") {
+  test::Postgres postgres;
+  const auto opener = [&] { return postgres_opener(postgres.url(), std::chrono::seconds{3}); };
+  const auto blames_replica = [](const StoreOpener& open) {
+    return contains(message_of<StoreError>(open), "synchronous replica");
+  };
+  open_when_possible(postgres_opener(postgres.url(), test::patience));
+  postgres.sql("ALTER SYSTEM SET synchronous_standby_names = 'away'");
+  postgres.stop();
+  postgres.start();
+  {
+    const StoreOpener open = opener();
+    const std::string epoch = postgres.sql("SELECT epoch FROM drainq.store");
+    REQUIRE(test::eventually([&] { return blames_replica(open); }));
+    // The commit of the first try shows once the next one has ended its session.
+    CHECK(test::eventually([&] {
+      REQUIRE_FALSE(contains(message_of<StoreError>(open), "another producer"));
+      return postgres.sql("SELECT epoch FROM drainq.store") != epoch;
+    }));
+  }
+
+  // A restart does not know the session that it left hanging.
+  const StoreOpener restarted = opener();
+  CHECK(test::eventually([&] { return blames_replica(restarted); }));
+  postgres.sql("ALTER SYSTEM RESET synchronous_standby_names");
+  postgres.sql("SELECT pg_reload_conf()");
+  CHECK_NOTHROW(open_when_possible(restarted));
+}
+
 TEST_CASE("a newer, damaged or foreign schema is refused and left as it is", "[store][postgres]") {
   const test::Postgres postgres;
   const StoreOpener open = postgres_opener(postgres.url(), test::patience);
@@ -106,6 +148,7 @@ TEST_CASE("a malformed PostgreSQL URL is refused without showing any of it", "[s
       GENERATE("postgresql://me:hunter%zz@127.0.0.1/db", "postgresql://me:a@hunter@127.0.0.1/db",
                "postgresql://me:12/hunter@127.0.0.1/db", "postgresql://me:hunter/db",
                "postgresql://me:hunter@[::1/db", "postgresql://127.0.0.1/db?password=a&hunter",
+               "postgresql://127.0.0.1:1?user=me&password=a@hunter",
                "mysql://me:hunter@127.0.0.1/db", "password=hunter");
   const auto message = message_of<UsageError>([&] { postgres_opener(url, test::patience); });
   CHECK(contains(message, "malformed"));
