@@ -53,8 +53,13 @@ class Contact {
     void restart(Time now);
   };
 
+  [[nodiscard]] bool is_short_visit() const;
+  [[nodiscard]] Time jobs_deadline(Time silence) const;
+
   std::size_t addresses_;
   std::size_t address_ = 0;
+  std::size_t silent_address_ = 0;  // The last one that went silent while it was connected.
+  unsigned short_visits_ = 0;       // Left for that one.
   Watch jobs_;
   Watch results_;
   bool move_on_ = false;
