@@ -61,8 +61,12 @@ void print_status(std::string& out, const wire::StatusReport& report) {
     out += "This producer is a standby: ask the active one, or give --connect both addresses.\n";
     return;
   }
-  if (report.store() != "ok") {
-    out += fmt::format("The store is failing: {}\n\n", printable(report.store()));
+  // A store that fails has no consumers, and no queues if it cannot be read: that is not emptiness.
+  const bool failing = report.store() != "ok";
+  if (failing) {
+    out += fmt::format("The store is failing: {}\n", printable(report.store()));
+    if (report.queues().empty()) return;
+    out += '\n';
   }
   for (const auto& batch : report.batches()) {
     out += fmt::format("Batch {} on queue {}: {}{}{}\n\n", batch.name(), batch.queue(),
@@ -71,7 +75,7 @@ void print_status(std::string& out, const wire::StatusReport& report) {
                        batch.stopped() ? "; stopped by --max-failures" : "");
   }
   print_queues(out, report);
-  print_consumers(out += '\n', report);
+  if (!failing) print_consumers(out += '\n', report);
   std::string reasons;
   for (const auto& queue : report.queues()) {
     if (queue.blocked_by() == wire::BLOCKER_NONE) continue;

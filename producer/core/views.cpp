@@ -3,7 +3,10 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <functional>
+#include <iterator>
 #include <set>
+#include <utility>
 
 #include "producer/core/keys.h"
 #include "producer/core/refused.h"
@@ -210,11 +213,35 @@ void Views::add_consumers(const std::string& only_queue, wire::StatusReport& rep
   });
 }
 
+// Those that hold a lease or head a queue, with a preference for the ones that have several jobs.
+std::vector<BatchNumber> Views::batches_under_way(std::size_t count) {
+  std::set<std::pair<bool, BatchNumber>, std::greater<>> ranked;
+  const auto add = [&](const Segment& segment) {
+    ranked.emplace(segment.first_index() > 0 || segment.last() > segment.first(), segment.batch());
+    if (ranked.size() > count) ranked.erase(std::prev(ranked.end()));
+  };
+  for (const auto& [token, lease] : books_.leases.all()) add(*lease.segment);
+  const Budget budget{books_.ledger};
+  for (auto& [name, queue] : books_.queues.all()) {
+    if (queue.record.ready() == 0 || budget.spent()) continue;
+    add(*books_.segments.get(books_.backlog.front(queue, false).first));
+  }
+  std::vector<BatchNumber> numbers;
+  numbers.reserve(ranked.size());
+  for (const auto& [has_several, number] : ranked) numbers.push_back(number);
+  return numbers;
+}
+
 void Views::add_recent_batches(std::uint32_t count, wire::StatusReport& report) {
-  for (const Row& row : books_.ledger.scan({.table = Table::batches,
-                                            .max_rows = std::min(count, most_recent),
-                                            .keys_only = true})) {
-    const BatchNumber number = -row.key.number;
+  if (count == 0) return;
+  count = std::min(count, most_recent);
+  const auto under_way = batches_under_way(count);
+  std::set<BatchNumber, std::greater<>> numbers{under_way.begin(), under_way.end()};
+  for (const Row& row :
+       books_.ledger.scan({.table = Table::batches, .max_rows = count, .keys_only = true})) {
+    numbers.insert(-row.key.number);
+  }
+  for (const BatchNumber number : numbers) {
     if (!books_.batches.get(number).expired()) *report.add_batches() = batch(number);
   }
 }

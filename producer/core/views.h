@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "producer/core/sessions.h"
 
@@ -33,6 +34,7 @@ class Views {
   wire::Blocker blocker(const std::string& queue_name);
   wire::Blocker blocker(const Segment& segment, JobId job, std::int64_t due);
   void add_consumers(const std::string& only_queue, wire::StatusReport& report);
+  std::vector<BatchNumber> batches_under_way(std::size_t count);
   void add_recent_batches(std::uint32_t count, wire::StatusReport& report);
   void add_recent_failures(std::uint32_t count, wire::StatusReport& report);
 

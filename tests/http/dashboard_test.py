@@ -60,6 +60,8 @@ class DashboardTest(ProducerTest):
         job = self.read_markup_as_text()
         self.fit_a_narrow_screen()
         self.retry_and_watch_the_drain(job)
+        self.ride_out_an_unreadable_store()
+        self.find_things_in_a_crowd()
         self.ride_out_a_restart()
         # Script errors and what the page's policy blocked; refused requests are expected.
         errors = [
@@ -115,6 +117,37 @@ class DashboardTest(ProducerTest):
         self.assertEqual(self.consumer.wait(), 0)
         self.see("#succeeded", "1")
         self.assertEqual(self.http("GET", f"/v1/jobs/{job}")[1]["output"], MARKUP)
+
+    def ride_out_an_unreadable_store(self):
+        # What a producer answers while its PostgreSQL is down.
+        outage = {"store": "cannot use PostgreSQL", "queues": [], "consumers": []}
+        self.browser.execute_script(
+            "window.realFetch = fetch; window.fetch = async () => Response.json(arguments[0])",
+            outage,
+        )
+        self.see("#banner", "cannot use PostgreSQL. This is how things stood")
+        self.see("main.stale #queues", "pages")
+        points = "return import('./history.js').then((history) => history.overall)"
+        last = self.browser.execute_script(points)[-1]["time"]
+        self.browser.execute_script("window.fetch = realFetch")
+        self.see("#link", "Live")
+        after = [point for point in self.browser.execute_script(points) if point["time"] > last]
+        self.assertNotIn("succeeded", after[0])  # A gap, and not the totals as one second's work.
+
+    def find_things_in_a_crowd(self):
+        self.assertEqual(self.start("drainq", "submit", "bulk", "a", "b").wait(), 0)
+        self.start_consumer("failing", "doomed", "printf %04000d 0 >&2; exit 1")
+        for _ in range(26):
+            job = self.http("POST", "/v1/queues/doomed/jobs?attempts=1")[1]["id"]
+        self.see("#failures .count", "the 25 with the highest ids, of 26")
+        self.see("#batches tbody tr", "bulk")
+        lines = "return document.querySelector(arguments[0]).getClientRects().length"
+        self.assertEqual(self.browser.execute_script(lines, "#batches tr:last-child strong"), 1)
+
+        self.press("/", str(job), Keys.ENTER)
+        self.see("#job ol", "on failing")
+        self.assertLessEqual(self.find("#job li samp").size["height"], 120)
+        self.press(Keys.ESCAPE)
 
     def ride_out_a_restart(self):
         self.producer.send_signal(signal.SIGTERM)

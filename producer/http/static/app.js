@@ -21,22 +21,35 @@ function showLink(tone, name, explanation = "") {
   byId("banner").className = `banner ${tone}`;
   byId("banner").hidden = !explanation;
   setText(byId("banner"), explanation);
-  byId("main").classList.toggle("stale", name === "Disconnected");
   document.title = tone === "good" ? "drainq" : `${name} · drainq`;
 }
 
+// Leaves the last view as it is, greyed, and a gap in its plots.
+function showOutage(name, explanation) {
+  recordGap();
+  const shown = latest ? ` This is how things stood at ${moment(latestAt)}.` : "";
+  showLink("bad", name, `${explanation}.${shown}`);
+  byId("main").classList.add("stale");
+}
+
 function showStatus(status) {
-  [latest, latestAt] = [status, Date.now()];
+  const { store, queues } = status;
+  const failing = `New jobs are refused until the store works again: ${store}`;
   byId("login").hidden = true;
-  byId("main").hidden = status.store === "standby";
-  if (status.store === "ok") {
-    showLink("good", "Live");
-  } else if (status.store === "standby") {
-    showLink("warn", "Standby", "This producer is a standby. The active one has the queues.");
-  } else {
-    showLink("bad", "Store failing", `New jobs are refused until the store works again: ${status.store}`);
+  if (store === "standby") {
+    recordGap();
+    byId("main").hidden = true;
+    return showLink("warn", "Standby", "This producer is a standby. The active one has the queues.");
   }
-  record(status.queues);
+  // A store that cannot even be read has no queues to report.
+  if (store !== "ok" && queues.length === 0) return showOutage("Store failing", failing);
+
+  [latest, latestAt] = [status, Date.now()];
+  byId("main").hidden = false;
+  byId("main").classList.remove("stale");
+  if (store === "ok") showLink("good", "Live");
+  else showLink("bad", "Store failing", failing);
+  record(queues);
   showOverview(status);
   showPlots();
 }
@@ -60,9 +73,7 @@ async function refresh() {
   if (mine !== round) return;
   if (answer.status === 401) return askForToken();
   if (answer instanceof Error) {
-    recordGap();
-    const shown = latest ? ` This is how things stood at ${moment(latestAt)}.` : "";
-    showLink("bad", "Disconnected", `Reconnecting: ${answer.message}.${shown}`);
+    showOutage("Disconnected", `Reconnecting: ${answer.message}`);
   } else {
     showStatus(answer);
     refreshJob();

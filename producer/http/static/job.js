@@ -68,7 +68,7 @@ function runStep(run) {
   return step(
     stateBadge(run.end), run.finished_at,
     [run.attempt > 0 && `attempt ${run.attempt}`, consumer && `on ${consumer}`, took >= 0 && duration(took)],
-    error && el("samp", { class: "bad" }, error),
+    error && el("samp", { class: "bad", tabindex: 0 }, error),
     stderr && el("details", {},
       el("summary", {}, run.stderr_cut ? "The end of stderr" : "stderr"), block(stderr)));
 }

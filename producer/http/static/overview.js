@@ -127,9 +127,10 @@ function batchState(batch) {
 }
 
 function showBatches({ batches = [] }) {
-  const finished = (batch) => Number(batch.waiting + batch.running === 0);
-  const chosen = batches.toSorted((a, b) => finished(a) - finished(b)).slice(0, maxBatches);
-  const rows = batches.filter((batch) => chosen.includes(batch)).map((batch) => {
+  // Unfinished ones first, and a stream of single jobs does not push a large batch out.
+  const rank = ({ waiting, running, succeeded, failed, cancelled }) =>
+    2 * (waiting + running === 0) + (waiting + running + succeeded + failed + cancelled <= 1);
+  const rows = batches.toSorted((a, b) => rank(a) - rank(b)).slice(0, maxBatches).map((batch) => {
     const { waiting, running, succeeded, failed, cancelled } = batch;
     const done = succeeded + failed + cancelled;
     const total = done + waiting + running;
@@ -158,7 +159,7 @@ function showFailures({ failures = [], queues }) {
     ],
   }));
   const total = sum(queues, (queue) => queue.failed);
-  const summary = total > rows.length ? `the newest ${rows.length} of ${count(total)}` : "";
+  const summary = total > rows.length ? `the ${rows.length} with the highest ids, of ${count(total)}` : "";
   fillTable(byId("failures"), rows, summary);
 }
 
