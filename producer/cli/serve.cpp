@@ -17,6 +17,7 @@
 #include "common/text.h"
 #include "common/time_text.h"
 #include "producer/http/http_server.h"
+#include "producer/http/limits.h"
 #include "producer/server/server.h"
 #include "producer/store/postgres_store.h"
 #include "producer/store/sqlite_store.h"
@@ -56,19 +57,18 @@ int serve(const ServeOptions& options) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then a full disk, not a crash.
   raise_descriptor_limit();
   zmq::context_t context{1, static_cast<int>(limits::consumers)};
-  producer::Server server{context, server_options(options)};
+  std::optional<producer::Server> server{std::in_place, context, server_options(options)};
+  std::optional<producer::HttpServer> http;
 
   const Wakeup ended;
   std::packaged_task<void(const std::stop_token&)> serving{
-      [&](const std::stop_token& stop) { server.run(stop); }};
+      [&](const std::stop_token& stop) { server->run(stop); }};
   auto outcome = serving.get_future();
   {
     const std::jthread thread{[&](const std::stop_token& stop) {
       serving(stop);
       ended.notify();
     }};
-    // Destroyed before the thread is stopped: HTTP requests in progress need the server to end.
-    std::optional<producer::HttpServer> http;
     if (!options.http.empty()) {
       http.emplace(context, producer::HttpOptions{parse_address(options.http),
                                                   options.http_token_file, options.insecure});
@@ -78,7 +78,12 @@ int serve(const ServeOptions& options) {
     std::array items{readable(signals.fd()), readable(ended.fd())};
     while (items[0].revents == 0 && items[1].revents == 0) poll(items, std::chrono::hours{1});
     log().info("stopping");
+    if (http) {
+      http->release_server(options.store.empty() ? producer::http::stop_grace
+                                                 : producer::http::handover_grace);
+    }
   }
+  server.reset();  // Frees the store for a standby, while slow HTTP requests may still be ending.
   outcome.get();
   return exit_code::done;
 }

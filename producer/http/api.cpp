@@ -184,8 +184,7 @@ Response Api::status(const Request& request) {
 
 Response Api::submit(const Request& request, std::string_view queue) {
   check_name("queue", queue);
-  const std::size_t expected = request.body_bytes.value_or(limits::payload_bytes);
-  check_payload_size(expected);
+  check_payload_size(request.body_bytes.value_or(0));
 
   const std::uint64_t submitter = random_id();
   const std::string batch = fmt::format("http-{:016x}", submitter);
@@ -199,21 +198,28 @@ Response Api::submit(const Request& request, std::string_view queue) {
   wire::Submit::Part& part = *submit.add_parts();
   *part.mutable_options() = options_of(request);
 
-  // Memory is reserved only for a client that has shown that it is sending.
+  // Memory is reserved only for a client that has shown that it is sending. A chunked body counts
+  // as medium until it outgrows that.
   std::string& payload = *part.add_payloads();
+  std::size_t room = small_body_bytes;
   request.read_body([&](std::string_view piece) {
-    check_payload_size(payload.size() + piece.size());
-    if (!memory && payload.size() + piece.size() > small_body_bytes) {
-      memory = reserve_memory(expected);
-      payload.reserve(expected);
+    const std::size_t size = payload.size() + piece.size();
+    check_payload_size(size);
+    if (size > room) {
+      room = request.body_bytes.value_or(size <= medium_body_bytes ? medium_body_bytes
+                                                                   : limits::payload_bytes);
+      memory.reset();
+      memory = reserve_memory(room);
+      payload.reserve(room);
     }
     payload += piece;
   });
 
   const wire::Submitted stored = core_.call(std::move(message)).submitted();
+  // The address is relative, so that it holds behind a proxy that adds a prefix.
   return {.code = stored.batch() == batch ? Code::created : Code::ok,
           .body = fmt::format("{{\"id\":{},\"batch\":\"{}\"}}\n", stored.id(), stored.batch()),
-          .headers = {{"Location", fmt::format("/v1/jobs/{}", stored.id())}}};
+          .headers = {{"Location", fmt::format("../../jobs/{}", stored.id())}}};
 }
 
 Response Api::job(const Request& request, std::string_view id) {
@@ -227,9 +233,13 @@ Response Api::job(const Request& request, std::string_view id) {
   wire::Job found = await_final(request, show, std::min<std::chrono::milliseconds>(wait, max_wait));
 
   Response response;
-  if (!preview && (found.output_cut() || (details && found.payload_cut()))) {
-    response.memory = reserve_memory(limits::output_bytes + (details ? limits::payload_bytes : 0));
-    show.clear_max_bytes();
+  static_assert(limits::payload_bytes <= limits::output_bytes);
+  for (const std::size_t most : {medium_body_bytes, limits::output_bytes}) {
+    if (preview || !(found.output_cut() || (details && found.payload_cut()))) break;
+    found = wire::Job{};
+    response.memory.reset();
+    response.memory = reserve_memory(most, details ? 2 : 1);
+    show.set_max_bytes(static_cast<std::uint32_t>(most));
     found = ask(show);
   }
   client::append_json(response.body, found, {.payload = details, .details = details});
@@ -290,8 +300,9 @@ wire::Job Api::await_final(const Request& request, wire::Show show,
   return found;
 }
 
-Quota::Share Api::reserve_memory(std::size_t bytes) {
-  Quota::Share share = memory_.take(bytes, large_body_patience, stopped_);
+Quota::Share Api::reserve_memory(std::size_t bytes_each, std::size_t bodies) {
+  Quota& pool = bytes_each <= medium_body_bytes ? medium_memory_ : large_memory_;
+  Quota::Share share = pool.take(bytes_each * bodies, memory_patience, stopped_);
   if (!share) {
     throw Refused{Code::unavailable, "too many large bodies are under way; try again shortly"};
   }

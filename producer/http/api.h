@@ -37,14 +37,15 @@ class Api {
   wire::StatusReport ask(const wire::Status& status, std::chrono::milliseconds patience);
   wire::Job ask(const wire::Show& show);
   wire::Job await_final(const Request& request, wire::Show show, std::chrono::milliseconds wait);
-  Quota::Share reserve_memory(std::size_t bytes);
+  Quota::Share reserve_memory(std::size_t bytes_each, std::size_t bodies = 1);
 
   Guard guard_;
   CoreClient core_;
   std::stop_token stopping_;
   std::stop_token stopped_;
   Quota waits_{max_waits};
-  Quota memory_{large_bodies_bytes};
+  Quota medium_memory_{medium_bodies_bytes, max_memory_waits};
+  Quota large_memory_{large_bodies_bytes, max_memory_waits};
 };
 
 }  // namespace drainq::producer::http

@@ -110,6 +110,13 @@ std::optional<std::size_t> declared_body_bytes(const httplib::Request& request) 
   throw UsageError{doubtful_size};
 }
 
+bool has_overlong_line(std::string_view head) {
+  while (!head.empty()) {
+    if (take_until(head, '\n').size() >= CPPHTTPLIB_HEADER_MAX_LENGTH) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 class Conversation::Engine : public httplib::Server {
@@ -173,12 +180,13 @@ class Conversation::Engine : public httplib::Server {
       return error_response(Code::bad_request, doubtful_size);
     }
     constexpr int target_too_long = 414;
-    if (status != target_too_long && head_.size() < max_head_bytes) {
+    if (status != target_too_long && head_.size() < max_head_bytes && !has_overlong_line(head_)) {
       return error_response(Code::bad_request, "this is not a well-formed HTTP/1.1 request");
     }
-    return error_response(Code::too_large,
-                          fmt::format("the URL is over {} bytes, or the headers are over {}",
-                                      CPPHTTPLIB_REQUEST_URI_MAX_LENGTH, max_head_bytes));
+    return error_response(
+        Code::too_large,
+        fmt::format("the URL or a header is over {} bytes, or all the headers are over {}",
+                    CPPHTTPLIB_REQUEST_URI_MAX_LENGTH, max_head_bytes));
   }
 
   void respond(const httplib::Request& in, httplib::Response& out,

@@ -39,6 +39,7 @@ std::optional<wire::Reply> receive_reply(zmq::socket_t& socket, std::uint64_t id
 }  // namespace
 
 wire::Reply CoreClient::call(wire::Request request, std::chrono::milliseconds patience) {
+  if (give_up_.stop_requested()) throw Refused{Code::unavailable, "the producer is stopping"};
   // Payloads must not pile up in front of a core that is not reading.
   if (stuck_ && request.has_submit()) {
     wire::Request ping;

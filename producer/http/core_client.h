@@ -16,7 +16,7 @@ namespace drainq::producer::http {
 // Lets any number of threads ask the core at once, so that their requests share its commits.
 class CoreClient {
  public:
-  // Calls in progress end soon after `give_up`.
+  // After `give_up` new calls are refused, and those in progress end soon.
   CoreClient(zmq::context_t& context, std::stop_token give_up)
       : context_(context), give_up_(std::move(give_up)) {}
 

@@ -29,19 +29,21 @@ void return_large_blocks_when_freed() {
 class HttpServer::Service {
  public:
   Service(zmq::context_t& context, const HttpOptions& options)
-      : api_(context, options, stopping_.get_token(), stopped_.get_token()),
+      : api_(context, options, stopping_.get_token(), released_.get_token()),
         listener_(options.listen, [this](http::Connection& connection) { serve(connection); }),
-        thread_([this] { listener_.run(stopped_.get_token()); }) {
+        thread_([this](const std::stop_token& stop) { listener_.run(stop); }) {
     return_large_blocks_when_freed();
     log().info("the dashboard and the HTTP API are at http://{}/", options.listen.text());
   }
 
-  // The port stays open while the requests in progress end, so that the others are told why not.
-  ~Service() {
-    stopping_.request_stop();
-    in_progress_.await_all_returned(http::stop_grace);
-    stopped_.request_stop();
+  void release_server(std::chrono::milliseconds grace) {
+    if (stopping_.request_stop()) stop_began_ = std::chrono::steady_clock::now();
+    in_progress_.await_all_returned(stop_began_ + grace);
+    released_.request_stop();
   }
+
+  // The port stays open while the requests in progress end, so that the others are told why not.
+  ~Service() { release_server(http::stop_grace); }
 
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
@@ -67,7 +69,8 @@ class HttpServer::Service {
   }
 
   std::stop_source stopping_;
-  std::stop_source stopped_;
+  std::stop_source released_;
+  std::chrono::steady_clock::time_point stop_began_;
   http::Quota in_progress_{http::max_connections};
   http::Api api_;
   http::Listener listener_;
@@ -76,6 +79,10 @@ class HttpServer::Service {
 
 HttpServer::HttpServer(zmq::context_t& context, const HttpOptions& options)
     : service_(std::make_unique<Service>(context, options)) {}
+
+void HttpServer::release_server(std::chrono::milliseconds grace) {
+  service_->release_server(grace);
+}
 
 HttpServer::~HttpServer() = default;
 

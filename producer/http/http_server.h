@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <string>
 #include <zmq.hpp>
@@ -20,7 +21,11 @@ class HttpServer {
   // Listens, and serves on threads of its own. Throws UsageError.
   HttpServer(zmq::context_t& context, const HttpOptions& options);
 
-  // Stops gracefully, in 5 s at most. The Server must still be running.
+  // Begins the stop, and gives the requests in progress up to `grace` to use the Server, which may
+  // then go. Those that need it later are refused.
+  void release_server(std::chrono::milliseconds grace);
+
+  // Waits for the requests in progress, until 5 s at most after the stop began.
   ~HttpServer();
 
   HttpServer(const HttpServer&) = delete;

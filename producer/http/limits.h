@@ -10,14 +10,19 @@ namespace drainq::producer::http {
 // Each connection has a thread, and may have a ZeroMQ socket.
 inline constexpr std::size_t max_connections = 512;
 inline constexpr std::size_t max_waits = 256;
-static_assert(max_waits < max_connections, "waiting requests must leave room for the others");
+inline constexpr std::size_t max_memory_waits = 64;  // For each of the two pools below.
+static_assert(max_waits + (2 * max_memory_waits) < max_connections,
+              "waiting requests must leave room for the others");
 
 inline constexpr std::size_t max_head_bytes = 16 * limits::kib;
 
-// Larger bodies, in either direction, share `large_bodies_bytes` of memory.
+// Bodies that are not small, in either direction, share memory. The medium ones have a pool of
+// their own, which a few slow large ones cannot exhaust.
 inline constexpr std::size_t small_body_bytes = 64 * limits::kib;
+inline constexpr std::size_t medium_body_bytes = limits::mib;
+inline constexpr std::size_t medium_bodies_bytes = 32 * limits::mib;
 inline constexpr std::size_t large_bodies_bytes = 64 * limits::mib;
-inline constexpr std::chrono::seconds large_body_patience{20};
+inline constexpr std::chrono::seconds memory_patience{20};
 static_assert(large_bodies_bytes >= limits::reply_bytes);
 
 // A client is dropped once it is `max_lag` behind `min_bytes_per_second`; when every connection is
@@ -35,5 +40,8 @@ inline constexpr std::chrono::seconds probe_patience{2};
 inline constexpr std::chrono::milliseconds glance{250};
 inline constexpr std::chrono::milliseconds stop_grace{4500};
 static_assert(stop_grace + glance < std::chrono::seconds{5});
+
+// How much of that a standby is kept waiting for the store.
+inline constexpr std::chrono::milliseconds handover_grace{1000};
 
 }  // namespace drainq::producer::http

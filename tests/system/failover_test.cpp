@@ -5,6 +5,8 @@
 #include <string>
 
 #include "common/exit_code.h"
+#include "producer/store/postgres_connection.h"
+#include "tests/http/client.h"
 #include "tests/support/catch.h"
 #include "tests/support/cluster.h"
 #include "tests/support/postgres.h"
@@ -26,8 +28,9 @@ class FailoverScene {
     return (producer == 0 ? cluster.ports : second_ports_).address().text();
   }
 
-  Process& start_producer(int producer, const std::string& url) {
-    Process& process = cluster.start_producer({"--listen", address(producer), "--store", url});
+  Process& start_producer(int producer, const std::string& url, const Args& args = {}) {
+    Process& process =
+        cluster.start_producer(join({"--listen", address(producer), "--store", url}, args));
     REQUIRE(
         eventually([&] { return store_at(producer) == "ok" || store_at(producer) == "standby"; }));
     return process;
@@ -96,6 +99,53 @@ TEST_CASE("a standby takes over within 2 s of SIGTERM and 5 s of SIGKILL, and no
   scene.check_that_every_job_ran_once();
 }
 
+TEST_CASE("an HTTP request in progress does not hold up a handover, and is then refused",
+          "[failover][postgres][http]") {
+  FailoverScene scene{"60s"};
+  const Address http = scene.cluster.ports.spare();
+  auto& first = scene.start_producer(0, scene.postgres.url(), {"--http", http.text()});
+  auto& second = scene.start_producer(1, scene.postgres.url());
+  HttpSocket slow{http};
+  slow.request("POST /v1/queues/q/jobs", "", {"Content-Length: 1", "Expect: 100-continue"});
+  REQUIRE(slow.reply().status == 100);
+
+  first.signal(SIGTERM);
+  REQUIRE(logs_within(second, became_active, patience));
+  slow.send("a");
+  const HttpReply refused = slow.reply();
+  REQUIRE(refused.status == 503);
+  CHECK(contains(refused.error(), "stopping"));
+  CHECK(first.wait() == exit_code::done);
+  CHECK(scene.cluster.queue("q").is_null());
+}
+
+TEST_CASE("a submission whose commit lands, but whose reply is lost, is stored once",
+          "[failover][postgres]") {
+  FailoverScene scene{"60s"};
+  Relay relay{scene.postgres.address()};
+  auto& active = scene.start_producer(0, scene.postgres.url(relay.address()));
+  const auto stored = [&] { return scene.postgres.sql("SELECT * FROM drainq.meta ORDER BY 2"); };
+  const std::string before = stored();
+
+  // This lock stops a commit at its first statement, and lets reads pass.
+  producer::PostgresConnection blocker{scene.postgres.url(), patience};
+  blocker.query("BEGIN");
+  blocker.query("LOCK drainq.store IN EXCLUSIVE MODE");
+  auto& submitter = scene.cluster.start({"drainq", "submit", "q", "a", "--connect-timeout", "90s"});
+  REQUIRE(eventually([&] {
+    return scene.postgres.sql("SELECT count(*) FROM pg_locks WHERE NOT granted") != "0";
+  }));
+  relay.stall();
+  blocker.query("COMMIT");
+  REQUIRE(eventually([&] { return stored() != before; }));
+  relay.reset();
+  relay.resume();
+
+  CHECK(submitter.wait() == exit_code::done);
+  CHECK(contains(active.err(), "the store failed"));
+  CHECK(scene.cluster.queue("q")["waiting"] == 1);
+}
+
 TEST_CASE("a producer that is frozen or cut off is replaced in time, and comes back as a standby",
           "[failover][postgres]") {
   const bool frozen = GENERATE(true, false);
@@ -137,6 +187,9 @@ TEST_CASE("a crash of PostgreSQL, or a reset connection to it, loses and repeats
   CHECK(refused.exit == exit_code::unavailable);
   CHECK(contains(refused.err, "cannot use PostgreSQL"));
   CHECK(contains(scene.store_at(0), "cannot use PostgreSQL"));
+  const auto status = split_lines(scene.cluster.drainq({"status"}).out);
+  REQUIRE(status.size() == 1);  // No claim that there are no queues or consumers.
+  CHECK(status[0].starts_with("The store is failing"));
 
   scene.postgres.start();
   scene.check_that_every_job_ran_once();

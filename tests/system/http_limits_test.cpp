@@ -150,6 +150,49 @@ TEST_CASE("Many large bodies at once, either way, take bounded memory", "[http]"
   if (!sanitized) CHECK(cluster.producer().peak_memory() < clients * payload.size() * 3 / 4);
 }
 
+TEST_CASE("Slow large uploads hold up only other large bodies, and only so many", "[http]") {
+  HttpCluster cluster;
+  const auto upload = [](std::size_t declared, std::size_t sent) {
+    return HttpSocket::head("POST /v1/queues/large/jobs?idempotency_key=k",
+                            {"Content-Length: " + std::to_string(declared)}) +
+           std::string(sent, 'x');
+  };
+  // More than the sockets can buffer, so the producer has reserved all of its large memory.
+  auto slow = connect_and_send(cluster, http::large_bodies_bytes / limits::payload_bytes,
+                               upload(limits::payload_bytes, limits::payload_bytes * 3 / 4));
+  std::jthread dripping{[&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds{100})) {
+      for (HttpSocket& each : slow) each.send(std::string(http::min_bytes_per_second / 8, 'x'));
+    }
+  }};
+
+  const std::string medium(0x20000, 'm');
+  HttpSocket chunked = cluster.connect();
+  chunked.send(HttpSocket::head(submit_route, {"Transfer-Encoding: chunked"}) + "20000\r\n" +
+               medium + "\r\n0\r\n\r\n");
+  REQUIRE(chunked.reply().status == 201);
+  const std::string job = cluster.post_job(medium);
+  CHECK(cluster.http("GET " + job + "?details=true").json().at("payload") == medium);
+
+  constexpr std::size_t begun = http::small_body_bytes + 1;
+  auto waiters = connect_and_send(cluster, http::max_memory_waits + 1,
+                                  upload(begun + http::medium_body_bytes, begun));
+  REQUIRE(eventually([&] { return count_answered(waiters) > 0; }));
+  dripping = {};
+  slow.clear();
+  std::multiset<int> classes;
+  {
+    std::vector<std::jthread> senders;  // Only those that have been given memory are being read.
+    senders.reserve(waiters.size());
+    for (HttpSocket& waiter : waiters) {
+      senders.emplace_back([&waiter] { waiter.send(std::string(http::medium_body_bytes, 'x')); });
+    }
+  }
+  for (HttpSocket& waiter : waiters) classes.insert(waiter.reply().status / 100);
+  CHECK(classes.count(2) == http::max_memory_waits);
+  CHECK(classes.count(5) == 1);
+}
+
 TEST_CASE("On SIGTERM, HTTP finishes what it began and refuses the rest", "[http]") {
   HttpCluster cluster;
   const std::string job = cluster.post_job("a");

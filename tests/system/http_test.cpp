@@ -15,7 +15,7 @@ TEST_CASE("A job posted over HTTP survives a kill, and a waiting request gets it
   const HttpReply posted = cluster.http("POST /v1/queues/q/jobs", "hello");
   REQUIRE(posted.status == 201);
   const std::string job = "/v1/jobs/" + posted.json()["id"].dump();
-  CHECK(contains(posted.head, "Location: " + job));
+  CHECK(contains(posted.head, "Location: ../../jobs/" + posted.json()["id"].dump() + "\r\n"));
 
   cluster.restart_producer(SIGKILL);
   CHECK(cluster.http("GET " + job + "?wait=50ms").json()["state"] == "waiting");
@@ -53,6 +53,25 @@ TEST_CASE("The body is the payload byte for byte, whatever its type or framing",
   REQUIRE(socket.reply().status == 100);
   socket.send("de");
   CHECK(stored(socket.reply())["payload"] == "de");
+}
+
+TEST_CASE("Newer batches do not push those under way out of the status", "[http]") {
+  HttpCluster cluster;
+  Gate gate;
+  const std::string running = cluster.submit("served", {"a", "b"});
+  cluster.start_shell_consumer("served", gate.pass(), {"-j", "2"});
+  gate.wait_for_arrivals(2);
+  const std::string heading = cluster.submit("q", {"a", "b"});
+  cluster.submit("q", {"behind", "it"});
+  // Each of these heads a queue too.
+  for (int i = 0; i < 60; ++i) cluster.http("POST /v1/queues/q" + std::to_string(i) + "/jobs");
+
+  const Json batches = cluster.http("GET /v1/status?details=true").json().at("batches");
+  REQUIRE(batches.size() == 27);
+  CHECK(batches[0]["queue"] == "q59");
+  CHECK(batches[25]["name"] == heading);
+  CHECK(batches[26]["name"] == running);
+  gate.open();
 }
 
 TEST_CASE("Job options come from the query, and an idempotency key adds one job", "[http]") {
@@ -124,6 +143,7 @@ TEST_CASE("A bad HTTP request gets an error that names the cause, and stores not
       {chunked + "1000001\r\n" + std::string(limits::payload_bytes + 1, 'x') + "\r\n", 413,
        "16 MiB"},
       {head(post, Args(5000, "A: b")), 413, "headers"},
+      {head(post, {"A: " + std::string(9000, 'b')}), 413, "a header is over 8192"},
       {"GET /" + std::string(limits::mib, 'a'), 413, "URL"},
       {"\x16\x03\x01 hello\r\n\r\n", 400, "HTTP"},
       {head("GET /v1/jobs/x", {}), 400, "number"},
