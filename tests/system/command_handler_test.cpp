@@ -221,7 +221,8 @@ TEST_CASE("as PID 1 a consumer leaves no zombies", "[handlers]") {
       "q",
       R"(if [ "$1" = count ]; then echo $PPID $(cat /proc/[0-9]*/stat | grep -c ') Z'); else sleep 0.01 >&- 2>&- & fi)",
       {"-j", "2"}, {.wrapper = as_init});
-  CHECK(cluster.drainq({"submit", "q", "--wait"}, {.input = numbered_lines(1, 1000)}).exit == 0);
+  const auto input = numbered_lines(1, sanitized ? 200 : 1000);
+  CHECK(cluster.drainq({"submit", "q", "--wait"}, {.input = input}).exit == 0);
   CHECK(eventually(
       [&] { return cluster.drainq({"submit", "q", "count", "--wait"}).out == "1 0\n"; }));
 }
