@@ -207,7 +207,11 @@ void Process::read_stream() {
   std::array<char, 64 * limits::kib> buffer{};
   // A writer that has filled the pipe gets a moment to fill it again.
   pollfd more{.fd = stream_.get(), .events = POLLIN};
-  for (ssize_t size = 0; (size = ::read(stream_.get(), buffer.data(), buffer.size())) > 0;) {
+  // Bounded, so that waiting for a first line does not drain a quick writer.
+  for (const std::size_t enough = streamed_.size() + (4 * limits::mib);
+       streamed_.size() < enough;) {
+    const ssize_t size = ::read(stream_.get(), buffer.data(), buffer.size());
+    if (size <= 0) return;
     streamed_.append(buffer.data(), size);
     ::poll(&more, 1, 10);
   }

@@ -124,7 +124,7 @@ TEST_CASE("run prints while its pipe is open, and keeps what came before a bad l
         "a\nb\n");
 }
 
-TEST_CASE("--max-failures ends a run whose input is open, and --retry-failed completes it",
+TEST_CASE("a run with open input ends at --max-failures, and --retry-failed completes it",
           "[run]") {
   RunCluster cluster;
   const auto with = [](const Args& options) {

@@ -203,6 +203,7 @@ TEST_CASE("a reader that stops reading misses nothing and costs no memory", "[su
   stuck.wait_for_out("x0\n");
   // Another reader gets through all of it meanwhile, so there was time to run ahead.
   CHECK(cluster.drainq({"results", "b"}).out.size() == input.size() - 100'000);
+  REQUIRE(stuck.running());
   if (!sanitized) {
     CHECK(cluster.producer().peak_memory() < input.size());
     CHECK(stuck.peak_memory() < input.size());
