@@ -14,6 +14,7 @@
 
 #include "common/descriptor.h"
 #include "common/text.h"
+#include "producer/core/ledger.h"
 #include "producer/store/sqlite_store.h"
 
 namespace drainq::cli {
@@ -57,9 +58,10 @@ producer::Changes rows_of(wire::BackupPage& page) {
     throw UnavailableError("the producer's store " + producer::unknown_format(page.format()));
   }
   producer::Changes changes;
-  for (wire::BackupPage::Row& row : *page.mutable_rows()) {
-    changes.at(index_of(table->table))[{row.name(), row.number()}] =
-        std::move(*row.mutable_value());
+  for (wire::BackupPage::Row& sent : *page.mutable_rows()) {
+    producer::Row row{{sent.name(), sent.number()}, std::move(*sent.mutable_value())};
+    producer::Ledger::verify(row);
+    changes.at(index_of(table->table)).emplace(std::move(row.key), std::move(row.value));
   }
   return changes;
 }

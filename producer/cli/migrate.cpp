@@ -10,6 +10,7 @@
 
 #include "common/limits.h"
 #include "common/text.h"
+#include "producer/core/ledger.h"
 #include "producer/store/postgres_store.h"
 #include "producer/store/sqlite_store.h"
 
@@ -42,6 +43,7 @@ void copy_table(producer::Table table, producer::StoreReader& source, producer::
     scan.from = after(rows.back().key);
     producer::Changes changes;
     for (producer::Row& row : rows) {
+      producer::Ledger::verify(row);
       changes.at(index_of(table)).emplace(std::move(row.key), std::move(row.value));
     }
     target.commit(changes);
@@ -52,9 +54,10 @@ void copy_table(producer::Table table, producer::StoreReader& source, producer::
 
 void migrate(const std::filesystem::path& from, const std::string& url) {
   std::error_code error;
-  if (!std::filesystem::exists(from / producer::sqlite_file_name, error)) {
-    throw UsageError(fmt::format("cannot find {} in {}; --from names the folder given to --data",
-                                 producer::sqlite_file_name, printable(from.string())));
+  if (std::filesystem::file_size(from / producer::sqlite_file_name, error) == 0 || error) {
+    throw UsageError(
+        fmt::format("cannot find {} in {}, or it is empty; --from names the folder given to --data",
+                    producer::sqlite_file_name, printable(from.string())));
   }
   const producer::StoreOpener open_source = producer::sqlite_opener(from);
   const auto source = open_source();

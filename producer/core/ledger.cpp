@@ -78,13 +78,20 @@ void Ledger::change(Table table, Key key, std::optional<std::string> value) {
   changes_[index_of(table)].insert_or_assign(std::move(key), std::move(value));
 }
 
-void Ledger::decode(const Row& row, google::protobuf::MessageLite& record) {
+void Ledger::verify(const Row& row) {
   const std::string_view value = row.value;
-  const auto body = value.substr(0, value.size() - checksum_bytes);
-  if (value.size() < checksum_bytes || !value.ends_with(checksum(row.key, body)) ||
-      !record.ParseFromArray(body.data(), static_cast<int>(body.size()))) {
-    refuse_damage(fmt::format("row {} of {} fails its checksum", row.key.number,
-                              std::string{record.GetTypeName()}));
+  if (value.size() < checksum_bytes ||
+      !value.ends_with(checksum(row.key, value.substr(0, value.size() - checksum_bytes)))) {
+    refuse_damage(fmt::format("a row numbered {} fails its checksum", row.key.number));
+  }
+}
+
+void Ledger::decode(const Row& row, google::protobuf::MessageLite& record) {
+  verify(row);
+  if (!record.ParseFromArray(row.value.data(),
+                             static_cast<int>(row.value.size() - checksum_bytes))) {
+    refuse_damage(
+        fmt::format("row {} is no {}", row.key.number, std::string{record.GetTypeName()}));
   }
 }
 

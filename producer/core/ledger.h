@@ -31,6 +31,7 @@ class Ledger {
   std::optional<Row> first(Table table, Key from, std::optional<Key> to = {});
 
   // These throw StoreRefused if the row is damaged.
+  static void verify(const Row& row);
   static void decode(const Row& row, google::protobuf::MessageLite& record);
   template <class Record>
   static Record read(const Row& row) {

@@ -95,6 +95,31 @@ TEST_CASE("the producer refuses a damaged or newer store, and leaves it untouche
   CHECK((cluster.dir.read("data/drainq.db") == bytes));
 }
 
+TEST_CASE("a damaged payload reaches no backup and no handler", "[storage]") {
+  Cluster cluster;
+  cluster.start_producer();
+  cluster.submit("q", {"sound payload"});
+  cluster.restart_producer();  // Which moves the journal into the tables.
+  CHECK(cluster.queue("q")["waiting"] == 1);
+  REQUIRE(cluster.producer().stop() == exit_code::done);
+  std::string bytes = cluster.dir.read("data/drainq.db");
+  for (auto at = bytes.find("sound"); at != std::string::npos; at = bytes.find("sound")) {
+    bytes[at] = 'r';
+  }
+  cluster.dir.write("data/drainq.db", bytes);
+
+  cluster.start_producer();
+  const auto backup = cluster.drainq({"backup", "copy"});
+  CHECK(backup.exit == exit_code::unavailable);
+  CHECK(contains(backup.err, "fails its checksum"));
+  CHECK_FALSE(std::filesystem::exists(cluster.dir / "copy"));
+
+  cluster.start_consumer({"q", "--", "touch", "ran"});
+  CHECK(cluster.producer().wait() == exit_code::unavailable);
+  CHECK(contains(cluster.producer().err(), "fails its checksum"));
+  CHECK_FALSE(std::filesystem::exists(cluster.dir / "ran"));
+}
+
 TEST_CASE("a full disk refuses new jobs, keeps the accepted ones over a restart, and recovers",
           "[storage]") {
   Cluster cluster;
