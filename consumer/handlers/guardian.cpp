@@ -15,6 +15,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <string>
 #include <system_error>
@@ -68,7 +69,10 @@ void Guardian::stand_guard(int lifeline) const {
   sigfillset(&all);
   ::sigprocmask(SIG_SETMASK, &all, nullptr);
   ::setsid();
-  ::prctl(PR_SET_NAME, "drainq-guardian");
+  // Whoever kills the consumer by its name or its command line must miss this process.
+  constexpr const char* name = "drainq-guardian";
+  ::prctl(PR_SET_NAME, name);
+  std::strncpy(program_invocation_name, name, std::strlen(program_invocation_name));
   ::dup2(lifeline, STDIN_FILENO);
   ::closefrom(STDIN_FILENO + 1);
 

@@ -21,8 +21,10 @@ constexpr std::size_t change_bytes = 32;  // In an entry, beside its name and va
 constexpr std::size_t largest_entry_bytes = 32 * limits::kib;
 
 std::string checksum(const Key& key, std::string_view record) {
-  return sortable(static_cast<std::int64_t>(
-      XXH3_64bits_withSeed(record.data(), record.size(), static_cast<std::uint64_t>(key.number))));
+  const auto seed = XXH3_64bits_withSeed(key.name.data(), key.name.size(),
+                                         static_cast<std::uint64_t>(key.number));
+  return sortable(
+      static_cast<std::int64_t>(XXH3_64bits_withSeed(record.data(), record.size(), seed)));
 }
 
 [[noreturn]] void refuse_damage(std::string_view what) {

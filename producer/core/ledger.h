@@ -13,7 +13,7 @@
 namespace drainq::producer {
 
 // The store together with this turn's changes: reads see them, and commit() makes them durable.
-// Every value carries a checksum, so damage that the store cannot see is still found.
+// Every value carries a checksum of itself and its key, to find damage that the store cannot see.
 //
 // A commit for one job would touch eight tables, and write a page of each. So a small commit is
 // stored as one entry of a journal, and its changes also stay in memory, over the tables. The next

@@ -18,6 +18,11 @@ Meta::Meta(Ledger& ledger, Moment now) : ledger_(ledger), moment_(now) {
     }
   }
   time_ = std::max(record_.time(), now.unix_ms + record_.offset());
+  // A store that went back in time must not repeat a token: a consumer may still report under it,
+  // and would settle another job. No producer makes leases as fast as this count grows.
+  const auto microseconds =
+      static_cast<std::uint64_t>(std::max<std::int64_t>(now.unix_ms, 0)) * 1000;
+  record_.set_last_lease(std::max(record_.last_lease(), microseconds));
 }
 
 void Meta::advance(Moment now) {

@@ -71,6 +71,27 @@ bool SqliteConnection::header_names_log() {
   return version == with_log;
 }
 
+LogSurvey SqliteConnection::survey_log() {
+  const auto page_bytes = static_cast<std::size_t>(number("PRAGMA page_size"));
+  sqlite3_file& log = handle(SQLITE_FCNTL_JOURNAL_POINTER);
+  const auto read = [&](std::int64_t offset, std::string& bytes) {
+    const int code =
+        log.pMethods->xRead(&log, bytes.data(), static_cast<int>(bytes.size()), offset);
+    if (code != SQLITE_IOERR_SHORT_READ) check(code);
+    return code == SQLITE_OK;
+  };
+  return producer::survey_log(read, page_bytes);
+}
+
+void SqliteConnection::cut_log(std::int64_t bytes) {
+  sqlite3_file& log = handle(SQLITE_FCNTL_JOURNAL_POINTER);
+  sqlite3_int64 size = 0;
+  errno = 0;
+  check(log.pMethods->xFileSize(&log, &size));
+  if (size > bytes) check(log.pMethods->xTruncate(&log, bytes));
+  check(log.pMethods->xSync(&log, SQLITE_SYNC_NORMAL));
+}
+
 void SqliteConnection::buffer_log() {
   log_buffer_ = std::make_unique<SqliteLogBuffer>(handle(SQLITE_FCNTL_JOURNAL_POINTER));
 }

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "producer/store/sqlite_log_buffer.h"
+#include "producer/store/sqlite_log_survey.h"
 
 namespace drainq::producer {
 
@@ -41,8 +42,10 @@ class SqliteConnection {
   [[nodiscard]] bool has_log() const;
   bool header_names_log();
 
-  // Once, when the write-ahead log is open.
-  void buffer_log();
+  // These three need the write-ahead log to be open.
+  LogSurvey survey_log();
+  void cut_log(std::int64_t bytes);
+  void buffer_log();  // Only once.
 
   // Copies the write-ahead log into the file and syncs both, as far as the disk has room.
   void checkpoint();

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <optional>
 #include <system_error>
 #include <utility>
 
@@ -156,16 +157,23 @@ void create_sqlite_tables(SqliteConnection& connection) {
   connection.execute(sql + "COMMIT");
 }
 
-// Writes nothing. Returns false for a database with nothing in it yet, and throws StoreRefused for
-// whatever else is not a sound store.
-bool inspect_sqlite(SqliteConnection& connection, bool check_pages) {
-  const bool has_log = connection.has_log();
+// Writes nothing. Returns how much of the log holds commits, if there is a log.
+std::optional<std::int64_t> inspect_sqlite_log(SqliteConnection& connection) {
+  if (!connection.has_log()) return std::nullopt;
   // SQLite would apply the log to a file that it was not written for, or delete it.
-  if (has_log && !connection.header_names_log()) {
+  if (!connection.header_names_log()) {
     connection.refuse(
         "does not belong with the -wal file beside it; restore a backup into an empty folder");
   }
-  connection.checkpoint_on_close(!has_log);
+  connection.execute("PRAGMA user_version");  // The first read opens the log.
+  const LogSurvey survey = connection.survey_log();
+  if (survey.damaged) connection.refuse_damaged("commits in its -wal file cannot be read");
+  return survey.committed_bytes;
+}
+
+// Writes nothing. Returns false for a database with nothing in it yet, and throws StoreRefused for
+// whatever else is not a sound store.
+bool inspect_sqlite(SqliteConnection& connection, bool check_pages) {
   const std::int64_t id = connection.number("PRAGMA application_id");
   if (id == 0 && connection.number("SELECT count(*) FROM sqlite_master") == 0) return false;
   if (id != application_id) connection.refuse("is another program's database; use another folder");
@@ -185,15 +193,18 @@ bool inspect_sqlite(SqliteConnection& connection, bool check_pages) {
 }
 
 std::unique_ptr<Store> open_sqlite_store(SqliteConnection connection, bool check_pages) {
+  const auto log_bytes = inspect_sqlite_log(connection);
+  connection.checkpoint_on_close(!log_bytes);
   const bool exists = inspect_sqlite(connection, check_pages);
+  // What a failed commit left there may take the very room that a checkpoint needs.
+  if (log_bytes) connection.cut_log(*log_bytes);
   // SQLite syncs the folder with the first sync of a new log, which covers the file's entry too.
   connection.execute(fmt::format(
       "PRAGMA page_size = {}; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
       "PRAGMA temp_store = MEMORY; PRAGMA cache_size = {};"
       "PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {}",
       page_bytes, cache_bytes / page_bytes, checkpoint_after_bytes / page_bytes, kept_log_bytes));
-  // The first read opens the log.
-  connection.execute("PRAGMA journal_mode = WAL; PRAGMA user_version");
+  connection.execute("PRAGMA journal_mode = WAL; PRAGMA user_version");  // The read opens the log.
   connection.buffer_log();
   if (exists) {
     // The log may end in a commit that was written but never synced, and is now about to be read.

@@ -15,8 +15,6 @@ class Sizes:
     """Counts of jobs, unless the name says otherwise. Each keeps its system busy for seconds."""
 
     jobs: int = 1_000_000
-    redis: int = 400_000
-    postgres: int = 400_000
     with_options: int = 200_000
     groups: int = 1000
     large: int = 256
@@ -34,8 +32,6 @@ class Sizes:
 
 QUICK = Sizes(
     jobs=4000,
-    redis=4000,
-    postgres=2000,
     with_options=1000,
     groups=50,
     large=8,

@@ -15,6 +15,7 @@ namespace drainq::fuzz {
 namespace {
 
 using Rows = std::map<producer::Table, std::map<producer::Key, std::string>>;
+using Tokens = std::vector<std::uint64_t>;
 
 // Creating a SQLite store would take most of each input's time.
 class MapStore final : public producer::Store {
@@ -117,23 +118,23 @@ GoodMessage good_hello_or_credit(bool hello, unsigned n) {
   return {Channel::jobs, message.SerializeAsString()};
 }
 
-GoodMessage good_report(unsigned end, unsigned n) {
+GoodMessage good_report(unsigned end, unsigned n, const Tokens& pushed) {
   wire::Reports reports;
   reports.set_version(wire::VERSION_CURRENT);
   reports.set_session(1 + (n % 2));
   reports.set_first_number(1);
   wire::Report& report = *reports.add_reports();
   report.set_job(1 + (n / 2 % 8));
-  report.set_lease(1 + (n / 16));
+  if (!pushed.empty()) report.set_lease(pushed[n / 16 % pushed.size()]);
   report.set_checkpoint("checkpoint");
   if (end > 0) report.mutable_run()->set_end(static_cast<wire::Run::End>(end));
   return {Channel::results, reports.SerializeAsString()};
 }
 
-GoodMessage good_message(unsigned kind, unsigned n) {
+GoodMessage good_message(unsigned kind, unsigned n, const Tokens& pushed = {}) {
   if (kind < 8) return good_request(kind, n);
   if (kind < 10) return good_hello_or_credit(kind == 8, n);
-  return good_report(kind - 10, n);
+  return good_report(kind - 10, n, pushed);
 }
 
 }  // namespace
@@ -152,12 +153,18 @@ void producer_messages(std::string_view input) {
   restart();
 
   std::vector<GoodMessage> pending{good_message(0, 0), good_message(8, 0)};
+  Tokens pushed;
   const auto turn = [&] {
     std::vector<producer::Incoming> arrived;
     arrived.reserve(pending.size());
     for (const auto& [channel, bytes] : pending) arrived.push_back({channel, "route", bytes});
     auto out = core->turn(now, arrived);
     pending.clear();
+    for (const producer::Outgoing& sent : out) {
+      wire::ToConsumer message;
+      if (sent.channel != Channel::jobs || !message.ParseFromString(sent.bytes)) continue;
+      for (const wire::Lease& lease : message.push().leases()) pushed.push_back(lease.token());
+    }
     expect(core->patience() >= milliseconds{0}, "the patience is not negative");
     return out;
   };
@@ -165,7 +172,7 @@ void producer_messages(std::string_view input) {
   for (Script script(input); !script.over();) {
     const unsigned step = script.byte() % 24;
     if (step < 16) {
-      pending.push_back(good_message(step, script.byte()));
+      pending.push_back(good_message(step, script.byte(), pushed));
       pending.back().bytes += script.patch();
     } else if (step == 16) {
       const auto channel = static_cast<Channel>(script.byte() % 3);

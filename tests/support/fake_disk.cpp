@@ -226,6 +226,7 @@ void FakeDisk::lose_power(std::uint64_t seed) {
     for (FakeWrite& change : file->unsynced) {
       if (random() % 4 >= kept_quarters) {
         if (!change.bytes || change.bytes->empty() || random() % 4 != 0) continue;
+        if (change.offset % fake_sector_bytes + change.bytes->size() <= fake_sector_bytes) continue;
         change.bytes->resize(random() % change.bytes->size());
       }
       change.apply(file->durable);

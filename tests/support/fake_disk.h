@@ -37,7 +37,7 @@ class FakeDisk {
   void heal();
 
   // Keeps, drops or tears each write that was not synced, as `seed` decides, and heals the disk.
-  // No store may be open: make the disk `dead` and close it first.
+  // A write within one sector is not torn. No store may be open: make the disk `dead` and close it.
   void lose_power(std::uint64_t seed);
 
   // The size of all files.

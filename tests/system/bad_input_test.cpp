@@ -166,7 +166,8 @@ class Bystanders {
  public:
   Bystanders() {
     cluster.start_producer({}, with_capped_memory());
-    cluster.start_shell_consumer("q", gate_.pass() + "echo got $1");
+    cluster.start_shell_consumer("q",
+                                 "echo $DRAINQ_LEASE >> leases; " + gate_.pass() + "echo got $1");
     batch_ = cluster.submit("q", {}, "a\nb\n");
     gate_.wait_for_arrivals(1);
   }
@@ -251,7 +252,8 @@ TEST_CASE("a session can neither claim nor settle another session's lease") {
   Bystanders bystanders;
   auto hello = raw_hello(1);
   auto reports = raw_reports();
-  for (std::uint64_t token = 0; token < 10; ++token) {
+  const std::uint64_t real = std::stoull(bystanders.cluster.dir.lines("leases").at(0));
+  for (std::uint64_t token = real - 5; token < real + 5; ++token) {
     wire::LeasedJobs& held = *hello.mutable_hello()->add_held();
     held.set_lease(token);
     for (const std::uint64_t job : {std::uint64_t{0}, std::uint64_t{1}, std::uint64_t{2}, absurd}) {

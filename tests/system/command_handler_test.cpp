@@ -190,6 +190,11 @@ TEST_CASE("a job's whole process group ends with it, though it ignores SIGTERM",
   REQUIRE(eventually([&] { return !cluster.dir.read("pids").empty(); }));
 
   if (cause == "killed consumer") {
+    // `pkill -f drainq-consumer` would find none of its children.
+    CHECK(eventually([&] {
+      return run({"pgrep", "-P", std::to_string(consumer.pid()), "-f", "drainq-consumer"}).exit ==
+             1;
+    }));
     consumer.stop(SIGKILL);
     CHECK(eventually([&] {
       for (const auto& entry : std::filesystem::directory_iterator{scratch.path()}) {

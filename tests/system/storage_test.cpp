@@ -4,14 +4,36 @@
 
 #include <filesystem>
 #include <fstream>
+#include <optional>
 #include <string>
 
 #include "common/exit_code.h"
 #include "common/limits.h"
-#include "tests/support/catch.h"
-#include "tests/support/cluster.h"
+#include "tests/system/scenario.h"
 
 namespace drainq::test {
+namespace {
+
+// On a disk of 4 MiB that only it sees. Returns a path to that disk, or nothing to skip the test.
+std::optional<std::filesystem::path> start_producer_on_small_disk(Cluster& cluster) {
+  const auto data = cluster.dir / "data";
+  std::filesystem::create_directory(data);
+  const bool root = ::geteuid() == 0;
+  auto& mounts = cluster.start(
+      {"unshare", root ? "-m" : "-rm", "sh", "-c",
+       "mount -t tmpfs -o size=4m tmpfs data && echo mounted && exec sleep infinity"});
+  REQUIRE(eventually([&] { return !mounts.running() || contains(mounts.out(), "mounted"); }));
+  if (!mounts.running()) {
+    WARN("skipped: this machine allows no private mount: " << mounts.err());
+    return std::nullopt;
+  }
+  const Args enter{"nsenter", "-t", std::to_string(mounts.pid()), "-m"};
+  cluster.start_producer({},
+                         {.wrapper = root ? enter : join(enter, {"-U", "--preserve-credentials"})});
+  return fmt::format("/proc/{}/root{}", mounts.pid(), data.string());
+}
+
+}  // namespace
 
 TEST_CASE("a backup taken under load restores every job in the state it had", "[storage]") {
   Cluster live;
@@ -49,6 +71,27 @@ TEST_CASE("a backup taken under load restores every job in the state it had", "[
   for (std::size_t i = 0; i < results.size(); ++i) {
     REQUIRE(results[i]["output"] == std::to_string(i + 1));
   }
+}
+
+TEST_CASE("a result from before a restore does not settle the job that now has its id",
+          "[storage]") {
+  Cluster cluster;
+  Gate gate;
+  cluster.start_producer();
+  REQUIRE(cluster.drainq({"backup", "empty.db"}).exit == exit_code::done);
+  const std::string note_lease = "echo $DRAINQ_LEASE >> leases; ";
+  cluster.start_shell_consumer("q", note_lease + gate.pass() + answer_twice, {"-j", "2"});
+  cluster.submit("q", {"100"});
+  gate.wait_for_arrivals(1);
+
+  cluster.producer().stop();
+  std::filesystem::rename(cluster.dir / "empty.db", cluster.dir / "data/drainq.db");
+  cluster.restart_producer();
+  const auto batch = cluster.submit("q", {"1"});
+  gate.open();
+  check_answers(cluster.wait_for_results(batch), 1);
+  const auto leases = cluster.dir.lines("leases");
+  CHECK(std::stoull(leases.at(1)) > std::stoull(leases.at(0)));
 }
 
 TEST_CASE("a backup overwrites nothing, and leaves nothing when it fails", "[storage]") {
@@ -120,26 +163,26 @@ TEST_CASE("a damaged payload reaches no backup and no handler", "[storage]") {
   CHECK_FALSE(std::filesystem::exists(cluster.dir / "ran"));
 }
 
+TEST_CASE("a job that was too large for the disk leaves the room to others", "[storage]") {
+  Cluster cluster;
+  const auto data = start_producer_on_small_disk(cluster);
+  if (!data) return;
+  const auto large = cluster.dir.write("large", std::string(5 * limits::mib, 'x'));
+  const auto refused =
+      cluster.drainq({"submit", "q", "--payload-file", large, "--connect-timeout", "1s"});
+  CHECK(contains(refused.err, "the disk is full"));
+  cluster.submit("q", {"small"});
+  CHECK(std::filesystem::space(*data).available > 3 * limits::mib);
+}
+
 TEST_CASE("a full disk refuses new jobs, keeps the accepted ones over a restart, and recovers",
           "[storage]") {
   Cluster cluster;
-  const auto data = cluster.dir / "data";
-  std::filesystem::create_directory(data);
-  const bool root = ::geteuid() == 0;
-  auto& mounts = cluster.start(
-      {"unshare", root ? "-m" : "-rm", "sh", "-c",
-       "mount -t tmpfs -o size=4m tmpfs data && echo mounted && exec sleep infinity"});
-  REQUIRE(eventually([&] { return !mounts.running() || contains(mounts.out(), "mounted"); }));
-  if (!mounts.running()) {
-    WARN("skipped, since this machine allows no private mount: " << mounts.err());
-    return;
-  }
-  const Args enter{"nsenter", "-t", std::to_string(mounts.pid()), "-m"};
-  cluster.start_producer({},
-                         {.wrapper = root ? enter : join(enter, {"-U", "--preserve-credentials"})});
+  const auto data = start_producer_on_small_disk(cluster);
+  if (!data) return;
   const auto accepted = cluster.submit("q", {"a", "b", "c"});
 
-  const auto filler = fmt::format("/proc/{}/root{}/filler", mounts.pid(), data.string());
+  const auto filler = *data / "filler";
   const auto fill_disk = [&] {
     std::ofstream{filler, std::ios::app} << std::string(4 * limits::mib, 'x');
   };

@@ -85,6 +85,7 @@ class Storm {
     const auto queue = cluster_.queue("q");
     CHECK(queue.at("succeeded") == (batches_ * batch_jobs_) - given_up_);
     CHECK(queue.at("failed") == given_up_);
+    CHECK(given_up_ <= strikes_ / 3);  // Each was its consumer's only suspect in three crashes.
     CHECK(queue.at("waiting") == 0);
     CHECK(queue.at("running") == 0);
   }

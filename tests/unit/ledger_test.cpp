@@ -77,6 +77,7 @@ TEST_CASE("a row that was altered, cut or moved to another key is refused", "[le
   SECTION("altered") { row.value[row.value.find('4')] = '5'; }
   SECTION("cut") { row.value.resize(3); }
   SECTION("moved") { row.key = numbered(2); }
+  SECTION("renamed") { row.key.name = "x"; }
   CHECK_THROWS_AS(Ledger::read<stored::Checkpoint>(row), StoreRefused);
 }
 

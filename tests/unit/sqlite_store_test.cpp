@@ -59,6 +59,15 @@ TEST_CASE("a SQLite store that is refused is left byte for byte", "[store]") {
     run_sql_and_die(file, "INSERT INTO leases VALUES (1, '')");
     dir.write(sqlite_file_name, bytes.replace(bytes.size() - 40'000, 10'000, 10'000, '\0'));
   }
+  SECTION("with a bit of the log changed: in its header, in a frame's header, or in a page") {
+    run_sql_and_die(file,
+                    "INSERT INTO leases VALUES (1, ''); INSERT INTO leases VALUES (2, '');"
+                    "INSERT INTO leases VALUES (3, '')");
+    std::string log = dir.read("drainq.db-wal");
+    log.at(GENERATE(0, 17, 31, 33, 41, 2000)) ^= 1;
+    dir.write("drainq.db-wal", log);
+    cause = "commits in its -wal file";
+  }
   SECTION("emptied, or replaced by a backup, with the old log still there") {
     run_sql_and_die(file, "INSERT INTO leases VALUES (1, '')");
     dir.write(sqlite_file_name, "");

@@ -24,8 +24,8 @@ def _streams(rig: Rig, peer: str, environment: Mapping[str, str] | None = None) 
         run = rig.start([driver, "throughput", port, rig.input(count).path, pipeline])
         return count / float(run.finish().output())
 
-    best = rig.fastest(peer, PIPELINES, lambda size: rate(size, rig.sizes.redis // 4))
-    return {"rate": rate(best, rig.sizes.redis)}
+    best = rig.fastest(peer, PIPELINES, lambda size: rate(size, rig.sizes.jobs // 10))
+    return {"rate": rate(best, rig.sizes.jobs)}
 
 
 def redis(rig: Rig) -> Figures:

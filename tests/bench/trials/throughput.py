@@ -43,12 +43,12 @@ def curve(rig: Rig) -> Figures:
 
 
 def slow_sync(rig: Rig) -> Figures:
-    return _echo(Producer(rig, environment=rig.slow_sync()), rig.input(rig.sizes.redis))
+    return _echo(Producer(rig, environment=rig.slow_sync()), rig.input(rig.sizes.jobs))
 
 
 def postgres(rig: Rig) -> Figures:
     producer = Producer(rig, store=["--store", start_postgres(rig)])
-    return _echo(producer, rig.input(rig.sizes.postgres))
+    return _echo(producer, rig.input(rig.sizes.jobs))
 
 
 def persistent(rig: Rig) -> Figures:
