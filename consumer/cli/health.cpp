@@ -93,15 +93,21 @@ void HealthFile::update(bool healthy) {
 
 std::optional<std::string> find_health_problem(const std::string& connect,
                                                const std::string& name) {
+  std::vector<HealthRecord> records;
+  try {
+    records = read_health_records();
+  } catch (const std::system_error& error) {
+    return fmt::format("TMPDIR cannot be read: {}", error.code().message());
+  }
   bool found = false;
-  for (const HealthRecord& record : read_health_records()) {
+  for (const HealthRecord& record : records) {
     if (!connect.empty() && record.connect != printable(connect)) continue;
     if (!name.empty() && record.name != printable(name)) continue;
     found = true;
     if (record.healthy_until == 0) {
       return fmt::format(
-          "the consumer with PID {} has not lately heard from the producer at {}, or one of its "
-          "handlers has not started",
+          "the consumer with PID {} has not lately heard from the producer at {}, cannot reach "
+          "its results socket, or has a handler that has not started",
           printable(record.pid), printable(record.connect));
     }
     if (record.healthy_until < health_clock_ms()) {

@@ -102,6 +102,9 @@ void declare_options(CLI::App& app, Arguments& given) {
 // Of two options that exclude each other, one that was typed outranks the other's variable.
 void drop_outranked_variables(Arguments& given, const std::vector<std::string>& arguments) {
   const auto typed = [&](std::string_view option) { return was_typed(arguments, option); };
+  // The probe shares its variables with a consumer whose own options may have outranked them.
+  if (given.health && !typed("--connect")) given.options.connect.clear();
+  if (given.health && !typed("--name")) given.options.name.clear();
   const bool has_command = !given.command.arguments.empty();
   if (!typed("--echo") && (has_command || typed("--config"))) given.echo = false;
   if (typed("--config")) {

@@ -268,7 +268,7 @@ Actions Core::turn(Time now, std::int64_t unix_ms) {
   actions.wake_workers = workers_needed(now);
 
   actions.rebuild = contact_.judge(now, limits::silence(consumer_timeout_), outbox_.oldest_bytes());
-  if (contact_.is_up(Channel::results)) report(now, actions);
+  if (can_report()) report(now, actions);
   if (contact_.is_up(Channel::jobs)) speak(now, actions);
 
   last_turn_ = now;
@@ -331,7 +331,7 @@ void Core::speak(Time now, Actions& actions) {
 }
 
 Core::Totals Core::allowance() const {
-  if (draining_ || outbox_.over_cap() || work_.is_returning()) return received_;
+  if (draining_ || !can_report() || outbox_.over_cap() || work_.is_returning()) return received_;
   const auto room = [](std::size_t cap, std::size_t used) { return cap - std::min(cap, used); };
   const std::size_t slots = work_.ready_slots();
   return {received_.jobs + room(slots + prefetch_.jobs(slots), work_.running() + work_.waiting()),

@@ -74,6 +74,7 @@ class Core {
 
   // Whether a producer has welcomed this consumer, and has not since gone silent or refused it.
   [[nodiscard]] bool in_touch() const { return welcomed_ && contact_.is_up(Channel::jobs); }
+  [[nodiscard]] bool can_report() const { return contact_.is_up(Channel::results); }
   [[nodiscard]] bool draining() const { return draining_; }
   [[nodiscard]] std::size_t running() const { return work_.running(); }
 

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <sstream>
 #include <system_error>
 #include <utility>
@@ -42,6 +43,33 @@ std::string find_program(const std::string& name) {
     hint = "; no shell is involved, so give each word as an argument of its own, or use sh -c";
   }
   throw UsageError(fmt::format("cannot run '{}': not found in PATH{}", printable(name), hint));
+}
+
+// A script that can never start would fail every job of its queue within moments.
+void check_interpreter(const std::string& path) {
+  constexpr std::size_t line_bytes = 256;  // As many as Linux reads.
+  std::array<char, line_bytes> start{};
+  std::ifstream{path}.getline(start.data(), start.size());
+  const std::string line = start.data();
+  if (!line.starts_with("#!")) return;
+  const auto refuse = [&](std::string_view cause) {
+    throw UsageError(fmt::format("the #! line of '{}' is wrong: {}", printable(path), cause));
+  };
+  if (line.ends_with('\r')) refuse("it ends in CR LF; save the file with Unix line ends");
+
+  std::string interpreter;
+  std::string argument;
+  std::istringstream{line.substr(2)} >> interpreter >> argument;
+  if (interpreter.starts_with('/') && !is_executable_file(interpreter)) {
+    refuse(fmt::format("there is no program {}", printable(interpreter)));
+  }
+  if (interpreter.ends_with("/env") && !argument.empty() && !argument.starts_with('-')) {
+    try {
+      find_program(argument);
+    } catch (const UsageError& error) {
+      refuse(error.what());
+    }
+  }
 }
 
 void check_braces(const HandlerCommand& command) {
@@ -94,6 +122,7 @@ Program::Program(HandlerCommand handler_command)
     throw UsageError("a persistent handler reads its payloads from stdin: remove the {}");
   }
   path = find_program(command.arguments.front());
+  check_interpreter(path);
 }
 
 bool Program::takes_payload_as_argument() const {

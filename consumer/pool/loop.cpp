@@ -135,6 +135,19 @@ void Loop::voice_complaints() {
   }
 }
 
+void Loop::tell_absence() const {
+  if (in_touch_) {
+    log().warn("taking no jobs: the producer answers, but not its results socket at {}",
+               options_.producers[producer_].results.text());
+    return;
+  }
+  std::string labels;
+  for (const Producer& producer : options_.producers) {
+    labels += (labels.empty() ? "" : " or ") + producer.label;
+  }
+  log().warn("waiting for the producer at {}: is `drainq serve` running there?", labels);
+}
+
 void Loop::narrate(const Pool::Turn& turn) {
   const auto now = Clock::now();
   if (const auto running = std::exchange(drain_began_with_, std::nullopt)) {
@@ -142,24 +155,22 @@ void Loop::narrate(const Pool::Turn& turn) {
   }
   if (turn.actions.exit_code) return;
 
-  if (turn.in_touch && !in_touch_) {
+  const bool connected = turn.in_touch && turn.can_report;
+  if (connected && !connected_) {
     log().info("connected to the producer at {}", options_.producers[producer_].label);
     unexplained_since_.reset();
     complaints_[producer_].clear();
-  } else if (!turn.in_touch && in_touch_) {
+  } else if ((!connected && connected_) || (!connected && turn.in_touch && !in_touch_)) {
     unexplained_since_ = now;
   }
+  connected_ = connected;
   in_touch_ = turn.in_touch;
   if (unexplained_since_ && now - *unexplained_since_ >= absence_worth_telling) {
     unexplained_since_.reset();
-    std::string labels;
-    for (const Producer& producer : options_.producers) {
-      labels += (labels.empty() ? "" : " or ") + producer.label;
-    }
-    log().warn("waiting for the producer at {}: is `drainq serve` running there?", labels);
+    tell_absence();
   }
 
-  const bool healthy = turn.in_touch && turn.handlers_started;
+  const bool healthy = connected && turn.handlers_started;
   if (options_.on_health && (healthy != healthy_ || now - health_told_at_ >= health_interval)) {
     healthy_ = healthy;
     health_told_at_ = now;

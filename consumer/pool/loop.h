@@ -54,6 +54,7 @@ class Loop {
   void wait(Time patience);
   void feed(Core& core, Time now);
   void act(const Actions& actions);
+  void tell_absence() const;
   void narrate(const Pool::Turn& turn);
   void voice_complaints();
 
@@ -77,6 +78,7 @@ class Loop {
   std::optional<std::size_t> drain_began_with_;  // So many running jobs; until it is logged.
 
   bool in_touch_ = false;
+  bool connected_ = false;  // On both sockets.
   bool healthy_ = false;
   Clock::time_point health_told_at_;
   std::optional<Clock::time_point> unexplained_since_;  // Out of touch, and not yet said.

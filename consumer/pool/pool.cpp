@@ -60,6 +60,7 @@ Pool::Turn Pool::turn(const std::function<void(Core&, Time)>& feed) {
     feed(core_, now);
     result = {.actions = core_.turn(now, unix_ms_now()),
               .in_touch = core_.in_touch(),
+              .can_report = core_.can_report(),
               .handlers_started = std::ranges::all_of(handlers_, &Handler::has_started)};
     loop_woken_ = false;
     wake_all = result.actions.wake_workers + core_.running() == workers_.size();

@@ -25,6 +25,7 @@ class Pool final : public Host {
   struct Turn {
     Actions actions;
     bool in_touch = false;
+    bool can_report = false;
     bool handlers_started = false;
   };
 

@@ -85,9 +85,15 @@ TEST_CASE("a payload that cannot be an argument fails for good and says why", "[
 TEST_CASE("a handler that cannot work is refused at start", "[handlers]") {
   Cluster cluster;
   cluster.dir.write("plain", "echo");
+  cluster.dir.write("crlf", "#!/bin/sh\r\necho\r\n");
+  cluster.dir.write("absent", "#! /no/such/python -u\n");
+  cluster.dir.write("unfound", "#!/usr/bin/env no-such-python\n");
   const std::vector<std::pair<Args, std::string>> mistakes{
       {{"q", "--", "no-such-program"}, "'no-such-program': not found"},
       {{"q", "--", "./plain"}, "chmod +x"},
+      {{"q", "--", "./crlf"}, "Unix line ends"},
+      {{"q", "--", "./absent"}, "no program /no/such/python"},
+      {{"q", "--", "./unfound"}, "'no-such-python': not found"},
       {{"q", "--", "sh", "-c", "cat {}"}, R"("$1"' sh {})"},
       {{"q", "--", "echo", "{.}"}, "--literal-braces"},
       {{"q", "--", "echo", "{#}"}, "{#} would not be replaced"},

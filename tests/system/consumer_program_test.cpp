@@ -74,6 +74,24 @@ TEST_CASE("the health probe passes only while the loop turns and the producer is
   CHECK(probe().exit == 1);
   broken.stop(SIGKILL);
   CHECK(comes_to_say(0, "healthy"));
+  cluster.env["DRAINQ_NAME"] = "outranked";
+  CHECK(comes_to_say(0, "healthy"));
+}
+
+TEST_CASE("a consumer that cannot reach the results socket says so and takes no job",
+          "[handlers]") {
+  Cluster cluster;
+  cluster.env["TMPDIR"] = cluster.dir.path();
+  cluster.start_producer();
+  const auto batch = cluster.submit("q", {"x"});
+  const std::string nowhere = "unix:" + (cluster.dir / "nowhere").string();
+  auto& cut_off = cluster.start_consumer({"q", "--results-address", nowhere, "--", "false"});
+  cut_off.wait_for_log("not its results socket at " + nowhere);
+  CHECK(cluster.queue("q")["running"] == 0);
+  CHECK(cluster.start_consumer({"--health"}).wait() == 1);
+  cluster.start_consumer({"q", "--echo"});
+  CHECK(cluster.wait_for_results(batch).at(0)["attempts"] == 1);
+  CHECK(cut_off.stop() == 0);
 }
 
 TEST_CASE("SIGTERM repeated up to the last moment does not change a consumer's exit code",
