@@ -1,4 +1,4 @@
-# Any Debian or Ubuntu image will do.
+# A Debian or Ubuntu image with glibc 2.34 or later. The tests use Debian 12.
 ARG BASE_IMAGE=debian:12-slim
 
 FROM ${BASE_IMAGE} AS build
