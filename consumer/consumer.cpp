@@ -98,7 +98,7 @@ void log_drain_outcome(int code) {
     log().warn("the grace ran out: the interrupted jobs were handed back");
   } else {
     log().error(
-        "leaving without the producer's acknowledgement: jobs whose results it lacks will run "
+        "leaving without the producer's acknowledgement: if it lacks results, those jobs run "
         "again");
   }
 }
