@@ -82,7 +82,13 @@ pid_t spawn_child(Args command, const ProcessOptions& options, std::array<int, 3
   auto envp = pointers_to(environment);
   const auto argv = pointers_to(command);
   const bool on_main_thread = ::gettid() == ::getpid();
+  // A signal that the test sends at once must not run Catch's handler in the child.
+  sigset_t all;
+  sigset_t usual;
+  sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &usual);
   const pid_t pid = ::fork();
+  if (pid != 0) ::pthread_sigmask(SIG_SETMASK, &usual, nullptr);
   if (pid < 0) throw_errno("fork");
   if (pid > 0) return pid;
 
@@ -93,6 +99,7 @@ pid_t spawn_child(Args command, const ProcessOptions& options, std::array<int, 3
   ::closefrom(3);
   if (options.terminal) ::ioctl(STDIN_FILENO, TIOCSCTTY, 0);
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM}) std::signal(number, SIG_DFL);
+  ::pthread_sigmask(SIG_SETMASK, &usual, nullptr);
   for (const auto& [resource, value] : options.limits) {
     rlimit limit{};
     ::getrlimit(resource, &limit);
