@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -38,6 +39,7 @@ std::chrono::milliseconds Dispatcher::dispatch(std::map<SessionId, Session>& ses
                       session.last_lease, session.holder.session};
   });
 
+  deal_bursts();
   run_pass(Pass::free_slots);
   run_pass(Pass::prefetch);
 
@@ -70,6 +72,28 @@ std::uint64_t Dispatcher::room(const Taker& taker, Pass pass) const {
     most = std::min(session.credit.slots(), session.slots);
   }
   return std::min(left_of(session.credit.jobs(), session.pushed_jobs), left_of(most, taker.held));
+}
+
+// Waking a consumer costs as much as hundreds of tiny jobs do, so a burst of them goes out in a few
+// large shares. Only a new one: if its jobs prove slow they come back, and then fill every slot.
+void Dispatcher::deal_bursts() {
+  constexpr std::uint64_t burst_jobs = 1000;
+  constexpr std::uint64_t tiny_jobs_a_slot = 100;  // Credit for so many shows that they are tiny.
+  if (takers_.size() <= 2) return;
+  std::set<const Queue*> bursting;
+  for (Taker& taker : takers_) {
+    if (room(taker, Pass::prefetch) < tiny_jobs_a_slot * taker.session->slots) continue;
+    std::map<Queue*, std::uint64_t> shares;
+    for (Queue* queue : taker.queues) {
+      const std::uint64_t ready = queue->record.ready();
+      if (ready >= burst_jobs) bursting.insert(queue);
+      if (ready > 0 && bursting.contains(queue) &&
+          books_.backlog.front(*queue, false).since == books_.meta.now()) {
+        shares[queue] = burst_jobs;
+      }
+    }
+    serve(taker, Pass::prefetch, shares);
+  }
 }
 
 void Dispatcher::run_pass(Pass pass) {

@@ -11,8 +11,9 @@ namespace drainq::producer {
 
 // One turn's pushing of jobs: which consumer gets how many of which queue.
 //
-// Free slots everywhere are filled before anything is prefetched. Within each of those two passes
-// a queue's jobs are shared among its consumers, and a consumer's room among its queues.
+// But for bursts of tiny jobs, free slots everywhere are filled before anything is prefetched. In
+// each of those two passes a queue's jobs are shared among its consumers, and a consumer's room
+// among its queues.
 class Dispatcher {
  public:
   Dispatcher(Books& books, Lifecycle& lifecycle, Outbox& outbox)
@@ -32,6 +33,7 @@ class Dispatcher {
     std::size_t push_bytes = 0;
   };
 
+  void deal_bursts();
   void run_pass(Pass pass);
   std::uint64_t serve(Taker& taker, Pass pass, const std::map<Queue*, std::uint64_t>& shares);
   std::uint64_t push(Taker& taker, Queue& queue, bool suspect, std::uint64_t jobs);

@@ -77,7 +77,7 @@ def _check_backlog(rig: Rig, producer: Producer) -> None:
 
 
 def _rate_through_backlog(rig: Rig, producer: Producer) -> float:
-    """Adds jobs at the backlog's tail while consumers finish as many at its head."""
+    """Adds jobs at the backlog's tail while consumers finish at least as many at its head."""
     jobs = rig.input(rig.sizes.jobs)
     producer.ask("pause", BACKLOG)
     consumers = producer.consume(queue=BACKLOG)
@@ -88,13 +88,14 @@ def _rate_through_backlog(rig: Rig, producer: Producer) -> float:
     producer.ask("submit", BACKLOG, "--lines", jobs.path)
     goal = before + jobs.count
     consumers[0].until("finishing its jobs", lambda: producer.count("succeeded", BACKLOG) >= goal)
+    finished = producer.count("succeeded", BACKLOG) - before
     seconds = time.monotonic() - started
     producer.ask("pause", BACKLOG)
     for consumer in consumers:
         consumer.stop()
 
     _check_backlog(rig, producer)
-    return jobs.count / seconds
+    return (jobs.count + finished) / 2 / seconds
 
 
 def deep(rig: Rig) -> Figures:
