@@ -15,6 +15,19 @@ void check_bounded_memory(Process& producer) {
   if (!sanitized) CHECK(producer.peak_memory() < 48 * limits::mib);
 }
 
+// In several batches: on a busy machine a single one would take so long as to look hung.
+template <class RecordOf>
+void submit_backlog(Cluster& cluster, RecordOf record_of) {
+  constexpr int batches = 10;
+  std::string records;
+  for (int job = 0; job < backlog_jobs; ++job) {
+    records += record_of(job) + '\n';
+    if ((job + 1) % (backlog_jobs / batches) != 0) continue;
+    cluster.submit("q", {"--jsonl", "-"}, records);
+    records.clear();
+  }
+}
+
 std::uintmax_t bytes_in_folder(const std::filesystem::path& folder) {
   std::uintmax_t bytes = 0;
   for (const auto& file : std::filesystem::directory_iterator{folder}) bytes += file.file_size();
@@ -34,11 +47,9 @@ TEST_CASE("a million delayed jobs take little memory and do not hold up an urgen
   cluster.start_producer();
   cluster.start_consumer({"q", "--echo"});
   // Each has a time of its own, so that they cannot be kept as one range.
-  std::string records;
-  for (int job = 0; job < backlog_jobs; ++job) {
-    records += R"({"payload":"later","delay":")" + std::to_string(3600 + job) + "s\"}\n";
-  }
-  cluster.submit("q", {"--jsonl", "-"}, records);
+  submit_backlog(cluster, [](int job) {
+    return R"({"payload":"later","delay":")" + std::to_string(3600 + job) + "s\"}";
+  });
 
   for (const bool restarted : {false, true}) {
     if (restarted) cluster.restart_producer(SIGKILL);
@@ -51,11 +62,10 @@ TEST_CASE("a million delayed jobs take little memory and do not hold up an urgen
 TEST_CASE("a million groups take little memory", "[backlog][large]") {
   Cluster cluster;
   cluster.start_producer();
-  std::string records;
-  for (int job = 0; job < backlog_jobs; ++job) {
-    records += R"({"payload":"first","group":"g)" + std::to_string(job) + "\"}\n";
-  }
-  cluster.submit("q", {"--jsonl", "-"}, records);
+  submit_backlog(cluster, [](int job) {
+    return R"({"payload":"first","group":"g)" + std::to_string(job) + "\"}";
+  });
+  CHECK(cluster.queue("q").at("waiting") == backlog_jobs);
   check_bounded_memory(cluster.producer());
 
   cluster.restart_producer(SIGKILL);
