@@ -120,14 +120,14 @@ TEST_CASE("a producer that was frozen does not take its consumers for dead", "[c
 TEST_CASE("steps of the wall clock cause no timeouts and no stalls", "[crash]") {
   using std::chrono::hours;
   Cluster cluster;
-  const auto* const asan_options = std::getenv("ASAN_OPTIONS");
-  const ProcessOptions faked{
-      .env = {{"LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1"},
-              {"FAKETIME_TIMESTAMP_FILE", cluster.dir.write("clock", "+0")},
-              {"FAKETIME_NO_CACHE", "1"},
-              {"FAKETIME_DONT_FAKE_MONOTONIC", "1"},
-              {"ASAN_OPTIONS", std::string{asan_options != nullptr ? asan_options : ""} +
-                                   ":verify_asan_link_order=0"}}};
+  // libfaketime is loaded ahead of ASan, and allocates when ASan's allocator asks it for the time.
+  std::string asan_options = "verify_asan_link_order=0:allocator_release_to_os_interval_ms=-1:";
+  if (const char* const given = std::getenv("ASAN_OPTIONS")) asan_options += given;
+  const ProcessOptions faked{.env = {{"LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1"},
+                                     {"FAKETIME_TIMESTAMP_FILE", cluster.dir.write("clock", "+0")},
+                                     {"FAKETIME_NO_CACHE", "1"},
+                                     {"FAKETIME_DONT_FAKE_MONOTONIC", "1"},
+                                     {"ASAN_OPTIONS", asan_options}}};
   Gate gate;
   cluster.start_producer({}, faked);
   cluster.start_shell_consumer("q", note_start + gate.pass() + answer_twice, {"-j", "1"}, faked);
