@@ -1,6 +1,5 @@
-drainq_library(drainq_common
-  address.cpp credentials.cpp descriptor.cpp ids.cpp json.cpp link.cpp log.cpp parse.cpp poll.cpp
-  signals.cpp text.cpp time_text.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+drainq_library(drainq_common ${sources})
 target_include_directories(drainq_common PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_definitions(drainq_common PUBLIC

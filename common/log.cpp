@@ -11,9 +11,9 @@
 #include <memory>
 #include <string>
 
-#include "common/json.h"
-#include "common/text.h"
-#include "common/time_text.h"
+#include "common/text/json.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
 #include "drainq/error.h"
 
 namespace drainq {

@@ -20,7 +20,7 @@
 #include "common/exit_code.h"
 #include "common/limits.h"
 #include "common/log.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "consumer/handlers/child.h"
 #include "consumer/handlers/command.h"
 #include "consumer/handlers/function.h"

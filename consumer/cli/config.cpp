@@ -8,10 +8,10 @@
 #include <cstring>
 #include <fstream>
 
-#include "common/address.h"
 #include "common/limits.h"
-#include "common/text.h"
-#include "common/time_text.h"
+#include "common/net/address.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
 
 namespace drainq::consumer {
 namespace {

@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "common/log.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 namespace drainq::consumer {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 
 // Each consumer keeps a locked file in the temporary folder that says until when it may be taken
 // for healthy. The lock dies with the process, and the time runs out when its loop stops turning.

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "common/address.h"
+#include "common/net/address.h"
 #include "consumer/core/job.h"
 
 namespace drainq::consumer {

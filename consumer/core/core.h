@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "common/address.h"
 #include "common/limits.h"
+#include "common/net/address.h"
 #include "consumer/core/contact.h"
 #include "consumer/core/job.h"
 #include "consumer/core/outbox.h"

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "common/limits.h"
-#include "common/time_text.h"
+#include "common/text/time_text.h"
 
 namespace drainq::consumer {
 

@@ -10,8 +10,8 @@
 #include <system_error>
 #include <utility>
 
-#include "common/descriptor.h"
 #include "common/limits.h"
+#include "common/os/descriptor.h"
 
 namespace drainq::consumer {
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "consumer/handlers/guardian.h"
 #include "consumer/handlers/program.h"
 

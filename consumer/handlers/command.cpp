@@ -9,8 +9,8 @@
 #include <system_error>
 #include <utility>
 
-#include "common/descriptor.h"
 #include "common/limits.h"
+#include "common/os/descriptor.h"
 #include "consumer/handlers/checkpoint_file.h"
 #include "consumer/handlers/child.h"
 #include "consumer/handlers/stderr_tail.h"

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <span>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 
 namespace drainq::consumer {
 

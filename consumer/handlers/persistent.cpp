@@ -7,8 +7,8 @@
 
 #include "common/limits.h"
 #include "common/log.h"
-#include "common/text.h"
-#include "common/time_text.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
 
 namespace drainq::consumer {
 namespace {

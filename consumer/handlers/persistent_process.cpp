@@ -8,11 +8,11 @@
 #include <utility>
 #include <vector>
 
-#include "common/json.h"
 #include "common/limits.h"
 #include "common/log.h"
-#include "common/text.h"
-#include "common/time_text.h"
+#include "common/text/json.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
 
 namespace drainq::consumer {
 namespace {

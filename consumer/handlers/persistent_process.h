@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "consumer/handlers/child.h"
 #include "consumer/handlers/handler.h"
 #include "consumer/handlers/stderr_tail.h"

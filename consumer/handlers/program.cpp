@@ -12,7 +12,7 @@
 #include <system_error>
 #include <utility>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 namespace drainq::consumer {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "common/limits.h"
 #include "common/log.h"
-#include "common/poll.h"
-#include "common/text.h"
+#include "common/os/poll.h"
+#include "common/text/text.h"
 
 namespace drainq::consumer {
 namespace {

@@ -9,11 +9,11 @@
 #include <vector>
 #include <zmq.hpp>
 
-#include "common/address.h"
-#include "common/credentials.h"
-#include "common/descriptor.h"
-#include "common/link.h"
-#include "common/signals.h"
+#include "common/net/address.h"
+#include "common/net/credentials.h"
+#include "common/net/link.h"
+#include "common/os/descriptor.h"
+#include "common/os/signals.h"
 #include "consumer/handlers/guardian.h"
 #include "consumer/pool/pool.h"
 

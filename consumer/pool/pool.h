@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "consumer/core/core.h"
 #include "consumer/handlers/handler.h"
 

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/time_text.h"
+#include "common/text/time_text.h"
 
 namespace drainq::cli {
 

@@ -12,8 +12,8 @@
 #include <system_error>
 #include <utility>
 
-#include "common/descriptor.h"
-#include "common/text.h"
+#include "common/os/descriptor.h"
+#include "common/text/text.h"
 #include "producer/core/ledger.h"
 #include "producer/store/sqlite_store.h"
 

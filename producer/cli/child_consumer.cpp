@@ -14,7 +14,7 @@
 #include <string_view>
 
 #include "common/exit_code.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 namespace drainq::cli {
 namespace {

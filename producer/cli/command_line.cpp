@@ -7,10 +7,10 @@
 #include <map>
 #include <utility>
 
-#include "common/credentials.h"
 #include "common/exit_code.h"
 #include "common/log.h"
-#include "common/text.h"
+#include "common/net/credentials.h"
+#include "common/text/text.h"
 #include "common/typed.h"
 #include "producer/cli/arguments.h"
 #include "producer/cli/backup.h"

@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/signals.h"
+#include "common/os/signals.h"
 #include "producer/client/connection.h"
 
 namespace drainq::cli {

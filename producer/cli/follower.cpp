@@ -6,8 +6,8 @@
 
 #include "common/exit_code.h"
 #include "common/limits.h"
-#include "common/text.h"
-#include "common/time_text.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
 #include "producer/cli/wording.h"
 #include "producer/client/json_output.h"
 

@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "common/limits.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 namespace drainq::cli {
 namespace {

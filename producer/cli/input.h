@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "producer/cli/console.h"
 #include "producer/cli/input_parser.h"
 

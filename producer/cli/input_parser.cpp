@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/json.h"
 #include "common/limits.h"
-#include "common/text.h"
+#include "common/text/json.h"
+#include "common/text/text.h"
 #include "producer/client/job_options.h"
 #include "producer/client/submitter.h"
 

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "common/limits.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "producer/core/ledger.h"
 #include "producer/store/postgres_store.h"
 #include "producer/store/sqlite_store.h"

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "common/exit_code.h"
-#include "common/text.h"
-#include "common/time_text.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
 #include "producer/cli/table.h"
 #include "producer/cli/wording.h"
 #include "producer/client/json_output.h"

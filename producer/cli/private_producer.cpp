@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "common/limits.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "producer/store/sqlite_store.h"
 
 namespace drainq::cli {

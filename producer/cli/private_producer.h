@@ -7,7 +7,7 @@
 #include <thread>
 #include <zmq.hpp>
 
-#include "common/address.h"
+#include "common/net/address.h"
 #include "producer/server/server.h"
 
 namespace drainq::cli {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/time_text.h"
+#include "common/text/time_text.h"
 
 namespace drainq::cli {
 namespace {

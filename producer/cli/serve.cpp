@@ -9,13 +9,13 @@
 #include <thread>
 #include <utility>
 
-#include "common/descriptor.h"
 #include "common/exit_code.h"
 #include "common/log.h"
-#include "common/poll.h"
-#include "common/signals.h"
-#include "common/text.h"
-#include "common/time_text.h"
+#include "common/os/descriptor.h"
+#include "common/os/poll.h"
+#include "common/os/signals.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
 #include "producer/http/http_server.h"
 #include "producer/http/limits.h"
 #include "producer/server/server.h"

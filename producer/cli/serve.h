@@ -3,8 +3,8 @@
 #include <chrono>
 #include <string>
 
-#include "common/address.h"
 #include "common/limits.h"
+#include "common/net/address.h"
 
 namespace drainq::cli {
 

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "common/exit_code.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 namespace drainq::cli {
 namespace {

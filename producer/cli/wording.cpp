@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 namespace drainq::cli {
 namespace {

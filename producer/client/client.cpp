@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "producer/client/connection.h"
 #include "producer/client/job_options.h"
 #include "producer/client/json_output.h"

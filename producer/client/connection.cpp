@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "common/limits.h"
-#include "common/poll.h"
-#include "common/text.h"
-#include "common/time_text.h"
+#include "common/os/poll.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
 
 namespace drainq::client {
 namespace {

@@ -15,9 +15,9 @@
 #include <vector>
 #include <zmq.hpp>
 
-#include "common/address.h"
-#include "common/credentials.h"
-#include "common/link.h"
+#include "common/net/address.h"
+#include "common/net/credentials.h"
+#include "common/net/link.h"
 
 namespace drainq::client {
 

@@ -10,8 +10,8 @@
 #include <string>
 
 #include "common/limits.h"
-#include "common/text.h"
-#include "common/time_text.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
 
 namespace drainq::client {
 namespace {

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <iterator>
 
-#include "common/json.h"
 #include "common/limits.h"
-#include "common/time_text.h"
+#include "common/text/json.h"
+#include "common/text/time_text.h"
 
 namespace drainq::client {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "common/ids.h"
 #include "common/limits.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 namespace drainq::client {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <chrono>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "producer/core/keys.h"
 #include "producer/core/refused.h"
 

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "common/log.h"
-#include "common/parse.h"
-#include "common/text.h"
+#include "common/net/parse.h"
+#include "common/text/text.h"
 #include "producer/core/dispatcher.h"
 #include "producer/core/refused.h"
 #include "producer/core/requests.h"

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/address.h"
 #include "common/limits.h"
+#include "common/net/address.h"
 #include "producer/store/store.h"
 
 namespace drainq::producer {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <vector>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "producer/core/keys.h"
 #include "producer/core/refused.h"
 

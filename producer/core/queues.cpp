@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "producer/core/keys.h"
 #include "producer/core/refused.h"
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "common/log.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 namespace drainq::producer {
 namespace {

@@ -11,8 +11,8 @@
 
 #include "common/ids.h"
 #include "common/limits.h"
-#include "common/text.h"
-#include "common/time_text.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
 #include "producer/client/job_options.h"
 #include "producer/client/json_output.h"
 #include "producer/http/assets.h"

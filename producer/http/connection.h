@@ -7,7 +7,7 @@
 #include <optional>
 #include <string_view>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "producer/http/limits.h"
 
 namespace drainq::producer::http {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <utility>
 
-#include "common/link.h"
-#include "common/poll.h"
+#include "common/net/link.h"
+#include "common/os/poll.h"
 #include "producer/http/exchange.h"
 #include "producer/server/server.h"
 

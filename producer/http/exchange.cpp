@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "common/json.h"
+#include "common/text/json.h"
 
 namespace drainq::producer::http {
 

@@ -11,7 +11,7 @@
 #include <system_error>
 
 #include "common/limits.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 namespace drainq::producer::http {
 namespace {

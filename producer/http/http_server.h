@@ -5,7 +5,7 @@
 #include <string>
 #include <zmq.hpp>
 
-#include "common/address.h"
+#include "common/net/address.h"
 
 namespace drainq::producer {
 

@@ -6,8 +6,8 @@
 #include <stop_token>
 #include <thread>
 
-#include "common/address.h"
-#include "common/descriptor.h"
+#include "common/net/address.h"
+#include "common/os/descriptor.h"
 #include "producer/http/connection.h"
 
 namespace drainq::producer::http {

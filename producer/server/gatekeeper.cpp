@@ -8,7 +8,7 @@
 #include <zmq_addon.hpp>
 
 #include "common/log.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 namespace drainq::producer {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <zmq.hpp>
 
-#include "common/address.h"
-#include "common/credentials.h"
+#include "common/net/address.h"
+#include "common/net/credentials.h"
 
 namespace drainq::producer {
 

@@ -12,8 +12,8 @@
 #include <system_error>
 #include <utility>
 
-#include "common/descriptor.h"
-#include "common/text.h"
+#include "common/os/descriptor.h"
+#include "common/text/text.h"
 
 namespace drainq::producer {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 #include <zmq.hpp>
 
-#include "common/address.h"
+#include "common/net/address.h"
 #include "producer/core/core.h"
 #include "producer/server/gatekeeper.h"
 

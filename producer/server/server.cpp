@@ -6,10 +6,10 @@
 #include <utility>
 #include <vector>
 
-#include "common/descriptor.h"
 #include "common/ids.h"
-#include "common/poll.h"
-#include "common/time_text.h"
+#include "common/os/descriptor.h"
+#include "common/os/poll.h"
+#include "common/text/time_text.h"
 #include "producer/core/core.h"
 #include "producer/server/router.h"
 

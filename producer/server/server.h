@@ -6,9 +6,9 @@
 #include <stop_token>
 #include <zmq.hpp>
 
-#include "common/address.h"
-#include "common/credentials.h"
 #include "common/limits.h"
+#include "common/net/address.h"
+#include "common/net/credentials.h"
 #include "producer/store/store.h"
 
 namespace drainq::producer {

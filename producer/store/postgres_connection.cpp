@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "producer/store/store.h"
 
 namespace drainq::producer {

@@ -11,8 +11,8 @@
 #include <system_error>
 #include <utility>
 
-#include "common/descriptor.h"
 #include "common/limits.h"
+#include "common/os/descriptor.h"
 #include "producer/store/sqlite_connection.h"
 
 namespace drainq::producer {

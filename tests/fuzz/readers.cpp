@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
-#include "common/address.h"
 #include "common/limits.h"
-#include "common/text.h"
-#include "common/time_text.h"
+#include "common/net/address.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
 #include "drainq/error.h"
 #include "producer/cli/input_parser.h"
 #include "tests/fuzz/targets.h"

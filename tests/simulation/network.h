@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/address.h"
+#include "common/net/address.h"
 #include "producer/core/core.h"
 #include "tests/simulation/world.h"
 

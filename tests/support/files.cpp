@@ -7,7 +7,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 
 namespace drainq::test {
 

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <string>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "tests/support/files.h"
 
 namespace drainq::test {

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "common/address.h"
-#include "common/descriptor.h"
+#include "common/net/address.h"
+#include "common/os/descriptor.h"
 
 namespace drainq::test {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "common/address.h"
+#include "common/net/address.h"
 #include "tests/support/files.h"
 #include "tests/support/ports.h"
 #include "tests/support/process.h"

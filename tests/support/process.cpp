@@ -17,7 +17,7 @@
 #include <utility>
 
 #include "common/limits.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "tests/support/files.h"
 #include "tests/support/verdict.h"
 

@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "tests/support/eventually.h"
 
 namespace drainq::test {

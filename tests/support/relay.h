@@ -10,8 +10,8 @@
 #include <string>
 #include <thread>
 
-#include "common/address.h"
-#include "common/descriptor.h"
+#include "common/net/address.h"
+#include "common/os/descriptor.h"
 #include "tests/support/ports.h"
 
 namespace drainq::test {

@@ -8,7 +8,7 @@
 #include <zmq.hpp>
 
 #include "common/limits.h"
-#include "common/link.h"
+#include "common/net/link.h"
 #include "drainq/client.pb.h"
 #include "drainq/consumer.pb.h"
 #include "tests/support/catch.h"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/limits.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "tests/support/catch.h"
 #include "tests/support/cluster.h"
 

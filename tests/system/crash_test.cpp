@@ -5,7 +5,7 @@
 #include <string>
 #include <thread>
 
-#include "common/time_text.h"
+#include "common/text/time_text.h"
 #include "tests/system/scenario.h"
 
 namespace drainq::test {

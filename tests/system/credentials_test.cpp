@@ -1,10 +1,10 @@
-#include "common/credentials.h"
+#include "common/net/credentials.h"
 
 #include <optional>
 #include <string>
 #include <zmq.hpp>
 
-#include "common/link.h"
+#include "common/net/link.h"
 #include "tests/support/relay.h"
 #include "tests/system/scenario.h"
 

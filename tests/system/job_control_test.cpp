@@ -2,7 +2,7 @@
 #include <cstdint>
 #include <string>
 
-#include "common/time_text.h"
+#include "common/text/time_text.h"
 #include "tests/support/catch.h"
 #include "tests/support/cluster.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <zmq.hpp>
 
-#include "common/link.h"
+#include "common/net/link.h"
 #include "drainq/client.pb.h"
 #include "producer/server/server.h"
 #include "tests/http/client.h"

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "common/limits.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "tests/support/catch.h"
 
 namespace drainq::cli {

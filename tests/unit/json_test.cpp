@@ -1,4 +1,4 @@
-#include "common/json.h"
+#include "common/text/json.h"
 
 #include <nlohmann/json.hpp>
 #include <string>
@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/limits.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 #include "tests/support/samples.h"

@@ -2,7 +2,7 @@
 #include <string>
 #include <vector>
 
-#include "common/credentials.h"
+#include "common/net/credentials.h"
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 #include "tests/support/samples.h"

@@ -1,4 +1,4 @@
-#include "common/link.h"
+#include "common/net/link.h"
 
 #include <sys/socket.h>
 

@@ -1,11 +1,11 @@
-#include "common/signals.h"
+#include "common/os/signals.h"
 
 #include <array>
 #include <chrono>
 #include <csignal>
 
-#include "common/descriptor.h"
-#include "common/poll.h"
+#include "common/os/descriptor.h"
+#include "common/os/poll.h"
 #include "tests/support/catch.h"
 
 namespace drainq::test {

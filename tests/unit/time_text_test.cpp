@@ -1,4 +1,4 @@
-#include "common/time_text.h"
+#include "common/text/time_text.h"
 
 #include <array>
 #include <chrono>

@@ -1,4 +1,4 @@
-#include "common/json.h"
+#include "common/text/json.h"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "common/limits.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "drainq/error.h"
 
 namespace drainq {

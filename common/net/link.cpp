@@ -1,4 +1,4 @@
-#include "common/link.h"
+#include "common/net/link.h"
 
 #include <google/protobuf/message_lite.h>
 #include <spdlog/fmt/fmt.h>
@@ -9,8 +9,8 @@
 
 #include "common/ids.h"
 #include "common/limits.h"
-#include "common/parse.h"
-#include "common/poll.h"
+#include "common/net/parse.h"
+#include "common/os/poll.h"
 
 namespace drainq {
 namespace {

@@ -1,4 +1,4 @@
-#include "common/text.h"
+#include "common/text/text.h"
 
 #include <sodium.h>
 #include <spdlog/fmt/fmt.h>

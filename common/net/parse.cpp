@@ -1,4 +1,4 @@
-#include "common/parse.h"
+#include "common/net/parse.h"
 
 #include <google/protobuf/arena.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>

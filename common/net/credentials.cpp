@@ -1,4 +1,4 @@
-#include "common/credentials.h"
+#include "common/net/credentials.h"
 
 #include <fcntl.h>
 #include <spdlog/fmt/fmt.h>
@@ -14,9 +14,9 @@
 #include <system_error>
 #include <utility>
 
-#include "common/descriptor.h"
 #include "common/limits.h"
-#include "common/text.h"
+#include "common/os/descriptor.h"
+#include "common/text/text.h"
 #include "drainq/error.h"
 
 namespace drainq {

@@ -1,4 +1,4 @@
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>

@@ -6,8 +6,8 @@
 #include <string>
 #include <zmq.hpp>
 
-#include "common/address.h"
-#include "common/credentials.h"
+#include "common/net/address.h"
+#include "common/net/credentials.h"
 
 namespace google::protobuf {
 class MessageLite;

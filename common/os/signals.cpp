@@ -1,4 +1,4 @@
-#include "common/signals.h"
+#include "common/os/signals.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "common/poll.h"
+#include "common/os/poll.h"
 
 #include <algorithm>
 #include <cerrno>

@@ -1,4 +1,4 @@
-#include "common/time_text.h"
+#include "common/text/time_text.h"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "common/limits.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "drainq/error.h"
 
 namespace drainq {

@@ -1,4 +1,4 @@
-#include "common/address.h"
+#include "common/net/address.h"
 
 #include <arpa/inet.h>
 #include <netinet/in.h>
@@ -13,7 +13,7 @@
 #include <utility>
 
 #include "common/limits.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "drainq/error.h"
 
 namespace drainq {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 
 namespace drainq {
 
