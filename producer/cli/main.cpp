@@ -8,7 +8,7 @@
 #include <exception>
 
 #include "common/exit_code.h"
-#include "producer/cli/command_line.h"
+#include "producer/cli/commands/command_line.h"
 
 namespace drainq::cli {
 namespace {

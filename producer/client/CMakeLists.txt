@@ -1,5 +1,5 @@
-drainq_library(drainq_client
-  client.cpp connection.cpp job_options.cpp json_output.cpp results_reader.cpp submitter.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp ../format/*.cpp)
+drainq_library(drainq_client ${sources})
 add_library(drainq::client ALIAS drainq_client)
 target_include_directories(drainq_client PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

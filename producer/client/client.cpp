@@ -5,10 +5,10 @@
 
 #include "common/os/descriptor.h"
 #include "producer/client/connection.h"
-#include "producer/client/job_options.h"
-#include "producer/client/json_output.h"
 #include "producer/client/results_reader.h"
 #include "producer/client/submitter.h"
+#include "producer/format/job_options.h"
+#include "producer/format/json_output.h"
 
 namespace drainq::client {
 namespace {

@@ -13,8 +13,8 @@
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
-#include "producer/client/job_options.h"
-#include "producer/client/json_output.h"
+#include "producer/format/job_options.h"
+#include "producer/format/json_output.h"
 #include "producer/http/assets.h"
 #include "producer/http/metrics.h"
 

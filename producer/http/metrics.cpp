@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "producer/client/json_output.h"
+#include "producer/format/json_output.h"
 
 namespace drainq::producer::http {
 namespace {

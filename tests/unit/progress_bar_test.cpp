@@ -1,4 +1,4 @@
-#include "producer/cli/progress_bar.h"
+#include "producer/cli/output/progress_bar.h"
 
 #include <chrono>
 #include <optional>

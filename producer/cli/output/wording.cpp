@@ -1,4 +1,4 @@
-#include "producer/cli/wording.h"
+#include "producer/cli/output/wording.h"
 
 #include <spdlog/fmt/fmt.h>
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "producer/cli/console.h"
+#include "producer/cli/output/console.h"
 #include "producer/client/connection.h"
 
 namespace drainq::cli {

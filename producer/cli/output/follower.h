@@ -9,8 +9,8 @@
 #include <set>
 #include <string>
 
-#include "producer/cli/console.h"
-#include "producer/cli/progress_bar.h"
+#include "producer/cli/output/console.h"
+#include "producer/cli/output/progress_bar.h"
 #include "producer/client/connection.h"
 #include "producer/client/results_reader.h"
 

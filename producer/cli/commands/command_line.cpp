@@ -1,5 +1,5 @@
 // What each command of `drainq` takes.
-#include "producer/cli/command_line.h"
+#include "producer/cli/commands/command_line.h"
 
 #include <cstdio>
 #include <cstdlib>
@@ -12,15 +12,15 @@
 #include "common/net/credentials.h"
 #include "common/text/text.h"
 #include "common/typed.h"
-#include "producer/cli/arguments.h"
-#include "producer/cli/backup.h"
-#include "producer/cli/inspect.h"
-#include "producer/cli/migrate.h"
-#include "producer/cli/operate.h"
-#include "producer/cli/run.h"
-#include "producer/cli/serve.h"
-#include "producer/cli/submit.h"
-#include "producer/client/job_options.h"
+#include "producer/cli/commands/arguments.h"
+#include "producer/cli/commands/backup.h"
+#include "producer/cli/commands/inspect.h"
+#include "producer/cli/commands/migrate.h"
+#include "producer/cli/commands/operate.h"
+#include "producer/cli/commands/serve.h"
+#include "producer/cli/commands/submit.h"
+#include "producer/cli/run/run.h"
+#include "producer/format/job_options.h"
 
 namespace drainq::cli {
 namespace {

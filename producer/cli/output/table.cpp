@@ -1,4 +1,4 @@
-#include "producer/cli/table.h"
+#include "producer/cli/output/table.h"
 
 #include <spdlog/fmt/fmt.h>
 

@@ -1,4 +1,4 @@
-#include "producer/cli/migrate.h"
+#include "producer/cli/commands/migrate.h"
 
 #include <spdlog/fmt/fmt.h>
 

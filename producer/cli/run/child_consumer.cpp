@@ -1,4 +1,4 @@
-#include "producer/cli/child_consumer.h"
+#include "producer/cli/run/child_consumer.h"
 
 #include <drainq/error.h>
 #include <fcntl.h>

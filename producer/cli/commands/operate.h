@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "producer/cli/console.h"
+#include "producer/cli/output/console.h"
 #include "producer/client/connection.h"
 
 namespace drainq::cli {

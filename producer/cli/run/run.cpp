@@ -1,4 +1,4 @@
-#include "producer/cli/run.h"
+#include "producer/cli/run/run.h"
 
 #include <spdlog/fmt/fmt.h>
 #include <xxhash.h>
@@ -16,9 +16,9 @@
 #include "common/log.h"
 #include "common/os/poll.h"
 #include "common/text/text.h"
-#include "producer/cli/child_consumer.h"
-#include "producer/cli/private_producer.h"
-#include "producer/cli/wording.h"
+#include "producer/cli/output/wording.h"
+#include "producer/cli/run/child_consumer.h"
+#include "producer/cli/run/private_producer.h"
 #include "producer/store/sqlite_store.h"
 
 namespace drainq::cli {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "producer/cli/console.h"
-#include "producer/cli/follower.h"
-#include "producer/cli/input.h"
+#include "producer/cli/input/input.h"
+#include "producer/cli/output/console.h"
+#include "producer/cli/output/follower.h"
 #include "producer/client/submitter.h"
 
 namespace drainq::cli {

@@ -1,4 +1,4 @@
-#include "producer/cli/console.h"
+#include "producer/cli/output/console.h"
 
 #include <poll.h>
 #include <spdlog/fmt/fmt.h>

@@ -1,4 +1,4 @@
-#include "producer/cli/submit.h"
+#include "producer/cli/commands/submit.h"
 
 #include <spdlog/fmt/fmt.h>
 

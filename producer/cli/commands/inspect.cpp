@@ -1,4 +1,4 @@
-#include "producer/cli/inspect.h"
+#include "producer/cli/commands/inspect.h"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -10,9 +10,9 @@
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
-#include "producer/cli/table.h"
-#include "producer/cli/wording.h"
-#include "producer/client/json_output.h"
+#include "producer/cli/output/table.h"
+#include "producer/cli/output/wording.h"
+#include "producer/format/json_output.h"
 
 namespace drainq::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "producer/cli/backup.h"
+#include "producer/cli/commands/backup.h"
 
 #include <fcntl.h>
 #include <spdlog/fmt/fmt.h>

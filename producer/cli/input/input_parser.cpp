@@ -1,4 +1,4 @@
-#include "producer/cli/input_parser.h"
+#include "producer/cli/input/input_parser.h"
 
 #include <drainq/error.h>
 #include <spdlog/fmt/fmt.h>
@@ -9,8 +9,8 @@
 #include "common/limits.h"
 #include "common/text/json.h"
 #include "common/text/text.h"
-#include "producer/client/job_options.h"
 #include "producer/client/submitter.h"
+#include "producer/format/job_options.h"
 
 namespace drainq::cli {
 namespace {

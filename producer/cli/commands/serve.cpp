@@ -1,4 +1,4 @@
-#include "producer/cli/serve.h"
+#include "producer/cli/commands/serve.h"
 
 #include <spdlog/fmt/fmt.h>
 

@@ -1,4 +1,4 @@
-#include "producer/cli/operate.h"
+#include "producer/cli/commands/operate.h"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -9,9 +9,9 @@
 #include "common/exit_code.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
-#include "producer/cli/table.h"
-#include "producer/cli/wording.h"
-#include "producer/client/json_output.h"
+#include "producer/cli/output/table.h"
+#include "producer/cli/output/wording.h"
+#include "producer/format/json_output.h"
 
 namespace drainq::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "producer/client/job_options.h"
+#include "producer/format/job_options.h"
 
 #include <drainq/error.h>
 #include <spdlog/fmt/fmt.h>

@@ -1,4 +1,4 @@
-#include "producer/client/json_output.h"
+#include "producer/format/json_output.h"
 
 #include <spdlog/fmt/fmt.h>
 

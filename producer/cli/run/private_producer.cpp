@@ -1,4 +1,4 @@
-#include "producer/cli/private_producer.h"
+#include "producer/cli/run/private_producer.h"
 
 #include <drainq/error.h>
 #include <spdlog/fmt/fmt.h>

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "producer/cli/console.h"
-#include "producer/cli/submit.h"
+#include "producer/cli/commands/submit.h"
+#include "producer/cli/output/console.h"
 
 namespace drainq::cli {
 

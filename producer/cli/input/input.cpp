@@ -1,4 +1,4 @@
-#include "producer/cli/input.h"
+#include "producer/cli/input/input.h"
 
 #include <fcntl.h>
 #include <poll.h>
