@@ -1,13 +1,13 @@
 #pragma once
 
-#include "producer/core/backlog.h"
-#include "producer/core/batches.h"
-#include "producer/core/leases.h"
-#include "producer/core/ledger.h"
-#include "producer/core/meta.h"
-#include "producer/core/outcomes.h"
-#include "producer/core/queues.h"
-#include "producer/core/segments.h"
+#include "producer/core/jobs/batches.h"
+#include "producer/core/jobs/leases.h"
+#include "producer/core/jobs/outcomes.h"
+#include "producer/core/jobs/queues.h"
+#include "producer/core/jobs/segments.h"
+#include "producer/core/ledger/ledger.h"
+#include "producer/core/ledger/meta.h"
+#include "producer/core/waiting/backlog.h"
 
 namespace drainq::producer {
 

@@ -9,9 +9,9 @@
 #include "common/log.h"
 #include "common/net/parse.h"
 #include "common/text/text.h"
-#include "producer/core/dispatcher.h"
-#include "producer/core/refused.h"
-#include "producer/core/requests.h"
+#include "producer/core/fleet/dispatcher.h"
+#include "producer/core/ledger/refused.h"
+#include "producer/core/requests/requests.h"
 
 namespace drainq::producer {
 namespace {

@@ -3,9 +3,9 @@
 #include <memory>
 #include <utility>
 
-#include "producer/core/backups.h"
-#include "producer/core/retention.h"
-#include "producer/core/views.h"
+#include "producer/core/requests/views.h"
+#include "producer/core/upkeep/backups.h"
+#include "producer/core/upkeep/retention.h"
 
 namespace drainq::producer {
 

@@ -16,7 +16,7 @@
 #include "drainq/error.h"
 
 // A store is a few ordered tables of opaque rows, changed atomically. What the rows mean is the
-// core's business (producer/core/records.proto), so every feature works on every store.
+// core's business (producer/core/ledger/records.proto), so every feature works on every store.
 namespace drainq::producer {
 
 // Covers the tables, their keys and their records. A store of any other version is refused.

@@ -1,4 +1,4 @@
-#include "producer/core/ledger.h"
+#include "producer/core/ledger/ledger.h"
 
 #include <map>
 #include <optional>
@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "producer/core/keys.h"
+#include "ledger/records.pb.h"
+#include "producer/core/ledger/keys.h"
 #include "producer/store/sqlite_store.h"
-#include "records.pb.h"
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 

@@ -14,7 +14,7 @@
 
 #include "common/os/descriptor.h"
 #include "common/text/text.h"
-#include "producer/core/ledger.h"
+#include "producer/core/ledger/ledger.h"
 #include "producer/store/sqlite_store.h"
 
 namespace drainq::cli {

@@ -10,7 +10,7 @@
 
 #include "common/limits.h"
 #include "common/text/text.h"
-#include "producer/core/ledger.h"
+#include "producer/core/ledger/ledger.h"
 #include "producer/store/postgres_store.h"
 #include "producer/store/sqlite_store.h"
 

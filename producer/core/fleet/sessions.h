@@ -1,0 +1,78 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "producer/core/fleet/outbox.h"
+#include "producer/core/lifecycle/lifecycle.h"
+
+namespace drainq::producer {
+
+// A consumer process, as the producer knows it. Only its leases are stored.
+struct Session {
+  Holder holder;
+  Route route;           // Empty until it says hello, and again when a send to it has failed.
+  bool left = false;     // It said goodbye, and is remembered only to recognise stale hellos.
+  std::int64_t due = 0;  // When it is lost, in time spent listening.
+
+  std::vector<std::string> queues;
+  std::vector<std::string> open_queues;  // Those that it takes jobs of now.
+  std::uint32_t slots = 0;
+  wire::Credit credit;
+  std::uint64_t pushed_jobs = 0;  // In this handshake.
+  std::uint64_t pushed_bytes = 0;
+
+  // For taking turns: among its queues, and with other sessions.
+  std::size_t next_queue = 0;
+  LeaseToken last_lease{};
+
+  [[nodiscard]] bool present() const { return !route.empty() && !left; }
+};
+
+// The jobs socket: handshakes, credit, heartbeats, and deciding that a consumer is lost.
+class Sessions {
+ public:
+  // The holders of stored leases get `timeout` to come back.
+  Sessions(Books& books, Lifecycle& lifecycle, Outbox& outbox, std::chrono::milliseconds timeout);
+
+  // Starts a turn, `elapsed` after the last.
+  void advance(std::chrono::milliseconds elapsed);
+
+  // Throws UsageError.
+  void receive(const Route& route, const wire::FromConsumer& message);
+  void undeliverable(const Outgoing& message);
+
+  // Call it after all that has arrived was received.
+  void judge_silence();
+  void send_heartbeats();
+
+  // Marks these jobs of `lease` as cancelled, and tells its consumer.
+  void cancel(Lease& lease, JobId first, JobId last);
+
+  bool serves(const std::string& queue);
+  std::map<SessionId, Session>& all() { return sessions_; }
+  [[nodiscard]] std::chrono::milliseconds patience() const;
+
+ private:
+  void greet(Session& session, const wire::Hello& hello);
+  wire::Stop reconcile(const Session& session, const wire::Hello& hello);
+  void accept_credit(Session& session, const wire::Credit& credit);
+  void tell(const Session& session, wire::ToConsumer message);
+
+  Books& books_;
+  Lifecycle& lifecycle_;
+  Outbox& outbox_;
+  std::chrono::milliseconds timeout_;
+  std::map<SessionId, Session> sessions_;
+  std::optional<std::set<std::string>> served_;  // Worked out again after a change.
+  std::int64_t listened_ = 0;
+  std::int64_t next_probe_ = 0;
+  std::int64_t next_heartbeat_ = 0;
+};
+
+}  // namespace drainq::producer

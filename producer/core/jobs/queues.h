@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+
+#include "ledger/records.pb.h"
+#include "producer/core/ledger/ledger.h"
+#include "producer/core/metrics.h"
+
+namespace drainq::producer {
+
+struct Queue {
+  std::string name;
+  QueueMetrics& metrics;
+  stored::Queue record;  // Change it through Queues::edit.
+  std::uint64_t running = 0;
+
+  // No key of this queue in `ready`, or in `suspects`, is lower. Scans start here, past the rows
+  // that were taken.
+  std::array<Key, 2> floors;
+
+  // The rate limit's bucket. A restart takes it to have been empty at the record's `last_start`.
+  double tokens = 0;
+  std::int64_t refilled = 0;
+
+  [[nodiscard]] std::uint64_t runnable() const { return record.ready() + record.suspects(); }
+  [[nodiscard]] std::uint64_t waiting() const {
+    return runnable() + record.delayed() + record.grouped();
+  }
+  [[nodiscard]] bool limited() const { return record.concurrency() > 0 || record.rate() > 0; }
+  [[nodiscard]] bool at_concurrency() const {
+    return record.concurrency() > 0 && running >= record.concurrency();
+  }
+
+  // How many more jobs a pause and the limits let go now.
+  [[nodiscard]] std::uint64_t allowance() const;
+  void refill(std::int64_t now);
+};
+
+// Every queue, in memory. One exists while it has a job or a setting.
+class Queues {
+ public:
+  Queues(Ledger& ledger, Metrics& metrics, std::int64_t now);
+
+  Queue* find(const std::string& name);
+  Queue& get(const std::string& name);  // Creates it if need be.
+  stored::Queue& edit(Queue& queue);
+  std::map<std::string, Queue>& all() { return queues_; }
+
+  // Throws Refused if `name` is not valid, or would be one queue too many.
+  void check_room(const std::string& name) const;
+
+  void flush();
+
+ private:
+  Ledger& ledger_;
+  Metrics& metrics_;
+  std::map<std::string, Queue> queues_;
+  std::set<std::string> dirty_;
+};
+
+}  // namespace drainq::producer

@@ -1,0 +1,184 @@
+#include "producer/core/ledger/ledger.h"
+
+#include <spdlog/fmt/fmt.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "producer/core/ledger/keys.h"
+
+namespace drainq::producer {
+namespace {
+
+constexpr std::size_t checksum_bytes = 8;
+constexpr std::size_t read_cost = 4 * limits::kib;
+constexpr std::size_t write_cost = 512;
+constexpr std::size_t change_bytes = 32;  // In an entry, beside its name and value.
+// Past this, writing the bytes twice costs more than the pages that it saves.
+constexpr std::size_t largest_entry_bytes = 32 * limits::kib;
+
+std::string checksum(const Key& key, std::string_view record) {
+  const auto seed = XXH3_64bits_withSeed(key.name.data(), key.name.size(),
+                                         static_cast<std::uint64_t>(key.number));
+  return sortable(
+      static_cast<std::int64_t>(XXH3_64bits_withSeed(record.data(), record.size(), seed)));
+}
+
+[[noreturn]] void refuse_damage(std::string_view what) {
+  throw StoreRefused{fmt::format("the store is damaged: {}. Restore it from a backup", what)};
+}
+
+std::string encode(const Key& key, const google::protobuf::MessageLite& record) {
+  const std::size_t size = record.ByteSizeLong();
+  std::string value(size + checksum_bytes, '\0');
+  record.SerializeWithCachedSizesToArray(reinterpret_cast<std::uint8_t*>(value.data()));
+  checksum(key, {value.data(), size}).copy(&value[size], checksum_bytes);
+  return value;
+}
+
+}  // namespace
+
+Ledger::Ledger(Store& store, std::size_t journal_bytes)
+    : store_(store), journal_bytes_(journal_bytes) {
+  replay_journal();
+}
+
+void Ledger::replay_journal() {
+  Changes replayed;
+  for_each(Table::meta, numbered(1), {}, [&](const Row& row) {
+    if (row.key != numbered(++journal_entries_)) missing(Table::meta);
+    const auto entry = read<stored::JournalEntry>(row);
+    for (const auto& change : entry.changes()) {
+      replayed.at(change.table())[{change.name(), change.number()}] =
+          change.has_value() ? std::optional{change.value()} : std::nullopt;
+    }
+  });
+  changes_ = std::move(replayed);
+}
+
+void Ledger::put(Table table, Key key, const google::protobuf::MessageLite& record) {
+  std::string value = encode(key, record);
+  change(table, std::move(key), std::move(value));
+}
+
+void Ledger::erase(Table table, Key key) { change(table, std::move(key), std::nullopt); }
+
+void Ledger::change(Table table, Key key, std::optional<std::string> value) {
+  const std::size_t size = value ? value->size() : 0;
+  work_ += write_cost + size;
+  entry_bytes_ += change_bytes + key.name.size() + size;
+  if (fits_journal()) {
+    stored::JournalEntry::Change& noted = *entry_.add_changes();
+    noted.set_table(static_cast<std::uint32_t>(table));
+    noted.set_name(key.name);
+    noted.set_number(key.number);
+    if (value) noted.set_value(*value);
+  }
+  changes_[index_of(table)].insert_or_assign(std::move(key), std::move(value));
+}
+
+void Ledger::verify(const Row& row) {
+  const std::string_view value = row.value;
+  if (value.size() < checksum_bytes ||
+      !value.ends_with(checksum(row.key, value.substr(0, value.size() - checksum_bytes)))) {
+    refuse_damage(fmt::format("a row numbered {} fails its checksum", row.key.number));
+  }
+}
+
+void Ledger::decode(const Row& row, google::protobuf::MessageLite& record) {
+  verify(row);
+  if (!record.ParseFromArray(row.value.data(),
+                             static_cast<int>(row.value.size() - checksum_bytes))) {
+    refuse_damage(
+        fmt::format("row {} is no {}", row.key.number, std::string{record.GetTypeName()}));
+  }
+}
+
+void Ledger::missing(Table table) {
+  refuse_damage(fmt::format("a row of the table {} is missing", tables[index_of(table)].name));
+}
+
+std::vector<Row> Ledger::scan(Scan scan) {
+  if (scan.to && scan.from > *scan.to) return {};
+  const auto& pending = changes_[index_of(scan.table)];
+  const std::size_t max_rows = scan.max_rows;
+  auto change = pending.lower_bound(scan.from);
+  std::vector<Row> rows;
+  std::size_t bytes = 0;
+
+  const auto full = [&] { return rows.size() >= max_rows || bytes >= scan.max_bytes; };
+  const auto add = [&](Row row) {
+    bytes += row.size;
+    work_ += row.size;
+    rows.push_back(std::move(row));
+  };
+  const auto add_changes_through = [&](const std::optional<Key>& last) {
+    for (; !full() && change != pending.end() && (!last || change->first <= *last); ++change) {
+      if (const auto& [key, value] = *change; value) {
+        add({key, scan.keys_only ? std::string{} : *value, value->size()});
+      }
+    }
+  };
+
+  // A change at the very first key often answers the scan with no trip to the store.
+  if (change != pending.end() && change->first == scan.from) {
+    add_changes_through(scan.from);
+    if (scan.to == scan.from) return rows;
+    scan.from = after(scan.from);
+  }
+  while (!full()) {
+    work_ += read_cost;
+    auto stored = store_.scan(scan);
+    std::size_t stored_bytes = 0;
+    for (Row& row : stored) {
+      stored_bytes += row.size;
+      scan.from = after(row.key);
+      add_changes_through(row.key);
+      if (!full() && !pending.contains(row.key)) add(std::move(row));
+    }
+    if (stored.size() < scan.max_rows && stored_bytes < scan.max_bytes) {
+      add_changes_through(scan.to);
+      break;
+    }
+    scan.max_rows *= 2;  // If it goes on, erased rows took the place of wanted ones.
+  }
+  return rows;
+}
+
+std::optional<Row> Ledger::first(Table table, Key from, std::optional<Key> to) {
+  auto rows = scan({.table = table, .from = std::move(from), .to = std::move(to)});
+  return rows.empty() ? std::nullopt : std::optional{std::move(rows.front())};
+}
+
+bool Ledger::fits_journal() const {
+  return entry_bytes_ <= std::min(journal_room_, largest_entry_bytes);
+}
+
+void Ledger::commit() {
+  if (entry_bytes_ == 0) return;
+  fits_journal() ? commit_to_journal() : commit_to_tables();
+  entry_.Clear();
+  entry_bytes_ = 0;
+}
+
+void Ledger::commit_to_journal() {
+  const Key key = numbered(++journal_entries_);
+  Changes appended;
+  appended[index_of(Table::meta)].emplace(key, encode(key, entry_));
+  store_.commit(appended);
+  journal_room_ -= entry_bytes_;
+}
+
+void Ledger::commit_to_tables() {
+  for (; journal_entries_ > 0; --journal_entries_) {
+    changes_[index_of(Table::meta)].emplace(numbered(journal_entries_), std::nullopt);
+  }
+  store_.commit(changes_);
+  changes_ = {};
+  journal_room_ = journal_bytes_;
+}
+
+}  // namespace drainq::producer

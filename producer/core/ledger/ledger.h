@@ -1,0 +1,108 @@
+#pragma once
+
+#include <google/protobuf/message_lite.h>
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "common/limits.h"
+#include "ledger/records.pb.h"
+#include "producer/store/store.h"
+
+namespace drainq::producer {
+
+// The store together with this turn's changes: reads see them, and commit() makes them durable.
+// Every value carries a checksum of itself and its key, to find damage that the store cannot see.
+//
+// A commit for one job would touch eight tables, and write a page of each. So a small commit is
+// stored as one entry of a journal, and its changes also stay in memory, over the tables. The next
+// commit that is large, or that finds `journal_bytes` of entries, writes all of them to the tables.
+class Ledger {
+ public:
+  Ledger(Store& store, std::size_t journal_bytes);
+
+  void put(Table table, Key key, const google::protobuf::MessageLite& record);
+  void erase(Table table, Key key);
+
+  std::vector<Row> scan(Scan scan);
+
+  // The first row from `from` to `to`.
+  std::optional<Row> first(Table table, Key from, std::optional<Key> to = {});
+
+  // These throw StoreRefused if the row is damaged.
+  static void verify(const Row& row);
+  static void decode(const Row& row, google::protobuf::MessageLite& record);
+  template <class Record>
+  static Record read(const Row& row) {
+    Record record;
+    decode(row, record);
+    return record;
+  }
+
+  template <class Record>
+  std::optional<Record> find(Table table, const Key& key) {
+    const auto row = first(table, key, key);
+    return row ? std::optional{read<Record>(*row)} : std::nullopt;
+  }
+
+  // For a row that another one refers to.
+  template <class Record>
+  Record get(Table table, const Key& key) {
+    const auto row = first(table, key, key);
+    if (!row) missing(table);
+    return read<Record>(*row);
+  }
+
+  // Calls `visit` with each row from `from` to `to`, however many there are.
+  template <class Visit>
+  void for_each(Table table, Key from, const std::optional<Key>& to, Visit visit) {
+    constexpr std::size_t page = 256;
+    for (;;) {
+      const auto rows = scan({.table = table, .from = from, .to = to, .max_rows = page});
+      for (const Row& row : rows) visit(row);
+      if (rows.empty() || rows.back().key == to) return;
+      from = after(rows.back().key);
+    }
+  }
+
+  [[noreturn]] static void missing(Table table);
+
+  // Does nothing if nothing has changed.
+  void commit();
+
+  // A measure of the reading and writing done so far: bytes, and a fixed cost for each access.
+  [[nodiscard]] std::size_t work() const { return work_; }
+
+ private:
+  void replay_journal();
+  void change(Table table, Key key, std::optional<std::string> value);
+  void commit_to_journal();
+  void commit_to_tables();
+  [[nodiscard]] bool fits_journal() const;
+
+  Store& store_;
+  Changes changes_;              // All that the tables lack: the journal's, and this turn's.
+  stored::JournalEntry entry_;   // This turn's, for as long as they fit the journal.
+  std::size_t entry_bytes_ = 0;  // Of this turn's, whether they fit or not.
+  std::size_t journal_bytes_;
+  std::size_t journal_room_ = 0;  // None at first, so that a producer starts with whole tables.
+  std::uint64_t journal_entries_ = 0;
+  std::size_t work_ = 0;
+};
+
+// Long tasks run in steps of this much work, so that no turn keeps consumers or clients waiting.
+class Budget {
+ public:
+  explicit Budget(const Ledger& ledger) : ledger_(ledger), end_(ledger.work() + step) {}
+
+  [[nodiscard]] bool spent() const { return ledger_.work() >= end_; }
+
+ private:
+  static constexpr std::size_t step = 8 * limits::mib;
+
+  const Ledger& ledger_;
+  std::size_t end_;
+};
+
+}  // namespace drainq::producer
