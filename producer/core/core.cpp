@@ -68,6 +68,13 @@ class Core::Supervisor {
     if (message.channel == Channel::jobs) unsent_.push_back(message);
   }
 
+  void hang_up(const Route& route) { requests_.hang_up(route); }
+
+  [[nodiscard]] std::string health() const {
+    if (!failure_) return "ok";
+    return failure_->reason() == wire::Refusal::STANDBY ? "standby" : failure_->message();
+  }
+
   [[nodiscard]] milliseconds patience() const {
     const milliseconds for_requests = requests_.patience(now_);
     if (failure_) return std::clamp(next_open_ - now_.uptime, milliseconds{0}, for_requests);
@@ -241,6 +248,10 @@ std::vector<Outgoing> Core::turn(Moment now, std::span<const Incoming> arrived) 
 }
 
 void Core::undeliverable(const Outgoing& message) { supervisor_->undeliverable(message); }
+
+void Core::hang_up(const Route& route) { supervisor_->hang_up(route); }
+
+std::string Core::health() const { return supervisor_->health(); }
 
 std::chrono::milliseconds Core::patience() const { return supervisor_->patience(); }
 

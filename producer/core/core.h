@@ -60,6 +60,12 @@ class Core {
   // Tells that one of the last turn's messages could not be sent: its route is gone or full.
   void undeliverable(const Outgoing& message);
 
+  // A client has left: its requests that are being held are dropped.
+  void hang_up(const Route& route);
+
+  // "ok", "standby", or why the store fails.
+  [[nodiscard]] std::string health() const;
+
   // How long the next turn may wait if nothing arrives.
   [[nodiscard]] std::chrono::milliseconds patience() const;
 

@@ -9,80 +9,17 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "drainq/error.h"
+#include "producer/store/tables.h"
 
 // A store is a few ordered tables of opaque rows, changed atomically. What the rows mean is the
 // core's business (producer/core/ledger/records.proto), so every feature works on every store.
 namespace drainq::producer {
-
-// Covers the tables, their keys and their records. A store of any other version is refused.
-inline constexpr std::uint32_t store_format = 1;
-
-// Why a store of another version is refused, to follow its name.
-inline std::string unknown_format(std::int64_t format) {
-  return "has format " + std::to_string(format) + ", and this drainq knows format " +
-         std::to_string(store_format) + "; run the release that wrote it, or a newer one";
-}
-
-// The journal stores these numbers, so new tables go at the end.
-enum class Table : std::uint8_t {
-  meta,
-  segments,
-  payloads,
-  outcomes,
-  histories,
-  checkpoints,
-  leases,
-  batches,
-  failures,
-  sweeps,
-  queues,
-  batch_names,
-  batch_segments,
-  batch_log,
-  ready,
-  suspects,
-  delayed,
-  groups,
-  idempotency_keys,
-  expiry,
-};
-
-struct TableInfo {
-  Table table;
-  std::string_view name;
-  bool named;  // Keys have a name, and values are small. Otherwise it is empty, and they may be
-               // huge.
-};
-
-inline constexpr std::array tables{
-    TableInfo{Table::meta, "meta", false},
-    TableInfo{Table::segments, "segments", false},
-    TableInfo{Table::payloads, "payloads", false},
-    TableInfo{Table::outcomes, "outcomes", false},
-    TableInfo{Table::histories, "histories", false},
-    TableInfo{Table::checkpoints, "checkpoints", false},
-    TableInfo{Table::leases, "leases", false},
-    TableInfo{Table::batches, "batches", false},
-    TableInfo{Table::failures, "failures", false},
-    TableInfo{Table::sweeps, "sweeps", false},
-    TableInfo{Table::queues, "queues", true},
-    TableInfo{Table::batch_names, "batch_names", true},
-    TableInfo{Table::batch_segments, "batch_segments", true},
-    TableInfo{Table::batch_log, "batch_log", true},
-    TableInfo{Table::ready, "ready", true},
-    TableInfo{Table::suspects, "suspects", true},
-    TableInfo{Table::delayed, "delayed", true},
-    TableInfo{Table::groups, "job_groups", true},
-    TableInfo{Table::idempotency_keys, "idempotency_keys", true},
-    TableInfo{Table::expiry, "expiry", true},
-};
-
-constexpr std::size_t index_of(Table table) { return static_cast<std::size_t>(table); }
 
 // Ordered by name, as unsigned bytes, and then by number.
 struct Key {
@@ -149,6 +86,23 @@ class StoreReader {
   StoreReader& operator=(StoreReader&&) = delete;
 
   virtual std::vector<Row> scan(const Scan& scan) = 0;
+
+  // Many scans for the wait of one, with an answer for each. Once about `max_bytes` of values have
+  // been read from a table, its further scans may go unanswered.
+  using Answers = std::vector<std::optional<std::vector<Row>>>;
+  virtual Answers scan_many(std::span<const Scan> scans, std::size_t max_bytes) {
+    Answers answers(scans.size());
+    std::array<std::size_t, tables.size()> bytes{};
+    for (std::size_t i = 0; i < scans.size(); ++i) {
+      std::size_t& read = bytes.at(index_of(scans[i].table));
+      if (read >= max_bytes) continue;
+      for (const Row& row : answers[i].emplace(scan(scans[i]))) read += row.value.size();
+    }
+    return answers;
+  }
+
+  // Whether each call waits for a network.
+  [[nodiscard]] virtual bool remote() const { return false; }
 };
 
 // After any exception the object is only good for destroying.

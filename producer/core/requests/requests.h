@@ -22,6 +22,10 @@ class Requests {
   void apply_changes(Engine& engine, Moment now);
   void answer(Engine* engine, const std::optional<wire::Refusal>& failure, Moment now);
 
+  void hang_up(const Route& route) {
+    pending_.remove_if([&](const Pending& each) { return each.watch && each.route == route; });
+  }
+
   // The turn's answers are sent, or they are lost with its commit and must be given again.
   void confirm();
   void rewind();
