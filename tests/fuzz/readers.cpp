@@ -8,7 +8,7 @@
 #include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "drainq/error.h"
-#include "producer/cli/input/input_parser.h"
+#include "producer/format/input_parser.h"
 #include "tests/fuzz/targets.h"
 
 namespace drainq::fuzz {

@@ -1,4 +1,4 @@
-#include "producer/cli/input/input_parser.h"
+#include "producer/format/input_parser.h"
 
 #include <drainq/error.h>
 

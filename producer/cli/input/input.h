@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "common/os/descriptor.h"
-#include "producer/cli/input/input_parser.h"
 #include "producer/cli/output/console.h"
+#include "producer/format/input_parser.h"
 
 namespace drainq::cli {
 
