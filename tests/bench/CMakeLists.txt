@@ -5,6 +5,9 @@ drainq_executable(drainq-bench-redis drivers/redis_streams.cpp)
 target_link_libraries(drainq-bench-redis
   PRIVATE PkgConfig::drainq_hiredis spdlog::spdlog Threads::Threads)
 
+drainq_executable(drainq-bench-relay drivers/delaying_relay.cpp)
+target_link_libraries(drainq-bench-relay PRIVATE spdlog::spdlog Threads::Threads)
+
 add_library(drainq-bench-slow-sync MODULE drivers/slow_sync.cpp)
 drainq_configure(drainq-bench-slow-sync)
 set_target_properties(drainq-bench-slow-sync PROPERTIES
@@ -17,5 +20,5 @@ drainq_executable(drainq-bench-consumer drivers/consumer.cpp)
 target_link_libraries(drainq-bench-consumer PRIVATE drainq_consumer spdlog::spdlog)
 
 add_custom_target(drainq_bench)
-add_dependencies(drainq_bench drainq drainq-consumer
-  drainq-bench-client drainq-bench-consumer drainq-bench-redis drainq-bench-slow-sync)
+add_dependencies(drainq_bench drainq drainq-consumer drainq-bench-client
+  drainq-bench-consumer drainq-bench-redis drainq-bench-relay drainq-bench-slow-sync)

@@ -5,6 +5,7 @@ Exits 1 if a result was wrong or, at full size, a "must reach" was missed.
 
 import argparse
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -91,10 +92,13 @@ def measure(rig: Rig, rows: list[Row], runs: int) -> dict[str, dict[str, list[fl
                 outcome = f"FAILED: {error}"
             name = f"{trial.__module__.rpartition('.')[2]}.{trial.__name__}"
             elapsed = time.monotonic() - started
-            print(f"[{run}/{runs}] {name:30}{elapsed:5.1f} s  {outcome}", file=sys.stderr)
+            print(f"[{run}/{runs}] {name:32}{elapsed:5.1f} s  {outcome}", file=sys.stderr)
 
     def values(figure: Figure | None) -> list[float]:
-        return [figures[figure.key] for figures in samples[figure.trial]] if figure else []
+        if not figure:
+            return []
+        by_run = zip(*(samples[trial] for trial in figure.trials), strict=True)
+        return [max(figures[figure.key] for figures in run) for run in by_run]
 
     return {
         row.name: {"values": values(row.figure), "baseline": values(row.baseline)}
@@ -105,6 +109,8 @@ def measure(rig: Rig, rows: list[Row], runs: int) -> dict[str, dict[str, list[fl
 
 def benchmark(arguments: argparse.Namespace) -> int:
     programs = arguments.bin.resolve() if arguments.bin else build()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # For the long polls.
     rows = [row for row in ROWS if row.name.startswith(tuple(arguments.rows) or "")]
     results = Results(machine.describe(arguments.data), arguments.quick)
     with tempfile.TemporaryDirectory(prefix="drainq-bench-", dir=arguments.data.resolve()) as root:

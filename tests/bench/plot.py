@@ -15,8 +15,14 @@ OURS, THEIRS = "#1f6fb2", "#b4b9bf"
 PANELS = {
     "100-byte jobs, synced to disk: jobs/s": [
         ("drainq", "throughput", False),
+        ("drainq, a key for each", "keyed", False),
         ("drainq on PostgreSQL", "postgres", False),
         ("Redis Streams", "throughput", True),
+    ],
+    "One job a request, 50 connections: jobs/s": [
+        ("drainq over HTTP", "http", False),
+        ("drainq::client", "client", False),
+        ("Redis XADD", "http", True),
     ],
     "Handlers in Python: jobs/s": [
         ("drainq", "persistent", False),
@@ -24,6 +30,7 @@ PANELS = {
     ],
     "A process for each job: jobs/s": [
         ("drainq run -j 4", "run-xargs", False),
+        ("drainq parallel -j4", "parallel", False),
         ("xargs -P4", "run-xargs", True),
         ("GNU parallel", "run-parallel", True),
     ],
@@ -49,7 +56,7 @@ def _draw_panel(axes: Axes, title: str, results: Results) -> None:
 
 
 def draw(results: Results, path: Path) -> None:
-    figure = Figure(figsize=(7.6, 4.6), layout="constrained")
+    figure = Figure(figsize=(7.6, 6.4), layout="constrained")
     panels = figure.subplots(len(PANELS), height_ratios=[len(bars) for bars in PANELS.values()])
     for axes, title in zip(panels, PANELS, strict=True):
         _draw_panel(axes, title, results)

@@ -13,6 +13,8 @@ from typing import IO
 Command = Sequence[str | int | Path]
 
 PATIENCE_SECONDS = 300
+# A process that uses less than this between two looks of `Process.until` has no work.
+RESTING_CPU_SECONDS = 0.002
 
 
 class TrialError(Exception):
@@ -107,11 +109,31 @@ class Process:
     def until_logged(self, text: str) -> None:
         self.until(f"logging {text!r}", lambda: text in self.log())
 
+    def _mib(self, field: str) -> float:
+        status = Path(f"/proc/{self._child.pid}/status").read_text()
+        require(field in status, f"`{self._words[0]}` has died\n{self.log()[-2000:]}")
+        return int(status.partition(field)[2].split()[0]) / 1024
+
     def peak_mib(self) -> float:
         """The most memory that this running process has had resident."""
-        status = Path(f"/proc/{self._child.pid}/status").read_text()
-        require("VmHWM:" in status, f"`{self._words[0]}` has died\n{self.log()[-2000:]}")
-        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+        return self._mib("VmHWM:")
+
+    def resident_mib(self) -> float:
+        return self._mib("VmRSS:")
+
+    def until_quiet(self) -> float:
+        """Waits for 0.3 s in which it hardly runs, and returns the time at which they began."""
+        busy, used = time.monotonic(), self.cpu_seconds()
+
+        def quiet() -> bool:
+            nonlocal busy, used
+            before, used = used, self.cpu_seconds()
+            if used - before > RESTING_CPU_SECONDS:
+                busy = time.monotonic()
+            return time.monotonic() - busy > 0.3
+
+        self.until("coming to rest", quiet)
+        return busy
 
     def cpu_seconds(self) -> float:
         """Of the threads that are alive, to the nanosecond: clock ticks would miss short wakes."""

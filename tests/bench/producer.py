@@ -1,32 +1,37 @@
 """A drainq producer with its consumers and clients, run as a user would run them."""
 
 import json
-from collections.abc import Mapping
+import signal
+import urllib.request
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from bench.process import Command, Process, require
-from bench.rig import Figures, Rig, free_port
+from bench.process import PATIENCE_SECONDS, Command, Process, require
+from bench.rig import DRIVERS, Figures, Rig, free_port
 from bench.workload import Input
 
 QUEUE = "bench"
 
 
 class Producer:
-    """`drainq serve` with default settings, but for its address, its store and `options`."""
+    """`drainq serve` with default settings, but for its address, its store and HTTP."""
 
     def __init__(
         self,
         rig: Rig,
         store: Command | None = None,
-        options: Command = (),
+        http: bool = False,
         environment: Mapping[str, str] | None = None,
         keys: Path | None = None,
     ) -> None:
         self._rig = rig
         self._keys = keys
         self._environment = environment
-        self.address = f"127.0.0.1:{free_port(3)}"
+        port = free_port(4)
+        self.address = f"127.0.0.1:{port}"
+        self.http_port = port + 3
+        self.url = f"http://127.0.0.1:{self.http_port}"
         self._command: Command = [
             rig.programs / "drainq",
             "serve",
@@ -34,13 +39,13 @@ class Producer:
             self.address,
             *(store or ["--data", rig.directory()]),
             *self._credentials("producer"),
-            *options,
+            *(["--http", f"127.0.0.1:{self.http_port}"] if http else []),
         ]
         self.consumers: list[Process] = []
         self.start()
 
-    def start(self) -> None:
-        self.process = self._rig.start(self._command, self._environment)
+    def start(self, *options: str) -> None:
+        self.process = self._rig.start([*self._command, *options], self._environment)
         self.process.until_logged("listening on")
 
     def _credentials(self, role: str) -> Command:
@@ -54,6 +59,23 @@ class Producer:
     def ask(self, verb: str, *arguments: str | Path) -> bytes:
         with self._rig.trial():
             return self._rig.start(self.client(verb, *arguments)).finish().output()
+
+    def get(self, path: str) -> bytes:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(self.url + path, timeout=PATIENCE_SECONDS) as response:
+            return bytes(response.read())
+
+    def watched(self, work: Callable[[], Figures]) -> Figures:
+        """Adds `health` to the figures of `work`: the slowest answer to /healthz meanwhile."""
+        wrk = ["wrk", "--threads=1", "--connections=1", "--duration=1h", "--timeout=60s"]
+        script = f"--script={DRIVERS / 'watch_health.lua'}"
+        watcher = self._rig.start(["stdbuf", "-oL", *wrk, script, f"{self.url}/healthz"])
+        watcher.until("asking", lambda: b"connections" in watcher.output())
+        figures = work()
+        totals = watcher.stop(signal.SIGINT).output().splitlines()[-1]
+        answers, errors, microseconds = map(int, totals.split())
+        require(answers > 0 and errors == 0, f"/healthz failed {errors} times in {answers}")
+        return {**figures, "health": microseconds / 1000}
 
     def status(self) -> Any:
         return json.loads(self.ask("status", "--json"))

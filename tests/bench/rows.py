@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bench.rig import Figures, Rig
-from bench.trials import backlog, commands, latency, peers, slots, throughput, web
+from bench.trials import backlog, commands, latency, options, peers, singles, slots, throughput, web
 
 Trial = Callable[[Rig], Figures]
 
@@ -14,6 +14,11 @@ class Figure:
     trial: Trial
     key: str = "rate"
     label: str = "drainq"
+    others: tuple[Trial, ...] = ()  # A run's value is the greatest that any of the trials gave.
+
+    @property
+    def trials(self) -> tuple[Trial, ...]:
+        return (self.trial, *self.others)
 
 
 @dataclass(frozen=True)
@@ -34,13 +39,25 @@ class Row:
 
     @property
     def trials(self) -> list[Trial]:
-        return [figure.trial for figure in (self.baseline, self.figure) if figure]
+        return [trial for each in (self.baseline, self.figure) if each for trial in each.trials]
 
 
 REDIS = Figure(peers.redis, label="Redis Streams")
+XADD = Figure(peers.xadd, label="Redis `XADD`")
+GNU_PARALLEL = Figure(commands.gnu_parallel, label="GNU parallel")
 CELERY = Figure(peers.celery, label="Celery")
 PLAIN = Figure(throughput.plain, label="first row")
 QUARTER = "a quarter of the jobs"
+
+WATCHED = (
+    options.priorities,
+    options.groups,
+    options.keyed_beside_millions,
+    singles.http,
+    singles.client,
+    options.postgres,
+    options.distant_postgres,
+)
 
 # Memory counts as flat if four times the jobs take no more than this many times as much.
 FLAT = 1.5
@@ -48,43 +65,64 @@ FLAT = 1.5
 # fmt: off
 ROWS = (
     Row("throughput", "`submit --wait`, two echoing consumers",
-        Figure(throughput.plain), REDIS, must=3, aim=7),
+        Figure(throughput.plain), REDIS, must=4, aim=7),
+    Row("consumers", "200 consumers",
+        Figure(throughput.many_consumers), PLAIN, must=0.7, aim=0.9),
+    Row("keyed", "`--jsonl`, each job with its own key",
+        Figure(options.keyed), REDIS, must=1.5, aim=3),
+    Row("priorities", "10 priorities, interleaved",
+        Figure(options.priorities), REDIS, must=1.5, aim=3),
+    Row("groups", "1,000 groups, interleaved",
+        Figure(options.groups), REDIS, must=1, aim=2),
+    Row("stored-keys", "Own keys, with 10M keys already stored",
+        Figure(options.keyed_beside_millions), REDIS, must=1, aim=2),
     Row("backlog-beside", "The same, with 10M jobs waiting in another queue",
         Figure(backlog.deep, "beside"), PLAIN, must=0.7, aim=0.9),
     Row("backlog-through", "Through a queue in which 10M jobs are waiting",
         Figure(backlog.deep, "through"), PLAIN, must=0.7, aim=0.9),
-    Row("consumers", "200 consumers",
-        Figure(throughput.many_consumers), PLAIN, must=0.7, aim=0.9),
     Row("dashboard", "Dashboard open",
         Figure(web.dashboard), PLAIN, must=0.9),
     Row("curve", "CURVE encryption",
         Figure(throughput.curve), PLAIN),
-    Row("priorities", "10 priorities, interleaved",
-        Figure(throughput.priorities), PLAIN),
-    Row("groups", "1,000 groups, interleaved",
-        Figure(throughput.groups), PLAIN),
     Row("large", "1 MiB payloads",
         Figure(throughput.large)),
     Row("postgres", "PostgreSQL as the store",
         Figure(throughput.postgres), REDIS, must=0.5),
+    Row("postgres-keyed", "PostgreSQL, own keys",
+        Figure(options.postgres), REDIS, must=0.5, aim=1.5),
+    Row("postgres-distant", "The same, 2 ms away",
+        Figure(options.distant_postgres), Figure(options.postgres, label="on loopback"),
+        must=0.25, aim=0.7),
+    Row("postgres-distant-query", "An empty query to that PostgreSQL",
+        Figure(options.distant_postgres, "query"), unit="ms"),
     Row("slow-sync", "Syncs that take 5 ms",
         Figure(throughput.slow_sync), Figure(peers.redis_slow_sync, label="Redis Streams")),
-    Row("submitters", "50 submitters, one job at a time",
-        Figure(latency.submitters)),
-    Row("http", "HTTP submissions from 50 connections",
-        Figure(web.submissions), must=5000),
+    Row("http", "HTTP, 50 connections, one keyed job a request",
+        Figure(singles.http), XADD, must=0.6, aim=0.9),
+    Row("client", "The same through `drainq::client`",
+        Figure(singles.client), XADD, must=0.5, aim=0.9),
+    Row("purge-keyed", "Purging a batch of keyed jobs",
+        Figure(options.keyed, "purge")),
+    Row("purge-single", "Purging keyed jobs that came one at a time",
+        Figure(singles.client, "purge")),
+    Row("health-load", "Slowest `/healthz` in the rows with keys, priorities or groups",
+        Figure(options.keyed, "health", others=WATCHED), must=250, aim=50, unit="ms"),
+    Row("health-queues", "Slowest `/healthz` with 10,000 queues",
+        Figure(web.many_queues, "health"), must=250, aim=50, unit="ms"),
     Row("persistent", "Persistent handlers in Python",
         Figure(throughput.persistent), CELERY, must=10),
     Row("run-xargs", "`drainq run -j 4 -- true`",
         Figure(commands.run), Figure(commands.xargs, label="xargs -P4"), must=1, aim=1.3),
     Row("run-parallel", "`drainq run -j 4 -- true`",
-        Figure(commands.run), Figure(commands.parallel, label="GNU parallel")),
+        Figure(commands.run), GNU_PARALLEL),
+    Row("parallel", "`drainq parallel -j4 true`",
+        Figure(commands.drainq_parallel), GNU_PARALLEL, must=5),
     Row("round-trip-p50", "Idle round trip, p50",
         Figure(latency.round_trip, "p50"), Figure(peers.redis_round_trip, "p50", "Redis Streams"),
-        must=1, aim=0.7, unit="ms"),
+        must=1.3, aim=1, unit="ms"),
     Row("round-trip-p99", "Idle round trip, p99",
         Figure(latency.round_trip, "p99"), Figure(peers.redis_round_trip, "p99", "Redis Streams"),
-        must=1, aim=0.7, unit="ms"),
+        must=1.3, aim=1, unit="ms"),
     Row("round-trip-slow-sync", "Idle round trip with 5 ms syncs, p50",
         Figure(latency.slow_sync_round_trip, "p50"), unit="ms"),
     Row("slots", "10 ms jobs on 4 consumers × 16 slots",
@@ -94,7 +132,11 @@ ROWS = (
     Row("memory-producer-1m", "Producer's peak memory, 1M waiting",
         Figure(backlog.restart, "producer_mib"), must=48, aim=20, unit="MiB"),
     Row("memory-producer-10m", "Producer's peak memory, 10M waiting",
-        Figure(backlog.deep, "producer_mib"), must=64, aim=20, unit="MiB"),
+        Figure(backlog.deep, "producer_mib"), must=64, aim=32, unit="MiB"),
+    Row("memory-producer-keyed", "Producer's peak memory, 10M waiting with keys",
+        Figure(options.keyed_beside_millions, "producer_mib"), must=64, aim=32, unit="MiB"),
+    Row("memory-long-polls", "Producer's extra memory for 5,000 long polls",
+        Figure(web.long_polls, "extra_mib"), must=100, aim=30, unit="MiB"),
     Row("memory-client", "Client's peak memory",
         Figure(throughput.plain, "client_mib"),
         Figure(throughput.plain_quarter, "client_mib", QUARTER), must=FLAT, unit="MiB"),

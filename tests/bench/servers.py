@@ -1,9 +1,11 @@
 """Redis and PostgreSQL, each on a loopback port and in a directory of its own."""
 
 import os
+import re
 import secrets
 import shutil
 import signal
+import statistics
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -29,7 +31,23 @@ def postgres_programs() -> Path:
     return max(versions, key=lambda path: float(path.parent.name))
 
 
-def start_postgres(rig: Rig) -> str:
+def start_relay(rig: Rig, target: int, round_trip_ms: int) -> int:
+    """Returns a port that leads to `target`, that much further away."""
+    port = free_port()
+    relay: Command = [rig.programs / "drainq-bench-relay", port, target, round_trip_ms * 500]
+    rig.start(relay).until_logged("listening")
+    return port
+
+
+def postgres_round_trip_ms(rig: Rig, url: str) -> float:
+    """The median for a query that does nothing."""
+    queries = ["--command", "SELECT 1"] * 100
+    psql: Command = [postgres_programs() / "psql", "--no-psqlrc", url, "--command", r"\timing"]
+    printed = rig.start([*psql, *queries], {"LC_ALL": "C"}).finish().output()
+    return statistics.median(map(float, re.findall(rb"Time: (\S+) ms", printed)))
+
+
+def start_postgres(rig: Rig, away_ms: int = 0) -> str:
     """Returns its URL. The settings are initdb's, which syncs every commit."""
     home, port, password = rig.directory(), free_port(), secrets.token_hex()
     (home / "password").write_text(password)
@@ -54,4 +72,6 @@ def start_postgres(rig: Rig) -> str:
     # Its backends leave the process group, so only the server itself can end them.
     rig.cleanup.callback(server.stop, signal.SIGQUIT)
     server.until_logged("ready to accept connections")
+    if away_ms:
+        port = start_relay(rig, port, away_ms)
     return f"postgresql://bench:{password}@127.0.0.1:{port}/postgres"

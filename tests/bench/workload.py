@@ -14,31 +14,39 @@ MIB = 1024 * 1024
 class Sizes:
     """Counts of jobs, unless the name says otherwise. Each keeps its system busy for seconds."""
 
-    jobs: int = 1_000_000
+    jobs: int = 500_000
     with_options: int = 200_000
+    redis: int = 200_000
     groups: int = 1000
-    large: int = 256
+    large: int = 96
+    restart: int = 1_000_000
     backlog: int = 10_000_000
     consumers: int = 200
-    round_trips: int = 2000
-    submitters: int = 50
-    single: int = 20_000
-    commands: int = 3000
-    sleeps: int = 19_200
-    persistent: int = 50_000
-    celery: int = 3000
-    seconds: int = 3
+    round_trips: int = 1500
+    connections: int = 50
+    single: int = 40_000
+    queues: int = 10_000
+    long_polls: int = 5000
+    commands: int = 2000
+    sleeps: int = 12_800
+    persistent: int = 40_000
+    celery: int = 1200
+    seconds: int = 2
 
 
 QUICK = Sizes(
     jobs=4000,
     with_options=1000,
+    redis=4000,
     groups=50,
     large=8,
+    restart=4000,
     backlog=40_000,
     consumers=10,
     round_trips=100,
     single=500,
+    queues=100,
+    long_polls=100,
     commands=120,
     sleeps=1280,
     persistent=1000,

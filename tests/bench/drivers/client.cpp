@@ -14,35 +14,28 @@
 namespace drainq::bench {
 namespace {
 
-// Prints the time until every job is stored. Each submitter waits for one before it sends the next.
+// Prints the time until every job is stored, and then their ids. Each submitter waits for one job
+// before it sends the next. The payloads are random, so their starts serve as random keys.
 void submit_singly(const client::ClientOptions& options, const std::string& queue,
                    const std::vector<std::string>& payloads, std::size_t submitters) {
-  std::vector<client::Client> clients;
-  clients.reserve(submitters);
-  while (clients.size() < submitters) clients.emplace_back(options);
+  constexpr std::size_t key_bytes = 16;
   std::vector<std::uint64_t> ids(payloads.size());
-  const auto on_all_clients = [&](auto step) {
-    std::vector<std::future<void>> threads;
-    threads.reserve(submitters);
-    for (std::size_t first = 0; first < submitters; ++first) {
-      threads.push_back(std::async(std::launch::async, [&, first] {
-        for (auto index = first; index < ids.size(); index += submitters) {
-          step(clients[first], index);
-        }
-      }));
-    }
-    for (auto& thread : threads) thread.get();
-  };
-
+  std::vector<std::future<void>> threads;
+  threads.reserve(submitters);
   const auto started = Clock::now();
-  on_all_clients([&](client::Client& client, std::size_t index) {
-    ids[index] = client.submit(queue, payloads[index]).id;
-  });
+  for (std::size_t first = 0; first < submitters; ++first) {
+    threads.push_back(std::async(std::launch::async, [&, first] {
+      client::Client client(options);
+      for (auto index = first; index < ids.size(); index += submitters) {
+        const auto& payload = payloads[index];
+        ids[index] =
+            client.submit(queue, payload, {.idempotency_key = payload.substr(0, key_bytes)}).id;
+      }
+    }));
+  }
+  for (auto& thread : threads) thread.get();
   fmt::print("{}\n", seconds(Clock::now() - started));
-  on_all_clients([&](client::Client& client, std::size_t index) {
-    require(client.wait(ids[index]).output == payloads[index],
-            "an output differs from its payload");
-  });
+  for (const auto id : ids) fmt::print("{}\n", id);
 }
 
 void drive(const Arguments& arguments) {

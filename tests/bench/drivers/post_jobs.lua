@@ -1,7 +1,15 @@
--- For wrk: posts the payload in BENCH_PAYLOAD, and ends with one line of totals.
-wrk.method = "POST"
-wrk.body = os.getenv("BENCH_PAYLOAD")
-wrk.headers["Content-Type"] = "application/octet-stream"
+-- For wrk: posts the payload in BENCH_PAYLOAD, each time with a new random key, and ends with one
+-- line of totals.
+local before, after
+
+function init()
+  local headers = {["Content-Type"] = "application/octet-stream", ["Idempotency-Key"] = "<key>"}
+  before, after = wrk.format("POST", nil, headers, os.getenv("BENCH_PAYLOAD")):match("(.*)<key>(.*)")
+end
+
+function request()
+  return string.format("%s%08x%08x%s", before, math.random(2^31), math.random(2^31), after)
+end
 
 function done(summary)
   local e = summary.errors

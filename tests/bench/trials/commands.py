@@ -25,9 +25,13 @@ def run(rig: Rig) -> Figures:
     return _rate(rig, [rig.programs / "drainq", "run", "-j", 4, "--"], rig.sizes.commands)
 
 
+def drainq_parallel(rig: Rig) -> Figures:
+    return _rate(rig, [rig.programs / "drainq", "parallel", "-j4"], rig.sizes.commands)
+
+
 def xargs(rig: Rig) -> Figures:
     return _rate(rig, ["xargs", "-P4", "-n1"], rig.sizes.commands)
 
 
-def parallel(rig: Rig) -> Figures:
+def gnu_parallel(rig: Rig) -> Figures:
     return _rate(rig, ["parallel", "-j4", "--ungroup"], rig.sizes.commands // 6)

@@ -35,17 +35,6 @@ def slow_sync_round_trip(rig: Rig) -> Figures:
     return figures
 
 
-def submitters(rig: Rig) -> Figures:
-    jobs = rig.input(rig.sizes.single)
-    producer = Producer(rig)
-    producer.consume()
-    driver = rig.programs / "drainq-bench-client"
-    run = rig.start([driver, "submit", producer.address, QUEUE, jobs.path, rig.sizes.submitters])
-    seconds = float(run.finish().output())
-    require(producer.count("succeeded") == jobs.count, "not every job succeeded exactly once")
-    return {"rate": jobs.count / seconds}
-
-
 def idle(rig: Rig) -> Figures:
     producer = Producer(rig)
     processes = [producer.process, *producer.consume()]

@@ -1,5 +1,6 @@
 """Redis Streams and Celery, each with the settings that suit it best on this machine."""
 
+import csv
 from collections.abc import Mapping
 
 from bench.process import Command, require
@@ -7,7 +8,7 @@ from bench.rig import DRIVERS, PYTHON, Figures, Rig
 from bench.servers import start_redis
 from bench.trials.latency import percentiles
 
-PIPELINES = {f"pipelines of {size:,}": size for size in (250, 1000, 4000, 16_000)}
+PIPELINES = {f"pipelines of {size:,}": size for size in (1000, 4000, 16_000)}
 
 CELERY_POOLS: dict[str, Command] = {
     f"{pool} pool of {size}, prefetch multiplier {prefetch}": [
@@ -17,23 +18,36 @@ CELERY_POOLS: dict[str, Command] = {
 }
 
 
-def _streams(rig: Rig, peer: str, environment: Mapping[str, str] | None = None) -> Figures:
-    def rate(pipeline: int, count: int) -> float:
-        port = start_redis(rig, synced=True, environment=environment)
-        driver = rig.programs / "drainq-bench-redis"
-        run = rig.start([driver, "throughput", port, rig.input(count).path, pipeline])
-        return count / float(run.finish().output())
-
-    best = rig.fastest(peer, PIPELINES, lambda size: rate(size, rig.sizes.jobs // 10))
-    return {"rate": rate(best, rig.sizes.jobs)}
+def _streams(
+    rig: Rig, pipeline: int, count: int, environment: Mapping[str, str] | None = None
+) -> float:
+    port = start_redis(rig, synced=True, environment=environment)
+    driver = rig.programs / "drainq-bench-redis"
+    run = rig.start([driver, "throughput", port, rig.input(count).path, pipeline])
+    return count / float(run.finish().output())
 
 
 def redis(rig: Rig) -> Figures:
-    return _streams(rig, "Redis Streams")
+    count = rig.sizes.redis
+    best = rig.fastest("Redis Streams", PIPELINES, lambda size: _streams(rig, size, count // 2))
+    return {"rate": _streams(rig, best, count)}
 
 
 def redis_slow_sync(rig: Rig) -> Figures:
-    return _streams(rig, "Redis Streams with 5 ms syncs", rig.slow_sync())
+    """With the longest pipelines, which need the fewest syncs."""
+    return {"rate": _streams(rig, max(PIPELINES.values()), rig.sizes.redis // 2, rig.slow_sync())}
+
+
+def xadd(rig: Rig) -> Figures:
+    """Single submissions. Redis stores the random key, and does not look for it."""
+    port, count = start_redis(rig, synced=True), rig.sizes.single * 2
+    (payload,) = rig.input(1).payloads()
+    load: Command = ["redis-benchmark", "-p", port, "-c", rig.sizes.connections, "-n", count]
+    add = ["XADD", "jobs", "*", "key", "__rand_int__", "p", payload.decode()]
+    table = rig.start([*load, "-r", 2**31 - 1, "--csv", *add]).finish().output()
+    stored = int(rig.start(["redis-cli", "-p", port, "XLEN", "jobs"]).finish().output())
+    require(stored == count, f"Redis stored {stored} of {count}")
+    return {"rate": float(next(csv.DictReader(table.decode().splitlines()))["rps"])}
 
 
 def redis_round_trip(rig: Rig) -> Figures:
