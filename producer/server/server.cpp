@@ -31,6 +31,10 @@ class TimedStore final : public Store {
       : store_(std::move(store)), took_(took) {}
 
   std::vector<Row> scan(const Scan& scan) override { return store_->scan(scan); }
+  Answers scan_many(std::span<const Scan> scans, std::size_t max_bytes) override {
+    return store_->scan_many(scans, max_bytes);
+  }
+  [[nodiscard]] bool remote() const override { return store_->remote(); }
   void keep_alive() override { store_->keep_alive(); }
   std::unique_ptr<StoreReader> snapshot() override { return store_->snapshot(); }
 

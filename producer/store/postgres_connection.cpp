@@ -56,6 +56,15 @@ bool libpq_accepts(const std::string& url) {
   return true;
 }
 
+// A commit whose wait for a synchronous replica is cancelled succeeds, with a warning. That has no
+// code of its own, and its text may be translated.
+void note_unreplicated(void* unreplicated, const PGresult* notice) {
+  const char* source = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
+  if (source != nullptr && std::string_view{source} == "SyncRepWaitForLSN") {
+    *static_cast<bool*>(unreplicated) = true;
+  }
+}
+
 }  // namespace
 
 void check_postgres_url(const std::string& url) {
@@ -96,17 +105,23 @@ std::int64_t PostgresResult::number(int row, int column) const {
   return static_cast<std::int64_t>(number);
 }
 
-PostgresConnection::PostgresConnection(const std::string& url, std::chrono::milliseconds patience)
+PostgresConnection::PostgresConnection(const std::string& url, std::chrono::milliseconds patience,
+                                       const PostgresConnection* beside)
     : patience_(patience) {
-  // The URL comes last, so it overrides the rest. An empty value leaves the choice to libpq.
+  // The URL overrides what comes before it. An empty value leaves the choice to libpq.
   const auto unless_set = [](const char* variable, const char* value) {
     return std::getenv(variable) == nullptr ? value : "";
   };
-  const std::array<const char*, 5> keywords{"fallback_application_name", "connect_timeout",
-                                            "target_session_attrs", "dbname", nullptr};
-  const std::array<const char*, 5> values{"drainq", unless_set("PGCONNECT_TIMEOUT", "3"),
-                                          unless_set("PGTARGETSESSIONATTRS", "read-write"),
-                                          url.c_str(), nullptr};
+  std::vector keywords{"fallback_application_name", "connect_timeout", "target_session_attrs",
+                       "dbname"};
+  std::vector<const char*> values{"drainq", unless_set("PGCONNECT_TIMEOUT", "3"),
+                                  unless_set("PGTARGETSESSIONATTRS", "read-write"), url.c_str()};
+  if (beside != nullptr) {
+    const PGconn* other = beside->connection_.get();
+    keywords.insert(keywords.end(), {"host", "hostaddr", "port"});
+    values.insert(values.end(), {PQhost(other), PQhostaddr(other), PQport(other)});
+  }
+  keywords.push_back(nullptr);
   connection_.reset(PQconnectdbParams(keywords.data(), values.data(), 1));
   PGconn* connection = connection_.get();
   if (PQstatus(connection) != CONNECTION_OK || PQsetnonblocking(connection, 1) != 0 ||
@@ -114,7 +129,7 @@ PostgresConnection::PostgresConnection(const std::string& url, std::chrono::mill
     fail();
   }
   // By default notices go to stderr, past the log and its format.
-  PQsetNoticeProcessor(connection, [](void*, const char*) {}, nullptr);
+  PQsetNoticeReceiver(connection, note_unreplicated, unreplicated_.get());
 }
 
 void PostgresConnection::send(const std::string& sql, Parameters parameters) {
@@ -139,13 +154,14 @@ void PostgresConnection::send(const std::string& sql, Parameters parameters) {
 
 PostgresResult PostgresConnection::query(const std::string& sql, Parameters parameters) {
   send(sql, parameters);
-  return finish();
+  std::vector<PostgresResult> results = finish();
+  return results.empty() ? PostgresResult{} : std::move(results.back());
 }
 
-PostgresResult PostgresConnection::finish() {
+std::vector<PostgresResult> PostgresConnection::finish() {
   if (PQpipelineSync(connection_.get()) != 1) fail();
   flush();
-  PostgresResult last;
+  std::vector<PostgresResult> results;
   for (;;) {
     while (PQisBusy(connection_.get()) != 0) wait(false);
     PostgresResult result{PQgetResult(connection_.get())};
@@ -153,10 +169,12 @@ PostgresResult PostgresConnection::finish() {
       if (PQstatus(connection_.get()) != CONNECTION_OK) fail();
       continue;
     }
-    if (PQresultStatus(result.get()) == PGRES_PIPELINE_SYNC) return last;
+    if (PQresultStatus(result.get()) == PGRES_PIPELINE_SYNC) break;
     check(result);
-    last = std::move(result);
+    if (PQresultStatus(result.get()) == PGRES_TUPLES_OK) results.push_back(std::move(result));
   }
+  if (*unreplicated_) fail("a commit's wait for a synchronous replica was cancelled");
+  return results;
 }
 
 void PostgresConnection::flush() {

@@ -9,6 +9,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace drainq::producer {
 
@@ -58,14 +59,18 @@ class PostgresConnection {
   using Parameters = std::initializer_list<std::string_view>;
 
   // No later call waits longer than `patience` for a sign of life from the server.
-  PostgresConnection(const std::string& url, std::chrono::milliseconds patience);
+  // With `beside`, it goes straight to that session's server, past the other hosts in `url`.
+  PostgresConnection(const std::string& url, std::chrono::milliseconds patience,
+                     const PostgresConnection* beside = nullptr);
 
   // Adds a statement to the transaction without waiting for it. It is prepared at its first use.
   void send(const std::string& sql, Parameters parameters = {});
 
   // Sends a last statement, commits (unless one was BEGIN), and returns that statement's result.
   PostgresResult query(const std::string& sql, Parameters parameters = {});
-  PostgresResult finish();
+
+  // Commits likewise, and returns the result of each statement that has columns or is a SELECT.
+  std::vector<PostgresResult> finish();
 
   // Waits until everything sent has left this process.
   void flush();
@@ -79,6 +84,8 @@ class PostgresConnection {
   [[noreturn]] void fail(std::string_view cause) const;
   [[noreturn]] void fail() const { fail(PQerrorMessage(connection_.get())); }
 
+  // On the heap, since libpq keeps its address.
+  std::unique_ptr<bool> unreplicated_ = std::make_unique<bool>(false);
   std::unique_ptr<PGconn, decltype(&PQfinish)> connection_{nullptr, PQfinish};
   std::chrono::milliseconds patience_;
   std::map<std::string, std::string> prepared_;

@@ -6,10 +6,12 @@
 #include <future>
 #include <memory>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "common/limits.h"
 #include "producer/store/postgres_connection.h"
+#include "producer/store/postgres_scans.h"
 
 // The active producer's session holds an advisory lock, which decides who may take over. Taking
 // over raises the stored epoch, and that is what fences: a commit under an older one fails.
@@ -24,44 +26,31 @@ constexpr milliseconds snapshot_idle_limit{60'000};
 constexpr milliseconds open_wait{1000};
 constexpr std::size_t statement_bytes = limits::mib;
 
-// To add up sizes the server visits every row up to the limit, whether it sends it or not.
-constexpr std::size_t statement_rows = 512;
+// A reload may change the server's setting at any moment, so each transaction fixes its own.
+constexpr const char* durable_commit =
+    "set_config('synchronous_commit', "
+    "replace(current_setting('synchronous_commit'), 'off', 'on'), true)";
 
 struct PostgresTarget {
   std::string url;
   milliseconds idle_limit;  // The server ends a session whose producer is silent for this long.
   milliseconds patience;    // The producer ends a session whose server is.
 
-  [[nodiscard]] PostgresConnection connect() const {
-    PostgresConnection connection{url, patience};
-    // Plans are made once, often while the tables are empty, and must stay on the index.
-    connection.send(
+  [[nodiscard]] PostgresConnection connect(const PostgresConnection* beside = nullptr) const {
+    PostgresConnection connection{url, patience, beside};
+    // Plans are made once, often while the tables are empty, and must stay on the index. A commit
+    // that missed the replica shows only in a warning.
+    connection.query(
         "SELECT set_config(name, value, false) FROM (VALUES ('enable_seqscan', 'off'), "
         "('enable_bitmapscan', 'off'), ('enable_sort', 'off'), ('jit', 'off'), "
+        "('enable_memoize', 'off'), ('client_min_messages', 'warning'), "
         "('max_parallel_workers_per_gather', '0'), ('plan_cache_mode', 'force_generic_plan'), "
         "('default_transaction_isolation', 'read committed'), ('idle_session_timeout', $1), "
         "('idle_in_transaction_session_timeout', $1)) settings (name, value)",
         {std::to_string(idle_limit.count())});
-    connection.query(
-        "SELECT set_config('synchronous_commit', 'on', false) "
-        "WHERE current_setting('synchronous_commit') = 'off'");
     return connection;
   }
 };
-
-std::string postgres_select(const Scan& scan) {
-  // The index ends a scan at a pair's name only, so a range within one name is spelt out.
-  const char* range = !scan.to ? "(name, number) >= ($1, $2)"
-                      : scan.to->name == scan.from.name
-                          ? "name = $1 AND name = $5 AND number BETWEEN $2 AND $6"
-                          : "(name, number) >= ($1, $2) AND (name, number) <= ($5, $6)";
-  // A large value is only fetched if its row is sent.
-  return fmt::format(
-      "SELECT name, number, size, {} FROM (SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) "
-      "AS total FROM (SELECT *, octet_length(value) AS size FROM drainq.{} WHERE {} "
-      "ORDER BY name, number LIMIT $3) candidates) summed WHERE total - size < $4",
-      scan.keys_only ? "NULL" : "value", tables.at(index_of(scan.table)).name, range);
-}
 
 // Rows for one statement, by column.
 struct PostgresColumns {
@@ -78,25 +67,17 @@ class PostgresStore final : public Store {
         epoch_(postgres_bigint(epoch)) {}
 
   std::vector<Row> scan(const Scan& scan) override {
-    std::vector<Row> rows;
-    for (Scan rest = scan;;) {
-      const PostgresResult page = select(rest);
-      for (int i = 0; i < page.rows(); ++i) {
-        Key key{std::string{page.bytes(i, 0)}, page.number(i, 1)};
-        const auto size = static_cast<std::size_t>(page.number(i, 2));
-        rows.push_back({std::move(key), std::string{page.bytes(i, 3)}, size});
-        if (rest.max_rows <= 1 || size >= rest.max_bytes) return rows;
-        --rest.max_rows;
-        rest.max_bytes -= size;
-      }
-      if (std::cmp_less(page.rows(), statement_rows)) return rows;
-      const Key& last = rows.back().key;
-      rest.from = last.number < highest_number ? after(last) : Key{last.name + '\0', lowest_number};
-    }
+    return std::move(scan_many({&scan, 1}, 1).front()).value_or(std::vector<Row>{});
   }
 
+  Answers scan_many(std::span<const Scan> scans, std::size_t max_bytes) override {
+    return scan_postgres(connection_, scans, max_bytes);
+  }
+
+  [[nodiscard]] bool remote() const override { return true; }
+
   void commit(const Changes& changes) override {
-    connection_.send("SELECT drainq.hold_epoch($1)", {epoch_});
+    connection_.send(fmt::format("SELECT drainq.hold_epoch($1), {}", durable_commit), {epoch_});
     for (const TableInfo& table : tables) {
       PostgresColumns written;
       PostgresColumns erased;
@@ -128,7 +109,7 @@ class PostgresStore final : public Store {
   std::unique_ptr<StoreReader> snapshot() override {
     PostgresTarget target = target_;
     target.idle_limit = snapshot_idle_limit;
-    PostgresConnection reader = target.connect();
+    PostgresConnection reader = target.connect(&connection_);
     reader.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
     // A transaction's view is fixed by its first read.
     reader.query("SELECT FROM drainq.store");
@@ -136,19 +117,6 @@ class PostgresStore final : public Store {
   }
 
  private:
-  PostgresResult select(const Scan& scan) {
-    const auto limit = [](std::size_t wanted, std::size_t most) {
-      return postgres_bigint(static_cast<std::int64_t>(std::clamp<std::size_t>(wanted, 1, most)));
-    };
-    const std::string sql = postgres_select(scan);
-    const std::string first = postgres_bigint(scan.from.number);
-    const std::string rows = limit(scan.max_rows, statement_rows);
-    const std::string bytes = limit(scan.max_bytes, highest_number);
-    if (!scan.to) return connection_.query(sql, {scan.from.name, first, rows, bytes});
-    return connection_.query(
-        sql, {scan.from.name, first, rows, bytes, scan.to->name, postgres_bigint(scan.to->number)});
-  }
-
   void write(const TableInfo& table, const PostgresColumns& rows) {
     connection_.send(
         fmt::format("INSERT INTO drainq.{} SELECT unnest($1::bytea[]), unnest($2::bigint[]), "
@@ -174,7 +142,7 @@ class PostgresStore final : public Store {
   std::chrono::steady_clock::time_point confirmed_at_;
 };
 
-void create_postgres_tables(PostgresConnection& connection) {
+void create_postgres_schema(PostgresConnection& connection) {
   // Even with IF NOT EXISTS, creating it takes a privilege that the schema's owner may lack.
   if (connection.query("SELECT FROM pg_namespace WHERE nspname = 'drainq'").rows() == 0) {
     connection.send("CREATE SCHEMA drainq");
@@ -187,36 +155,55 @@ void create_postgres_tables(PostgresConnection& connection) {
       "PERFORM FROM drainq.store WHERE epoch = mine FOR SHARE; IF NOT FOUND THEN "
       "RAISE 'another producer has taken the store over' USING ERRCODE = '{}'; END IF; END $$",
       deposed_state));
-  for (const TableInfo& table : tables) {
-    // Rows come and go quickly, and a vacuum that truncates a table would lock the producer out.
-    connection.send(fmt::format(
-        "CREATE TABLE drainq.{} (name bytea, number bigint, value bytea NOT NULL, "
-        "PRIMARY KEY (name, number)) WITH (autovacuum_vacuum_scale_factor = 0.02, "
-        "autovacuum_vacuum_threshold = 500, vacuum_truncate = off, toast.vacuum_truncate = off)",
-        table.name));
-    // No compression.
-    connection.send(
-        fmt::format("ALTER TABLE drainq.{} ALTER value SET STORAGE EXTERNAL", table.name));
-  }
-  connection.finish();
 }
 
-// Writes nothing. Returns false for a missing or empty schema, and throws StoreRefused for
-// whatever else is not a store that we know.
-bool inspect_postgres(PostgresConnection& connection) {
-  const PostgresResult relations = connection.query(
-      "SELECT FROM pg_class WHERE relnamespace = to_regnamespace('drainq') LIMIT 1");
-  if (relations.rows() == 0) return false;
+void create_postgres_table(PostgresConnection& connection, const TableInfo& table) {
+  // Rows come and go quickly, and a vacuum that truncates a table would lock the producer out.
+  connection.send(fmt::format(
+      "CREATE TABLE drainq.{} (name bytea, number bigint, value bytea NOT NULL, "
+      "PRIMARY KEY (name, number)) WITH (autovacuum_vacuum_scale_factor = 0.02, "
+      "autovacuum_vacuum_threshold = 500, vacuum_truncate = off, toast.vacuum_truncate = off)",
+      table.name));
+  // No compression.
+  connection.send(
+      fmt::format("ALTER TABLE drainq.{} ALTER value SET STORAGE EXTERNAL", table.name));
+}
+
+using Relations = std::set<std::string, std::less<>>;
+
+// Writes nothing. Returns the names in the schema, and throws StoreRefused for whatever is neither
+// empty nor a store that we know.
+Relations inspect_postgres(PostgresConnection& connection) {
+  const PostgresResult found = connection.query(
+      "SELECT relname FROM pg_class WHERE relnamespace = to_regnamespace('drainq')");
+  Relations relations;
+  for (int row = 0; row < found.rows(); ++row) relations.emplace(found.bytes(row, 0));
+  if (relations.empty()) return relations;
   const PostgresResult marker = connection.query("SELECT format::bigint FROM drainq.store");
   if (marker.rows() != 1) connection.refuse("is damaged: its table store must have one row");
-  if (const auto format = marker.number(0, 0); format != store_format) {
-    connection.refuse(unknown_format(format));
-  }
+  const std::int64_t format = marker.number(0, 0);
+  if (!known_format(format)) connection.refuse(unknown_format(format));
   for (const TableInfo& table : tables) {
+    if (!required_in(format, table.table) && !relations.contains(table.name)) continue;
     connection.send(fmt::format("SELECT name, number, value FROM drainq.{} LIMIT 0", table.name));
   }
   connection.finish();
-  return true;
+  return relations;
+}
+
+// Creates what is missing, raises the format and fences the last producer, in one transaction.
+// Once that is durable and replicated, so is every earlier one that we are about to read.
+std::int64_t begin_epoch(PostgresConnection& connection) {
+  const Relations relations = inspect_postgres(connection);
+  if (relations.empty()) create_postgres_schema(connection);
+  for (const TableInfo& table : tables) {
+    if (!relations.contains(table.name)) create_postgres_table(connection, table);
+  }
+  connection.send(fmt::format("SELECT {}", durable_commit));
+  return connection
+      .query("UPDATE drainq.store SET epoch = epoch + 1, format = $1 RETURNING epoch",
+             {postgres_bigint(store_format)})
+      .number(0, 0);
 }
 
 class PostgresOpener {
@@ -251,12 +238,8 @@ class PostgresOpener {
       standing_by_ = std::move(connection);
       throw StoreTaken("another producer is active on this database");
     }
-    if (!inspect_postgres(connection)) create_postgres_tables(connection);
-    // Once this commit is durable and replicated, so is every earlier one that we are about to
-    // read.
-    const PostgresResult taken =
-        connection.query("UPDATE drainq.store SET epoch = epoch + 1 RETURNING epoch");
-    return std::make_unique<PostgresStore>(target_, std::move(connection), taken.number(0, 0));
+    const std::int64_t epoch = begin_epoch(connection);
+    return std::make_unique<PostgresStore>(target_, std::move(connection), epoch);
   }
 
  private:

@@ -48,9 +48,8 @@ std::string SqliteConnection::text(const std::string& sql) {
   return reinterpret_cast<const char*>(sqlite3_column_text(statement.get(), 0));
 }
 
-bool SqliteConnection::has_table(std::string_view name) const {
-  return sqlite3_table_column_metadata(db_.get(), "main", std::string{name}.c_str(), nullptr,
-                                       nullptr, nullptr, nullptr, nullptr, nullptr) == SQLITE_OK;
+bool SqliteConnection::has_table(std::string_view name) {
+  return number(fmt::format("SELECT count(*) FROM sqlite_master WHERE name = '{}'", name)) != 0;
 }
 
 bool SqliteConnection::has_log() const {

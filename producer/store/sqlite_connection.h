@@ -36,7 +36,7 @@ class SqliteConnection {
   std::int64_t number(const std::string& sql) { return std::stoll(text(sql)); }
 
   [[nodiscard]] bool in_transaction() const { return sqlite3_get_autocommit(db_.get()) == 0; }
-  [[nodiscard]] bool has_table(std::string_view name) const;
+  [[nodiscard]] bool has_table(std::string_view name);
 
   // These two look at the files without SQLite's recovery, which may change them.
   [[nodiscard]] bool has_log() const;

@@ -19,6 +19,7 @@ constexpr std::size_t frame_commit_at = 4;
 constexpr std::size_t frame_salt_at = 8;
 constexpr std::size_t frame_sum_at = 16;
 constexpr std::size_t salt_bytes = 8;
+constexpr std::uint32_t little_endian_magic = 0x377f0682;
 constexpr std::uint32_t big_endian_magic = 0x377f0683;
 
 using LogSum = std::array<std::uint32_t, 2>;
@@ -41,24 +42,38 @@ LogSum extend_sum(LogSum sum, std::string_view bytes, bool big_endian) {
   return sum;
 }
 
+// The header is synced before any frame is written, so no crash leaves frames behind a bad one.
+bool has_frames(const LogReader& read, std::size_t page_bytes) {
+  std::string frame(frame_header_bytes + page_bytes, '\0');
+  for (std::int64_t at = log_header_bytes; read(at, frame); at += std::ssize(frame)) {
+    if (frame.find_first_not_of('\0') != std::string::npos) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 LogSurvey survey_log(const LogReader& read, std::size_t page_bytes) {
   std::string header(log_header_bytes, '\0');
   if (!read(0, header)) return {};
-  const bool big_endian = log_word(header, 0) == big_endian_magic;
+  const std::uint32_t magic = log_word(header, 0);
+  const bool big_endian = magic == big_endian_magic;
   LogSum previous = stored_sum(header, log_sum_at);
-  const bool header_sound = extend_sum({}, header.substr(0, log_sum_at), big_endian) == previous;
+  // The checksum alone would pass a header of zeros.
+  if ((!big_endian && magic != little_endian_magic) ||
+      extend_sum({}, header.substr(0, log_sum_at), big_endian) != previous) {
+    return {.damaged = has_frames(read, page_bytes)};
+  }
 
-  LogSurvey survey{.committed_bytes = header_sound ? std::ssize(header) : 0};
-  bool unbroken = header_sound;
+  LogSurvey survey{.committed_bytes = std::ssize(header)};
+  bool unbroken = true;
   bool after_commit = false;
   std::string buffer(frame_header_bytes + page_bytes, '\0');
   for (std::int64_t at = std::ssize(header); read(at, buffer); at += std::ssize(buffer)) {
     const std::string_view frame = buffer;
     // Frames with another salt were in the file before the log last started again from its top.
-    const bool current = !header_sound || frame.substr(frame_salt_at, salt_bytes) ==
-                                              header.substr(log_salt_at, salt_bytes);
+    const bool current =
+        frame.substr(frame_salt_at, salt_bytes) == header.substr(log_salt_at, salt_bytes);
     const LogSum sum = stored_sum(frame, frame_sum_at);
     const bool sound =
         current && extend_sum(extend_sum(previous, frame.substr(0, frame_salt_at), big_endian),

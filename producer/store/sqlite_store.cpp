@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <bitset>
 #include <cerrno>
 #include <optional>
 #include <system_error>
@@ -32,6 +33,8 @@ constexpr std::size_t kept_log_bytes = 2 * checkpoint_after_bytes;
 // A larger store would delay the start. Its damage shows when the row is read.
 constexpr std::size_t checked_store_bytes = 32 * limits::mib;
 
+using TableSet = std::bitset<tables.size()>;
+
 std::string sqlite_blob(sqlite3_stmt* statement, int column) {
   const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement, column));
   return std::string{std::string_view(bytes, sqlite3_column_bytes(statement, column))};
@@ -40,12 +43,13 @@ std::string sqlite_blob(sqlite3_stmt* statement, int column) {
 // In every statement ?1 is the number, ?2 the name or the last number, and ?3 the value.
 class SqliteStore final : public Store {
  public:
-  explicit SqliteStore(SqliteConnection connection) : connection_(std::move(connection)) {}
+  explicit SqliteStore(SqliteConnection connection, TableSet absent = {}, Descriptor lock = {})
+      : lock_(std::move(lock)), connection_(std::move(connection)), absent_(absent) {}
 
   std::vector<Row> scan(const Scan& scan) override {
     const TableInfo& table = tables.at(index_of(scan.table));
     std::vector<Row> rows;
-    if (!table.named && !scan.from.name.empty()) return rows;
+    if (absent_[index_of(scan.table)] || (!table.named && !scan.from.name.empty())) return rows;
     begin();
     sqlite3_stmt* select = statement(table, scan.keys_only ? Verb::read_keys : Verb::read);
     bind_key(select, table, scan.from);
@@ -138,18 +142,22 @@ class SqliteStore final : public Store {
     run(begin_.get());
   }
 
+  Descriptor lock_;
   SqliteConnection connection_;
+  TableSet absent_;
   SqliteConnection::Statement begin_{nullptr, sqlite3_finalize};
   SqliteConnection::Statement commit_{nullptr, sqlite3_finalize};
   std::array<std::array<Prepared, 4>, tables.size()> prepared_;
 };
 
-void create_sqlite_tables(SqliteConnection& connection) {
+// One transaction, so a kill leaves the store in its old format or whole in the new one.
+void create_sqlite_tables(SqliteConnection& connection, std::uint32_t format) {
   std::string sql = fmt::format("BEGIN; PRAGMA application_id = {}; PRAGMA user_version = {};",
-                                application_id, store_format);
+                                application_id, format);
   for (const TableInfo& table : tables) {
+    if (format < store_format && !required_in(format, table.table)) continue;
     // A table without row ids reads whole values to compare keys, so it only suits small ones.
-    sql += fmt::format("CREATE TABLE {} {};", table.name,
+    sql += fmt::format("CREATE TABLE IF NOT EXISTS {} {};", table.name,
                        table.named ? "(name BLOB, number INTEGER, value BLOB, "
                                      "PRIMARY KEY (name, number)) WITHOUT ROWID"
                                    : "(number INTEGER PRIMARY KEY, value BLOB)");
@@ -171,31 +179,48 @@ std::optional<std::int64_t> inspect_sqlite_log(SqliteConnection& connection) {
   return survey.committed_bytes;
 }
 
-// Writes nothing. Returns false for a database with nothing in it yet, and throws StoreRefused for
-// whatever else is not a sound store.
-bool inspect_sqlite(SqliteConnection& connection, bool check_pages) {
+struct SqliteContents {
+  std::int64_t format = 0;  // 0 for a database with nothing in it.
+  TableSet absent;
+};
+
+// Writes nothing. Throws StoreRefused for whatever is neither empty nor a sound store.
+SqliteContents inspect_sqlite(SqliteConnection& connection, bool check_pages) {
   const std::int64_t id = connection.number("PRAGMA application_id");
-  if (id == 0 && connection.number("SELECT count(*) FROM sqlite_master") == 0) return false;
+  if (id == 0 && connection.number("SELECT count(*) FROM sqlite_master") == 0) return {};
   if (id != application_id) connection.refuse("is another program's database; use another folder");
-  if (const auto format = connection.number("PRAGMA user_version"); format != store_format) {
-    connection.refuse(unknown_format(format));
-  }
+  const std::int64_t format = connection.number("PRAGMA user_version");
+  if (!known_format(format)) connection.refuse(unknown_format(format));
+  TableSet absent;
   for (const TableInfo& table : tables) {
-    if (!connection.has_table(table.name)) {
+    if (connection.has_table(table.name)) continue;
+    if (required_in(format, table.table)) {
       connection.refuse_damaged(fmt::format("its table {} cannot be found", table.name));
     }
+    absent.set(index_of(table.table));
   }
   if (check_pages && connection.number("PRAGMA page_count") * page_bytes <= checked_store_bytes &&
       connection.text("PRAGMA quick_check(1)") != "ok") {
     connection.refuse_damaged("it fails SQLite's integrity check");
   }
-  return true;
+  return {format, absent};
 }
 
-std::unique_ptr<Store> open_sqlite_store(SqliteConnection connection, bool check_pages) {
+struct SqliteChecks {
+  bool pages = true;
+  bool not_empty = true;
+};
+
+// Checks the store and brings it back from a crash.
+SqliteContents recover_sqlite(SqliteConnection& connection, SqliteChecks checks) {
   const auto log_bytes = inspect_sqlite_log(connection);
   connection.checkpoint_on_close(!log_bytes);
-  const bool exists = inspect_sqlite(connection, check_pages);
+  const SqliteContents contents = inspect_sqlite(connection, checks.pages);
+  if (contents.format == 0 && checks.not_empty) {
+    connection.refuse(
+        "is empty, so whatever it held is lost; restore a backup, or delete the file to start "
+        "with no jobs");
+  }
   // What a failed commit left there may take the very room that a checkpoint needs.
   if (log_bytes) connection.cut_log(*log_bytes);
   // SQLite syncs the folder with the first sync of a new log, which covers the file's entry too.
@@ -206,14 +231,40 @@ std::unique_ptr<Store> open_sqlite_store(SqliteConnection connection, bool check
       page_bytes, cache_bytes / page_bytes, checkpoint_after_bytes / page_bytes, kept_log_bytes));
   connection.execute("PRAGMA journal_mode = WAL; PRAGMA user_version");  // The read opens the log.
   connection.buffer_log();
-  if (exists) {
-    // The log may end in a commit that was written but never synced, and is now about to be read.
-    connection.checkpoint();
-  } else {
-    create_sqlite_tables(connection);
-  }
+  // The log may end in a commit that was written but never synced, and is now about to be read.
+  if (contents.format != 0) connection.checkpoint();
   connection.checkpoint_on_close(true);
+  return contents;
+}
+
+std::unique_ptr<Store> open_sqlite_store(SqliteConnection connection, SqliteChecks checks) {
+  const SqliteContents contents = recover_sqlite(connection, checks);
+  if (contents.format != store_format || contents.absent.any()) {
+    create_sqlite_tables(connection, store_format);
+  }
   return std::make_unique<SqliteStore>(std::move(connection));
+}
+
+// The file appears whole, so an empty one is never a store that was about to be made.
+void create_if_missing(const std::filesystem::path& file) try {
+  if (std::filesystem::exists(std::filesystem::symlink_status(file))) return;
+  const std::string log = file.string() + "-wal";
+  if (std::filesystem::exists(log) && !std::filesystem::is_empty(log)) {
+    throw StoreRefused(fmt::format(
+        "the store {} is missing, though its -wal file is there; restore a backup into an empty "
+        "folder",
+        file.string()));
+  }
+  const std::string draft = file.string() + ".new";
+  std::filesystem::remove(draft);
+  // SQLite would let everyone read a new file. If this fails, so does its own attempt.
+  ::mknod(draft.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
+  create_sqlite_copy(draft);
+  sync_path(draft);
+  std::filesystem::rename(draft, file);
+} catch (const std::system_error& error) {
+  throw StoreError(
+      fmt::format("cannot use the store {}: {}", file.string(), error.code().message()));
 }
 
 void make_data_folder(const std::filesystem::path& folder) {
@@ -245,28 +296,34 @@ Descriptor lock_data_folder(const std::filesystem::path& folder) {
 }  // namespace
 
 std::unique_ptr<Store> open_sqlite(const std::filesystem::path& file, const std::string& vfs) {
-  return open_sqlite_store({file, vfs.empty() ? exclusive_vfs : vfs}, true);
+  return open_sqlite_store({file, vfs.empty() ? exclusive_vfs : vfs}, {.not_empty = false});
 }
 
-std::unique_ptr<Store> create_sqlite_copy(const std::filesystem::path& file) {
+std::unique_ptr<Store> create_sqlite_copy(const std::filesystem::path& file, std::uint32_t format) {
   SqliteConnection connection{file, exclusive_vfs};
   connection.execute(fmt::format(
       "PRAGMA page_size = {}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF", page_bytes));
-  create_sqlite_tables(connection);
+  create_sqlite_tables(connection, format);
   return std::make_unique<SqliteStore>(std::move(connection));
 }
 
 StoreOpener sqlite_opener(const std::filesystem::path& folder) {
   auto lock = std::make_shared<Descriptor>(lock_data_folder(folder));
   const auto file = folder / sqlite_file_name;
-  // SQLite would let everyone read a new file. If this fails, so does its own attempt.
-  ::mknod(file.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
   // A failing store is reopened all the time, so its pages are only checked once.
   return [lock, file, checked = false]() mutable {
-    auto store = open_sqlite_store({file, exclusive_vfs}, !checked);
+    create_if_missing(file);
+    auto store = open_sqlite_store({file, exclusive_vfs}, {.pages = !checked});
     checked = true;
     return store;
   };
+}
+
+std::unique_ptr<StoreReader> read_sqlite(const std::filesystem::path& folder) {
+  Descriptor lock = lock_data_folder(folder);
+  SqliteConnection connection{folder / sqlite_file_name, exclusive_vfs};
+  const TableSet absent = recover_sqlite(connection, {}).absent;
+  return std::make_unique<SqliteStore>(std::move(connection), absent, std::move(lock));
 }
 
 void sync_path(const std::filesystem::path& path) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -16,11 +17,15 @@ std::unique_ptr<Store> open_sqlite(const std::filesystem::path& file, const std:
 
 // A new store in `file`, which is empty or missing. It has no log and syncs nothing: it is for
 // filling once, and is worthless after a failure.
-std::unique_ptr<Store> create_sqlite_copy(const std::filesystem::path& file);
+std::unique_ptr<Store> create_sqlite_copy(const std::filesystem::path& file,
+                                          std::uint32_t format = store_format);
 
 // For the store in a data folder. It creates the folder (mode 0700) and locks it for as long as the
 // opener lives. Throws UsageError if the folder is in use or cannot be made.
 StoreOpener sqlite_opener(const std::filesystem::path& folder);
+
+// The store in a data folder, which keeps its format. The folder is locked while the reader lives.
+std::unique_ptr<StoreReader> read_sqlite(const std::filesystem::path& folder);
 
 // Syncs a file, or a folder's entries. Throws std::system_error.
 void sync_path(const std::filesystem::path& path);

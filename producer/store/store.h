@@ -32,8 +32,9 @@ struct Key {
 inline constexpr std::int64_t lowest_number = std::numeric_limits<std::int64_t>::min();
 inline constexpr std::int64_t highest_number = std::numeric_limits<std::int64_t>::max();
 
-// The least key after `key`, whose number must not be the highest.
+// The least key after `key`.
 inline Key after(Key key) {
+  if (key.number == highest_number) return {key.name + '\0', lowest_number};
   ++key.number;
   return key;
 }
@@ -45,7 +46,8 @@ struct Row {
 };
 
 // The rows from `from` to `to`, both included, in order. A scan ends with the row that reaches
-// `max_rows`, or that brings the sum of `size` to `max_bytes`.
+// `max_rows`, or that brings the sum of `size` to `max_bytes`. A store may visit `max_rows` rows
+// even so.
 struct Scan {
   Table table = Table::meta;
   Key from{{}, lowest_number};

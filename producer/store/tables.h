@@ -8,12 +8,15 @@
 
 namespace drainq::producer {
 
-// Covers the tables, their keys and their records. A store of any other version is refused.
-inline constexpr std::uint32_t store_format = 1;
+// Covers the tables, their keys and their records. Opening a store of an earlier format adds the
+// tables that it lacks and raises its format; its rows are left for the core to convert.
+inline constexpr std::uint32_t store_format = 2;
+
+constexpr bool known_format(std::int64_t format) { return format >= 1 && format <= store_format; }
 
 // Why a store of another version is refused, to follow its name.
 inline std::string unknown_format(std::int64_t format) {
-  return "has format " + std::to_string(format) + ", and this drainq knows format " +
+  return "has format " + std::to_string(format) + ", and this drainq knows formats up to " +
          std::to_string(store_format) + "; run the release that wrote it, or a newer one";
 }
 
@@ -88,5 +91,11 @@ inline constexpr std::array tables{
 };
 
 constexpr std::size_t index_of(Table table) { return static_cast<std::size_t>(table); }
+
+// Whether a store of `format` is damaged without `table`. Any later table is created at opening, so
+// adding one takes no new format.
+constexpr bool required_in(std::int64_t format, Table table) {
+  return table <= (format == 1 ? Table::expiry : Table::receipts);
+}
 
 }  // namespace drainq::producer

@@ -5,8 +5,10 @@
 
 #include <csignal>
 #include <exception>
+#include <fstream>
 #include <stdexcept>
 
+#include "tests/support/eventually.h"
 #include "tests/support/verdict.h"
 
 namespace drainq::test {
@@ -27,6 +29,9 @@ Postgres::Postgres() : programs_(output_of({"pg_config", "--bindir"})) {
   output_of(as_owner("initdb", {"-D", "data", "-U", "tester", "--pwfile=password", "--no-sync",
                                 "--auth=password", "--locale=C", "--wal-segsize=1"}),
             {.cwd = dir_.path()});
+  // Commits that do not wait for the log to be written would be lost by stop(): this default is
+  // there for the store to override.
+  std::ofstream{dir_ / "data/postgresql.conf", std::ios::app} << "synchronous_commit = off\n";
   start();
 }
 
@@ -48,17 +53,24 @@ std::string Postgres::sql(const std::string& statements) const {
   return output_of({programs_ + "/psql", "-XAtq", "-c", statements, url()});
 }
 
+void Postgres::reload(const std::string& setting, const std::string& value) const {
+  sql(fmt::format("ALTER SYSTEM SET {} = '{}'", setting, value));
+  sql("SELECT pg_reload_conf()");
+  if (!eventually([&] { return sql("SHOW " + setting) == value; })) {
+    throw std::runtime_error(setting + " did not change");
+  }
+}
+
 void Postgres::stop() {
   server_->stop(SIGQUIT);
   server_.reset();
 }
 
-// The machine stays up, so fsync is not needed. Commits that do not wait for the log to be written
-// would be lost by stop(): that default is there for the store to override.
+// The machine stays up, so fsync is not needed.
 void Postgres::start() {
   server_.emplace(as_owner("postgres", {"-D", "data", "-h", address().host, "-p",
                                         std::to_string(address().port), "-k", "", "--fsync=off",
-                                        "--synchronous_commit=off", "--shared_buffers=16MB"}),
+                                        "--shared_buffers=16MB"}),
                   ProcessOptions{.cwd = dir_.path()});
   server_->wait_for_log("ready to accept connections");
 }

@@ -28,6 +28,9 @@ class Postgres {
   // What psql prints for `statements`, without the last line end. Throws if they fail.
   std::string sql(const std::string& statements) const;
 
+  // Changes a setting of the running server, and returns once new sessions have it.
+  void reload(const std::string& setting, const std::string& value) const;
+
   // In immediate mode, as in a crash: the next start recovers from the log.
   void stop();
   void start();

@@ -1,6 +1,9 @@
 #include "producer/store/postgres_store.h"
 
+#include <poll.h>
+
 #include <chrono>
+#include <future>
 #include <string>
 
 #include "producer/store/postgres_connection.h"
@@ -119,14 +122,90 @@ TEST_CASE("while a synchronous replica is away, a lone producer says so and is n
   CHECK_NOTHROW(open_when_possible(restarted));
 }
 
+TEST_CASE("a commit is durable though synchronous_commit is turned off under the producer",
+          "[store][postgres]") {
+  test::Postgres postgres;
+  postgres.sql("ALTER SYSTEM SET wal_writer_delay = '10s'");
+  postgres.reload("synchronous_commit", "on");
+  const StoreOpener open = postgres_opener(postgres.url(), test::patience);
+  auto store = open_when_possible(open);
+  postgres.reload("synchronous_commit", "off");
+  for (int i = 1; i <= 50; ++i) store->commit(one_row(1, std::to_string(i)));
+  postgres.stop();
+  store.reset();
+  postgres.start();
+  CHECK((all_rows(*open_when_possible(open)) == one_row(1, "50")));
+}
+
+TEST_CASE("a commit whose wait for the replica is cancelled is not confirmed",
+          "[store][postgres]") {
+  const test::Postgres postgres;
+  postgres.reload("client_min_messages", "error");
+  const auto store = open_when_possible(postgres_opener(postgres.url(), test::patience));
+  postgres.reload("synchronous_standby_names", "away");
+  // Commits go through until the server's checkpointer has seen the setting.
+  auto failure = std::async(std::launch::async, [&] {
+    return message_of<StoreError>([&] {
+      return test::eventually([&] {
+        store->commit(one_row(1, "only here"));
+        return false;
+      });
+    });
+  });
+  CHECK(test::eventually([&] {
+    return postgres.sql(
+               "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = "
+               "'SyncRep'") == "t";
+  }));
+  CHECK(contains(failure.get(), "replica was cancelled"));
+}
+
+TEST_CASE("a schema of format 1 is upgraded whole or not at all", "[store][postgres]") {
+  const test::Postgres postgres;
+  const StoreOpener open = postgres_opener(postgres.url(), test::patience);
+  open_when_possible(open)->commit(one_row(1, "kept"));
+  std::string downgrade = "UPDATE drainq.store SET format = 1;";
+  for (const TableInfo& table : tables) {
+    if (!required_in(1, table.table))
+      downgrade += "DROP TABLE drainq." + std::string{table.name} + ";";
+  }
+  const auto state = [&] {
+    return postgres.sql("SELECT format, to_regclass('drainq.states') FROM drainq.store");
+  };
+  // It fails at its last step.
+  postgres.sql(downgrade + "ALTER TABLE drainq.store ADD CONSTRAINT stuck CHECK (format = 1)");
+  CHECK(test::eventually([&] { return contains(message_of<StoreError>(open), "stuck"); }));
+  CHECK(state() == "1|");
+
+  postgres.sql("ALTER TABLE drainq.store DROP CONSTRAINT stuck");
+  CHECK((all_rows(*open_when_possible(open)) == one_row(1, "kept")));
+  CHECK(state() == "2|drainq.states");
+}
+
+TEST_CASE("a snapshot goes straight to the server that has the store", "[store][postgres]") {
+  const test::Postgres postgres;
+  const test::Ports first;
+  std::string url = postgres.url();
+  url.insert(url.find('@') + 1, first.address().text() + ",");
+  const auto store = open_when_possible(postgres_opener(url, test::patience));
+  store->commit(one_row(1, "kept"));
+
+  const Descriptor mute = test::listen_on(first.address());
+  CHECK((all_rows(*store->snapshot()) == one_row(1, "kept")));
+  pollfd arrivals{mute.get(), POLLIN, 0};
+  CHECK(::poll(&arrivals, 1, 0) == 0);
+}
+
 TEST_CASE("a newer, damaged or foreign schema is refused and left as it is", "[store][postgres]") {
   const test::Postgres postgres;
   const StoreOpener open = postgres_opener(postgres.url(), test::patience);
   const auto refusal = [&] { return message_of<StoreRefused>([&] { open_when_possible(open); }); };
   CHECK(refusal().empty());
 
-  postgres.sql("UPDATE drainq.store SET format = 2");
-  CHECK(contains(refusal(), "has format 2"));
+  postgres.sql("UPDATE drainq.store SET format = 3");
+  CHECK(contains(refusal(), "has format 3"));
+  postgres.sql("UPDATE drainq.store SET format = 2; DROP TABLE drainq.receipts");
+  CHECK(contains(refusal(), "damaged"));
   postgres.sql("UPDATE drainq.store SET format = 1; DROP TABLE drainq.outcomes");
   CHECK(contains(refusal(), "damaged"));
   CHECK(postgres.sql("SELECT epoch FROM drainq.store") == "1");

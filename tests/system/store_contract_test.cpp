@@ -1,6 +1,8 @@
 // What every store must do, checked on SQLite and on PostgreSQL.
 #include <algorithm>
 #include <chrono>
+#include <iterator>
+#include <map>
 #include <memory>
 #include <optional>
 #include <random>
@@ -87,10 +89,31 @@ class RandomOperations {
   std::mt19937_64 random_{1};
 };
 
-bool scans_agree(StoreReader& store, ModelStore& model, const Scan& scan) {
-  return std::ranges::equal(store.scan(scan), model.scan(scan), [](const Row& a, const Row& b) {
+bool same_rows(const std::vector<Row>& found, const std::vector<Row>& expected) {
+  return std::ranges::equal(found, expected, [](const Row& a, const Row& b) {
     return a.key == b.key && a.value == b.value && a.size == b.size;
   });
+}
+
+bool scans_agree(StoreReader& store, ModelStore& model, const Scan& scan) {
+  return same_rows(store.scan(scan), model.scan(scan));
+}
+
+// Each answer is whole, and one may be left out only after `max_bytes` of its table.
+void check_many_scans(StoreReader& store, ModelStore& model, const std::vector<Scan>& scans,
+                      std::size_t max_bytes) {
+  const StoreReader::Answers answers = store.scan_many(scans, max_bytes);
+  REQUIRE(answers.size() == scans.size());
+  std::map<Table, std::size_t> bytes;
+  for (std::size_t i = 0; i < scans.size(); ++i) {
+    CAPTURE(i, max_bytes);
+    if (const auto& rows = answers[i]) {
+      REQUIRE(same_rows(*rows, model.scan(scans[i])));
+      for (const Row& row : *rows) bytes[scans[i].table] += row.value.size();
+    } else {
+      REQUIRE(bytes[scans[i].table] >= max_bytes);
+    }
+  }
 }
 
 void check_random_operations(const StoreOpener& open, ModelStore& model) {
@@ -108,6 +131,12 @@ void check_random_operations(const StoreOpener& open, ModelStore& model) {
         CAPTURE(opening, turn, i);
         REQUIRE(scans_agree(*store, model, random.scan()));
       }
+    }
+    std::vector<Scan> scans;
+    check_many_scans(*store, model, scans, 1);
+    std::generate_n(std::back_inserter(scans), 1500, [&] { return random.scan(); });
+    for (const std::size_t max_bytes : {1U, 500U, 30'000U, 1U << 30U}) {
+      check_many_scans(*store, model, scans, max_bytes);
     }
     REQUIRE((test::all_rows(*snapshot) == at_snapshot));
     REQUIRE((test::all_rows(*store) == model.rows));
@@ -127,6 +156,18 @@ void check_large_commits(Store& store, ModelStore& model) {
   CHECK(scans_agree(store, model, {Table::payloads, {{}, 100}, {}, 5000}));
   CHECK(scans_agree(store, model, {Table::payloads, {{}, 101}, {}, 5000}));
   CHECK(scans_agree(store, model, {Table::ready, {}, {}, 1024}));
+
+  std::vector<Scan> lookups;
+  for (std::int64_t i = 101; i < 3101; ++i) {
+    lookups.push_back({Table::payloads, {{}, i}, Key{{}, i}});
+  }
+  const auto answered = [&] {
+    return std::ranges::count_if(store.scan_many(lookups, 10'000),
+                                 [](const auto& rows) { return rows.has_value(); });
+  };
+  CHECK(answered() == 10);
+  for (Scan& lookup : lookups) lookup.keys_only = true;
+  CHECK(answered() == 3000);
 }
 
 void check_store_contract(const StoreOpener& open) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 
 #include "common/limits.h"
@@ -44,8 +45,8 @@ TEST_CASE("a SQLite store that is refused is left byte for byte", "[store]") {
   std::string cause = "damaged";
 
   SECTION("newer") {
-    run_sql_and_die(file, "PRAGMA user_version = 2");
-    cause = "has format 2";
+    run_sql_and_die(file, "PRAGMA user_version = 3");
+    cause = "has format 3";
   }
   SECTION("another program's") {
     std::filesystem::remove(file);
@@ -55,6 +56,25 @@ TEST_CASE("a SQLite store that is refused is left byte for byte", "[store]") {
   SECTION("not a database") { dir.write(sqlite_file_name, "a shopping list\n"); }
   SECTION("cut short") { dir.write(sqlite_file_name, bytes.substr(0, bytes.size() / 2)); }
   SECTION("without a table") { run_sql_and_die(file, "DROP TABLE ready"); }
+  SECTION("without a table of format 2") { run_sql_and_die(file, "DROP TABLE receipts"); }
+  SECTION("of format 1, without a table") {
+    run_sql_and_die(file, "PRAGMA user_version = 1; DROP TABLE expiry");
+  }
+  SECTION("emptied") {
+    dir.write(sqlite_file_name, "");
+    cause = "is empty";
+  }
+  SECTION("deleted, with its log still there") {
+    run_sql_and_die(file, "INSERT INTO leases VALUES (1, '')");
+    std::filesystem::remove(file);
+    cause = "is missing";
+  }
+  SECTION("with zeros over the start of the log") {
+    run_sql_and_die(file, "INSERT INTO leases VALUES (1, '')");
+    const std::size_t zeros = GENERATE(4, 32, 56, 512);
+    dir.write("drainq.db-wal", dir.read("drainq.db-wal").replace(0, zeros, zeros, '\0'));
+    cause = "commits in its -wal file";
+  }
   SECTION("overwritten in the middle, with a log") {
     run_sql_and_die(file, "INSERT INTO leases VALUES (1, '')");
     dir.write(sqlite_file_name, bytes.replace(bytes.size() - 40'000, 10'000, 10'000, '\0'));
@@ -108,6 +128,42 @@ TEST_CASE("a data folder is private, and serves one producer at a time", "[store
   CHECK(contains(message_of<UsageError>([&] { sqlite_opener(dir.write("file", "")); }),
                  "Not a directory"));
   CHECK(contains(message_of<UsageError>([&] { sqlite_opener(dir / "postgres://db"); }), "--store"));
+}
+
+TEST_CASE("a SQLite store of format 1 is upgraded whole or not at all, wherever the power fails",
+          "[store]") {
+  std::set<std::int64_t> formats;
+  for (std::uint64_t operations = 0; operations < 20; ++operations) {
+    CAPTURE(operations);
+    FakeDisk disk;
+    disk.opener()()->commit(one_row(1, "kept"));
+    const auto connect = [&] { return SqliteConnection{sqlite_file_name, disk.vfs()}; };
+    std::string downgrade = "PRAGMA user_version = 1;";
+    for (const TableInfo& table : tables) {
+      if (!required_in(1, table.table)) downgrade += "DROP TABLE " + std::string{table.name} + ";";
+    }
+    connect().execute("BEGIN;" + downgrade + "COMMIT");
+
+    disk.fail(FakeDisk::Fault::dead, operations);
+    message_of<StoreError>(disk.opener());
+    disk.lose_power(operations);
+    const std::int64_t format = connect().number("PRAGMA user_version");
+    formats.insert(format);
+    REQUIRE(connect().has_table("states") == (format == 2));
+    REQUIRE((all_rows(*disk.opener()()) == one_row(1, "kept")));
+    REQUIRE(connect().number("PRAGMA user_version") == 2);
+  }
+  CHECK(formats == std::set<std::int64_t>{1, 2});
+}
+
+TEST_CASE("a copy of format 1 keeps its format when it is only read", "[store]") {
+  const test::TempDir dir;
+  const auto file = dir / sqlite_file_name;
+  create_sqlite_copy(file, 1)->commit(one_row(1, "kept"));
+  CHECK((all_rows(*read_sqlite(dir.path())) == one_row(1, "kept")));
+  CHECK(SqliteConnection{file, "unix-excl"}.number("PRAGMA user_version") == 1);
+  CHECK((all_rows(*sqlite_opener(dir.path())()) == one_row(1, "kept")));
+  CHECK(SqliteConnection{file, "unix-excl"}.number("PRAGMA user_version") == 2);
 }
 
 TEST_CASE("the space of erased rows is used again", "[store]") {

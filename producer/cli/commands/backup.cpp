@@ -8,7 +8,9 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <utility>
 
@@ -51,11 +53,17 @@ class Draft {
   std::string path_;
 };
 
+[[noreturn]] void refuse_newer_producer(std::string_view why) {
+  throw UnavailableError(fmt::format(
+      "the producer is newer than this drainq, and its store has {}; take the backup with the "
+      "producer's release of drainq, or a later one",
+      why));
+}
+
 producer::Changes rows_of(wire::BackupPage& page) {
   const auto* table = std::ranges::find(producer::tables, page.table(), &producer::TableInfo::name);
-  if (page.format() != producer::store_format ||
-      (table == producer::tables.end() && page.rows_size() > 0)) {
-    throw UnavailableError("the producer's store " + producer::unknown_format(page.format()));
+  if (table == producer::tables.end() && page.rows_size() > 0) {
+    refuse_newer_producer("the unknown table " + printable(page.table()));
   }
   producer::Changes changes;
   for (wire::BackupPage::Row& sent : *page.mutable_rows()) {
@@ -66,13 +74,19 @@ producer::Changes rows_of(wire::BackupPage& page) {
   return changes;
 }
 
-void download_store(client::Connection& connection, producer::Store& copy) {
+// The copy has the producer's format, so that the producer's own release can restore it.
+void download_store(client::Connection& connection, const std::filesystem::path& file) {
+  std::unique_ptr<producer::Store> copy;
   wire::Request request;
   wire::Backup& next = *request.mutable_backup();
   for (bool complete = false; !complete;) {
     wire::Reply reply = connection.call(request);
     wire::BackupPage& page = *reply.mutable_backup();
-    copy.commit(rows_of(page));
+    if (!producer::known_format(page.format())) {
+      refuse_newer_producer(fmt::format("format {}", page.format()));
+    }
+    if (!copy) copy = producer::create_sqlite_copy(file, page.format());
+    copy->commit(rows_of(page));
     complete = page.complete();
     next.set_snapshot(page.snapshot());
     next.set_page(next.page() + 1);
@@ -84,7 +98,7 @@ void download_store(client::Connection& connection, producer::Store& copy) {
 void backup(client::Connection& connection, const std::filesystem::path& file) {
   try {
     const Draft draft{file};
-    download_store(connection, *producer::create_sqlite_copy(draft.path()));
+    download_store(connection, draft.path());
     draft.publish();
   } catch (const client::NotFound& lost_snapshot) {
     throw UnavailableError(lost_snapshot.what());

@@ -59,8 +59,7 @@ void migrate(const std::filesystem::path& from, const std::string& url) {
         fmt::format("cannot find {} in {}, or it is empty; --from names the folder given to --data",
                     producer::sqlite_file_name, printable(from.string())));
   }
-  const producer::StoreOpener open_source = producer::sqlite_opener(from);
-  const auto source = open_source();
+  const auto source = producer::read_sqlite(from);
   const auto target = open_empty_target(url);
   // A producer refuses a store that has rows but no `meta`, so half a copy is never served.
   for (const producer::TableInfo& table : producer::tables) {

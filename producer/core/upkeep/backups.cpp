@@ -1,5 +1,6 @@
 #include "producer/core/upkeep/backups.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -12,8 +13,9 @@ wire::BackupPage Backups::page(const wire::Backup& request, std::int64_t now) {
   std::uint64_t id = request.snapshot();
   try {
     if (id == 0) {
+      if (request.page() != 0) throw UsageError{"a backup begins with page 0"};
       constexpr std::size_t most_snapshots = 4;
-      if (snapshots_.size() >= most_snapshots) {
+      if (open_snapshots() >= most_snapshots) {
         throw Refused{wire::Refusal::BUSY, "too many backups are in progress"};
       }
       auto reader = store_.snapshot();
@@ -37,8 +39,11 @@ wire::BackupPage Backups::page(const wire::Backup& request, std::int64_t now) {
     wire::BackupPage page;
     page.set_snapshot(id);
     page.set_format(store_format);
-    fill(snapshot, page);
-    if (page.complete()) snapshots_.erase(found);
+    if (snapshot.reader) fill(snapshot, page);
+    if (page.rows_size() == 0) {
+      page.set_complete(true);
+      snapshot.reader.reset();
+    }
     return page;
   } catch (const StoreError& error) {
     // A snapshot has a connection of its own, whose failure says nothing of the producer's.
@@ -65,7 +70,11 @@ void Backups::fill(Snapshot& snapshot, wire::BackupPage& page) {
     }
     return;
   }
-  page.set_complete(true);
+}
+
+std::size_t Backups::open_snapshots() const {
+  return static_cast<std::size_t>(std::ranges::count_if(
+      snapshots_, [](const auto& entry) { return entry.second.reader != nullptr; }));
 }
 
 void Backups::lapse(std::int64_t now) {

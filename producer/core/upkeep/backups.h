@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -20,6 +21,9 @@ class Backups {
   // Drops abandoned snapshots, which keep the store from reusing space.
   void lapse(std::int64_t now);
 
+  // Whether a snapshot is open.
+  [[nodiscard]] bool active() const { return open_snapshots() > 0; }
+
  private:
   struct Position {
     std::size_t table = 0;
@@ -27,13 +31,14 @@ class Backups {
   };
 
   struct Snapshot {
-    std::unique_ptr<StoreReader> reader;
+    std::unique_ptr<StoreReader> reader;  // Closed once the page that completes it was sent.
     std::int64_t used = 0;
     std::uint64_t next_page = 0;
     Position last;  // Where the page before `next_page` started.
     Position next;
   };
 
+  [[nodiscard]] std::size_t open_snapshots() const;
   static void fill(Snapshot& snapshot, wire::BackupPage& page);
 
   Store& store_;
