@@ -2,10 +2,10 @@
 
 #include <sodium.h>
 #include <spdlog/fmt/fmt.h>
+#include <utf8cpp/utf8/core.h>
 
 #include <algorithm>
 #include <bit>
-#include <nlohmann/json.hpp>
 
 #include "common/limits.h"
 #include "drainq/error.h"
@@ -79,12 +79,8 @@ std::string_view trim(std::string_view text) {
 }
 
 bool is_utf8(std::string_view bytes) {
-  if (std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; })) return true;
-  // Dropping bad bytes and replacing them agree only if there are none. The strict mode would
-  // throw, which is too slow for binary data.
-  using OnError = nlohmann::json::error_handler_t;
-  const nlohmann::json text(bytes);
-  return text.dump(-1, ' ', false, OnError::ignore) == text.dump(-1, ' ', false, OnError::replace);
+  return std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; }) ||
+         utf8::is_valid(bytes.begin(), bytes.end());
 }
 
 std::string to_base64(std::string_view bytes) {

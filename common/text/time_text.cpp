@@ -1,5 +1,6 @@
 #include "common/text/time_text.h"
 
+#include <cctz/time_zone.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -18,83 +19,82 @@ namespace {
 namespace chrono = std::chrono;
 using chrono::milliseconds;
 
+// The units, each with its spellings between spaces.
 constexpr std::array<std::pair<std::string_view, milliseconds>, 6> duration_units{{
-    {"", chrono::seconds{1}},
-    {"ms", milliseconds{1}},
-    {"s", chrono::seconds{1}},
-    {"m", chrono::minutes{1}},
-    {"h", chrono::hours{1}},
-    {"d", chrono::days{1}},
+    {" ms msec msecs millisecond milliseconds ", milliseconds{1}},
+    {" s S sec secs second seconds ", chrono::seconds{1}},
+    {" m min mins minute minutes ", chrono::minutes{1}},  // M may be a month.
+    {" h H hr hrs hour hours ", chrono::hours{1}},
+    {" d D day days ", chrono::days{1}},
+    {" w W week weeks ", chrono::weeks{1}},
 }};
 
-// Whether `text` has a digit where `shape` has a 0, and is the same elsewhere.
-bool has_shape(std::string_view text, std::string_view shape) {
-  return std::ranges::equal(text, shape, [](char c, char wanted) {
-    return wanted == '0' ? c >= '0' && c <= '9' : c == wanted;
-  });
+using ExactDuration = chrono::duration<double, std::milli>;
+
+std::string_view take_until(std::string_view& text, std::size_t end) {
+  const auto taken = text.substr(0, end);
+  text.remove_prefix(taken.size());
+  return trim(taken);
 }
 
-int number_at(std::string_view digits, std::size_t at, std::size_t length = 2) {
-  int value = 0;
-  std::from_chars(digits.data() + at, digits.data() + at + length, value);
-  return value;
-}
-
-std::optional<chrono::minutes> read_offset(std::string_view text) {
-  if (text == "Z" || text == "z") return chrono::minutes{0};
-  if (!has_shape(text, "+00:00") && !has_shape(text, "-00:00")) return std::nullopt;
-  const int hour = number_at(text, 1);
-  const int minute = number_at(text, 4);
-  if (hour > 23 || minute > 59) return std::nullopt;
-  return chrono::minutes{((hour * 60) + minute) * (text[0] == '-' ? -1 : 1)};
-}
-
-std::optional<milliseconds> read_time(std::string_view text) {
-  if (text.size() < 20 || !has_shape(text.substr(0, 10), "0000-00-00") ||
-      text.find_first_of("Tt ") != 10 || !has_shape(text.substr(11, 8), "00:00:00")) {
-    return std::nullopt;
+std::optional<ExactDuration> read_duration(std::string_view text) {
+  constexpr std::string_view digits = "0123456789.";
+  const bool is_bare = text.find_first_not_of(digits) == std::string_view::npos;
+  std::optional<ExactDuration> sum;
+  // Each unit is smaller than the one before.
+  for (auto before = milliseconds::max(); !text.empty();) {
+    const auto number = take_until(text, text.find_first_not_of(digits));
+    const auto word =
+        fmt::format(" {} ", is_bare ? "s" : take_until(text, text.find_first_of(digits)));
+    const auto* const unit = std::ranges::find_if(duration_units, [&](const auto& each) {
+      return each.first.find(word) != std::string_view::npos;
+    });
+    double count = 0;
+    const auto [end, error] = std::from_chars(number.data(), number.data() + number.size(), count);
+    if (error != std::errc{} || end != number.data() + number.size() ||
+        unit == duration_units.end() || std::ranges::count(word, ' ') != 2 ||
+        unit->second >= before) {
+      return std::nullopt;
+    }
+    before = unit->second;
+    sum = sum.value_or(ExactDuration{}) + (count * unit->second);
   }
-  const auto date = chrono::year{number_at(text, 0, 4)} / number_at(text, 5) / number_at(text, 8);
-  const int hour = number_at(text, 11);
-  const int minute = number_at(text, 14);
-  const int second = number_at(text, 17);
-  if (!date.ok() || hour > 23 || minute > 59 || second > 60) return std::nullopt;
+  return sum;
+}
 
-  text.remove_prefix(19);
-  milliseconds fraction{0};
-  if (text.starts_with('.')) {
-    const auto end = std::min(text.find_first_not_of("0123456789", 1), text.size());
-    if (end == 1) return std::nullopt;
-    fraction = milliseconds{number_at(std::string{text.substr(1, end - 1)} + "00", 0, 3)};
-    text.remove_prefix(end);
+// `offset` is the format of what follows the time of day.
+std::optional<std::int64_t> read_time(std::string_view text, const std::string& offset,
+                                      const cctz::time_zone& zone) {
+  std::string spelled{trim(text)};
+  constexpr std::size_t date_bytes = 10;
+  if (spelled.size() == date_bytes) spelled += "T00:00";
+  if (spelled.size() < date_bytes || spelled.find('\0') != std::string::npos) return std::nullopt;
+  if (spelled[date_bytes] == ' ' || spelled[date_bytes] == 't') spelled[date_bytes] = 'T';
+  if (spelled.ends_with('z')) spelled.back() = 'Z';
+  if (spelled.ends_with("UTC")) spelled.replace(spelled.size() - 3, 3, "Z");
+  for (const char* const format : {"%E4Y-%m-%dT%H:%M:%E*S", "%E4Y-%m-%dT%H:%M"}) {
+    cctz::time_point<milliseconds> time;
+    if (cctz::parse(format + offset, spelled, zone, &time)) return time.time_since_epoch().count();
   }
-  const auto offset = read_offset(text);
-  if (!offset) return std::nullopt;
-  return chrono::sys_days{date}.time_since_epoch() + chrono::hours{hour} + chrono::minutes{minute} +
-         chrono::seconds{second} + fraction - *offset;
+  return std::nullopt;
 }
 
 }  // namespace
 
 milliseconds parse_duration(std::string_view text) {
-  const auto number = text.substr(0, text.find_first_not_of("0123456789."));
-  const auto unit = std::ranges::find(duration_units, text.substr(number.size()),
-                                      &decltype(duration_units)::value_type::first);
-  double count = 0;
-  const auto [end, error] = std::from_chars(number.data(), number.data() + number.size(), count);
-  if (error != std::errc{} || end != number.data() + number.size() ||
-      unit == duration_units.end()) {
-    throw UsageError(fmt::format("'{}' is not a duration: write it like 500ms, 30s, 5m, 2h or 7d",
-                                 printable(text, limits::preview_bytes)));
+  const auto exact = read_duration(trim(text));
+  if (!exact) {
+    throw UsageError(
+        fmt::format("'{}' is not a duration: write it like 500ms, 30s, 5m, 1h30m or 7d",
+                    printable(text, limits::preview_bytes)));
   }
-  const chrono::duration<double, std::milli> exact = count * unit->second;
-  if (exact > limits::duration) {
+  if (*exact > limits::duration) {
     throw UsageError(fmt::format("the duration '{}' is too long: the most is {}d",
                                  printable(text, limits::preview_bytes),
                                  limits::duration / chrono::days{1}));
   }
   // Zero often means "none", so nothing else is rounded to it.
-  return std::max(chrono::round<milliseconds>(exact), milliseconds{count > 0 ? 1 : 0});
+  return std::max(chrono::round<milliseconds>(*exact), milliseconds{exact->count() > 0 ? 1 : 0});
 }
 
 std::string format_duration(milliseconds duration) {
@@ -112,11 +112,17 @@ std::string format_duration(milliseconds duration) {
 }
 
 std::int64_t parse_time(std::string_view text) {
-  if (const auto time = read_time(text)) return time->count();
-  throw UsageError(
-      fmt::format("'{}' is not an RFC 3339 time: write it like 2030-01-31T09:00:00Z or "
-                  "2030-01-31T09:00:00+01:00",
-                  printable(text, limits::preview_bytes)));
+  if (const auto time = read_time(text, " %Ez", cctz::utc_time_zone())) return *time;
+  const bool lacks_offset = read_time(text, "", cctz::utc_time_zone()).has_value();
+  throw UsageError(fmt::format(
+      "'{}' is not an RFC 3339 time{}: write it like 2030-01-31T09:00:00Z or "
+      "2030-01-31T09:00:00+01:00",
+      printable(text, limits::preview_bytes), lacks_offset ? ", for it names no time zone" : ""));
+}
+
+std::int64_t parse_local_time(std::string_view text) {
+  if (const auto time = read_time(text, "", cctz::local_time_zone())) return *time;
+  return parse_time(text);
 }
 
 std::string format_time(std::int64_t unix_ms) {

@@ -4,7 +4,10 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <utility>
+#include <vector>
 
 #include "common/limits.h"
 #include "common/text/json.h"
@@ -19,6 +22,45 @@ constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 // JSON may spell a byte with six.
 constexpr std::size_t record_bytes = (6 * limits::payload_bytes) + limits::mib;
+
+bool is_split_by_cr(std::string_view bytes) {
+  return !bytes.empty() && bytes.substr(0, bytes.size() - 1).find('\r') != std::string_view::npos;
+}
+
+std::vector<JsonField> record_fields(std::string_view line) {
+  try {
+    return parse_json_record(line);
+  } catch (const UsageError& error) {
+    const auto text = trim(line);
+    if (text.starts_with('[')) {
+      throw UsageError("expected one record a line, not an array; `jq -c '.[]'` converts it");
+    }
+    if (!text.starts_with('{') || text.ends_with('}')) throw;
+    throw UsageError(
+        fmt::format("write one record a line, with nothing after it; `jq -c .` converts "
+                    "pretty-printed ones ({})",
+                    error.what()));
+  }
+}
+
+void read_option(wire::JobOptions& options, const JsonField& field) {
+  using Type = JsonField::Type;
+  const auto& option = client::find_job_option(field.name);
+  if (field.type == Type::number && option.kind != client::JobOption::Kind::key) {
+    // In JSON, 5, 5.000 and 5e0 are one number.
+    double number = 0;
+    const auto* const end = field.text.data() + field.text.size();
+    const bool fits = std::from_chars(field.text.data(), end, number).ec == std::errc{};
+    std::array<char, 400> digits;  // NOLINT(*-member-init): any double fits, and is written below.
+    auto* const last =
+        std::to_chars(digits.begin(), digits.end(), number, std::chars_format::fixed).ptr;
+    option.read(options, fits ? std::string_view{digits.data(), last} : field.text);
+  } else if (field.type == Type::string || field.type == Type::number) {
+    option.read(options, field.text);
+  } else if (field.type != Type::null) {
+    throw UsageError(fmt::format("{} must be a string or a number", field.name));
+  }
+}
 
 }  // namespace
 
@@ -39,7 +81,7 @@ std::optional<Entry> InputParser::next() {
     while (const auto line = next_line()) {
       std::optional<Entry> entry;
       if (format_ != InputFormat::records) {
-        if (!line->empty()) entry = Entry{*line};
+        if (!line->empty() || keeps_empty_) entry = Entry{*line};
       } else if (line->find_first_not_of(" \t\r") != std::string_view::npos) {
         entry = read_record(*line);
       }
@@ -57,13 +99,21 @@ std::optional<Entry> InputParser::next() {
 std::optional<std::string_view> InputParser::next_line() {
   const std::string_view bytes = buffer_;
   const bool is_text = format_ != InputFormat::null_separated;
-  const auto end = std::min(bytes.find(is_text ? '\n' : '\0', scanned_), bytes.size());
+  const auto end = std::min(bytes.find(line_end_, scanned_), bytes.size());
   if (is_text && bytes.substr(scanned_, end - scanned_).find('\0') != std::string_view::npos) {
     throw UsageError(
         "it has a NUL byte. If the input is UTF-16, convert it (iconv -f UTF-16 -t UTF-8); if it "
         "comes from `find -print0`, add --null");
   }
   scanned_ = end;
+
+  // A CR is part of its line, unless no LF comes at all: then this is the old Mac OS's text.
+  if (line_end_ == '\n' && lines_ == 0 && end == bytes.size() &&
+      (closed_ || end > limits::payload_bytes) && is_split_by_cr(bytes)) {
+    line_end_ = '\r';
+    scanned_ = start_;
+    return next_line();
+  }
 
   auto line = bytes.substr(start_, end - start_);
   if (is_text && lines_ == 0 && line.starts_with(byte_order_mark)) {
@@ -90,23 +140,27 @@ void InputParser::check_size(std::size_t bytes) const {
 Entry InputParser::read_record(std::string_view line) {
   using Type = JsonField::Type;
   options_.Clear();
-  int payloads = 0;
-  for (auto& field : parse_json_record(line)) {
+  JsonField* plain = nullptr;
+  const JsonField* encoded = nullptr;
+  auto fields = record_fields(line);
+  for (auto& field : fields) {
     if (field.name == "payload") {
-      payload_ = std::move(field.text);
-      ++payloads;
+      plain = &field;
     } else if (field.name == "payload_base64") {
-      if (field.type != Type::string) throw UsageError("payload_base64 must be a string");
-      payload_ = from_base64(field.text);
-      ++payloads;
-    } else if (field.type == Type::string || field.type == Type::number ||
-               std::ranges::count(client::job_option_names, field.name) == 0) {
-      client::set_job_option(options_, field.name, field.text);
-    } else if (field.type != Type::null) {
-      throw UsageError(fmt::format("{} must be a string or a number", field.name));
+      if (field.type != Type::null) encoded = &field;
+    } else {
+      read_option(options_, field);
     }
   }
-  if (payloads != 1) throw UsageError("a job record needs either payload or payload_base64");
+  // A table that was written as JSON has null in the column that a row does not use.
+  if (encoded != nullptr && (plain == nullptr || plain->type == Type::null)) {
+    if (encoded->type != Type::string) throw UsageError("payload_base64 must be a string");
+    payload_ = from_base64(encoded->text);
+  } else if (plain != nullptr && encoded == nullptr) {
+    payload_ = std::move(plain->text);
+  } else {
+    throw UsageError("a job record needs either payload or payload_base64");
+  }
   client::check_payload(payload_);
   return {payload_, &options_};
 }

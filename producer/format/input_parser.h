@@ -27,7 +27,10 @@ struct Entry {
 // take all entries before feeding it again.
 class InputParser {
  public:
-  explicit InputParser(InputFormat format) : format_(format) {}
+  explicit InputParser(InputFormat format, bool keeps_empty_lines = false)
+      : format_(format),
+        keeps_empty_(keeps_empty_lines),
+        line_end_(format == InputFormat::null_separated ? '\0' : '\n') {}
 
   void feed(std::string_view block);
   void close() { closed_ = true; }
@@ -46,6 +49,8 @@ class InputParser {
   Entry read_record(std::string_view line);
 
   InputFormat format_;
+  bool keeps_empty_;
+  char line_end_;
   std::string buffer_;
   std::size_t start_ = 0;    // Of the line that is being read.
   std::size_t scanned_ = 0;  // No line ends between `start_` and here.

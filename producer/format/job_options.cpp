@@ -4,8 +4,8 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
-#include <cstdint>
 #include <limits>
 #include <string>
 
@@ -16,61 +16,127 @@
 namespace drainq::client {
 namespace {
 
+using Kind = JobOption::Kind;
+using Value = JobOption::Value;
+using Wire = wire::JobOptions;
+
+template <auto Has, auto Get, auto Set>
+constexpr JobOption::Field number_field{
+    [](const Wire& options) { return (options.*Has)(); },
+    [](const Wire& options) { return Value{static_cast<std::int64_t>((options.*Get)())}; },
+    [](Wire& options, Value value) {
+      (options.*Set)(static_cast<decltype((options.*Get)())>(value.number));
+    }};
+
+template <auto Get, auto Edit>
+constexpr JobOption::Field text_field{
+    [](const Wire& options) { return !(options.*Get)().empty(); },
+    [](const Wire& options) { return Value{.text = (options.*Get)()}; },
+    [](Wire& options, Value value) { (options.*Edit)()->assign(value.text); }};
+
+constexpr auto option_table = std::to_array<JobOption>({
+    {"attempts", Kind::attempts,
+     number_field<&Wire::has_attempts, &Wire::attempts, &Wire::set_attempts>,
+     "How often a job may fail [10; in `run`, 1]", true},
+    {"backoff", Kind::duration,
+     number_field<&Wire::has_backoff_ms, &Wire::backoff_ms, &Wire::set_backoff_ms>,
+     "The wait before a retry; it doubles [5s]", true},
+    {"max_backoff", Kind::duration,
+     number_field<&Wire::has_max_backoff_ms, &Wire::max_backoff_ms, &Wire::set_max_backoff_ms>,
+     "The longest such wait [1h]", true},
+    {"job_timeout", Kind::duration,
+     number_field<&Wire::has_job_timeout_ms, &Wire::job_timeout_ms, &Wire::set_job_timeout_ms>,
+     "Fail an attempt that takes longer", true},
+    {"priority", Kind::number,
+     number_field<&Wire::has_priority, &Wire::priority, &Wire::set_priority>,
+     "Higher goes first [0]"},
+    {"delay", Kind::duration,
+     number_field<&Wire::has_delay_ms, &Wire::delay_ms, &Wire::set_delay_ms>,
+     "Start no sooner than this from now"},
+    {"at", Kind::time, number_field<&Wire::has_at, &Wire::at, &Wire::set_at>,
+     "Start no sooner than this RFC 3339 time"},
+    {"idempotency_key", Kind::key,
+     text_field<&Wire::idempotency_key, &Wire::mutable_idempotency_key>,
+     "Add nothing if a job has this key"},
+    {"group", Kind::key, text_field<&Wire::group, &Wire::mutable_group>,
+     "A group's jobs run one at a time, in order"},
+});
+
+constexpr auto option_table_names = [] {
+  std::array<std::string_view, option_table.size()> names;
+  std::ranges::transform(option_table, names.begin(), &JobOption::name);
+  return names;
+}();
+
 constexpr std::size_t quoted_bytes = 40;
 
-// An empty key is most often an unset shell variable, and would silently mean "none".
-std::string checked_key(std::string_view text) {
+Value parse_option_value(Kind kind, std::string_view text) {
+  using Number = std::numeric_limits<std::int32_t>;
+  switch (kind) {
+    case Kind::attempts:
+      return {parse_whole_number(text, 1, limits::attempts)};
+    case Kind::number:
+      return {parse_whole_number(text, Number::min(), Number::max())};
+    case Kind::duration:
+      return {parse_duration(text).count()};
+    case Kind::time:
+      return {parse_time(text)};
+    case Kind::key:
+      break;
+  }
+  // An empty key is most often an unset shell variable, and would silently mean "none".
   if (text.empty() || text.size() > limits::key_bytes) {
     throw UsageError(
         fmt::format("a key has 1 to {} bytes, and this has {}", limits::key_bytes, text.size()));
   }
-  return std::string{text};
-}
-
-void set_known_option(wire::JobOptions& options, std::string_view name, std::string_view text) {
-  using Priority = std::numeric_limits<std::int32_t>;
-  if ((name == "delay" && options.has_at()) || (name == "at" && options.has_delay_ms())) {
-    throw UsageError("give either delay or at, not both");
-  }
-  if (name == "attempts")
-    options.set_attempts(static_cast<std::uint32_t>(parse_whole_number(text, 1, limits::attempts)));
-  if (name == "backoff") options.set_backoff_ms(parse_duration(text).count());
-  if (name == "max_backoff") options.set_max_backoff_ms(parse_duration(text).count());
-  if (name == "job_timeout") options.set_job_timeout_ms(parse_duration(text).count());
-  if (name == "priority")
-    options.set_priority(
-        static_cast<std::int32_t>(parse_whole_number(text, Priority::min(), Priority::max())));
-  if (name == "delay") options.set_delay_ms(parse_duration(text).count());
-  if (name == "at") options.set_at(parse_time(text));
-  if (name == "idempotency_key") options.set_idempotency_key(checked_key(text));
-  if (name == "group") options.set_group(checked_key(text));
+  return {.text = text};
 }
 
 }  // namespace
 
+constinit const std::span<const JobOption> job_options = option_table;
+constinit const std::span<const std::string_view> job_option_names = option_table_names;
+
+void JobOption::read(wire::JobOptions& options, std::string_view text) const {
+  try {
+    const auto start = options.start_case();
+    field.set(options, parse_option_value(kind, text));
+    if (start != Wire::START_NOT_SET && start != options.start_case()) {
+      throw UsageError("give either delay or at, not both");
+    }
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("{}: {}", name, error.what()));
+  }
+}
+
+const JobOption& find_job_option(std::string_view name) {
+  const auto* const found = std::ranges::find(option_table, name, &JobOption::name);
+  if (found != option_table.end()) return *found;
+  std::string known;
+  for (const auto each : job_option_names) known.append(known.empty() ? "" : ", ").append(each);
+  throw UsageError(fmt::format("unknown field '{}'; the job options are {}",
+                               printable(name, quoted_bytes), known));
+}
+
+void set_job_option(wire::JobOptions& options, std::string_view name, std::string_view text) {
+  find_job_option(name).read(options, text);
+}
+
 std::int64_t parse_whole_number(std::string_view text, std::int64_t least, std::int64_t most) {
+  auto digits = trim(text);
+  if (digits.starts_with('+') && !digits.starts_with("+-")) digits.remove_prefix(1);
+  // pandas and spreadsheets write 5 as 5.0. But 1.000 may be a thousand.
+  if (digits.ends_with(".0") || digits.ends_with(".00")) {
+    digits = digits.substr(0, digits.rfind('.'));
+  }
   std::int64_t value{};
-  const auto* const end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, value);
+  const auto* const end = digits.data() + digits.size();
+  const auto parsed = std::from_chars(digits.data(), end, value);
   if (parsed.ec != std::errc{} || parsed.ptr != end || value < least || value > most) {
     throw UsageError(fmt::format("'{}' is not a whole number from {} to {}",
                                  printable(text, quoted_bytes), least, most));
   }
   return value;
-}
-
-void set_job_option(wire::JobOptions& options, std::string_view name, std::string_view text) {
-  if (std::ranges::find(job_option_names, name) == job_option_names.end()) {
-    std::string known;
-    for (const auto each : job_option_names) known.append(known.empty() ? "" : ", ").append(each);
-    throw UsageError(fmt::format("unknown field '{}'; the job options are {}",
-                                 printable(name, quoted_bytes), known));
-  }
-  try {
-    set_known_option(options, name, text);
-  } catch (const UsageError& error) {
-    throw UsageError(fmt::format("{}: {}", name, error.what()));
-  }
 }
 
 }  // namespace drainq::client

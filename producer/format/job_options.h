@@ -1,23 +1,50 @@
+// The table of job options. A flag, a record field, a query parameter, a member of `options` in
+// JSON and a line of `show` all come from one of its rows.
 #pragma once
 
 #include <drainq/job.pb.h>
 
-#include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 namespace drainq::client {
 
-// As job records and HTTP queries spell them. Flags have a dash for the underscore.
-inline constexpr std::array<std::string_view, 9> job_option_names = {
-    "attempts", "backoff", "max_backoff",     "job_timeout", "priority",
-    "delay",    "at",      "idempotency_key", "group"};
+struct JobOption {
+  // How a value is read and written.
+  enum class Kind : std::uint8_t { attempts, number, duration, time, key };
 
-// Throws UsageError.
-std::int64_t parse_whole_number(std::string_view text, std::int64_t least, std::int64_t most);
+  // A key is `text`, and the other kinds are `number`: milliseconds, for durations and times.
+  struct Value {
+    std::int64_t number = 0;
+    std::string_view text;
+  };
 
-// Sets the option called `name` from what a user typed. Throws UsageError for an unknown name or a
-// bad value, with the name in front.
+  // Its place in wire::JobOptions.
+  struct Field {
+    bool (*has)(const wire::JobOptions&);
+    Value (*get)(const wire::JobOptions&);
+    void (*set)(wire::JobOptions&, Value);
+  };
+
+  std::string_view name;  // As records and queries spell it. A flag has dashes for underscores.
+  Kind kind;
+  Field field;
+  std::string_view help;
+  bool in_run = false;  // Whether `drainq run` has the flag too.
+
+  // Sets it from what a user typed. Throws UsageError, with the name in front.
+  void read(wire::JobOptions& options, std::string_view text) const;
+};
+
+extern const std::span<const JobOption> job_options;
+extern const std::span<const std::string_view> job_option_names;
+
+// These two throw UsageError for an unknown name.
+const JobOption& find_job_option(std::string_view name);
 void set_job_option(wire::JobOptions& options, std::string_view name, std::string_view text);
+
+// "5", "+5" or "5.0". Throws UsageError.
+std::int64_t parse_whole_number(std::string_view text, std::int64_t least, std::int64_t most);
 
 }  // namespace drainq::client

@@ -8,6 +8,7 @@
 #include "common/limits.h"
 #include "common/text/json.h"
 #include "common/text/time_text.h"
+#include "producer/format/job_options.h"
 
 namespace drainq::client {
 namespace {
@@ -50,6 +51,11 @@ class JsonObject {
     if (unix_ms != 0) text(name, format_time(unix_ms));
   }
 
+  void text_or_null(std::string_view name, std::string_view utf8) {
+    if (!utf8.empty()) return text(name, utf8);
+    key(name) += "null";
+  }
+
   template <class Items, class Append>
   void array(std::string_view name, const Items& items, Append append) {
     key(name) += '[';
@@ -69,8 +75,7 @@ class JsonObject {
 double as_seconds(std::uint64_t milliseconds) { return static_cast<double>(milliseconds) / 1000; }
 
 void add_blocker(JsonObject& object, wire::Blocker blocker) {
-  if (blocker != wire::BLOCKER_NONE) return object.text("blocked_by", name_of(blocker));
-  object.key("blocked_by") += "null";
+  object.text_or_null("blocked_by", name_of(blocker));
 }
 
 void add_counts(JsonObject& object, const wire::Counts& counts) {
@@ -91,22 +96,39 @@ void add_run(JsonObject& object, const wire::Run& run) {
   object.time_if_any("finished_at", run.finished_at());
 }
 
-// In the form that a job record takes, durations in seconds.
-void append_options(std::string& out, const wire::JobOptions& options) {
+void append_run(std::string& out, const wire::Run& run) {
   JsonObject object{out};
-  object.value("attempts", options.has_attempts() ? options.attempts() : limits::default_attempts);
-  if (options.has_backoff_ms()) object.value("backoff", as_seconds(options.backoff_ms()));
-  if (options.has_max_backoff_ms()) {
-    object.value("max_backoff", as_seconds(options.max_backoff_ms()));
+  object.value("attempt", run.attempt());
+  object.text("end", name_of(run.end()));
+  add_run(object, run);
+}
+
+// In the form that a job record takes, durations in seconds.
+void append_options(std::string& out, wire::JobOptions options) {
+  // These two are always there.
+  if (!options.has_attempts()) options.set_attempts(limits::default_attempts);
+  options.set_priority(options.priority());
+
+  JsonObject object{out};
+  for (const auto& option : job_options) {
+    if (!option.field.has(options)) continue;
+    const auto value = option.field.get(options);
+    switch (option.kind) {
+      case JobOption::Kind::attempts:
+      case JobOption::Kind::number:
+        object.value(option.name, value.number);
+        break;
+      case JobOption::Kind::duration:
+        object.value(option.name, as_seconds(value.number));
+        break;
+      case JobOption::Kind::time:
+        object.text(option.name, format_time(value.number));
+        break;
+      case JobOption::Kind::key:
+        object.bytes(option.name, value.text);
+        break;
+    }
   }
-  if (options.job_timeout_ms() != 0) {
-    object.value("job_timeout", as_seconds(options.job_timeout_ms()));
-  }
-  object.value("priority", options.priority());
-  if (options.has_delay_ms()) object.value("delay", as_seconds(options.delay_ms()));
-  object.time_if_any("at", options.at());
-  object.bytes_if_any("idempotency_key", options.idempotency_key());
-  object.bytes_if_any("group", options.group());
 }
 
 void append_totals(std::string& out, const wire::QueueMetrics& metrics) {
@@ -128,6 +150,7 @@ void append_consumer(std::string& out, const wire::Consumer& consumer) {
   object.value("slots", consumer.slots());
   object.value("running", consumer.running());
   object.value("draining", consumer.draining());
+  object.text_or_null("trouble", consumer.trouble());
   object.text("session", fmt::format("{:016x}", consumer.session()));
 }
 
@@ -208,21 +231,19 @@ void append_json(std::string& out, const wire::Job& job, const JobFields& fields
     object.bytes_if_any("consumer", job.consumer());
     object.bytes_if_any("progress", job.progress());
     object.time_if_any("due_at", job.due_at());
+    if (job.state() == wire::STATE_RUNNING) object.value("prefetched", job.prefetched());
+    object.time_if_any("started_at", job.started_at());
+    if (job.has_last_run()) append_run(object.key("last_run"), job.last_run());
   }
   object.time_if_any("submitted_at", job.submitted_at());
   if (fields.payload) object.bytes(job.payload_cut() ? "payload_start" : "payload", job.payload());
+  if (fields.details || job.has_options()) append_options(object.key("options"), job.options());
   if (!fields.details) return;
 
-  append_options(object.key("options"), job.options());
   add_blocker(object, job.blocked_by());
   object.value("crashes", job.crashes());
   if (job.has_checkpoint_bytes()) object.value("checkpoint_bytes", job.checkpoint_bytes());
-  object.array("runs", job.runs(), [&](const wire::Run& run) {
-    JsonObject earlier{out};
-    earlier.value("attempt", run.attempt());
-    earlier.text("end", name_of(run.end()));
-    add_run(earlier, run);
-  });
+  object.array("runs", job.runs(), [&](const wire::Run& run) { append_run(out, run); });
 }
 
 void append_json(std::string& out, const wire::Batch& batch) {
@@ -246,6 +267,14 @@ void append_json(std::string& out, const wire::Queue& queue) {
                        as_seconds(queue.oldest_waiting_ms()));
   add_blocker(object, queue.blocked_by());
   object.value("delayed", queue.delayed());
+  object.value("prefetched", queue.prefetched());
+  object.value("suspects", queue.suspects());
+  object.value("recent_attempts", queue.recent_attempts());
+  object.value("recent_failures", queue.recent_failures());
+  const bool has_failed = queue.last_error_job() != 0;
+  object.text_or_null("last_error", queue.last_error());
+  object.text_or_null("last_error_at", has_failed ? format_time(queue.last_error_at()) : "");
+  object.value_or_null("last_error_job", has_failed, queue.last_error_job());
   object.value("paused", queue.paused());
   object.value_or_null("concurrency", queue.concurrency() != 0, queue.concurrency());
   object.value_or_null("rate", queue.rate() != 0, queue.rate());

@@ -19,9 +19,9 @@ inline bool is_final(wire::State state) {
 
 // The defaults give a line of `results --json`.
 struct JobFields {
-  bool output = true;    // Off for jobs from a list, which come without it.
-  bool payload = false;  // As `payload`, or as `payload_start` if it is cut.
-  bool details = false;  // What only Show answers: options, runs, crashes and blocked_by.
+  bool output = true;                  // Off for jobs from a list, which come without it.
+  bool payload = false;                // As `payload`, or as `payload_start` if it is cut.
+  bool details = false;                // What only Show answers: runs, crashes and blocked_by.
   const wire::Batch* batch = nullptr;  // For a job from a ResultsPage, which names no batch itself.
 };
 

@@ -60,7 +60,8 @@ std::string saved_untidily(std::mt19937& random, const std::vector<std::string>&
   for (const auto& line : lines) {
     while (random() % 4 == 0) file += line_end();
     file += line;
-    if (&line != &lines.back() || random() % 2 == 0) file += line_end();
+    // With no LF anywhere, a CR would end a line.
+    if (&line != &lines.back() || lines.size() == 1 || random() % 2 == 0) file += line_end();
   }
   return file;
 }
@@ -145,6 +146,39 @@ TEST_CASE("a record's payload keeps every digit and its options take units", "[i
   CHECK(parsed.options[0].group().empty());
 }
 
+TEST_CASE("a CR ends lines only in an input that has no LF", "[input]") {
+  using Lines = std::vector<std::string>;
+  const auto block = GENERATE(1U, 100U);
+  const auto read = [&](InputFormat format, std::string_view bytes) {
+    return parse_in_blocks(format, bytes, block).payloads;
+  };
+  CHECK(read(InputFormat::lines,
+             "\xEF\xBB\xBF"
+             "a\r\rb\rc") == Lines{"a", "b", "c"});
+  CHECK(read(InputFormat::records, "{\"payload\":1}\r{\"payload\":2}\r") == Lines{"1", "2"});
+  CHECK(read(InputFormat::lines, "a\rb\nc\rd") == Lines{"a\rb", "c\rd"});
+  CHECK(read(InputFormat::null_separated, "a\rb") == Lines{"a\rb"});
+
+  const std::string half(limits::payload_bytes / 2, 'x');
+  CHECK(parse_in_blocks(InputFormat::lines, half + '\r' + half + '\r' + half).payloads.size() == 3);
+}
+
+TEST_CASE("records may be written as a data frame writes them", "[input]") {
+  const auto parsed = parse_in_blocks(
+      InputFormat::records,
+      R"({"payload":"a","payload_base64":null,"priority":5.0,"attempts":1e2,"group":1.0})"
+      "\n"
+      R"({"payload":null,"payload_base64":"Yg==","priority":"+5","delay":1e-03})"
+      "\n"
+      R"({"payload":null,"payload_base64":null})");
+  REQUIRE(parsed.payloads == std::vector<std::string>{"a", "b", "null"});
+  CHECK(parsed.options[0].priority() == 5);
+  CHECK(parsed.options[0].attempts() == 100);
+  CHECK(parsed.options[0].group() == "1.0");
+  CHECK(parsed.options[1].priority() == 5);
+  CHECK(parsed.options[1].delay_ms() == 1);
+}
+
 TEST_CASE("a bad record is refused with its line and its cause", "[input]") {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {R"({"payload":1,"priorty":null})", "unknown field 'priorty'"},
@@ -156,6 +190,10 @@ TEST_CASE("a bad record is refused with its line and its cause", "[input]") {
       {R"({"payload":1,"group":["a"]})", "group must be"},
       {R"({"payload":1,"group":""})", "group: a key has"},
       {R"({"payload":1,"delay":1,"at":"2030-01-01T00:00:00Z"})", "not both"},
+      {R"({"payload":1,"priority":5.5})", "priority: '5.5'"},
+      {"{\n  \"payload\": 1\n}", "one record a line"},
+      {R"([{"payload":1}])", "one record a line"},
+      {R"({"payload":1},)", "one record a line"},
       {R"({"payload":)", "JSON"}};
   for (const auto& [record, cause] : cases) {
     const auto error = parse_in_blocks(InputFormat::records, "{\"payload\":0}\n \n" + record).error;
