@@ -1,16 +1,21 @@
 #include "common/log.h"
 
+#include <spdlog/details/os.h>
 #include <spdlog/fmt/fmt.h>
 #include <spdlog/formatter.h>
-#include <spdlog/sinks/ansicolor_sink.h>
+#include <spdlog/sinks/sink.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <memory>
 #include <string>
+#include <utility>
 
+#include "common/os/line_writer.h"
 #include "common/text/json.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
@@ -22,63 +27,92 @@ namespace {
 // In the order of spdlog's levels.
 constexpr std::array<std::string_view, 7> level_names{"trace", "debug",    "info", "warn",
                                                       "error", "critical", "off"};
+constexpr std::array<std::string_view, 7> level_colours{"37",   "36",   "32", "33;1",
+                                                        "31;1", "1;41", "0"};
+constexpr std::array<std::pair<std::string_view, std::string_view>, 5> level_synonyms{
+    {{"warning", "warn"},
+     {"err", "error"},
+     {"fatal", "critical"},
+     {"crit", "critical"},
+     {"none", "off"}}};
 
-class LogFormatter final : public spdlog::formatter {
+// It fits in what is left of limits::drain_tail when a consumer leaves.
+constexpr std::chrono::milliseconds log_flush_patience{200};
+
+std::atomic<bool> log_as_json = false;
+
+std::string log_line(spdlog::level::level_enum level, std::string_view message, bool coloured) {
+  const std::string time = format_time(unix_ms_now());
+  const std::string_view name = level_names.at(level);
+  if (log_as_json) {
+    std::string line = fmt::format(R"({{"time":"{}","level":"{}","message":)", time, name);
+    append_json_string(line, message);
+    return line + "}\n";
+  }
+  if (!coloured) return fmt::format("{} {:5} {}\n", time, name, message);
+  return fmt::format("{} \033[{}m{:5}\033[m {}\n", time, level_colours.at(level), name, message);
+}
+
+class StderrSink final : public spdlog::sinks::sink {
  public:
-  explicit LogFormatter(bool json) : json_(json) {}
+  StderrSink() = default;
+  ~StderrSink() override { writer_.flush(log_flush_patience); }
+  StderrSink(const StderrSink&) = delete;
+  StderrSink& operator=(const StderrSink&) = delete;
+  StderrSink(StderrSink&&) = delete;
+  StderrSink& operator=(StderrSink&&) = delete;
 
-  void format(const spdlog::details::log_msg& entry, spdlog::memory_buf_t& out) override {
-    const auto time = format_time(
-        std::chrono::floor<std::chrono::milliseconds>(entry.time.time_since_epoch()).count());
-    const auto level = level_names.at(entry.level);
-    const std::string_view message{entry.payload.data(), entry.payload.size()};
-    std::string line;
-    if (json_) {
-      line = fmt::format(R"({{"time":"{}","level":"{}","message":)", time, level);
-      append_json_string(line, message);
-      line += "}\n";
-    } else {
-      line = fmt::format("{} {:5} {}\n", time, level, message);
-      entry.color_range_start = time.size() + 1;
-      entry.color_range_end = entry.color_range_start + level.size();
-    }
-    out.append(line.data(), line.data() + line.size());
+  void log(const spdlog::details::log_msg& entry) override {
+    writer_.write(log_line(entry.level, {entry.payload.data(), entry.payload.size()}, coloured_));
   }
-
-  [[nodiscard]] std::unique_ptr<spdlog::formatter> clone() const override {
-    return std::make_unique<LogFormatter>(json_);
-  }
+  void flush() override { writer_.flush(log_flush_patience); }
+  void set_pattern(const std::string& /*pattern*/) override {}
+  void set_formatter(std::unique_ptr<spdlog::formatter> /*formatter*/) override {}
 
  private:
-  bool json_;
+  static std::string describe_gap(std::size_t lines) {
+    return log_line(spdlog::level::warn,
+                    fmt::format("dropped {} lines of this log, which was not being read", lines),
+                    false);
+  }
+
+  bool coloured_ = std::getenv("NO_COLOR") == nullptr && ::isatty(STDERR_FILENO) != 0 &&
+                   spdlog::details::os::is_color_terminal();
+  LineWriter writer_{STDERR_FILENO, describe_gap};
 };
+
+std::string log_keyword(std::string_view text) {
+  std::string word{trim(text)};
+  for (char& c : word) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return word;
+}
 
 }  // namespace
 
 spdlog::logger& log() {
   // Outside spdlog's registry, which belongs to the program that links the libraries.
-  static spdlog::logger logger = [] {
-    const auto colour = std::getenv("NO_COLOR") != nullptr ? spdlog::color_mode::never
-                                                           : spdlog::color_mode::automatic;
-    spdlog::logger made{"drainq",
-                        std::make_shared<spdlog::sinks::ansicolor_stderr_sink_mt>(colour)};
-    made.set_formatter(std::make_unique<LogFormatter>(false));
-    return made;
-  }();
+  static spdlog::logger logger{"drainq", std::make_shared<StderrSink>()};
   return logger;
 }
 
 void configure_log(std::string_view level, std::string_view format) {
-  const auto found = std::ranges::find(level_names, level);
+  std::string name = log_keyword(level);
+  for (const auto& [synonym, usual] : level_synonyms) {
+    if (name == synonym) name = usual;
+  }
+  const auto found = std::ranges::find(level_names, name);
   if (found == level_names.end()) {
     throw UsageError(fmt::format(
         "'{}' is not a log level: use trace, debug, info, warn, error or off", printable(level)));
   }
-  if (format != "text" && format != "json") {
+  const std::string style = log_keyword(format);
+  if (style != "text" && style != "json") {
     throw UsageError(fmt::format("'{}' is not a log format: use text or json", printable(format)));
   }
   log().set_level(static_cast<spdlog::level::level_enum>(found - level_names.begin()));
-  log().set_formatter(std::make_unique<LogFormatter>(format == "json"));
+  log_as_json = style == "json";
 }
 
 }  // namespace drainq

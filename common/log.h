@@ -6,10 +6,12 @@
 
 namespace drainq {
 
-// drainq's own logger, on stderr. Pass whatever a user or a handler wrote through printable().
+// drainq's own logger, on stderr. It never waits for stderr's reader, except briefly in flush() and
+// at exit. Pass whatever a user or a handler wrote through printable().
 spdlog::logger& log();
 
-// `level` is trace, debug, info, warn, error or off; `format` is text or json. Throws UsageError.
+// `level` is trace, debug, info, warn, error or off; `format` is text or json; either in any case.
+// Throws UsageError.
 void configure_log(std::string_view level, std::string_view format);
 
 }  // namespace drainq
