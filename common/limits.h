@@ -27,7 +27,7 @@ inline constexpr std::uint32_t attempts = 1'000'000;
 inline constexpr milliseconds duration = std::chrono::days{36'500};
 inline constexpr std::size_t queues = 10'000;
 inline constexpr std::size_t consumers = 10'000;
-inline constexpr std::size_t queues_per_consumer = 256;
+inline constexpr std::size_t queues_per_consumer = 4096;
 inline constexpr std::uint32_t slots = 4096;
 
 // Job options that were not given.

@@ -2,7 +2,6 @@
 
 #include <sched.h>
 #include <spdlog/fmt/fmt.h>
-#include <spdlog/fmt/ranges.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -13,6 +12,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <set>
+#include <span>
+#include <string_view>
 #include <thread>
 #include <utility>
 #include <variant>
@@ -21,6 +23,7 @@
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/text/text.h"
+#include "consumer/core/queue_list.h"
 #include "consumer/handlers/child.h"
 #include "consumer/handlers/command.h"
 #include "consumer/handlers/function.h"
@@ -51,17 +54,26 @@ std::size_t descriptor_limit() {
 }
 
 // Running out later would fail jobs that are not at fault.
-void secure_descriptors(std::size_t slots, std::size_t per_slot) {
+template <class CountProcesses>
+void secure_descriptors(std::size_t slots, CountProcesses processes) {
   constexpr std::size_t own = 48;  // For the sockets and the rest of the process.
-  const std::size_t needed = own + (slots * per_slot);
+  const auto needed = [&](std::size_t with_slots) {
+    return own + (processes(with_slots) * consumer::Child::descriptors);
+  };
   // Handlers inherit the limit and some dislike a high one, so it is raised only when it is tight.
-  if (needed > descriptor_limit() / 2) raise_descriptor_limit();
+  if (needed(slots) > descriptor_limit() / 2) raise_descriptor_limit();
   const std::size_t limit = descriptor_limit();
-  if (needed <= limit) return;
-  const std::size_t most = (limit - std::min(limit, own)) / per_slot;
-  throw UsageError(
-      fmt::format("-j {} needs {} open files, but the limit is {}: raise it (ulimit -n){}", slots,
-                  needed, limit, most > 0 ? fmt::format(", or use at most -j {}", most) : ""));
+  std::size_t most = slots;
+  while (most > 0 && needed(most) > limit) --most;
+  if (most == slots) return;
+  throw UsageError(fmt::format(
+      "-j {} needs {} open files, but the limit is {}: raise it (ulimit -n){}", slots,
+      needed(slots), limit, most > 0 ? fmt::format(", or use at most -j {}", most) : ""));
+}
+
+std::vector<int> drain_signals() {
+  if (has_default_action(SIGHUP)) return {SIGTERM, SIGINT, SIGHUP};
+  return {SIGTERM, SIGINT};
 }
 
 std::string this_host_name() {
@@ -108,38 +120,57 @@ void log_drain_outcome(int code) {
 struct Consumer::State {
   using Recipe = std::variant<HandlerFunction, consumer::Program>;
 
-  void add(std::string queue, Recipe recipe) {
-    check_name("queue", queue);
-    if (std::ranges::count(core.queues, queue) > 0) {
-      throw UsageError(fmt::format("the queue {} has a handler already", queue));
+  void add(std::string_view queues, Recipe recipe) {
+    const std::vector<std::string> added = consumer::parse_queue_list(queues);
+    std::set<std::string_view> seen;
+    for (const std::string& queue : added) {
+      if (served.contains(queue) || !seen.insert(queue).second) {
+        throw UsageError(fmt::format("the queue {} has a handler already", queue));
+      }
     }
-    if (core.queues.size() == limits::queues_per_consumer) {
+    if (served.size() + added.size() > limits::queues_per_consumer) {
       throw UsageError(
           fmt::format("a consumer serves at most {} queues", limits::queues_per_consumer));
     }
-    core.queues.push_back(std::move(queue));
+    served.insert(added.begin(), added.end());
+    core.queues.insert(core.queues.end(), added.begin(), added.end());
+    core.handlers.resize(core.queues.size(), recipes.size());
     recipes.push_back(std::move(recipe));
   }
 
-  std::unique_ptr<consumer::Handler> make_handler(consumer::Post post,
-                                                  consumer::Guardian* guardian) const {
-    const Recipe& recipe = recipes[post.queue];
+  // Each persistent handler has its own, and the other commands share one for each slot.
+  [[nodiscard]] std::size_t processes(std::size_t slots) const {
+    std::size_t count = has_commands ? slots : 0;
+    for (const std::size_t jobs : per_process) count += consumer::processes_for(slots, jobs);
+    return count;
+  }
+
+  [[nodiscard]] std::size_t default_slots() const {
+    if (per_process.empty()) return usable_cpus();
+    return std::max<std::size_t>(std::ranges::max(per_process), 1);
+  }
+
+  [[nodiscard]] std::unique_ptr<consumer::Handler> make_handler(
+      const consumer::Post& post, consumer::Guardian* guardian,
+      std::span<consumer::Guardian::Entry> command_entries) const {
+    const Recipe& recipe = recipes[post.handler];
     if (const auto* function = std::get_if<HandlerFunction>(&recipe)) {
-      return std::make_unique<consumer::FunctionHandler>(std::move(post), *function);
+      return std::make_unique<consumer::FunctionHandler>(post, *function);
     }
     const auto& program = std::get<consumer::Program>(recipe);
     if (program.command.persistent) {
-      return std::make_unique<consumer::PersistentHandler>(std::move(post), program, *guardian);
+      return std::make_unique<consumer::PersistentHandler>(post, program, *guardian);
     }
-    return std::make_unique<consumer::CommandHandler>(std::move(post), program, *guardian);
+    return std::make_unique<consumer::CommandHandler>(post, program, *guardian, command_entries);
   }
 
   consumer::CoreOptions core;
   consumer::LoopOptions loop;
   bool handle_signals = true;
-  std::vector<Recipe> recipes;  // One for each of the core's queues.
-  std::size_t commands = 0;
-  std::size_t persistent = 0;  // Of the commands.
+  std::set<std::string> served;
+  std::vector<Recipe> recipes;           // One for each of the core's handlers.
+  std::vector<std::size_t> per_process;  // One for each persistent handler.
+  bool has_commands = false;             // Other than those.
   consumer::DrainRequest drain_request;
 };
 
@@ -155,6 +186,7 @@ Consumer::Consumer(ConsumerOptions options) : state_(std::make_unique<State>()) 
     state_->loop.credentials = load_credentials(options.credentials, Role::consumer);
   }
   state_->loop.on_health = std::move(options.on_health);
+  state_->loop.on_trouble = std::move(options.on_trouble);
   if (options.grace && *options.grace > limits::duration) options.grace.reset();
   state_->core = {.name = options.name.empty() ? this_host_name() : options.name,
                   .slots = options.slots,
@@ -165,38 +197,44 @@ Consumer::Consumer(ConsumerOptions options) : state_(std::make_unique<State>()) 
 
 Consumer::~Consumer() = default;
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
 void Consumer::handle(std::string queue, HandlerFunction function) {
-  state_->add(std::move(queue), std::move(function));
+  state_->add(queue, std::move(function));
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
 void Consumer::handle(std::string queue, HandlerCommand command) {
   const bool persistent = command.persistent;
-  state_->add(std::move(queue), consumer::Program{std::move(command)});
-  ++state_->commands;
-  if (persistent) ++state_->persistent;
+  const std::size_t per_process = command.per_process;
+  state_->add(queue, consumer::Program{std::move(command)});
+  if (persistent) {
+    state_->per_process.push_back(per_process);
+  } else {
+    state_->has_commands = true;
+  }
 }
 
 int Consumer::run() {
   if (state_->recipes.empty()) throw UsageError("no queue has a handler: call handle() first");
   consumer::CoreOptions core = state_->core;
   core.session = SessionId{random_id()};
-  if (core.slots == 0) core.slots = state_->persistent > 0 ? 1 : usable_cpus();
+  if (core.slots == 0) core.slots = state_->default_slots();
 
   std::optional<Signals> signals;
-  if (state_->handle_signals) signals.emplace(std::initializer_list<int>{SIGTERM, SIGINT});
+  if (state_->handle_signals) signals.emplace(drain_signals());
 
   std::unique_ptr<consumer::Guardian> guardian;
-  if (const std::size_t processes = core.slots * state_->commands; processes > 0) {
-    // Each persistent handler has a process for every slot, and the other commands share one.
-    const std::size_t shared = state_->commands > state_->persistent ? 1 : 0;
-    secure_descriptors(core.slots, (state_->persistent + shared) * consumer::Child::descriptors);
+  std::span<consumer::Guardian::Entry> command_entries;
+  if (const std::size_t processes = state_->processes(core.slots); processes > 0) {
+    secure_descriptors(core.slots, [&](std::size_t slots) { return state_->processes(slots); });
     guardian = std::make_unique<consumer::Guardian>(processes);
+    if (state_->has_commands) command_entries = guardian->reserve(core.slots);
   }
-  consumer::Pool pool{core, [&](consumer::Post post) {
-                        return state_->make_handler(std::move(post), guardian.get());
+  consumer::Pool pool{core, [&](const consumer::Post& post) {
+                        return state_->make_handler(post, guardian.get(), command_entries);
                       }};
-  log().info("{} serves {} with {} slot{}", printable(core.name), fmt::join(core.queues, ", "),
-             core.slots, core.slots == 1 ? "" : "s");
+  log().info("{} serves {} with {} slot{}", printable(core.name),
+             consumer::name_queues(core.queues), core.slots, core.slots == 1 ? "" : "s");
 
   consumer::Loop loop{state_->loop, pool, state_->drain_request, signals ? &*signals : nullptr,
                       guardian.get()};
@@ -204,6 +242,7 @@ int Consumer::run() {
   log_drain_outcome(*last.exit_code);
   if (!pool.close(last.patience)) {
     log().error("a handler ignored the request to stop: ending the process");
+    log().flush();
     std::fflush(stdout);
     std::_Exit(*last.exit_code);
   }

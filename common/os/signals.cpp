@@ -29,7 +29,7 @@ void note_signal(int signal) {
 
 }  // namespace
 
-Signals::Signals(std::initializer_list<int> signals) {
+Signals::Signals(const std::vector<int>& signals) {
   if (signals_owner == ::getpid()) throw std::logic_error("only one Signals may exist at a time");
   if (signals_read_end < 0) {
     std::array<int, 2> ends{};
@@ -66,6 +66,12 @@ std::optional<int> Signals::next() {
   unsigned char byte = 0;
   if (::read(fd(), &byte, 1) != 1) return std::nullopt;
   return byte;
+}
+
+bool has_default_action(int signal) {
+  struct sigaction action{};
+  ::sigaction(signal, nullptr, &action);
+  return action.sa_handler == SIG_DFL;
 }
 
 }  // namespace drainq

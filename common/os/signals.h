@@ -13,7 +13,8 @@ namespace drainq {
 // and even if the process inherited them blocked or ignored. One may exist at a time.
 class Signals {
  public:
-  explicit Signals(std::initializer_list<int> signals);
+  Signals(std::initializer_list<int> signals) : Signals(std::vector<int>{signals}) {}
+  explicit Signals(const std::vector<int>& signals);
   ~Signals();
   Signals(const Signals&) = delete;
   Signals& operator=(const Signals&) = delete;
@@ -34,5 +35,8 @@ class Signals {
   std::vector<Previous> previous_actions_;
   sigset_t previous_mask_{};
 };
+
+// Whether the process neither ignores nor handles `signal`.
+bool has_default_action(int signal);
 
 }  // namespace drainq

@@ -12,6 +12,7 @@
 #include "common/net/address.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
+#include "consumer/core/queue_list.h"
 
 namespace drainq::consumer {
 namespace {
@@ -59,6 +60,14 @@ std::string toml_text(const toml::node& node) {
 
 bool toml_flag(const toml::node& node) { return toml_value<bool>(node, "true or false"); }
 
+unsigned toml_slots(const toml::node& node) {
+  const auto slots = toml_value<std::int64_t>(node, "a whole number");
+  if (slots < 1 || slots > limits::slots) {
+    throw UsageError(fmt::format("expected a number from 1 to {}", limits::slots));
+  }
+  return static_cast<unsigned>(slots);
+}
+
 std::string toml_duration(const toml::node& node) {
   if (node.is_number()) return fmt::format("{}", node.value_or(-1.0));
   return toml_value<std::string>(node, R"(a duration, such as "30s")");
@@ -80,7 +89,7 @@ std::vector<std::string> toml_command(const toml::node& node) {
 }
 
 QueueConfig read_queue_table(std::string_view name, const toml::node& table) {
-  check_name("queue", name);
+  parse_queue_list(name);
   HandlerCommand command;
   bool echo = false;
   each_member(table, [&](std::string_view key, const toml::node& value) {
@@ -88,6 +97,10 @@ QueueConfig read_queue_table(std::string_view name, const toml::node& table) {
       command.arguments = toml_command(value);
     } else if (key == "persistent") {
       command.persistent = toml_flag(value);
+    } else if (key == "channel") {
+      command.channel = toml_flag(value);
+    } else if (key == "per_process") {
+      command.per_process = toml_slots(value);
     } else if (key == "literal_braces") {
       command.literal_braces = toml_flag(value);
     } else if (key == "start_timeout") {
@@ -96,8 +109,8 @@ QueueConfig read_queue_table(std::string_view name, const toml::node& table) {
       echo = toml_flag(value);
     } else {
       throw UsageError(fmt::format(
-          "unknown key; a queue takes command, persistent, start_timeout, literal_braces and "
-          "echo{}",
+          "unknown key; a queue takes command, persistent, channel, per_process, start_timeout, "
+          "literal_braces and echo{}",
           value.is_table() ? R"(. A name with a dot needs quotes: [queues."a.b"])" : ""));
     }
   });
@@ -126,11 +139,7 @@ void read_setting(Config& config, std::string_view key, const toml::node& value)
   } else if (key == "name") {
     options.name = toml_text(value);
   } else if (key == "slots") {
-    const auto slots = toml_value<std::int64_t>(value, "a whole number");
-    if (slots < 1 || slots > limits::slots) {
-      throw UsageError(fmt::format("expected a number from 1 to {}", limits::slots));
-    }
-    options.slots = static_cast<unsigned>(slots);
+    options.slots = toml_slots(value);
   } else if (key == "grace") {
     options.grace = parse_grace(toml_duration(value));
   } else if (key == "log_level") {

@@ -2,11 +2,13 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "common/os/descriptor.h"
 
 // Each consumer keeps a locked file in the temporary folder that says until when it may be taken
 // for healthy. The lock dies with the process, and the time runs out when its loop stops turning.
+// A file that was removed, or is in a private /tmp, is found among the consumer's open files.
 namespace drainq::consumer {
 
 class HealthFile {
@@ -20,11 +22,13 @@ class HealthFile {
   HealthFile& operator=(HealthFile&&) = delete;
 
   void update(bool healthy);
+  void set_trouble(std::string_view trouble);  // For the next update. It is one printable line.
 
  private:
   std::string path_;
   Descriptor file_;
   std::string labels_;
+  std::string trouble_;
 };
 
 // What is wrong, unless there is a consumer and every one is healthy. `connect` and `name`, if not

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,6 +32,7 @@ constexpr const char* consumer_examples = R"(Examples:
   drainq-consumer thumbs -j 4 -- ./thumbnail.sh {}     the payload as an argument
   drainq-consumer pack -- gzip                         the payload on stdin
   drainq-consumer embed --persistent -- python3 e.py   one long-lived process for each slot
+  drainq-consumer a,b --persistent --channel --per-process 100 -- node w.js   many jobs in each
   drainq-consumer --config consumer.toml               several queues on one pool
 
 A command's stdout is the job's output. Exit status 0 succeeds, 65 fails the job for good, and
@@ -46,6 +48,7 @@ struct Arguments {
   bool echo = false;
   std::string config;
   bool health = false;
+  bool inherit_descriptors = false;
   ConsumerOptions options{.connect = ""};
   std::string credentials;
   std::string grace;
@@ -54,30 +57,53 @@ struct Arguments {
   std::string log_format;
 };
 
+// CLI11 would read 010 as octal.
+std::string without_leading_zeros(const std::string& given) {
+  std::string_view number = trim(given);
+  if (number.starts_with('+')) number.remove_prefix(1);
+  while (number.size() > 1 && number[0] == '0' && number[1] >= '0' && number[1] <= '9') {
+    number.remove_prefix(1);
+  }
+  return std::string{number};
+}
+
 void declare_options(CLI::App& app, Arguments& given) {
   const auto text = [&](const char* name, std::string& value, const char* type,
                         const char* variable, const char* help) {
     app.add_option(name, value, help)->type_name(type)->envname(variable);
   };
+  const auto count = [&](const char* name, unsigned& value, const char* variable,
+                         const char* help) {
+    app.add_option(name, value, help)
+        ->type_name("N")
+        ->transform(without_leading_zeros)
+        ->check(CLI::Range(1U, limits::slots).description(""))
+        ->envname(variable);
+  };
 
-  app.add_option("QUEUE", given.queue, "The queue to serve; the handler's COMMAND follows --")
+  app.add_option("QUEUE", given.queue,
+                 "The queue to serve, or several with commas; COMMAND follows --")
       ->type_name("");
-  app.add_option("-j,--slots", given.options.slots,
-                 "Jobs at a time [the usable CPUs; 1 with --persistent]")
-      ->type_name("N")
-      ->check(CLI::Range(1U, limits::slots).description(""))
-      ->envname("DRAINQ_SLOTS");
+  count("-j,--slots", given.options.slots, "DRAINQ_SLOTS",
+        "Jobs at a time [the usable CPUs; with --persistent, what one process takes]");
   text("--grace", given.grace, "DURATION", "DRAINQ_GRACE",
        "How long running jobs may go on in a drain, or inf [25s]");
   text("--name", given.options.name, "NAME", "DRAINQ_NAME", "A label for status [the host's name]");
   app.add_flag("--persistent", given.command.persistent,
                "Keep COMMAND running, and speak JSON lines with it")
       ->envname("DRAINQ_PERSISTENT");
+  app.add_flag("--channel", given.command.channel,
+               "Speak on the socket in DRAINQ_FD, not on its stdin and stdout")
+      ->envname("DRAINQ_CHANNEL");
+  count("--per-process", given.command.per_process, "DRAINQ_PER_PROCESS",
+        "Give each persistent process up to N jobs at a time");
   text("--start-timeout", given.start_timeout, "DURATION", "DRAINQ_START_TIMEOUT",
        "How long a persistent handler may take to be ready [5m]");
   app.add_flag("--literal-braces", given.command.literal_braces,
                "Allow {} inside a longer argument, as plain text")
       ->envname("DRAINQ_LITERAL_BRACES");
+  app.add_flag("--inherit-descriptors", given.inherit_descriptors,
+               "Let handlers inherit this program's open files, such as /dev/fd/63");
   app.add_flag("--echo", given.echo, "Return each payload, in place of a COMMAND")
       ->envname("DRAINQ_ECHO");
   text("--config", given.config, "FILE", "DRAINQ_CONFIG",
@@ -109,6 +135,8 @@ void drop_outranked_variables(Arguments& given, const std::vector<std::string>& 
   if (!typed("--echo") && (has_command || typed("--config"))) given.echo = false;
   if (typed("--config")) {
     if (!typed("--persistent")) given.command.persistent = false;
+    if (!typed("--channel")) given.command.channel = false;
+    if (!typed("--per-process")) given.command.per_process = 0;
     if (!typed("--literal-braces")) given.command.literal_braces = false;
     if (!typed("--start-timeout")) given.start_timeout.clear();
   } else if (!given.queue.empty() || has_command || typed("--echo")) {
@@ -147,17 +175,34 @@ QueueConfig queue_from(Arguments given) {
   return {.name = given.queue, .command = given.command};
 }
 
+// To be called before this process opens any for good.
+std::vector<int> inherited_descriptors() {
+  std::vector<int> found;
+  for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fd"}) {
+    const int fd = std::stoi(entry.path().filename());
+    if (fd > STDERR_FILENO) found.push_back(fd);
+  }
+  std::erase_if(found, [](int fd) { return ::fcntl(fd, F_GETFD) != 0; });
+  return found;
+}
+
 // The command line outranks the environment, which outranks the file.
 Config resolve(const Arguments& given) {
   Config config;
   if (given.config.empty()) {
     config.queues.push_back(queue_from(given));
   } else if (!given.queue.empty() || !given.command.arguments.empty() || given.echo ||
-             given.command.persistent || given.command.literal_braces ||
-             !given.start_timeout.empty()) {
+             given.command.persistent || given.command.channel || given.command.per_process != 0 ||
+             given.command.literal_braces || !given.start_timeout.empty()) {
     throw UsageError("with --config, the queues and their handlers' options belong in the file");
   } else {
     config = load_config(given.config);
+  }
+  if (given.inherit_descriptors) {
+    const std::vector<int> descriptors = inherited_descriptors();
+    for (QueueConfig& queue : config.queues) {
+      if (queue.command) queue.command->descriptors = descriptors;
+    }
   }
   const auto prefer = [](auto& setting, const std::string& value) {
     if (!value.empty()) setting = value;
@@ -181,6 +226,7 @@ void hold_back_stop_signals() {
   sigemptyset(&stops);
   sigaddset(&stops, SIGTERM);
   sigaddset(&stops, SIGINT);
+  sigaddset(&stops, SIGHUP);
   ::pthread_sigmask(SIG_BLOCK, &stops, nullptr);
 }
 
@@ -189,6 +235,7 @@ int consume(Config config) {
   configure_log(config.log_level, config.log_format);
   HealthFile health{config.options.connect, config.options.name};
   config.options.on_health = [&](bool healthy) { health.update(healthy); };
+  config.options.on_trouble = [&](std::string_view trouble) { health.set_trouble(trouble); };
   Consumer consumer{config.options};
   for (const QueueConfig& queue : config.queues) {
     try {
@@ -227,10 +274,11 @@ int run_program(int argc, char** argv) {
     throw UsageError(printable(error.what()) + " (see --help)");
   }
   if (const auto extras = app.remaining(); !extras.empty()) {
-    throw UsageError(fmt::format("unexpected '{}': {}", printable(extras.front()),
-                                 extras.front().starts_with('-')
-                                     ? "see --help for the options"
-                                     : "put -- before COMMAND; several queues need --config"));
+    throw UsageError(
+        fmt::format("unexpected '{}': {}", printable(extras.front()),
+                    extras.front().starts_with('-')
+                        ? "see --help for the options"
+                        : "put -- before COMMAND; separate several queues with commas"));
   }
   drop_outranked_variables(given, {argv + 1, dashes});
   return given.health ? probe_health(given) : consume(resolve(given));

@@ -1,6 +1,7 @@
 #include "consumer/core/core.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "common/exit_code.h"
@@ -11,7 +12,6 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr Time retry_interval = milliseconds{250};  // Of credits, while there is no welcome.
-constexpr Time status_interval = milliseconds{50};  // Of credits that only update `running`.
 constexpr Time notes_interval = milliseconds{100};  // Of checkpoints and progress.
 constexpr Time burst_interval = milliseconds{2};    // Of turns, while tiny jobs are waiting.
 constexpr Time report_interval = milliseconds{8};   // Of reports, while every slot has a next job.
@@ -29,15 +29,28 @@ milliseconds bounded_duration(std::uint64_t ms) {
   return milliseconds{std::min<std::uint64_t>(ms, limits::duration.count())};
 }
 
+CoreOptions with_handlers(CoreOptions options) {
+  if (options.handlers.empty()) {
+    options.handlers.resize(options.queues.size());
+    std::iota(options.handlers.begin(), options.handlers.end(), 0);
+  }
+  return options;
+}
+
 }  // namespace
 
 Core::Core(CoreOptions options, Time now)
-    : options_(std::move(options)),
+    : options_(with_handlers(std::move(options))),
       contact_(options_.addresses, now),
       outbox_(options_.session),
-      work_(options_.slots, options_.queues.size(), outbox_, prefetch_),
+      work_(options_.slots, options_.handlers.empty() ? 0 : options_.handlers.back() + 1, outbox_,
+            prefetch_),
       last_turn_(now),
-      next_turn_(now) {}
+      next_turn_(now) {
+  for (std::size_t queue = 0; queue < options_.queues.size(); ++queue) {
+    queue_places_.emplace(options_.queues[queue], queue);
+  }
+}
 
 // ---- What arrives
 
@@ -68,6 +81,7 @@ void Core::receive(wire::ToConsumer&& message, Time now) {
     case wire::ToConsumer::kWelcome:
       consumer_timeout_ = std::max(bounded_duration(message.welcome().consumer_timeout_ms()),
                                    limits::min_consumer_timeout);
+      accepts_lost_ = message.welcome().accepts_lost();
       turned_away_.clear();
       outbox_.rewind();
       break;
@@ -127,17 +141,19 @@ void Core::on_push(wire::Push& push, Time now) {
   }
   const Time slot_patience = std::min<Time>(limits::silence(consumer_timeout_), max_slot_patience);
   for (wire::Lease& lease : *push.mutable_leases()) {
-    const auto queue = static_cast<std::size_t>(std::ranges::find(options_.queues, lease.queue()) -
-                                                options_.queues.begin());
-    const bool wanted = !draining_ && now >= distrust_until_ && queue < options_.queues.size();
+    const auto place = queue_places_.find(lease.queue());
+    const bool wanted = !draining_ && now >= distrust_until_ && place != queue_places_.end();
+    note_labels(lease);
     JobId id = lease.first_job();
     for (std::string& payload : *lease.mutable_payloads()) {
       Job job{.id = id++,
               .lease = LeaseToken{lease.token()},
-              .queue = queue,
+              .queue = wanted ? place->second : 0,
+              .handler = wanted ? options_.handlers[place->second] : 0,
               .attempt = lease.attempt(),
               .timeout = bounded_duration(lease.job_timeout_ms()),
-              .payload = std::move(payload)};
+              .payload = std::move(payload),
+              .labels = labels_};
       if (lease.has_checkpoint()) job.checkpoint = std::move(*lease.mutable_checkpoint());
       ++received_.jobs;
       received_.bytes += job.bytes();
@@ -150,6 +166,17 @@ void Core::on_push(wire::Push& push, Time now) {
   }
 }
 
+// A lease may have a single job, and its labels are mostly those of the one before.
+void Core::note_labels(wire::Lease& lease) {
+  if (lease.batch() == labels_->batch && lease.group() == labels_->group &&
+      lease.max_attempts() == labels_->max_attempts) {
+    return;
+  }
+  labels_ = std::make_shared<Labels>(Labels{.batch = std::move(*lease.mutable_batch()),
+                                            .group = std::move(*lease.mutable_group()),
+                                            .max_attempts = lease.max_attempts()});
+}
+
 // After a long pause the socket may hold jobs that have since been given to someone else.
 void Core::notice_pause(Time now) {
   if (now - last_turn_ > consumer_timeout_) distrust_until_ = now + limits::prefetch_age;
@@ -157,8 +184,8 @@ void Core::notice_pause(Time now) {
 
 // ---- The workers
 
-std::optional<Job> Core::take(std::size_t slot, Time now) {
-  std::optional<Job> job = work_.take(slot, now);
+std::optional<Job> Core::take(std::size_t slot, Time now, std::optional<std::size_t> handler) {
+  std::optional<Job> job = work_.take(slot, now, handler);
   if (job && (work_.deadline() < next_turn_ || !work_.all_ready() ||
               (job->bytes() >= limits::announced_bytes && allowance_changed()))) {
     wants_turn_ = true;
@@ -177,6 +204,9 @@ void Core::progress(std::size_t slot, std::string text) {
 }
 
 void Core::finish(std::size_t slot, Time now, wire::Run&& run) {
+  // An older producer cannot count this crash. Were the run free of charge instead, a job that
+  // kills its process would do so for ever.
+  if (run.end() == wire::Run::LOST && !accepts_lost_) run.set_end(wire::Run::FAILED);
   work_.finish(slot, now, unix_offset_, std::move(run));
   if (wants_turn_ || (in_tiny_burst() && next_turn_ <= now + burst_interval)) return;
   const bool report_can_wait = well_stocked() && next_turn_ <= now + report_interval;
@@ -184,9 +214,22 @@ void Core::finish(std::size_t slot, Time now, wire::Run&& run) {
                 allowance_changed();
 }
 
-void Core::set_ready(std::size_t slot, std::size_t queue, bool ready) {
-  work_.set_ready(slot, queue, ready);
+void Core::set_ready(std::size_t slot, std::size_t handler, bool ready) {
+  work_.set_ready(slot, handler, ready);
   wants_turn_ = true;
+}
+
+void Core::set_trouble(std::size_t handler, std::string trouble) {
+  if (trouble.empty()) {
+    troubles_.erase(handler);
+  } else {
+    troubles_[handler] = std::move(trouble);
+  }
+  wants_turn_ = true;
+}
+
+std::string_view Core::trouble() const {
+  return troubles_.empty() ? std::string_view{} : troubles_.begin()->second;
 }
 
 bool Core::in_tiny_burst() const { return work_.waiting() > 0 && prefetch_.jobs_are_tiny(); }
@@ -303,12 +346,13 @@ void Core::report(Time now, Actions& actions) {
 
 void Core::speak(Time now, Actions& actions) {
   if (hello_due_) received_ = {};
-  wire::Credit latest = credit();
-  const bool changed = allowance_changed() || latest.slots() != told_.slots() ||
-                       latest.draining() != told_.draining() ||
-                       !std::ranges::equal(latest.closed_queues(), told_.closed_queues());
+  std::vector<std::size_t> closed = work_.closed_handlers();
+  const bool changed = allowance_changed() || work_.ready_slots() != told_.slots() ||
+                       draining_ != told_.draining() || closed != told_closed_ ||
+                       trouble() != told_.trouble();
   if (!hello_due_ && !changed && now < credit_deadline()) return;
-  told_ = std::move(latest);
+  told_closed_ = std::move(closed);
+  told_ = credit();
   told_at_ = now;
 
   wire::FromConsumer& message = actions.to_jobs.emplace_back();
@@ -354,8 +398,12 @@ wire::Credit Core::credit() const {
   credit.set_slots(static_cast<std::uint32_t>(work_.ready_slots()));
   credit.set_running(static_cast<std::uint32_t>(work_.running()));
   credit.set_draining(draining_);
-  for (std::size_t queue = 0; queue < options_.queues.size(); ++queue) {
-    if (work_.is_closed(queue)) credit.add_closed_queues(options_.queues[queue]);
+  if (!troubles_.empty()) credit.set_trouble(std::string{trouble()});
+  for (const std::size_t handler : told_closed_) {
+    const auto [first, end] = std::ranges::equal_range(options_.handlers, handler);
+    for (auto each = first; each != end; ++each) {
+      credit.add_closed_queues(options_.queues[each - options_.handlers.begin()]);
+    }
   }
   return credit;
 }
@@ -364,7 +412,6 @@ Time Core::credit_deadline() const {
   if (!contact_.is_up(Channel::jobs)) return never;
   Time interval = limits::heartbeat_interval(consumer_timeout_);
   if (!welcomed_) interval = std::min(interval, retry_interval);
-  if (told_.running() != work_.running()) interval = std::min(interval, status_interval);
   return told_at_ + interval;
 }
 

@@ -3,9 +3,13 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "common/limits.h"
@@ -23,6 +27,8 @@ struct CoreOptions {
   SessionId session{};
   std::string name;
   std::vector<std::string> queues;
+  // The handler of each queue, numbered from 0 and in order. If empty, each has its own.
+  std::vector<std::size_t> handlers;
   std::size_t slots = 1;
   std::optional<std::chrono::milliseconds> grace = std::chrono::seconds{25};  // None: for ever.
   std::size_t addresses = 1;  // Of producers. The links start at the first.
@@ -60,14 +66,18 @@ class Core {
   void end_grace(Time now);
   Actions turn(Time now, std::int64_t unix_ms);
 
-  // For the workers, one for each slot. A handler that gave up because it was asked to stop
+  // For whoever runs jobs in the slots. A handler that gave up because it was asked to stop
   // finishes with INTERRUPTED; the core fills in the times, and turns a timeout into a failure.
-  std::optional<Job> take(std::size_t slot, Time now);
+  // With a `handler`, take() gives the slot's next job only if it is for that one.
+  std::optional<Job> take(std::size_t slot, Time now, std::optional<std::size_t> handler = {});
   void checkpoint(std::size_t slot, std::string bytes);
   void progress(std::size_t slot, std::string text);
   void finish(std::size_t slot, Time now, wire::Run&& run);
-  // Every slot starts out ready for every queue.
-  void set_ready(std::size_t slot, std::size_t queue, bool ready);
+  // Every slot starts out ready for every handler.
+  void set_ready(std::size_t slot, std::size_t handler, bool ready);
+  // Why a handler can run no job, for the producer to show. Empty once it can.
+  void set_trouble(std::size_t handler, std::string trouble);
+  [[nodiscard]] std::string_view trouble() const;  // That of the first handler that has any.
 
   // Whether what the workers did calls for a turn before the last one's patience ends.
   [[nodiscard]] bool wants_turn() const { return wants_turn_; }
@@ -77,6 +87,7 @@ class Core {
   [[nodiscard]] bool can_report() const { return contact_.is_up(Channel::results); }
   [[nodiscard]] bool draining() const { return draining_; }
   [[nodiscard]] std::size_t running() const { return work_.running(); }
+  [[nodiscard]] std::size_t waiting() const { return work_.waiting(); }
 
  private:
   struct Totals {
@@ -86,6 +97,7 @@ class Core {
 
   void on_refusal(const wire::Refusal& refusal, Time now);
   void on_push(wire::Push& push, Time now);
+  void note_labels(wire::Lease& lease);
   void turned_away(Time now);
   void notice_pause(Time now);
 
@@ -103,6 +115,9 @@ class Core {
   [[nodiscard]] bool well_stocked() const;
 
   CoreOptions options_;
+  std::unordered_map<std::string_view, std::size_t> queue_places_;
+  std::map<std::size_t, std::string> troubles_;
+  std::shared_ptr<const Labels> labels_ = std::make_shared<Labels>();  // Of the latest lease.
   Contact contact_;
   Outbox outbox_;
   Prefetch prefetch_;
@@ -112,10 +127,12 @@ class Core {
   std::uint64_t handshake_ = 0;
   bool hello_due_ = false;
   bool welcomed_ = false;
+  bool accepts_lost_ = false;
   std::set<std::size_t> turned_away_;  // The addresses at which trying again will not help.
 
   Totals received_;  // In this handshake.
   wire::Credit told_;
+  std::vector<std::size_t> told_closed_;  // Handlers.
   Time told_at_{};
   Time reports_due_{};
   Time notes_due_{};

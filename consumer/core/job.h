@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -14,14 +15,23 @@ namespace drainq::consumer {
 using Time = std::chrono::nanoseconds;
 inline constexpr Time never = Time::max();
 
+// What a run of like jobs shares. An older producer tells none of it.
+struct Labels {
+  std::string batch;
+  std::string group;
+  std::uint32_t max_attempts = 0;
+};
+
 struct Job {
   JobId id = 0;
   LeaseToken lease{};
   std::size_t queue = 0;  // Its place among the consumer's queues.
+  std::size_t handler = 0;
   std::uint32_t attempt = 0;
   std::chrono::milliseconds timeout{};  // 0 for none.
   std::string payload;
   std::optional<std::string> checkpoint;
+  std::shared_ptr<const Labels> labels;  // Not null.
 
   // What it counts against the credit.
   [[nodiscard]] std::size_t bytes() const {

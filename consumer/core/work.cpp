@@ -8,10 +8,10 @@
 
 namespace drainq::consumer {
 
-Work::Work(std::size_t slots, std::size_t queues, Outbox& outbox, Prefetch& prefetch)
+Work::Work(std::size_t slots, std::size_t handlers, Outbox& outbox, Prefetch& prefetch)
     : outbox_(outbox),
       prefetch_(prefetch),
-      slots_(slots, Slot{.ready = std::vector<bool>(queues, true), .ready_queues = queues}),
+      slots_(slots, Slot{.ready = std::vector<bool>(handlers, true), .ready_handlers = handlers}),
       ready_slots_(slots) {}
 
 void Work::admit(Job&& job, Time now, Time slot_patience) {
@@ -47,12 +47,13 @@ void Work::hand_back_all() {
   hand_back_if([](const Waiting&) { return true; });
 }
 
-std::optional<Job> Work::take(std::size_t slot, Time now) {
-  if (outbox_.over_cap()) return std::nullopt;
+std::optional<Job> Work::take(std::size_t slot, Time now, std::optional<std::size_t> handler) {
   Slot& taker = slots_[slot];
+  if (outbox_.over_cap() || taker.ready_handlers == 0) return std::nullopt;
   const auto next = std::ranges::find_if(
-      waiting_, [&](const Waiting& waiting) { return taker.ready[waiting.job.queue]; });
+      waiting_, [&](const Waiting& waiting) { return taker.ready[waiting.job.handler]; });
   if (next == waiting_.end() || now >= next->expires) return std::nullopt;
+  if (handler && next->job.handler != *handler) return std::nullopt;
 
   std::optional<Job> job = std::move(next->job);
   if (next == waiting_.begin()) {
@@ -151,7 +152,7 @@ void Work::expire(Time now) {
     bool expired = false;  // What waits behind such a job goes too, or it would overtake it.
     hand_back_if([&](const Waiting& waiting) {
       expired = expired || now >= waiting.expires;
-      if (expired || is_closed(waiting.job.queue)) return true;
+      if (expired || is_closed(waiting.job.handler)) return true;
       next_expiry_ = std::min({next_expiry_, waiting.expires, now + limits::prefetch_age});
       return false;
     });
@@ -195,29 +196,37 @@ void Work::collect_notes(wire::Reports& message) {
 
 std::vector<std::size_t> Work::collect_stops() { return std::exchange(stops_, {}); }
 
-void Work::set_ready(std::size_t slot, std::size_t queue, bool ready) {
+void Work::set_ready(std::size_t slot, std::size_t handler, bool ready) {
   Slot& changed = slots_[slot];
-  if (changed.ready[queue] == ready) return;
-  changed.ready[queue] = ready;
+  if (changed.ready[handler] == ready) return;
+  changed.ready[handler] = ready;
   if (ready) {
-    --unready_;
-    if (changed.ready_queues++ == 0) ++ready_slots_;
+    if (--unready_[handler] == 0) unready_.erase(handler);
+    if (changed.ready_handlers++ == 0) ++ready_slots_;
   } else {
-    ++unready_;
-    if (--changed.ready_queues == 0) --ready_slots_;
+    ++unready_[handler];
+    if (--changed.ready_handlers == 0) --ready_slots_;
   }
 }
 
-bool Work::is_closed(std::size_t queue) const {
-  if (all_ready()) return false;
-  bool served = false;
+bool Work::is_closed(std::size_t handler) const {
+  const auto unready = unready_.find(handler);
+  if (unready == unready_.end()) return false;
+  if (unready->second == slots_.size()) return true;
   bool other_slot_free = false;
   for (const Slot& slot : slots_) {
-    if (slot.ready[queue] && !slot.busy) return false;
-    served = served || slot.ready[queue];
-    other_slot_free = other_slot_free || (!slot.busy && slot.ready_queues > 0);
+    if (slot.ready[handler] && !slot.busy) return false;
+    other_slot_free = other_slot_free || (!slot.busy && slot.ready_handlers > 0);
   }
-  return !served || other_slot_free;
+  return other_slot_free;
+}
+
+std::vector<std::size_t> Work::closed_handlers() const {
+  std::vector<std::size_t> closed;
+  for (const auto& [handler, slots] : unready_) {
+    if (is_closed(handler)) closed.push_back(handler);
+  }
+  return closed;
 }
 
 void Work::list_held(wire::Hello& hello) const {

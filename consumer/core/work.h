@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,7 +21,7 @@ namespace drainq::consumer {
 // as a report in the outbox.
 class Work {
  public:
-  Work(std::size_t slots, std::size_t queues, Outbox& outbox, Prefetch& prefetch);
+  Work(std::size_t slots, std::size_t handlers, Outbox& outbox, Prefetch& prefetch);
 
   // A job for a free slot waits only for a thread to wake. It is given `slot_patience` to start,
   // so that it does not bounce for ever on a starved machine.
@@ -28,7 +29,7 @@ class Work {
   void hand_back(const Job& job);
   void hand_back_all();
 
-  std::optional<Job> take(std::size_t slot, Time now);
+  std::optional<Job> take(std::size_t slot, Time now, std::optional<std::size_t> handler);
   void checkpoint(std::size_t slot, std::string bytes);
   void progress(std::size_t slot, std::string text);
   void finish(std::size_t slot, Time now, Time unix_offset, wire::Run&& run);
@@ -51,11 +52,11 @@ class Work {
   // The slots whose handlers have not yet been asked to stop, but should be.
   std::vector<std::size_t> collect_stops();
 
-  void set_ready(std::size_t slot, std::size_t queue, bool ready);
-  [[nodiscard]] bool all_ready() const { return unready_ == 0; }
+  void set_ready(std::size_t slot, std::size_t handler, bool ready);
+  [[nodiscard]] bool all_ready() const { return unready_.empty(); }
   [[nodiscard]] std::size_t ready_slots() const { return ready_slots_; }
-  // Whether a job of `queue` would find no handler, or wait while a slot is free.
-  [[nodiscard]] bool is_closed(std::size_t queue) const;
+  // The handlers whose jobs would find no slot ready for them, or wait while another is free.
+  [[nodiscard]] std::vector<std::size_t> closed_handlers() const;
 
   void list_held(wire::Hello& hello) const;
 
@@ -82,14 +83,15 @@ class Work {
     StopCause stop = StopCause::none;
     std::optional<std::string> checkpoint;
     std::optional<std::string> progress;
-    std::vector<bool> ready;  // For each queue.
-    std::size_t ready_queues = 0;
+    std::vector<bool> ready;  // For each handler.
+    std::size_t ready_handlers = 0;
   };
 
   template <class Predicate>
   void hand_back_if(Predicate chosen);
   void request_stop(std::size_t slot, StopCause cause);
   void collect_checkpoint(Slot& slot);
+  [[nodiscard]] bool is_closed(std::size_t handler) const;
 
   Outbox& outbox_;
   Prefetch& prefetch_;
@@ -99,7 +101,7 @@ class Work {
   std::size_t waiting_bytes_ = 0;
   std::size_t running_ = 0;
   std::size_t ready_slots_;
-  std::size_t unready_ = 0;        // Pairs of a slot and a queue.
+  std::map<std::size_t, std::size_t> unready_;  // So many slots, for the handlers that have any.
   std::uint64_t returns_end_ = 0;  // The report number that follows those of the expired jobs.
   Time last_start_{};
   Time next_expiry_ = never;  // This and the next may be early, but never late.

@@ -5,6 +5,7 @@
 #include <spdlog/fmt/fmt.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@
 #include <csignal>
 #include <cstring>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "common/limits.h"
@@ -31,6 +33,8 @@ struct Launch {
   char* const* arguments;
   char* const* environment;
   std::array<int, 3> streams;
+  std::span<const int> inherited;
+  int channel;  // Where the first stream goes in place of stdin, or -1.
   Guardian::Entry& entry;
 };
 
@@ -45,6 +49,12 @@ struct Launch {
   if (terminal >= 0) ::ioctl(terminal, TIOCNOTTY);
   for (int fd = 0; fd < 3; ++fd) ::dup2(launch.streams[fd], fd);
   ::close_range(3, UINT_MAX, CLOSE_RANGE_CLOEXEC);
+  for (const int fd : launch.inherited) ::fcntl(fd, F_SETFD, 0);
+  if (launch.channel >= 0) {
+    ::dup2(STDIN_FILENO, launch.channel);
+    ::close(STDIN_FILENO);
+    ::open("/dev/null", O_RDONLY);
+  }
 
   struct sigaction by_default{};
   by_default.sa_handler = SIG_DFL;
@@ -77,34 +87,50 @@ struct Launch {
 // exec's signature predates const.
 char* exec_text(const std::string& text) { return const_cast<char*>(text.c_str()); }
 
-}  // namespace
-
-Pipe::Pipe() {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("pipe");
-  read_end_ = Descriptor{ends[0]};
-  write_end_ = Descriptor{ends[1]};
-}
-
-std::size_t Pipe::unread_bytes() const {
+std::size_t readable_bytes(int fd) {
   int bytes = 0;
-  if (::ioctl(read_end(), FIONREAD, &bytes) != 0) throw_errno("ioctl");
+  if (::ioctl(fd, FIONREAD, &bytes) != 0) throw_errno("ioctl");
   return static_cast<std::size_t>(bytes);
 }
 
-void Pipe::read_into(std::string& text) const {
+void append_readable(int fd, std::string& text) {
   const std::size_t size = text.size();
-  const std::size_t unread = unread_bytes();
+  const std::size_t unread = readable_bytes(fd);
   if (unread == 0) return;
   text.resize(size + unread);
-  const auto got = ::read(read_end(), text.data() + size, unread);
+  const auto got = ::read(fd, text.data() + size, unread);
   if (got < 0) throw_errno("read");
   text.resize(size + static_cast<std::size_t>(got));
 }
 
+}  // namespace
+
+Pipe::Pipe(bool two_way) : two_way_(two_way) {
+  std::array<int, 2> ends{};
+  const int made = two_way ? ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data())
+                           : ::pipe2(ends.data(), O_CLOEXEC);
+  if (made != 0) throw_errno("pipe");
+  read_end_ = Descriptor{ends[0]};
+  write_end_ = Descriptor{ends[1]};
+}
+
+void Pipe::close_write_end() {
+  if (two_way_) {
+    ::shutdown(write_end(), SHUT_WR);
+  } else {
+    write_end_.close();
+  }
+}
+
+std::size_t Pipe::unread_bytes() const { return readable_bytes(read_end()); }
+
+void Pipe::read_into(std::string& text) const { append_readable(read_end(), text); }
+
+void Pipe::read_back_into(std::string& text) const { append_readable(write_end(), text); }
+
 Child::Child(const Program& program, const std::string* argument,
              std::span<const std::string> variables, Guardian::Entry& entry)
-    : entry_(entry) {
+    : entry_(entry), has_channel_(program.command.channel), input_(has_channel_) {
   std::vector<char*> arguments;
   arguments.reserve(program.command.arguments.size() + 1);
   for (const std::string& word : program.command.arguments) {
@@ -124,11 +150,15 @@ Child::Child(const Program& program, const std::string* argument,
   sigset_t before;
   sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  pid_ = launch_handler({.path = program.path.c_str(),
-                         .arguments = arguments.data(),
-                         .environment = environment.data(),
-                         .streams = {input_.read_end(), output_.write_end(), errors_.write_end()},
-                         .entry = entry_});
+  pid_ =
+      launch_handler({.path = program.path.c_str(),
+                      .arguments = arguments.data(),
+                      .environment = environment.data(),
+                      .streams = {input_.read_end(), (has_channel_ ? errors_ : output_).write_end(),
+                                  errors_.write_end()},
+                      .inherited = program.command.descriptors,
+                      .channel = has_channel_ ? program.channel_descriptor() : -1,
+                      .entry = entry_});
   int error = pid_ < 0 ? errno : entry_.exec_error.exchange(0);
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
 
@@ -175,15 +205,30 @@ void Child::feed(std::string_view bytes, bool then_close) {
   write_some();
 }
 
+void Child::read_output(std::string& text) {
+  if (!has_channel_) return output_.read_into(text);
+  const std::size_t known = text.size();
+  input_.read_back_into(text);
+  // It has shut its side down, so no answer can come. Mostly it is about to exit.
+  if (text.size() == known) {
+    output_ended_ = true;
+    if (!kill_at_) kill_at_ = Clock::now() + limits::kill_delay;
+  }
+}
+
 void Child::write_some() {
   if (!unsent_.empty()) {
-    const auto written = ::write(input_.write_end(), unsent_.data(), unsent_.size());
+    // A process can shut its socket down, though the other end is open here too.
+    const int fd = input_.write_end();
+    const auto written = has_channel_ ? ::send(fd, unsent_.data(), unsent_.size(), MSG_NOSIGNAL)
+                                      : ::write(fd, unsent_.data(), unsent_.size());
+    if (written < 0 && errno == EPIPE) kill();
     if (written > 0) unsent_.remove_prefix(static_cast<std::size_t>(written));
   }
   if (unsent_.empty() && close_input_) input_.close_write_end();
 }
 
-Child::Events Child::wait(const Wakeup& wakeup, Clock::time_point deadline, bool watch_errors) {
+Child::Events Child::wait(const Wakeup& wakeup, Clock::time_point deadline) {
   // Nothing announces the end of a process group, so it is asked for at intervals.
   constexpr std::chrono::milliseconds group_interval{10};
   const auto now = Clock::now();
@@ -194,10 +239,11 @@ Child::Events Child::wait(const Wakeup& wakeup, Clock::time_point deadline, bool
   if (status_) deadline = std::min(deadline, now + group_interval);
   const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(deadline - now).count();
 
+  const int output_fd = has_channel_ ? input_.write_end() : output_.read_end();
   // The exit comes first: if poll sees it, it then sees all that was written before it.
   std::array<pollfd, 5> watched{{{status_ ? -1 : exit_fd_.get(), POLLIN, 0},
-                                 {output_.read_end(), POLLIN, 0},
-                                 {watch_errors ? errors_.read_end() : -1, POLLIN, 0},
+                                 {output_ended_ ? -1 : output_fd, POLLIN, 0},
+                                 {errors_.read_end(), POLLIN, 0},
                                  {unsent_.empty() ? -1 : input_.write_end(), POLLOUT, 0},
                                  {wakeup.fd(), POLLIN, 0}}};
   const bool group_gone = status_ && (killed_ || ::kill(-pid_, 0) != 0);
@@ -240,8 +286,8 @@ Child::Events Child::linger() {
 }
 
 void Child::terminate() {
-  if (terminating()) return;
-  kill_at_ = Clock::now() + limits::kill_delay;
+  if (std::exchange(terminating_, true)) return;
+  if (!kill_at_) kill_at_ = Clock::now() + limits::kill_delay;
   ::kill(-pid_, SIGTERM);
   ::kill(-pid_, SIGCONT);
 }

@@ -18,23 +18,27 @@ namespace drainq::consumer {
 // Both ends stay open here, so a write never raises SIGPIPE and a child's exit wakes us only once.
 class Pipe {
  public:
-  Pipe();
+  // If `two_way` it is a pair of sockets, and what is written to the read end comes back.
+  explicit Pipe(bool two_way = false);
 
   [[nodiscard]] int read_end() const { return read_end_.get(); }
   [[nodiscard]] int write_end() const { return write_end_.get(); }
-  void close_write_end() { write_end_.close(); }
+  void close_write_end();
 
   [[nodiscard]] std::size_t unread_bytes() const;
 
   // Appends what is in the pipe now.
   void read_into(std::string& text) const;
+  void read_back_into(std::string& text) const;
 
  private:
   Descriptor read_end_;
   Descriptor write_end_;
+  bool two_way_;
 };
 
-// A handler's process, in a process group of its own. The destructor kills the group.
+// A handler's process, in a process group of its own. The destructor kills the group. With a
+// channel, that is its input and its output, stdin is empty, and stdout goes where stderr does.
 class Child {
  public:
   using Clock = std::chrono::steady_clock;
@@ -57,12 +61,12 @@ class Child {
   Child(Child&&) = delete;
   Child& operator=(Child&&) = delete;
 
-  // Writes `bytes` to stdin, now and during wait(). They must outlive that.
+  // Writes `bytes` to its input, now and during wait(). They must outlive that.
   void feed(std::string_view bytes, bool then_close);
   [[nodiscard]] std::size_t unsent_bytes() const { return unsent_.size(); }
 
   // Waits for an event, for `wakeup` (which it clears) or for `deadline`, and may return sooner.
-  Events wait(const Wakeup& wakeup, Clock::time_point deadline, bool watch_errors = true);
+  Events wait(const Wakeup& wakeup, Clock::time_point deadline);
 
   // In place of wait() once it has ended: gives what it left running in its group, such as a `tee`,
   // a moment to finish writing. `ended` then means that there is no more to wait for.
@@ -70,7 +74,7 @@ class Child {
 
   // SIGTERM to the group now, and SIGKILL from wait() later. It has ended when the group has.
   void terminate();
-  [[nodiscard]] bool terminating() const { return kill_at_.has_value(); }
+  [[nodiscard]] bool terminating() const { return terminating_; }
   void kill();
 
   // Lets what the process left running in the background live on.
@@ -81,9 +85,8 @@ class Child {
   [[nodiscard]] std::string describe_end() const;
 
   [[nodiscard]] const Pipe& input() const { return input_; }
-  [[nodiscard]] const Pipe& output() const { return output_; }
+  void read_output(std::string& text);  // After an `output` event. Appends what is there now.
   [[nodiscard]] const Pipe& errors() const { return errors_; }
-  [[nodiscard]] int exit_fd() const { return exit_fd_.get(); }  // Readable once it has exited.
 
  private:
   void write_some();
@@ -91,6 +94,7 @@ class Child {
   void clean_up();
 
   Guardian::Entry& entry_;
+  bool has_channel_;
   Pipe input_;
   Pipe output_;
   Pipe errors_;
@@ -104,6 +108,7 @@ class Child {
   std::optional<Clock::time_point> linger_until_;
   bool output_ended_ = false;
   bool errors_ended_ = false;
+  bool terminating_ = false;
   bool killed_ = false;
   bool spared_ = false;
 };

@@ -3,22 +3,30 @@
 #include <spdlog/fmt/fmt.h>
 #include <sysexits.h>
 
-#include <array>
-#include <chrono>
+#include <exception>
+#include <numeric>
 #include <optional>
 #include <system_error>
+#include <tuple>
 #include <utility>
+#include <vector>
 
 #include "common/limits.h"
+#include "common/log.h"
 #include "common/os/descriptor.h"
-#include "consumer/handlers/checkpoint_file.h"
-#include "consumer/handlers/child.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
 #include "consumer/handlers/stderr_tail.h"
 
 namespace drainq::consumer {
 namespace {
 
 constexpr std::chrono::milliseconds checkpoint_interval{500};
+
+const Wakeup& command_wakeup() {
+  thread_local const Wakeup wakeup;
+  return wakeup;
+}
 
 wire::Run unfit_for_an_argument(std::string_view why) {
   return ended(wire::Run::FAILED_FOR_GOOD,
@@ -37,42 +45,107 @@ wire::Run judge_exit(const Child& child, std::string output, const StderrTail& e
   return run;
 }
 
+std::vector<std::string> job_variables(const Job& job, std::string_view queue,
+                                       std::string_view checkpoint) {
+  std::vector variables{
+      fmt::format("DRAINQ_JOB_ID={}", job.id), fmt::format("DRAINQ_QUEUE={}", queue),
+      fmt::format("DRAINQ_ATTEMPT={}", job.attempt), fmt::format("DRAINQ_LEASE={}", raw(job.lease)),
+      fmt::format("DRAINQ_CHECKPOINT={}", checkpoint)};
+  const auto& [batch, group, max_attempts] = *job.labels;
+  if (!batch.empty()) variables.push_back("DRAINQ_BATCH=" + batch);
+  // Cut short at a NUL, it would pass for another group.
+  if (!group.empty() && group.find('\0') == std::string::npos) {
+    variables.push_back("DRAINQ_GROUP=" + group);
+  }
+  if (max_attempts != 0) variables.push_back(fmt::format("DRAINQ_MAX_ATTEMPTS={}", max_attempts));
+  return variables;
+}
+
 }  // namespace
 
-CommandHandler::CommandHandler(Post post, Program program, Guardian& guardian)
-    : post_(std::move(post)),
-      program_(std::move(program)),
-      entries_(guardian.reserve(post_.slots)),
-      guardian_(guardian) {}
+CommandHandler::CommandHandler(const Post& post, Program program, const Guardian& guardian,
+                               std::span<Guardian::Entry> entries)
+    : post_(post), program_(std::move(program)), guardian_(guardian), entries_(entries) {}
 
 wire::Run CommandHandler::run(std::size_t slot, Job& job, const std::stop_token& stop) {
   const bool as_argument = program_.takes_payload_as_argument();
   if (as_argument && job.payload.find('\0') != std::string::npos) {
     return unfit_for_an_argument("contains a NUL byte");
   }
+  bool started = false;
   try {
-    return supervise(slot, job, stop);
+    program_.check_script();
+    const std::filesystem::path folder = guardian_.slot_folder(slot);
+    CheckpointFile checkpoint{folder, job};
+    command_wakeup();  // If there is no descriptor for it, the job has not started.
+    Child child{program_, as_argument ? &job.payload : nullptr,
+                job_variables(job, post_.queues[job.queue], checkpoint.path()), entries_[slot]};
+    started = true;
+    if (!as_argument) child.feed(job.payload, true);
+    wire::Run run = supervise(slot, child, checkpoint, stop);
+    // What `env` on a #! line exits with if it cannot run the interpreter.
+    if (run.exit_code() == 126 || run.exit_code() == 127) program_.check_files();
+    started_one_ = true;
+    return run;
+  } catch (const UsageError& error) {
+    wire::Run run = break_down(error.what());
+    if (started) run.set_end(wire::Run::INTERRUPTED);
+    return run;
   } catch (const std::system_error& error) {
     if (as_argument && error.code() == std::errc::argument_list_too_long) {
       return unfit_for_an_argument(fmt::format("is too long ({} bytes)", job.payload.size()));
     }
-    return ended(wire::Run::FAILED, error.what());
+    return started ? ended(wire::Run::FAILED, error.what()) : break_down(error.what());
   }
 }
 
-wire::Run CommandHandler::supervise(std::size_t slot, Job& job, const std::stop_token& stop) {
-  const std::filesystem::path folder = guardian_.slot_folder(slot);
-  CheckpointFile checkpoint{folder, job};
-  const std::array variables{
-      fmt::format("DRAINQ_JOB_ID={}", job.id), fmt::format("DRAINQ_QUEUE={}", post_.queue_name),
-      fmt::format("DRAINQ_ATTEMPT={}", job.attempt), fmt::format("DRAINQ_LEASE={}", raw(job.lease)),
-      fmt::format("DRAINQ_CHECKPOINT={}", checkpoint.path())};
-  thread_local const Wakeup wakeup;
-  const std::stop_callback on_stop{stop, [&stopped = wakeup] { stopped.notify(); }};
+wire::Run CommandHandler::break_down(std::string_view cause) {
+  const std::scoped_lock lock{mutex_};
+  if (!std::exchange(broken_, true)) {
+    if (started_one_.exchange(false)) backoff_.reset();
+    const std::chrono::milliseconds delay = backoff_.lengthen();
+    set_ready(false);
+    tell_trouble(cause, delay);
+    mender_ = std::jthread{[this, delay](const std::stop_token& stop) { mend(delay, stop); }};
+  }
+  return ended(wire::Run::HANDED_BACK);
+}
 
-  const bool as_argument = program_.takes_payload_as_argument();
-  Child child{program_, as_argument ? &job.payload : nullptr, variables, entries_[slot]};
-  if (!as_argument) child.feed(job.payload, true);
+void CommandHandler::tell_trouble(std::string_view cause, std::chrono::milliseconds delay) {
+  const std::string trouble =
+      fmt::format("the handler of {} cannot start: {}", post_.name(), cause);
+  post_.host.set_trouble(post_.handler, trouble);
+  log().warn("{}; its jobs wait, and it is tried again in {}",
+             printable(trouble, limits::error_bytes), format_duration(delay));
+}
+
+void CommandHandler::mend(std::chrono::milliseconds delay, const std::stop_token& stop) {
+  while (Backoff::pause(delay, stop)) {
+    const std::scoped_lock lock{mutex_};
+    try {
+      program_.check_files();
+      std::ignore = guardian_.slot_folder(0);
+    } catch (const std::exception& error) {
+      delay = backoff_.lengthen();
+      tell_trouble(error.what(), delay);
+      continue;
+    }
+    broken_ = false;
+    post_.host.set_trouble(post_.handler, {});
+    return set_ready(true);
+  }
+}
+
+void CommandHandler::set_ready(bool ready) {
+  std::vector<std::size_t> slots(post_.slots);
+  std::iota(slots.begin(), slots.end(), 0);
+  post_.host.set_ready(slots, post_.handler, ready);
+}
+
+wire::Run CommandHandler::supervise(std::size_t slot, Child& child, CheckpointFile& checkpoint,
+                                    const std::stop_token& stop) {
+  const Wakeup& wakeup = command_wakeup();
+  const std::stop_callback on_stop{stop, [&wakeup] { wakeup.notify(); }};
 
   std::string output;
   StderrTail errors;
@@ -82,7 +155,7 @@ wire::Run CommandHandler::supervise(std::size_t slot, Job& job, const std::stop_
     const Child::Events events = exited ? child.linger() : child.wait(wakeup, next_look);
     over = exited && events.ended;
     exited = exited || events.ended;
-    if (events.output) child.output().read_into(output);
+    if (events.output) child.read_output(output);
     if (output.size() > limits::output_bytes) verdict = output_too_large();
     if (events.errors) {
       std::string chunk;

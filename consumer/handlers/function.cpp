@@ -13,9 +13,12 @@ class FunctionContext final : public JobContext {
       : post_(post), slot_(slot), job_(job), stop_(stop) {}
 
   [[nodiscard]] std::uint64_t id() const override { return job_.id; }
-  [[nodiscard]] std::string_view queue() const override { return post_.queue_name; }
+  [[nodiscard]] std::string_view queue() const override { return post_.queues[job_.queue]; }
   [[nodiscard]] std::uint32_t attempt() const override { return job_.attempt; }
   [[nodiscard]] std::uint64_t lease() const override { return raw(job_.lease); }
+  [[nodiscard]] std::string_view batch() const override { return job_.labels->batch; }
+  [[nodiscard]] std::string_view group() const override { return job_.labels->group; }
+  [[nodiscard]] std::uint32_t max_attempts() const override { return job_.labels->max_attempts; }
   [[nodiscard]] std::stop_token stop_token() const override { return stop_; }
   [[nodiscard]] const std::optional<std::string>& checkpoint() const override {
     return job_.checkpoint;

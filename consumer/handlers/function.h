@@ -8,10 +8,10 @@
 namespace drainq::consumer {
 
 // Calls a C++ function for each job.
-class FunctionHandler final : public Handler {
+class FunctionHandler final : public BlockingHandler {
  public:
-  FunctionHandler(Post post, HandlerFunction function)
-      : post_(std::move(post)), function_(std::move(function)) {}
+  FunctionHandler(const Post& post, HandlerFunction function)
+      : post_(post), function_(std::move(function)) {}
 
   wire::Run run(std::size_t slot, Job& job, const std::stop_token& stop) override;
 

@@ -1,12 +1,36 @@
 #include "consumer/handlers/handler.h"
 
 #include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
 
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
 #include <utility>
 
 #include "common/limits.h"
 
 namespace drainq::consumer {
+
+std::string name_queues(std::span<const std::string> queues) {
+  constexpr std::size_t named = 5;
+  if (queues.size() <= named) return fmt::format("{}", fmt::join(queues, ", "));
+  return fmt::format("{} and {} more", fmt::join(queues.first(named), ", "), queues.size() - named);
+}
+
+std::chrono::milliseconds Backoff::lengthen() {
+  constexpr std::chrono::milliseconds shortest{100};
+  constexpr std::chrono::milliseconds longest{10'000};
+  delay_ = std::clamp(2 * delay_, shortest, longest);
+  return delay_;
+}
+
+bool Backoff::pause(std::chrono::milliseconds delay, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock{mutex};
+  std::condition_variable_any{}.wait_for(lock, stop, delay, [] { return false; });
+  return !stop.stop_requested();
+}
 
 wire::Run ended(wire::Run::End end, std::string_view error) {
   wire::Run run;

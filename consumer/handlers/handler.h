@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -16,22 +17,34 @@ class Host {
  public:
   virtual void checkpoint(std::size_t slot, std::string bytes) = 0;
   virtual void progress(std::size_t slot, std::string text) = 0;
-  virtual void set_ready(std::size_t slot, std::size_t queue, bool ready) = 0;
+  // Ends a job that was given to a BackgroundHandler, which may at once be given the slot's next
+  // job.
+  virtual void finish(std::size_t slot, wire::Run run) = 0;
+  // Once this has returned with `ready` false, no job of that handler is taken in those slots.
+  virtual void set_ready(std::span<const std::size_t> slots, std::size_t handler, bool ready) = 0;
+  // Why the handler can run no job, or empty once it can.
+  virtual void set_trouble(std::size_t handler, std::string_view trouble) = 0;
   [[nodiscard]] virtual bool draining() = 0;
 
  protected:
   ~Host() = default;
 };
 
+// The first few, for messages.
+std::string name_queues(std::span<const std::string> queues);
+
 // Where a handler works.
 struct Post {
   Host& host;
   std::size_t slots;
-  std::size_t queue;
-  std::string queue_name;
+  std::size_t handler;
+  std::span<const std::string> queues;  // All of the consumer's, for Job::queue.
+  std::span<const std::string> served;  // This handler's.
+
+  [[nodiscard]] std::string name() const { return name_queues(served); }
 };
 
-// Runs the jobs of one queue.
+// Runs the jobs of some queues. A run ends with INTERRUPTED if its `stop` cut it short.
 class Handler {
  public:
   Handler() = default;
@@ -41,14 +54,43 @@ class Handler {
   Handler(Handler&&) = delete;
   Handler& operator=(Handler&&) = delete;
 
-  // Called by the slot's own thread. It ends with INTERRUPTED if `stop` cut the job short.
-  virtual wire::Run run(std::size_t slot, Job& job, const std::stop_token& stop) = 0;
-
   // Whether it has ever been ready for a job.
   [[nodiscard]] virtual bool has_started() const { return true; }
 
   // No job is running or will come. The destructor may wait until `deadline`.
   virtual void close(std::chrono::steady_clock::time_point /*deadline*/) {}
+};
+
+// One that takes a thread of the pool for each running job.
+class BlockingHandler : public Handler {
+ public:
+  virtual wire::Run run(std::size_t slot, Job& job, const std::stop_token& stop) = 0;
+};
+
+// A job in its slot.
+struct Assignment {
+  std::size_t slot = 0;
+  Job job;
+  std::stop_token stop;
+};
+
+// One that has threads of its own, and tells the host when a job has ended.
+class BackgroundHandler : public Handler {
+ public:
+  // Called under the pool's lock, so it neither waits nor calls the host.
+  virtual void start(Assignment assignment) = 0;
+};
+
+// The growing pauses between tries at a program that does not start.
+class Backoff {
+ public:
+  std::chrono::milliseconds lengthen();
+  void reset() { delay_ = {}; }
+  // Returns false if `stop` came.
+  static bool pause(std::chrono::milliseconds delay, const std::stop_token& stop);
+
+ private:
+  std::chrono::milliseconds delay_{};
 };
 
 // How a run ended, with `error` as one short line.

@@ -1,16 +1,11 @@
 #include "consumer/handlers/persistent_process.h"
 
-#include <poll.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <array>
-#include <utility>
-#include <vector>
+#include <charconv>
 
 #include "common/limits.h"
-#include "common/log.h"
-#include "common/text/json.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
 
@@ -19,230 +14,124 @@ namespace {
 
 // JSON may spend six bytes on one.
 constexpr std::size_t answer_line_bytes = (6 * limits::output_bytes) + limits::mib;
-constexpr std::size_t logged_line_bytes = 2 * limits::kib;
 constexpr auto no_deadline = Child::Clock::time_point::max();
 
-using Fields = std::vector<JsonField>;
-
-JsonField* find_member(Fields& fields, std::string_view name) {
-  const auto found = std::ranges::find(fields, name, &JsonField::name);
-  return found == fields.end() ? nullptr : &*found;
-}
-
-// The member `name`, read as a payload is, or `name`_base64.
-std::optional<std::string> take_bytes_member(Fields& fields, const std::string& name) {
-  if (JsonField* plain = find_member(fields, name)) return std::move(plain->text);
-  if (const JsonField* coded = find_member(fields, name + "_base64")) {
-    return from_base64(coded->text);
+std::vector<std::string> process_variables(const Post& post, const Program& program) {
+  std::vector<std::string> variables;
+  if (post.served.size() == 1) variables.push_back("DRAINQ_QUEUE=" + post.served.front());
+  if (program.command.channel) {
+    variables.push_back(fmt::format("DRAINQ_FD={}", program.channel_descriptor()));
   }
-  return std::nullopt;
+  return variables;
 }
 
-bool says_ready(std::string_view line) {
-  try {
-    Fields fields = parse_json_record(line);
-    const JsonField* ready = find_member(fields, "ready");
-    return ready != nullptr && ready->text == "true";
-  } catch (const UsageError&) {
-    return false;
-  }
-}
-
-// For a line that is not JSON: an answer that is cut short, has text in front of it, or is in
-// Python's notation.
-bool resembles_an_answer(std::string_view line) {
-  const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
-  const auto has_key = [&](std::string_view key) {
-    return has(fmt::format(R"("{}":)", key)) || has(fmt::format("'{}':", key));
-  };
-  if (line.starts_with('{') && has(R"("id")")) return true;
-  return has_key("id") && (has_key("output") || has_key("output_base64") || has_key("error"));
-}
-
-// Unlike a structured log line, which may have an "error" too.
-bool has_only_answer_members(const Fields& fields) {
-  constexpr std::array<std::string_view, 4> names{"output", "output_base64", "error", "retry"};
-  return std::ranges::all_of(
-      fields, [&](const JsonField& field) { return std::ranges::count(names, field.name) != 0; });
-}
-
-std::string job_line(const Job& job, std::string_view queue) {
-  std::string line = fmt::format(R"({{"id":{},"queue":"{}","attempt":{},"lease":{},)", job.id,
-                                 queue, job.attempt, raw(job.lease));
-  append_json_bytes(line, "payload", job.payload);
-  line += ',';
-  if (job.checkpoint) {
-    append_json_bytes(line, "checkpoint", *job.checkpoint);
-  } else {
-    line += R"("checkpoint":null)";
-  }
-  line += "}\n";
-  return line;
+// 0, which no job has, for anything but a number.
+JobId answered_id(std::string_view text) {
+  JobId id = 0;
+  const char* const end = text.data() + text.size();
+  return std::from_chars(text.data(), end, id).ptr == end ? id : 0;
 }
 
 }  // namespace
 
-PersistentProcess::PersistentProcess(const Post& post, std::size_t slot, const Program& program,
-                                     Guardian::Entry& entry)
+PersistentProcess::PersistentProcess(const Post& post, const Program& program,
+                                     Guardian::Entry& entry, const Wakeup& wakeup, Remarks& remarks)
     : post_(post),
-      slot_(slot),
-      child_(program, nullptr, std::array{"DRAINQ_QUEUE=" + post.queue_name}, entry) {}
+      wakeup_(wakeup),
+      shared_(program.command.per_process != 0),
+      child_(program, nullptr, process_variables(post, program), entry),
+      log_(post.name(), remarks) {}
 
 void PersistentProcess::await_ready(std::chrono::milliseconds timeout,
                                     const std::stop_token& stop) {
-  const std::stop_callback on_stop{stop, [this] { wakeup_.notify(); }};
   const auto deadline = Child::Clock::now() + timeout;
   while (!stop.stop_requested()) {
-    pump(deadline, true);
+    pump(deadline);
     while (const auto line = next_line()) {
-      if (says_ready(*line)) return log_errors();
-      log_stray(*line);
+      if (says_ready(*line)) return log_.read_errors(child_.errors());
+      log_.stray(*line);
     }
     if (ended_) throw Error("ended before it was ready: " + explain_end());
     if (line_too_long()) throw Error("printed an endless line before it was ready");
     if (Child::Clock::now() >= deadline) {
-      throw Error(fmt::format(
-          R"(did not print {{"ready":true}} within {} (--start-timeout); does it flush stdout?)",
-          format_duration(timeout)));
+      throw Error(log_.explain(fmt::format(
+          R"(did not say {{"ready":true}} within {} (--start-timeout; does it flush its lines?))",
+          format_duration(timeout))));
     }
   }
 }
 
-wire::Run PersistentProcess::run(const Job& job, const std::stop_token& stop) {
-  const std::stop_callback on_stop{stop, [this] { wakeup_.notify(); }};
-  {
-    const std::scoped_lock lock{errors_mutex_};
-    errors_.clear();
+void PersistentProcess::add(Assignment assignment) {
+  const Job& job = assignment.job;
+  if (assignment.stop.stop_requested()) {
+    endings_.push_back({assignment.slot, ended(wire::Run::INTERRUPTED)});
+    return;
   }
-  request_ = job_line(job, post_.queue_name);
-  child_.feed(request_, false);
+  const auto [place, is_new] = jobs_.try_emplace(job.id);
+  if (!is_new) return deferred_.push_back(std::move(assignment));
 
-  std::optional<wire::Run> run;
-  while (!run && !ended_) {
-    if (stop.stop_requested()) child_.terminate();
-    pump(no_deadline, child_.terminating());
-    while (!run) {
-      const auto line = next_line();
-      if (!line) break;
-      run = interpret(*line, job.id);
-    }
-    if (!run && line_too_long()) {
-      run = broken(fmt::format("printed a line that is over the limit of {} MiB",
-                               answer_line_bytes / limits::mib));
-    }
-  }
-
-  if (child_.terminating()) {
-    proved_itself_ = true;
-    if (!run || run->end() != wire::Run::SUCCEEDED) run = ended(wire::Run::INTERRUPTED);
-  } else if (!run) {
-    const bool unread = child_.input().unread_bytes() + child_.unsent_bytes() >= request_.size();
-    run = unread ? ended(wire::Run::HANDED_BACK)
-                 : ended(wire::Run::FAILED, "the handler died: " + explain_end());
-  }
-  if (ended_ || child_.terminating() || child_.unsent_bytes() > 0) usable_ = false;
-  if (!usable_) child_.kill();
-
-  log_errors();
-  const std::scoped_lock lock{errors_mutex_};
-  errors_.move_to(*run);
-  return std::move(*run);
+  Held& held = place->second;
+  held.slot = assignment.slot;
+  held.queue = job.queue;
+  held.line_start = fed_bytes_ + queued_.size();
+  held.stop = std::move(assignment.stop);
+  held.on_stop.emplace(held.stop, [this] {
+    stop_arrived_ = true;
+    wakeup_.notify();
+  });
+  append_job_line(queued_, job, post_.queues[job.queue]);
+  if (!shared_) log_.begin_job(job.id, post_.queues[job.queue]);
 }
 
-// A spoilt answer fails the attempt: were it only logged, the job would wait for ever for another.
-std::optional<wire::Run> PersistentProcess::interpret(std::string_view line, JobId job) {
-  const auto spoilt = [&](std::string_view fault) {
-    return broken(
-        fmt::format("gave an answer that {}: {}", fault, printable(line, limits::preview_bytes)));
-  };
-  Fields fields;
-  bool is_note = false;
-  std::optional<std::string> output;
-  std::optional<std::string> checkpoint;
-  try {
-    fields = parse_json_record(line);
-    is_note = std::ranges::any_of(fields, [](const JsonField& field) {
-      return field.name == "progress" || field.name.starts_with("checkpoint");
-    });
-    std::erase_if(fields, [](const JsonField& field) {
-      return field.type == JsonField::Type::null && field.name != "output";
-    });
-    output = take_bytes_member(fields, "output");
-    checkpoint = take_bytes_member(fields, "checkpoint");
-  } catch (const UsageError& error) {
-    if (resembles_an_answer(line)) {
-      return spoilt(
-          fmt::format("cannot be read as one JSON object on a line of its own ({})", error.what()));
-    }
-  }
-  const JsonField* id = find_member(fields, "id");
-  const JsonField* error = find_member(fields, "error");
-  JsonField* progress = find_member(fields, "progress");
-  const bool answers = output || error != nullptr;
-  const bool ours = id != nullptr && id->text == std::to_string(job);
-  if (id != nullptr && answers && !ours) {
-    return broken(fmt::format("answered with the wrong id: {} while it had job {}",
-                              printable(id->text, limits::preview_bytes), job));
-  }
-  if (id == nullptr && answers && has_only_answer_members(fields)) {
-    return spoilt(R"(lacks the job's "id")");
-  }
-  if (ours && !answers && !is_note) return spoilt(R"(has neither "output" nor "error")");
-  if (!ours || !(answers || checkpoint || progress != nullptr)) {
-    log_stray(line);
-    return std::nullopt;
-  }
-
-  if (progress != nullptr) post_.host.progress(slot_, std::move(progress->text));
-  if (checkpoint && checkpoint->size() > limits::checkpoint_bytes) {
-    usable_ = false;
-    return checkpoint_too_large();
-  }
-  if (checkpoint) post_.host.checkpoint(slot_, std::move(*checkpoint));
-  if (!answers) return std::nullopt;
-
-  proved_itself_ = true;
-  if (error == nullptr) return succeeded(std::move(*output));
-  const JsonField* retry = find_member(fields, "retry");
-  const bool for_good = retry != nullptr && retry->text == "false";
-  return ended(for_good ? wire::Run::FAILED_FOR_GOOD : wire::Run::FAILED, error->text);
-}
-
-wire::Run PersistentProcess::broken(std::string_view cause) {
-  usable_ = false;
-  log().warn("the handler of {} {}", post_.queue_name, cause);
-  return ended(wire::Run::FAILED, fmt::format("the handler {}", cause));
-}
-
-void PersistentProcess::watch(const std::stop_token& stop) {
-  const std::stop_callback on_stop{stop, [this] { watch_wakeup_.notify(); }};
-  std::array<pollfd, 3> watched{{{child_.exit_fd(), POLLIN, 0},
-                                 {child_.errors().read_end(), POLLIN, 0},
-                                 {watch_wakeup_.fd(), POLLIN, 0}}};
-  while (watched[0].revents == 0 && !stop.stop_requested()) {
-    ::poll(watched.data(), watched.size(), -1);
-    log_errors();
+void PersistentProcess::step() {
+  for (Assignment& assignment : std::exchange(deferred_, {})) add(std::move(assignment));
+  if (stop_arrived_.exchange(false)) pass_on_stops();
+  send();
+  const auto deadline = enforce_stops();
+  if (!usable() || !endings_.empty()) return;
+  pump(deadline);
+  while (const auto line = condemned_ ? std::nullopt : next_line()) interpret(*line);
+  if (usable() && line_too_long()) {
+    condemn(fmt::format("printed a line that is over the limit of {} MiB",
+                        answer_line_bytes / limits::mib));
   }
 }
 
 std::string PersistentProcess::finish(Child::Clock::time_point deadline) {
+  const std::size_t unsent = child_.unsent_bytes();
+  fed_bytes_ -= unsent;
   child_.feed({}, true);
   while (!ended_) {
     const bool late = Child::Clock::now() >= deadline || line_too_long();
     if (late) child_.kill();
-    pump(late ? no_deadline : deadline, true);
-    while (const auto line = next_line()) log_stray(*line);
+    pump(late ? no_deadline : deadline);
+    while (const auto line = next_line()) log_.stray(*line);
   }
-  return explain_end();
+  child_.kill();  // What it left in its group must not run beside its jobs' next runs.
+  std::string end = explain_end();
+  end_remaining_jobs(end);
+  return end;
 }
 
-void PersistentProcess::pump(Child::Clock::time_point deadline, bool watch_errors) {
-  const Child::Events events = child_.wait(wakeup_, deadline, watch_errors);
+// ---- The lines
+
+void PersistentProcess::send() {
+  while (child_.unsent_bytes() == 0 && !queued_.empty()) {
+    sending_.swap(queued_);
+    queued_.clear();
+    if (queued_.capacity() > limits::mib) queued_.shrink_to_fit();
+    fed_bytes_ += sending_.size();
+    child_.feed(sending_, false);
+  }
+}
+
+void PersistentProcess::pump(Child::Clock::time_point deadline) {
+  const Child::Events events = child_.wait(wakeup_, deadline);
   ended_ = events.ended;
   lines_.erase(0, consumed_);
   searched_ -= std::exchange(consumed_, 0);
-  if (events.output) child_.output().read_into(lines_);
-  if (events.errors) log_errors();
+  if (events.output) child_.read_output(lines_);
+  if (events.errors) log_.read_errors(child_.errors());
 }
 
 std::optional<std::string_view> PersistentProcess::next_line() {
@@ -260,31 +149,165 @@ bool PersistentProcess::line_too_long() const {
   return lines_.size() - consumed_ > answer_line_bytes;
 }
 
-void PersistentProcess::log_stray(std::string_view line) const {
-  if (line.find_first_not_of(" \t\r") == std::string_view::npos) return;
-  log().warn("the handler of {} printed a line that is not an answer: {}", post_.queue_name,
-             printable(line, logged_line_bytes));
+// ---- Stopping a job
+
+void PersistentProcess::pass_on_stops() {
+  for (auto& [id, job] : jobs_) {
+    if (job.stop.stop_requested()) tell_to_stop(id, job);
+  }
 }
 
-void PersistentProcess::log_errors() {
-  const std::scoped_lock lock{errors_mutex_};
-  const std::size_t known = error_line_.size();
-  child_.errors().read_into(error_line_);
-  std::string_view rest = error_line_;
-  errors_.append(rest.substr(known));
-  for (;;) {
-    const std::size_t end = rest.find('\n');
-    if (end == std::string_view::npos && rest.size() <= logged_line_bytes) break;
-    log().info("{}: {}", post_.queue_name, printable(rest.substr(0, end), logged_line_bytes));
-    rest.remove_prefix(end == std::string_view::npos ? rest.size() : end + 1);
+void PersistentProcess::tell_to_stop(JobId id, Held& job) {
+  if (job.stop_by) return;
+  job.stop_by = Child::Clock::now() + limits::kill_delay;
+  if (shared_) {
+    append_stop_line(queued_, id);
+    stopping_.emplace_back(id, *job.stop_by);
+  } else {
+    proved_itself_ = true;
+    child_.terminate();
   }
-  error_line_.erase(0, error_line_.size() - rest.size());
+}
+
+// Returns when the next stop is due.
+Child::Clock::time_point PersistentProcess::enforce_stops() {
+  for (; !stopping_.empty(); stopping_.pop_front()) {
+    const auto [id, due] = stopping_.front();
+    const auto job = jobs_.find(id);
+    if (job == jobs_.end() || job->second.stop_by != due) continue;
+    if (Child::Clock::now() >= due) {
+      log_.fault(
+          fmt::format("did not stop job {} within {}", id, format_duration(limits::kill_delay)));
+      proved_itself_ = true;
+      condemn({});
+    }
+    return due;
+  }
+  return no_deadline;
+}
+
+// ---- Answers
+
+// A spoilt answer must end something: were it only logged, its job would wait for ever.
+void PersistentProcess::interpret(std::string_view line) {
+  if (jobs_.empty()) return log_.stray(line);
+  HandlerLine said = read_handler_line(line);
+  const auto job = said.id ? jobs_.find(answered_id(*said.id)) : jobs_.end();
+  const auto spoilt = [&](std::string_view fault) {
+    spoil(job,
+          fmt::format("gave an answer that {}: {}", fault, printable(line, limits::preview_bytes)),
+          said.meant_to_end);
+  };
+  if (!said.fault.empty()) return spoilt(said.fault);
+  if (job == jobs_.end()) {
+    if (!said.id || !said.answer) return log_.stray(line);
+    return condemn(fmt::format(
+        "answered with the wrong id: {} while it had {}",
+        printable(*said.id, limits::preview_bytes),
+        jobs_.size() == 1 ? fmt::format("job {}", jobs_.begin()->first) : "other jobs"));
+  }
+  if (!said.answer && said.stopped && job->second.stop_by) {
+    said.answer = ended(wire::Run::INTERRUPTED);
+  }
+  if (!said.answer && !said.is_note) return spoilt(R"(has neither "output" nor "error")");
+  if (!said.answer && !said.checkpoint && !said.progress && !said.log) return log_.stray(line);
+
+  for (const std::string& remark : said.remarks) log_.remark(job->first, remark);
+  take_notes(job->first, job->second, said);
+  if (!said.answer || condemned_) return;
+  proved_itself_ = true;
+  // Once it has had a signal, only a success says anything about the job.
+  if (child_.terminating() && said.answer->end() != wire::Run::SUCCEEDED) {
+    said.answer = ended(wire::Run::INTERRUPTED);
+  }
+  if (child_.terminating() || (!shared_ && child_.unsent_bytes() > 0)) condemn({});
+  end_job(job, std::move(*said.answer));
+}
+
+void PersistentProcess::take_notes(JobId id, Held& job, HandlerLine& said) {
+  if (said.progress) post_.host.progress(job.slot, std::move(*said.progress));
+  if (said.log) {
+    if (said.log->ends_with('\n')) said.log->pop_back();
+    ProcessLog::job_says(id, post_.queues[job.queue], *said.log);
+    *said.log += '\n';
+    if (shared_) {
+      job.log.append(*said.log);
+    } else {
+      log_.append(*said.log);
+    }
+  }
+  if (!said.checkpoint) return;
+  if (said.checkpoint->size() <= limits::checkpoint_bytes) {
+    return post_.host.checkpoint(job.slot, std::move(*said.checkpoint));
+  }
+  job.verdict = checkpoint_too_large();
+  if (shared_) {
+    tell_to_stop(id, job);
+  } else {
+    condemn({});
+  }
+}
+
+// A shared process is spared if the fault is known to be with one job.
+void PersistentProcess::spoil(Jobs::iterator job, const std::string& cause, bool has_ended) {
+  if (!shared_ || job == jobs_.end()) return condemn(cause);
+  log_.fault(cause);
+  job->second.verdict = ended(wire::Run::FAILED, "the handler " + cause);
+  if (has_ended) {
+    end_job(job, {});
+  } else {
+    tell_to_stop(job->first, job->second);
+  }
+}
+
+void PersistentProcess::condemn(std::string cause) {
+  if (!cause.empty()) log_.fault(cause);
+  fault_ = std::move(cause);
+  condemned_ = true;
+  child_.kill();
+}
+
+void PersistentProcess::end_job(Jobs::iterator job, wire::Run run) {
+  Held& held = job->second;
+  if (held.verdict) run = std::move(*held.verdict);
+  read_a_job_ = read_a_job_ || run.end() != wire::Run::HANDED_BACK;
+  if (shared_) {
+    held.log.move_to(run);
+  } else {
+    log_.read_errors(child_.errors());
+    log_.end_job(run);
+  }
+  endings_.push_back({held.slot, std::move(run)});
+  jobs_.erase(job);
+}
+
+void PersistentProcess::end_remaining_jobs(const std::string& end) {
+  const std::uint64_t read_bytes = fed_bytes_ - child_.input().unread_bytes();
+  const auto was_read = [&](const Jobs::value_type& job) {
+    return job.second.line_start < read_bytes;
+  };
+  const bool blameless = condemned_ && fault_.empty();
+  // Of several jobs, nobody knows which one did it.
+  const auto blame =
+      std::ranges::count_if(jobs_, was_read) > 1 ? wire::Run::LOST : wire::Run::FAILED;
+  const std::string error = "the handler " + (fault_.empty() ? "died: " + end : fault_);
+  while (!jobs_.empty()) {
+    const auto job = jobs_.begin();
+    // A process that talks nonsense without reading would otherwise be given its job for ever.
+    const bool started = was_read(*job) || (!shared_ && !fault_.empty());
+    end_job(job, job->second.stop_by ? ended(wire::Run::INTERRUPTED)
+                 : !started          ? ended(wire::Run::HANDED_BACK)
+                 : blameless         ? ended(wire::Run::INTERRUPTED)
+                                     : ended(blame, error));
+  }
+  for (const Assignment& assignment : std::exchange(deferred_, {})) {
+    endings_.push_back({assignment.slot, ended(wire::Run::HANDED_BACK)});
+  }
 }
 
 std::string PersistentProcess::explain_end() {
-  log_errors();
-  const std::scoped_lock lock{errors_mutex_};
-  return errors_.explain(child_.describe_end());
+  log_.read_errors(child_.errors());
+  return log_.explain(child_.describe_end());
 }
 
 }  // namespace drainq::consumer

@@ -1,69 +1,114 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
-#include <mutex>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "common/os/descriptor.h"
 #include "consumer/handlers/child.h"
 #include "consumer/handlers/handler.h"
+#include "consumer/handlers/persistent_lines.h"
+#include "consumer/handlers/process_log.h"
 #include "consumer/handlers/stderr_tail.h"
 
 namespace drainq::consumer {
 
-// One process of a persistent handler, and the JSON lines spoken with it. One thread at a time may
-// use it, but for watch(), which another may be in meanwhile.
+// One process of a persistent handler, and what becomes of the jobs in it. For one thread.
 class PersistentProcess {
  public:
-  // Throws std::system_error.
-  PersistentProcess(const Post& post, std::size_t slot, const Program& program,
-                    Guardian::Entry& entry);
+  struct Ending {
+    std::size_t slot = 0;
+    wire::Run run;
+  };
+
+  // Each wait ends when `wakeup` is notified. Throws std::system_error.
+  PersistentProcess(const Post& post, const Program& program, Guardian::Entry& entry,
+                    const Wakeup& wakeup, Remarks& remarks);
 
   // Waits for {"ready":true}, or until `stop`. Throws Error with the reason if it does not come.
   void await_ready(std::chrono::milliseconds timeout, const std::stop_token& stop);
 
-  wire::Run run(const Job& job, const std::stop_token& stop);
+  void add(Assignment assignment);
 
-  // Logs its stderr until it exits, or until `stop`.
-  void watch(const std::stop_token& stop);
+  // Sends what is due, waits for something to happen, and deals with it.
+  void step();
 
-  // Ends its input, and lets it exit until `deadline`. Returns how it ended.
+  // Once it is not, or is no longer wanted: ends its input, lets it exit until `deadline`, and ends
+  // the jobs that it still has. Returns how it ended.
+  [[nodiscard]] bool usable() const { return !ended_ && !condemned_; }
   std::string finish(Child::Clock::time_point deadline);
 
-  [[nodiscard]] bool usable() const { return usable_; }
+  // The jobs that have ended since these were last cleared.
+  std::vector<Ending>& endings() { return endings_; }
+
   // Whether it answered a job, or was stopped through no fault of its own.
   [[nodiscard]] bool proved_itself() const { return proved_itself_; }
+  [[nodiscard]] bool read_a_job() const { return read_a_job_; }
 
  private:
-  void pump(Child::Clock::time_point deadline, bool watch_errors);
+  struct Held {
+    std::size_t slot = 0;
+    std::size_t queue = 0;
+    std::uint64_t line_start = 0;  // In all that has been queued for the process.
+    std::stop_token stop;
+    std::optional<std::stop_callback<std::function<void()>>> on_stop;
+    std::optional<Child::Clock::time_point> stop_by;  // Once it has been told to stop.
+    std::optional<wire::Run> verdict;  // How it ends, whatever the process says from now on.
+    StderrTail log;
+  };
+  using Jobs = std::map<JobId, Held>;
+
+  void send();
+  void pump(Child::Clock::time_point deadline);
   std::optional<std::string_view> next_line();
   [[nodiscard]] bool line_too_long() const;
-  std::optional<wire::Run> interpret(std::string_view line, JobId job);
-  wire::Run broken(std::string_view cause);
-  void log_stray(std::string_view line) const;
-  void log_errors();
+
+  void pass_on_stops();
+  void tell_to_stop(JobId id, Held& job);
+  Child::Clock::time_point enforce_stops();
+
+  void interpret(std::string_view line);
+  void take_notes(JobId id, Held& job, HandlerLine& said);
+  void spoil(Jobs::iterator job, const std::string& cause, bool has_ended);
+  void condemn(std::string cause);
+  void end_job(Jobs::iterator job, wire::Run run);
+  void end_remaining_jobs(const std::string& end);
   std::string explain_end();
 
   const Post& post_;
-  std::size_t slot_;
+  const Wakeup& wakeup_;
+  bool shared_;  // It takes several jobs, and so stops one by a line, not by a signal.
   Child child_;
-  Wakeup wakeup_;
-  Wakeup watch_wakeup_;
-  std::string request_;
-  std::string lines_;         // From stdout.
-  std::size_t consumed_ = 0;  // Of `lines_`, as is the next.
-  std::size_t searched_ = 0;
-  bool ended_ = false;
-  bool usable_ = true;
-  bool proved_itself_ = false;
+  ProcessLog log_;
 
-  std::mutex errors_mutex_;
-  std::string error_line_;  // Not yet logged, for want of its end.
-  StderrTail errors_;
+  std::atomic<bool> stop_arrived_ = false;
+  Jobs jobs_;
+  std::vector<Assignment> deferred_;  // Until an earlier run of the same job has been stopped.
+  std::deque<std::pair<JobId, Child::Clock::time_point>> stopping_;  // The soonest first.
+  std::vector<Ending> endings_;
+
+  std::string sending_;          // The child is writing this,
+  std::string queued_;           // and this comes next.
+  std::uint64_t fed_bytes_ = 0;  // All that came before `queued_`.
+  std::string lines_;            // From the process.
+  std::size_t consumed_ = 0;     // Of `lines_`, as is the next.
+  std::size_t searched_ = 0;
+
+  bool ended_ = false;
+  bool condemned_ = false;  // It has been killed.
+  std::string fault_;       // What for, if its jobs are to answer for it.
+  bool proved_itself_ = false;
+  bool read_a_job_ = false;
 };
 
 }  // namespace drainq::consumer

@@ -12,14 +12,19 @@
 #include <system_error>
 #include <utility>
 
+#include "common/limits.h"
 #include "common/text/text.h"
 
 namespace drainq::consumer {
 namespace {
 
-bool is_executable_file(const std::string& path) {
+bool is_plain_file(const std::string& path) {
   std::error_code ignored;
-  return std::filesystem::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0;
+  return std::filesystem::is_regular_file(path, ignored);
+}
+
+bool is_executable_file(const std::string& path) {
+  return is_plain_file(path) && ::access(path.c_str(), X_OK) == 0;
 }
 
 std::string find_program(const std::string& name) {
@@ -32,13 +37,24 @@ std::string find_program(const std::string& name) {
   }
   const char* path = std::getenv("PATH");
   std::istringstream folders{path != nullptr ? path : "/usr/local/bin:/usr/bin:/bin"};
+  std::string unfit;
   for (std::string folder; std::getline(folders, folder, ':');) {
     std::string candidate = fmt::format("{}/{}", folder.empty() ? "." : folder, name);
     if (is_executable_file(candidate)) return candidate;
+    if (unfit.empty() && is_plain_file(candidate)) unfit = std::move(candidate);
+  }
+  if (!unfit.empty()) {
+    throw UsageError(fmt::format("cannot run '{}': {} is not executable (try chmod +x)",
+                                 printable(name), printable(unfit)));
   }
   std::string hint;
   if (is_executable_file(name)) {
     hint = fmt::format("; for the file in this folder, write ./{}", printable(name));
+  } else if (is_plain_file(name)) {
+    throw UsageError(
+        fmt::format("cannot run '{0}': the file in this folder is not executable (try chmod +x, "
+                    "and write ./{0})",
+                    printable(name)));
   } else if (name.find(' ') != std::string::npos) {
     hint = "; no shell is involved, so give each word as an argument of its own, or use sh -c";
   }
@@ -61,7 +77,10 @@ void check_interpreter(const std::string& path) {
   std::string argument;
   std::istringstream{line.substr(2)} >> interpreter >> argument;
   if (interpreter.starts_with('/') && !is_executable_file(interpreter)) {
-    refuse(fmt::format("there is no program {}", printable(interpreter)));
+    refuse(fmt::format(
+        "{} {}",
+        is_plain_file(interpreter) ? "there is no permission to run" : "there is no program",
+        printable(interpreter)));
   }
   if (interpreter.ends_with("/env") && !argument.empty() && !argument.starts_with('-')) {
     try {
@@ -70,6 +89,19 @@ void check_interpreter(const std::string& path) {
       refuse(error.what());
     }
   }
+}
+
+// An interpreter starts well enough without its script, and then exits as if the job had failed.
+std::string find_script(const std::vector<std::string>& arguments) {
+  constexpr std::array<std::string_view, 9> interpreters{"sh",   "bash", "dash", "zsh", "python",
+                                                         "node", "ruby", "perl", "php"};
+  std::string name = std::filesystem::path{arguments.front()}.filename();
+  name.erase(name.find_last_not_of("0123456789.") + 1);
+  if (std::ranges::count(interpreters, name) == 0) return {};
+  const auto script = std::find_if(arguments.begin() + 1, arguments.end(),
+                                   [](const std::string& word) { return !word.starts_with('-'); });
+  if (script == arguments.end() || *(script - 1) == "-c" || *(script - 1) == "-m") return {};
+  return is_plain_file(*script) ? *script : std::string{};
 }
 
 void check_braces(const HandlerCommand& command) {
@@ -96,9 +128,9 @@ void check_braces(const HandlerCommand& command) {
 }
 
 std::vector<std::string> inherited_environment() {
-  constexpr std::array<std::string_view, 6> withheld{"DRAINQ_CREDENTIALS", "DRAINQ_JOB_ID",
-                                                     "DRAINQ_QUEUE",       "DRAINQ_ATTEMPT",
-                                                     "DRAINQ_LEASE",       "DRAINQ_CHECKPOINT"};
+  constexpr std::array<std::string_view, 10> withheld{
+      "DRAINQ_BATCH",  "DRAINQ_GROUP", "DRAINQ_MAX_ATTEMPTS", "DRAINQ_FD",    "DRAINQ_CREDENTIALS",
+      "DRAINQ_JOB_ID", "DRAINQ_QUEUE", "DRAINQ_ATTEMPT",      "DRAINQ_LEASE", "DRAINQ_CHECKPOINT"};
   std::vector<std::string> variables;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable{*entry};
@@ -121,8 +153,32 @@ Program::Program(HandlerCommand handler_command)
   if (command.persistent && !command.literal_braces && takes_payload_as_argument()) {
     throw UsageError("a persistent handler reads its payloads from stdin: remove the {}");
   }
+  if (!command.persistent && (command.channel || command.per_process != 0)) {
+    throw UsageError("--channel and --per-process are for a handler that is --persistent");
+  }
+  if (command.per_process > limits::slots) {
+    throw UsageError(fmt::format("a process takes at most {} jobs at a time", limits::slots));
+  }
   path = find_program(command.arguments.front());
+  script = find_script(command.arguments);
   check_interpreter(path);
+}
+
+// A low number, for some shells take only one digit.
+int Program::channel_descriptor() const {
+  int fd = STDERR_FILENO + 1;
+  while (std::ranges::count(command.descriptors, fd) != 0) ++fd;
+  return fd;
+}
+
+void Program::check_files() const {
+  check_interpreter(find_program(path));
+  check_script();
+}
+
+void Program::check_script() const {
+  if (script.empty() || is_plain_file(script)) return;
+  throw UsageError(fmt::format("cannot run '{}': file not found", printable(script)));
 }
 
 bool Program::takes_payload_as_argument() const {

@@ -170,7 +170,12 @@ void Loop::narrate(const Pool::Turn& turn) {
     tell_absence();
   }
 
-  const bool healthy = connected && turn.handlers_started;
+  if (options_.on_trouble && turn.trouble != trouble_) {
+    trouble_ = turn.trouble;
+    options_.on_trouble(trouble_);
+    health_told_at_ = {};
+  }
+  const bool healthy = connected && turn.handlers_started && turn.trouble.empty();
   if (options_.on_health && (healthy != healthy_ || now - health_told_at_ >= health_interval)) {
     healthy_ = healthy;
     health_told_at_ = now;

@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 #include <zmq.hpp>
 
@@ -30,6 +31,7 @@ struct LoopOptions {
   std::vector<Producer> producers;
   std::optional<Credentials> credentials;
   std::function<void(bool)> on_health;
+  std::function<void(std::string_view)> on_trouble;
 };
 
 // Lets any thread ask for a drain.
@@ -80,6 +82,7 @@ class Loop {
   bool in_touch_ = false;
   bool connected_ = false;  // On both sockets.
   bool healthy_ = false;
+  std::string trouble_;
   Clock::time_point health_told_at_;
   std::optional<Clock::time_point> unexplained_since_;  // Out of touch, and not yet said.
   std::vector<std::string> complaints_;  // The latest for each producer, so as not to repeat it.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -18,13 +19,24 @@ Time steady_time() { return std::chrono::steady_clock::now().time_since_epoch();
 }  // namespace
 
 Pool::Pool(const CoreOptions& options, const MakeHandler& make_handler)
-    : queues_(options.queues), core_(options, steady_time()), stop_sources_(options.slots) {
-  for (std::size_t queue = 0; queue < queues_.size(); ++queue) {
-    handlers_.push_back(make_handler({*this, options.slots, queue, queues_[queue]}));
+    : queues_(options.queues),
+      core_(options, steady_time()),
+      slots_(options.slots),
+      free_slots_(options.slots) {
+  std::iota(free_slots_.begin(), free_slots_.end(), 0);
+  for (std::size_t first = 0; first < queues_.size();) {
+    const std::size_t count = std::ranges::equal_range(options.handlers, handlers_.size()).size();
+    auto handler = make_handler({*this, options.slots, handlers_.size(), queues_,
+                                 std::span{queues_}.subspan(first, count)});
+    first += count;
+    auto* const blocking = dynamic_cast<BlockingHandler*>(handler.get());
+    auto* const background = dynamic_cast<BackgroundHandler*>(handler.get());
+    handlers_.push_back({std::move(handler), blocking, background});
+    has_workers_ = has_workers_ || blocking != nullptr;
   }
   try {
-    for (std::size_t slot = 0; slot < options.slots; ++slot) {
-      workers_.emplace_back([this, slot] { work(slot); });
+    while (has_workers_ && workers_.size() < options.slots) {
+      workers_.emplace_back([this] { work(); });
     }
   } catch (...) {
     dismiss_workers();
@@ -40,12 +52,13 @@ void Pool::dismiss_workers() {
     closing_ = true;
   }
   work_arrived_.notify_all();
-  for (std::stop_source& source : stop_sources_) source.request_stop();
+  for (Slot& slot : slots_) slot.stop.request_stop();
 }
 
 bool Pool::close(Time patience) {
   dismiss_workers();
-  for (const auto& handler : handlers_) handler->close(std::chrono::steady_clock::now() + patience);
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  for (const Member& member : handlers_) member.handler->close(deadline);
   const std::scoped_lock lock{mutex_};
   return in_handlers_ == 0;
 }
@@ -58,15 +71,24 @@ Pool::Turn Pool::turn(const std::function<void(Core&, Time)>& feed) {
     const std::scoped_lock lock{mutex_};
     const Time now = steady_time();
     feed(core_, now);
+    while (started_handlers_ < handlers_.size() &&
+           handlers_[started_handlers_].handler->has_started()) {
+      ++started_handlers_;
+    }
     result = {.actions = core_.turn(now, unix_ms_now()),
               .in_touch = core_.in_touch(),
               .can_report = core_.can_report(),
-              .handlers_started = std::ranges::all_of(handlers_, &Handler::has_started)};
+              .handlers_started = started_handlers_ == handlers_.size(),
+              .trouble = std::string{core_.trouble()}};
     loop_woken_ = false;
     wake_all = result.actions.wake_workers + core_.running() == workers_.size();
     // The slot's next job gets a new source, so the stop can only reach the job that it is for.
     for (const std::size_t slot : result.actions.stop_slots) {
-      to_stop.push_back(std::exchange(stop_sources_[slot], {}));
+      to_stop.push_back(std::exchange(slots_[slot].stop, {}));
+    }
+    if (!has_workers_ && std::exchange(result.actions.wake_workers, 0) > 0) {
+      next_for_a_worker(now);
+      if (core_.wants_turn() && !result.actions.exit_code) result.actions.patience = {};
     }
   }
   for (std::stop_source& source : to_stop) source.request_stop();
@@ -78,12 +100,42 @@ Pool::Turn Pool::turn(const std::function<void(Core&, Time)>& feed) {
   return result;
 }
 
-void Pool::work(std::size_t slot) {
+// Starts background jobs until it comes to one that needs a thread, or none can start.
+std::optional<Assignment> Pool::next_for_a_worker(Time now) {
+  for (std::size_t left = free_slots_.size(); left > 0 && core_.waiting() > 0; --left) {
+    const std::size_t slot = free_slots_.front();
+    free_slots_.pop_front();
+    std::optional<Assignment> assignment = take(slot, now);
+    if (!assignment) {
+      free_slots_.push_back(slot);
+    } else if (BackgroundHandler* handler = handlers_[assignment->job.handler].background) {
+      handler->start(std::move(*assignment));
+    } else {
+      return assignment;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Assignment> Pool::take(std::size_t slot, Time now,
+                                     std::optional<std::size_t> handler) {
+  std::optional<Job> job = core_.take(slot, now, handler);
+  if (!job) return std::nullopt;
+  Slot& taken = slots_[slot];
+  taken.job = job->id;
+  taken.queue = job->queue;
+  taken.handler = job->handler;
+  taken.attempt = job->attempt;
+  log().debug("job {} of {} starts attempt {}", job->id, queues_[job->queue], job->attempt);
+  return Assignment{slot, std::move(*job), taken.stop.get_token()};
+}
+
+void Pool::work() {
   std::unique_lock lock{mutex_};
   Time now = steady_time();
   while (!closing_) {
-    std::optional<Job> job = core_.take(slot, now);
-    if (!job) {
+    std::optional<Assignment> assignment = next_for_a_worker(now);
+    if (!assignment) {
       if (core_.wants_turn() && !loop_woken_) {
         unlock_and_wake_loop(lock);
         lock.lock();
@@ -93,28 +145,62 @@ void Pool::work(std::size_t slot) {
       now = steady_time();
       continue;
     }
-    const std::stop_token stop = stop_sources_[slot].get_token();
     ++in_handlers_;
     unlock_and_wake_loop(lock);
-    wire::Run run = run_job(slot, *job, stop);
+    wire::Run run = run_job(*assignment);
+    const std::size_t slot = assignment->slot;
+    assignment.reset();
+    log_end(slots_[slot], run);
     lock.lock();
     --in_handlers_;
     now = steady_time();
     core_.finish(slot, now, std::move(run));
+    free_slots_.push_front(slot);
   }
 }
 
-wire::Run Pool::run_job(std::size_t slot, Job& job, const std::stop_token& stop) {
+wire::Run Pool::run_job(Assignment& assignment) {
+  auto& [slot, job, stop] = assignment;
   try {
-    wire::Run run = handlers_[job.queue]->run(slot, job, stop);
-    if (run.end() == wire::Run::FAILED || run.end() == wire::Run::FAILED_FOR_GOOD) {
-      log().info("job {} of {} failed on attempt {}: {}", job.id, queues_[job.queue], job.attempt,
-                 printable(run.error(), limits::preview_bytes));
-    }
-    return run;
+    return handlers_[job.handler].blocking->run(slot, job, stop);
   } catch (const std::exception& error) {
     log().error("cannot run job {}: {}", job.id, printable(error.what()));
     return ended(wire::Run::FAILED, error.what());
+  }
+}
+
+void Pool::finish(std::size_t slot, wire::Run run) {
+  log_end(slots_[slot], run);
+  std::unique_lock lock{mutex_};
+  if (closing_) return;
+  const Time now = steady_time();
+  core_.finish(slot, now, std::move(run));
+  // The usual case wakes no other thread.
+  const std::size_t handler = slots_[slot].handler;
+  if (std::optional<Assignment> next = take(slot, now, handler)) {
+    handlers_[handler].background->start(std::move(*next));
+  } else {
+    free_slots_.push_back(slot);
+    if (!has_workers_) next_for_a_worker(now);
+    if (core_.waiting() > 0) work_arrived_.notify_one();
+  }
+  unlock_and_wake_loop(lock);
+}
+
+// It needs no lock: what it reads stays as it is until the slot is free.
+void Pool::log_end(const Slot& slot, const wire::Run& run) const {
+  const std::string& queue = queues_[slot.queue];
+  switch (run.end()) {
+    case wire::Run::SUCCEEDED:
+      return log().debug("job {} of {} succeeded", slot.job, queue);
+    case wire::Run::HANDED_BACK:
+      return log().debug("job {} of {} goes back unstarted", slot.job, queue);
+    case wire::Run::INTERRUPTED:
+      return log().info("job {} of {} was stopped", slot.job, queue);
+    default:
+      return log().info("job {} of {} {} on attempt {}: {}", slot.job, queue,
+                        run.end() == wire::Run::LOST ? "crashed" : "failed", slot.attempt,
+                        printable(run.error(), limits::preview_bytes));
   }
 }
 
@@ -136,9 +222,19 @@ void Pool::progress(std::size_t slot, std::string text) {
   unlock_and_wake_loop(lock);
 }
 
-void Pool::set_ready(std::size_t slot, std::size_t queue, bool ready) {
+void Pool::set_ready(std::span<const std::size_t> slots, std::size_t handler, bool ready) {
   std::unique_lock lock{mutex_};
-  core_.set_ready(slot, queue, ready);
+  for (const std::size_t slot : slots) core_.set_ready(slot, handler, ready);
+  unlock_and_wake_loop(lock);
+}
+
+void Pool::set_trouble(std::size_t handler, std::string_view trouble) {
+  // Escaping makes a text at most four times as long, and a credit has room for 1 KiB.
+  constexpr std::size_t room = limits::kib - 4;
+  std::string line = printable(trouble, room);
+  if (line.size() > limits::kib) line = printable(trouble, room / 4);
+  std::unique_lock lock{mutex_};
+  core_.set_trouble(handler, std::move(line));
   unlock_and_wake_loop(lock);
 }
 

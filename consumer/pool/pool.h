@@ -3,11 +3,16 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <span>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -17,19 +22,21 @@
 
 namespace drainq::consumer {
 
-// One worker thread for each slot, and the lock under which they and the loop share the core.
+// Puts jobs into slots and gives them to their handlers, and holds the lock under which the
+// handlers and the loop share the core. If any handler blocks, there is a worker for each slot.
 class Pool final : public Host {
  public:
-  using MakeHandler = std::function<std::unique_ptr<Handler>(Post)>;
+  using MakeHandler = std::function<std::unique_ptr<Handler>(const Post&)>;
 
   struct Turn {
     Actions actions;
     bool in_touch = false;
     bool can_report = false;
     bool handlers_started = false;
+    std::string trouble;
   };
 
-  // `make_handler` is called for each queue.
+  // `make_handler` is called for each of `options.handlers`.
   Pool(const CoreOptions& options, const MakeHandler& make_handler);
   ~Pool();
   Pool(const Pool&) = delete;
@@ -49,12 +56,33 @@ class Pool final : public Host {
 
   void checkpoint(std::size_t slot, std::string bytes) override;
   void progress(std::size_t slot, std::string text) override;
-  void set_ready(std::size_t slot, std::size_t queue, bool ready) override;
+  void finish(std::size_t slot, wire::Run run) override;
+  void set_ready(std::span<const std::size_t> slots, std::size_t handler, bool ready) override;
+  void set_trouble(std::size_t handler, std::string_view trouble) override;
   [[nodiscard]] bool draining() override;
 
  private:
-  void work(std::size_t slot);
-  wire::Run run_job(std::size_t slot, Job& job, const std::stop_token& stop);
+  struct Slot {
+    std::stop_source stop;
+    JobId job = 0;  // The rest is of its latest job.
+    std::size_t queue = 0;
+    std::size_t handler = 0;
+    std::uint32_t attempt = 0;
+  };
+
+  // One of the two pointers is set.
+  struct Member {
+    std::unique_ptr<Handler> handler;
+    BlockingHandler* blocking = nullptr;
+    BackgroundHandler* background = nullptr;
+  };
+
+  void work();
+  std::optional<Assignment> next_for_a_worker(Time now);
+  std::optional<Assignment> take(std::size_t slot, Time now,
+                                 std::optional<std::size_t> handler = {});
+  wire::Run run_job(Assignment& assignment);
+  void log_end(const Slot& slot, const wire::Run& run) const;
   void unlock_and_wake_loop(std::unique_lock<std::mutex>& lock);
   void dismiss_workers();
 
@@ -63,13 +91,16 @@ class Pool final : public Host {
 
   std::mutex mutex_;  // Guards the members from here to `closing_`.
   Core core_;
-  std::vector<std::stop_source> stop_sources_;
+  std::vector<Slot> slots_;
+  std::deque<std::size_t> free_slots_;
+  std::size_t started_handlers_ = 0;  // All before this one have started.
   std::size_t in_handlers_ = 0;
   bool loop_woken_ = false;
   bool closing_ = false;
 
   std::condition_variable work_arrived_;
-  std::vector<std::unique_ptr<Handler>> handlers_;
+  std::vector<Member> handlers_;
+  bool has_workers_ = false;
   std::vector<std::jthread> workers_;
 };
 

@@ -91,6 +91,10 @@ TEST_CASE("a handler that cannot work is refused at start", "[handlers]") {
   const std::vector<std::pair<Args, std::string>> mistakes{
       {{"q", "--", "no-such-program"}, "'no-such-program': not found"},
       {{"q", "--", "./plain"}, "chmod +x"},
+      {{"q", "--", "plain"}, "chmod +x"},
+      {{"q", "--channel", "--", "cat"}, "--persistent"},
+      {{"q,,r", "--echo"}, "queue"},
+      {{"q,q", "--echo"}, "has a handler already"},
       {{"q", "--", "./crlf"}, "Unix line ends"},
       {{"q", "--", "./absent"}, "no program /no/such/python"},
       {{"q", "--", "./unfound"}, "'no-such-python': not found"},
@@ -113,6 +117,15 @@ TEST_CASE("a handler that cannot work is refused at start", "[handlers]") {
     CHECK(finished.exit == 2);
     CHECK(contains(finished.err, message));
   }
+
+  const Finished in_path =
+      cluster
+          .start_consumer(
+              {"q", "--", "plain"},
+              {.cwd = "/",
+               .wrapper = {"sh", "-c", R"(PATH=$0:$PATH exec "$@")", cluster.dir.path()}})
+          .finish();
+  CHECK(contains(in_path.err, "/plain is not executable"));
 
   cluster.start_producer();
   cluster.start_consumer({"q", "--literal-braces", "--", "echo", "a{}", "{}"});
@@ -261,15 +274,18 @@ TEST_CASE("a scratch folder that was removed is made again, and one that was rep
   Cluster cluster;
   const TempDir scratch;
   cluster.start_producer();
-  cluster.start_shell_consumer("q", R"(top=${DRAINQ_CHECKPOINT%/*/*}; eval "$1")", {"-j", "1"},
-                               {.env = {{"TMPDIR", scratch.path()}}});
+  auto& consumer = cluster.start_shell_consumer("q", R"(top=${DRAINQ_CHECKPOINT%/*/*}; eval "$1")",
+                                                {"-j", "1"}, {.env = {{"TMPDIR", scratch.path()}}});
   const std::string save = R"(echo 1 > "$DRAINQ_CHECKPOINT" && stat -c %a "$top")";
   const std::string remove = R"(rmdir "$top/0" "$top")";
   CHECK(run_as_scripts(cluster, {remove}).at(0)["state"] == "succeeded");
   CHECK(run_as_scripts(cluster, {save}).at(0)["output"] == "700\n");
   CHECK(run_as_scripts(cluster, {remove + R"( && mkdir other && ln -s "$PWD/other" "$top")"})
             .at(0)["state"] == "succeeded");
-  CHECK(error_has(run_as_scripts(cluster, {save}).at(0), "no longer this consumer's folder"));
+  const auto batch = cluster.submit("q", {"--attempts", "1", save});
+  consumer.wait_for_log("no longer this consumer's folder");
+  CHECK(cluster.results(batch).empty());
+  CHECK(std::filesystem::is_empty(cluster.dir / "other"));
 }
 
 TEST_CASE("a consumer gets the open files that its slots need, or names the largest -j",

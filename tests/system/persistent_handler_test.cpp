@@ -65,13 +65,56 @@ TEST_CASE("one persistent process answers job after job, and exits at the end of
   CHECK(cluster.dir.read("ended") == "bye\n");
 }
 
+TEST_CASE("a member that has no effect is named once, and a job's log lines have its id",
+          "[handlers]") {
+  PersistentCluster cluster;
+  auto& consumer = cluster.start_handler();
+  for (int round = 0; round < 2; ++round) {
+    const Json job =
+        cluster.obey(R"(echo hello >&2; say '"error":"x","retry":0,"retry_after":60')");
+    CHECK(job["error"] == "x");
+    consumer.wait_for_log("job " + job["id"].dump() + " of q: hello");
+  }
+  for (const std::string member : {R"("retry_after")", R"("retry")"}) {
+    const std::string log = consumer.err();
+    REQUIRE(contains(log, member));
+    CHECK(log.find(member) == log.rfind(member));
+  }
+}
+
+TEST_CASE("stray prints and reads do not reach a persistent handler's channel", "[handlers]") {
+  Cluster cluster;
+  cluster.start_producer();
+  cluster.dir.write("handler.py", R"(
+import json, os, socket, subprocess
+channel = socket.socket(fileno=int(os.environ["DRAINQ_FD"])).makefile("rw")
+print('{"ready":true}', file=channel, flush=True)
+for line in channel:
+    job = json.loads(line)
+    print("working", end="", flush=True)
+    stolen = subprocess.check_output("cat")
+    print(json.dumps({"id": job["id"], "output": [len(job["payload"]), len(stolen)]}), file=channel, flush=True)
+open("ended", "w").write("bye")
+)");
+  auto& consumer =
+      cluster.start_consumer({"q", "--persistent", "--channel", "--", "python3", "handler.py"});
+  const auto jobs = cluster.wait_for_results(
+      cluster.submit("q", {"--attempts", "1"}, "a\n" + std::string(1'000'000, 'b') + "\n"));
+  REQUIRE(jobs.size() == 2);
+  CHECK(jobs[0]["output"] == "[1,0]");
+  CHECK(jobs[1]["output"] == "[1000000,0]");
+  CHECK(consumer.stop() == 0);
+  CHECK(contains(consumer.err(), "job 1 of q: working"));
+  CHECK(cluster.dir.read("ended") == "bye");
+}
+
 TEST_CASE("a persistent process that misbehaves fails one attempt and is replaced", "[handlers]") {
   PersistentCluster cluster;
   cluster.start_handler();
   const std::vector<std::vector<std::string>> faults{
       {"echo oops >&2; exit 7", "died: exit status 7: oops", "1h"},
       {R"(id=987654; say '"output":""')", "wrong id: 987654", "1h"},
-      {R"(say '"output":NaN')", "cannot be read", "1h"},
+      {R"(say '"output":[-Infinity,NaN]')", R"(its "output" has NaN)", "1h"},
       {"printf working...; . ./fine", "on a line of its own", "1h"},
       {R"(echo "{'id': $id, 'output': 1}")", "cannot be read", "1h"},
       {R"(say '"result":1')", R"(neither "output" nor "error")", "1h"},

@@ -288,6 +288,70 @@ TEST_CASE("a queue is closed while no free slot has its handler ready", "[consum
   CHECK(c.credit.slots() == 2);
 }
 
+TEST_CASE("a job that starts sends no credit, and a handler's trouble does", "[consumer]") {
+  WelcomedCore c{2};
+  c.push(1);
+  c.turn();
+  REQUIRE(c.core.take(0, c.now));
+  c.now += milliseconds{90};
+  CHECK(c.turn().to_jobs.empty());
+  c.core.set_trouble(1, "no such file");
+  c.turn();
+  CHECK(c.credit.trouble() == "no such file");
+  c.core.set_trouble(1, "");
+  c.turn();
+  CHECK(c.credit.trouble().empty());
+}
+
+TEST_CASE("a crash is reported as one only to a producer that can count it", "[consumer]") {
+  WelcomedCore c{1};
+  const bool accepted = GENERATE(false, true);
+  wire::ToConsumer message;
+  message.mutable_welcome()->set_consumer_timeout_ms(10'000);
+  message.mutable_welcome()->set_accepts_lost(accepted);
+  c.send(message);
+  c.push(1);
+  REQUIRE(c.core.take(0, c.now));
+  wire::Run run;
+  run.set_end(wire::Run::LOST);
+  c.core.finish(0, c.now, std::move(run));
+  c.turn();
+  CHECK(c.acknowledge() == std::vector{accepted ? wire::Run::LOST : wire::Run::FAILED});
+}
+
+TEST_CASE("leases that share a token keep their labels, and are held and stopped job by job",
+          "[consumer]") {
+  WelcomedCore c{3};
+  wire::ToConsumer push;
+  for (const std::uint64_t job : {9U, 2U, 5U}) {
+    wire::Lease& lease = *push.mutable_push()->add_leases();
+    lease.set_token(4);
+    lease.set_queue(job == 2 ? "b" : "a");
+    lease.set_first_job(job);
+    lease.set_group("g" + std::to_string(job));
+    lease.add_payloads("x");
+  }
+  c.send(push);
+  CHECK(c.core.take(0, c.now).value().labels->group == "g9");
+  CHECK(c.core.take(1, c.now).value().labels->group == "g2");
+
+  c.core.connected(Channel::jobs, c.now);
+  const wire::Hello hello = c.turn().to_jobs.at(0).hello();
+  REQUIRE(hello.held_size() == 1);
+  CHECK(std::vector(hello.held(0).jobs().begin(), hello.held(0).jobs().end()) ==
+        std::vector<std::uint64_t>{9, 2, 5});
+
+  wire::ToConsumer stop;
+  for (const std::uint64_t job : {5U, 2U}) {
+    wire::LeasedJobs& lease = *stop.mutable_stop()->add_leases();
+    lease.set_lease(4);
+    lease.add_jobs(job);
+  }
+  c.send(stop);
+  CHECK(c.turn().stop_slots == std::vector<std::size_t>{1});
+  CHECK(c.acknowledge() == std::vector{wire::Run::HANDED_BACK});
+}
+
 TEST_CASE("silence rebuilds a link, later each time a large message is on its way", "[consumer]") {
   WelcomedCore c{1};
   const Time silence = limits::silence(milliseconds{10'000});

@@ -28,6 +28,11 @@ class JobContext {
   [[nodiscard]] virtual std::uint32_t attempt() const = 0;  // From 1.
   [[nodiscard]] virtual std::uint64_t lease() const = 0;    // Grows with each run: a fencing token.
 
+  // Empty or 0 if the producer is too old to tell, and the group also if the job has none.
+  [[nodiscard]] virtual std::string_view batch() const { return {}; }
+  [[nodiscard]] virtual std::string_view group() const { return {}; }
+  [[nodiscard]] virtual std::uint32_t max_attempts() const { return 0; }
+
   // A stop is requested when the job is cancelled or times out, or a drain's grace ends. Whatever
   // the handler returns or throws after that is dropped; its checkpoint is kept.
   [[nodiscard]] virtual std::stop_token stop_token() const = 0;
@@ -55,9 +60,12 @@ using HandlerFunction = std::function<std::string(std::string payload, JobContex
 // A program as a handler.
 struct HandlerCommand {
   std::vector<std::string> arguments;  // The first names the program.
-  bool persistent = false;             // One process for each slot, not for each job.
+  bool persistent = false;             // Its processes are kept, and get job after job.
   bool literal_braces = false;         // Allow "{}" inside a longer argument, as plain text.
   std::chrono::milliseconds start_timeout = std::chrono::minutes{5};  // If persistent.
+  bool channel = false;      // If persistent: it speaks on the socket in DRAINQ_FD.
+  unsigned per_process = 0;  // If persistent: jobs at a time in each. 0: one, stopped by signals.
+  std::vector<int> descriptors;  // Open ones, from 3, that its processes are to inherit.
 };
 
 struct ConsumerOptions {
@@ -66,15 +74,20 @@ struct ConsumerOptions {
   std::string results_address;             // In place of PORT+2, likewise.
   std::filesystem::path credentials;       // consumer.key, if the producer asks for keys.
   std::string name;                        // A label; the host's name if empty.
-  unsigned slots = 0;  // Jobs at a time. 0: the usable CPUs, or 1 with a persistent handler.
+  unsigned slots = 0;  // Jobs at a time. 0: the usable CPUs, or what one persistent process takes.
   std::optional<std::chrono::milliseconds> grace = std::chrono::seconds{25};  // None: for ever.
 
-  // While run() runs, SIGTERM and SIGINT drain, and SIGINT during a drain ends the grace.
+  // While run() runs, SIGTERM and SIGINT drain, and SIGINT during a drain ends the grace. SIGHUP
+  // drains too, unless the program ignores or handles it.
   bool handle_signals = true;
 
   // Called by run()'s thread when the answer changes, and about once a second. Healthy means that
-  // the producer was lately heard and that every handler has started. It must not block.
+  // the producer was lately heard and that every handler has started and has no trouble. It must
+  // not block.
   std::function<void(bool healthy)> on_health;
+
+  // Likewise, when the reason changes for which a handler can run no job. Empty: there is none.
+  std::function<void(std::string_view trouble)> on_trouble;
 };
 
 class Consumer {
@@ -87,7 +100,8 @@ class Consumer {
   Consumer(Consumer&&) = delete;
   Consumer& operator=(Consumer&&) = delete;
 
-  // Before run(), once for each queue. All queues share the slots.
+  // Before run(), once for each queue. `queue` may name several, separated by commas, which then
+  // share a persistent handler's processes. All queues share the slots.
   void handle(std::string queue, HandlerFunction function);
   void handle(std::string queue, HandlerCommand command);
 

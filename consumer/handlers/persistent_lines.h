@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "consumer/core/job.h"
+#include "drainq/job.pb.h"
+
+// The JSON lines that are spoken with a persistent handler.
+namespace drainq::consumer {
+
+void append_job_line(std::string& out, const Job& job, std::string_view queue);
+void append_stop_line(std::string& out, JobId job);
+
+bool says_ready(std::string_view line);
+
+// What a line from a handler says. One with none of this is stray text.
+struct HandlerLine {
+  std::optional<std::string> id;  // As it was written.
+  std::optional<wire::Run> answer;
+  bool stopped = false;
+  std::optional<std::string> checkpoint;
+  std::optional<std::string> progress;
+  std::optional<std::string> log;
+  bool is_note = false;  // It has one of those three, if only as null.
+
+  std::string fault;                 // If it was meant as an answer, and cannot be used as one.
+  bool meant_to_end = false;         // With a fault: the handler is through with the job.
+  std::vector<std::string> remarks;  // On members that have no effect.
+};
+
+HandlerLine read_handler_line(std::string_view line);
+
+}  // namespace drainq::consumer
