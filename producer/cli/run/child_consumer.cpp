@@ -8,12 +8,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
+#include <set>
 #include <string_view>
+#include <system_error>
 
 #include "common/exit_code.h"
+#include "common/os/signals.h"
 #include "common/text/text.h"
 
 namespace drainq::cli {
@@ -54,10 +59,62 @@ std::vector<char*> consumer_environment() {
   ::_exit(127);
 }
 
+std::atomic<pid_t> consumer_to_suspend = 0;
+std::atomic<bool> suspension_asked = false;
+
+// The consumer stops first, so that it starts no job while the others are being stopped.
+void ask_for_suspension(int /*signal*/) {
+  const int saved = errno;
+  suspension_asked = true;
+  if (const pid_t consumer = consumer_to_suspend; consumer > 0) ::kill(consumer, SIGSTOP);
+  errno = saved;
+}
+
+// Each job is a process group in the consumer's session.
+std::set<pid_t> job_groups(pid_t consumer) {
+  std::set<pid_t> groups;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry{"/proc", error}, end; !error && entry != end;
+       entry.increment(error)) {
+    const auto pid = static_cast<pid_t>(std::strtol(entry->path().filename().c_str(), nullptr, 10));
+    if (pid <= 0 || ::getsid(pid) != consumer) continue;
+    if (const pid_t group = ::getpgid(pid); group > 1 && group != consumer) groups.insert(group);
+  }
+  return groups;
+}
+
+// What Ctrl-Z and `fg` would do if the jobs were in this process's group.
+void suspend_with_jobs(pid_t consumer) {
+  const std::set<pid_t> groups = job_groups(consumer);
+  for (const pid_t group : groups) ::kill(-group, SIGTSTP);
+  std::signal(SIGTSTP, SIG_DFL);
+  std::raise(SIGTSTP);
+  for (const pid_t group : groups) ::kill(-group, SIGCONT);
+  ::kill(consumer, SIGCONT);
+  std::signal(SIGTSTP, ask_for_suspension);
+}
+
+// Returns when the consumer has ended. PID 1 meanwhile collects the orphans that jobs leave.
+void watch_consumer(pid_t consumer) {
+  const idtype_t whom = ::getpid() == 1 ? P_ALL : P_PID;
+  for (;;) {
+    siginfo_t info{};
+    if (::waitid(whom, consumer, &info, WEXITED | WSTOPPED | WNOWAIT) != 0) {
+      if (errno == EINTR) continue;
+      return;
+    }
+    const pid_t child = info.si_pid;
+    const bool stopped = info.si_code == CLD_STOPPED;
+    if (child == consumer && !stopped) return;
+    ::waitid(P_PID, child, &info, (stopped ? WSTOPPED : WEXITED) | WNOHANG);
+    if (child == consumer && suspension_asked.exchange(false)) suspend_with_jobs(consumer);
+  }
+}
+
 }  // namespace
 
 ChildConsumer::ChildConsumer(std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), consumer_program());
+  arguments.insert(arguments.begin(), {consumer_program(), "--inherit-descriptors"});
   std::vector<char*> argv;
   argv.reserve(arguments.size() + 1);
   for (auto& argument : arguments) argv.push_back(argument.data());
@@ -80,9 +137,12 @@ ChildConsumer::ChildConsumer(std::vector<std::string> arguments) {
   if (pid_ < 0) throw_errno("cannot start drainq-consumer");
 
   watcher_ = std::thread{[this] {
-    siginfo_t info{};
-    while (::waitid(P_PID, pid_, &info, WEXITED | WNOWAIT) != 0 && errno == EINTR) {
-    }
+    const bool suspends = has_default_action(SIGTSTP);
+    consumer_to_suspend = pid_;
+    if (suspends) std::signal(SIGTSTP, ask_for_suspension);
+    watch_consumer(pid_);
+    if (suspends) std::signal(SIGTSTP, SIG_DFL);
+    consumer_to_suspend = 0;
     ended_.notify();
   }};
 }

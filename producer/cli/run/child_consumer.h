@@ -11,8 +11,9 @@
 
 namespace drainq::cli {
 
-// The `drainq-consumer` of a `run`. A terminal's signals do not reach it, and it is killed when the
-// thread that made it ends, however that happens.
+// The `drainq-consumer` of a `run`. A terminal's signals do not reach it, but Ctrl-Z suspends it
+// and its jobs with this process. It is killed when the thread that made it ends, however that
+// happens. One may exist at a time.
 class ChildConsumer {
  public:
   explicit ChildConsumer(std::vector<std::string> arguments);
