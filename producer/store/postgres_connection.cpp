@@ -44,16 +44,33 @@ bool password_spills(std::string_view url) {
   return url.substr(0, url.find('?')).find('@') != url.npos;
 }
 
-bool libpq_accepts(const std::string& url) {
-  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options{
-      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree};
-  if (!options) return false;
-  for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
-    if (std::string_view{option->keyword} == "port" && option->val != nullptr) {
-      return std::string_view{option->val}.find_first_not_of("0123456789,") == std::string::npos;
-    }
+using PostgresOptions = std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)>;
+
+const char* option_value(const PostgresOptions& options, std::string_view keyword) {
+  for (const auto* option = options.get(); option != nullptr && option->keyword != nullptr;
+       ++option) {
+    if (option->keyword == keyword) return option->val;
   }
-  return true;
+  return nullptr;
+}
+
+bool libpq_accepts(const std::string& url) {
+  const PostgresOptions options{PQconninfoParse(url.c_str(), nullptr), PQconninfoFree};
+  if (!options) return false;
+  const char* port = option_value(options, "port");
+  return port == nullptr ||
+         std::string_view{port}.find_first_not_of("0123456789,") == std::string::npos;
+}
+
+// Whether the URL, a service file or the environment sets it. libpq reads all three before it
+// rejects the sslmode, and then connects to nothing.
+bool has_connect_timeout(const std::string& url) {
+  const std::array<const char*, 3> keywords{"dbname", "sslmode", nullptr};
+  const std::array<const char*, 3> values{url.c_str(), "invalid", nullptr};
+  const std::unique_ptr<PGconn, decltype(&PQfinish)> unconnected{
+      PQconnectStartParams(keywords.data(), values.data(), 1), PQfinish};
+  const PostgresOptions options{PQconninfo(unconnected.get()), PQconninfoFree};
+  return option_value(options, "connect_timeout") != nullptr;
 }
 
 // A commit whose wait for a synchronous replica is cancelled succeeds, with a warning. That has no
@@ -109,13 +126,11 @@ PostgresConnection::PostgresConnection(const std::string& url, std::chrono::mill
                                        const PostgresConnection* beside)
     : patience_(patience) {
   // The URL overrides what comes before it. An empty value leaves the choice to libpq.
-  const auto unless_set = [](const char* variable, const char* value) {
-    return std::getenv(variable) == nullptr ? value : "";
-  };
+  const char* timeout = has_connect_timeout(url) ? "" : "3";
+  const char* session = std::getenv("PGTARGETSESSIONATTRS") == nullptr ? "read-write" : "";
   std::vector keywords{"fallback_application_name", "connect_timeout", "target_session_attrs",
                        "dbname"};
-  std::vector<const char*> values{"drainq", unless_set("PGCONNECT_TIMEOUT", "3"),
-                                  unless_set("PGTARGETSESSIONATTRS", "read-write"), url.c_str()};
+  std::vector<const char*> values{"drainq", timeout, session, url.c_str()};
   if (beside != nullptr) {
     const PGconn* other = beside->connection_.get();
     keywords.insert(keywords.end(), {"host", "hostaddr", "port"});
@@ -175,6 +190,14 @@ std::vector<PostgresResult> PostgresConnection::finish() {
   }
   if (*unreplicated_) fail("a commit's wait for a synchronous replica was cancelled");
   return results;
+}
+
+std::int64_t PostgresConnection::backend() {
+  if (PQsendQueryParams(connection_.get(), "SELECT pg_backend_pid()", 0, nullptr, nullptr, nullptr,
+                        nullptr, binary_format) != 1) {
+    fail();
+  }
+  return finish().at(0).number(0, 0);
 }
 
 void PostgresConnection::flush() {

@@ -75,6 +75,12 @@ class PostgresConnection {
   // Waits until everything sent has left this process.
   void flush();
 
+  // The server process that runs a statement now. It leaves nothing behind in the session.
+  std::int64_t backend();
+
+  // A pooler makes up the process id that it announces.
+  bool through_pooler() { return backend() != PQbackendPID(connection_.get()); }
+
   // Throws StoreRefused. The message names the store, and goes on with `what`.
   [[noreturn]] void refuse(std::string_view what) const;
 

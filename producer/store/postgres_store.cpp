@@ -38,6 +38,11 @@ struct PostgresTarget {
 
   [[nodiscard]] PostgresConnection connect(const PostgresConnection* beside = nullptr) const {
     PostgresConnection connection{url, patience, beside};
+    if (beside == nullptr && connection.through_pooler() && shares_sessions(connection)) {
+      connection.refuse(
+          "is behind a pooler that shares sessions, such as PgBouncer in transaction mode; "
+          "connect directly, or use pool_mode = session");
+    }
     // Plans are made once, often while the tables are empty, and must stay on the index. A commit
     // that missed the replica shows only in a warning.
     connection.query(
@@ -49,6 +54,18 @@ struct PostgresTarget {
         "('idle_in_transaction_session_timeout', $1)) settings (name, value)",
         {std::to_string(idle_limit.count())});
     return connection;
+  }
+
+  // Whether two clients meet in one server process, or one client in two.
+  [[nodiscard]] bool shares_sessions(PostgresConnection& connection) const try {
+    const std::int64_t first = connection.backend();
+    PostgresConnection other{url, patience, &connection};
+    for (int round = 0; round < 4; ++round) {
+      if (other.backend() == first || connection.backend() != first) return true;
+    }
+    return false;
+  } catch (const StoreError&) {
+    return false;  // A pool of one session keeps the second client waiting.
   }
 };
 

@@ -6,8 +6,6 @@
 #include <system_error>
 #include <utility>
 
-#include "producer/store/store.h"
-
 namespace drainq::producer {
 
 SqliteConnection::SqliteConnection(std::filesystem::path file, std::string vfs)
@@ -107,6 +105,29 @@ void SqliteConnection::checkpoint() {
   if (code != SQLITE_FULL) check(code);
 }
 
+void SqliteConnection::shrink_files() {
+  errno = 0;
+  const int code =
+      sqlite3_wal_checkpoint_v2(db_.get(), nullptr, SQLITE_CHECKPOINT_TRUNCATE, nullptr, nullptr);
+  if (code == SQLITE_FULL || code == SQLITE_BUSY) return;
+  check(code);
+  const std::int64_t bytes = number("PRAGMA page_count") * number("PRAGMA page_size");
+  sqlite3_file& file = handle(SQLITE_FCNTL_FILE_POINTER);
+  check(file.pMethods->xTruncate(&file, bytes));
+}
+
+void SqliteConnection::allocate(std::int64_t bytes) {
+  // SQLite heeds the hint only for a file with a chunk size. No page is smaller than this one.
+  int chunk_bytes = 512;
+  check(sqlite3_file_control(db_.get(), "main", SQLITE_FCNTL_CHUNK_SIZE, &chunk_bytes));
+  sqlite3_int64 size = bytes;
+  errno = 0;
+  const int code = sqlite3_file_control(db_.get(), "main", SQLITE_FCNTL_SIZE_HINT, &size);
+  // posix_fallocate() sets no errno, and SQLite drops its result.
+  if (code != SQLITE_OK && (errno == 0 || errno == ENOSPC)) throw_disk_full();
+  check(code);
+}
+
 void SqliteConnection::checkpoint_on_close(bool enabled) {
   sqlite3_db_config(db_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, enabled ? 0 : 1, nullptr);
 }
@@ -123,6 +144,10 @@ void SqliteConnection::refuse_damaged(std::string_view cause) {
       cause));
 }
 
+void SqliteConnection::throw_disk_full() const {
+  throw DiskFull(fmt::format("cannot use the store {}: the disk is full", file_.string()));
+}
+
 void SqliteConnection::check(int code) {
   if (code == SQLITE_OK) return;
   // sqlite3_system_errno() misses the failures of a commit.
@@ -137,8 +162,7 @@ void SqliteConnection::check(int code) {
     case SQLITE_NOTADB:
       refuse_damaged(cause);
     case SQLITE_FULL:
-      cause = "the disk is full";
-      break;
+      throw_disk_full();
     case SQLITE_BUSY:
       cause = "another program has it open";
       break;

@@ -10,8 +10,14 @@
 
 #include "producer/store/sqlite_log_buffer.h"
 #include "producer/store/sqlite_log_survey.h"
+#include "producer/store/store.h"
 
 namespace drainq::producer {
+
+class DiskFull : public StoreError {
+ public:
+  using StoreError::StoreError;
+};
 
 // One connection to a database file. Its failures are StoreError or StoreRefused.
 class SqliteConnection {
@@ -50,12 +56,21 @@ class SqliteConnection {
   // Copies the write-ahead log into the file and syncs both, as far as the disk has room.
   void checkpoint();
 
+  // Does the same, and gives back the log's room and what allocate() took in vain, unless a
+  // snapshot is open.
+  void shrink_files();
+
+  // Takes the disk's room for a file of this size now, and not at the checkpoint.
+  void allocate(std::int64_t bytes);
+
   // Whether closing does the same and then removes the log. At first it does not.
   void checkpoint_on_close(bool enabled);
 
   // Throws StoreRefused. The message is "the store FILE " and then `what`.
   [[noreturn]] void refuse(std::string_view what) const;
   [[noreturn]] void refuse_damaged(std::string_view cause);
+
+  [[noreturn]] void throw_disk_full() const;
 
  private:
   sqlite3_file& handle(int which);

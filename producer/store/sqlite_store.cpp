@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <bitset>
 #include <cerrno>
 #include <optional>
 #include <system_error>
@@ -15,6 +14,8 @@
 #include "common/limits.h"
 #include "common/os/descriptor.h"
 #include "producer/store/sqlite_connection.h"
+#include "producer/store/sqlite_reserve.h"
+#include "producer/store/sqlite_tables.h"
 
 namespace drainq::producer {
 namespace {
@@ -25,7 +26,7 @@ constexpr std::int64_t application_id = 0x64726e71;  // "drnq"
 // locking calls, and opening needs no room on the disk.
 constexpr const char* exclusive_vfs = "unix-excl";
 
-constexpr std::size_t page_bytes = 4 * limits::kib;
+constexpr std::size_t page_bytes = sqlite_page_bytes;
 constexpr std::size_t cache_bytes = 2 * limits::mib;
 constexpr std::size_t checkpoint_after_bytes = 8 * limits::mib;
 // Syncing a file that grew takes much longer, so the log keeps its usual size between checkpoints.
@@ -33,121 +34,72 @@ constexpr std::size_t kept_log_bytes = 2 * checkpoint_after_bytes;
 // A larger store would delay the start. Its damage shows when the row is read.
 constexpr std::size_t checked_store_bytes = 32 * limits::mib;
 
-using TableSet = std::bitset<tables.size()>;
+// On a full disk, a store with this many free pages takes any commit that fits in them.
+constexpr std::int64_t spare_pages = 64;
 
-std::string sqlite_blob(sqlite3_stmt* statement, int column) {
-  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement, column));
-  return std::string{std::string_view(bytes, sqlite3_column_bytes(statement, column))};
-}
-
-// In every statement ?1 is the number, ?2 the name or the last number, and ?3 the value.
-class SqliteStore final : public Store {
+// The store of a data folder, which can erase rows and reuse their space on a full disk.
+class ReservedStore final : public SqliteTables {
  public:
-  explicit SqliteStore(SqliteConnection connection, TableSet absent = {}, Descriptor lock = {})
-      : lock_(std::move(lock)), connection_(std::move(connection)), absent_(absent) {}
-
-  std::vector<Row> scan(const Scan& scan) override {
-    const TableInfo& table = tables.at(index_of(scan.table));
-    std::vector<Row> rows;
-    if (absent_[index_of(scan.table)] || (!table.named && !scan.from.name.empty())) return rows;
-    begin();
-    sqlite3_stmt* select = statement(table, scan.keys_only ? Verb::read_keys : Verb::read);
-    bind_key(select, table, scan.from);
-    if (!table.named) {
-      const bool bounded = scan.to && scan.to->name.empty();
-      sqlite3_bind_int64(select, 2, bounded ? scan.to->number : highest_number);
-    }
-    std::size_t bytes = 0;
-    while (connection_.step(select)) {
-      Key key{sqlite_blob(select, 0), sqlite3_column_int64(select, 1)};
-      if (scan.to && key > *scan.to) break;
-      const auto size = static_cast<std::size_t>(sqlite3_column_int64(select, 2));
-      rows.push_back({std::move(key), sqlite_blob(select, 3), size});
-      bytes += size;
-      if (rows.size() >= scan.max_rows || bytes >= scan.max_bytes) break;
-      if (rows.back().key == scan.to) break;
-    }
-    sqlite3_reset(select);
-    return rows;
+  ReservedStore(SqliteConnection opened, const std::filesystem::path& reserve)
+      : SqliteTables(std::move(opened)), reserve_(reserve), pages_(count_pages()) {
+    reserve_.hold(pages_ * sqlite_page_bytes);
   }
 
   void commit(const Changes& changes) override {
-    begin();
-    for (const TableInfo& table : tables) {
-      for (const auto& [key, value] : changes.at(index_of(table.table))) {
-        sqlite3_stmt* change = statement(table, value ? Verb::write : Verb::erase);
-        bind_key(change, table, key);
-        if (value) sqlite3_bind_blob64(change, 3, value->data(), value->size(), SQLITE_STATIC);
-        run(change);
+    if (reserve_.hold(pages_ * sqlite_page_bytes)) {
+      try {
+        apply(changes);
+        allocate_and_finish();
+        return;
+      } catch (const DiskFull&) {  // NOLINT(bugprone-empty-catch): the reserve is next.
       }
     }
-    if (!commit_) commit_ = connection_.prepare("COMMIT");
-    run(commit_.get());
-  }
-
-  void keep_alive() override {}
-
-  std::unique_ptr<StoreReader> snapshot() override {
-    SqliteConnection reader = connection_.twin();
-    // A transaction's view is fixed by its first read.
-    reader.execute("PRAGMA cache_size = 64; BEGIN; SELECT 1 FROM meta LIMIT 1");
-    return std::make_unique<SqliteStore>(std::move(reader));
+    commit_from_reserve(changes);
   }
 
  private:
-  enum class Verb : std::uint8_t { read, read_keys, write, erase };
-
-  struct Prepared {
-    SqliteConnection::Statement statement{nullptr, sqlite3_finalize};
-  };
-
-  static std::string sql(const TableInfo& table, Verb verb) {
-    if (verb == Verb::write) {
-      return fmt::format("INSERT OR REPLACE INTO {} VALUES ({}?1, ?3)", table.name,
-                         table.named ? "?2, " : "");
+  // New work must not use the reserve up, so the commit has to free pages or to leave some free.
+  // After a failure it is the next opening that takes the reserve back.
+  void commit_from_reserve(const Changes& changes) {
+    reserve_.give_up();
+    if (connection().in_transaction()) connection().execute("ROLLBACK");
+    connection().shrink_files();
+    const auto free_pages = [&] { return connection().number("PRAGMA freelist_count"); };
+    const std::int64_t used_before = count_pages() - free_pages();
+    apply(changes);
+    if (free_pages() < spare_pages && count_pages() - free_pages() >= used_before) {
+      connection().throw_disk_full();
     }
-    if (verb == Verb::erase) {
-      return fmt::format("DELETE FROM {} WHERE number = ?1{}", table.name,
-                         table.named ? " AND name = ?2" : "");
-    }
-    return fmt::format("SELECT {}, number, length(value), {} FROM {} WHERE {}",
-                       table.named ? "name" : "NULL", verb == Verb::read ? "value" : "NULL",
-                       table.name,
-                       table.named ? "(name, number) >= (?2, ?1) ORDER BY name, number"
-                                   : "number BETWEEN ?1 AND ?2 ORDER BY number");
+    allocate_and_finish();
+    connection().shrink_files();
+    reserve_.hold(pages_ * sqlite_page_bytes);
   }
 
-  static void bind_key(sqlite3_stmt* statement, const TableInfo& table, const Key& key) {
-    sqlite3_bind_int64(statement, 1, key.number);
-    if (table.named) {
-      sqlite3_bind_blob64(statement, 2, key.name.data(), key.name.size(), SQLITE_STATIC);
-    }
+  // A log whose pages the file has no room for could never be emptied again.
+  void allocate_and_finish() {
+    const std::int64_t pages = count_pages();
+    if (pages > pages_) connection().allocate(pages * sqlite_page_bytes);
+    finish();
+    pages_ = pages;
   }
 
-  sqlite3_stmt* statement(const TableInfo& table, Verb verb) {
-    auto& slot = prepared_.at(index_of(table.table)).at(static_cast<std::size_t>(verb)).statement;
-    if (!slot) slot = connection_.prepare(sql(table, verb));
-    return slot.get();
-  }
+  std::int64_t count_pages() { return connection().number("PRAGMA page_count"); }
 
-  void run(sqlite3_stmt* statement) {
-    connection_.step(statement);
-    sqlite3_reset(statement);
-  }
+  SqliteReserve reserve_;
+  std::int64_t pages_;
+};
 
-  // One transaction lasts from the first scan to the next commit.
-  void begin() {
-    if (connection_.in_transaction()) return;
-    if (!begin_) begin_ = connection_.prepare("BEGIN");
-    run(begin_.get());
-  }
+// Keeps a data folder locked while its store is read.
+class LockedReader final : public StoreReader {
+ public:
+  LockedReader(Descriptor lock, SqliteConnection connection, TableSet absent)
+      : lock_(std::move(lock)), tables_(std::move(connection), absent) {}
 
+  std::vector<Row> scan(const Scan& scan) override { return tables_.scan(scan); }
+
+ private:
   Descriptor lock_;
-  SqliteConnection connection_;
-  TableSet absent_;
-  SqliteConnection::Statement begin_{nullptr, sqlite3_finalize};
-  SqliteConnection::Statement commit_{nullptr, sqlite3_finalize};
-  std::array<std::array<Prepared, 4>, tables.size()> prepared_;
+  SqliteTables tables_;
 };
 
 // One transaction, so a kill leaves the store in its old format or whole in the new one.
@@ -237,12 +189,12 @@ SqliteContents recover_sqlite(SqliteConnection& connection, SqliteChecks checks)
   return contents;
 }
 
-std::unique_ptr<Store> open_sqlite_store(SqliteConnection connection, SqliteChecks checks) {
+SqliteConnection open_in_format(SqliteConnection connection, SqliteChecks checks) {
   const SqliteContents contents = recover_sqlite(connection, checks);
   if (contents.format != store_format || contents.absent.any()) {
     create_sqlite_tables(connection, store_format);
   }
-  return std::make_unique<SqliteStore>(std::move(connection));
+  return connection;
 }
 
 // The file appears whole, so an empty one is never a store that was about to be made.
@@ -296,7 +248,8 @@ Descriptor lock_data_folder(const std::filesystem::path& folder) {
 }  // namespace
 
 std::unique_ptr<Store> open_sqlite(const std::filesystem::path& file, const std::string& vfs) {
-  return open_sqlite_store({file, vfs.empty() ? exclusive_vfs : vfs}, {.not_empty = false});
+  return std::make_unique<SqliteTables>(
+      open_in_format({file, vfs.empty() ? exclusive_vfs : vfs}, {.not_empty = false}));
 }
 
 std::unique_ptr<Store> create_sqlite_copy(const std::filesystem::path& file, std::uint32_t format) {
@@ -304,7 +257,7 @@ std::unique_ptr<Store> create_sqlite_copy(const std::filesystem::path& file, std
   connection.execute(fmt::format(
       "PRAGMA page_size = {}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF", page_bytes));
   create_sqlite_tables(connection, format);
-  return std::make_unique<SqliteStore>(std::move(connection));
+  return std::make_unique<SqliteTables>(std::move(connection));
 }
 
 StoreOpener sqlite_opener(const std::filesystem::path& folder) {
@@ -313,9 +266,9 @@ StoreOpener sqlite_opener(const std::filesystem::path& folder) {
   // A failing store is reopened all the time, so its pages are only checked once.
   return [lock, file, checked = false]() mutable {
     create_if_missing(file);
-    auto store = open_sqlite_store({file, exclusive_vfs}, {.pages = !checked});
+    SqliteConnection connection = open_in_format({file, exclusive_vfs}, {.pages = !checked});
     checked = true;
-    return store;
+    return std::make_unique<ReservedStore>(std::move(connection), file.string() + "-reserve");
   };
 }
 
@@ -323,7 +276,7 @@ std::unique_ptr<StoreReader> read_sqlite(const std::filesystem::path& folder) {
   Descriptor lock = lock_data_folder(folder);
   SqliteConnection connection{folder / sqlite_file_name, exclusive_vfs};
   const TableSet absent = recover_sqlite(connection, {}).absent;
-  return std::make_unique<SqliteStore>(std::move(connection), absent, std::move(lock));
+  return std::make_unique<LockedReader>(std::move(lock), std::move(connection), absent);
 }
 
 void sync_path(const std::filesystem::path& path) {

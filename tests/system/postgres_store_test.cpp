@@ -1,6 +1,8 @@
 #include "producer/store/postgres_store.h"
 
 #include <poll.h>
+#include <spdlog/fmt/fmt.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <future>
@@ -8,6 +10,7 @@
 
 #include "producer/store/postgres_connection.h"
 #include "tests/support/catch.h"
+#include "tests/support/cluster.h"
 #include "tests/support/postgres.h"
 #include "tests/support/store_rows.h"
 
@@ -194,6 +197,44 @@ TEST_CASE("a snapshot goes straight to the server that has the store", "[store][
   CHECK((all_rows(*store->snapshot()) == one_row(1, "kept")));
   pollfd arrivals{mute.get(), POLLIN, 0};
   CHECK(::poll(&arrivals, 1, 0) == 0);
+}
+
+TEST_CASE("PgBouncer is refused in transaction mode, and works in session mode",
+          "[store][postgres]") {
+  const test::Postgres postgres;
+  const test::TempDir dir;
+  const test::Ports ports;
+  const std::string mode = GENERATE("transaction", "session");
+  dir.write("pgbouncer.ini",
+            fmt::format("[databases]\npostgres = host={} port={} user=tester password={}\n"
+                        "[pgbouncer]\nlisten_addr = {}\nlisten_port = {}\nunix_socket_dir =\n"
+                        "auth_type = any\npool_mode = {}\n{}",
+                        postgres.address().host, postgres.address().port, test::Postgres::password,
+                        ports.address().host, ports.address().port, mode,
+                        ::geteuid() == 0 ? "user = postgres\n" : ""));
+  test::Process pooler{{"/usr/sbin/pgbouncer", dir / "pgbouncer.ini"}, {}};
+  pooler.wait_for_log("process up");
+
+  const std::string url = postgres.url(ports.address());
+  if (mode == "session") {
+    const auto store = open_postgres(url, test::patience);
+    store->commit(one_row(1, "kept"));
+    CHECK((all_rows(*store->snapshot()) == one_row(1, "kept")));
+  } else {
+    CHECK(contains(message_of<StoreRefused>([&] { open_postgres(url, test::patience); }),
+                   "PgBouncer in transaction mode"));
+    CHECK(PostgresConnection{url, test::patience}.query("SHOW enable_sort").bytes(0, 0) == "on");
+  }
+}
+
+TEST_CASE("connect_timeout in a service file is kept", "[store]") {
+  test::Cluster cluster;
+  const test::Ports ports;
+  const Descriptor mute = test::listen_on(ports.address());
+  // libpq objects to the value only if it is the one in force.
+  cluster.env["PGSERVICEFILE"] = cluster.dir.write("services", "[jobs]\nconnect_timeout=soon\n");
+  cluster.start_producer({"--store", "postgresql://" + ports.address().text() + "/db?service=jobs"})
+      .wait_for_log("\"soon\"");
 }
 
 TEST_CASE("a newer, damaged or foreign schema is refused and left as it is", "[store][postgres]") {

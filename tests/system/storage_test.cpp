@@ -112,6 +112,26 @@ TEST_CASE("a backup overwrites nothing, and leaves nothing when it fails", "[sto
   CHECK(contains(cluster.drainq({"backup", target / "missing/copy"}).err, "No such file"));
 }
 
+TEST_CASE("a backup to stdout restores, and leaves no file behind", "[storage]") {
+  Cluster live;
+  const TempDir scratch;
+  live.start_producer();
+  const auto batch = live.submit(
+      "q", {"--payload-file", live.dir.write("large", std::string(3 * limits::mib, 'x'))});
+  live.env["TMPDIR"] = scratch.path();
+  const auto backup = live.drainq({"backup", "-"});
+  REQUIRE(backup.exit == exit_code::done);
+  CHECK_FALSE(std::filesystem::exists(live.dir / "-"));
+  CHECK(live.start({"sh", "-c", "drainq backup - >/dev/full"}).wait() == exit_code::usage);
+  CHECK(std::filesystem::is_empty(scratch.path()));
+
+  Cluster restored;
+  restored.dir.write("data/drainq.db", backup.out);
+  restored.start_producer();
+  restored.start_consumer({"q", "--", "wc", "-c"});
+  CHECK(restored.drainq({"results", batch, "--wait"}).out == "3145728\n");
+}
+
 TEST_CASE("the producer refuses a damaged or newer store, and leaves it untouched", "[storage]") {
   Cluster cluster;
   cluster.start_producer();
@@ -123,6 +143,10 @@ TEST_CASE("the producer refuses a damaged or newer store, and leaves it untouche
   SECTION("damaged") {
     bytes.resize(bytes.size() / 2);
     cause = "is damaged";
+  }
+  SECTION("emptied") {
+    bytes.clear();
+    cause = "is empty";
   }
   SECTION("newer") {
     constexpr std::size_t last_byte_of_user_version = 63;

@@ -14,6 +14,8 @@
 #include <system_error>
 #include <utility>
 
+#include "common/ids.h"
+#include "common/limits.h"
 #include "common/os/descriptor.h"
 #include "common/text/text.h"
 #include "producer/core/ledger/ledger.h"
@@ -93,21 +95,51 @@ void download_store(client::Connection& connection, const std::filesystem::path&
   }
 }
 
+// SQLite needs a file to build the copy in.
+Descriptor download_unnamed(client::Connection& connection) {
+  const Draft draft{std::filesystem::temp_directory_path() / fmt::format("drainq-{}", random_id())};
+  download_store(connection, draft.path());
+  Descriptor copy{::open(draft.path().c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!copy) throw_errno("open");
+  return copy;
+}
+
+void backup_to_stdout(client::Connection& connection, Console& console) {
+  if (::isatty(STDOUT_FILENO) != 0) {
+    throw UsageError("a backup is not text; redirect it to a file or a pipe");
+  }
+  const Descriptor copy = download_unnamed(connection);
+  std::string block(limits::mib, '\0');
+  while (const ssize_t size = ::read(copy.get(), block.data(), block.size())) {
+    if (size < 0) throw_errno("read");
+    console.out().assign(block, 0, static_cast<std::size_t>(size));
+    console.flush();
+  }
+  // A pipe cannot be synced.
+  if (::fsync(STDOUT_FILENO) != 0 && errno != EINVAL) throw_errno("fsync");
+}
+
 }  // namespace
 
-void backup(client::Connection& connection, const std::filesystem::path& file) {
+void backup(client::Connection& connection, Console& console, const std::filesystem::path& file) {
   try {
+    if (file == "-") {
+      backup_to_stdout(connection, console);
+      return;
+    }
     const Draft draft{file};
     download_store(connection, draft.path());
     draft.publish();
+    console.say("wrote " + printable(file.string()));
   } catch (const client::NotFound& lost_snapshot) {
     throw UnavailableError(lost_snapshot.what());
   } catch (const std::system_error& error) {
     const bool exists = error.code() == std::errc::file_exists;
-    throw UsageError(fmt::format("cannot write the backup {}: {}", printable(file.string()),
-                                 exists
-                                     ? "it exists, and a backup never overwrites; use another name"
-                                     : error.code().message()));
+    throw UsageError(
+        fmt::format("cannot write the backup {}: {}",
+                    file == "-" ? "to stdout, by way of TMPDIR" : printable(file.string()),
+                    exists ? "it exists, and a backup never overwrites; use another name"
+                           : error.code().message()));
   }
 }
 

@@ -399,12 +399,11 @@ void CommandLine::add_administration() {
   auto& copy = add_client("backup", "Copy a running producer's store into a new file",
                           "drainq backup monday.db\n"
                           "  mkdir new && cp monday.db new/drainq.db && drainq serve --data new",
-                          [this](Connection& connection, Console&) {
-                            backup(connection, operand_);
-                            fmt::print(stderr, "drainq: wrote {}\n", printable(operand_));
+                          [this](Connection& connection, Console& console) {
+                            backup(connection, console, operand_);
                             return exit_code::done;
                           });
-  option(copy, "FILE", "", "It must not exist", into(operand_))->required();
+  option(copy, "FILE", "", "It must not exist; - is stdout", into(operand_))->required();
 
   auto& move = add("migrate", "Copy a stopped SQLite store into an empty PostgreSQL database",
                    "drainq migrate --from ./queue --to postgresql://drainq@db/jobs", [this] {
