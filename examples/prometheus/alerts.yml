@@ -10,12 +10,26 @@ groups:
         annotations:
           summary: No drainq producer is active, so jobs can be neither submitted nor started.
 
+      - alert: DrainqProducerDown
+        expr: up{job="drainq"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The producer at {{ $labels.instance }} does not answer."
+
       - alert: DrainqStoreFailing
         expr: drainq_store_failing == 1
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot write its store. /readyz gives the cause."
+
+      # A store that recovers between its failures never stays failing for a minute.
+      - alert: DrainqStoreFlapping
+        expr: increase(drainq_commit_failures_total[10m]) > 2.5
+        labels: {severity: warning}
+        annotations:
+          summary: "Commits on {{ $labels.instance }} fail again and again. Its log gives the cause."
 
       - alert: DrainqQueueUnserved
         expr: drainq_queue_blocked{reason="no_consumer"}
@@ -33,14 +47,37 @@ groups:
         annotations:
           summary: "A job in {{ $labels.queue }} has waited {{ $value | humanizeDuration }}."
 
+      # increase() misses what a new queue's counter had reached before its first scrape.
+      - record: drainq:jobs_finished:increase10m
+        expr: >
+          (drainq_jobs_finished_total unless drainq_jobs_finished_total offset 10m)
+          or increase(drainq_jobs_finished_total[10m])
+
       - alert: DrainqJobsFailing
         expr: >
-          sum by (queue) (rate(drainq_jobs_finished_total{state="failed"}[10m]))
-          / sum by (queue) (rate(drainq_jobs_finished_total[10m])) > 0.05
+          sum by (queue) (drainq:jobs_finished:increase10m{state="failed"})
+          / sum by (queue) (drainq:jobs_finished:increase10m) > 0.05
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of the jobs in {{ $labels.queue }} fail."
+
+      # A job fails only with its last attempt, which may be hours after the first.
+      - alert: DrainqAttemptsFailing
+        expr: >
+          sum by (queue) (sum_over_time(drainq_recent_failures[10m]))
+          / sum by (queue) (sum_over_time(drainq_recent_attempts[10m])) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the attempts in {{ $labels.queue }} fail."
+
+      - alert: DrainqHandlersCannotStart
+        expr: drainq_consumers_troubled > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} consumers cannot start their handler. `drainq status` says why."
 
       - alert: DrainqConsumersCrashing
         expr: increase(drainq_crashes_total[10m]) > 0

@@ -15,6 +15,21 @@ tests:
       - {series: 'drainq_jobs_finished_total{queue="bad",state="succeeded"}', values: 0+90x30}
       - {series: 'drainq_jobs_finished_total{queue="fine",state="failed"}', values: 0+1x30}
       - {series: 'drainq_jobs_finished_total{queue="fine",state="succeeded"}', values: 0+99x30}
+      - {series: 'drainq_jobs_finished_total{queue="new",state="failed"}', values: _x18 50x12}
+      - {series: 'drainq_jobs_finished_total{queue="new",state="succeeded"}', values: _x18 0x12}
+      - {series: 'drainq_jobs_finished_total{queue="mended",state="failed"}', values: 50x30}
+      - {series: 'drainq_jobs_finished_total{queue="mended",state="succeeded"}', values: 0+1x30}
+      - {series: 'drainq_recent_attempts{queue="retrying"}', values: 9x20 0x4 9x5}
+      - {series: 'drainq_recent_failures{queue="retrying"}', values: 9x20 0x4 9x5}
+      - {series: 'drainq_recent_attempts{queue="fine"}', values: 100x30}
+      - {series: 'drainq_recent_failures{queue="fine"}', values: 9x30}
+      - {series: 'drainq_consumers_troubled{instance="broken"}', values: 2x30}
+      - {series: 'drainq_consumers_troubled{instance="fine"}', values: 0x30}
+      - {series: 'up{job="drainq",instance="down"}', values: 1x10 0x20}
+      - {series: 'up{job="drainq",instance="fine"}', values: 1x30}
+      - {series: 'up{job="other",instance="other"}', values: 0x30}
+      - {series: 'drainq_commit_failures_total{instance="flapping"}', values: 0+1x30}
+      - {series: 'drainq_commit_failures_total{instance="fine"}', values: 0x20 1x10}
       - {series: 'drainq_crashes_total{queue="often"}', values: 0+1x30}
       - {series: 'drainq_crashes_total{queue="once"}', values: 0x15 8x15}
       - {series: 'drainq_commit_seconds_bucket{instance="slow",le="0.25"}', values: 0x30}
@@ -33,5 +48,10 @@ tests:
           - {labels: '{alertname="DrainqQueueUnserved",queue="unserved"}', value: 1}
           - {labels: '{alertname="DrainqJobsWaitingLong",queue="slow"}', value: 1}
           - {labels: '{alertname="DrainqJobsFailing",queue="bad"}', value: 1}
+          - {labels: '{alertname="DrainqJobsFailing",queue="new"}', value: 1}
+          - {labels: '{alertname="DrainqAttemptsFailing",queue="retrying"}', value: 1}
+          - {labels: '{alertname="DrainqHandlersCannotStart",instance="broken"}', value: 1}
+          - {labels: '{alertname="DrainqProducerDown",instance="down"}', value: 1}
+          - {labels: '{alertname="DrainqStoreFlapping",instance="flapping"}', value: 1}
           - {labels: '{alertname="DrainqConsumersCrashing",queue="often"}', value: 1}
           - {labels: '{alertname="DrainqCommitsSlow",instance="slow"}', value: 1}
