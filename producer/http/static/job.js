@@ -6,6 +6,7 @@ import { blockers, count, duration, field, moment } from "./format.js";
 const states = {
   waiting: ["", "Waiting"],
   running: ["info", "Running"],
+  prefetched: ["info", "Prefetched"],
   succeeded: ["good", "Succeeded"],
   failed: ["bad", "Failed"],
   cancelled: ["", "Cancelled"],
@@ -66,7 +67,7 @@ function runStep(run) {
   const took = (new Date(run.finished_at) - new Date(run.started_at)) / 1000;
   const [error, stderr, consumer] = ["error", "stderr", "consumer"].map((name) => field(run, name));
   return step(
-    stateBadge(run.end), run.finished_at,
+    stateBadge(run.end), run.finished_at ?? run.started_at,
     [run.attempt > 0 && `attempt ${run.attempt}`, consumer && `on ${consumer}`, took >= 0 && duration(took)],
     error && el("samp", { class: "bad", tabindex: 0 }, error),
     stderr && el("details", {},
@@ -81,9 +82,10 @@ function show(job) {
     Object.assign(button.dataset, { job: job.id, action: action[0] });
     setText(button, action[1]);
   }
-  patch(byId("job-state"), [stateBadge(job.state)]);
+  const state = job.prefetched ? "prefetched" : job.state;
+  patch(byId("job-state"), [stateBadge(state)]);
 
-  const present = job.state !== "waiting" && runStep({ ...job, end: job.state, attempt: job.attempts });
+  const present = job.state !== "waiting" && runStep({ ...job, end: state, attempt: job.attempts });
   const body = [
     facts(job), ...contents(job, "payload", "Payload"), ...contents(job, "output", "Output"),
     el("h3", {}, "History"),

@@ -32,9 +32,12 @@ function showTiles({ queues, consumers }) {
   const slots = sum(consumers, (consumer) => consumer.slots);
   const notes = {
     waiting: oldest > 0 ? `the oldest for ${duration(oldest)}` : `${count(total("delayed"))} delayed`,
-    running: `${count(sum(consumers, (consumer) => consumer.running))} of ${plural(slots, "slot")} in use`,
+    running: `${count(sum(consumers, (consumer) => consumer.running))} of ${plural(slots, "slot")} in use`
+      + (total("prefetched") > 0 ? `, ${count(total("prefetched"))} prefetched` : ""),
     succeeded: `${rough(lately(overall, "succeeded"))} a second`,
-    failed: `${count(total("cancelled"))} cancelled`,
+    failed: total("recent_failures") > 0
+      ? `${plural(total("recent_failures"), "failed attempt")} in the last minute`
+      : `${count(total("cancelled"))} cancelled`,
   };
   for (const [name, text] of Object.entries(notes)) {
     setText(byId(name), count(total(name)));
@@ -45,6 +48,10 @@ function showTiles({ queues, consumers }) {
 
 function queueState(queue, points) {
   const blocker = queue.paused ? "paused" : queue.blocked_by;
+  // Jobs in their backoff are not merely delayed.
+  if ((!blocker || blocker === "delay") && 2 * queue.recent_failures > queue.recent_attempts) {
+    return badge("bad", "Failing");
+  }
   if (!blocker) {
     const active = queue.waiting + queue.running + lately(points, "succeeded") > 0;
     return active ? badge("good", "Working") : badge("", "Idle");
@@ -52,6 +59,17 @@ function queueState(queue, points) {
   const [tone, name, meaning] = blockers[blocker] ?? ["warn", blocker, ""];
   const limit = { rate: `${queue.rate} a second`, concurrency: `${queue.concurrency} at a time` };
   return [badge(tone, name), note(limit[blocker] ?? meaning)];
+}
+
+// Shown for as long as attempts fail, or the job that failed last may be waiting for its next.
+function lastError(queue) {
+  const error = field(queue, "last_error");
+  if (!error || queue.recent_failures + queue.delayed === 0) return [];
+  const share = `${count(queue.recent_failures)} of ${plural(queue.recent_attempts, "attempt")}`;
+  const when = queue.recent_failures > 0 ? `${share} failed in the last minute` : moment(queue.last_error_at);
+  return el("div", { class: "cause" }, note(when),
+    el("a", { href: `#job/${queue.last_error_job}` }, `#${queue.last_error_job}`),
+    el("samp", { class: "bad", title: error }, error));
 }
 
 function showQueues({ queues }) {
@@ -68,9 +86,13 @@ function showQueues({ queues }) {
     return {
       key: queue.name,
       cells: [
-        named(queue.name), queueState(queue, points),
-        [figure(queue.waiting), queue.delayed > 0 && note(`${count(queue.delayed)} delayed`)],
-        figure(queue.running), figure(queue.succeeded), figure(queue.failed, "bad"),
+        named(queue.name), [queueState(queue, points), lastError(queue)].flat(),
+        [
+          figure(queue.waiting), queue.delayed > 0 && note(`${count(queue.delayed)} delayed`),
+          queue.suspects > 0 && note(plural(queue.suspects, "crash suspect")),
+        ],
+        [figure(queue.running), queue.prefetched > 0 && note(`${count(queue.prefetched)} prefetched`)],
+        figure(queue.succeeded), figure(queue.failed, "bad"),
         oldest === null ? el("span", { class: "zero" }, "–") : duration(oldest),
         rough(lately(points, "succeeded") + lately(points, "failed")), sparkline(points),
       ],
@@ -99,10 +121,13 @@ function showConsumers({ consumers }) {
     const title = named(consumer.name, consumer.queues.join(", "));
     if (!present.has(session)) return { key: session, cells: [title, badge("", "Gone"), "", ""] };
     const label = `${running} of ${plural(slots, "slot")}`;
+    const trouble = field(consumer, "trouble");
+    const state = draining ? ["warn", "Draining"] : trouble ? ["bad", "Cannot start"] : ["good", "Active"];
     return {
       key: session,
       cells: [
-        title, draining ? badge("warn", "Draining") : badge("good", "Active"),
+        title,
+        [badge(...state), trouble && el("div", { class: "cause" }, el("samp", { class: "bad", title: trouble }, trouble))],
         bar([[running, draining ? "warn" : "info"]], slots, label, slots), `${running} / ${slots}`,
       ],
     };
