@@ -1,10 +1,4 @@
-# cpp-httplib installs only a CMake package; Debian's has only a pkg-config file.
-find_package(httplib CONFIG QUIET)
-if(NOT httplib_FOUND)
-  pkg_check_modules(drainq_httplib REQUIRED IMPORTED_TARGET cpp-httplib)
-  add_library(httplib::httplib ALIAS PkgConfig::drainq_httplib)
-endif()
-pkg_check_modules(drainq_prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS url)
 
 file(GLOB static_files CONFIGURE_DEPENDS static/*)
 add_custom_command(
@@ -14,9 +8,10 @@ add_custom_command(
   DEPENDS ${static_files} embed.cmake
   VERBATIM)
 
-drainq_library(drainq_http
-  api.cpp connection.cpp conversation.cpp core_client.cpp exchange.cpp guard.cpp http_server.cpp
-  listener.cpp metrics.cpp ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+drainq_library(drainq_http ${sources} ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp)
 target_link_libraries(drainq_http
-  PUBLIC drainq_common
-  PRIVATE drainq_client httplib::httplib PkgConfig::drainq_prometheus PkgConfig::drainq_sodium)
+  PUBLIC drainq_common drainq_server
+  PRIVATE drainq_client Boost::url PkgConfig::drainq_sodium PkgConfig::drainq_xxhash)
+# What a client sends must never end the process, whatever the build type.
+target_compile_definitions(drainq_http PRIVATE BOOST_DISABLE_ASSERTS)

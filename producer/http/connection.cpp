@@ -1,101 +1,244 @@
+// The one file that compiles Beast.
 #include "producer/http/connection.h"
 
-#include <poll.h>
-#include <sys/socket.h>
+#include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
+#include <boost/beast/http/buffer_body.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <cstdint>
+#include <exception>
+#include <limits>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "common/log.h"
+#include "producer/http/paced_socket.h"
 
 namespace drainq::producer::http {
+namespace {
 
-std::optional<std::string_view> Connection::await_head() {
-  constexpr std::string_view blank_line = "\r\n\r\n";
-  forgive_lag();
-  if (unread_.empty()) {
-    if (!await(POLLIN, max_idle)) return std::nullopt;
-    forgive_lag();
-  }
-  for (;;) {
-    if (const auto end = unread_.find(blank_line); end != std::string_view::npos) {
-      return unread_.substr(0, end + blank_line.size());
+namespace beast = boost::beast::http;
+
+constexpr const char* doubtful_size =
+    "give the body's size as one Content-Length, or send it in chunks";
+
+Refused head_too_large() {
+  return {Code::too_large,
+          fmt::format("the URL or a header is over {} bytes, or all the headers are over {}",
+                      max_line_bytes, max_head_bytes)};
+}
+
+}  // namespace
+
+class Connection::Conversation final : public Peer {
+ public:
+  Conversation(Socket socket, Traffic& traffic) : socket_(std::move(socket)), traffic_(traffic) {}
+
+  PacedSocket& socket() { return socket_; }
+
+  Task<> serve() {
+    for (bool goes_on = true; goes_on;) {
+      const bool has_head = co_await read_head();
+      if (!has_head) co_return;
+
+      // The stop either waits for a request or has it refused.
+      Request request{.peer = *this, .late = traffic_.stopping};
+      if (!request.late) ++traffic_.in_progress;
+      Response response = co_await respond(request);
+      // Unless the request was read whole, there is no telling where the next one begins.
+      goes_on = framed_ && parser_->is_done() && parser_->keep_alive() && !request.late &&
+                !traffic_.crowded && (!response.more || knows_chunks());
+      const bool sent = co_await send(response, goes_on);
+      if (!request.late) --traffic_.in_progress;
+      if (!sent) co_return;
     }
-    if (unread_.size() == buffer_.size()) return unread_;
-    if (!fill(max_lag)) return std::nullopt;
+    co_await socket_.linger();
   }
-}
 
-std::string_view Connection::read(std::size_t most) {
-  if (unread_.empty() && !fill(max_lag)) return {};
-  const std::string_view bytes = unread_.substr(0, most);
-  unread_.remove_prefix(bytes.size());
-  return bytes;
-}
+  [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const override {
+    for (const auto& field : parser_->get()) {
+      if (equal_ignoring_case(field.name_string(), name)) return field.value();
+    }
+    return std::nullopt;
+  }
 
-bool Connection::write(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t sent = send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-    if (sent >= 0) {
-      bytes.remove_prefix(sent);
-      credit(sent);
-    } else if (errno != EAGAIN || !await(POLLOUT, max_lag)) {
-      return false;
+  Task<bool> read_body(std::string& body, std::size_t most) override {
+    if (body.empty() && !parser_->is_done()) {
+      if (!equal_ignoring_case(header("Content-Encoding").value_or("identity"), "identity")) {
+        throw UsageError{"the body is stored as it is sent: leave out Content-Encoding"};
+      }
+      if (knows_chunks() && equal_ignoring_case(header("Expect").value_or(""), "100-continue")) {
+        co_await socket_.write("HTTP/1.1 100 Continue\r\n\r\n");
+      }
+    }
+    parser_->eager(true);
+    while (!parser_->is_done() && body.size() <= most) {
+      bool well = true;
+      if (!socket_.unread().empty()) {
+        const std::size_t had = body.size();
+        const std::size_t room = std::min(socket_.unread().size(), most + 1 - had);
+        body.resize(had + room);
+        auto& into = parser_->get().body();
+        into.data = &body[had];
+        into.size = room;
+        parse();
+        body.resize(body.size() - into.size);
+        if (!error_ || error_ == beast::error::need_buffer || body.size() > most) continue;
+        well = error_ == beast::error::need_more && socket_.unread().size() < max_head_bytes;
+      }
+      if (well) well = co_await socket_.fill();
+      if (!well) throw UsageError{"the body was cut short, malformed or too slow in coming"};
+    }
+    co_return body.size() <= most;
+  }
+
+  [[nodiscard]] bool has_left() override { return socket_.has_left(); }
+  void watch(std::function<void()> tell) override { socket_.watch(std::move(tell)); }
+
+ private:
+  [[nodiscard]] bool knows_chunks() const { return parser_->get().version() >= 11; }
+
+  std::size_t parse() {
+    const std::size_t used = parser_->put(asio::buffer(socket_.unread()), error_);
+    socket_.consume(used);
+    return used;
+  }
+
+  // False if the client left or was too slow. A head that is wrong leaves its `error_`.
+  Task<bool> read_head() {
+    parser_.emplace();
+    parser_->header_limit(max_head_bytes);
+    parser_->body_limit(std::numeric_limits<std::uint64_t>::max());
+    framed_ = false;
+    socket_.rest();
+    if (socket_.unread().empty()) {
+      const bool began = co_await socket_.fill(max_idle);
+      if (!began) co_return false;
+      socket_.rest();
+    }
+    for (std::size_t used = 0;;) {
+      // Some clients send a line end after a body.
+      if (!parser_->got_some()) {
+        const std::string_view unread = socket_.unread();
+        const std::size_t blank = std::min(unread.find_first_not_of("\r\n"), unread.size());
+        socket_.consume(blank);
+        used += blank;
+      }
+      error_ = beast::error::need_more;
+      if (!socket_.unread().empty()) used += parse();
+      const bool unfinished = error_ == beast::error::need_more;
+      if (used + (unfinished ? socket_.unread().size() : 0) > max_head_bytes) {
+        error_ = beast::error::header_limit;
+      }
+      if (error_ != beast::error::need_more) co_return true;
+      const bool got_more = co_await socket_.fill();
+      if (!got_more) co_return false;
     }
   }
-  return true;
-}
 
-void Connection::linger() {
-  constexpr std::chrono::seconds longest{2};
-  shutdown(socket_.get(), SHUT_WR);
-  forgive_lag();
-  const auto deadline = Clock::now() + longest;
-  do {
-    unread_ = {};
-  } while (Clock::now() < deadline && fill(longest));
-}
-
-bool Connection::client_left() const {
-  pollfd item{socket_.get(), POLLRDHUP, 0};
-  return ::poll(&item, 1, 0) > 0;
-}
-
-Connection::Clock::duration Connection::lag() const {
-  return waiting_ ? Clock::now() - kept_up_until_.load() : Clock::duration::zero();
-}
-
-void Connection::drop() const { shutdown(socket_.get(), SHUT_RDWR); }
-
-bool Connection::fill(Clock::duration allowed_lag) {
-  const std::size_t kept = unread_.size();
-  if (kept > 0) std::memmove(buffer_.data(), unread_.data(), kept);
-  unread_ = {buffer_.data(), kept};
-  for (;;) {
-    const ssize_t got = recv(socket_.get(), buffer_.data() + kept, buffer_.size() - kept, 0);
-    if (got > 0) {
-      unread_ = {buffer_.data(), kept + got};
-      credit(got);
-      return true;
+  // Where the head leaves any doubt about the body's end, the request is refused.
+  void check_head() const {
+    if (error_ == beast::error::header_limit) throw head_too_large();
+    if (error_ == beast::error::bad_content_length ||
+        error_ == beast::error::bad_transfer_encoding) {
+      throw UsageError{doubtful_size};
     }
-    if (got == 0 || errno != EAGAIN || !await(POLLIN, allowed_lag)) return false;
+    if (error_) {
+      throw UsageError{"this is not a well-formed HTTP/1.1 request: " + error_.message()};
+    }
+    if (parser_->get().target().size() > max_line_bytes) throw head_too_large();
+    int sizes = 0;
+    int hosts = 0;
+    for (const auto& field : parser_->get()) {
+      if (field.name_string().size() + field.value().size() > max_line_bytes) {
+        throw head_too_large();
+      }
+      const bool is_coding = field.name() == beast::field::transfer_encoding;
+      if (is_coding || field.name() == beast::field::content_length) ++sizes;
+      if (sizes > 1 || (is_coding && !equal_ignoring_case(field.value(), "chunked"))) {
+        throw UsageError{doubtful_size};
+      }
+      if (field.name() == beast::field::host && ++hosts > 1) {
+        throw UsageError{"Host is given twice"};
+      }
+    }
   }
+
+  Task<Response> respond(Request& request) {
+    try {
+      check_head();
+      framed_ = true;
+      const auto& head = parser_->get();
+      request.method = head.method() == beast::verb::head ? "GET" : head.method_string();
+      request.host = header("Host");
+      if (!parser_->chunked()) request.body_bytes = parser_->content_length().value_or(0);
+      read_target(head.target(), request);
+      co_return co_await traffic_.respond(request);
+    } catch (const Refused& refusal) {
+      co_return error_response(refusal.code(), refusal.what());
+    } catch (const UsageError& error) {
+      co_return error_response(Code::bad_request, error.what());
+    } catch (const std::exception& error) {
+      log().error("an HTTP request failed: {}", error.what());
+      co_return error_response(Code::unavailable, error.what());
+    }
+  }
+
+  Task<bool> send(Response& response, bool keep_alive) {
+    const bool head_only = parser_->get().method() == beast::verb::head;
+    std::string framing;
+    if (!response.more) {
+      framing = fmt::format("Content-Length: {}\r\n", response.body.size());
+    } else if (knows_chunks()) {
+      framing = "Transfer-Encoding: chunked\r\n";
+    }
+    std::string lead;
+    lead.reserve(256);
+    append_head(lead, response, framing, keep_alive);
+    socket_.rest();
+    if (head_only) co_return co_await socket_.write(lead);
+
+    // Other connections get their turn at each write.
+    for (bool more = static_cast<bool>(response.more);;) {
+      if (response.more && knows_chunks()) {
+        if (!response.body.empty()) {
+          lead += fmt::format("{:x}\r\n", response.body.size());
+          response.body += "\r\n";
+        }
+        if (!more) response.body += "0\r\n\r\n";
+      }
+      const bool sent = co_await socket_.write(lead, response.body);
+      if (!sent || !more) co_return sent;
+      lead.clear();
+      response.body.clear();
+      more = response.more(response.body);
+    }
+  }
+
+  PacedSocket socket_;
+  Traffic& traffic_;
+
+  // Of the request in hand.
+  std::optional<beast::request_parser<beast::buffer_body>> parser_;
+  boost::system::error_code error_;
+  bool framed_ = false;  // Its head says beyond doubt where it ends.
+};
+
+Connection::Connection(Socket socket, Traffic& traffic)
+    : conversation_(std::make_unique<Conversation>(std::move(socket), traffic)) {}
+
+Connection::~Connection() = default;
+
+Task<> Connection::serve() { return conversation_->serve(); }
+
+Clock::duration Connection::lag(Clock::time_point now) const {
+  return conversation_->socket().lag(now);
 }
 
-bool Connection::await(short event, Clock::duration allowed_lag) {
-  pollfd item{socket_.get(), event, 0};
-  int ready = 0;
-  waiting_ = true;
-  do {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(allowed_lag - lag()).count();
-    ready = left > 0 ? ::poll(&item, 1, static_cast<int>(left)) : 0;
-  } while (ready < 0 && errno == EINTR);
-  waiting_ = false;
-  return ready > 0;
-}
+void Connection::check_lag(Clock::time_point now) { conversation_->socket().check_lag(now); }
 
-void Connection::credit(std::size_t bytes) {
-  const std::chrono::microseconds earned{bytes * std::micro::den / min_bytes_per_second};
-  kept_up_until_ = std::min(kept_up_until_.load() + earned, Clock::now());
-}
+void Connection::drop() { conversation_->socket().close(); }
 
 }  // namespace drainq::producer::http

@@ -1,58 +1,56 @@
 #pragma once
 
-#include <array>
-#include <atomic>
-#include <chrono>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
 #include <cstddef>
-#include <optional>
-#include <string_view>
+#include <functional>
+#include <memory>
 
-#include "common/os/descriptor.h"
+#include "producer/http/exchange.h"
 #include "producer/http/limits.h"
+#include "producer/http/task.h"
 
 namespace drainq::producer::http {
 
-// One client's socket. Every wait on it is bounded by how far the client lags behind the least
-// rate that it must keep, so dripping bytes buys no more time than silence does.
+namespace asio = boost::asio;
+using Socket = asio::basic_stream_socket<asio::ip::tcp, asio::io_context::executor_type>;
+
+// What all connections share.
+struct Traffic {
+  // It may throw Refused, or UsageError for a bad request.
+  std::function<Task<Response>(Request&)> respond;
+
+  bool stopping = false;
+  bool crowded = false;         // A new client is waiting for a connection to end.
+  std::size_t in_progress = 0;  // Requests that came before the stop, until they are answered.
+};
+
+// HTTP/1.1 on one client's socket. Every wait on it is bounded by how far the client lags behind
+// the least rate that it must keep, so dripping bytes buys no more time than silence does.
 class Connection {
  public:
-  using Clock = std::chrono::steady_clock;
+  Connection(Socket socket, Traffic& traffic);
+  ~Connection();
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  Connection(Connection&&) = delete;
+  Connection& operator=(Connection&&) = delete;
 
-  // `socket` must be non-blocking.
-  explicit Connection(Descriptor socket) : socket_(std::move(socket)) {}
+  // Answers requests until the connection ends.
+  Task<> serve();
 
-  // Waits for the next request's line and headers and returns them, still unread; they are cut
-  // short at max_head_bytes. Returns nothing if the client left or was too slow.
-  std::optional<std::string_view> await_head();
+  // Zero unless we are waiting for the client.
+  [[nodiscard]] Clock::duration lag(Clock::time_point now) const;
 
-  // At least one byte and at most `most`, valid until the next call; none if the connection failed.
-  std::string_view read(std::size_t most);
+  // Ends the present wait if the client lags too far.
+  void check_lag(Clock::time_point now);
 
-  bool write(std::string_view bytes);
-
-  // Time spent on our side is not the client's lag.
-  void forgive_lag() { kept_up_until_ = Clock::now(); }
-
-  // Ends our side, and discards input for a moment. Closing with input unread would reset the
-  // connection, and a client that is still sending would never see the response.
-  void linger();
-
-  [[nodiscard]] bool client_left() const;
-
-  // Any thread may call these two.
-  [[nodiscard]] Clock::duration lag() const;  // Zero unless we are waiting for the client.
-  void drop() const;
+  // Frees the descriptor at once.
+  void drop();
 
  private:
-  bool fill(Clock::duration allowed_lag);
-  bool await(short event, Clock::duration allowed_lag);
-  void credit(std::size_t bytes);
-
-  Descriptor socket_;
-  std::array<char, max_head_bytes> buffer_{};
-  std::string_view unread_;  // In `buffer_`.
-  std::atomic<Clock::time_point> kept_up_until_{Clock::now()};
-  std::atomic<bool> waiting_ = false;
+  class Conversation;
+  std::unique_ptr<Conversation> conversation_;
 };
 
 }  // namespace drainq::producer::http

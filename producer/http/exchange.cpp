@@ -1,43 +1,88 @@
 #include "producer/http/exchange.h"
 
+#include <spdlog/fmt/fmt.h>
 #include <strings.h>
 
 #include <algorithm>
 #include <charconv>
 
 #include "common/text/json.h"
+#include "common/text/text.h"
 
 namespace drainq::producer::http {
+namespace {
 
-// cpp-httplib percent-decodes header values, which would change a token or an idempotency key.
-std::optional<std::string_view> Request::header(std::string_view name) const {
-  std::string_view rest = head;
-  take_until(rest, '\n');
-  while (!rest.empty()) {
-    std::string_view line = take_until(rest, '\n');
-    if (equal_ignoring_case(take_until(line, ':'), name)) return trimmed(line);
+std::string_view status_text(Code code) {
+  switch (code) {
+    case Code::ok:
+      return "200 OK";
+    case Code::created:
+      return "201 Created";
+    case Code::bad_request:
+      return "400 Bad Request";
+    case Code::unauthorized:
+      return "401 Unauthorized";
+    case Code::not_found:
+      return "404 Not Found";
+    case Code::wrong_method:
+      return "405 Method Not Allowed";
+    case Code::conflict:
+      return "409 Conflict";
+    case Code::too_large:
+      return "413 Payload Too Large";
+    case Code::unavailable:
+      break;
+  }
+  return "503 Service Unavailable";
+}
+
+}  // namespace
+
+std::optional<std::string_view> Request::parameter(std::string_view name) const {
+  for (const auto& [given, value] : query) {
+    if (given == name) return value;
   }
   return std::nullopt;
+}
+
+bool Request::flag(std::string_view name) const {
+  const std::string_view value = parameter(name).value_or("false");
+  if (value != "true" && value != "false") {
+    throw UsageError{fmt::format("{} is true or false, not '{}'", name, shown(value))};
+  }
+  return value == "true";
+}
+
+std::uint64_t Request::number(std::string_view name) const {
+  return parse_number(name, parameter(name).value_or("0"));
 }
 
 Response error_response(Code code, std::string_view message) {
   Response response{.code = code, .body = R"({"error":)"};
   append_json_string(response.body, message);
   response.body += "}\n";
-  if (code == Code::unauthorized) response.headers.emplace_back("WWW-Authenticate", "Bearer");
-  if (code == Code::unavailable) response.headers.emplace_back("Retry-After", "1");
+  if (code == Code::unauthorized) response.headers = "WWW-Authenticate: Bearer\r\n";
+  if (code == Code::unavailable) response.headers = "Retry-After: 1\r\n";
   return response;
 }
+
+void append_head(std::string& out, const Response& response, std::string_view framing,
+                 bool keep_alive) {
+  out.append("HTTP/1.1 ")
+      .append(status_text(response.code))
+      .append("\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nContent-Type: ")
+      .append(response.type)
+      .append(keep_alive ? "\r\nConnection: keep-alive\r\n" : "\r\nConnection: close\r\n")
+      .append(response.headers)
+      .append(framing)
+      .append("\r\n");
+}
+
+std::string shown(std::string_view text) { return printable(text, limits::name_bytes); }
 
 bool equal_ignoring_case(std::string_view left, std::string_view right) {
   return left.size() == right.size() &&
          (left.empty() || strncasecmp(left.data(), right.data(), left.size()) == 0);
-}
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view space = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
-  return text.substr(0, text.find_last_not_of(space) + 1);
 }
 
 std::string_view take_until(std::string_view& text, char separator) {
@@ -46,10 +91,12 @@ std::string_view take_until(std::string_view& text, char separator) {
   return taken;
 }
 
-std::optional<std::uint64_t> parse_number(std::string_view text) {
+std::uint64_t parse_number(std::string_view what, std::string_view text) {
   std::uint64_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  if (error != std::errc{} || end != text.data() + text.size()) {
+    throw UsageError{fmt::format("{} is a number, not '{}'", what, shown(text))};
+  }
   return number;
 }
 

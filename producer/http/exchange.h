@@ -11,6 +11,7 @@
 
 #include "drainq/error.h"
 #include "producer/http/quota.h"
+#include "producer/http/task.h"
 
 namespace drainq::producer::http {
 
@@ -20,6 +21,8 @@ enum class Code : std::uint16_t {
   bad_request = 400,
   unauthorized = 401,
   not_found = 404,
+  wrong_method = 405,
+  conflict = 409,
   too_large = 413,
   unavailable = 503,
 };
@@ -35,46 +38,81 @@ class Refused : public Error {
   Code code_;
 };
 
-using Fields = std::vector<std::pair<std::string, std::string>>;
-
-struct Request {
-  std::string_view method;  // HEAD comes as GET.
-  std::string_view path;
-  Fields query;
-  std::string_view head;  // The request line and the headers, as they were sent.
-
-  std::optional<std::size_t> body_bytes;  // Unknown for a chunked body.
-
-  // Passes the body on, piece by piece. Throws Refused if it is malformed or cut short.
-  std::function<void(const std::function<void(std::string_view)>&)> read_body;
-
-  std::function<bool()> client_left;
-
-  // The first header of that name, without decoding.
-  [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const;
-};
-
 struct Response {
   Code code = Code::ok;
   std::string body;
   std::string_view type = "application/json";
-  Fields headers;
-  Quota::Share memory;  // For a large body, until it has been sent.
+  std::string headers;  // Whole lines.
+
+  // For a body that is made as it is sent: appends the next part, and returns false with the last.
+  std::function<bool(std::string&)> more;
 };
+
+// What a route may ask of the connection that its request came on.
+class Peer {
+ public:
+  Peer() = default;
+  Peer(const Peer&) = delete;
+  Peer& operator=(const Peer&) = delete;
+  Peer(Peer&&) = delete;
+  Peer& operator=(Peer&&) = delete;
+  virtual ~Peer() = default;
+
+  // The first header of that name.
+  [[nodiscard]] virtual std::optional<std::string_view> header(std::string_view name) const = 0;
+
+  // Appends to `body` until that is whole, which it returns, or has one byte more than `most`.
+  // Throws UsageError if it is malformed or cut short.
+  virtual Task<bool> read_body(std::string& body, std::size_t most) = 0;
+
+  [[nodiscard]] virtual bool has_left() = 0;
+
+  // Until the next call, `tell` is called if the client leaves. It may be empty.
+  virtual void watch(std::function<void()> tell) = 0;
+};
+
+struct Request {
+  Peer& peer;
+  std::string_view method;  // HEAD comes as GET.
+  std::optional<std::string> host;
+  std::string path;
+  std::vector<std::pair<std::string, std::string>> query;
+  std::optional<std::size_t> body_bytes;  // Unknown for a chunked body.
+  bool late = false;                      // It came after the stop began.
+  std::string_view subject;               // What stands in the path for the route's "*".
+  Quota::Share memory;                    // For a large body, until the response has been sent.
+
+  [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const {
+    return peer.header(name);
+  }
+
+  [[nodiscard]] std::optional<std::string_view> parameter(std::string_view name) const;
+
+  // These throw UsageError for a value of another kind. An absent one is false, or 0.
+  [[nodiscard]] bool flag(std::string_view name) const;
+  [[nodiscard]] std::uint64_t number(std::string_view name) const;
+};
+
+// Sets the path and the query, and the host if `target` is an absolute URL. Throws UsageError.
+void read_target(std::string_view target, Request& request);
 
 // {"error":"…"}
 Response error_response(Code code, std::string_view message);
 
-bool equal_ignoring_case(std::string_view left, std::string_view right);
+// The status line and the headers. `framing` is the line that says where the body ends, if any.
+void append_head(std::string& out, const Response& response, std::string_view framing,
+                 bool keep_alive);
 
-// `text` without the white space at its ends.
-std::string_view trimmed(std::string_view text);
+// For a message: printable, and not too long.
+std::string shown(std::string_view text);
+
+bool equal_ignoring_case(std::string_view left, std::string_view right);
 
 // Removes from `text` what comes before the first `separator`, and the separator. Returns the
 // former.
 std::string_view take_until(std::string_view& text, char separator);
 
-// A whole decimal number, or nothing.
-std::optional<std::uint64_t> parse_number(std::string_view text);
+// A whole decimal number. Throws a UsageError that begins with `what`.
+std::uint64_t parse_number(std::string_view what, std::string_view text);
 
 }  // namespace drainq::producer::http

@@ -29,7 +29,7 @@ std::string read_token(const std::string& path) {
 
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
-  const std::string_view token = trimmed(text);
+  const std::string_view token = trim(text);
   const auto holds = [&](char byte) { return token.find(byte) != std::string_view::npos; };
   if (token.empty()) throw failure("it is empty; fill it with `openssl rand -hex 32`");
   if (holds('\0')) throw failure("it looks like UTF-16 or binary; save it as plain text");
@@ -85,7 +85,7 @@ void Guard::check_token(const Request& request) const {
   if (!equal_ignoring_case(take_until(given, ' '), "Bearer")) {
     throw Refused{Code::unauthorized, "send the token as `Authorization: Bearer TOKEN`"};
   }
-  if (sodium_memcmp(digest(trimmed(given)).data(), token_->data(), token_->size()) != 0) {
+  if (sodium_memcmp(digest(trim(given)).data(), token_->data(), token_->size()) != 0) {
     throw Refused{Code::unauthorized, "this is not the token in the producer's --http-token-file"};
   }
 }
@@ -93,9 +93,9 @@ void Guard::check_token(const Request& request) const {
 // A browser names the page in Origin whenever it posts. A page whose own name has been pointed at
 // this machine passes for ours, except by that name, and by not being able to use HTTPS.
 void Guard::check_site(const Request& request) const {
-  const std::string host{request.header("Host").value_or("localhost")};
+  const std::string host{request.host.value_or("localhost")};
   const auto origin = request.header("Origin");
-  const bool proxied = origin == "https://" + host;
+  const bool proxied = origin && *origin == "https://" + host;
   if (origin && !proxied && origin != "http://" + host) {
     throw Refused{Code::bad_request, fmt::format("a page from {} may not use this producer",
                                                  printable(*origin, limits::name_bytes))};

@@ -2,20 +2,27 @@
 
 #include <malloc.h>
 
-#include <stop_token>
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <future>
+#include <optional>
 #include <thread>
+#include <utility>
 
 #include "common/log.h"
-#include "producer/http/api.h"
-#include "producer/http/conversation.h"
+#include "producer/http/backend.h"
+#include "producer/http/core_link.h"
+#include "producer/http/guard.h"
 #include "producer/http/listener.h"
-#include "producer/http/quota.h"
+#include "producer/http/routes/routes.h"
 
 namespace drainq::producer {
 namespace {
 
-// Left to itself, glibc learns to keep even the largest blocks for reuse, in each of its arenas:
-// with a thread for each connection, that would hold several times what large bodies may take.
+namespace asio = boost::asio;
+
+// Left to itself, glibc learns to keep even the largest blocks for reuse, in the arena of each
+// thread: that would hold several times what large bodies may take.
 void return_large_blocks_when_freed() {
 #ifdef __GLIBC__
   constexpr int large = 4 * limits::mib;
@@ -26,24 +33,53 @@ void return_large_blocks_when_freed() {
 
 }  // namespace
 
+// One thread serves every connection. It never waits for the core, so the probes and the dashboard
+// answer whatever the store does.
 class HttpServer::Service {
  public:
-  Service(zmq::context_t& context, const HttpOptions& options)
-      : api_(context, options, stopping_.get_token(), released_.get_token()),
-        listener_(options.listen, [this](http::Connection& connection) { serve(connection); }),
-        thread_([this](const std::stop_token& stop) { listener_.run(stop); }) {
+  Service(Mailbox& mailbox, const HttpOptions& options)
+      : guard_(options),
+        mailbox_(mailbox),
+        core_(mailbox),
+        backend_(core_, room_ * http::max_waits / http::max_connections,
+                 [this](std::function<void()> work, std::coroutine_handle<> caller) {
+                   asio::post(helper_, [this, job = std::move(work), caller] {
+                     job();
+                     asio::post(io_, [caller] { caller.resume(); });
+                   });
+                 }),
+        traffic_{[this](http::Request& request) { return route(backend_, guard_, request); }},
+        listener_(io_, options.listen, room_, traffic_) {
     return_large_blocks_when_freed();
+    mailbox_.set_bell([this] { asio::post(io_, [this] { core_.collect(); }); });
+    thread_ = std::jthread{[this] { run(); }};
     log().info("the dashboard and the HTTP API are at http://{}/", options.listen.text());
   }
 
   void release_server(std::chrono::milliseconds grace) {
-    if (stopping_.request_stop()) stop_began_ = std::chrono::steady_clock::now();
-    in_progress_.await_all_returned(stop_began_ + grace);
-    released_.request_stop();
+    if (!stop_began_) {
+      stop_began_ = http::Clock::now();
+      asio::post(io_, [this] {
+        traffic_.stopping = true;
+        backend_.end_waits();
+      });
+    }
+    when_drained_.wait_until(*stop_began_ + grace);
+    asio::post(io_, [this] {
+      core_.close();
+      backend_.wake_memory_waits(http::Clock::time_point::max());
+    });
   }
 
   // The port stays open while the requests in progress end, so that the others are told why not.
-  ~Service() { release_server(http::stop_grace); }
+  ~Service() {
+    release_server(http::stop_grace);
+    asio::post(io_, [this] { io_.stop(); });
+    thread_.join();
+    mailbox_.set_bell({});
+    helper_.stop();
+    helper_.join();
+  }
 
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
@@ -51,34 +87,46 @@ class HttpServer::Service {
   Service& operator=(Service&&) = delete;
 
  private:
-  void serve(http::Connection& connection) {
-    bool late = false;
-    http::Conversation conversation{
-        connection, [&](const http::Request& request) { return api_.respond(request, late); }};
-    while (const auto head = connection.await_head()) {
-      // Counted first, so that the stop either waits for a request or has it refused.
-      auto counted = in_progress_.take(1);
-      late = stopping_.stop_requested();
-      if (late) counted.reset();
-      if (!conversation.answer(*head, late || listener_.crowded())) {
-        counted.reset();
-        connection.linger();
-        return;
+  // All that has arrived is read before any of it goes to the core, so that it shares one commit.
+  void run() {
+    constexpr int most_events = 2048;
+    check_deadlines();
+    for (bool drained = false; io_.run_one() > 0;) {
+      for (int events = 0; events < most_events && io_.poll_one() > 0;) ++events;
+      backend_.wake_memory_waits(http::Clock::now());
+      core_.hand_over();
+      if (traffic_.stopping && traffic_.in_progress == 0 && !std::exchange(drained, true)) {
+        drained_.set_value();
       }
     }
   }
 
-  std::stop_source stopping_;
-  std::stop_source released_;
-  std::chrono::steady_clock::time_point stop_began_;
-  http::Quota in_progress_{http::max_connections};
-  http::Api api_;
+  void check_deadlines() {
+    const auto now = http::Clock::now();
+    listener_.check_lags(now);
+    core_.expire(now);
+    glance_.expires_after(http::glance);
+    glance_.async_wait([this](auto /*error*/) { check_deadlines(); });
+  }
+
+  http::Guard guard_;
+  Mailbox& mailbox_;
+  std::size_t room_ = http::room_for_connections();
+  asio::io_context io_{1};
+  asio::steady_timer glance_{io_};
+  asio::thread_pool helper_{1};
+  http::CoreLink core_;
+  http::Backend backend_;
+  http::Traffic traffic_;
   http::Listener listener_;
+  std::optional<http::Clock::time_point> stop_began_;
+  std::promise<void> drained_;
+  std::future<void> when_drained_ = drained_.get_future();
   std::jthread thread_;
 };
 
-HttpServer::HttpServer(zmq::context_t& context, const HttpOptions& options)
-    : service_(std::make_unique<Service>(context, options)) {}
+HttpServer::HttpServer(Mailbox& mailbox, const HttpOptions& options)
+    : service_(std::make_unique<Service>(mailbox, options)) {}
 
 void HttpServer::release_server(std::chrono::milliseconds grace) {
   service_->release_server(grace);

@@ -3,9 +3,9 @@
 #include <chrono>
 #include <memory>
 #include <string>
-#include <zmq.hpp>
 
 #include "common/net/address.h"
+#include "producer/server/mailbox.h"
 
 namespace drainq::producer {
 
@@ -15,11 +15,11 @@ struct HttpOptions {
   bool insecure = false;
 };
 
-// The HTTP API, the metrics and the dashboard: one more client of the Server that shares `context`.
+// The HTTP API, the metrics and the dashboard: one more client of the Server that has `mailbox`.
 class HttpServer {
  public:
   // Listens, and serves on threads of its own. Throws UsageError.
-  HttpServer(zmq::context_t& context, const HttpOptions& options);
+  HttpServer(Mailbox& mailbox, const HttpOptions& options);
 
   // Begins the stop, and gives the requests in progress up to `grace` to use the Server, which may
   // then go. Those that need it later are refused.

@@ -7,13 +7,16 @@
 
 namespace drainq::producer::http {
 
-// Each connection has a thread, and may have a ZeroMQ socket.
-inline constexpr std::size_t max_connections = 512;
-inline constexpr std::size_t max_waits = 256;
+using Clock = std::chrono::steady_clock;
+
+// Both shrink in proportion if the process may not open that many descriptors.
+inline constexpr std::size_t max_connections = 11'000;
+inline constexpr std::size_t max_waits = 10'000;
 inline constexpr std::size_t max_memory_waits = 64;  // For each of the two pools below.
 static_assert(max_waits + (2 * max_memory_waits) < max_connections,
               "waiting requests must leave room for the others");
 
+inline constexpr std::size_t max_line_bytes = 8 * limits::kib;
 inline constexpr std::size_t max_head_bytes = 16 * limits::kib;
 
 // Bodies that are not small, in either direction, share memory. The medium ones have a pool of
@@ -30,13 +33,14 @@ static_assert(large_bodies_bytes >= limits::reply_bytes);
 inline constexpr std::size_t min_bytes_per_second = 32 * limits::kib;
 inline constexpr std::chrono::seconds max_lag{10};
 inline constexpr std::chrono::milliseconds crowded_lag{250};
+inline constexpr std::chrono::seconds crowded_patience{1};  // Then new clients are refused.
 inline constexpr std::chrono::seconds max_idle{75};  // Outlasts the usual 60 s of a proxy's pool.
 
 inline constexpr std::chrono::minutes max_wait{5};
 inline constexpr std::chrono::seconds core_patience{20};
 inline constexpr std::chrono::seconds probe_patience{2};
 
-// Threads that wait for the core look up this often to see whether they should go on.
+// How often deadlines are looked at. One sweep is cheaper than a timer for each request.
 inline constexpr std::chrono::milliseconds glance{250};
 inline constexpr std::chrono::milliseconds stop_grace{4500};
 static_assert(stop_grace + glance < std::chrono::seconds{5});

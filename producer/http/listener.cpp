@@ -1,18 +1,17 @@
 #include "producer/http/listener.h"
 
-#include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <spdlog/fmt/fmt.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <memory>
-#include <string>
-#include <system_error>
+#include <boost/asio/post.hpp>
+#include <exception>
+#include <iterator>
+#include <utility>
 
 #include "common/log.h"
 #include "drainq/error.h"
@@ -20,88 +19,143 @@
 namespace drainq::producer::http {
 namespace {
 
-Descriptor listen_on(const Address& address) {
+using asio::ip::tcp;
+
+// The connections that are open get a turn after this many new ones.
+constexpr int clients_at_once = 64;
+
+tcp::acceptor listen_on(asio::io_context& io, const Address& address) {
   const auto failure = [&](std::string_view cause) {
     return UsageError{fmt::format("cannot listen for HTTP on {}: {}; give --http another HOST:PORT",
                                   address.text(), cause)};
   };
   if (address.port == 0) throw failure("it is not a TCP address");
-
-  const addrinfo hints{.ai_flags = AI_PASSIVE,
-                       .ai_family = address.is_ipv6() ? AF_INET6 : AF_INET,
-                       .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  const std::string port = std::to_string(address.port);
-  if (const int error = getaddrinfo(address.host.c_str(), port.c_str(), &hints, &found)) {
-    throw failure(gai_strerror(error));
+  try {
+    const auto found =
+        tcp::resolver{io}.resolve(address.is_ipv6() ? tcp::v6() : tcp::v4(), address.host,
+                                  std::to_string(address.port), tcp::resolver::passive);
+    tcp::acceptor acceptor{io, found.begin()->endpoint()};
+    acceptor.set_option(tcp::no_delay{true});  // Accepted sockets inherit it.
+    acceptor.non_blocking(true);
+    return acceptor;
+  } catch (const boost::system::system_error& error) {
+    throw failure(error.code().message());
   }
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner{found, freeaddrinfo};
-
-  // Accepted sockets inherit TCP_NODELAY.
-  Descriptor listening{socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
-  const int on = 1;
-  if (!listening || setsockopt(listening.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-      setsockopt(listening.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
-      bind(listening.get(), found->ai_addr, found->ai_addrlen) != 0 ||
-      listen(listening.get(), SOMAXCONN) != 0) {
-    throw failure(std::generic_category().message(errno));
-  }
-  return listening;
 }
 
 }  // namespace
 
-Listener::Listener(const Address& address, Serve serve)
-    : socket_(listen_on(address)), serve_(std::move(serve)) {}
-
-void Listener::run(const std::stop_token& stop) {
-  constexpr int pause_ms = 20;
-  const std::stop_callback wake{stop, [this] { wakeup_.notify(); }};
-  while (!stop.stop_requested()) {
-    std::array<pollfd, 2> items{{{wakeup_.fd(), POLLIN, 0}, {socket_.get(), POLLIN, 0}}};
-    ::poll(items.data(), crowded_ ? 1 : 2, crowded_ ? pause_ms : -1);
-    if (items[0].revents != 0) {
-      wakeup_.clear();
-      clients_.remove_if([](const Client& client) { return client.done.load(); });
-    }
-    if (crowded_ || items[1].revents != 0) crowded_ = !admit();
-    if (crowded_) drop_slowest();
+std::size_t room_for_connections() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlim_t for_others = std::min(std::max<rlim_t>(limit.rlim_cur / 4, 48), limit.rlim_cur - 2);
+  const std::size_t room = std::min<rlim_t>(limit.rlim_cur - for_others, max_connections);
+  if (room < max_connections) {
+    log().warn(
+        "this process may open only {} files, so HTTP takes {} connections, not {}: raise the hard "
+        "limit (ulimit -Hn, or LimitNOFILE) to 16384",
+        limit.rlim_cur, room, max_connections);
   }
-  socket_.close();
-  for (const Client& client : clients_) client.connection.drop();
-  clients_.clear();
+  return room;
 }
 
-// Returns false for lack of room, be it under our limit or the system's.
-bool Listener::admit() {
-  if (clients_.size() >= max_connections) return false;
-  Descriptor accepted{accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
-  if (!accepted) return errno == EAGAIN || errno == ECONNABORTED;
+Listener::Listener(asio::io_context& io, const Address& address, std::size_t room, Traffic& traffic)
+    : io_(io),
+      traffic_(traffic),
+      room_(room),
+      acceptor_(listen_on(io, address)),
+      pause_(io),
+      spare_(::dup(acceptor_.native_handle())) {
+  await_clients();
+}
 
-  Client& client = clients_.emplace_back(std::move(accepted));
-  try {
-    client.thread = std::jthread{[this, &client] {
-      try {
-        serve_(client.connection);
-      } catch (const std::exception& error) {
-        log().error("an HTTP connection failed: {}", error.what());
-      }
-      client.done = true;
-      wakeup_.notify();
-    }};
-  } catch (const std::system_error&) {
-    clients_.pop_back();
-    return false;
+void Listener::check_lags(Clock::time_point now) {
+  for (Client& client : clients_) client.connection.check_lag(now);
+}
+
+void Listener::await_clients() {
+  acceptor_.async_wait(tcp::acceptor::wait_read, [this](auto /*error*/) { admit_clients(); });
+}
+
+void Listener::admit_clients() {
+  for (int count = 0; count < clients_at_once; ++count) {
+    pollfd pending{acceptor_.native_handle(), POLLIN, 0};
+    if (::poll(&pending, 1, 0) <= 0) {
+      traffic_.crowded = false;
+      break;
+    }
+    boost::system::error_code lack;
+    if (clients_.size() < room_)
+      lack = admit();
+    else
+      lack = asio::error::no_descriptors;
+    if (!lack || (drop_slowest() && !admit())) {
+      traffic_.crowded = false;
+      continue;
+    }
+
+    if (!std::exchange(traffic_.crowded, true)) crowded_since_ = Clock::now();
+    if (Clock::now() - crowded_since_ > crowded_patience) {
+      refuse_clients(clients_.size() < room_ ? lack.message()
+                                             : fmt::format("all {} are busy", room_));
+    }
+    pause_.expires_after(std::chrono::milliseconds{20});
+    pause_.async_wait([this](auto /*error*/) { admit_clients(); });
+    return;
   }
+  await_clients();
+}
+
+// Gives an error only for lack of room in the system.
+boost::system::error_code Listener::admit() {
+  boost::system::error_code error;
+  Socket socket = acceptor_.accept(io_.get_executor(), error);
+  if (error == asio::error::would_block || error == asio::error::connection_aborted) return {};
+  if (error) return error;
+  clients_.emplace_back(std::move(socket), traffic_);
+  clients_.back().serving.emplace(serve(std::prev(clients_.end())));
+  return {};
+}
+
+Task<> Listener::serve(std::list<Client>::iterator client) {
+  try {
+    co_await client->connection.serve();
+  } catch (const std::exception& error) {
+    log().error("an HTTP connection failed: {}", error.what());
+  }
+  asio::post(io_, [this, client] { clients_.erase(client); });
+}
+
+bool Listener::drop_slowest() {
+  const auto lag = [now = Clock::now()](const Client& each) { return each.connection.lag(now); };
+  const auto slowest = std::ranges::max_element(clients_, {}, lag);
+  if (slowest == clients_.end() || lag(*slowest) <= crowded_lag) return false;
+  slowest->connection.drop();
   return true;
 }
 
-void Listener::drop_slowest() {
-  const auto slowest = std::ranges::max_element(
-      clients_, {}, [](const Client& client) { return client.connection.lag(); });
-  if (slowest != clients_.end() && slowest->connection.lag() > crowded_lag) {
-    slowest->connection.drop();
+void Listener::refuse_clients(const std::string& cause) {
+  const std::string message =
+      fmt::format("there is no room for another HTTP connection: {}", cause);
+  if (Clock::now() >= next_warning_) {
+    log().warn("{}", message);
+    next_warning_ = Clock::now() + std::chrono::minutes{1};
   }
+  const Response response = error_response(Code::unavailable, message);
+  std::string bytes;
+  append_head(bytes, response, fmt::format("Content-Length: {}\r\n", response.body.size()), false);
+  bytes += response.body;
+
+  spare_.close();
+  for (int count = 0; count < clients_at_once; ++count) {
+    const Descriptor client{::accept4(acceptor_.native_handle(), nullptr, nullptr, SOCK_NONBLOCK)};
+    if (!client) break;
+    // Closing with the request unread would reset the connection.
+    std::array<char, max_head_bytes> request{};
+    ::recv(client.get(), request.data(), request.size(), 0);
+    ::send(client.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  }
+  spare_ = Descriptor{::dup(acceptor_.native_handle())};
 }
 
 }  // namespace drainq::producer::http

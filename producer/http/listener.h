@@ -1,10 +1,10 @@
 #pragma once
 
-#include <atomic>
-#include <functional>
+#include <boost/asio/steady_timer.hpp>
+#include <cstddef>
 #include <list>
-#include <stop_token>
-#include <thread>
+#include <optional>
+#include <string>
 
 #include "common/net/address.h"
 #include "common/os/descriptor.h"
@@ -12,37 +12,42 @@
 
 namespace drainq::producer::http {
 
-// Accepts connections and gives each a thread. When all are taken, the client that lags most makes
-// room. (cpp-httplib's own loop has a fixed pool, which a few slow or idle clients can fill.)
+// How many connections the limit on descriptors leaves room for, beside the store and ZeroMQ's
+// peers. It warns if that is below max_connections.
+std::size_t room_for_connections();
+
+// Accepts connections and owns them. When there is no room, the client that lags most makes some;
+// if none lags for long, the new one is told so.
 class Listener {
  public:
-  using Serve = std::function<void(Connection&)>;
-
   // Throws UsageError.
-  Listener(const Address& address, Serve serve);
+  Listener(asio::io_context& io, const Address& address, std::size_t room, Traffic& traffic);
 
-  // Whether a new client is waiting for a connection to end.
-  [[nodiscard]] bool crowded() const { return crowded_; }
-
-  // Accepts until `stop`, then drops every connection and joins its thread.
-  void run(const std::stop_token& stop);
+  void check_lags(Clock::time_point now);
 
  private:
   struct Client {
-    explicit Client(Descriptor socket) : connection(std::move(socket)) {}
+    Client(Socket socket, Traffic& traffic) : connection(std::move(socket), traffic) {}
 
     Connection connection;
-    std::atomic<bool> done = false;
-    std::jthread thread;
+    std::optional<Task<>> serving;
   };
 
-  bool admit();
-  void drop_slowest();
+  void await_clients();
+  void admit_clients();
+  boost::system::error_code admit();
+  Task<> serve(std::list<Client>::iterator client);
+  bool drop_slowest();
+  void refuse_clients(const std::string& cause);
 
-  Descriptor socket_;
-  Serve serve_;
-  Wakeup wakeup_;
-  std::atomic<bool> crowded_ = false;
+  asio::io_context& io_;
+  Traffic& traffic_;
+  std::size_t room_;
+  asio::ip::tcp::acceptor acceptor_;
+  asio::steady_timer pause_;
+  Descriptor spare_;  // Given up for a moment to tell a refusal, when there is no other.
+  Clock::time_point crowded_since_;
+  Clock::time_point next_warning_;
   std::list<Client> clients_;
 };
 

@@ -1,157 +1,200 @@
 #include "producer/http/metrics.h"
 
-#include <prometheus/metric_family.h>
-#include <prometheus/text_serializer.h>
+#include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <cstdint>
-#include <limits>
-#include <map>
-#include <string_view>
+#include <array>
+#include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "producer/format/json_output.h"
+#include "producer/http/limits.h"
 
 namespace drainq::producer::http {
 namespace {
 
-using Labels = std::vector<prometheus::ClientMetric::Label>;
-
-// The core keeps the figures, so there is no registry: each scrape builds the families anew.
-class Exposition {
+// Writes the samples of one family. Label values need no escaping: they are names and our own
+// words.
+class Samples {
  public:
+  Samples(std::string& out, std::string_view family, std::string_view queue = {})
+      : out_(out), family_(family), queue_(queue) {}
+
   template <class Number>
-  void gauge(std::string_view name, std::string_view help, Number value, Labels labels = {}) {
-    add(name, help, prometheus::MetricType::Gauge, std::move(labels)).gauge.value =
-        static_cast<double>(value);
-  }
-
-  void counter(std::string_view name, std::string_view help, std::uint64_t value,
-               Labels labels = {}) {
-    add(name, help, prometheus::MetricType::Counter, std::move(labels)).counter.value =
-        static_cast<double>(value);
-  }
-
-  void histogram(std::string_view name, std::string_view help, const wire::Histogram& from,
-                 Labels labels = {}) {
-    if (from.counts().empty()) return;
-    auto& to = add(name, help, prometheus::MetricType::Histogram, std::move(labels)).histogram;
-    to.sample_sum = from.sum();
-    for (int i = 0; i < from.counts_size(); ++i) {
-      to.sample_count += from.counts(i);
-      const bool last = i >= from.bounds_size();
-      to.bucket.push_back(
-          {to.sample_count, last ? std::numeric_limits<double>::infinity() : from.bounds(i)});
+  void add(Number value, std::string_view label = {}, std::string_view text = {},
+           std::string_view suffix = {}) const {
+    out_.append(family_).append(suffix);
+    if (!queue_.empty()) out_.append("{queue=\"").append(queue_) += '"';
+    if (!label.empty()) {
+      (out_ += queue_.empty() ? '{' : ',').append(label).append("=\"").append(text) += '"';
     }
+    out_ += queue_.empty() && label.empty() ? " " : "} ";
+    if constexpr (std::is_integral_v<Number>) {
+      const fmt::format_int digits{static_cast<std::uint64_t>(value)};
+      out_.append(digits.data(), digits.size());
+    } else {
+      out_ += fmt::to_string(value);
+    }
+    out_ += '\n';
   }
 
-  [[nodiscard]] std::string text() const {
-    return prometheus::TextSerializer{}.Serialize(families_);
+  void histogram(const wire::Histogram& from) const {
+    if (from.counts().empty()) return;
+    std::uint64_t count = 0;
+    for (int i = 0; i < from.counts_size(); ++i) {
+      count += from.counts(i);
+      add(count, "le", i < from.bounds_size() ? fmt::to_string(from.bounds(i)) : "+Inf", "_bucket");
+    }
+    add(from.sum(), {}, {}, "_sum");
+    add(count, {}, {}, "_count");
   }
 
  private:
-  prometheus::ClientMetric& add(std::string_view name, std::string_view help,
-                                prometheus::MetricType type, Labels labels) {
-    auto family = std::ranges::find(families_, name, &prometheus::MetricFamily::name);
-    if (family == families_.end()) {
-      family = families_.insert(family, {std::string{name}, std::string{help}, type, {}});
-    }
-    prometheus::ClientMetric& metric = family->metric.emplace_back();
-    metric.label = std::move(labels);
-    return metric;
-  }
-
-  std::vector<prometheus::MetricFamily> families_;
+  std::string& out_;
+  std::string_view family_;
+  std::string_view queue_;
 };
 
-struct Capacity {
-  std::uint64_t consumers = 0;
-  std::uint64_t slots = 0;
-  std::uint64_t busy_slots = 0;
+Samples begin_family(std::string& out, std::string_view name, std::string_view type,
+                     std::string_view help) {
+  out += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
+  return {out, name};
+}
 
-  void add(const wire::Consumer& consumer) {
-    ++consumers;
-    slots += consumer.slots();
-    busy_slots += consumer.running();
-  }
+// What a family reads and writes for one queue.
+struct QueueSamples : Samples {
+  const wire::Queue& queue;
+  const wire::QueueMetrics& totals;
+  const Capacity& capacity;
 };
 
-void expose_queue(Exposition& out, const wire::Queue& queue, const Capacity& capacity) {
-  const Labels own{{"queue", queue.name()}};
-  const auto with = [&](const char* label, std::string_view value) {
-    return Labels{own.front(), {label, std::string{value}}};
-  };
-  const wire::Counts& counts = queue.counts();
-  const wire::QueueMetrics& totals = queue.metrics();
+struct QueueFamily {
+  std::string_view name;
+  std::string_view type;
+  std::string_view help;
+  void (*write)(const QueueSamples&);
+};
 
-  for (const auto& [state, count] : {std::pair{"waiting", counts.waiting()},
-                                     {"running", counts.running()},
-                                     {"succeeded", counts.succeeded()},
-                                     {"failed", counts.failed()},
-                                     {"cancelled", counts.cancelled()}}) {
-    out.gauge("drainq_jobs", "Jobs in the store.", count, with("state", state));
-  }
-  out.gauge("drainq_jobs_delayed", "Waiting jobs whose delay or backoff has not ended.",
-            queue.delayed(), own);
-  out.gauge("drainq_oldest_waiting_seconds", "How long ago the oldest waiting job could have run.",
-            static_cast<double>(queue.oldest_waiting_ms()) / 1000, own);
-  if (queue.blocked_by() != wire::BLOCKER_NONE) {
-    out.gauge("drainq_queue_blocked", "Present while a queue is not moving, with the reason.", 1,
-              with("reason", client::name_of(queue.blocked_by())));
-  }
-  out.gauge("drainq_queue_consumers", "Consumers that take the queue's jobs.", capacity.consumers,
-            own);
-  out.gauge("drainq_queue_slots", "Slots of the consumers that take the queue's jobs.",
-            capacity.slots, own);
+template <class Counts>
+void add_final_states(const Samples& out, const Counts& counts) {
+  out.add(counts.succeeded(), "state", "succeeded");
+  out.add(counts.failed(), "state", "failed");
+  out.add(counts.cancelled(), "state", "cancelled");
+}
 
-  out.counter("drainq_jobs_submitted_total", "Jobs accepted.", totals.submitted(), own);
-  for (const auto& [state, count] : {std::pair{"succeeded", totals.succeeded()},
-                                     {"failed", totals.failed()},
-                                     {"cancelled", totals.cancelled()}}) {
-    out.counter("drainq_jobs_finished_total", "Jobs that reached a final state.", count,
-                with("state", state));
-  }
-  out.counter("drainq_retries_total", "Failed attempts that were followed by another.",
-              totals.retries(), own);
-  out.counter("drainq_crashes_total", "Jobs taken from a consumer that died or went silent.",
-              totals.crashes(), own);
-  out.counter("drainq_hand_backs_total", "Jobs that a consumer handed back.", totals.hand_backs(),
-              own);
-  out.histogram("drainq_job_wait_seconds", "From when a job could have run to its dispatch.",
-                totals.wait(), own);
-  out.histogram("drainq_job_run_seconds", "How long handlers ran.", totals.run(), own);
+using Of = const QueueSamples&;
+
+constexpr std::array queue_families{
+    QueueFamily{"drainq_jobs", "gauge", "Jobs in the store.",
+                [](Of it) {
+                  it.add(it.queue.counts().waiting(), "state", "waiting");
+                  it.add(it.queue.counts().running(), "state", "running");
+                  add_final_states(it, it.queue.counts());
+                }},
+    QueueFamily{"drainq_jobs_delayed", "gauge",
+                "Waiting jobs whose delay or backoff has not ended.",
+                [](Of it) { it.add(it.queue.delayed()); }},
+    QueueFamily{"drainq_jobs_prefetched", "gauge",
+                "Running jobs that wait at a consumer for a slot.",
+                [](Of it) { it.add(it.queue.prefetched()); }},
+    QueueFamily{"drainq_jobs_suspect", "gauge", "Waiting jobs that run apart after two crashes.",
+                [](Of it) { it.add(it.queue.suspects()); }},
+    QueueFamily{"drainq_oldest_waiting_seconds", "gauge",
+                "How long ago the oldest waiting job could have run.",
+                [](Of it) { it.add(static_cast<double>(it.queue.oldest_waiting_ms()) / 1000); }},
+    QueueFamily{"drainq_queue_blocked", "gauge",
+                "Present while a queue is not moving, with the reason.",
+                [](Of it) {
+                  if (it.queue.blocked_by() == wire::BLOCKER_NONE) return;
+                  it.add(1, "reason", client::name_of(it.queue.blocked_by()));
+                }},
+    QueueFamily{"drainq_queue_consumers", "gauge", "Consumers that take the queue's jobs.",
+                [](Of it) { it.add(it.capacity.consumers); }},
+    QueueFamily{"drainq_queue_slots", "gauge", "Slots of the consumers that take the queue's jobs.",
+                [](Of it) { it.add(it.capacity.slots); }},
+    QueueFamily{"drainq_recent_attempts", "gauge", "Attempts that ended in about the last minute.",
+                [](Of it) { it.add(it.queue.recent_attempts()); }},
+    QueueFamily{"drainq_recent_failures", "gauge", "Attempts that failed in about the last minute.",
+                [](Of it) { it.add(it.queue.recent_failures()); }},
+    QueueFamily{"drainq_jobs_submitted_total", "counter", "Jobs accepted.",
+                [](Of it) { it.add(it.totals.submitted()); }},
+    QueueFamily{"drainq_jobs_finished_total", "counter", "Jobs that reached a final state.",
+                [](Of it) { add_final_states(it, it.totals); }},
+    QueueFamily{"drainq_retries_total", "counter", "Failed attempts that were followed by another.",
+                [](Of it) { it.add(it.totals.retries()); }},
+    QueueFamily{"drainq_crashes_total", "counter",
+                "Jobs taken from a consumer that died or went silent.",
+                [](Of it) { it.add(it.totals.crashes()); }},
+    QueueFamily{"drainq_hand_backs_total", "counter", "Jobs that a consumer handed back.",
+                [](Of it) { it.add(it.totals.hand_backs()); }},
+    QueueFamily{"drainq_job_wait_seconds", "histogram",
+                "From when a job could have run to its dispatch.",
+                [](Of it) { it.histogram(it.totals.wait()); }},
+    QueueFamily{"drainq_job_run_seconds", "histogram", "How long handlers ran.",
+                [](Of it) { it.histogram(it.totals.run()); }},
+};
+
+void count_consumer(Capacity& capacity, const wire::Consumer& consumer) {
+  ++capacity.consumers;
+  capacity.slots += consumer.slots();
+  capacity.busy_slots += consumer.running();
 }
 
 }  // namespace
 
-std::string render_metrics(const wire::StatusReport& status) {
-  Exposition out;
-  const bool standby = status.store() == "standby";
-  out.gauge("drainq_build_info", "The producer's version.", 1, {{"version", DRAINQ_VERSION}});
-  out.gauge("drainq_standby", "Whether another producer is the active one.", standby);
-  out.gauge("drainq_store_failing", "Whether the store cannot be written.",
-            !standby && status.store() != "ok");
-  out.counter("drainq_commit_failures_total", "Commits that failed.", status.commit_failures());
-  out.histogram("drainq_commit_seconds", "How long commits took, with their sync.",
-                status.commit());
-
-  Capacity active;
-  Capacity draining;
-  std::map<std::string_view, Capacity> by_queue;
-  for (const wire::Consumer& consumer : status.consumers()) {
-    (consumer.draining() ? draining : active).add(consumer);
+MetricsText::MetricsText(wire::StatusReport status) : status_(std::move(status)) {
+  for (const wire::Consumer& consumer : status_.consumers()) {
+    count_consumer(consumer.draining() ? draining_ : active_, consumer);
     if (consumer.draining()) continue;
-    for (const std::string& queue : consumer.queues()) by_queue[queue].add(consumer);
+    for (const std::string& queue : consumer.queues()) count_consumer(by_queue_[queue], consumer);
   }
-  for (const auto& [state, capacity] : {std::pair{"active", active}, {"draining", draining}}) {
-    const Labels labels{{"state", state}};
-    out.gauge("drainq_consumers", "Connected consumers.", capacity.consumers, labels);
-    out.gauge("drainq_slots", "Slots of those consumers.", capacity.slots, labels);
-    out.gauge("drainq_slots_busy", "Slots that hold a job.", capacity.busy_slots, labels);
+}
+
+bool MetricsText::append_part(std::string& out) {
+  if (family_ == 0 && queue_ == 0) append_producer(out);
+  if (status_.queues().empty()) return false;
+  const Capacity none;
+  while (family_ < queue_families.size() && out.size() < small_body_bytes) {
+    const QueueFamily& family = queue_families.at(family_);
+    if (queue_ == 0) begin_family(out, family.name, family.type, family.help);
+    const wire::Queue& queue = status_.queues(queue_);
+    const auto served = by_queue_.find(queue.name());
+    family.write({{out, family.name, queue.name()},
+                  queue,
+                  queue.metrics(),
+                  served == by_queue_.end() ? none : served->second});
+    if (++queue_ == status_.queues_size()) {
+      queue_ = 0;
+      ++family_;
+    }
   }
-  for (const wire::Queue& queue : status.queues()) expose_queue(out, queue, by_queue[queue.name()]);
-  return out.text();
+  return family_ < queue_families.size();
+}
+
+void MetricsText::append_producer(std::string& out) const {
+  const bool standby = status_.store() == "standby";
+  begin_family(out, "drainq_build_info", "gauge", "The producer's version.")
+      .add(1, "version", DRAINQ_VERSION);
+  begin_family(out, "drainq_standby", "gauge", "Whether another producer is the active one.")
+      .add(standby);
+  begin_family(out, "drainq_store_failing", "gauge", "Whether the store cannot be written.")
+      .add(!standby && status_.store() != "ok");
+  begin_family(out, "drainq_commit_failures_total", "counter", "Commits that failed.")
+      .add(status_.commit_failures());
+  begin_family(out, "drainq_commit_seconds", "histogram", "How long commits took, with their sync.")
+      .histogram(status_.commit());
+
+  const auto by_state = [&](const char* name, const char* help, std::uint64_t Capacity::* figure) {
+    const Samples samples = begin_family(out, name, "gauge", help);
+    samples.add(active_.*figure, "state", "active");
+    samples.add(draining_.*figure, "state", "draining");
+  };
+  by_state("drainq_consumers", "Connected consumers.", &Capacity::consumers);
+  by_state("drainq_slots", "Slots of those consumers.", &Capacity::slots);
+  by_state("drainq_slots_busy", "Slots that hold a job.", &Capacity::busy_slots);
+  begin_family(out, "drainq_consumers_troubled", "gauge", "Consumers whose handler cannot start.")
+      .add(std::ranges::count_if(status_.consumers(),
+                                 [](const auto& each) { return !each.trouble().empty(); }));
 }
 
 }  // namespace drainq::producer::http

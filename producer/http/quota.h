@@ -1,56 +1,69 @@
 #pragma once
 
-#include <chrono>
-#include <condition_variable>
+#include <coroutine>
 #include <cstddef>
-#include <functional>
+#include <list>
 #include <memory>
-#include <mutex>
-#include <stop_token>
+
+#include "producer/http/limits.h"
+#include "producer/http/task.h"
 
 namespace drainq::producer::http {
 
 // Something scarce that requests share.
 class Quota {
+  struct GiveBack {
+    std::size_t amount;
+    void operator()(Quota* quota) const { quota->free_ += amount; }
+  };
+
  public:
   // Gives its amount back when it is destroyed. Null if none was granted.
-  using Share = std::unique_ptr<Quota, std::function<void(Quota*)>>;
+  using Share = std::unique_ptr<Quota, GiveBack>;
 
-  explicit Quota(std::size_t total, std::size_t max_waiting = 0)
-      : total_(total), free_(total), max_waiting_(max_waiting) {}
+  explicit Quota(std::size_t total) : total_(total), free_(total) {}
 
-  Share take(std::size_t amount, std::chrono::milliseconds patience = {},
-             const std::stop_token& stop = {}) {
-    std::unique_lock lock{mutex_};
-    const auto fits = [&] { return free_ >= amount; };
-    if (!fits() && waiting_ < max_waiting_) {
-      ++waiting_;
-      returned_.wait_for(lock, stop, patience, fits);
-      --waiting_;
-    }
-    if (!fits()) return nullptr;
+  [[nodiscard]] std::size_t total() const { return total_; }
+
+  Share take(std::size_t amount) {
+    if (free_ < amount) return nullptr;
     free_ -= amount;
-    return {this, [amount](Quota* quota) { quota->give_back(amount); }};
+    return {this, GiveBack{amount}};
   }
 
-  void await_all_returned(std::chrono::steady_clock::time_point deadline) {
-    std::unique_lock lock{mutex_};
-    returned_.wait_until(lock, deadline, [&] { return free_ == total_; });
+  // Waits for `memory_patience` at most, and not at all if `max_memory_waits` others do.
+  Task<Share> await(std::size_t amount) {
+    if (free_ < amount && waiting_.size() < max_memory_waits) {
+      co_await Suspend{[&](std::coroutine_handle<> caller) {
+        waiting_.push_back({amount, Clock::now() + memory_patience, caller});
+      }};
+    }
+    co_return take(amount);
+  }
+
+  // Resumes those whose amount is free, or whose patience has ended by `now`.
+  void wake(Clock::time_point now) {
+    std::list<Waiter> waiters;
+    waiters.swap(waiting_);
+    for (const Waiter& waiter : waiters) {
+      if (free_ >= waiter.amount || now >= waiter.deadline) {
+        waiter.caller.resume();
+      } else {
+        waiting_.push_back(waiter);
+      }
+    }
   }
 
  private:
-  void give_back(std::size_t amount) {
-    const std::lock_guard lock{mutex_};
-    free_ += amount;
-    returned_.notify_all();
-  }
+  struct Waiter {
+    std::size_t amount;
+    Clock::time_point deadline;
+    std::coroutine_handle<> caller;
+  };
 
-  std::mutex mutex_;
-  std::condition_variable_any returned_;
   std::size_t total_;
   std::size_t free_;
-  std::size_t max_waiting_;
-  std::size_t waiting_ = 0;
+  std::list<Waiter> waiting_;
 };
 
 }  // namespace drainq::producer::http

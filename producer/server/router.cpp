@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cstring>
 #include <filesystem>
 #include <memory>
 #include <system_error>
@@ -14,6 +15,7 @@
 
 #include "common/os/descriptor.h"
 #include "common/text/text.h"
+#include "producer/server/mailbox.h"
 
 namespace drainq::producer {
 namespace {
@@ -56,6 +58,19 @@ void check_path_is_free(const Address& address) {
 
 }  // namespace
 
+Route route_of(std::uint64_t call) {
+  Route route(1 + sizeof call, '\0');
+  std::memcpy(&route[1], &call, sizeof call);
+  return route;
+}
+
+std::optional<std::uint64_t> call_of(const Route& route) {
+  std::uint64_t call = 0;
+  if (route.size() != 1 + sizeof call || route[0] != '\0') return std::nullopt;
+  std::memcpy(&call, &route[1], sizeof call);
+  return call;
+}
+
 Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
                const Gatekeeper* gatekeeper)
     : channel_(channel), socket_(context, zmq::socket_type::router) {
@@ -87,10 +102,6 @@ Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
 }
 
 void Router::receive(std::vector<Incoming>& arrived) {
-  // These bound a turn, and so its memory and how long the others wait for their answers.
-  constexpr std::size_t turn_messages = 2048;
-  constexpr std::size_t turn_bytes = 2 * limits::mib;
-
   std::size_t bytes = 0;
   zmq::message_t route;
   for (std::size_t count = 0; count < turn_messages && bytes < turn_bytes &&
@@ -103,9 +114,10 @@ void Router::receive(std::vector<Incoming>& arrived) {
       ++frames;
       bytes += frame.size();
     }
-    if (frames != 1) continue;
+    Route from = route.to_string();
+    if (frames != 1 || call_of(from)) continue;
     frames_.push_back(std::move(frame));
-    arrived.push_back({channel_, route.to_string(), frames_.back().to_string_view()});
+    arrived.push_back({channel_, std::move(from), frames_.back().to_string_view()});
   }
 }
 

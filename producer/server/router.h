@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -13,6 +14,11 @@
 #include "producer/server/gatekeeper.h"
 
 namespace drainq::producer {
+
+// The route of a call through the Mailbox, and back. ZeroMQ reserves routing ids that begin with a
+// zero byte, and its own are shorter.
+Route route_of(std::uint64_t call);
+std::optional<std::uint64_t> call_of(const Route& route);
 
 // One of the producer's three sockets. Nothing here blocks.
 class Router {

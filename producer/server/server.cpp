@@ -1,6 +1,7 @@
 #include "producer/server/server.h"
 
 #include <array>
+#include <csignal>
 #include <ctime>
 #include <functional>
 #include <utility>
@@ -22,6 +23,15 @@ Moment this_moment() {
   clock_gettime(CLOCK_BOOTTIME, &boot);
   const auto uptime = std::chrono::seconds{boot.tv_sec} + std::chrono::nanoseconds{boot.tv_nsec};
   return {std::chrono::duration_cast<std::chrono::milliseconds>(uptime), unix_ms_now()};
+}
+
+// A handler that ran on this thread would make even a ZeroMQ call that does not wait fail with
+// EINTR. The kernel picks any thread for a signal that came while the process was stopped.
+void leave_signals_to_other_threads() {
+  sigset_t blocked;
+  sigfillset(&blocked);
+  for (const int fault : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV}) sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
 }
 
 // Times the commits, which the core cannot do without a clock.
@@ -54,7 +64,8 @@ class TimedStore final : public Store {
 class Server::Loop {
  public:
   Loop(zmq::context_t& context, ServerOptions options)
-      : gatekeeper_(options.credentials
+      : mailbox_(options.mailbox),
+        gatekeeper_(options.credentials
                         ? std::make_unique<Gatekeeper>(context, *options.credentials)
                         : nullptr),
         routers_{Router{context, options.listen, Channel::clients, gatekeeper_.get()},
@@ -66,11 +77,12 @@ class Server::Loop {
               return std::make_unique<TimedStore>(open(), commit_took_);
             },
             this_moment()) {
-    router(Channel::clients).socket().bind(inproc_clients);
+    mailbox_->end_turn({}, core_.health());
   }
 
   void run(const std::stop_token& stop) {
-    const Wakeup wakeup;
+    leave_signals_to_other_threads();
+    const Wakeup& wakeup = mailbox_->wakeup();
     const std::stop_callback wake{stop, [&] { wakeup.notify(); }};
     std::vector items{readable(wakeup.fd())};
     for (Router& each : routers_) items.push_back(readable(each.socket()));
@@ -79,6 +91,7 @@ class Server::Loop {
     // Every turn commits and sends all that it owes, so a stop needs only one last turn.
     for (bool last = false; !last;) {
       poll(items, core_.patience());
+      if (items.front().revents != 0) wakeup.clear();
       last = stop.stop_requested();
       if (gatekeeper_ && items.back().revents != 0) gatekeeper_->answer();
       turn();
@@ -89,20 +102,35 @@ class Server::Loop {
   Router& router(Channel channel) { return routers_.at(static_cast<std::size_t>(channel)); }
 
   void turn() {
+    const Mailbox::Post post = mailbox_->begin_turn();
     arrived_.clear();
     for (Router& each : routers_) each.receive(arrived_);
-    const std::vector<Outgoing> owed = core_.turn(this_moment(), arrived_);
+    for (const auto& [call, bytes] : post.requests) {
+      arrived_.push_back({Channel::clients, route_of(call), bytes});
+    }
+    std::vector<Outgoing> owed = core_.turn(this_moment(), arrived_);
+
     // What someone is waiting for goes first.
+    std::vector<Mailbox::Letter> replies;
     for (const Channel channel : {Channel::jobs, Channel::clients, Channel::results}) {
-      for (const Outgoing& message : owed) {
+      for (Outgoing& message : owed) {
         if (message.channel != channel) continue;
-        if (!router(channel).send(message)) core_.undeliverable(message);
+        if (const auto call = call_of(message.route)) {
+          replies.push_back({*call, std::move(message.bytes)});
+        } else if (!router(channel).send(message)) {
+          core_.undeliverable(message);
+        }
       }
     }
+    mailbox_->end_turn(std::move(replies), core_.health());
+
+    // Only now, since a request may have come in the same post as its hang-up.
+    for (const std::uint64_t call : post.hang_ups) core_.hang_up(route_of(call));
     for (Router& each : routers_) each.release();
     if (const auto took = std::exchange(commit_took_, std::nullopt)) core_.observe_commit(*took);
   }
 
+  std::shared_ptr<Mailbox> mailbox_;
   std::unique_ptr<Gatekeeper> gatekeeper_;
   std::array<Router, 3> routers_;
   std::optional<std::chrono::nanoseconds> commit_took_;

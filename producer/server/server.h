@@ -9,6 +9,7 @@
 #include "common/limits.h"
 #include "common/net/address.h"
 #include "common/net/credentials.h"
+#include "producer/server/mailbox.h"
 #include "producer/store/store.h"
 
 namespace drainq::producer {
@@ -19,10 +20,8 @@ struct ServerOptions {
   StoreOpener open_store;
   std::chrono::milliseconds consumer_timeout = limits::default_consumer_timeout;
   std::chrono::milliseconds keep = std::chrono::days{7};
+  std::shared_ptr<Mailbox> mailbox = std::make_shared<Mailbox>();  // For clients in this process.
 };
-
-// The clients socket is also bound here, for threads that share the server's context.
-inline constexpr const char* inproc_clients = "inproc://drainq-clients";
 
 // The producer's sockets, and the loop that moves messages between them and the core.
 class Server {
@@ -35,7 +34,8 @@ class Server {
   Server(Server&&) = delete;
   Server& operator=(Server&&) = delete;
 
-  // Serves until `stop`, then commits and sends what is owed. Throws StoreRefused.
+  // Serves until `stop`, then commits and sends what is owed. Throws StoreRefused. It needs a
+  // thread of its own, on which it blocks signals.
   void run(const std::stop_token& stop);
 
  private:

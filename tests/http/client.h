@@ -56,21 +56,42 @@ class HttpSocket {
   }
 
   HttpReply reply() {
-    constexpr std::string_view blank_line = "\r\n\r\n";
     constexpr std::string_view length = "Content-Length: ";
-    while (!contains(unread_, blank_line)) {
+    const std::string top = take_through("\r\n\r\n");
+    if (top.empty()) return {};
+    HttpReply whole{std::stoi(top.substr(top.find(' '))), top, {}};
+    if (contains(top, length)) {
+      const std::size_t bytes = std::stoul(top.substr(top.find(length) + length.size()));
+      if (!await_bytes(bytes)) return {};
+      whole.body = take(bytes);
+    }
+    for (bool more = contains(top, "Transfer-Encoding: chunked"); more;) {
+      const std::string line = take_through("\r\n");
+      const std::size_t bytes = line.empty() ? 0 : std::stoul(line, nullptr, 16);
+      if (line.empty() || !await_bytes(bytes + 2)) return {};
+      whole.body += take(bytes);
+      if (take(2) != "\r\n") return {};
+      more = bytes > 0;
+    }
+    return whole;
+  }
+
+  // Empty if the connection ends first.
+  std::string take_through(std::string_view end) {
+    while (!contains(unread_, end)) {
       if (!receive()) return {};
     }
-    const std::string top = take(unread_.find(blank_line) + blank_line.size());
-    const std::size_t bytes =
-        contains(top, length) ? std::stoul(top.substr(top.find(length) + length.size())) : 0;
-    while (unread_.size() < bytes) {
-      if (!receive()) return {};
-    }
-    return {std::stoi(top.substr(top.find(' '))), top, take(bytes)};
+    return take(unread_.find(end) + end.size());
   }
 
  private:
+  bool await_bytes(std::size_t bytes) {
+    while (unread_.size() < bytes) {
+      if (!receive()) return false;
+    }
+    return true;
+  }
+
   bool receive() {
     std::array<char, 65536> buffer{};
     pollfd item{socket_.get(), POLLIN, 0};

@@ -11,6 +11,8 @@ from harness import TOKEN, ProducerTest, eventually
 
 JOBS = "/v1/queues/{queue}/jobs"
 JOB = "/v1/jobs/{id}"
+QUEUE = "/v1/queues/{queue}"
+BATCH = "/v1/batches/{batch}"
 
 
 def closed(node):
@@ -24,15 +26,19 @@ def closed(node):
 
 
 class OpenApiTest(ProducerTest):
+    def resolved(self, node):
+        if "$ref" not in node:
+            return node
+        *_, kind, name = node["$ref"].split("/")
+        return self.spec["components"][kind][name]
+
     def call(self, route, status, place="", body=None, headers=None, **query):
         ((method, operation),) = self.spec["paths"][route].items()
         path = re.sub("{.*}", str(place), route) + "?" + urlencode(query)
         response, content = self.http(method.upper(), path, body, headers)
         self.assertEqual(response.status, status, f"{path}: {content}")
 
-        answer = operation["responses"][str(status)]
-        if "$ref" in answer:
-            answer = self.spec["components"]["responses"][answer["$ref"].rpartition("/")[2]]
+        answer = self.resolved(operation["responses"][str(status)])
         schema = answer["content"][response.headers.get_content_type()]["schema"]
         components = self.spec["components"]
         jsonschema.Draft202012Validator({**schema, "components": components}).validate(content)
@@ -53,11 +59,13 @@ class OpenApiTest(ProducerTest):
         self.untried |= {
             (route, parameter["name"])
             for route, op in operations.items()
-            for parameter in op.get("parameters", [])
+            for parameter in map(self.resolved, op.get("parameters", []))
             if parameter["in"] != "path"
         }
 
         self.try_successes()
+        self.try_batches()
+        self.try_selections()
         self.try_errors(operations)
         self.try_stopping(operations)
         # Only a producer without a token looks at Origin, the one way to get this.
@@ -85,16 +93,43 @@ class OpenApiTest(ProducerTest):
         for route in ["/healthz", "/readyz", "/metrics"]:
             self.call(route, 200)
 
+    def try_batches(self):
+        records = '{"payload":"ok"}\n{"payload":"no"}\n'
+        options = {"backoff": 1, "max_backoff": 1, "job_timeout": "1m", "group": "h", "priority": 1}
+        bulk = QUEUE + "/batches"
+        self.call(bulk, 201, "q", records, batch="b", attempts=1, delay=0, **options)
+        self.call(bulk, 201, "q", '{"payload":"ok"}', max_failures=1, at="2020-01-01T00:00:00Z")
+        self.call(bulk, 409, "q", records, batch="b")
+        self.assertEqual(self.call(BATCH, 200, "b", wait="1m")["failed"], 1)
+        flags = {"unordered": "true", "failed": "true", "payloads": "true"}
+        self.assertTrue(self.call(BATCH + "/results", 200, "b", wait=1, cursor=0, **flags)["jobs"])
+        self.assertTrue(self.call("/v1/batches", 200)["batches"])
+
+    def try_selections(self):
+        self.call(QUEUE + "/limit", 200, "q", concurrency=2, rate=0.5)
+        self.call(QUEUE + "/pause", 200, "q")
+        times = {"since": "1h", "until": "2999-01-01T00:00:00Z"}
+        page = self.call("/v1/jobs", 200, queue="q", state="failed", payloads="true", **times)
+        self.call("/v1/jobs", 200, batch="b", cursor=page["cursor"])
+        self.call("/v1/retry", 200, queue="q", state="failed", dry_run="true", **times)
+        self.call("/v1/cancel", 200, queue="q", state="waiting", dry_run="true", yes="true", **times)
+        for route in ["/v1/retry", "/v1/cancel"]:
+            self.call(route, 200, batch="b")
+            self.call(route, 200, job=page["jobs"][0]["id"])
+        self.call(QUEUE + "/resume", 200, "q")
+
     def try_errors(self, operations):
         for route, operation in operations.items():
             is_open = operation.get("security") == []
             self.call(route, 200 if is_open else 401, 1, headers={"Authorization": "Bearer no"})
             if route.startswith("/v1/"):
                 self.call(route, 400, 1, misspelt=1)
-            if route.startswith(JOB):
+            if route.startswith((JOB, BATCH)):
                 self.call(route, 404, 999)
-        self.call("/v1/status", 404, batch="unknown")
-        self.call(JOBS, 413, "q", bytes(17 << 20))
+        for route in ["/v1/status", "/v1/jobs", "/v1/retry", "/v1/cancel"]:
+            self.call(route, 404, batch="unknown")
+        for route in [JOBS, QUEUE + "/batches"]:
+            self.call(route, 413, "q", bytes(17 << 20))
 
     def try_stopping(self, operations):
         with socket.create_connection(("127.0.0.1", self.port)) as unfinished:

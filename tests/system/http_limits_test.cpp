@@ -1,9 +1,11 @@
 // HTTP under clients that are many, slow or large, and while the producer stops or fails.
 #include <algorithm>
 #include <atomic>
+#include <filesystem>
 #include <set>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "common/limits.h"
@@ -17,6 +19,14 @@ namespace {
 namespace http = producer::http;
 
 constexpr const char* submit_route = "POST /v1/queues/q/jobs";
+
+// The limits of a producer that may open 440 files.
+constexpr std::size_t few_connections = 330;
+constexpr std::size_t few_waits = 300;
+
+ProcessOptions with_files(int count = 440) {
+  return {.wrapper = {"prlimit", "--nofile=" + std::to_string(count)}};
+}
 
 std::vector<HttpSocket> connect_and_send(const HttpCluster& cluster, std::size_t count,
                                          const std::string& bytes) {
@@ -70,18 +80,20 @@ TEST_CASE("Submissions on many connections share commits", "[http]") {
 
 TEST_CASE("Waiting requests are bounded, and leave room for the others", "[http]") {
   constexpr std::size_t excess = 10;
-  HttpCluster cluster;
+  HttpCluster cluster{{}, with_files()};
+  CHECK(contains(cluster.producer().err(), "HTTP takes 330 connections"));
   const std::string job = cluster.post_job("a");
   const std::string wait = HttpSocket::head("GET " + job + "?wait=5m");
-  auto waiters = connect_and_send(cluster, http::max_waits + excess, wait);
+  auto waiters = connect_and_send(cluster, few_waits + excess, wait);
   REQUIRE(eventually([&] { return count_answered(waiters) >= excess; }));
   CHECK(cluster.http(submit_route).status == 201);
   CHECK(cluster.http("GET " + job).status == 200);
+  CHECK(cluster.http("GET /healthz").status == 200);
 
   SECTION("they all get the result") {
     cluster.http("POST " + job + "/cancel");
     const auto answers = states_of(waiters);
-    CHECK(answers.count("cancelled") == http::max_waits);
+    CHECK(answers.count("cancelled") == few_waits);
     CHECK(answers.count("error") == excess);
   }
   SECTION("those who leave give up their places") {
@@ -90,12 +102,87 @@ TEST_CASE("Waiting requests are bounded, and leave room for the others", "[http]
   }
 }
 
+TEST_CASE("Thousands of waiting requests take little memory, and all are woken", "[http]") {
+  constexpr std::size_t count = 5000;
+  raise_descriptor_limit();
+  HttpCluster cluster;
+  const std::string job = cluster.post_job("a");
+  const std::size_t before = cluster.producer().peak_memory();
+  auto waiters = connect_and_send(cluster, count, HttpSocket::head("GET " + job + "?wait=5m"));
+  CHECK(cluster.http("GET " + job + "?wait=100ms").json()["state"] == "waiting");
+  CHECK(count_answered(waiters) == 0);
+  if (!sanitized) CHECK(cluster.producer().peak_memory() - before < 30 * limits::mib);
+  CHECK(cluster.http("POST " + job + "/cancel").json()["matched"] == 1);
+  CHECK(states_of(waiters).count("cancelled") == count);
+}
+
+TEST_CASE("A producer with few descriptors makes room, and with none tells new clients so", "[http]") {
+  if (sanitized) return;  // Their runtimes need descriptors too.
+  HttpCluster cluster{{}, with_files(64)};
+  const auto idle = connect_and_send(cluster, 100, "");
+  CHECK(cluster.http(submit_route).status == 201);
+
+  HttpCluster full{{}, with_files()};
+  const auto limit_files = [&](rlim_t count) {
+    const rlimit limit{count, 440};
+    REQUIRE(prlimit(full.producer().pid(), RLIMIT_NOFILE, &limit, nullptr) == 0);
+  };
+  rlim_t first_free = 0;
+  const std::filesystem::path open = "/proc/" + std::to_string(full.producer().pid()) + "/fd";
+  while (is_symlink(open / std::to_string(first_free))) ++first_free;
+  limit_files(first_free);
+  const HttpReply refused = full.http(submit_route);
+  CHECK(refused.status == 503);
+  CHECK(contains(refused.error(), "Too many open files"));
+  full.producer().wait_for_log("no room for another HTTP connection");
+  limit_files(440);
+  CHECK(eventually([&] { return full.http(submit_route).status == 201; }));
+}
+
+TEST_CASE("Metrics for many queues come in parts, each family in one piece", "[http]") {
+  constexpr std::size_t queues = 500;
+  HttpCluster cluster;
+  std::vector<HttpSocket> sockets;
+  while (sockets.size() < queues) {
+    const std::string route = "POST /v1/queues/q" + std::to_string(sockets.size()) + "/jobs";
+    sockets.emplace_back(cluster.connect()).request(route);
+  }
+  for (HttpSocket& socket : sockets) REQUIRE(socket.reply().status == 201);
+
+  sockets[0].request("GET /metrics");
+  const HttpReply metrics = sockets[0].reply();
+  CHECK(contains(metrics.head, "chunked"));
+  CHECK(run({"promtool", "check", "metrics"}, {.input = metrics.body}).exit == 0);
+  CHECK(std::cmp_equal(std::ranges::count_if(split_lines(metrics.body),
+                                             [](const std::string& line) {
+                                               return line.starts_with("drainq_hand_backs_total{");
+                                             }),
+                       queues));
+  sockets[0].request("GET /v1/status");
+  CHECK(sockets[0].reply().json()["queues"].size() == queues);
+}
+
+TEST_CASE("SIGHUP does not stop the producer, even if it came while it was stopped", "[http]") {
+  HttpCluster cluster;
+  for (const int signal : {SIGSTOP, SIGHUP, SIGCONT}) cluster.producer().signal(signal);
+  cluster.producer().wait_for_log("SIGHUP");
+
+  // A signal must not fail a call of the loop's, whichever it interrupts.
+  HttpSocket socket = cluster.connect();
+  for (int i = 0; i < 100; ++i) {
+    socket.request(submit_route);
+    for (const int signal : {SIGSTOP, SIGHUP, SIGCONT}) cluster.producer().signal(signal);
+    REQUIRE(socket.reply().status == 201);
+  }
+  CHECK(cluster.producer().stop() == 0);
+}
+
 TEST_CASE("Slow clients that take every connection make way for others", "[http]") {
   const std::string start = GENERATE(
       std::string{}, std::string{"GET /healthz HTTP/1.1\r\nA: "},
       HttpSocket::head(submit_route, {"Content-Length: " + std::to_string(limits::payload_bytes)}));
-  HttpCluster cluster;
-  const auto slow = connect_and_send(cluster, http::max_connections + 20, start);
+  HttpCluster cluster{{}, with_files()};
+  const auto slow = connect_and_send(cluster, few_connections + 20, start);
   CHECK(cluster.http(submit_route, std::string(limits::mib, 'x')).status == 201);
   CHECK(cluster.http("GET /readyz").status == 200);
   // They were not simply outwaited.
@@ -194,14 +281,14 @@ TEST_CASE("Slow large uploads hold up only other large bodies, and only so many"
 }
 
 TEST_CASE("On SIGTERM, HTTP finishes what it began and refuses the rest", "[http]") {
-  HttpCluster cluster;
+  HttpCluster cluster{{}, with_files()};
   const std::string job = cluster.post_job("a");
   HttpSocket idle = cluster.connect();
   HttpSocket finishing = begin_submission(cluster);
   const HttpSocket never_finishing = begin_submission(cluster);
   // Once one is turned away, the others are known to be waiting.
   auto waiters =
-      connect_and_send(cluster, http::max_waits + 1, HttpSocket::head("GET " + job + "?wait=5m"));
+      connect_and_send(cluster, few_waits + 1, HttpSocket::head("GET " + job + "?wait=5m"));
   REQUIRE(eventually([&] { return count_answered(waiters) == 1; }));
 
   cluster.producer().signal(SIGTERM);
@@ -211,7 +298,7 @@ TEST_CASE("On SIGTERM, HTTP finishes what it began and refuses the rest", "[http
   CHECK(finishing.reply().status == 201);
   CHECK(contains(idle.reply().error(), "stopping"));
   CHECK(cluster.http("GET /healthz").status == 200);
-  CHECK(states_of(waiters).count("waiting") == http::max_waits);
+  CHECK(states_of(waiters).count("waiting") == few_waits);
   CHECK(cluster.producer().wait() == 0);
 
   cluster.start_producer();

@@ -85,10 +85,13 @@ TEST_CASE("Job options come from the query, and an idempotency key adds one job"
   const HttpReply again = cluster.http(route, "c", {"idempotency-key: 100%41"});
   CHECK(first.status == 201);
   CHECK(again.status == 200);
-  CHECK(again.body == first.body);
-  CHECK(cluster.http(route + "?idempotency_key=100%2541", "d").body == first.body);
+  CHECK(first.json()["duplicate"] == false);
+  CHECK(again.json()["duplicate"] == true);
+  CHECK(again.json()["id"] == first.json()["id"]);
+  CHECK(cluster.http(route + "?idempotency_key=100%2541", "d").body == again.body);
+  cluster.http("POST /v1/jobs/" + first.json()["id"].dump() + "/cancel");
   CHECK(cluster.http(route, "e", {"Idempotency-Key: 100A"}).status == 201);
-  CHECK(cluster.waiting() == 3);
+  CHECK(cluster.waiting() == 2);
 }
 
 TEST_CASE("HTTP retries a failed job and cancels a running one", "[http]") {
@@ -131,6 +134,15 @@ TEST_CASE("A bad HTTP request gets an error that names the cause, and stores not
       {head(post + "?idempotency_key=a", {"Idempotency-Key: b"}), 400, "differ"},
       {head(post, {"Idempotency-Key: " + std::string(limits::key_bytes + 1, 'k')}), 400, "1024"},
       {head(post, {"Content-Length: -1"}), 400, "Content-Length"},
+      {head(post, {"Content-Length:"}) + "ab", 400, "Content-Length"},
+      {head(post, {"Content-Length : 2"}) + "ab", 400, "well-formed"},
+      {head(post, {"Transfer-Encoding : chunked"}) + "0\r\n\r\n", 400, "well-formed"},
+      {head(post, {"Content-Length: 1", "Content-Length: 2"}) + "ab", 400, "Content-Length"},
+      {head(post, {"Transfer-Encoding: gzip"}) + "ab", 400, "Content-Length"},
+      {head(post, {"Transfer-Encoding:"}) + "ab", 400, "Content-Length"},
+      {head(post, {"Host: localhost", "Host: other"}), 400, "twice"},
+      {head("POST v1/queues/q/jobs", {}), 400, "URL"},
+      {head("POST http://rebound.example/v1/queues/q/jobs", {"Host: localhost"}), 400, "rebound"},
       {head(post, {"Content-Length: 1", "Transfer-Encoding: chunked"}), 400, "Content-Length"},
       {head(post, {"Content-Length: 1", "Content-Encoding: gzip"}) + "x", 400, "Content-Encoding"},
       {head(post, {"Content-Length: 9"}) + "short", 400, "cut short"},
@@ -150,7 +162,8 @@ TEST_CASE("A bad HTTP request gets an error that names the cause, and stores not
       {head("GET /v1/jobs/1?wait=soon", {}), 400, "soon"},
       {head("GET /v1/jobs/77?wait=1m", {}), 404, "77"},
       {head("POST /v1/jobs/77/retry", {}), 404, "77"},
-      {head("GET /v1/jobs/77/cancel", {}), 404, "route"},
+      {head("GET /v1/jobs/77/cancel", {}), 405, "POST"},
+      {head("GET /v1/jobs/77/undo", {}), 404, "route"},
   };
   for (const Case& bad : cases) {
     INFO(bad.request.substr(0, 120));
@@ -163,6 +176,44 @@ TEST_CASE("A bad HTTP request gets an error that names the cause, and stores not
     CHECK(contains(reply.error(), bad.cause));
   }
   CHECK(cluster.waiting() == 0);
+}
+
+TEST_CASE("Requests are read as the RFCs say, and as clients really send them", "[http]") {
+  HttpCluster cluster;
+  const std::string post = "POST /v1/queues/q/jobs";
+  const auto stored = [&](const HttpReply& reply) {
+    REQUIRE(reply.status == 201);
+    return cluster.http("GET /v1/jobs/" + reply.json()["id"].dump() + "?details=true").json();
+  };
+  for (const std::string group : {"a?b", "a/b:c@d", "a|[b]{c}", "100%", "grüße"}) {
+    CHECK(stored(cluster.http(post + "?&group=" + group))["options"]["group"] == group);
+  }
+  CHECK(stored(cluster.http(post + "?group=a+b%2B"))["options"]["group"] == "a b+");
+  CHECK(stored(cluster.http("POST http://[::1]:80/v1/queues/%71/jobs?group=|"))["queue"] == "q");
+
+  HttpSocket socket = cluster.connect();
+  const std::string chunked = "\r\n" + HttpSocket::head(post, {"Transfer-Encoding: Chunked"}) +
+                              "2;note=x\r\nab\r\n0\r\nChecksum: 1\r\n\r\n";
+  // A request on another connection has the producer read each byte by itself.
+  HttpSocket other = cluster.connect();
+  for (const char byte : chunked) {
+    socket.send({&byte, 1});
+    other.request("GET /healthz");
+    REQUIRE(other.reply().status == 200);
+  }
+  CHECK(stored(socket.reply())["payload"] == "ab");
+
+  socket.request("DELETE /v1/jobs/1");
+  CHECK(contains(socket.reply().head, "Allow: GET, HEAD\r\n"));
+  socket.request("HEAD /healthz");
+  CHECK(contains(socket.take_through("\r\n\r\n"), "Content-Length: 16\r\n"));
+  socket.request("GET /healthz", "", {"Connection: Close"});
+  CHECK(socket.reply().head.starts_with("HTTP/1.1 200"));
+  socket.request("GET /healthz");
+  CHECK(socket.reply().status == 0);
+
+  other.send("GET /healthz HTTP/1.0\r\n\r\n");
+  CHECK(contains(other.reply().head, "Connection: close"));
 }
 
 TEST_CASE("The body of a refused request is never taken for another request", "[http]") {
@@ -185,7 +236,7 @@ TEST_CASE("With a token, only the probes and the page itself are open", "[http]"
   }
   for (const std::string route :
        {"POST /v1/queues/q/jobs", "GET /v1/jobs/1", "GET /v1/status", "POST /v1/jobs/1/retry",
-        "POST /v1/jobs/1/cancel", "GET /metrics"}) {
+        "POST /v1/jobs/1/cancel", "GET /metrics", "GET /v1/jobs", "POST /v1/queues/q/pause"}) {
     INFO(route);
     CHECK(cluster.http(route).status == 401);
     for (const std::string& wrong :

@@ -50,14 +50,28 @@ producer::ServerOptions server_options(const ServeOptions& options) {
   return server;
 }
 
+// SIGHUP is no reason to stop: it comes when a terminal closes, and just before the SIGCONT that a
+// stopped process gets when its parent exits.
+void await_stop(Signals& signals, const Wakeup& ended) {
+  std::array items{readable(signals.fd()), readable(ended.fd())};
+  while (items[1].revents == 0) {
+    poll(items, std::chrono::hours{1});
+    while (const auto signal = signals.next()) {
+      if (*signal != SIGHUP) return;
+      log().info("got SIGHUP, and going on: SIGTERM stops the producer");
+    }
+  }
+}
+
 }  // namespace
 
 int serve(const ServeOptions& options) {
-  Signals signals{SIGTERM, SIGINT};
+  Signals signals{SIGTERM, SIGINT, SIGHUP};
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then a full disk, not a crash.
   raise_descriptor_limit();
   zmq::context_t context{1, static_cast<int>(limits::consumers)};
-  std::optional<producer::Server> server{std::in_place, context, server_options(options)};
+  const producer::ServerOptions settings = server_options(options);
+  std::optional<producer::Server> server{std::in_place, context, settings};
   std::optional<producer::HttpServer> http;
 
   const Wakeup ended;
@@ -70,13 +84,13 @@ int serve(const ServeOptions& options) {
       ended.notify();
     }};
     if (!options.http.empty()) {
-      http.emplace(context, producer::HttpOptions{parse_address(options.http),
-                                                  options.http_token_file, options.insecure});
+      http.emplace(*settings.mailbox,
+                   producer::HttpOptions{parse_address(options.http), options.http_token_file,
+                                         options.insecure});
     }
     log().info("listening on {}", printable(options.listen));
 
-    std::array items{readable(signals.fd()), readable(ended.fd())};
-    while (items[0].revents == 0 && items[1].revents == 0) poll(items, std::chrono::hours{1});
+    await_stop(signals, ended);
     log().info("stopping");
     if (http) {
       http->release_server(options.store.empty() ? producer::http::stop_grace

@@ -1,0 +1,97 @@
+#include "producer/http/core_link.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+#include <vector>
+
+namespace drainq::producer::http {
+namespace {
+
+// Whether `letters[at]` only announces a large reply, which then comes right behind it.
+bool is_announcement(const std::vector<Mailbox::Letter>& letters, std::size_t at) {
+  return at + 1 < letters.size() && letters[at + 1].call == letters[at].call;
+}
+
+}  // namespace
+
+Task<std::optional<std::string>> CoreLink::call(wire::Request& request, Peer* waiter) {
+  if (closed_) throw Refused{Code::unavailable, "the producer is stopping"};
+  const std::uint64_t number = ++last_call_;
+  request.set_version(wire::VERSION_CURRENT);
+  request.set_id(number);
+  Call call{.bytes = request.SerializeAsString(),
+            .deadline = Clock::now() + core_patience,
+            .held = waiter != nullptr};
+  call.deadline +=
+      std::chrono::milliseconds{std::max(request.show().hold_ms(), request.results().hold_ms())};
+  request.Clear();
+
+  calls_.emplace_hint(calls_.end(), number, &call);
+  if (call.held) waiter->watch([this, number] { finish(number, End::interrupted); });
+  co_await Suspend{[&](std::coroutine_handle<> caller) { call.caller = caller; }};
+  if (call.held) waiter->watch({});
+
+  if (call.end == End::interrupted) co_return std::nullopt;
+  if (call.end == End::timed_out) {
+    throw Refused{Code::unavailable,
+                  "the producer did not answer in time; it may yet do what was asked"};
+  }
+  co_return std::move(call.bytes);
+}
+
+void CoreLink::hand_over() {
+  for (auto next = calls_.upper_bound(last_posted_);
+       next != calls_.end() && mailbox_.post(next->first, next->second->bytes); ++next) {
+    last_posted_ = next->first;
+    has_news_ = true;
+  }
+  if (std::exchange(has_news_, false)) mailbox_.wake_server();
+}
+
+void CoreLink::collect() {
+  std::vector<Mailbox::Letter> replies = mailbox_.collect();
+  for (std::size_t at = 0; at < replies.size(); ++at) {
+    const auto found = calls_.find(replies[at].call);
+    if (found == calls_.end() || is_announcement(replies, at)) continue;
+    found->second->bytes = std::move(replies[at].bytes);
+    finish(replies[at].call, End::answered);
+  }
+}
+
+void CoreLink::finish(std::uint64_t number, End end) {
+  const auto found = calls_.extract(number);
+  if (!found) return;
+  if (end != End::answered && number <= last_posted_) {
+    mailbox_.hang_up(number);
+    has_news_ = true;
+  }
+  found.mapped()->end = end;
+  found.mapped()->caller.resume();
+}
+
+// Those that are resumed may make new calls.
+template <class Condition>
+void CoreLink::finish_if(const Condition& condition, End end) {
+  std::vector<std::uint64_t> numbers;
+  for (const auto& [number, each] : calls_) {
+    if (condition(*each)) numbers.push_back(number);
+  }
+  for (const std::uint64_t number : numbers) finish(number, end);
+}
+
+void CoreLink::expire(Clock::time_point now) {
+  finish_if([&](const Call& each) { return now >= each.deadline; }, End::timed_out);
+}
+
+void CoreLink::end_waits() {
+  finish_if([](const Call& each) { return each.held; }, End::interrupted);
+}
+
+void CoreLink::close() {
+  collect();
+  closed_ = true;
+  expire(Clock::time_point::max());
+}
+
+}  // namespace drainq::producer::http

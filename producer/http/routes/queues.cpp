@@ -1,0 +1,69 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <charconv>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "common/text/text.h"
+#include "producer/format/job_options.h"
+#include "producer/format/json_output.h"
+#include "producer/http/routes/routes.h"
+
+namespace drainq::producer::http {
+namespace {
+
+double jobs_a_second(std::string_view text) {
+  double jobs = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), jobs);
+  if (end != text.data() + text.size() || !std::isfinite(jobs) || jobs <= 0) {
+    throw UsageError{
+        fmt::format("rate is a number of jobs a second above 0, or none, not '{}'", shown(text))};
+  }
+  return jobs;
+}
+
+Task<Response> configure_queue(Backend& backend, Request& request, wire::Configure change) {
+  check_name("queue", request.subject);
+  change.set_queue(std::string{request.subject});
+  wire::Request question;
+  *question.mutable_configure() = std::move(change);
+  const wire::Reply reply = co_await backend.ask(question);
+  co_return co_await backend.json(
+      reply, [&](std::string& out) { client::append_json(out, reply.queue()); });
+}
+
+Task<Response> set_paused(Backend& backend, Request& request, bool paused) {
+  wire::Configure change;
+  change.set_paused(paused);
+  return configure_queue(backend, request, std::move(change));
+}
+
+}  // namespace
+
+Task<Response> pause_queue(Backend& backend, Request& request) {
+  return set_paused(backend, request, true);
+}
+
+Task<Response> resume_queue(Backend& backend, Request& request) {
+  return set_paused(backend, request, false);
+}
+
+Task<Response> limit_queue(Backend& backend, Request& request) {
+  if (request.query.empty()) throw UsageError{"give concurrency or rate; `none` removes either"};
+  wire::Configure change;
+  if (const auto most = request.parameter("concurrency")) {
+    constexpr auto highest = std::numeric_limits<std::uint32_t>::max();
+    change.set_concurrency(static_cast<std::uint32_t>(
+        *most == "none" ? 0 : client::parse_whole_number(*most, 1, highest)));
+  }
+  if (const auto rate = request.parameter("rate")) {
+    change.set_rate(*rate == "none" ? 0 : jobs_a_second(*rate));
+  }
+  return configure_queue(backend, request, std::move(change));
+}
+
+}  // namespace drainq::producer::http

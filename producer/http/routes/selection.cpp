@@ -1,0 +1,156 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/text/text.h"
+#include "common/text/time_text.h"
+#include "producer/format/json_output.h"
+#include "producer/http/routes/routes.h"
+
+namespace drainq::producer::http {
+namespace {
+
+// A time, or a duration before now.
+std::int64_t moment_of(std::string_view text) {
+  if (text.find_first_of("-:") != std::string_view::npos) return parse_time(text);
+  return unix_ms_now() - parse_duration(text).count();
+}
+
+// An empty value is most often an unset variable: it is an item, and so an error, not "all".
+std::vector<std::string_view> items_of(const Request& request, std::string_view name) {
+  std::vector<std::string_view> items;
+  if (auto rest = request.parameter(name)) {
+    do {
+      items.push_back(take_until(*rest, ','));
+    } while (!rest->empty());
+  }
+  return items;
+}
+
+wire::Select selection_of(const Request& request, wire::Select::Action action) {
+  wire::Select select;
+  select.set_action(action);
+  int scopes = request.parameter("job") ? 1 : 0;
+  if (const auto queue = request.parameter("queue")) {
+    check_name("queue", *queue);
+    select.set_queue(std::string{*queue});
+    ++scopes;
+  }
+  if (const auto batch = request.parameter("batch")) {
+    check_name("batch", *batch);
+    select.set_batch(std::string{*batch});
+    ++scopes;
+  }
+  if (action == wire::Select::LIST ? scopes > 1 : scopes != 1) {
+    throw UsageError{action == wire::Select::LIST
+                         ? "give either batch or queue, not both"
+                         : "say which jobs, with one of job, batch and queue"};
+  }
+  for (const auto name : items_of(request, "state")) select.add_states(state_named(name));
+  if (const auto since = request.parameter("since")) select.set_since(moment_of(*since));
+  if (const auto until = request.parameter("until")) select.set_until(moment_of(*until));
+  return select;
+}
+
+void check_change(const Request& request, const wire::Select& select) {
+  const bool retry = select.action() == wire::Select::RETRY;
+  for (const int state : select.states()) {
+    if (client::is_final(static_cast<wire::State>(state)) == retry) continue;
+    throw UsageError{retry ? "only failed, cancelled and succeeded jobs can be retried"
+                           : "only waiting and running jobs can be cancelled"};
+  }
+  if (!request.flag("yes") && !retry && select.has_queue() && !select.dry_run()) {
+    throw UsageError{fmt::format(
+        "this cancels jobs of every batch in queue {}: add yes=true, or dry_run=true to count them",
+        select.queue())};
+  }
+}
+
+// Adds to `matched` with each step, so that an error can tell how far it came.
+Task<> run_steps(Backend& backend, wire::Select select, std::uint64_t& matched) {
+  select.set_once(backend.new_id());
+  for (bool complete = false; !complete;) {
+    wire::Request question;
+    *question.mutable_select() = select;
+    const wire::Reply reply = co_await backend.ask(question);
+    matched += reply.selected().matched();
+    complete = reply.selected().complete();
+    select.set_cursor(reply.selected().cursor());
+    select.set_last_job(reply.selected().last_job());
+  }
+}
+
+Task<Response> change_jobs(Backend& backend, Request& request, wire::Select::Action action) {
+  wire::Select select = selection_of(request, action);
+  select.set_dry_run(request.flag("dry_run"));
+  check_change(request, select);
+  std::vector<std::uint64_t> jobs;
+  for (const auto id : items_of(request, "job")) jobs.push_back(parse_number("a job's id", id));
+
+  std::uint64_t matched = 0;
+  try {
+    if (jobs.empty()) co_await run_steps(backend, select, matched);
+    for (const std::uint64_t job : jobs) {
+      select.set_job(job);
+      co_await run_steps(backend, select, matched);
+    }
+  } catch (const Refused& refusal) {
+    if (matched == 0 || select.dry_run()) throw;
+    throw Refused{refusal.code(),
+                  fmt::format("{}; jobs changed before that: {}", refusal.what(), matched)};
+  }
+  Response response;
+  response.body = fmt::format("{{\"matched\":{},\"dry_run\":{}}}\n", matched, select.dry_run());
+  co_return response;
+}
+
+}  // namespace
+
+wire::State state_named(std::string_view name) {
+  for (const auto state : {wire::STATE_WAITING, wire::STATE_RUNNING, wire::STATE_SUCCEEDED,
+                           wire::STATE_FAILED, wire::STATE_CANCELLED}) {
+    if (client::name_of(state) == name) return state;
+  }
+  throw UsageError{
+      fmt::format("'{}' is not a state: they are waiting, running, succeeded, failed and cancelled",
+                  shown(name))};
+}
+
+// The cursor holds the last job to be listed too, so that paging ends however fast jobs arrive.
+Task<Response> list_jobs(Backend& backend, Request& request) {
+  wire::Request question;
+  wire::Select& select = *question.mutable_select() = selection_of(request, wire::Select::LIST);
+  select.set_whole_payloads(request.flag("payloads"));
+  std::string_view cursor = request.parameter("cursor").value_or("0-0");
+  select.set_cursor(parse_number("each half of a cursor", take_until(cursor, '-')));
+  select.set_last_job(parse_number("each half of a cursor", cursor));
+
+  wire::Reply reply;
+  do {
+    reply = co_await backend.fetch(request, question);
+    select.set_cursor(reply.selected().cursor());
+    select.set_last_job(reply.selected().last_job());
+  } while (reply.selected().jobs().empty() && !reply.selected().complete() &&
+           !request.peer.has_left());
+
+  co_return co_await backend.json(reply, [&](std::string& out) {
+    append_json_array(out += "{\"jobs\":", reply.selected().jobs(), [&](const wire::Job& job) {
+      client::append_json(out, job, {.output = false, .payload = true});
+    });
+    out += fmt::format(R"(,"cursor":"{}-{}","more":{}}})", select.cursor(), select.last_job(),
+                       !reply.selected().complete());
+  });
+}
+
+Task<Response> retry_jobs(Backend& backend, Request& request) {
+  return change_jobs(backend, request, wire::Select::RETRY);
+}
+
+Task<Response> cancel_jobs(Backend& backend, Request& request) {
+  return change_jobs(backend, request, wire::Select::CANCEL);
+}
+
+}  // namespace drainq::producer::http

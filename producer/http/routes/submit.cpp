@@ -1,0 +1,187 @@
+#include <spdlog/fmt/fmt.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "common/limits.h"
+#include "common/text/text.h"
+#include "producer/format/input_parser.h"
+#include "producer/format/job_options.h"
+#include "producer/format/json_output.h"
+#include "producer/http/routes/routes.h"
+
+namespace drainq::producer::http {
+namespace {
+
+wire::JobOptions options_of(const Request& request) {
+  wire::JobOptions options;
+  for (const auto& [name, value] : request.query) {
+    if (name != "batch" && name != "max_failures") client::set_job_option(options, name, value);
+  }
+  if (const auto key = request.header("Idempotency-Key")) {
+    if (request.parameter("idempotency_key").value_or(*key) != *key) {
+      throw UsageError{"the Idempotency-Key header and the idempotency_key parameter differ"};
+    }
+    client::set_job_option(options, "idempotency_key", *key);
+  }
+  return options;
+}
+
+// The job records of a body, a Submit's worth at a time.
+class Records {
+ public:
+  Records(std::string_view body, const wire::JobOptions& defaults)
+      : rest_(body), defaults_(defaults) {}
+
+  // Sets the parts, the first index and `last`. Throws a UsageError that names the line.
+  void fill(wire::Submit& submit) {
+    constexpr int most_parts = 1000;
+    submit.set_first_index(taken_);
+    std::string part_options;
+    std::size_t bytes = 0;
+    while (taken_ - submit.first_index() < limits::message_items &&
+           bytes < limits::message_fill_bytes && submit.parts_size() < most_parts) {
+      const auto entry = next();
+      if (!entry) return submit.set_last(true);
+      std::string own_options = entry->options->SerializeAsString();
+      if (submit.parts().empty() || own_options != part_options ||
+          !entry->options->idempotency_key().empty()) {
+        wire::JobOptions& options = *submit.add_parts()->mutable_options();
+        options = defaults_;
+        options.MergeFrom(*entry->options);
+        bytes += options.ByteSizeLong();
+        part_options = std::move(own_options);
+      }
+      submit.mutable_parts()->rbegin()->add_payloads(std::string{entry->payload});
+      bytes += entry->payload.size();
+      ++taken_;
+    }
+  }
+
+  void check_all() {
+    while (next()) {
+    }
+  }
+
+ private:
+  std::optional<cli::Entry> next() {
+    for (;;) {
+      if (const auto entry = parser_.next(); entry || parser_.at_end()) return entry;
+      const std::string_view block = rest_.substr(0, small_body_bytes);
+      rest_.remove_prefix(block.size());
+      block.empty() ? parser_.close() : parser_.feed(block);
+    }
+  }
+
+  std::string_view rest_;
+  const wire::JobOptions& defaults_;
+  cli::InputParser parser_{cli::InputFormat::records};
+  std::uint64_t taken_ = 0;
+};
+
+}  // namespace
+
+Task<Response> submit_job(Backend& backend, Request& request) {
+  check_name("queue", request.subject);
+  wire::Request question;
+  wire::Submit& submit = *question.mutable_submit();
+  submit.set_queue(std::string{request.subject});
+  submit.set_submitter(backend.new_id());
+  submit.set_batch(fmt::format("http-{:016x}", submit.submitter()));
+  submit.set_last(true);
+  wire::Submit::Part& part = *submit.add_parts();
+  *part.mutable_options() = options_of(request);
+  std::string payload = co_await backend.read_body(
+      request, "a payload has {} MiB at most; store the data elsewhere and submit its address");
+  part.add_payloads(std::move(payload));
+
+  const wire::Reply reply = co_await backend.ask(question);
+  const wire::Submitted& stored = reply.submitted();
+  Response response{.code = Code::created};
+  std::string duplicate = "false";
+  if (stored.duplicates() > 0) {
+    response.code = Code::ok;
+    duplicate = "true";
+  }
+  if (stored.duplicates() > 0 && stored.state() != wire::STATE_UNSPECIFIED) {
+    duplicate += fmt::format(R"(,"state":"{}")", client::name_of(stored.state()));
+  }
+  response.body = fmt::format("{{\"id\":{},\"batch\":\"{}\",\"duplicate\":{}}}\n", stored.id(),
+                              stored.batch(), duplicate);
+  // The address is relative, so that it holds behind a proxy that adds a prefix.
+  response.headers = fmt::format("Location: ../../jobs/{}\r\n", stored.id());
+  co_return response;
+}
+
+Task<Response> submit_batch(Backend& backend, Request& request) {
+  const wire::JobOptions defaults = options_of(request);
+  if (!defaults.idempotency_key().empty()) {
+    throw UsageError{
+        "an idempotency key is for one job: give each record its own, or name the batch with "
+        "`batch`, which makes the request safe to repeat"};
+  }
+  wire::Submit common;
+  common.set_queue(std::string{request.subject});
+  common.set_batch(std::string{
+      request.parameter("batch").value_or(fmt::format("http-{:016x}", backend.new_id()))});
+  common.set_max_failures(request.number("max_failures"));
+  check_name("queue", common.queue());
+  check_name("batch", common.batch());
+  const std::string body = co_await backend.read_body(
+      request, "the records have {} MiB at most; send several batches, or use `drainq submit`");
+
+  // Nothing is stored unless every record is good. The same request makes the same submitter, so to
+  // the core its repetition is a resend: it adds only what is missing.
+  const auto check = [&] {
+    Records{body, defaults}.check_all();
+    const std::string settings = common.SerializeAsString() + defaults.SerializeAsString();
+    const auto seed = XXH3_64bits(settings.data(), settings.size());
+    common.set_submitter(XXH3_64bits_withSeed(body.data(), body.size(), seed) | 1U);
+  };
+  co_await backend.compute(body.size(), std::ref(check));
+
+  Records records{body, defaults};
+  wire::Reply reply;
+  for (bool last = false; !last;) {
+    wire::Request question;
+    wire::Submit& submit = *question.mutable_submit() = common;
+    const auto fill = [&] { records.fill(submit); };
+    co_await backend.compute(body.size(), std::ref(fill));
+    last = submit.last();
+    const std::uint64_t before = submit.first_index();
+    try {
+      reply = co_await backend.ask(question);
+      if (reply.submitted().consumed() < before) {
+        throw Refused{Code::unavailable, "the producer no longer has the batch's first jobs"};
+      }
+    } catch (const Refused& refusal) {
+      if (refusal.code() == Code::conflict) {
+        throw Refused{Code::conflict,
+                      fmt::format("the batch '{}' exists, and was not made by a request like this "
+                                  "one: choose another name",
+                                  common.batch())};
+      }
+      if (refusal.code() != Code::unavailable) throw;
+      throw Refused{Code::unavailable,
+                    fmt::format("{}. To store the rest and nothing twice, repeat the request with "
+                                "batch={}",
+                                refusal.what(), common.batch())};
+    }
+  }
+
+  const wire::Submitted& stored = reply.submitted();
+  Response response{.code = Code::created};
+  response.body = fmt::format(R"({{"batch":"{}","accepted":{},"duplicates":{})", stored.batch(),
+                              stored.consumed() - stored.duplicates(), stored.duplicates());
+  if (stored.consumed() == 1) response.body += fmt::format(R"(,"id":{})", stored.id());
+  response.body += "}\n";
+  response.headers = fmt::format("Location: ../../batches/{}\r\n", stored.batch());
+  co_return response;
+}
+
+}  // namespace drainq::producer::http

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "common/os/descriptor.h"
+
+namespace drainq::producer {
+
+// What a turn takes from one source. These bound its memory, and how long the others wait.
+inline constexpr std::size_t turn_messages = 2048;
+inline constexpr std::size_t turn_bytes = std::size_t{2} << 20U;
+
+// Carries the client protocol between the Server and one other thread of the process, a turn's
+// worth at a time, and tells that thread how the turns are going.
+class Mailbox {
+ public:
+  // A serialized Request or Reply. Each request has a number of its own, which its replies bear.
+  struct Letter {
+    std::uint64_t call = 0;
+    std::string bytes;
+  };
+
+  struct Health {
+    std::string store;                              // As Core::health(), after the last turn.
+    std::chrono::steady_clock::duration in_turn{};  // How long the present one has taken so far.
+  };
+
+  // ---- For the client's thread
+
+  // `ring` runs on the Server's thread when there is something to collect().
+  void set_bell(std::function<void()> ring);
+
+  // Takes `bytes`, unless a turn's worth is waiting, or the last requests have gone into a turn and
+  // its end has not been collected. So the clients that one turn answers share the next commit.
+  bool post(std::uint64_t call, std::string& bytes);
+
+  // The core is to forget that request, if it holds it.
+  void hang_up(std::uint64_t call);
+
+  // Starts a turn for what has been posted or hung up.
+  void wake_server() const { wakeup_.notify(); }
+
+  std::vector<Letter> collect();
+  [[nodiscard]] Health health() const;
+
+  // ---- For the Server
+
+  struct Post {
+    std::vector<Letter> requests;
+    std::vector<std::uint64_t> hang_ups;
+  };
+
+  [[nodiscard]] const Wakeup& wakeup() const { return wakeup_; }
+  Post begin_turn();
+  void end_turn(std::vector<Letter> replies, std::string store);
+
+ private:
+  enum class Stage : std::uint8_t { open, in_turn, answered };
+
+  Wakeup wakeup_;
+  mutable std::mutex mutex_;
+  std::function<void()> ring_;
+  Stage stage_ = Stage::open;
+  Post post_;
+  std::size_t posted_bytes_ = 0;
+  std::vector<Letter> replies_;
+  std::string store_;
+  bool turning_ = false;
+  std::chrono::steady_clock::time_point turn_began_;
+};
+
+}  // namespace drainq::producer
