@@ -78,6 +78,11 @@ Address Address::at(Channel channel) const {
 
 bool Address::is_ipv6() const { return port != 0 && host.find(':') != std::string::npos; }
 
+bool Address::is_name() const {
+  in_addr v4{};
+  return !is_local() && !is_ipv6() && inet_pton(AF_INET, host.c_str(), &v4) != 1;
+}
+
 bool Address::is_local() const {
   if (port == 0 || host == "localhost") return true;
   if (in_addr v4{}; inet_pton(AF_INET, host.c_str(), &v4) == 1) {

@@ -27,6 +27,9 @@ struct Address {
 
   [[nodiscard]] bool is_ipv6() const;
 
+  // Whether it takes a lookup, which may give IPv4 addresses, IPv6 addresses or both.
+  [[nodiscard]] bool is_name() const;
+
   // Whether only this machine can reach it: a path, localhost, 127.0.0.0/8 or ::1.
   [[nodiscard]] bool is_local() const;
 

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstring>
 #include <tuple>
+#include <utility>
 
 #include "common/ids.h"
 #include "common/limits.h"
@@ -20,6 +21,10 @@ constexpr int longest_reconnect_ms = 200;  // ZeroMQ adds up to first_reconnect_
 
 // A producer with another key just hangs up, and so, once or twice, does one that is being killed.
 constexpr unsigned telling_handshakes = 3;
+
+// ZeroMQ tries one address of a name, so IPv4 and IPv6 take turns that last this long.
+constexpr std::chrono::milliseconds family_turn{300};
+constexpr int ipv6_turn_connect_ms = 1000;  // A network may drop IPv6 without a word.
 
 // A signal can interrupt even a call that does not wait.
 template <class Call>
@@ -42,6 +47,18 @@ void skip_rest_of_message(zmq::socket_t& socket) {
   }
 }
 
+// Once a socket has been found empty, this tells of its next message. Polling the socket itself
+// would cost several system calls more.
+zmq::pollitem_t next_input(zmq::socket_t& socket) { return readable(socket.get(zmq::sockopt::fd)); }
+
+// A ZeroMQ socket starts to greet, with this byte, before it has heard anything.
+bool was_greeted(zmq::socket_t& probe) {
+  for (zmq::message_t frame; receive_frame(probe, frame);) {
+    if (!frame.more() && frame.to_string_view().starts_with('\xff')) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 zmq::message_t to_frame(const google::protobuf::MessageLite& message) {
@@ -52,7 +69,17 @@ zmq::message_t to_frame(const google::protobuf::MessageLite& message) {
 
 Link::Link(zmq::context_t& context, const Address& address,
            const std::optional<Credentials>& credentials)
-    : socket_(context, zmq::socket_type::dealer), monitor_(context, zmq::socket_type::pair) {
+    : context_(context), address_(address), credentials_(credentials) {
+  if (address.is_name()) next_family_.emplace();
+  open(address.is_ipv6());
+}
+
+Link::~Link() { stop_events(); }
+
+void Link::open(bool ipv6) {
+  socket_ = {context_, zmq::socket_type::dealer};
+  monitor_ = {context_, zmq::socket_type::pair};
+  drained_ = false;
   // The protocols bound what is in flight, so no high-water mark has to.
   for (auto* socket : {&socket_, &monitor_}) {
     socket->set(zmq::sockopt::linger, 0);
@@ -62,11 +89,12 @@ Link::Link(zmq::context_t& context, const Address& address,
   socket_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(limits::reply_bytes));
   socket_.set(zmq::sockopt::reconnect_ivl, first_reconnect_ms);
   socket_.set(zmq::sockopt::reconnect_ivl_max, longest_reconnect_ms);
-  socket_.set(zmq::sockopt::ipv6, address.is_ipv6());
-  if (credentials) {
-    socket_.set(zmq::sockopt::curve_serverkey, credentials->producer_key);
-    socket_.set(zmq::sockopt::curve_publickey, credentials->public_key);
-    socket_.set(zmq::sockopt::curve_secretkey, credentials->secret_key);
+  socket_.set(zmq::sockopt::ipv6, ipv6);
+  if (ipv6 && next_family_) socket_.set(zmq::sockopt::connect_timeout, ipv6_turn_connect_ms);
+  if (credentials_) {
+    socket_.set(zmq::sockopt::curve_serverkey, credentials_->producer_key);
+    socket_.set(zmq::sockopt::curve_publickey, credentials_->public_key);
+    socket_.set(zmq::sockopt::curve_secretkey, credentials_->secret_key);
   }
 
   const auto events = fmt::format("inproc://drainq-link-{:x}", random_id());
@@ -78,20 +106,23 @@ Link::Link(zmq::context_t& context, const Address& address,
     throw zmq::error_t{};
   }
   despite_signals([&] { return zmq_connect(monitor_.handle(), events.c_str()); });
-  despite_signals([&] { return zmq_connect(socket_.handle(), address.endpoint().c_str()); });
+  has_input(monitor_);  // For next_input.
+  despite_signals([&] { return zmq_connect(socket_.handle(), address_.endpoint().c_str()); });
 }
 
 // An event sent after monitor_ has closed would block the I/O thread.
-Link::~Link() { zmq_socket_monitor(socket_.handle(), nullptr, 0); }
+void Link::stop_events() { zmq_socket_monitor(socket_.handle(), nullptr, 0); }
 
 void Link::send(const google::protobuf::MessageLite& message) {
   // It is dropped only when the socket has given up, which an event has told the owner.
   auto frame = to_frame(message);
+  drained_ = false;
   despite_signals([&] { return zmq_msg_send(frame.handle(), socket_.handle(), ZMQ_DONTWAIT); });
 }
 
 bool Link::receive(google::protobuf::MessageLite& message) {
   zmq::message_t frame;
+  drained_ = false;
   while (receive_frame(socket_, frame)) {
     if (frame.more()) {
       skip_rest_of_message(socket_);
@@ -99,6 +130,7 @@ bool Link::receive(google::protobuf::MessageLite& message) {
       return true;
     }
   }
+  drained_ = true;
   return false;
 }
 
@@ -108,23 +140,49 @@ std::optional<Link::Event> Link::next_event() {
   skip_rest_of_message(monitor_);
   std::uint16_t event = 0;
   std::memcpy(&event, frame.data(), sizeof event);
+
+  const auto now = std::chrono::steady_clock::now();
+  if (event != ZMQ_EVENT_CONNECT_RETRIED) {
+    next_family_.reset();
+  } else if (next_family_ && now >= *next_family_) {
+    const bool tried_both = std::exchange(*next_family_, now + family_turn) != decltype(now){};
+    stop_events();
+    open(socket_.get(zmq::sockopt::ipv6) == 0);
+    if (!tried_both) return std::nullopt;
+  }
+
   switch (event) {
     case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
       broken_handshakes_ = 0;
+      probe_.close();
       return Event::connected;
     case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH:
       return Event::denied;
     case ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL:
       return Event::mismatched;
     case ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL:
-      return ++broken_handshakes_ < telling_handshakes ? Event::disconnected : Event::mismatched;
+      return judge_broken_handshake();
     default:
       return Event::disconnected;
   }
 }
 
+// ZeroMQ does not say how far a handshake came, so a connection of our own finds out.
+Link::Event Link::judge_broken_handshake() {
+  const bool greeted = probe_ && was_greeted(probe_);
+  probe_ = {context_, zmq::socket_type::stream};
+  probe_.set(zmq::sockopt::linger, 0);
+  probe_.set(zmq::sockopt::reconnect_ivl, -1);
+  probe_.set(zmq::sockopt::rcvhwm, 4);
+  probe_.set(zmq::sockopt::ipv6, socket_.get(zmq::sockopt::ipv6));
+  despite_signals([&] { return zmq_connect(probe_.handle(), address_.endpoint().c_str()); });
+  if (++broken_handshakes_ < telling_handshakes) return Event::disconnected;
+  return greeted ? Event::mismatched : Event::hung_up;
+}
+
 std::array<zmq::pollitem_t, 2> Link::poll_items() {
-  return {readable(socket_), readable(monitor_)};
+  drained_ = drained_ || !has_input(socket_);
+  return {drained_ ? next_input(socket_) : readable(socket_), next_input(monitor_)};
 }
 
 std::string explain_rejection(Link::Event event, const std::optional<Credentials>& credentials) {
@@ -132,11 +190,13 @@ std::string explain_rejection(Link::Event event, const std::optional<Credentials
     return "the producer does not admit this key: give --credentials the file for this role from "
            "the same `drainq keygen` as the producer's";
   }
-  return fmt::format(
-      "the connection opens but its handshake fails: {}, or what listens there is not a running "
-      "producer",
-      credentials ? "the producer may have other credentials than these, or none"
-                  : "the producer may need a key (give --credentials FILE)");
+  if (event == Link::Event::hung_up) {
+    return "the connection opens but nothing answers: what listens there is not a running "
+           "producer, and may be a proxy with none behind it";
+  }
+  return credentials ? "the producer answers, but it has other credentials than these, or none"
+                     : "the producer answers but refuses the handshake: it may need a key (give "
+                       "--credentials FILE)";
 }
 
 }  // namespace drainq

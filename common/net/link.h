@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -28,9 +29,9 @@ class Link {
     disconnected,  // A connection ended, or an attempt at one failed.
     denied,        // The producer does not admit this key on this socket.
 
-    // Handshakes keep breaking: one side has no key, or the producer has another one. It is a hint
-    // and no reason to give up, since a proxy with no producer behind it looks the same.
-    mismatched,
+    // Handshakes keep breaking. Neither is a reason to give up: the right producer may yet come.
+    mismatched,  // A producer answers, but one side has no key or the producer has another one.
+    hung_up,     // Something accepts but does not answer, as a proxy with no producer does.
   };
 
   Link(zmq::context_t& context, const Address& address,
@@ -41,25 +42,38 @@ class Link {
   Link(Link&&) = delete;
   Link& operator=(Link&&) = delete;
 
-  // Messages sent before `connected` wait for the connection.
+  // Messages sent before `connected` wait for the connection, unless the address is a name.
   void send(const google::protobuf::MessageLite& message);
 
   // Fills `message` with the next one that has arrived. Those that do not parse are skipped.
   bool receive(google::protobuf::MessageLite& message);
 
-  // Call it until it is empty after every poll: unread events freeze ZeroMQ's I/O thread.
+  // Call it until it is empty whenever its poll item is ready. Unread events pile up.
   std::optional<Event> next_event();
 
-  // For zmq::poll: the socket, then its events.
+  // The socket, then its events. They hold for one poll, and may be ready with nothing to read.
   [[nodiscard]] std::array<zmq::pollitem_t, 2> poll_items();
 
  private:
+  void open(bool ipv6);
+  void stop_events();
+  Event judge_broken_handshake();
+
+  zmq::context_t& context_;
+  Address address_;
+  std::optional<Credentials> credentials_;
   zmq::socket_t socket_;
   zmq::socket_t monitor_;
+  bool drained_ = false;  // The socket had nothing to read, and has not been used since.
+
+  // For a name, until something has accepted a connection: when to try its other kind of address.
+  std::optional<std::chrono::steady_clock::time_point> next_family_;
+
   unsigned broken_handshakes_ = 0;  // In a row.
+  zmq::socket_t probe_;             // A bare connection, made after the last of them.
 };
 
-// For a person: what `denied` or `mismatched` most likely means, and what to do.
+// For a person: what `denied`, `mismatched` or `hung_up` most likely means, and what to do.
 std::string explain_rejection(Link::Event event, const std::optional<Credentials>& credentials);
 
 }  // namespace drainq

@@ -124,7 +124,7 @@ void Loop::voice_complaints() {
     log().warn("{}: {}", options_.producers[producer_].label, problem);
   };
   for (const Link::Event event : jobs_events_) {
-    if (event == Link::Event::denied || event == Link::Event::mismatched) {
+    if (event != Link::Event::connected && event != Link::Event::disconnected) {
       complain(explain_rejection(event, options_.credentials));
     }
   }

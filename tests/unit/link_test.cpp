@@ -12,6 +12,7 @@
 #include "tests/support/eventually.h"
 #include "tests/support/files.h"
 #include "tests/support/ports.h"
+#include "tests/support/relay.h"
 
 namespace drainq::test {
 namespace {
@@ -95,6 +96,16 @@ TEST_CASE("a link reports a mismatch when the two sides' keys do not fit", "[com
   CHECK(outcome(producer, stranger) == Link::Event::mismatched);
   CHECK(outcome(producer, {}) == Link::Event::mismatched);
   CHECK(outcome({}, client) == Link::Event::mismatched);
+}
+
+TEST_CASE("a link does not blame keys when a proxy has no producer behind it", "[common]") {
+  const TempDir dir;
+  generate_credentials(dir / "keys");
+  const Ports ports;
+  const Relay proxy{ports.address()};
+  zmq::context_t context;
+  Link link{context, proxy.address(), load_credentials(dir / "keys/client.key", Role::client)};
+  CHECK(outcome_of(link) == Link::Event::hung_up);
 }
 
 TEST_CASE("a link does not blame keys when a producer dies during the handshake", "[common]") {
