@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "common/ids.h"
 #include "common/os/descriptor.h"
 #include "producer/client/connection.h"
 #include "producer/client/results_reader.h"
@@ -179,6 +180,7 @@ void Client::cancel(std::uint64_t id) {
   wire::Request request;
   request.mutable_select()->set_action(wire::Select::CANCEL);
   request.mutable_select()->set_job(id);
+  request.mutable_select()->set_once(random_id());
   parts_->connection.call(std::move(request));
 }
 

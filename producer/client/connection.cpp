@@ -2,9 +2,11 @@
 
 #include <google/protobuf/arena.h>
 #include <spdlog/fmt/fmt.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <iterator>
+#include <mutex>
 #include <utility>
 
 #include "common/limits.h"
@@ -20,6 +22,32 @@ constexpr std::chrono::milliseconds notice_after{1000};
 // An address that fails again gets this long, since it takes a few handshakes to tell a wrong key.
 constexpr std::chrono::milliseconds second_look{500};
 constexpr auto silence_borne = limits::silence(limits::default_consumer_timeout);
+
+// A context has a thread for its I/O. One thread for many connections sends and receives for them
+// all at each wake. They share only if they have the same addresses, since that thread also waits
+// for lookups. A forked child has none of its parent's threads, so it starts afresh.
+std::shared_ptr<zmq::context_t> shared_context(const std::vector<Address>& addresses) {
+  constexpr long most_sharing = 64;  // Well within the sockets that a context can have.
+  struct Shared {
+    pid_t process;
+    std::vector<Address> addresses;
+    std::weak_ptr<zmq::context_t> context;
+  };
+  static std::mutex mutex;
+  static std::vector<Shared> all;
+
+  const std::scoped_lock lock{mutex};
+  std::erase_if(all, [](const Shared& each) { return each.context.expired(); });
+  const pid_t process = getpid();
+  for (const Shared& each : all) {
+    if (each.process != process || each.addresses != addresses) continue;
+    if (each.context.use_count() >= most_sharing) continue;
+    if (auto context = each.context.lock()) return context;
+  }
+  auto context = std::make_shared<zmq::context_t>();
+  all.push_back({process, addresses, context});
+  return context;
+}
 
 // On an arena of its own, since a page of results is thousands of small objects.
 std::shared_ptr<wire::Reply> new_reply() {
@@ -95,7 +123,9 @@ void Connection::Call::repeat() const {
 bool Connection::Call::was_resent() const { return connection_->exchanges_.at(key_).sends > 1; }
 
 Connection::Connection(ConnectionOptions options)
-    : options_(std::move(options)), troubles_(options_.addresses.size()) {}
+    : options_(std::move(options)),
+      context_(shared_context(options_.addresses)),
+      troubles_(options_.addresses.size()) {}
 
 Connection::~Connection() {
   // An idle link to an absent producer piles up events, which would hold up its closing.
@@ -131,7 +161,7 @@ void Connection::wait(std::chrono::milliseconds timeout, std::span<const int> fd
   const bool waiting = is_waiting();
   const auto start = Clock::now();
   if (waiting && !link_ && start >= next_attempt_) {
-    link_.emplace(context_, options_.addresses[address_], options_.credentials);
+    link_.emplace(*context_, options_.addresses[address_], options_.credentials);
   }
   if (waiting) timeout = std::min(timeout, attempt_interval * (connected_ ? 5 : 1));
 
@@ -152,7 +182,7 @@ void Connection::wait(std::chrono::milliseconds timeout, std::span<const int> fd
   }
   if (link_) {
     const bool has_events = items[1].revents != 0;
-    read_replies();
+    if (has_events || items[0].revents != 0) read_replies();
     if (has_events) read_events();
   }
   if (is_waiting()) judge_absence();
@@ -186,6 +216,7 @@ void Connection::read_replies() {
       if (std::exchange(noticed_, false)) {
         options_.notice("reached the producer at " + options_.addresses[address_].text());
       }
+      if (!is_waiting()) return;
     }
   }
 }
@@ -210,7 +241,7 @@ void Connection::read_events() {
         }
         break;
       case Link::Event::mismatched:
-        // A proxy whose producer is restarting looks the same, so this is ridden out too.
+      case Link::Event::hung_up:
         drop_link(explain_rejection(*event, options_.credentials));
         break;
       case Link::Event::denied: {

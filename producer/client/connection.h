@@ -110,7 +110,7 @@ class Connection {
   [[nodiscard]] Clock::duration patience() const;
 
   ConnectionOptions options_;
-  zmq::context_t context_;
+  std::shared_ptr<zmq::context_t> context_;
   std::optional<Link> link_;
   std::size_t address_ = 0;
   bool connected_ = false;
