@@ -27,6 +27,25 @@ endif()
 install(TARGETS drainq drainq-consumer RUNTIME COMPONENT programs)
 install(DIRECTORY deploy/systemd/ DESTINATION lib/systemd/system COMPONENT programs)
 install(FILES LICENSE RENAME copyright TYPE DOC COMPONENT programs)
+install(DIRECTORY examples TYPE DOC USE_SOURCE_PERMISSIONS COMPONENT programs
+        PATTERN __pycache__ EXCLUDE)
+
+# Manual pages and shell completions come from running the programs.
+if(NOT CMAKE_CROSSCOMPILING)
+  install(CODE "set(describe \"${PROJECT_SOURCE_DIR}/cmake/describe-program\")
+                set(data_dir \"${CMAKE_INSTALL_DATAROOTDIR}\")" COMPONENT programs)
+  install(CODE [[
+    execute_process(COMMAND mktemp -d OUTPUT_VARIABLE share OUTPUT_STRIP_TRAILING_WHITESPACE
+                    COMMAND_ERROR_IS_FATAL ANY)
+    foreach(program IN ITEMS "$<TARGET_FILE:drainq>" "$<TARGET_FILE:drainq-consumer>")
+      execute_process(COMMAND "${describe}" "${program}" "${share}" COMMAND_ERROR_IS_FATAL ANY)
+    endforeach()
+    file(GLOB described "${share}/*")
+    cmake_path(ABSOLUTE_PATH data_dir BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}")
+    file(INSTALL ${described} DESTINATION "${data_dir}" NO_SOURCE_PERMISSIONS)
+    file(REMOVE_RECURSE "${share}")
+  ]] COMPONENT programs)
+endif()
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The drainq project")

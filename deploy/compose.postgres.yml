@@ -10,8 +10,8 @@ x-drainq: &drainq
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
+# Without the settings above, which `producer` has already: Compose refuses a repeated list item.
 x-producer: &producer
-  <<: *drainq
   command: [drainq, serve]
   environment:
     DRAINQ_STORE: postgresql://drainq@postgres/drainq
@@ -61,6 +61,8 @@ services:
   postgres:
     image: ${DRAINQ_POSTGRES_IMAGE:-postgres:15}
     environment:
+      # From version 18 the image has another default, and then refuses this volume.
+      PGDATA: /var/lib/postgresql/data
       POSTGRES_USER: drainq
       POSTGRES_PASSWORD_FILE: /keys/database/password
     volumes:
@@ -78,7 +80,7 @@ services:
   producer: *producer
 
   producer-b:
-    <<: *producer
+    <<: [*drainq, *producer]
     ports:
       - 127.0.0.1:${DRAINQ_DASHBOARD_PORT_B:-8081}:8080
 

@@ -8,7 +8,6 @@ services:
       - -ec
       - |
         PATH=$$(echo /usr/lib/postgresql/*/bin):$$PATH
-        export PGDATA=/var/lib/postgresql/data
         install -d -o postgres -m 700 $$PGDATA
         install -o postgres -m 600 $$POSTGRES_PASSWORD_FILE /tmp/password
         as_postgres="setpriv --reuid postgres --regid postgres --init-groups"

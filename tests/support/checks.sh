@@ -37,6 +37,18 @@ quietly() {
   output=$("$@" 2>&1) || fail "$*"$'\n'"$output"
 }
 
+# documented PAGE TEXT: the code block of that page, or else the inline code, that has TEXT.
+documented() {
+  local found
+  found=$(awk -v text="$2" '
+    /^```/ { if (inside && index(block, text)) { printf "%s", block; exit } inside = !inside; block = ""; next }
+    inside { block = block $0 "\n"; next }
+    { for (i = 2; i < split($0, parts, "`"); i += 2) if (index(parts[i], text)) { print parts[i]; exit } }
+  ' "$1")
+  [[ $found ]] || fail "$1 has no code with: $2"
+  echo "$found"
+}
+
 skip() {
   [[ ${CI:-} != true ]] || fail "cannot skip in CI: $*"
   echo "SKIPPED: $*"

@@ -1,0 +1,4 @@
+services:
+  consumer:
+    environment:
+      DRAINQ_GRACE: 100ms
