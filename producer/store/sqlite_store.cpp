@@ -59,18 +59,20 @@ class ReservedStore final : public SqliteTables {
 
  private:
   // New work must not use the reserve up, so the commit has to free pages or to leave some free.
-  // After a failure it is the next opening that takes the reserve back.
+  // Until that is known nothing is written, since other programs may take whatever is given up.
   void commit_from_reserve(const Changes& changes) {
-    reserve_.give_up();
     if (connection().in_transaction()) connection().execute("ROLLBACK");
     connection().shrink_files();
     const auto free_pages = [&] { return connection().number("PRAGMA freelist_count"); };
     const std::int64_t used_before = count_pages() - free_pages();
+    connection().execute("PRAGMA cache_spill = OFF");
     apply(changes);
     if (free_pages() < spare_pages && count_pages() - free_pages() >= used_before) {
       connection().throw_disk_full();
     }
+    reserve_.give_up();
     allocate_and_finish();
+    connection().execute("PRAGMA cache_spill = ON");
     connection().shrink_files();
     reserve_.hold(pages_ * sqlite_page_bytes);
   }
