@@ -71,6 +71,8 @@ bool is_passing(const wire::Refusal& refusal) {
     case wire::Refusal::INVALID:
     case wire::Refusal::CONFLICT:
       throw UsageError(refusal_text(refusal));
+    case wire::Refusal::WRONG_VERSION:
+      throw Rejected(refusal_text(refusal));
     default:
       throw UnavailableError(refusal_text(refusal));
   }
@@ -248,7 +250,7 @@ void Connection::read_events() {
         const auto cause = fmt::format("{}: {}", options_.addresses[address_].text(),
                                        explain_rejection(*event, options_.credentials));
         drop_link(cause);
-        throw UnavailableError(cause);
+        throw Rejected(cause);
       }
     }
   }
@@ -275,10 +277,13 @@ void Connection::judge_absence() {
   const auto timeout = format_duration(options_.connect_timeout);
   if (gives_up) {
     absent_ = {};
-    throw UnavailableError(
-        fmt::format("gave up after {} on the producer at {}; check that `drainq serve` is running "
-                    "there and is well, or name another with --connect",
-                    timeout, where));
+    const auto cause = fmt::format(
+        "gave up after {} on the producer at {}; check that `drainq serve` is running "
+        "there and is well, or name another with --connect",
+        timeout, where);
+    const auto wrong_key = explain_rejection(Link::Event::mismatched, options_.credentials);
+    if (std::ranges::count(troubles_, wrong_key) != 0) throw Rejected(cause);
+    throw UnavailableError(cause);
   }
   noticed_ = true;
   options_.notice(fmt::format("waiting up to {} for the producer at {}", timeout, where));

@@ -27,6 +27,12 @@ class NotFound : public UsageError {
   using UsageError::UsageError;
 };
 
+// The producer does not admit this client's key or its version.
+class Rejected : public UnavailableError {
+ public:
+  using UnavailableError::UnavailableError;
+};
+
 // How long a client lets the producer hold a request. Short, so that a silent producer is noticed.
 inline constexpr std::uint32_t hold_ms = 1000;
 

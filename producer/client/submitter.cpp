@@ -110,6 +110,10 @@ void Submitter::flush() {
   if (in_flight_.empty() && (gathered_inputs_ != 0 || can_take_over)) send(false);
 }
 
+void Submitter::refresh() {
+  if (started_ && !finished_ && in_flight_.empty()) send(false);
+}
+
 void Submitter::finish() {
   if (is_checking()) {
     throw InputChanged(fmt::format("the input has {} jobs, but batch {} was given {}", added_,

@@ -51,6 +51,9 @@ class Submitter {
   // For when the input has run dry: sends what is gathered, unless a Submit is in flight.
   void flush();
 
+  // Tells the producer that the open batch is still in use, unless a Submit is in flight.
+  void refresh();
+
   // Sends the rest, and seals the batch.
   void finish();
 

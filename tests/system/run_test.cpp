@@ -1,6 +1,7 @@
 #include <csignal>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "tests/support/catch.h"
 #include "tests/support/cluster.h"
@@ -148,6 +149,66 @@ TEST_CASE("a run with open input ends at --max-failures, and --retry-failed comp
   CHECK(retried.exit == 0);
   CHECK(retried.out == "out1\nout2\nout3\nout4\n");
   CHECK(cluster.dir.read("starts") == "1\n2\n2\n3\n4\n");
+}
+
+TEST_CASE("no job starts after the one that reaches --max-failures, however quick they are",
+          "[run]") {
+  RunCluster cluster;
+  const auto halted = cluster.drainq(
+      run_script({"-j", "1", "--max-failures", "1"}, "echo $1 >> starts; [ $1 != 100 ]"),
+      {.input = numbered_lines(1, 1000)});
+  CHECK(halted.exit == 1);
+  CHECK(cluster.dir.read("starts") == numbered_lines(1, 100));
+  CHECK_FALSE(contains(halted.err, "limit"));
+}
+
+TEST_CASE("run points GNU parallel's syntax to drainq parallel", "[run]") {
+  RunCluster cluster;
+  for (const auto* word : {":::", "::::", "{.}", "out/{/.}.png", "{#}", "{2}"}) {
+    CAPTURE(word);
+    CHECK(contains(cluster.drainq({"run", "--", "echo", word, "a"}).err, "`drainq parallel`"));
+  }
+  CHECK(cluster.drainq({"run", "--literal-braces", "--", "echo", "{.}"}).err.empty());
+  CHECK(cluster.drainq({"run", "--", "echo", "${1}", "a{2}"}).err.empty());
+}
+
+TEST_CASE("a run removes the folders of a killed one, but none that is in use or kept", "[run]") {
+  RunCluster cluster;
+  Gate gate;
+  const auto script = gate.pass() + "echo out$1";
+  const auto folders = [&](const std::string& prefix) {
+    std::vector<std::string> found;
+    for (const auto& each : std::filesystem::directory_iterator{cluster.tmp.path()}) {
+      if (each.path().filename().string().starts_with(prefix)) found.push_back(each.path());
+    }
+    return found;
+  };
+  auto& first =
+      cluster.start(join({"drainq"}, run_script({"-j", "1"}, script)), {.input = "1\n2\n"});
+  gate.wait_for_arrivals(1);
+  cluster.drainq({"run", "--", "true"});
+  REQUIRE(folders("drainq-run-").size() == 1);
+  REQUIRE(folders("drainq-sockets-").size() == 1);
+
+  std::size_t kept = 1;
+  SECTION("killed") {
+    first.stop(SIGKILL);
+    kept = 0;
+  }
+  SECTION("killed, and then named with --data") {
+    first.stop(SIGKILL);
+    gate.open();
+    const auto again = run_script({"--data", folders("drainq-run-").front()}, script);
+    CHECK(cluster.drainq(again, {.input = "1\n2\n"}).out == "out1\nout2\n");
+  }
+  SECTION("interrupted") {
+    first.signal(SIGTERM);
+    first.wait_for_log("draining");
+    first.stop(SIGINT);
+  }
+  cluster.drainq({"run", "--", "true"});
+  CHECK(folders("drainq-run-").size() == kept);
+  CHECK(folders("drainq-sockets-").empty());
 }
 
 TEST_CASE("SIGHUP drains a run, unless it is under nohup", "[run]") {

@@ -3,13 +3,21 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <array>
+#include <chrono>
+#include <memory>
 #include <span>
+#include <utility>
 
 #include "common/exit_code.h"
 #include "common/text/text.h"
+#include "producer/cli/commands/command.h"
+#include "producer/cli/commands/job_flags.h"
 
 namespace drainq::cli {
 namespace {
+
+// The producer keeps an open batch for a day after it last heard from its submitter.
+constexpr std::chrono::minutes refresh_interval{10};
 
 void print_receipt(Console& console, const client::Submitter& submitter, bool json) {
   const auto receipt = submitter.receipt();
@@ -42,18 +50,30 @@ void tell_surprises(Console& console, const client::Submitter& submitter) {
 void store_batch(client::Connection& connection, Input& input, client::Submitter& submitter,
                  Follower& follower, const SubmitOptions& options) {
   const bool single = !options.submission.options.idempotency_key().empty();
+  auto refreshed = std::chrono::steady_clock::now();
   while (true) {
     const bool wants_input = feed(input, submitter, single);
     if (submitter.stored() && submitter.receipt().accepted != 0) {
-      if (!submitter.stored()->served()) {
+      if (!submitter.stored()->served() && !options.results.wait) {
         follower.explain(wire::BLOCKER_NO_CONSUMER, options.submission.queue);
       }
       if (options.results.wait && !follower.has_started()) follower.start(submitter.batch());
     }
     if (submitter.is_done()) return;
     follower.step();
-    const std::array fds{input.fd()};
-    connection.wait(std::chrono::seconds{1}, std::span{fds}.first(wants_input ? 1 : 0));
+    if (const auto now = std::chrono::steady_clock::now(); now - refreshed > refresh_interval) {
+      submitter.refresh();
+      refreshed = now;
+    }
+    try {
+      const std::array fds{input.fd()};
+      connection.wait(std::chrono::seconds{1}, std::span{fds}.first(wants_input ? 1 : 0));
+    } catch (const UnavailableError&) {
+      // A quiet pipe outlasts any absence of the producer: only a refresh is waiting for it.
+      const bool all_stored =
+          submitter.stored() && submitter.stored()->consumed() == submitter.added();
+      if (!all_stored || submitter.is_finished() || options.results.wait) throw;
+    }
   }
 }
 
@@ -83,32 +103,6 @@ void tell_how_to_carry_on(Console& console, const client::Submitter& submitter) 
         "--batch {} --resume",
         count_of(receipt.accepted, "job"), submitter.batch()));
   }
-}
-
-}  // namespace
-
-bool feed(Input& input, client::Submitter& submitter, bool single) {
-  submitter.collect();
-  // Even an input that never yields a job lets the caller look for signals.
-  constexpr int most_reads = 16;
-  for (int reads = 0; submitter.has_room() && !submitter.is_finished();) {
-    if (const auto entry = input.next()) {
-      if (single && submitter.added() == 1) {
-        throw UsageError(
-            "--idempotency-key goes with one payload only; for several, give each its own "
-            "idempotency_key in --jsonl records. Nothing was submitted");
-      }
-      submitter.add(entry->payload, entry->options);
-    } else if (input.at_end()) {
-      submitter.finish();
-    } else if (++reads > most_reads) {
-      return true;
-    } else if (!input.read()) {
-      if (!single) submitter.flush();
-      return true;
-    }
-  }
-  return false;
 }
 
 int submit(client::Connection& connection, Console& console, const SubmitOptions& options) {
@@ -144,10 +138,77 @@ int submit(client::Connection& connection, Console& console, const SubmitOptions
     throw;
   } catch (const UsageError&) {
     throw;
+  } catch (const client::Rejected&) {
+    // The same command would be rejected again, and there may be nothing to resume.
+    if (submitter.stored()) tell_how_to_carry_on(console, submitter);
+    throw;
   } catch (const Error&) {
     tell_how_to_carry_on(console, submitter);
     throw;
   }
+}
+
+}  // namespace
+
+bool feed(JobSource& input, client::Submitter& submitter, bool single) {
+  submitter.collect();
+  // Even an input that never yields a job lets the caller look for signals.
+  constexpr int most_reads = 16;
+  for (int reads = 0; submitter.has_room() && !submitter.is_finished();) {
+    if (const auto entry = input.next()) {
+      if (single && submitter.added() == 1) {
+        throw UsageError(
+            "--idempotency-key goes with one payload only; for several, give each its own "
+            "idempotency_key in --jsonl records. Nothing was submitted");
+      }
+      submitter.add(entry->payload, entry->options);
+    } else if (input.at_end()) {
+      submitter.finish();
+    } else if (++reads > most_reads) {
+      return true;
+    } else if (!input.read()) {
+      if (!single) submitter.flush();
+      return true;
+    }
+  }
+  return false;
+}
+
+Command submit_command() {
+  const auto jobs = std::make_shared<JobFlags>();
+  auto& options = jobs->options;
+  auto& batch = options.submission.batch;
+  const auto add_payload = [&](const std::string& text) { options.input.payloads.push_back(text); };
+  Command command{
+      .name = "submit",
+      .summary = "Store jobs, and print the name of their batch or wait for their results",
+      .examples =
+          {"drainq submit thumbs cat.jpg dog.jpg",
+           "drainq submit thumbs --lines photos.txt --batch photos --resume --wait",
+           R"(drainq submit mail --delay 1h --idempotency-key order-17 '{"to":"a@example.com"}')"},
+      .flags = {{.names = "QUEUE",
+                 .help = "The queue",
+                 .set = into(options.submission.queue),
+                 .required = true},
+                {.names = "PAYLOAD",
+                 .help = "A job each. With none and no file, the lines of stdin",
+                 .set = add_payload,
+                 .repeated = true},
+                {"--batch", "NAME", "Name the batch [at random]", into(batch.name)},
+                {.names = "--resume",
+                 .help = "Add only what the batch lacks",
+                 .set = into(batch.resume),
+                 .needs = "--batch"},
+                {"--wait", "", "Print the results", into(options.results.wait)}},
+      .rest = Command::Rest::after_dashes};
+  add_results_flags(command.flags, options.results, "--wait");
+  jobs->add_to(command.flags, false);
+  return with_connection(std::move(command), [jobs](auto& connection, auto& console, auto& given) {
+    auto& payloads = jobs->options.input.payloads;
+    payloads.insert(payloads.end(), given.rest.begin(), given.rest.end());
+    jobs->options.results.json = given.json;
+    return submit(connection, console, jobs->checked());
+  });
 }
 
 }  // namespace drainq::cli

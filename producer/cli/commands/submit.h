@@ -15,9 +15,6 @@ struct SubmitOptions {
 
 // Hands the submitter as much input as it has room for, without waiting. Returns whether more of
 // the input is what to wait for next. With `single`, a second job is an error and nothing is sent.
-bool feed(Input& input, client::Submitter& submitter, bool single = false);
-
-// `drainq submit`.
-int submit(client::Connection& connection, Console& console, const SubmitOptions& options);
+bool feed(JobSource& input, client::Submitter& submitter, bool single = false);
 
 }  // namespace drainq::cli

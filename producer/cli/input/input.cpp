@@ -6,12 +6,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <chrono>
 #include <cstring>
 #include <utility>
 
 #include "common/limits.h"
+#include "common/os/poll.h"
 #include "common/text/text.h"
 
 namespace drainq::cli {
@@ -24,8 +26,26 @@ constexpr std::chrono::milliseconds signal_lag_in_mid_line{25};
 
 }  // namespace
 
+void read_to_end(JobSource& source, Console& console,
+                 const std::function<void(std::string_view)>& use) {
+  constexpr std::uint64_t between_looks = 4096;
+  for (std::uint64_t entries = 1;; ++entries) {
+    const auto entry = source.next();
+    if (!entry && source.at_end()) return;
+    if (!entry || entries % between_looks == 0) console.check_interrupt();
+    if (entry) {
+      use(entry->payload);
+    } else if (!source.read()) {
+      std::array items{readable(source.fd()), readable(console.signals().fd())};
+      poll(items, std::chrono::hours{1});
+    }
+  }
+}
+
 Input::Input(InputOptions options, Console& console)
-    : console_(console), options_(std::move(options)), parser_(options_.format) {
+    : console_(console),
+      options_(std::move(options)),
+      parser_(options_.format, options_.keeps_empty_lines) {
   if (!options_.payloads.empty()) {
     total_ = options_.payloads.size();
     return;
@@ -48,13 +68,9 @@ Input::Input(InputOptions options, Console& console)
 void Input::check_whole() {
   const auto start = ::lseek(fd(), 0, SEEK_CUR);
   std::uint64_t entries = 0;
-  while (!at_end()) {
-    console_.check_interrupt();
-    read();
-    while (next()) ++entries;
-  }
+  read_to_end(*this, console_, [&](std::string_view /*payload*/) { ++entries; });
   if (::lseek(fd(), start, SEEK_SET) < 0) fail(std::strerror(errno));
-  parser_ = InputParser{options_.format};
+  parser_ = InputParser{options_.format, options_.keeps_empty_lines};
   total_ = entries;
 }
 

@@ -4,8 +4,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/os/descriptor.h"
@@ -18,6 +20,7 @@ struct InputOptions {
   std::vector<std::string> payloads;  // If there are any, they are the input.
   std::string file = "-";
   InputFormat format = InputFormat::lines;
+  bool keeps_empty_lines = false;
 };
 
 // The input cannot be read from here on. What came before is sound.
@@ -26,24 +29,45 @@ class BadInput : public UsageError {
   using UsageError::UsageError;
 };
 
-// Where the jobs come from. Nothing but the constructor blocks for more than a moment.
-class Input {
+// Where the jobs come from. Nothing but a constructor blocks for more than a moment.
+class JobSource {
+ public:
+  JobSource() = default;
+  virtual ~JobSource() = default;
+  JobSource(const JobSource&) = delete;
+  JobSource& operator=(const JobSource&) = delete;
+  JobSource(JobSource&&) = delete;
+  JobSource& operator=(JobSource&&) = delete;
+
+  // Empty when it is time to read(), or at the end. Throws BadInput.
+  virtual std::optional<Entry> next() = 0;
+
+  // Takes in one block. Returns false if none is there yet: wait until fd() is readable.
+  // Throws Interrupted for an end that comes with a signal.
+  virtual bool read() = 0;
+
+  [[nodiscard]] virtual bool at_end() const = 0;
+  [[nodiscard]] virtual int fd() const = 0;
+
+  // How many entries there are, unless it is a pipe.
+  [[nodiscard]] virtual std::optional<std::uint64_t> total() const = 0;
+};
+
+// Gives `use` each payload, waiting for them if need be. Throws Interrupted at a signal.
+void read_to_end(JobSource& source, Console& console,
+                 const std::function<void(std::string_view)>& use);
+
+// Arguments, a file or a pipe.
+class Input final : public JobSource {
  public:
   // Reads a regular file through once, so that its errors are thrown before anything is sent.
   Input(InputOptions options, Console& console);
 
-  // Empty when it is time to read(), or at the end. Throws BadInput.
-  std::optional<Entry> next();
-
-  // Takes in one block. Returns false if none is there yet: wait until fd() is readable.
-  // Throws Interrupted for an end that comes with a signal.
-  bool read();
-
-  [[nodiscard]] bool at_end() const;
-  [[nodiscard]] int fd() const;
-
-  // How many entries there are, unless it is a pipe.
-  [[nodiscard]] std::optional<std::uint64_t> total() const { return total_; }
+  std::optional<Entry> next() override;
+  bool read() override;
+  [[nodiscard]] bool at_end() const override;
+  [[nodiscard]] int fd() const override;
+  [[nodiscard]] std::optional<std::uint64_t> total() const override { return total_; }
 
  private:
   void check_whole();

@@ -14,8 +14,14 @@
 namespace drainq::cli {
 namespace {
 
-// Waits that are part of normal running are explained only after so long without a result.
+// Waits that are part of normal running are explained only after so long without a result. One is
+// for a consumer that was started a moment ago.
 constexpr std::chrono::milliseconds stall{1500};
+
+bool is_routine(wire::Blocker blocker) {
+  return blocker == wire::BLOCKER_GROUP || blocker == wire::BLOCKER_DELAY ||
+         blocker == wire::BLOCKER_NO_CONSUMER;
+}
 
 }  // namespace
 
@@ -54,7 +60,7 @@ void Follower::step() {
     page_ = std::move(page);
     printed_ = 0;
     if (!page_->jobs().empty()) last_result_ = Clock::now();
-    if (options_.wait) tell_retries();
+    if (options_.wait && !options_.printer) tell_retries();
   }
   while (printed_ < page_->jobs_size()) print(page_->jobs(printed_++));
   console_.flush();
@@ -75,7 +81,9 @@ void Follower::follow_job(std::uint64_t id) {
   request.mutable_show()->set_omit_payload(true);
   auto payload = std::move(*job.mutable_payload());
   while (!client::is_final(job.state())) {
-    explain(job.blocked_by(), job.queue());
+    if (job.blocked_by() != wire::BLOCKER_NO_CONSUMER || Clock::now() - started_ > stall) {
+      explain(job.blocked_by(), job.queue());
+    }
     job = std::move(*connection_.call(request).mutable_job());
   }
   job.set_payload(std::move(payload));
@@ -92,6 +100,7 @@ void Follower::follow_job(std::uint64_t id) {
 }
 
 void Follower::print(const wire::Job& job) {
+  if (options_.printer) return options_.printer(job);
   auto& out = console_.out();
   const auto& outcome = job.outcome();
   if (options_.json) {
@@ -105,10 +114,7 @@ void Follower::print(const wire::Job& job) {
 
   if (options_.job_stderr && !options_.json && !outcome.stderr_tail().empty()) {
     console_.flush();
-    if (outcome.stderr_cut()) {
-      console_.say(fmt::format("the stderr of job {} was cut; its last {} KiB follow", job.id(),
-                               limits::stderr_bytes / limits::kib));
-    }
+    if (outcome.stderr_cut()) console_.say(describe_cut_stderr(job.id()));
     console_.write_stderr(outcome.stderr_tail());
   }
   if (job.state() != wire::STATE_SUCCEEDED) ++passed_unsuccessful_;
@@ -142,9 +148,8 @@ void Follower::tell_stall() {
   const auto& batch = page_->batch();
   const auto blocker = batch.blocked_by();
   const bool stalled = Clock::now() - last_result_ > stall;
-  const bool is_routine = blocker == wire::BLOCKER_GROUP || blocker == wire::BLOCKER_DELAY;
   if (batch.counts().waiting() != 0 &&
-      (!is_routine || (stalled && batch.counts().running() == 0))) {
+      (!is_routine(blocker) || (stalled && batch.counts().running() == 0))) {
     explain(blocker, batch.queue());
   }
   const bool idle = batch.counts().waiting() + batch.counts().running() == 0;
@@ -174,6 +179,10 @@ void Follower::draw_progress() {
 int Follower::conclude() {
   const auto& batch = page_->batch();
   const auto& counts = batch.counts();
+  const auto unsuccessful = counts.failed() + counts.cancelled();
+  if (options_.printer && options_.wait) {
+    return unsuccessful != 0 ? exit_code::jobs_failed : exit_code::done;
+  }
   if (options_.wait && batch.retries() > static_cast<std::uint64_t>(retries_told_)) {
     console_.say(fmt::format("... and {} more retries", batch.retries() - retries_told_));
   }
@@ -181,10 +190,10 @@ int Follower::conclude() {
     console_.say(fmt::format("... and {}; --json shows them all",
                              count_of(failures_ - limits::notices, "more failure")));
   }
-  if (batch.stopped()) console_.say("--max-failures was reached, so waiting jobs were cancelled");
+  if (batch.stopped() && !options_.printer)
+    console_.say("--max-failures was reached, so waiting jobs were cancelled");
 
   // In the order submitted, a job is printed once, whatever becomes of it afterwards.
-  const auto unsuccessful = counts.failed() + counts.cancelled();
   const bool missed = options_.wait && !options_.unordered && passed_unsuccessful_ > unsuccessful;
   if (missed) {
     console_.say(fmt::format(
@@ -201,15 +210,6 @@ int Follower::conclude() {
                              options_.wait ? " in " + format_duration(took) : ""));
   }
   return failed && options_.wait ? exit_code::jobs_failed : exit_code::done;
-}
-
-int results(client::Connection& connection, Console& console, const std::string& batch,
-            const ResultsOptions& options) {
-  check_name("batch", batch);
-  Follower follower{connection, console, options};
-  follower.start(batch);
-  follower.run();
-  return follower.conclude();
 }
 
 }  // namespace drainq::cli

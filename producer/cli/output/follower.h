@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -24,6 +25,9 @@ struct ResultsOptions {
   bool payloads = false;
   bool null = false;        // End each payload with a NUL.
   bool job_stderr = false;  // Print each job's stderr with its output.
+
+  // If it is set, it alone prints the final jobs and tells of failures.
+  std::function<void(const wire::Job&)> printer;
 };
 
 // Prints a batch's results as they come, and tells on stderr how the batch is doing.
@@ -87,9 +91,5 @@ class Follower {
   Clock::time_point last_result_ = started_;
   ProgressBar bar_;
 };
-
-// `drainq results`.
-int results(client::Connection& connection, Console& console, const std::string& batch,
-            const ResultsOptions& options);
 
 }  // namespace drainq::cli

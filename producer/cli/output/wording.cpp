@@ -2,10 +2,13 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <chrono>
 #include <cmath>
 #include <utility>
 
+#include "common/limits.h"
 #include "common/text/text.h"
+#include "common/text/time_text.h"
 
 namespace drainq::cli {
 namespace {
@@ -67,6 +70,15 @@ std::string describe_limits(const wire::Queue& queue) {
   if (queue.concurrency() != 0) add_phrase(text, fmt::format("{} at a time", queue.concurrency()));
   if (queue.rate() != 0) add_phrase(text, describe_rate(queue.rate()));
   return text;
+}
+
+std::string describe_ms(std::uint64_t milliseconds) {
+  return format_duration(std::chrono::milliseconds{milliseconds});
+}
+
+std::string describe_cut_stderr(std::uint64_t job) {
+  return fmt::format("the stderr of job {} was cut; its last {} KiB follow", job,
+                     limits::stderr_bytes / limits::kib);
 }
 
 std::string preview(std::string_view payload) {

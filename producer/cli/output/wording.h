@@ -3,6 +3,7 @@
 
 #include <drainq/client.pb.h>
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,12 @@ std::string explain_blocker(wire::Blocker blocker, std::string_view queue);
 
 // "paused, 2 at a time, 5/s", or empty.
 std::string describe_limits(const wire::Queue& queue);
+
+// "4.2s", "3m05s".
+std::string describe_ms(std::uint64_t milliseconds);
+
+// What goes in front of a job's stderr that was cut.
+std::string describe_cut_stderr(std::uint64_t job);
 
 // The start of a payload, safe for a terminal.
 std::string preview(std::string_view payload);

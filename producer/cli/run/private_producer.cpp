@@ -1,17 +1,9 @@
 #include "producer/cli/run/private_producer.h"
 
-#include <drainq/error.h>
-#include <spdlog/fmt/fmt.h>
-
-#include <cerrno>
-#include <cstdlib>
-#include <cstring>
 #include <string>
-#include <system_error>
 #include <utility>
 
 #include "common/limits.h"
-#include "common/text/text.h"
 #include "producer/store/sqlite_store.h"
 
 namespace drainq::cli {
@@ -25,26 +17,6 @@ std::filesystem::path socket_root() {
 }
 
 }  // namespace
-
-std::filesystem::path temporary_root() {
-  const char* const chosen = std::getenv("TMPDIR");
-  return chosen != nullptr && *chosen != '\0' ? std::filesystem::absolute(chosen) : "/tmp";
-}
-
-PrivateFolder::PrivateFolder(const std::filesystem::path& parent, std::string_view prefix) {
-  std::string name = parent / fmt::format("{}XXXXXX", prefix);
-  if (::mkdtemp(name.data()) == nullptr) {
-    const auto* const cause = std::strerror(errno);
-    throw UsageError(fmt::format("cannot make a folder in {}: {}; set TMPDIR to another place",
-                                 printable(parent.string()), cause));
-  }
-  path_ = name;
-}
-
-PrivateFolder::~PrivateFolder() {
-  std::error_code ignored;
-  if (!kept_) std::filesystem::remove_all(path_, ignored);
-}
 
 PrivateProducer::PrivateProducer(const std::filesystem::path& data,
                                  std::chrono::milliseconds consumer_timeout)

@@ -16,6 +16,7 @@
 #include "common/log.h"
 #include "common/os/poll.h"
 #include "common/text/text.h"
+#include "producer/cli/commands/submit.h"
 #include "producer/cli/output/wording.h"
 #include "producer/cli/run/child_consumer.h"
 #include "producer/cli/run/private_producer.h"
@@ -28,18 +29,6 @@ constexpr const char* run_name = "run";  // Of the queue and of the batch.
 
 // The consumer's death is seen directly, so its silence can only mean a starved machine.
 constexpr std::chrono::hours run_consumer_timeout{24};
-
-// COMMAND as the consumer takes it, where `{}` or its absence says how the payload is passed.
-std::vector<std::string> handler_command(const RunOptions& options) {
-  auto command = options.command;
-  if (command.empty()) throw UsageError("give a COMMAND after --, as in: drainq run -- gzip {}");
-  const bool has_braces = std::ranges::count(command, "{}") != 0;
-  if (has_braces && options.use_stdin) {
-    throw UsageError("--stdin and {} are two ways to pass the line: use one of them");
-  }
-  if (!has_braces && !options.use_stdin) command.emplace_back("{}");
-  return command;
-}
 
 std::string fingerprint(const std::vector<std::string>& command) {
   std::uint64_t hash = 0;
@@ -64,17 +53,19 @@ class Run {
         options_(options),
         producer_(data, run_consumer_timeout),
         connection_(console.attach({.addresses = {producer_.address()}})),
-        follower_(connection_, console, options.jobs.results) {
+        follower_(connection_, console, options.results) {
     follower_.never_explain(wire::BLOCKER_NO_CONSUMER);
+    follower_.never_explain(wire::BLOCKER_CONCURRENCY);
   }
 
   // Returns the exit code once every job is final.
-  int complete(Input& input) {
-    auto& submitter = submitter_.emplace(connection_, options_.jobs.submission);
+  int complete(JobSource& input) {
+    if (options_.submission.batch.max_failures != 0) forbid_prefetch();
+    auto& submitter = submitter_.emplace(connection_, options_.submission);
     if (!submitter.resumed()) {
       start_consumer();
       await_consumer();
-    } else if (submitter.resumed()->tag() != options_.jobs.submission.tag) {
+    } else if (submitter.resumed()->tag() != options_.submission.tag) {
       throw client::InputChanged("COMMAND is not the one that it was started with");
     }
     follower_.expect(input.total());
@@ -88,21 +79,24 @@ class Run {
       follower_.step();
       if (follower_.is_done()) return follower_.conclude();
       // The batch stays open, so that the rest of the input can be added in carrying on.
-      if (follower_.reached_max_failures() && !submitter.is_finished()) {
-        drain();
-        console_.say("the rest of the input was not read");
+      if (follower_.reached_max_failures() &&
+          (!submitter.is_finished() || options_.stops_running_jobs)) {
+        drain(options_.stops_running_jobs);
+        if (!submitter.is_finished()) console_.say("the rest of the input was not read");
         return exit_code::jobs_failed;
       }
       wait(std::chrono::seconds{1}, wants_input ? input.fd() : -1);
     }
   }
 
-  // Lets the running jobs finish, unless there is a Ctrl-C meanwhile, and prints what is final.
-  void drain() {
+  // Lets the running jobs finish, unless `at_once` or there is a Ctrl-C meanwhile, and prints what
+  // is final.
+  void drain(bool at_once = false) {
     if (consumer_) consumer_->drain();
     while (consumer_ && !consumer_->exit_code()) {
       std::array items{readable(consumer_->fd()), readable(console_.signals().fd())};
-      poll(items, std::chrono::hours{1});
+      poll(items, std::chrono::milliseconds{at_once ? 50 : 3'600'000});
+      if (at_once) consumer_->stop_handlers();
       if (console_.signals().next() != SIGINT) continue;
       console_.say("stopping the running jobs");
       consumer_->stop_handlers();
@@ -119,6 +113,15 @@ class Run {
   [[nodiscard]] std::uint64_t accepted() const { return consumer_ ? submitter_->added() : 0; }
 
  private:
+  // A job that was prefetched would start after the one that failed. No job is prefetched from a
+  // queue with a limit, even one that it cannot reach.
+  void forbid_prefetch() {
+    wire::Request request;
+    request.mutable_configure()->set_queue(run_name);
+    request.mutable_configure()->set_concurrency(limits::slots);
+    connection_.call(std::move(request));
+  }
+
   void carry_on(wire::Counts earlier) {
     earlier.clear_waiting();
     const bool any_failed = earlier.failed() + earlier.cancelled() != 0;
@@ -185,7 +188,7 @@ class Run {
   Follower follower_;
 };
 
-int run_or_drain(Run& run, Input& input, Console& console) {
+int run_or_drain(Run& run, JobSource& input, Console& console) {
   try {
     return run.complete(input);
   } catch (const client::Interrupted&) {
@@ -208,21 +211,32 @@ int run_or_drain(Run& run, Input& input, Console& console) {
 
 }  // namespace
 
-int run(Console& console, RunOptions options) {
+void add_resume_flags(std::vector<Flag>& flags, RunOptions& options) {
+  flags.push_back(
+      {"--data", "DIR", "Keep the run here, or carry on the one that is here", into(options.data)});
+  flags.push_back({.names = "--retry-failed",
+                   .help = "In carrying on, run failed jobs again",
+                   .set = into(options.retry_failed),
+                   .needs = "--data"});
+}
+
+int run(Console& console, RunOptions options, JobSource& input) {
   configure_log("error", "text");
-  options.command = handler_command(options);
-  options.jobs.results.wait = true;
-  options.jobs.results.job_stderr = true;
-  auto& submission = options.jobs.submission;
+  options.results.wait = true;
+  options.results.job_stderr = true;
+  auto& submission = options.submission;
   submission.queue = submission.batch.name = run_name;
   submission.batch.resume = true;
   submission.may_reopen = false;
   submission.tag = fingerprint(options.command);
   if (!submission.options.has_attempts()) submission.options.set_attempts(1);
 
-  Input input{options.jobs.input, console};
   std::optional<PrivateFolder> scratch;
-  if (options.data.empty()) options.data = scratch.emplace(temporary_root(), "drainq-run-").path();
+  if (options.data.empty()) {
+    options.data = scratch.emplace(temporary_root(), "drainq-run-").path();
+  } else {
+    PrivateFolder::keep(options.data);
+  }
   const std::filesystem::path data = options.data;
   if (std::error_code unreadable; exists(data / producer::sqlite_file_name, unreadable)) {
     free_abandoned_jobs(console, data);

@@ -4,22 +4,29 @@
 #include <string>
 #include <vector>
 
-#include "producer/cli/commands/submit.h"
+#include "producer/cli/commands/command.h"
+#include "producer/cli/input/input.h"
 #include "producer/cli/output/console.h"
+#include "producer/cli/output/follower.h"
+#include "producer/client/submitter.h"
 
 namespace drainq::cli {
 
 struct RunOptions {
-  SubmitOptions jobs;
-  std::vector<std::string> command;
-  std::uint32_t slots = 0;  // 0 leaves it to the consumer.
-  bool use_stdin = false;
+  client::Submission submission;
+  ResultsOptions results;
+  std::vector<std::string> command;  // As the consumer takes it.
+  std::uint32_t slots = 0;           // 0 leaves it to the consumer.
   bool literal_braces = false;
   bool retry_failed = false;
-  std::string data;  // Empty for a temporary folder.
+  bool stops_running_jobs = false;  // When `max_failures` is reached.
+  std::string data;                 // Empty for a temporary folder.
 };
 
-// `drainq run`.
-int run(Console& console, RunOptions options);
+// --data and --retry-failed.
+void add_resume_flags(std::vector<Flag>& flags, RunOptions& options);
+
+// Runs the jobs of `input` with a producer and a consumer of its own, and prints their results.
+int run(Console& console, RunOptions options, JobSource& input);
 
 }  // namespace drainq::cli

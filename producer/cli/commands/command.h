@@ -1,0 +1,86 @@
+// How a command says what it takes. Only command_line.cpp knows the parser, which is slow to
+// compile.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "producer/cli/output/console.h"
+#include "producer/client/connection.h"
+
+namespace drainq::cli {
+
+// Reads a flag's value. Its UsageErrors get the flag's name in front.
+using Setter = std::function<void(const std::string&)>;
+
+struct Flag {
+  std::string names;  // "-j,--jobs", or "QUEUE" for an operand.
+  std::string value;  // What the help calls it. Empty for an operand, and for a flag without one.
+  std::string help;
+  Setter set;
+  std::string group;  // Its heading in the help.
+  bool required = false;
+  bool repeated = false;          // It may come again, and take several words.
+  bool from_environment = false;  // DRAINQ_SOME_NAME stands in for --some-name.
+  std::string needs;              // These name flags that come before it.
+  std::vector<std::string> excludes;
+};
+
+// What a command is given besides its own flags.
+struct Invocation {
+  std::string connect;
+  std::string credentials;
+  std::string connect_timeout;
+  bool json = false;
+  std::vector<std::string> typed;  // The arguments before `rest`.
+  std::vector<std::string> rest;
+};
+
+struct Command {
+  // Where the arguments begin that are passed on unread.
+  enum class Rest : std::uint8_t { nowhere, after_dashes, after_flags };
+
+  std::string name;
+  std::string summary;
+  std::vector<std::string> examples;
+  std::vector<Flag> flags;
+  std::function<int(const Invocation&)> action;  // It owns what the flags set.
+  bool connects = false;                         // It takes --connect and the like.
+  Rest rest = Rest::nowhere;
+  int error_code = 0;  // Unless it is 0, the exit code for every error.
+};
+
+// Gives `command` the connection's flags, and an action that talks to a producer.
+Command with_connection(
+    Command command, std::function<int(client::Connection&, Console&, const Invocation&)> action);
+
+Setter into(std::string& target);  // Refuses an empty value.
+Setter into(std::chrono::milliseconds& target);
+Setter into(bool& target);
+
+std::uint64_t parse_positive(const std::string& text,
+                             std::uint64_t most = std::numeric_limits<std::int64_t>::max());
+
+// The commands, in the order of the help.
+Command run_command();
+Command parallel_command();
+Command serve_command();
+Command submit_command();
+Command results_command();
+Command status_command();
+Command show_command();
+Command list_command();
+Command retry_command();
+Command cancel_command();
+Command pause_command();
+Command resume_command();
+Command limit_command();
+Command backup_command();
+Command migrate_command();
+Command keygen_command();
+
+}  // namespace drainq::cli

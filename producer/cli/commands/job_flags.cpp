@@ -1,0 +1,84 @@
+#include "producer/cli/commands/job_flags.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "producer/format/job_options.h"
+
+namespace drainq::cli {
+namespace {
+
+const char* value_name(client::JobOption::Kind kind) {
+  switch (kind) {
+    case client::JobOption::Kind::duration:
+      return "DURATION";
+    case client::JobOption::Kind::time:
+      return "TIME";
+    case client::JobOption::Kind::key:
+      return "KEY";
+    default:
+      return "N";
+  }
+}
+
+}  // namespace
+
+void add_results_flags(std::vector<Flag>& flags, ResultsOptions& results,
+                       const std::string& needs) {
+  const auto add = [&](const char* name, const char* help, bool& target) {
+    flags.push_back({.names = name, .help = help, .set = into(target), .needs = needs});
+  };
+  add("--unordered", "Print results as they finish", results.unordered);
+  add("--failed", "Print only the failed jobs", results.failed);
+  add("--payloads", "Print payloads in place of outputs", results.payloads);
+}
+
+Flag JobFlags::input_flag(std::string name, InputFormat format, std::string help) {
+  const auto set = [this, format](const std::string& file) {
+    into(options.input.file)(file);
+    options.input.format = format;
+    ++input_forms_;
+  };
+  return {std::move(name), "FILE", std::move(help), set, "Input"};
+}
+
+void JobFlags::add_to(std::vector<Flag>& flags, bool for_run) {
+  flags.push_back(input_flag("--lines", InputFormat::lines, "A job for each line; - is stdin"));
+  flags.push_back(input_flag("--jsonl", InputFormat::records,
+                             "A job for each JSON record, with `payload` and job options"));
+  if (!for_run) {
+    flags.push_back(input_flag("--payload-file", InputFormat::whole, "One job, of the whole file"));
+  }
+  flags.push_back({"-0,--null", "", "Split on NUL, as for `find -print0`",
+                   into(options.results.null), "Input"});
+
+  const auto* const group = "Job options";
+  auto& submission = options.submission;
+  for (const auto& option : client::job_options) {
+    if (for_run && !option.in_run) continue;
+    auto name = "--" + std::string{option.name};
+    std::ranges::replace(name, '_', '-');
+    flags.push_back({name, value_name(option.kind), std::string{option.help},
+                     [&](const auto& text) { option.read(submission.options, text); }, group});
+  }
+  flags.push_back({"--max-failures", "N", "Cancel the waiting jobs once N have failed",
+                   [&](const auto& text) { submission.batch.max_failures = parse_positive(text); },
+                   group});
+}
+
+SubmitOptions JobFlags::checked() const {
+  auto result = options;
+  auto& input = result.input;
+  if (input_forms_ + (input.payloads.empty() ? 0 : 1) > 1) {
+    throw UsageError("give only one of PAYLOAD arguments, --lines, --jsonl and --payload-file");
+  }
+  if (result.results.null) {
+    if (input.format != InputFormat::lines || !input.payloads.empty()) {
+      throw UsageError("--null goes only with --lines, or with lines on stdin");
+    }
+    input.format = InputFormat::null_separated;
+  }
+  return result;
+}
+
+}  // namespace drainq::cli

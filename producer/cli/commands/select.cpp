@@ -1,0 +1,309 @@
+// `drainq list`, `retry` and `cancel`.
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "common/exit_code.h"
+#include "common/ids.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
+#include "producer/cli/commands/command.h"
+#include "producer/cli/input/input.h"
+#include "producer/cli/output/table.h"
+#include "producer/cli/output/wording.h"
+#include "producer/format/json_output.h"
+
+namespace drainq::cli {
+namespace {
+
+struct Selection {
+  wire::Select select;  // Without the jobs.
+  std::set<std::uint64_t> jobs;
+  bool jobs_on_stdin = false;
+  bool confirmed = false;
+
+  [[nodiscard]] bool names_jobs() const { return jobs_on_stdin || !jobs.empty(); }
+};
+
+std::vector<std::string> items_of(std::string_view list) {
+  constexpr std::string_view separators = ", \t\n";
+  std::vector<std::string> items;
+  for (auto start = list.find_first_not_of(separators); start != std::string_view::npos;) {
+    const auto end = list.find_first_of(separators, start);
+    items.emplace_back(list.substr(start, end - start));
+    start = list.find_first_not_of(separators, end);
+  }
+  // An empty value is most often an unset shell variable, and must not select everything.
+  if (items.empty()) throw UsageError("it must not be empty");
+  return items;
+}
+
+wire::State parse_state(std::string_view text) {
+  for (int state = wire::STATE_WAITING; state <= wire::STATE_CANCELLED; ++state) {
+    if (client::name_of(static_cast<wire::State>(state)) == text)
+      return static_cast<wire::State>(state);
+  }
+  throw UsageError(
+      fmt::format("'{}' is not a state: they are waiting, running, succeeded, failed and cancelled",
+                  preview(text)));
+}
+
+// A time, or a duration before now.
+std::int64_t parse_moment(std::string_view text) {
+  if (text.find_first_of("-:") != std::string_view::npos) return parse_local_time(text);
+  if (text.ends_with(" ago")) text.remove_suffix(4);
+  return unix_ms_now() - parse_duration(text).count();
+}
+
+void read_job_ids(Console& console, std::set<std::uint64_t>& jobs) {
+  Input input{{}, console};
+  try {
+    read_to_end(input, console, [&](std::string_view line) {
+      if (trim(line).empty()) return;
+      for (const auto& id : items_of(line)) jobs.insert(parse_positive(id));
+    });
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("--job -: {}. No job was changed", error.what()));
+  }
+}
+
+void check_selection(const Selection& selection) {
+  const auto& select = selection.select;
+  if (select.action() == wire::Select::LIST) return;
+  const bool retry = select.action() == wire::Select::RETRY;
+  if (select.scope_case() == wire::Select::SCOPE_NOT_SET && !selection.names_jobs()) {
+    throw UsageError("say which jobs, with --job ID, --batch NAME or --queue NAME");
+  }
+  for (const int state : select.states()) {
+    if (client::is_final(static_cast<wire::State>(state)) == retry) continue;
+    throw UsageError(retry ? "only failed, cancelled and succeeded jobs can be retried"
+                           : "only waiting and running jobs can be cancelled");
+  }
+  if (!retry && select.scope_case() == wire::Select::kQueue && !select.dry_run() &&
+      !selection.confirmed) {
+    throw UsageError(fmt::format(
+        "this cancels jobs of every batch in queue {}: add --yes, or --dry-run to count them",
+        select.queue()));
+  }
+}
+
+// Takes a selection's steps, and tells what they came to.
+class Selector {
+ public:
+  Selector(client::Connection& connection, Console& console, wire::Select select, bool json)
+      : connection_(connection), console_(console), select_(std::move(select)), json_(json) {}
+
+  void apply() { apply(select_); }
+
+  // Returns false, and says so, if there is no such job.
+  bool apply_to(std::uint64_t job) {
+    auto one = select_;
+    one.set_job(job);
+    try {
+      apply(one);
+      return true;
+    } catch (const client::NotFound& error) {
+      console_.say(error.what());
+      return false;
+    }
+  }
+
+  [[nodiscard]] bool has_matched() const { return matched_ != 0; }
+
+  void tell_of_stop() {
+    if (!changes_jobs() || matched_ == 0) return;
+    console_.say(fmt::format("stopped after changing at least {}", count_of(matched_, "job")));
+  }
+
+  void conclude() {
+    if (select_.action() != wire::Select::LIST) return print_matched();
+    if (matched_ == 0 && !json_) console_.say("no job matches");
+  }
+
+ private:
+  [[nodiscard]] bool changes_jobs() const {
+    return select_.action() != wire::Select::LIST && !select_.dry_run();
+  }
+
+  void apply(const wire::Select& first) {
+    wire::Request request;
+    auto& next = *request.mutable_select() = first;
+    if (changes_jobs()) next.set_once(random_id());
+    for (bool complete = false; !complete;) {
+      const auto call = connection_.send(request);
+      const auto& step = call.await().selected();
+      print_listed(step);
+      matched_ += step.matched();
+      exact_ = exact_ && !(changes_jobs() && call.was_resent());
+      complete = step.complete();
+      next.set_cursor(step.cursor());
+      next.set_last_job(step.last_job());
+    }
+  }
+
+  void print_listed(const wire::Selected& step) {
+    for (const auto& job : step.jobs()) {
+      if (select_.whole_payloads() && job.payload_cut()) {
+        throw UnavailableError("this producer cannot list whole payloads: upgrade it first");
+      }
+      if (json_) {
+        client::append_json(console_.out(), job, {.output = false, .payload = true});
+        console_.out() += '\n';
+        continue;
+      }
+      const auto& run = client::is_final(job.state()) ? job.outcome() : job.last_run();
+      table_.add(
+          {std::to_string(job.id()),
+           std::string{client::name_of(job.state())} + (job.prefetched() ? "/prefetched" : ""),
+           std::to_string(job.attempts()), job.queue(), job.batch(),
+           format_time(job.submitted_at()),
+           select_.whole_payloads() ? printable(job.payload()) : preview(job.payload()),
+           preview(run.error())});
+    }
+    if (!json_ && !step.jobs().empty()) table_.print(console_.out());
+    console_.flush();
+  }
+
+  void print_matched() {
+    const bool retry = select_.action() == wire::Select::RETRY;
+    auto& out = console_.out();
+    if (json_) {
+      out += fmt::format(R"({{"matched":{},"dry_run":{},"exact":{}}})", matched_, select_.dry_run(),
+                         exact_);
+    } else {
+      const auto* const done = retry ? "retried" : "cancelled";
+      const auto* const would = retry ? "would retry" : "would cancel";
+      out += fmt::format("{} {}{}", select_.dry_run() ? would : done, exact_ ? "" : "at least ",
+                         count_of(matched_, "job"));
+    }
+    out += '\n';
+    if (!exact_) {
+      console_.say(
+          "the connection broke on the way, so more jobs may have been changed than counted");
+    } else if (matched_ == 0 && select_.states().empty()) {
+      console_.say(retry ? "no failed job matches; --state picks cancelled or succeeded ones"
+                         : "no waiting or running job matches");
+    }
+  }
+
+  client::Connection& connection_;
+  Console& console_;
+  wire::Select select_;
+  bool json_;
+  Table table_{{"ID", "STATE", "ATTEMPTS", "QUEUE", "BATCH", "SUBMITTED", "PAYLOAD", "ERROR"}};
+  std::uint64_t matched_ = 0;
+  bool exact_ = true;
+};
+
+int select_jobs(client::Connection& connection, Console& console, Selection selection, bool json) {
+  check_selection(selection);
+  if (selection.jobs_on_stdin) read_job_ids(console, selection.jobs);
+  std::vector<std::uint64_t> jobs{selection.jobs.begin(), selection.jobs.end()};
+  // Cancelling a job lets the next of its group start, so that one must be gone by then.
+  if (selection.select.action() == wire::Select::CANCEL) std::ranges::reverse(jobs);
+
+  Selector selector{connection, console, selection.select, json};
+  bool all_known = true;
+  try {
+    if (!selection.names_jobs()) selector.apply();
+    for (const auto job : jobs) all_known = selector.apply_to(job) && all_known;
+  } catch (const Error&) {
+    selector.tell_of_stop();
+    throw;
+  }
+  if (all_known || selector.has_matched()) selector.conclude();
+  return all_known ? exit_code::done : exit_code::usage;
+}
+
+std::vector<Flag> selection_flags(Selection& selection) {
+  auto& select = selection.select;
+  const auto add_jobs = [&](const std::string& text) {
+    if (text == "-") return into(selection.jobs_on_stdin)(text);
+    for (const auto& id : items_of(text)) selection.jobs.insert(parse_positive(id));
+  };
+  const auto set_batch = [&](const std::string& text) {
+    check_name("batch", text);
+    select.set_batch(text);
+  };
+  const auto set_queue = [&](const std::string& text) {
+    check_name("queue", text);
+    select.set_queue(text);
+  };
+  const auto add_states = [&](const std::string& text) {
+    for (const auto& state : items_of(text)) select.add_states(parse_state(state));
+  };
+  std::vector<Flag> flags{
+      {.names = "--job",
+       .value = "ID",
+       .help = "These jobs; - reads the ids from stdin",
+       .set = add_jobs,
+       .repeated = true},
+      {.names = "--batch",
+       .value = "NAME",
+       .help = "This batch's jobs",
+       .set = set_batch,
+       .excludes = {"--job"}},
+      {.names = "--queue",
+       .value = "NAME",
+       .help = "This queue's jobs",
+       .set = set_queue,
+       .excludes = {"--job", "--batch"}},
+      {.names = "--state",
+       .value = "STATE",
+       .help = "Only those in this state, or several with commas",
+       .set = add_states,
+       .repeated = true},
+      {"--since", "TIME", "Only those submitted from this time, or this long ago",
+       [&](const auto& text) { select.set_since(parse_moment(text)); }},
+      {"--until", "TIME", "Only those submitted before it",
+       [&](const auto& text) { select.set_until(parse_moment(text)); }}};
+  if (select.action() == wire::Select::LIST) {
+    flags.push_back({"--whole-payloads", "", "Print all of each payload, not its start",
+                     [&](const auto& /*none*/) { select.set_whole_payloads(true); }});
+  } else {
+    flags.push_back({"--dry-run", "", "Only count the jobs",
+                     [&](const auto& /*none*/) { select.set_dry_run(true); }});
+  }
+  if (select.action() == wire::Select::CANCEL) {
+    flags.push_back({"--yes", "", "Needed with --queue", into(selection.confirmed)});
+  }
+  return flags;
+}
+
+Command selecting(wire::Select::Action action, Command command) {
+  const auto selection = std::make_shared<Selection>();
+  selection->select.set_action(action);
+  command.flags = selection_flags(*selection);
+  return with_connection(std::move(command), [=](auto& connection, auto& console, auto& given) {
+    return select_jobs(connection, console, *selection, given.json);
+  });
+}
+
+}  // namespace
+
+Command list_command() {
+  return selecting(wire::Select::LIST,
+                   {"list", "List jobs", {"drainq list --queue thumbs --state failed --since 2h"}});
+}
+
+Command retry_command() {
+  return selecting(wire::Select::RETRY,
+                   {"retry",
+                    "Give failed jobs, or those in --state, fresh attempts",
+                    {"drainq retry --batch photos", "drainq retry --job 17,18 --state cancelled"}});
+}
+
+Command cancel_command() {
+  return selecting(wire::Select::CANCEL, {"cancel",
+                                          "Cancel waiting jobs, and stop running ones",
+                                          {"drainq cancel --job 17",
+                                           "drainq cancel --queue thumbs --state waiting --yes"}});
+}
+
+}  // namespace drainq::cli

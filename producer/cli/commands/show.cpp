@@ -1,0 +1,130 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "common/exit_code.h"
+#include "common/limits.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
+#include "producer/cli/commands/command.h"
+#include "producer/cli/output/table.h"
+#include "producer/cli/output/wording.h"
+#include "producer/format/job_options.h"
+#include "producer/format/json_output.h"
+
+namespace drainq::cli {
+namespace {
+
+// Shows text that may be long and have many lines, each line in a row of its own.
+void add_text(Table& table, std::string label, std::string_view text) {
+  constexpr std::size_t shown_bytes = 4 * limits::kib;
+  for (auto rest = text.substr(0, shown_bytes); !rest.empty();) {
+    const auto line = rest.substr(0, rest.find('\n'));
+    table.add({std::exchange(label, {}), printable(line)});
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+  }
+  if (text.size() > shown_bytes) {
+    table.add({"", fmt::format("... ({} bytes in all; --json has them)", text.size())});
+  }
+}
+
+void add_options(Table& table, const wire::JobOptions& options) {
+  using Kind = client::JobOption::Kind;
+  for (const auto& option : client::job_options) {
+    if (!option.field.has(options) || option.kind == Kind::attempts) continue;
+    std::string label{option.name};
+    std::ranges::replace(label, '_', ' ');
+    const auto value = option.field.get(options);
+    add_text(table, label,
+             option.kind == Kind::key        ? std::string{value.text}
+             : option.kind == Kind::duration ? describe_ms(value.number)
+             : option.kind == Kind::time     ? format_time(value.number)
+                                             : std::to_string(value.number));
+  }
+}
+
+void print_runs(std::string& out, const wire::Job& job) {
+  Table table{{"ATTEMPT", "END", "CONSUMER", "STARTED", "TOOK", "ERROR"}};
+  const auto add = [&](const wire::Run& run) {
+    const bool started = run.started_at() != 0;
+    table.add({std::to_string(run.attempt()), std::string{client::name_of(run.end())},
+               run.consumer().empty() ? "-" : printable(run.consumer()),
+               started ? format_time(run.started_at()) : "-",
+               started
+                   ? describe_ms(std::max<std::int64_t>(run.finished_at() - run.started_at(), 0))
+                   : "-",
+               printable(run.error())});
+  };
+  const bool ran_last = !job.outcome().consumer().empty();
+  for (const auto& run : job.runs()) add(run);
+  if (ran_last) add(job.outcome());
+  if (ran_last || !job.runs().empty()) table.print(out += '\n');
+}
+
+void print_job(std::string& out, const wire::Job& job) {
+  const auto& options = job.options();
+  const auto& outcome = job.outcome();
+  Table table{{"job", std::to_string(job.id())}};
+  table.add({"state", std::string{client::name_of(job.state())}});
+  if (job.prefetched()) table.add({"prefetched", "it waits at its consumer for a free slot"});
+  if (job.blocked_by() != wire::BLOCKER_NONE) {
+    table.add({"blocked", explain_blocker(job.blocked_by(), job.queue())});
+  }
+  table.add({"queue", job.queue()});
+  table.add({"batch", fmt::format("{}, index {}", job.batch(), job.index())});
+  table.add({"attempts",
+             fmt::format("{} of {}", job.attempts(),
+                         options.has_attempts() ? options.attempts() : limits::default_attempts)});
+  if (job.crashes() != 0) table.add({"crashes", std::to_string(job.crashes())});
+  add_options(table, options);
+  table.add({"submitted", format_time(job.submitted_at())});
+  if (job.due_at() != 0) table.add({"due", format_time(job.due_at())});
+  if (job.started_at() != 0) table.add({"started", format_time(job.started_at())});
+  if (outcome.finished_at() != 0) table.add({"finished", format_time(outcome.finished_at())});
+  add_text(table, "consumer", job.consumer());
+  add_text(table, "progress", job.progress());
+  if (job.has_checkpoint_bytes())
+    table.add({"checkpoint", count_of(job.checkpoint_bytes(), "byte")});
+  add_text(table, "payload", job.payload());
+  add_text(table, "output", outcome.output());
+  add_text(table, "error", outcome.error());
+  add_text(table, outcome.stderr_cut() ? "stderr (cut)" : "stderr", outcome.stderr_tail());
+  const auto& last = job.last_run();
+  add_text(table, "last error", last.error());
+  add_text(table, last.stderr_cut() ? "last stderr (cut)" : "last stderr", last.stderr_tail());
+  table.print(out);
+  print_runs(out, job);
+}
+
+int show(client::Connection& connection, Console& console, std::uint64_t id, bool json) {
+  wire::Request request;
+  request.mutable_show()->set_id(id);
+  const auto reply = connection.call(std::move(request));
+  if (json) {
+    client::append_json(console.out(), reply.job(), {.payload = true, .details = true});
+    console.out() += '\n';
+  } else {
+    print_job(console.out(), reply.job());
+  }
+  return exit_code::done;
+}
+
+}  // namespace
+
+Command show_command() {
+  const auto id = std::make_shared<std::uint64_t>();
+  const auto set_id = [id](const std::string& text) { *id = parse_positive(text); };
+  return with_connection(
+      {.name = "show",
+       .summary = "Show one job: its payload, its outcome and each run",
+       .examples = {"drainq show 17"},
+       .flags = {{.names = "ID", .help = "The job", .set = set_id, .required = true}}},
+      [id](auto& connection, auto& console, auto& given) {
+        return show(connection, console, *id, given.json);
+      });
+}
+
+}  // namespace drainq::cli

@@ -1,0 +1,147 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "common/exit_code.h"
+#include "common/limits.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
+#include "producer/cli/commands/command.h"
+#include "producer/cli/output/table.h"
+#include "producer/cli/output/wording.h"
+#include "producer/format/json_output.h"
+
+namespace drainq::cli {
+namespace {
+
+void print_queues(std::string& out, const wire::StatusReport& report) {
+  if (report.queues().empty()) {
+    out += "No queues yet: `drainq submit QUEUE PAYLOAD` makes one.\n";
+    return;
+  }
+  Table table{
+      {"QUEUE", "WAITING", "RUNNING", "SUCCEEDED", "FAILED", "CANCELLED", "OLDEST", "LIMITS"}};
+  for (const auto& queue : report.queues()) {
+    const auto& counts = queue.counts();
+    table.add({queue.name(), std::to_string(counts.waiting()),
+               std::to_string(counts.running() - std::min(counts.running(), queue.prefetched())),
+               std::to_string(counts.succeeded()), std::to_string(counts.failed()),
+               std::to_string(counts.cancelled()),
+               queue.has_oldest_waiting_ms() ? describe_ms(queue.oldest_waiting_ms()) : "-",
+               describe_limits(queue)});
+  }
+  table.print(out);
+}
+
+void print_consumers(std::string& out, const wire::StatusReport& report) {
+  if (report.consumers().empty()) {
+    out += "No consumers are connected.\n";
+    return;
+  }
+  Table table{{"CONSUMER", "SLOTS", "RUNNING", "STATE", "QUEUES"}};
+  for (const auto& consumer : report.consumers()) {
+    std::string queues;
+    for (const auto& queue : consumer.queues()) queues.append(queues.empty() ? "" : ", ") += queue;
+    table.add({printable(consumer.name()), std::to_string(consumer.slots()),
+               std::to_string(std::min(consumer.running(), consumer.slots())),
+               consumer.draining()          ? "draining"
+               : consumer.trouble().empty() ? "active"
+                                            : "unready",
+               queues});
+  }
+  table.print(out);
+}
+
+std::string describe_failing(const wire::Queue& queue) {
+  const auto ago = std::max<std::int64_t>(unix_ms_now() - queue.last_error_at(), 0);
+  const auto recent = fmt::format("{} of {} failed in the last minute; ", queue.recent_failures(),
+                                  count_of(queue.recent_attempts(), "attempt"));
+  return fmt::format("queue {}: {}job {} failed {} ago: {}", queue.name(),
+                     queue.recent_failures() == 0 ? "" : recent, queue.last_error_job(),
+                     describe_ms(ago), printable(queue.last_error(), limits::preview_bytes));
+}
+
+// What the tables do not show.
+std::string status_notes(const wire::StatusReport& report) {
+  std::string notes;
+  for (const auto& queue : report.queues()) {
+    if (queue.blocked_by() != wire::BLOCKER_NONE) {
+      notes += fmt::format("Blocked: {}\n", explain_blocker(queue.blocked_by(), queue.name()));
+    }
+    // A long backoff outlasts the minute that is counted.
+    if (queue.last_error_job() != 0 && queue.recent_failures() + queue.delayed() != 0) {
+      notes += fmt::format("Failing: {}\n", describe_failing(queue));
+    }
+    if (queue.suspects() != 0) {
+      notes += fmt::format(
+          "Suspects: queue {} has {} whose consumer was lost twice; such jobs run apart\n",
+          queue.name(), count_of(queue.suspects(), "waiting job"));
+    }
+    if (queue.prefetched() != 0) {
+      notes += fmt::format("Prefetched: consumers hold {} of queue {} for their next free slots\n",
+                           count_of(queue.prefetched(), "more job"), queue.name());
+    }
+  }
+  for (const auto& consumer : report.consumers()) {
+    if (consumer.trouble().empty()) continue;
+    notes += fmt::format("Unready: consumer {}: {}\n", printable(consumer.name()),
+                         printable(consumer.trouble()));
+  }
+  return notes;
+}
+
+void print_status(std::string& out, const wire::StatusReport& report) {
+  if (report.store() == "standby") {
+    out += "This producer is a standby: ask the active one, or give --connect both addresses.\n";
+    return;
+  }
+  // A store that fails has no consumers, and no queues if it cannot be read: that is not emptiness.
+  const bool failing = report.store() != "ok";
+  if (failing) {
+    out += fmt::format("The store is failing: {}\n", printable(report.store()));
+    if (report.queues().empty()) return;
+    out += '\n';
+  }
+  for (const auto& batch : report.batches()) {
+    out += fmt::format("Batch {} on queue {}: {}{}{}\n\n", batch.name(), batch.queue(),
+                       describe_counts(batch.counts()),
+                       batch.sealed() ? "" : "; its input is still open",
+                       batch.stopped() ? "; stopped by --max-failures" : "");
+  }
+  print_queues(out, report);
+  if (!failing) print_consumers(out += '\n', report);
+  if (const auto notes = status_notes(report); !notes.empty()) out += '\n' + notes;
+}
+
+int status(client::Connection& connection, Console& console, const std::string& batch, bool json) {
+  if (!batch.empty()) check_name("batch", batch);
+  wire::Request request;
+  request.mutable_status()->set_batch(batch);
+  const auto reply = connection.call(std::move(request));
+  if (json) {
+    client::append_json(console.out(), reply.status());
+    console.out() += '\n';
+  } else {
+    print_status(console.out(), reply.status());
+  }
+  return exit_code::done;
+}
+
+}  // namespace
+
+Command status_command() {
+  const auto batch = std::make_shared<std::string>();
+  return with_connection(
+      {.name = "status",
+       .summary = "Show queues and consumers, and why a queue is not moving",
+       .examples = {"drainq status", "drainq status --batch photos --json"},
+       .flags = {{"--batch", "NAME", "Only this batch and its queue", into(*batch)}}},
+      [batch](auto& connection, auto& console, auto& given) {
+        return status(connection, console, *batch, given.json);
+      });
+}
+
+}  // namespace drainq::cli
