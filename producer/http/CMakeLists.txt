@@ -15,3 +15,5 @@ target_link_libraries(drainq_http
   PRIVATE drainq_client Boost::url PkgConfig::drainq_sodium PkgConfig::drainq_xxhash)
 # What a client sends must never end the process, whatever the build type.
 target_compile_definitions(drainq_http PRIVATE BOOST_DISABLE_ASSERTS)
+# In a unity build GCC takes every source for a header, and so objects to a coroutine with a lambda.
+target_compile_options(drainq_http PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
