@@ -40,10 +40,21 @@ function(drainq_proto_library target)
   target_link_libraries(${target} PUBLIC protobuf::libprotobuf)
 endfunction()
 
+# The core's folders, from the bottom up. None may include one above it, or the turn.
+set(above core turn)
+set(core_checks)
+foreach(folder IN ITEMS requests upkeep fleet intake lifecycle waiting jobs ledger)
+  list(JOIN above "|" names)
+  list(APPEND core_checks
+       COMMAND sh -c "! grep -rnE '#include .producer/core/(${names})[./]' producer/core/${folder}")
+  list(APPEND above ${folder})
+endforeach()
+
 # producer/ and consumer/ meet only on the wire: the build fails if one includes the other.
 add_custom_target(drainq_layers ALL
   COMMAND sh -c "! grep -rnE '#include .(consumer/|drainq/consumer.h)' producer"
   COMMAND sh -c "! grep -rnE '#include .(producer/|drainq/client.h)' consumer"
+  ${core_checks}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-  COMMENT "Checking that producer/ and consumer/ do not include each other"
+  COMMENT "Checking that includes go one way"
   VERBATIM)

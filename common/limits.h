@@ -45,6 +45,8 @@ inline constexpr std::size_t requests_in_flight = 16;       // For one client co
 inline constexpr std::size_t held_jobs = 65'536;            // By one consumer, prefetched or not.
 inline constexpr std::size_t preview_bytes = 200;           // "The start of the payload".
 inline constexpr std::size_t notices = 10;                  // Retries or failures told in full.
+inline constexpr std::size_t recent = 100;                  // Batches or failures in a status.
+inline constexpr std::size_t held_requests = 20'000;        // Waiting for jobs, at one producer.
 inline constexpr milliseconds hold{30'000};
 
 static_assert(message_bytes > payload_bytes + checkpoint_bytes + (4 * message_fill_bytes));

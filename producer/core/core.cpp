@@ -9,9 +9,9 @@
 #include "common/log.h"
 #include "common/net/parse.h"
 #include "common/text/text.h"
-#include "producer/core/fleet/dispatcher.h"
 #include "producer/core/ledger/refused.h"
-#include "producer/core/requests/requests.h"
+#include "producer/core/turn.h"
+#include "producer/core/upkeep/squeeze.h"
 
 namespace drainq::producer {
 namespace {
@@ -21,10 +21,11 @@ using std::chrono::milliseconds;
 constexpr milliseconds standby_retry{200};
 constexpr milliseconds failure_retry{500};
 
-// Throws UsageError.
-template <class Message>
-void parse_current(std::string_view bytes, Message& message) {
+// Throws UsageError, but not before it has called `look`.
+template <class Message, class Look>
+void parse_current(std::string_view bytes, Message& message, const Look& look) {
   const bool parsed = parse_frame(bytes, message);
+  look();
   if (message.version() != wire::VERSION_CURRENT && (parsed || message.version() != 0)) {
     throw Refused{wire::Refusal::WRONG_VERSION,
                   fmt::format("the producer speaks protocol version {}, not {}: upgrade the older "
@@ -36,7 +37,7 @@ void parse_current(std::string_view bytes, Message& message) {
 
 }  // namespace
 
-// Runs the turns, and keeps an Engine open on the store.
+// Parses what arrives, and keeps the store open for the turns.
 class Core::Supervisor {
  public:
   Supervisor(const CoreOptions& options, StoreOpener open_store, Moment now)
@@ -46,16 +47,24 @@ class Core::Supervisor {
 
   std::vector<Outgoing> turn(Moment now, std::span<const Incoming> arrived) {
     const milliseconds elapsed = now.uptime - std::exchange(now_, now).uptime;
-    if (failure_ && now.uptime >= next_open_) open();
+    // A reload would end the backups, which may be the way off a full disk.
+    if (failure_ && now.uptime >= next_open_ && !(turns_ && turns_->backing_up())) open();
 
-    // Requests are queued before anything can fail, so that each gets an answer.
-    for (const Incoming& message : arrived) {
-      if (message.channel == Channel::clients) receive_request(message);
-    }
+    // Messages are parsed before anything can fail, so that each gets an answer.
+    Arena arena;
+    Mail mail{.unsent = unsent_, .most_report_bytes = squeeze_.most_bytes(now.uptime)};
+    for (const Incoming& message : arrived) receive(message, arena, mail);
     auto refusals = outbox_.take();
 
-    if (!failure_) attempt([&] { work(elapsed, arrived); });
-    if (failure_) refuse_work(arrived);
+    if (!failure_) {
+      const bool worked = attempt([&] {
+        if (squeeze_.just_ended(now.uptime)) turns_->ask_for_reports_again();
+        turns_->work(now, elapsed, mail);
+      });
+      if (!worked)
+        squeeze_.commit_failed(arrived, *failure_, now.uptime, options_.consumer_timeout);
+    }
+    if (failure_) refuse_work(mail);
     requests_.confirm();
     unsent_.clear();
 
@@ -70,106 +79,56 @@ class Core::Supervisor {
 
   void hang_up(const Route& route) { requests_.hang_up(route); }
 
-  [[nodiscard]] std::string health() const {
-    if (!failure_) return "ok";
-    return failure_->reason() == wire::Refusal::STANDBY ? "standby" : failure_->message();
-  }
+  [[nodiscard]] std::string health() const { return failure_ ? store_text(*failure_) : "ok"; }
 
   [[nodiscard]] milliseconds patience() const {
     const milliseconds for_requests = requests_.patience(now_);
-    if (failure_) return std::clamp(next_open_ - now_.uptime, milliseconds{0}, for_requests);
-    if (!unsent_.empty() || engine_->lifecycle.sweeping() || engine_->retention.busy()) return {};
-    const std::int64_t now = engine_->books.meta.now();
-    const milliseconds for_delays{std::max(engine_->books.backlog.next_due(), now) - now};
-    return std::min({for_requests, for_delays, for_dispatch_, engine_->sessions.patience()});
+    if (!failure_)
+      return unsent_.empty() ? std::min(for_requests, turns_->patience()) : milliseconds{};
+    const bool backing_up = turns_ && turns_->backing_up();
+    return std::clamp(backing_up ? failure_retry : next_open_ - now_.uptime, milliseconds{0},
+                      for_requests);
   }
 
   void observe_commit(std::chrono::nanoseconds took) {
-    metrics_.commit.observe(std::chrono::duration<double>{took}.count());
+    lasting_.metrics.commit.observe(std::chrono::duration<double>{took}.count());
   }
 
  private:
-  // One turn of a healthy producer. Nothing that it puts in the outbox is sent unless it returns.
-  void work(milliseconds elapsed, std::span<const Incoming> arrived) {
-    auto& [store, books, lifecycle, sessions, views, retention, backups] = *engine_;
-    store->keep_alive();
-    books.meta.advance(now_);
-    sessions.advance(elapsed);
-
-    for (const Outgoing& message : unsent_) sessions.undeliverable(message);
-    // Reports first: they free slots, and settle jobs that a hello would otherwise have to stop.
-    for (const Channel channel : {Channel::results, Channel::jobs}) {
-      for (const Incoming& message : arrived) {
-        if (message.channel == channel) receive_from_consumer(message);
+  void receive(const Incoming& message, Arena& arena, Mail& mail) {
+    std::uint64_t number = 0;  // The request's id or the handshake's, as far as it can be read.
+    try {
+      if (message.channel == Channel::clients) {
+        Pending pending{.route = message.route, .bytes = message.bytes.size()};
+        parse_current(message.bytes, *pending.request, [&] { number = pending.request->id(); });
+        squeeze_.check(message, now_.uptime);
+        requests_.add(std::move(pending), now_);
+      } else if (message.channel == Channel::jobs) {
+        wire::FromConsumer parsed;
+        parse_current(message.bytes, parsed, [&] { number = parsed.handshake(); });
+        if (parsed.body_case() == wire::FromConsumer::BODY_NOT_SET) return;
+        mail.jobs.push_back({&message.route, std::move(parsed)});
+      } else {
+        auto* reports = Arena::CreateMessage<wire::Reports>(&arena);
+        parse_current(message.bytes, *reports, [] {});
+        mail.results.push_back({reports});
+        mail.results_routes.push_back(&message.route);
       }
+    } catch (const UsageError& error) {
+      outbox_.refuse(message.channel, message.route, number, refusal(error));
     }
-    sessions.judge_silence();
-    requests_.apply_changes(*engine_, now_);
-    lifecycle.sweep();
-    books.backlog.promote_due();
-    sessions.send_heartbeats();
-    for_dispatch_ = Dispatcher{books, lifecycle, outbox_}.dispatch(sessions.all());
-    requests_.answer(engine_.get(), std::nullopt, now_);
-    retention.step();
-    backups.lapse(books.meta.now());
-
-    books.flush();
-    books.ledger.commit();
   }
 
   // One turn without a store that can be written.
-  void refuse_work(std::span<const Incoming> arrived) {
-    const auto answer = [&] {
-      if (engine_) engine_->books.meta.advance(now_);
-      requests_.answer(engine_.get(), failure_, now_);
-      if (engine_) engine_->books.batches.flush();  // Nothing is edited: this bounds its cache.
-    };
-    if (!attempt(answer)) {
-      engine_.reset();
-      answer();
+  void refuse_work(const Mail& mail) {
+    if (turns_ && !attempt([&] { turns_->read_only(now_, *failure_); })) turns_.reset();
+    if (!turns_) requests_.answer_failing(nullptr, *failure_, now_);
+    for (const auto& [route, message] : mail.jobs) {
+      outbox_.refuse(Channel::jobs, *route, message.handshake(), *failure_);
     }
-    for (const Incoming& message : arrived) {
-      if (message.channel != Channel::clients) receive_from_consumer(message);
+    for (const Route* route : mail.results_routes) {
+      outbox_.refuse(Channel::results, *route, 0, *failure_);
     }
-  }
-
-  void receive_request(const Incoming& message) {
-    wire::Request request;
-    std::uint64_t id = 0;
-    try {
-      parse_current(message.bytes, request);
-      id = request.id();
-      requests_.add(message.route, std::move(request), now_);
-    } catch (const UsageError& error) {
-      outbox_.refuse(message.channel, message.route, id != 0 ? id : request.id(), refusal(error));
-    }
-  }
-
-  void receive_from_consumer(const Incoming& message) {
-    wire::FromConsumer from_consumer;
-    Arena arena;
-    const auto reports = make_on<wire::Reports>(&arena);
-    try {
-      message.channel == Channel::jobs ? parse_current(message.bytes, from_consumer)
-                                       : parse_current(message.bytes, *reports);
-      if (failure_) throw Refused{failure_->reason(), failure_->message()};
-      if (message.channel == Channel::results) {
-        receive_reports(message.route, *reports);
-      } else if (from_consumer.body_case() != wire::FromConsumer::BODY_NOT_SET) {
-        engine_->sessions.receive(message.route, from_consumer);
-      }
-    } catch (const UsageError& error) {
-      outbox_.refuse(message.channel, message.route, from_consumer.handshake(), refusal(error));
-    }
-  }
-
-  void receive_reports(const Route& route, wire::Reports& reports) {
-    engine_->lifecycle.report(reports);
-    if (reports.reports_size() == 0) return;
-    wire::Acknowledgement acknowledgement;
-    acknowledgement.set_first_number(reports.first_number());
-    acknowledgement.set_count(reports.reports_size());
-    outbox_.acknowledge(route, std::move(acknowledgement));
   }
 
   // A failure of the store is a restart: all that was not committed is dropped, sessions included.
@@ -180,7 +139,7 @@ class Core::Supervisor {
       return true;
     } catch (const StoreError& error) {
       const bool standby = dynamic_cast<const StoreTaken*>(&error) != nullptr;
-      if (!failure_ && engine_) ++metrics_.commit_failures;
+      if (!failure_ && turns_) ++lasting_.metrics.commit_failures;
       if (!failure_ || failure_->message() != error.what()) {
         standby ? log().info("standing by: {}", error.what())
                 : log().error("the store failed, so new jobs are refused until it recovers: {}",
@@ -189,7 +148,8 @@ class Core::Supervisor {
       failure_ =
           refusal(standby ? wire::Refusal::STANDBY : wire::Refusal::STORE_FAILED, error.what());
       next_open_ = now_.uptime + (standby ? standby_retry : failure_retry);
-      const bool was_open = std::exchange(engine_, nullptr) != nullptr;
+      upgrading_ = false;
+      const bool was_open = std::exchange(turns_, nullptr) != nullptr;
       outbox_.take();
       requests_.rewind();
       if (was_open && !standby) open_for_reading();
@@ -198,22 +158,30 @@ class Core::Supervisor {
   }
 
   void load() {
-    engine_.reset();
-    engine_ = std::make_unique<Engine>(open_store_(), options_, metrics_, outbox_, now_);
+    turns_.reset();
+    turns_ = std::make_unique<Turns>(open_store_(), options_, lasting_, now_);
     ++options_.seed;
   }
 
-  // The store counts as working once it has taken a write.
+  // The store counts as working once it has taken a write. Every other try, that is a purge, which
+  // may be what makes room; but a purge that does not fit must not keep out a smaller write.
   void open() {
+    bool ready = false;
     const bool works = attempt([&] {
-      load();
-      engine_->books.meta.touch();
-      engine_->books.flush();
-      engine_->books.ledger.commit();
+      if (!upgrading_) load();
+      ready = turns_->upgrade(now_);
+      if (ready) turns_->prove(failure_ && ++tries_ % 2 == 1);
     });
-    if (!works || !std::exchange(failure_, std::nullopt)) return;
-    requests_.rewind();
-    log().info("the store is open, and this producer is active");
+    if (!works) return;
+    if (!ready) {
+      constexpr const char* text = "the store's waiting jobs are being converted to its new format";
+      if (!std::exchange(upgrading_, true)) log().info(text);
+      failure_ = refusal(wire::Refusal::BUSY, text);
+      next_open_ = now_.uptime;
+    } else if (upgrading_ = false; std::exchange(failure_, std::nullopt)) {
+      requests_.rewind();
+      log().info("the store is open, and this producer is active");
+    }
   }
 
   // A full disk can still be read, for `status` and `results`.
@@ -228,13 +196,15 @@ class Core::Supervisor {
   CoreOptions options_;
   StoreOpener open_store_;
   Moment now_;
-  Metrics metrics_;
-  Outbox outbox_;
-  Requests requests_{outbox_, metrics_};
-  std::unique_ptr<Engine> engine_;
+  Lasting lasting_;
+  Outbox& outbox_ = lasting_.outbox;
+  Requests& requests_ = lasting_.requests;
+  std::unique_ptr<Turns> turns_;
   std::optional<wire::Refusal> failure_;  // Why the store cannot be written.
+  bool upgrading_ = false;
+  Squeeze squeeze_;
   milliseconds next_open_{};
-  milliseconds for_dispatch_{};
+  unsigned tries_ = 0;
   std::vector<Outgoing> unsent_;
 };
 

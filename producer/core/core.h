@@ -5,40 +5,21 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "common/limits.h"
-#include "common/net/address.h"
+#include "producer/core/messages.h"
+#include "producer/core/moment.h"
+#include "producer/core/sizes.h"
 #include "producer/store/store.h"
 
 namespace drainq::producer {
 
-struct Moment {
-  std::chrono::milliseconds uptime{};  // On a clock that never steps.
-  std::int64_t unix_ms = 0;            // On the wall clock, which may.
-};
-
-// Names one connection to one socket. A peer that reconnects has a new one.
-using Route = std::string;
-
-struct Incoming {
-  Channel channel = Channel::clients;
-  Route route;
-  std::string_view bytes;
-};
-
-struct Outgoing {
-  Channel channel = Channel::clients;
-  Route route;
-  std::string bytes;
-};
-
 struct CoreOptions {
   std::chrono::milliseconds consumer_timeout = limits::default_consumer_timeout;
   std::chrono::milliseconds keep = std::chrono::days{7};
-  std::uint64_t seed = 1;                             // For the jitter of backoffs.
-  std::size_t journal_bytes = limits::journal_bytes;  // See Ledger.
+  std::uint64_t seed = 1;  // For the jitter of backoffs, and the hash of a new store's names.
+  Sizes sizes;
 };
 
 // The producer as a state machine: messages and the time go in, and messages come out. It touches

@@ -21,6 +21,8 @@ class Histogram {
     observe(std::max(milliseconds, 0.0) / 1000, times);
   }
 
+  [[nodiscard]] bool empty() const { return counts_ == decltype(counts_){}; }
+
   void describe(wire::Histogram& out) const {
     out.mutable_bounds()->Add(bounds.begin(), bounds.end());
     out.mutable_counts()->Add(counts_.begin(), counts_.end());
@@ -35,6 +37,38 @@ class Histogram {
   double sum_ = 0;
 };
 
+// The attempts that ended in this half minute and the one before.
+class RecentAttempts {
+ public:
+  struct Tally {
+    std::uint64_t attempts = 0;
+    std::uint64_t failures = 0;
+  };
+
+  void observe(std::int64_t now, bool failed) {
+    if (const std::int64_t period = now / period_ms; period != period_) {
+      before_ = period == period_ + 1 ? latest_ : Tally{};
+      latest_ = {};
+      period_ = period;
+    }
+    ++latest_.attempts;
+    if (failed) ++latest_.failures;
+  }
+
+  [[nodiscard]] Tally at(std::int64_t now) const {
+    const std::int64_t age = (now / period_ms) - period_;
+    if (age > 0) return age == 1 ? latest_ : Tally{};
+    return {before_.attempts + latest_.attempts, before_.failures + latest_.failures};
+  }
+
+ private:
+  static constexpr std::int64_t period_ms = 30'000;
+
+  std::int64_t period_ = 0;
+  Tally before_;
+  Tally latest_;
+};
+
 struct QueueMetrics {
   std::uint64_t submitted = 0;
   std::uint64_t succeeded = 0;
@@ -45,6 +79,10 @@ struct QueueMetrics {
   std::uint64_t hand_backs = 0;
   Histogram wait;
   Histogram run;
+  RecentAttempts recent;
+  std::string last_error;
+  std::int64_t last_error_at = 0;
+  std::uint64_t last_error_job = 0;
 };
 
 // Totals since the process started. They outlive a reload of the store, so what was counted in a

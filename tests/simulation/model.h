@@ -63,6 +63,9 @@ class Model {
   // When everything is final: every job as Show gives it, and every batch and queue.
   void audit(const std::vector<wire::Job>& shown, const wire::StatusReport& status);
 
+  // The audit is over, and the jobs are about to be purged.
+  void close() { closed_ = true; }
+
   [[nodiscard]] std::size_t runs() const { return runs_; }
 
  private:
@@ -97,6 +100,8 @@ class Model {
     bool maybe_cancelled = false;  // The producer has read a cancel that covers it.
     bool cancelled = false;        // And has answered it.
     bool maybe_retried = false;
+    std::set<std::uint64_t> retries{};  // The commands that may have reopened it.
+    std::size_t reopened = 0;
     bool owed_a_run = false;  // A retry was answered, and no lease has followed yet.
     std::optional<wire::Job> result{};
 
@@ -112,6 +117,12 @@ class Model {
     std::vector<Time> dispatches{};  // Since the producer last started.
   };
 
+  // A retry or a cancel, as things stood when the producer first read it.
+  struct Command {
+    std::vector<Job*> covered{};
+    std::map<Job*, std::size_t> failed{};  // To how many leases each had had.
+  };
+
   struct Handshake {
     std::uint64_t credit = 0;  // The most that the producer has read.
     std::uint64_t pushed = 0;
@@ -125,6 +136,7 @@ class Model {
 
   void read(const wire::Reports& reports);
   void read(const wire::Request& request);
+  void read(const wire::Select& select);
   void answered(const wire::Request& request, const wire::Reply& reply);
   void acknowledged(const wire::Reports& reports);
   void pushed(const wire::Lease& lease, int offset);
@@ -143,6 +155,10 @@ class Model {
   std::map<JobId, Job*> by_id_;
   std::map<std::string, Queue> queues_;
   std::map<Numbered, Handshake> handshakes_;
+  std::map<Numbered, wire::Request> requests_;  // Not yet answered.
+  std::map<std::uint64_t, Command> commands_;
+  bool any_retry_ = false;
+  bool closed_ = false;
   std::set<std::size_t> watched_batches_;
   std::uint64_t turn_ = 0;
   std::size_t runs_ = 0;

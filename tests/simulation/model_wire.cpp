@@ -20,9 +20,9 @@ void on(Channel channel, std::span<const Envelope> envelopes, Visit visit) {
 // Within a turn, reports count as having come first, then requests, and dispatches last.
 void Model::producer_turned(std::span<const producer::Incoming> in,
                             std::span<const producer::Outgoing> out) {
+  if (closed_) return;
   ++turn_;
   std::map<Numbered, wire::Reports> reports;
-  std::map<Numbered, wire::Request> requests;
   on<wire::Reports>(Channel::results, in, [&](const auto& route, wire::Reports& some) {
     read(some);
     if (some.reports_size() > 0) reports[{route, some.first_number()}].Swap(&some);
@@ -36,15 +36,19 @@ void Model::producer_turned(std::span<const producer::Incoming> in,
                          });
   on<wire::Request>(Channel::clients, in, [&](const auto& route, wire::Request& request) {
     read(request);
-    requests[{route, request.id()}].Swap(&request);
+    requests_[{route, request.id()}].Swap(&request);
   });
+  // A turn may leave a request for a later one.
+  for (const auto& [number, request] : requests_) {
+    if (request.select().action() != wire::Select::LIST) read(request.select());
+  }
   if (std::exchange(commit_hidden_, false)) {
     for (Job& each : jobs_) each.maybe_leased |= each.first_read.has_value();
   }
 
   on<wire::Reply>(Channel::clients, out, [&](const auto& route, const wire::Reply& reply) {
-    const auto request = requests.find({route, reply.id()});
-    if (request != requests.end()) answered(request->second, reply);
+    if (const auto request = requests_.extract({route, reply.id()}))
+      answered(request.mapped(), reply);
   });
   on<wire::Acknowledgement>(
       Channel::results, out, [&](const auto& route, const wire::Acknowledgement& answer) {
@@ -65,6 +69,7 @@ void Model::producer_turned(std::span<const producer::Incoming> in,
 }
 
 void Model::producer_restarted() {
+  requests_.clear();
   for (auto& [name, queue] : queues_) queue.dispatches.clear();
 }
 
@@ -108,15 +113,30 @@ void Model::read(const wire::Request& request) {
     }
   } else if (request.configure().has_paused() && !request.configure().paused()) {
     queues_.at(request.configure().queue()).paused = false;
-  } else if (request.select().action() == wire::Select::CANCEL) {
-    for (Job* each : jobs_in(request.select())) each->maybe_cancelled = true;
-  } else if (request.select().action() == wire::Select::RETRY) {
-    for (Job* each : jobs_in(request.select())) {
-      const bool maybe_crashed_out = !plan_.gentle && each->leases.size() > 2;
-      const bool maybe_cancelled = each->maybe_cancelled || each->batch->max_failures > 0;
-      each->maybe_retried |= each->last_attempt_failed() || maybe_crashed_out ||
-                             (request.select().states_size() > 0 && maybe_cancelled);
+  }
+}
+
+void Model::read(const wire::Select& select) {
+  const auto [command, is_new] = commands_.try_emplace(select.once());
+  const bool cancel = select.action() == wire::Select::CANCEL;
+  any_retry_ |= !cancel;
+  for (Job* each : jobs_in(select)) {
+    if (is_new && each->confirmed_in_turn) {
+      command->second.covered.push_back(each);
+      if (each->last_attempt_failed() && each->leases.back().acknowledged &&
+          each->retries.empty()) {
+        command->second.failed[each] = each->leases.size();
+      }
     }
+    if (cancel) {
+      each->maybe_cancelled = true;
+      continue;
+    }
+    const bool maybe_crashed_out = !plan_.gentle && each->leases.size() > 2;
+    const bool maybe_cancelled = each->maybe_cancelled || each->batch->max_failures > 0;
+    each->maybe_retried |= each->last_attempt_failed() || maybe_crashed_out ||
+                           (select.states_size() > 0 && maybe_cancelled);
+    each->retries.insert(select.once());
   }
 }
 
@@ -134,14 +154,13 @@ void Model::answered(const wire::Request& request, const wire::Reply& reply) {
     }
   } else if (reply.has_queue()) {
     queues_.at(request.configure().queue()).paused = reply.queue().paused();
-  } else if (reply.selected().complete()) {
-    for (Job* each : jobs_in(request.select())) {
-      if (each->confirmed_in_turn.value_or(turn_) == turn_) continue;
-      if (request.select().action() == wire::Select::CANCEL) {
-        each->cancelled = true;
-      } else if (plan_.gentle && each->last_attempt_failed() && each->leases.back().acknowledged) {
-        each->owed_a_run = true;
-      }
+  } else if (reply.has_selected() && request.select().action() == wire::Select::CANCEL) {
+    // From its first step on, unless a retry has come between.
+    if (any_retry_ && !reply.selected().complete()) return;
+    for (Job* each : commands_.at(request.select().once()).covered) each->cancelled = true;
+  } else if (reply.selected().complete() && request.select().action() == wire::Select::RETRY) {
+    for (const auto [each, leases] : commands_.at(request.select().once()).failed) {
+      each->owed_a_run |= plan_.gentle && each->leases.size() == leases;
     }
   }
 }
@@ -155,6 +174,9 @@ void Model::acknowledged(const wire::Reports& reports) {
 void Model::pushed(const wire::Lease& lease, int offset) {
   Job& leased = identify(lease.first_job() + offset, std::stoul(lease.payloads(offset)));
   require(lease.queue() == leased.batch->queue, "job {} is in the wrong queue", leased.id);
+  require(lease.batch() == leased.batch->name && lease.group() == leased.input->options.group() &&
+              lease.max_attempts() == leased.input->options.attempts(),
+          "job {} has the wrong batch, group or attempts", leased.id);
   require(lease.job_timeout_ms() == leased.input->options.job_timeout_ms(),
           "job {} has the wrong timeout", leased.id);
   check_may_run(leased);
@@ -162,6 +184,10 @@ void Model::pushed(const wire::Lease& lease, int offset) {
     require(lease.attempt() == 1, "job {} begins with attempt {}", leased.id, lease.attempt());
   } else {
     check_follows_last_lease(leased, lease);
+    if (plan_.gentle && leased.last_attempt_failed()) {
+      require(++leased.reopened <= leased.retries.size(), "one retry reopens job {} twice",
+              leased.id);
+    }
   }
   check_checkpoint(leased, lease);
   leased.leases.push_back({.token = lease.token(),

@@ -1,5 +1,7 @@
 #include "tests/simulation/plan.h"
 
+#include <type_traits>
+
 namespace drainq::simulation {
 namespace {
 
@@ -58,28 +60,59 @@ void draw_behaviour(World& world, const Features& with, bool gentle, Input& inpu
   }
 }
 
+// Each is as in a real producer, or so small that a few jobs cross it.
+producer::Sizes draw_sizes(World& world) {
+  producer::Sizes sizes;
+  const auto shrink = [&]<class Size>(Size& size, std::type_identity_t<Size> least,
+                                      std::type_identity_t<Size> most) {
+    if (world.chance(60)) size = world.between(least, most);
+  };
+  sizes.journal_bytes = world.between(0U, 8000U);
+  sizes.reader_patience_ms = world.between(1, 100);
+  sizes.name_shard_bits = world.between(1U, 2U);
+  shrink(sizes.row_jobs, 1, 6);
+  shrink(sizes.row_bytes, 1, 40);
+  shrink(sizes.page_runs, 1, 2);
+  shrink(sizes.step_work, 1, 20'000);
+  shrink(sizes.step_jobs, 1, 20);
+  shrink(sizes.cached_chunk_bytes, 0, 4000);
+  shrink(sizes.cached_payload_bytes, 0, 100);
+  shrink(sizes.cached_table_bytes, 0, 2000);
+  shrink(sizes.cached_records, 0, 2);
+  shrink(sizes.leased_chunk_bytes, 0, 4000);
+  shrink(sizes.name_bits, 2, 3);
+  shrink(sizes.name_shard_entries, 1, 16);
+  shrink(sizes.burst_jobs, 1, 5);
+  shrink(sizes.tiny_jobs_a_slot, 1, 2);
+  return sizes;
+}
+
 }  // namespace
 
 Plan::Plan(World& world)
     : gentle(world.chance(50)),
       consumer_timeout(gentle ? 4s : world.between(600ms, 3s)),
       latency(world.chance(50) ? 2ms : 15ms),
-      span(world.between(100ms, 900ms)) {
+      span(world.between(100ms, 900ms)),
+      sizes(draw_sizes(world)),
+      remote(world.chance(50)) {
   const Features with(world);
   for (int left = world.between(1, 2); left > 0; --left) {
     QueuePlan& queue = queues.emplace_back(QueuePlan{.name = fmt::format("q{}", queues.size())});
     if (world.chance(15)) queue.concurrency = world.between(1U, 2U);
     if (world.chance(8)) queue.rate = world.between(3, 20);
   }
-  for (int left = world.between(1, 2); left > 0; --left) {
+  const bool singles = world.chance(30);
+  for (int left = world.between(1, singles ? 7 : 2); left > 0; --left) {
+    const std::size_t largest = singles && world.chance(75) ? 1 : with.instant ? 24 : 6;
     BatchPlan batch{.name = fmt::format("b{}", batches.size()),
                     .queue = world.pick(queues).name,
                     .first = inputs.size(),
-                    .size = world.between<std::size_t>(1, with.instant ? 14 : 6)};
+                    .size = world.between<std::size_t>(1, largest)};
     if (with.failures && world.chance(25)) batch.max_failures = world.between(1U, 2U);
     wire::JobOptions options;
     for (std::size_t index = 0; index < batch.size; ++index) {
-      if (index == 0 || world.chance(40)) options = draw_options(world, with);
+      if (index == 0 || world.chance(with.instant ? 60 : 40)) options = draw_options(world, with);
       inputs.push_back({.batch = batches.size(), .options = options});
       draw_behaviour(world, with, gentle, inputs.back());
     }

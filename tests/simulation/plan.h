@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "drainq/job.pb.h"
+#include "producer/core/sizes.h"
 #include "tests/simulation/world.h"
 
 // What a seed's users want done. The faults that get in their way are in faults.h.
@@ -53,6 +54,8 @@ struct Plan {
   Time consumer_timeout;
   Time latency;
   Time span;  // Submissions, commands and the first faults come within this time.
+  producer::Sizes sizes;
+  bool remote;  // The store says that it is, so the core reads it in waves.
   std::vector<QueuePlan> queues;
   std::vector<BatchPlan> batches;
   std::vector<Input> inputs;

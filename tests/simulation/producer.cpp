@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "producer/core/ledger/ledger.h"
 #include "tests/simulation/describe.h"
 
 namespace drainq::simulation {
@@ -15,8 +16,14 @@ class Producer::TrappedStore final : public producer::Store {
   explicit TrappedStore(Producer& owner) : owner_(owner), store_(owner.disk_.opener()()) {}
 
   std::vector<producer::Row> scan(const producer::Scan& scan) override {
+    ++owner_.round_trips_;
     return store_->scan(scan);
   }
+  Answers scan_many(std::span<const producer::Scan> scans, std::size_t max_bytes) override {
+    ++owner_.round_trips_;
+    return store_->scan_many(scans, owner_.world_.chance(10) ? 20 : max_bytes);
+  }
+  [[nodiscard]] bool remote() const override { return owner_.plan_.remote; }
   void commit(const producer::Changes& changes) override { owner_.commit(*store_, changes); }
   void keep_alive() override { store_->keep_alive(); }
   std::unique_ptr<producer::StoreReader> snapshot() override { return store_->snapshot(); }
@@ -39,12 +46,13 @@ void Producer::start() {
   started_ = world_.now();
   const auto open = [this] {
     model_.producer_restarted();
+    opened_ = true;
     return std::make_unique<TrappedStore>(*this);
   };
   core_.emplace(producer::CoreOptions{.consumer_timeout = plan_.consumer_timeout,
+                                      .keep = keep_,
                                       .seed = world_.draw(),
-                                      // Small, so that a schedule crosses many a full journal.
-                                      .journal_bytes = world_.between(0U, 8000U)},
+                                      .sizes = plan_.sizes},
                 open, moment());
   network_.bind([this] { alarm_.ring_in(world_.between(0ms, plan_.latency)); });
   alarm_.ring_in(0ms);
@@ -63,7 +71,12 @@ void Producer::turn() {
     in.push_back({channel, route, bytes});
     if (world_.tracing()) world_.trace("  from {}: {}", route, describe(in.back()));
   }
+  round_trips_ = 0;
+  opened_ = false;
   const auto out = core_->turn(moment(), in);
+  constexpr std::size_t most_round_trips = 60;
+  require(!plan_.remote || opened_ || round_trips_ <= most_round_trips,
+          "a turn takes {} round trips to the store", round_trips_);
   if (world_.tracing()) {
     for (const auto& message : out) world_.trace("    to {}: {}", message.route, describe(message));
   }
@@ -129,6 +142,22 @@ void Producer::go_down(Time until) {
   network_.unbind();
   down_until_ = std::max(down_until_, until);
   world_.at(down_until_, [this] { start(); });
+}
+
+void Producer::restart_to_keep(Time keep) {
+  keep_ = keep;
+  stop(world_.now());
+}
+
+std::vector<std::string_view> Producer::tables_in_use() {
+  core_.reset();
+  const auto store = disk_.opener()();
+  producer::Ledger ledger{*store, plan_.sizes};
+  std::vector<std::string_view> names;
+  for (const producer::TableInfo& table : producer::tables) {
+    if (!ledger.scan({.table = table.table}).empty()) names.push_back(table.name);
+  }
+  return names;
 }
 
 void Producer::freeze(Time until) {

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string_view>
+#include <vector>
 
 #include "producer/core/core.h"
 #include "tests/simulation/model.h"
@@ -29,6 +31,10 @@ class Producer {
   void crash(Time until);
   void freeze(Time until);
   void set_trap(Trap trap, Time until);
+  void restart_to_keep(Time keep);
+
+  // Ends the producer, and looks into its store.
+  std::vector<std::string_view> tables_in_use();
 
  private:
   class TrappedStore;
@@ -50,6 +56,9 @@ class Producer {
   Time down_until_{};
   std::optional<Trap> trap_;
   Time trap_until_{};
+  Time keep_ = std::chrono::days{7};
+  std::size_t round_trips_ = 0;  // In this turn.
+  bool opened_ = false;
   bool crashing_ = false;
 };
 

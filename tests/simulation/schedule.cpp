@@ -26,10 +26,12 @@ class Schedule {
     converge();
     // What is read back must have been on the disk.
     if (world_.chance(10)) cluster_.producer.crash(world_.now());
-    const wire::StatusReport report = status();
+    const wire::StatusReport report = status_with_every_batch();
     const std::vector<wire::Job> jobs = show_all();
     cluster_.model.audit(jobs, report);
-    return {plan.gentle, jobs.size(), cluster_.model.runs(), world_.now()};
+    const Time took = world_.now();
+    if (world_.chance(25)) purge();
+    return {plan.gentle, jobs.size(), cluster_.model.runs(), took};
   }
 
  private:
@@ -38,6 +40,7 @@ class Schedule {
     while (!met()) {
       world_.step();
       require(++steps_ < 200'000, "stuck: something spins");
+      if (purging_) continue;
       const Time idle = world_.now() - std::max(faults_.healed_at(), cluster_.model.last_busy());
       require(idle < cluster_.plan.consumer_timeout + 5s,
               "stuck: all is healed, but no handler runs and the work is not done");
@@ -62,8 +65,22 @@ class Schedule {
 
   wire::StatusReport status() {
     wire::Request request;
-    request.mutable_status()->set_recent_batches(10);
+    request.mutable_status()->set_recent_batches(20);
     return ask({request}).front().status();
+  }
+
+  // A status lists only as many batches as its step has room for.
+  wire::StatusReport status_with_every_batch() {
+    wire::StatusReport report = status();
+    std::vector<wire::Request> requests;
+    for (const BatchPlan& batch : cluster_.plan.batches) {
+      if (std::ranges::count(report.batches(), batch.name, &wire::Batch::name) > 0) continue;
+      requests.emplace_back().mutable_status()->set_batch(batch.name);
+    }
+    for (const wire::Reply& reply : ask(requests)) {
+      report.mutable_batches()->MergeFrom(reply.status().batches());
+    }
+    return report;
   }
 
   void converge() {
@@ -96,15 +113,45 @@ class Schedule {
     return final;
   }
 
-  std::vector<wire::Job> show_all() {
-    std::vector<wire::Request> requests(1);
-    requests[0].mutable_select()->set_action(wire::Select::LIST);
-    const wire::Selected listed = ask(requests).front().selected();
-    require(listed.complete(), "the list of jobs does not fit in a page");
+  // With a short keep, the jobs go in the order in which they ended, and leave nothing behind.
+  void purge() {
+    purging_ = true;
+    cluster_.model.close();
+    cluster_.producer.restart_to_keep(world_.between(0ms, 1500ms));
+    for (int crashes = world_.between(0, 2); crashes > 0; --crashes) {
+      cluster_.producer.set_trap(
+          world_.chance(50) ? Producer::Trap::crash_during : Producer::Trap::crash_after,
+          world_.now() + 300ms);
+      wait(300ms);
+    }
+    const auto has_jobs = [](const wire::Queue& queue) {
+      return queue.counts().ByteSizeLong() > 0;
+    };
+    for (int looks = 0; std::ranges::any_of(status().queues(), has_jobs); ++looks) {
+      require(looks < 20, "jobs outlive their keep");
+      wait(500ms);
+    }
+    wait(100ms);
+    require(status().batches().empty() && show_all().empty(), "what was purged is still listed");
+    for (const std::string_view table : cluster_.producer.tables_in_use()) {
+      // Names are erased behind, as they are written.
+      require(table == "meta" || table == "queues" || table == "receipts" || table == "cancels" ||
+                  table.starts_with("name"),
+              "the purge leaves rows in {}", table);
+    }
+  }
 
-    requests.clear();
-    for (const wire::Job& job : listed.jobs()) {
-      requests.emplace_back().mutable_show()->set_id(job.id());
+  std::vector<wire::Job> show_all() {
+    std::vector<wire::Request> requests;
+    wire::Request list;
+    list.mutable_select()->set_action(wire::Select::LIST);
+    for (bool complete = false; !complete;) {
+      const wire::Selected listed = ask({list}).front().selected();
+      for (const wire::Job& job : listed.jobs()) {
+        requests.emplace_back().mutable_show()->set_id(job.id());
+      }
+      list.mutable_select()->set_cursor(listed.cursor());
+      complete = listed.complete();
     }
     std::vector<wire::Job> jobs;
     for (const wire::Reply& reply : ask(requests)) {
@@ -119,6 +166,7 @@ class Schedule {
   Users users_;
   Faults faults_;
   std::size_t steps_ = 0;
+  bool purging_ = false;
 };
 
 }  // namespace

@@ -162,6 +162,7 @@ void Users::select(wire::Select::Action action, std::size_t batch, JobId job) {
   wire::Request request;
   wire::Select& selection = *request.mutable_select();
   selection.set_action(action);
+  selection.set_once(world_.draw() | 1U);
   if (job != 0) {
     selection.set_job(job);
   } else if (action == wire::Select::CANCEL && world_.chance(25)) {

@@ -3,8 +3,11 @@
 #include <drainq/client.pb.h>
 #include <drainq/consumer.pb.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <deque>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -15,6 +18,7 @@
 #include "producer/core/core.h"
 #include "tests/support/catch.h"
 #include "tests/support/fake_disk.h"
+#include "tests/support/remote_store.h"
 
 namespace drainq::producer {
 
@@ -29,7 +33,15 @@ class LoneProducer {
 
   // Each time, a new consumer takes the place of the last.
   void boot() {
-    core_.emplace(options_, disk.opener(), now_);
+    const StoreOpener open_remote = [this] {
+      return std::make_unique<test::RemoteStore>(disk.opener()(), round_trips_);
+    };
+    core_.emplace(options_, remote ? open_remote : disk.opener(), now_);
+    replace_consumer();
+  }
+
+  void replace_consumer() {
+    held.clear();
     wire::FromConsumer hello;
     hello.set_session(++session_);
     hello.set_handshake(1);
@@ -45,17 +57,73 @@ class LoneProducer {
   void lose_power(std::uint64_t seed) {
     disk.fail(test::FakeDisk::Fault::dead);
     core_.reset();
-    held_.clear();
     disk.lose_power(seed);
   }
 
   // Runs one turn, after `time`.
   void pass(std::chrono::milliseconds time) {
     now_ = {now_.uptime + time, now_.unix_ms + time.count()};
-    core_->turn(now_, {});
+    turn({});
   }
 
-  wire::Reply ask(const wire::Request& request) { return send(Channel::clients, request); }
+  // Runs turns until the answer comes.
+  wire::Reply ask(const wire::Request& request) {
+    const std::uint64_t id = post(request);
+    for (int turns = 0; !replies.contains(id); ++turns) {
+      REQUIRE(turns < 1000);
+      turn({});
+    }
+    return replies.extract(id).mapped();
+  }
+
+  // Runs one turn, and returns the id that the answer will have in `replies`.
+  std::uint64_t post(wire::Request request) {
+    request.set_id(++requests_);
+    send(Channel::clients, request);
+    return requests_;
+  }
+
+  // Runs a Select to its end, and returns how many jobs matched.
+  std::uint64_t select(wire::Select select) {
+    std::uint64_t matched = 0;
+    for (wire::Request request;;) {
+      *request.mutable_select() = select;
+      const wire::Reply reply = ask(request);
+      REQUIRE(reply.has_selected());
+      matched += reply.selected().matched();
+      if (reply.selected().complete()) return matched;
+      select.set_cursor(reply.selected().cursor());
+      select.set_last_job(reply.selected().last_job());
+    }
+  }
+
+  // A batch of `jobs`, whose options `shape` may set for each index.
+  template <class Shape>
+  static wire::Request batch(const std::string& name, const std::string& queue, int jobs,
+                             const Shape& shape) {
+    wire::Request request;
+    wire::Submit& submit = *request.mutable_submit();
+    submit.set_queue(queue);
+    submit.set_batch(name);
+    submit.set_submitter(1);
+    submit.set_last(true);
+    for (int index = 0; index < jobs; ++index) {
+      wire::Submit::Part& part = *submit.add_parts();
+      part.add_payloads(std::to_string(index));
+      shape(index, *part.mutable_options());
+    }
+    return request;
+  }
+
+  wire::Queue queue(const std::string& name = "q") {
+    wire::Request request;
+    request.mutable_status();
+    const wire::Reply reply = ask(request);
+    const auto found = std::ranges::find(reply.status().queues(), name, &wire::Queue::name);
+    return found == reply.status().queues().end() ? wire::Queue{} : *found;
+  }
+
+  void hang_up() { core_->hang_up("peer"); }
 
   // A sealed batch of one job, from a submitter of its own.
   wire::Reply submit(const std::string& batch, const std::string& payload,
@@ -71,58 +139,97 @@ class LoneProducer {
     return ask(request);
   }
 
+  // Batches of one job each, with their names as payloads, which arrive in one turn.
+  void submit_together(const std::vector<std::string>& names) {
+    std::deque<std::string> frames;
+    std::vector<Incoming> arrived;
+    for (const std::string& name : names) {
+      wire::Request request = batch(
+          name, "q", 1, [&](int, wire::JobOptions& options) { options.set_idempotency_key(name); });
+      request.mutable_submit()->mutable_parts(0)->set_payloads(0, name);
+      request.set_version(wire::VERSION_CURRENT);
+      arrived.push_back(
+          {Channel::clients, "peer", frames.emplace_back(request.SerializeAsString())});
+    }
+    turn(arrived);
+  }
+
   wire::Job show(std::uint64_t id) {
     wire::Request request;
     request.mutable_show()->set_id(id);
     return ask(request).job();
   }
 
+  // In one message.
   void report_held_jobs(wire::Run::End end = wire::Run::SUCCEEDED) {
-    for (const wire::Lease& lease : std::exchange(held_, {})) {
-      wire::Reports reports;
-      reports.set_session(session_);
-      reports.set_first_number(lease.first_job());
+    report(std::exchange(held, {}), end);
+  }
+
+  void report(const std::vector<wire::Lease>& leases, wire::Run::End end,
+              const std::string& more_output = {}) {
+    if (leases.empty()) return;
+    wire::Reports reports;
+    reports.set_session(session_);
+    reports.set_first_number(reported_.size());
+    for (const wire::Lease& lease : leases) {
       for (int i = 0; i < lease.payloads_size(); ++i) {
         wire::Report& report = *reports.add_reports();
-        report.set_job(lease.first_job() + i);
+        report.set_job(reported_.emplace_back(lease.first_job() + i));
         report.set_lease(lease.token());
         report.mutable_run()->set_end(end);
-        report.mutable_run()->set_output("did " + lease.payloads(i));
+        report.mutable_run()->set_output("did " + lease.payloads(i) + more_output);
       }
-      send(Channel::results, reports);
     }
+    send(Channel::results, reports);
   }
 
   test::FakeDisk disk;
+  bool remote = false;
+  std::vector<wire::Lease> held;
+  std::vector<std::uint64_t> pushed;     // Jobs, in order.
   std::set<std::uint64_t> acknowledged;  // Jobs.
+  std::map<std::uint64_t, wire::Reply> replies;
+  std::size_t round_trips = 0;  // Of a remote store, in all turns and in the longest.
+  std::size_t most_round_trips = 0;
 
  private:
   template <class Message>
-  wire::Reply send(Channel channel, Message message) {
+  void send(Channel channel, Message message) {
     message.set_version(wire::VERSION_CURRENT);
     const std::string bytes = message.SerializeAsString();
     const Incoming arrived{channel, "peer", bytes};
-    wire::Reply reply;
-    for (const Outgoing& sent : core_->turn(now_, {&arrived, 1})) {
-      wire::ToConsumer pushed;
+    turn({&arrived, 1});
+  }
+
+  void turn(std::span<const Incoming> arrived) {
+    round_trips_ = 0;
+    for (const Outgoing& sent : core_->turn(now_, arrived)) {
+      wire::Reply reply;
+      wire::ToConsumer told;
       wire::Acknowledgement stored;
       if (sent.channel == Channel::clients) REQUIRE(reply.ParseFromString(sent.bytes));
-      if (sent.channel == Channel::jobs) REQUIRE(pushed.ParseFromString(sent.bytes));
+      if (sent.channel == Channel::jobs) REQUIRE(told.ParseFromString(sent.bytes));
       if (sent.channel == Channel::results) REQUIRE(stored.ParseFromString(sent.bytes));
-      held_.insert(held_.end(), pushed.push().leases().begin(), pushed.push().leases().end());
-      // Each report is numbered after its job.
+      if (reply.id() != 0 && !reply.has_coming_bytes()) replies[reply.id()] = reply;
+      for (const wire::Lease& lease : told.push().leases()) {
+        held.push_back(lease);
+        for (int i = 0; i < lease.payloads_size(); ++i) pushed.push_back(lease.first_job() + i);
+      }
       for (std::uint64_t i = 0; i < stored.count(); ++i) {
-        acknowledged.insert(stored.first_number() + i);
+        acknowledged.insert(reported_.at(stored.first_number() + i));
       }
     }
-    return reply;
+    round_trips += round_trips_;
+    most_round_trips = std::max(most_round_trips, round_trips_);
   }
 
   spdlog::level::level_enum log_level_ = log().level();
   CoreOptions options_;
   Moment now_{{}, 1'800'000'000'000};
   std::optional<Core> core_;
-  std::vector<wire::Lease> held_;
+  std::vector<std::uint64_t> reported_;  // Jobs, by the number of their report.
+  std::size_t round_trips_ = 0;
+  std::uint64_t requests_ = 0;
   std::uint64_t session_ = 0;
   std::uint64_t submitters_ = 0;
 };

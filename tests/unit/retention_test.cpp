@@ -54,29 +54,26 @@ TEST_CASE("a batch is kept for --keep after its last job, and then frees its nam
 }
 
 TEST_CASE("a purge that a power cut interrupts is finished by the next producer", "[retention]") {
-  LoneProducer producer{keep_an_hour};
+  LoneProducer producer{{.keep = minutes{60}, .sizes = {.row_jobs = 10, .step_work = 100'000}}};
+  producer.remote = GENERATE(false, true);
   producer.boot();
-  // Each option of its own gives a job rows of its own.
-  constexpr int jobs = 1000;
-  wire::Request request;
-  wire::Submit& submit = *request.mutable_submit();
-  submit.set_queue("unserved");
-  submit.set_batch("name");
-  submit.set_submitter(1);
-  submit.set_last(true);
-  for (int job = 0; job < jobs; ++job) {
-    wire::Submit::Part& part = *submit.add_parts();
-    part.add_payloads("payload");
-    part.mutable_options()->set_idempotency_key(std::to_string(job));
+  constexpr int jobs = 600;
+  producer.ask(LoneProducer::batch("name", "q", jobs, [](int index, wire::JobOptions& options) {
+    options.set_idempotency_key(std::to_string(index));
+    options.set_group(std::to_string(index % 7));
+    options.set_attempts(2);
+    options.set_backoff_ms(0);
+  }));
+  for (int single = 0; single < 20; ++single) {
+    producer.submit("single-" + std::to_string(single), "x", "key-" + std::to_string(single));
   }
-  REQUIRE(producer.ask(request).submitted().consumed() == jobs);
-  wire::Select& cancel = *request.mutable_select();
+  for (int round = 0; round < 6; ++round) {
+    producer.report_held_jobs(round < 4 ? wire::Run::FAILED : wire::Run::SUCCEEDED);
+  }
+  wire::Select cancel;
   cancel.set_action(wire::Select::CANCEL);
-  for (wire::Selected step; !step.complete(); cancel.set_cursor(step.cursor())) {
-    const wire::Reply reply = producer.ask(request);
-    REQUIRE(reply.has_selected());
-    step = reply.selected();
-  }
+  REQUIRE(producer.select(cancel) > jobs / 2);
+  producer.report_held_jobs(wire::Run::INTERRUPTED);
 
   const auto rows_after_a_cut = [&] {
     producer.lose_power(1);
@@ -84,20 +81,67 @@ TEST_CASE("a purge that a power cut interrupts is finished by the next producer"
     producer.lose_power(1);
     return test::all_rows(*producer.disk.opener()());
   };
-  producer.pass(minutes{61});
+  for (int turn = 0; producer.show(1).id() == 1; ++turn) {
+    REQUIRE(turn < 100);
+    producer.pass(minutes{61});
+  }
   const auto left = rows_after_a_cut().at(index_of(Table::payloads)).size();
-  REQUIRE((left > 0 && left < jobs));
+  REQUIRE((left > 0 && left < (jobs / 10) + 20));
 
   producer.boot();
   CHECK(producer.show(jobs).id() == 0);
-  for (int turn = 0; turn < 20; ++turn) producer.pass(seconds{1});
+  for (int turn = 0; turn < 200; ++turn) producer.pass(seconds{1});
   const Changes rows = rows_after_a_cut();
   for (const TableInfo& table : tables) {
     CAPTURE(table.name);
-    if (table.table != Table::meta && table.table != Table::queues) {
-      CHECK(rows.at(index_of(table.table)).empty());
-    }
+    if (table.table != Table::meta) CHECK(rows.at(index_of(table.table)).empty());
   }
+}
+
+TEST_CASE("single jobs that share a chunk are each kept for --keep", "[retention]") {
+  LoneProducer producer{keep_an_hour};
+  producer.boot();
+  producer.submit_together({"early", "late"});
+  const auto leases = std::exchange(producer.held, {});
+  REQUIRE(leases.size() == 2);
+  producer.report({leases[0]}, wire::Run::SUCCEEDED);
+  producer.pass(minutes{30});
+  producer.report({leases[1]}, wire::Run::SUCCEEDED);
+  producer.pass(minutes{31});
+
+  CHECK(producer.show(1).id() == 0);
+  CHECK(producer.show(2).outcome().output() == "did late");
+  CHECK(producer.queue().counts().succeeded() == 1);
+  CHECK(producer.submit("early", "again").submitted().id() == 3);
+  CHECK(producer.submit("late", "again").refusal().reason() == wire::Refusal::CONFLICT);
+}
+
+TEST_CASE("a batch whose input never ends loses the jobs that are older than --keep",
+          "[retention]") {
+  LoneProducer producer{keep_an_hour};
+  producer.boot();
+  for (int hour = 0; hour < 6; ++hour) {
+    wire::Request more = LoneProducer::batch("pipe", "q", 10, [](int, wire::JobOptions&) {});
+    more.mutable_submit()->set_first_index(10 * hour);
+    more.mutable_submit()->set_last(false);
+    REQUIRE(producer.ask(more).submitted().consumed() == 10U * (hour + 1));
+    producer.report_held_jobs();
+    producer.pass(minutes{50});
+  }
+  CHECK(producer.show(50).id() == 0);
+  CHECK(producer.show(51).index() == 50);
+  CHECK(producer.queue().counts().succeeded() == 10);
+
+  wire::Request read;
+  read.mutable_results()->set_batch("pipe");
+  read.mutable_results()->set_order(GENERATE(wire::Results::SUBMITTED, wire::Results::FINISHED));
+  const wire::ResultsPage page = producer.ask(read).results();
+  CHECK(page.jobs_size() == 10);
+  CHECK(page.batch().counts().succeeded() == 60);
+
+  producer.pass(std::chrono::days{2});
+  CHECK(producer.show(60).id() == 0);
+  CHECK(producer.queue().counts().succeeded() == 0);
 }
 
 }  // namespace drainq::producer

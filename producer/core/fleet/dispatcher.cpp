@@ -23,20 +23,14 @@ std::chrono::milliseconds Dispatcher::dispatch(std::map<SessionId, Session>& ses
   auto patience = std::chrono::milliseconds::max();
   for (auto& [id, session] : sessions) {
     if (!session.present() || session.pushed_jobs >= session.credit.jobs()) continue;
-    Taker taker{.session = &session, .held = books_.leases.holding(id).jobs};
-    for (const std::string& name : session.open_queues) {
-      Queue* queue = books_.queues.find(name);
-      if (queue == nullptr || queue->runnable() == 0) continue;
-      queue->refill(books_.meta.now());
-      taker.queues.push_back(queue);
-    }
+    Taker taker{.session = &session, .queues = runnable_queues(session)};
     if (!taker.queues.empty()) takers_.push_back(std::move(taker));
   }
   // The least loaded first, and among equals the one that has waited longest.
-  std::ranges::sort(takers_, {}, [](const Taker& taker) {
+  std::ranges::sort(takers_, {}, [&](const Taker& taker) {
     const Session& session = *taker.session;
-    return std::tuple{static_cast<double>(taker.held) / std::max(session.credit.slots(), 1U),
-                      session.last_lease, session.holder.session};
+    const auto held = static_cast<double>(jobs_.leases.holding(session.id).jobs);
+    return std::tuple{held / std::max(session.credit.slots(), 1U), session.last_lease, session.id};
   });
 
   deal_bursts();
@@ -44,7 +38,7 @@ std::chrono::milliseconds Dispatcher::dispatch(std::map<SessionId, Session>& ses
   run_pass(Pass::prefetch);
 
   for (Taker& taker : takers_) {
-    send(taker);
+    if (taker.shipment) taker.shipment->send();
     for (const Queue* queue : taker.queues) {
       if (queue->record.rate() == 0 || queue->tokens >= 1) continue;
       const double ms = std::min(1000 * (1 - queue->tokens) / queue->record.rate(), 1000.0);
@@ -54,14 +48,32 @@ std::chrono::milliseconds Dispatcher::dispatch(std::map<SessionId, Session>& ses
   return budget_.spent() ? std::chrono::milliseconds{0} : patience;
 }
 
+// It goes through whichever is fewer: the session's queues, or all that have runnable jobs.
+std::vector<Queue*> Dispatcher::runnable_queues(const Session& session) {
+  std::vector<Queue*> found;
+  const auto add = [&](Queue* queue) {
+    if (queue == nullptr || queue->runnable() == 0) return;
+    queue->refill(meta_.now());
+    found.push_back(queue);
+  };
+  if (session.open_queues.size() <= jobs_.queues.runnable().size()) {
+    for (const std::string& name : session.open_queues) add(jobs_.queues.find(name));
+  } else {
+    for (const auto& [name, queue] : jobs_.queues.runnable()) {
+      if (std::ranges::binary_search(session.open_queues, queue->name)) add(queue);
+    }
+  }
+  return found;
+}
+
 bool Dispatcher::takes_suspect(const Taker& taker, const Queue& queue) const {
-  return queue.record.suspects() > 0 &&
-         books_.leases.holding(taker.session->holder.session).suspects == 0;
+  return queue.record.suspects() > 0 && jobs_.leases.holding(taker.session->id).suspects == 0;
 }
 
 std::uint64_t Dispatcher::room(const Taker& taker, Pass pass) const {
   const Session& session = *taker.session;
-  if (session.pushed_bytes >= session.credit.bytes()) return 0;
+  const Holding& holding = jobs_.leases.holding(session.id);
+  if (session.pushed_bytes >= session.credit.bytes() || holding.alone_until > meta_.now()) return 0;
   std::uint64_t most = limits::held_jobs;
   // Suspects and limited queues go only to a free slot. Prefetching other jobs meanwhile would
   // leave the consumer without one for as long as those last.
@@ -71,25 +83,23 @@ std::uint64_t Dispatcher::room(const Taker& taker, Pass pass) const {
       })) {
     most = std::min(session.credit.slots(), session.slots);
   }
-  return std::min(left_of(session.credit.jobs(), session.pushed_jobs), left_of(most, taker.held));
+  return std::min(left_of(session.credit.jobs(), session.pushed_jobs), left_of(most, holding.jobs));
 }
 
 // Waking a consumer costs as much as hundreds of tiny jobs do, so a burst of them goes out in a few
 // large shares. Only a new one: if its jobs prove slow they come back, and then fill every slot.
 void Dispatcher::deal_bursts() {
-  constexpr std::uint64_t burst_jobs = 1000;
-  constexpr std::uint64_t tiny_jobs_a_slot = 100;  // Credit for so many shows that they are tiny.
   if (takers_.size() <= 2) return;
   std::set<const Queue*> bursting;
   for (Taker& taker : takers_) {
-    if (room(taker, Pass::prefetch) < tiny_jobs_a_slot * taker.session->slots) continue;
+    // Credit for so many shows that they are tiny.
+    if (room(taker, Pass::prefetch) < sizes_.tiny_jobs_a_slot * taker.session->slots) continue;
     std::map<Queue*, std::uint64_t> shares;
     for (Queue* queue : taker.queues) {
       const std::uint64_t ready = queue->record.ready();
-      if (ready >= burst_jobs) bursting.insert(queue);
-      if (ready > 0 && bursting.contains(queue) &&
-          books_.backlog.front(*queue, false).since == books_.meta.now()) {
-        shares[queue] = burst_jobs;
+      if (ready >= sizes_.burst_jobs) bursting.insert(queue);
+      if (ready > 0 && bursting.contains(queue) && queue->ages.oldest() == meta_.now()) {
+        shares[queue] = sizes_.burst_jobs;
       }
     }
     serve(taker, Pass::prefetch, shares);
@@ -126,7 +136,8 @@ std::uint64_t Dispatcher::serve(Taker& taker, Pass pass,
       wanted = std::min({wanted, room(taker, pass), queue.allowance()});
       const bool suspect = pass == Pass::free_slots && takes_suspect(taker, queue);
       if (wanted == 0 || (!suspect && queue.record.ready() == 0)) break;
-      const std::uint64_t jobs = push(taker, queue, suspect, wanted);
+      const std::uint64_t jobs = push(taker, queue, pass, suspect, wanted);
+      if (jobs == 0) break;
       wanted = left_of(wanted, jobs);
       moved += jobs;
       taker.session->next_queue = i + 1;
@@ -135,38 +146,48 @@ std::uint64_t Dispatcher::serve(Taker& taker, Pass pass,
   return moved;
 }
 
-// Moves up to `jobs` from the front of the queue, as one lease. Returns how many.
-std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, bool suspect, std::uint64_t jobs) {
-  const Span span = books_.backlog.front(queue, suspect);
-  const SegmentPtr segment = books_.segments.get(span.first);
-  if (books_.batches.get(segment->batch()).stopped()) {
-    lifecycle_.cancel_waiting(*segment, span.first, span.last);
-    return span.size();
+// Takes up to `jobs` from the front of the queue. Returns how many.
+std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspect,
+                               std::uint64_t jobs) {
+  const auto ids = backlog_.upcoming(
+      queue, suspect, suspect ? 1 : std::min<std::uint64_t>(jobs, sizes_.step_jobs / 8 + 1),
+      budget_);
+  jobs_.chunks.foresee(ids, true);
+  std::vector<Job> next;
+  for (const JobId id : ids) {
+    if (!next.empty() && budget_.spent()) break;
+    next.push_back(jobs_.chunks.get(id));
   }
+  jobs_.batches.foresee(next);
+  jobs_.histories.foresee_checkpoints(next);
 
   Session& session = *taker.session;
-  wire::Lease& lease = *taker.push.mutable_push()->add_leases();
-  const std::size_t bytes = lifecycle_.lease(
-      segment, span, jobs, session.credit.bytes() - session.pushed_bytes, session.holder, lease);
-  jobs = lease.payloads_size();
-  session.pushed_jobs += jobs;
-  session.pushed_bytes += bytes;
-  session.last_lease = LeaseToken{lease.token()};
-  taker.held += jobs;
-  if (queue.record.rate() > 0) {
-    queue.tokens -= static_cast<double>(jobs);
-    books_.queues.edit(queue).set_last_start(books_.meta.now());
+  if (!taker.shipment) {
+    taker.shipment = std::make_unique<Shipment>(meta_, jobs_, lifecycle_, outbox_, session);
   }
-
-  taker.push_bytes += bytes + limits::name_bytes;
-  if (taker.push_bytes >= limits::message_fill_bytes) send(taker);
-  return jobs;
-}
-
-void Dispatcher::send(Taker& taker) {
-  if (std::exchange(taker.push_bytes, 0) == 0) return;
-  outbox_.tell(taker.session->route, taker.session->holder.handshake,
-               std::exchange(taker.push, {}));
+  std::uint64_t started = 0;
+  std::vector<Job> doomed;
+  // Loading the chunks may have spent the turn's budget, and would be in vain if nothing followed.
+  const Budget for_payloads{ledger_};
+  for (const Job job : next) {
+    if (session.pushed_bytes >= session.credit.bytes() || for_payloads.spent() ||
+        (pass == Pass::prefetch && job.chunk->leases == 0 &&
+         jobs_.chunks.pinned_bytes() >= sizes_.leased_chunk_bytes)) {
+      break;
+    }
+    if (doom_.claims(job)) {
+      doomed.push_back(job);
+    } else {
+      taker.shipment->add(job);
+      ++started;
+    }
+  }
+  lifecycle_.cancel(doomed);
+  if (queue.record.rate() > 0 && started > 0) {
+    queue.tokens -= static_cast<double>(started);
+    jobs_.queues.edit(queue).set_last_start(meta_.now());
+  }
+  return started + doomed.size();
 }
 
 }  // namespace drainq::producer

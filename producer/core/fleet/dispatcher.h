@@ -3,9 +3,10 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <vector>
 
-#include "producer/core/fleet/sessions.h"
+#include "producer/core/fleet/shipment.h"
 
 namespace drainq::producer {
 
@@ -16,8 +17,17 @@ namespace drainq::producer {
 // among its queues.
 class Dispatcher {
  public:
-  Dispatcher(Books& books, Lifecycle& lifecycle, Outbox& outbox)
-      : books_(books), lifecycle_(lifecycle), outbox_(outbox), budget_(books.ledger) {}
+  Dispatcher(const Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog, Doom& doom,
+             Lifecycle& lifecycle, Outbox& outbox)
+      : ledger_(ledger),
+        sizes_(ledger.sizes()),
+        meta_(meta),
+        jobs_(jobs),
+        backlog_(backlog),
+        doom_(doom),
+        lifecycle_(lifecycle),
+        outbox_(outbox),
+        budget_(ledger) {}
 
   // Returns how soon there may be more to push although nothing arrives.
   std::chrono::milliseconds dispatch(std::map<SessionId, Session>& sessions);
@@ -28,20 +38,23 @@ class Dispatcher {
   struct Taker {
     Session* session = nullptr;
     std::vector<Queue*> queues;  // Its open ones that have runnable jobs.
-    std::uint64_t held = 0;
-    wire::ToConsumer push;
-    std::size_t push_bytes = 0;
+    std::unique_ptr<Shipment> shipment;
   };
 
+  std::vector<Queue*> runnable_queues(const Session& session);
   void deal_bursts();
   void run_pass(Pass pass);
   std::uint64_t serve(Taker& taker, Pass pass, const std::map<Queue*, std::uint64_t>& shares);
-  std::uint64_t push(Taker& taker, Queue& queue, bool suspect, std::uint64_t jobs);
-  void send(Taker& taker);
+  std::uint64_t push(Taker& taker, Queue& queue, Pass pass, bool suspect, std::uint64_t jobs);
   [[nodiscard]] std::uint64_t room(const Taker& taker, Pass pass) const;
   [[nodiscard]] bool takes_suspect(const Taker& taker, const Queue& queue) const;
 
-  Books& books_;
+  const Ledger& ledger_;
+  const Sizes& sizes_;
+  Meta& meta_;
+  Jobs& jobs_;
+  Backlog& backlog_;
+  Doom& doom_;
   Lifecycle& lifecycle_;
   Outbox& outbox_;
   Budget budget_;

@@ -4,9 +4,10 @@
 #include <utility>
 #include <vector>
 
+#include "common/limits.h"
 #include "drainq/client.pb.h"
 #include "drainq/consumer.pb.h"
-#include "producer/core/core.h"
+#include "producer/core/messages.h"
 
 namespace drainq::producer {
 
@@ -25,7 +26,7 @@ class Outbox {
     messages_.push_back({Channel::clients, route, std::move(bytes)});
   }
 
-  void tell(const Route& route, std::uint64_t handshake, wire::ToConsumer message) {
+  void tell(const Route& route, std::uint64_t handshake, wire::ToConsumer& message) {
     message.set_handshake(handshake);
     std::string bytes = serialize(message);
     if (bytes.size() > limits::announced_bytes) {
@@ -52,7 +53,10 @@ class Outbox {
       wire::Reply message = carrying(wire::Reply{});
       reply(route, number, message);
     }
-    if (channel == Channel::jobs) tell(route, number, carrying(wire::ToConsumer{}));
+    if (channel == Channel::jobs) {
+      wire::ToConsumer message = carrying(wire::ToConsumer{});
+      tell(route, number, message);
+    }
     if (channel == Channel::results) acknowledge(route, carrying(wire::Acknowledgement{}));
   }
 

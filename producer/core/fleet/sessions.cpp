@@ -30,13 +30,14 @@ void check_hello(const wire::Hello& hello) {
 
 }  // namespace
 
-Sessions::Sessions(Books& books, Lifecycle& lifecycle, Outbox& outbox,
+Sessions::Sessions(Leases& leases, Lifecycle& lifecycle, Outbox& outbox,
                    std::chrono::milliseconds timeout)
-    : books_(books), lifecycle_(lifecycle), outbox_(outbox), timeout_(timeout) {
-  for (const auto& [token, lease] : books.leases.all()) {
+    : leases_(leases), lifecycle_(lifecycle), outbox_(outbox), timeout_(timeout) {
+  for (const auto& [token, lease] : leases.all()) {
     Session& session = sessions_[lease.session()];
-    session.holder = {lease.session(), std::max(session.holder.handshake, lease.record.handshake()),
-                      lease.record.consumer()};
+    session.id = lease.session();
+    session.handshake = std::max(session.handshake, lease.record.handshake());
+    session.name = lease.record.consumer();
     session.due = timeout.count();
   }
 }
@@ -56,14 +57,14 @@ std::chrono::milliseconds Sessions::patience() const {
 
 void Sessions::tell(const Session& session, wire::ToConsumer message) {
   if (!session.route.empty()) {
-    outbox_.tell(session.route, session.holder.handshake, std::move(message));
+    outbox_.tell(session.route, session.handshake, message);
   }
 }
 
 void Sessions::receive(const Route& route, const wire::FromConsumer& message) {
   const SessionId id{message.session()};
   const auto known = sessions_.find(id);
-  const std::uint64_t latest = known == sessions_.end() ? 0 : known->second.holder.handshake;
+  const std::uint64_t latest = known == sessions_.end() ? 0 : known->second.handshake;
 
   if (message.has_hello()) {
     if (message.handshake() <= latest) return;
@@ -72,26 +73,27 @@ void Sessions::receive(const Route& route, const wire::FromConsumer& message) {
       throw UsageError{fmt::format("there are {} consumers already", limits::consumers)};
     }
     Session& session = sessions_[id];
-    session.holder = {id, message.handshake(),
-                      message.hello().name().substr(0, limits::name_bytes)};
+    session.id = id;
+    session.handshake = message.handshake();
+    session.name = message.hello().name().substr(0, limits::name_bytes);
     session.route = route;
     greet(session, message.hello());
   } else if (message.handshake() < latest) {
     return;
   } else if (message.handshake() == latest && latest != 0 && known->second.route == route) {
-    accept_credit(known->second, message.credit());
+    accept_credit(known->second, message.credit(), false);
   } else {
     wire::ToConsumer again;
     again.mutable_hello_again();
-    outbox_.tell(route, message.handshake(), std::move(again));
+    outbox_.tell(route, message.handshake(), again);
   }
 }
 
 void Sessions::greet(Session& session, const wire::Hello& hello) {
   if (hello.goodbye() && !session.left) {
-    log().info("consumer {} left", printable(session.holder.name));
+    log().info("consumer {} left", printable(session.name));
   } else if (!hello.goodbye() && session.queues.empty()) {
-    log().info("consumer {} joined with {} slots", printable(session.holder.name), hello.slots());
+    log().info("consumer {} joined with {} slots", printable(session.name), hello.slots());
   }
   session.left = hello.goodbye();
   session.queues.assign(hello.queues().begin(), hello.queues().end());
@@ -99,7 +101,7 @@ void Sessions::greet(Session& session, const wire::Hello& hello) {
   session.pushed_jobs = 0;
   session.pushed_bytes = 0;
   served_.reset();
-  accept_credit(session, hello.credit());
+  accept_credit(session, hello.credit(), true);
 
   wire::ToConsumer welcome;
   welcome.mutable_welcome()->set_consumer_timeout_ms(timeout_.count());
@@ -114,40 +116,46 @@ void Sessions::greet(Session& session, const wire::Hello& hello) {
 // recorded lease is of an earlier handshake, since a hello that is not the latest was dropped.
 wire::Stop Sessions::reconcile(const Session& session, const wire::Hello& hello) {
   wire::Stop stop;
-  std::set<std::pair<LeaseToken, JobId>> listed;
+  std::set<JobId> listed;
   for (const wire::LeasedJobs& held : hello.held()) {
-    const Lease* lease = books_.leases.find(session.holder.session, held.lease());
+    const Lease* lease = leases_.find(session.id, held.lease());
     wire::LeasedJobs unwanted;
     unwanted.set_lease(held.lease());
     for (const JobId job : held.jobs()) {
-      const bool owned = lease != nullptr && lease->has(job, Lease::held);
-      if (owned) listed.emplace(lease->token, job);
-      if (!owned || lease->has(job, Lease::cancelled)) unwanted.add_jobs(job);
+      const Job owned = lease != nullptr ? lease->job(job) : Job{};
+      if (owned) listed.insert(job);
+      if (!owned || owned.state().stopping) unwanted.add_jobs(job);
     }
     if (unwanted.jobs_size() > 0) *stop.add_leases() = std::move(unwanted);
   }
-  for (Lease* lease : books_.leases.of(session.holder.session)) {
-    lifecycle_.revoke(*lease, wire::Run::HANDED_BACK,
-                      [&](JobId job) { return !listed.contains({lease->token, job}); });
-  }
+  std::vector<Job> missed = held_by(session.id);
+  std::erase_if(missed, [&](Job job) { return listed.contains(job.id); });
+  lifecycle_.revoke(missed, wire::Run::HANDED_BACK);
   return stop;
 }
 
-void Sessions::accept_credit(Session& session, const wire::Credit& credit) {
+void Sessions::accept_credit(Session& session, const wire::Credit& credit, bool fresh) {
   // The session keeps even the fields that this producer does not know.
   if (credit.closed_queues_size() > static_cast<int>(limits::queues_per_consumer) ||
       credit.ByteSizeLong() > 2 * limits::queues_per_consumer * limits::name_bytes) {
     return;
   }
   session.due = listened_ + timeout_.count();
+  const bool same_queues =
+      !fresh && credit.draining() == session.credit.draining() &&
+      std::ranges::equal(credit.closed_queues(), session.credit.closed_queues());
   session.credit = credit;
+  if (same_queues) return;
   std::vector<std::string> open;
   if (!session.left && !credit.draining()) {
-    std::ranges::copy_if(session.queues, std::back_inserter(open), [&](const std::string& queue) {
-      return std::ranges::find(credit.closed_queues(), queue) == credit.closed_queues().end();
-    });
+    const std::set<std::string_view> closed{credit.closed_queues().begin(),
+                                            credit.closed_queues().end()};
+    std::ranges::copy_if(session.queues, std::back_inserter(open),
+                         [&](const std::string& queue) { return !closed.contains(queue); });
   }
-  if (open != session.open_queues) served_.reset();
+  std::ranges::sort(open);
+  open.erase(std::ranges::unique(open).begin(), open.end());
+  served_.reset();
   session.open_queues = std::move(open);
 }
 
@@ -161,28 +169,30 @@ void Sessions::undeliverable(const Outgoing& message) {
   // Jobs that never left need not wait to learn the consumer's fate.
   wire::ToConsumer unsent;
   if (!unsent.ParseFromString(message.bytes)) return;
+  std::vector<Job> jobs;
   for (const wire::Lease& pushed : unsent.push().leases()) {
-    const auto lease = books_.leases.all().find(LeaseToken{pushed.token()});
-    if (lease == books_.leases.all().end()) continue;
-    lifecycle_.revoke(*books_.leases.find(lease->second.session(), pushed.token()),
-                      wire::Run::HANDED_BACK, [](JobId) { return true; });
+    const Lease* lease = leases_.find(pushed.token());
+    for (int i = 0; lease != nullptr && i < pushed.payloads_size(); ++i) {
+      if (const Job job = lease->job(pushed.first_job() + i)) jobs.push_back(job);
+    }
   }
+  lifecycle_.revoke(jobs, wire::Run::HANDED_BACK);
 }
 
 void Sessions::judge_silence() {
+  std::vector<Job> lost;
   std::erase_if(sessions_, [&](const auto& entry) {
     const auto& [id, session] = entry;
     if (session.due > listened_) return false;
     if (!session.left) {
-      log().warn("consumer {} is lost; {} of its jobs will run again",
-                 printable(session.holder.name), books_.leases.holding(id).jobs);
+      log().warn("consumer {} is lost; {} of its jobs will run again", printable(session.name),
+                 leases_.holding(id).jobs);
     }
-    for (Lease* lease : books_.leases.of(id)) {
-      lifecycle_.revoke(*lease, wire::Run::LOST, [](JobId) { return true; });
-    }
+    std::ranges::copy(held_by(id), std::back_inserter(lost));
     served_.reset();
     return true;
   });
+  lifecycle_.revoke(lost, wire::Run::LOST);
 }
 
 // All sessions share two beats, so that many idle consumers wake the producer no more than one.
@@ -197,20 +207,69 @@ void Sessions::send_heartbeats() {
   wire::ToConsumer message;
   message.mutable_heartbeat();
   for (const auto& [id, session] : sessions_) {
-    if ((heartbeat && !session.left) || books_.leases.holding(id).jobs > 0) tell(session, message);
+    if ((heartbeat && !session.left) || leases_.holding(id).jobs > 0) tell(session, message);
   }
 }
 
-void Sessions::cancel(Lease& lease, JobId first, JobId last) {
-  wire::ToConsumer message;
-  wire::LeasedJobs& stop = *message.mutable_stop()->add_leases();
-  stop.set_lease(raw(lease.token));
-  for (JobId job = first; job <= last; ++job) {
-    if (!lease.has(job, Lease::held)) continue;
-    books_.leases.mark(lease, job, Lease::cancelled);
-    stop.add_jobs(job);
+void Sessions::cancel(std::span<const Job> jobs) {
+  std::map<SessionId, wire::ToConsumer> messages;
+  std::vector<Job> ended;
+  for (const Job job : jobs) {
+    leases_.mark_stopping(job);
+    if (job.state().put_off) ended.push_back(job);
+    const Lease& lease = *job.state().lease;
+    auto& stops = *messages[lease.session()].mutable_stop()->mutable_leases();
+    if (stops.empty() || stops.rbegin()->lease() != raw(lease.token)) {
+      stops.Add()->set_lease(raw(lease.token));
+    }
+    stops.rbegin()->add_jobs(job.id);
   }
-  if (stop.jobs_size() > 0) tell(sessions_.at(lease.session()), std::move(message));
+  for (auto& [session, message] : messages) tell(sessions_.at(session), std::move(message));
+  lifecycle_.revoke(ended, wire::Run::HANDED_BACK);
+}
+
+void Sessions::ask_again() {
+  wire::ToConsumer again;
+  again.mutable_hello_again();
+  for (const auto& [id, session] : sessions_) {
+    if (leases_.holding(id).jobs > 0) tell(session, again);
+  }
+}
+
+std::vector<Job> Sessions::held_by(SessionId session) const {
+  std::vector<Job> jobs;
+  for (const auto& [token, lease] : leases_.holding(session).leases) {
+    std::ranges::copy(lease->held(), std::back_inserter(jobs));
+  }
+  return jobs;
+}
+
+// A consumer starts its jobs in the order in which they came, so its oldest fill its slots.
+bool Sessions::prefetched(Job job) const {
+  const Lease& own = *job.state().lease;
+  const std::uint32_t slots = sessions_.at(own.session()).slots;
+  if (slots == 0) return false;  // It has not said hello to this producer yet.
+  std::uint64_t ahead = 0;
+  for (const auto& [token, lease] : own.holding.leases) {
+    if (lease == &own || ahead >= slots) break;
+    ahead += lease->jobs;
+  }
+  for (JobId id = own.first; id < job.id && ahead < slots; ++id) ahead += own.job(id) ? 1 : 0;
+  return ahead >= slots;
+}
+
+std::map<const Queue*, std::uint64_t> Sessions::prefetched() const {
+  std::map<const Queue*, std::uint64_t> counts;
+  for (const auto& [id, session] : sessions_) {
+    if (session.slots == 0) continue;
+    std::uint64_t slots = session.slots;
+    for (const auto& [token, lease] : leases_.holding(id).leases) {
+      const std::uint64_t started = std::min(slots, lease->jobs);
+      slots -= started;
+      counts[&lease->queue] += lease->jobs - started;
+    }
+  }
+  return counts;
 }
 
 bool Sessions::serves(const std::string& queue) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,13 +16,15 @@ namespace drainq::producer {
 
 // A consumer process, as the producer knows it. Only its leases are stored.
 struct Session {
-  Holder holder;
+  SessionId id{};
+  std::uint64_t handshake = 0;
+  std::string name;
   Route route;           // Empty until it says hello, and again when a send to it has failed.
   bool left = false;     // It said goodbye, and is remembered only to recognise stale hellos.
   std::int64_t due = 0;  // When it is lost, in time spent listening.
 
   std::vector<std::string> queues;
-  std::vector<std::string> open_queues;  // Those that it takes jobs of now.
+  std::vector<std::string> open_queues;  // Those that it takes jobs of now, sorted.
   std::uint32_t slots = 0;
   wire::Credit credit;
   std::uint64_t pushed_jobs = 0;  // In this handshake.
@@ -38,7 +41,7 @@ struct Session {
 class Sessions {
  public:
   // The holders of stored leases get `timeout` to come back.
-  Sessions(Books& books, Lifecycle& lifecycle, Outbox& outbox, std::chrono::milliseconds timeout);
+  Sessions(Leases& leases, Lifecycle& lifecycle, Outbox& outbox, std::chrono::milliseconds timeout);
 
   // Starts a turn, `elapsed` after the last.
   void advance(std::chrono::milliseconds elapsed);
@@ -51,8 +54,15 @@ class Sessions {
   void judge_silence();
   void send_heartbeats();
 
-  // Marks these jobs of `lease` as cancelled, and tells its consumer.
-  void cancel(Lease& lease, JobId first, JobId last);
+  // Marks these running jobs as cancelled, and tells their consumers.
+  void cancel(std::span<const Job> jobs);
+
+  // Has every consumer send again what was not acknowledged.
+  void ask_again();
+
+  // Whether a running job waits at its consumer for a slot, and how many of each queue do.
+  [[nodiscard]] bool prefetched(Job job) const;
+  [[nodiscard]] std::map<const Queue*, std::uint64_t> prefetched() const;
 
   bool serves(const std::string& queue);
   std::map<SessionId, Session>& all() { return sessions_; }
@@ -61,10 +71,11 @@ class Sessions {
  private:
   void greet(Session& session, const wire::Hello& hello);
   wire::Stop reconcile(const Session& session, const wire::Hello& hello);
-  void accept_credit(Session& session, const wire::Credit& credit);
+  void accept_credit(Session& session, const wire::Credit& credit, bool fresh);
+  [[nodiscard]] std::vector<Job> held_by(SessionId session) const;
   void tell(const Session& session, wire::ToConsumer message);
 
-  Books& books_;
+  Leases& leases_;
   Lifecycle& lifecycle_;
   Outbox& outbox_;
   std::chrono::milliseconds timeout_;

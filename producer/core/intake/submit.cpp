@@ -1,203 +1,152 @@
 #include "producer/core/intake/submit.h"
 
-#include <spdlog/fmt/fmt.h>
+#include <vector>
 
-#include <algorithm>
-#include <utility>
-
-#include "producer/core/ledger/keys.h"
-#include "producer/core/ledger/refused.h"
+#include "producer/core/intake/checks.h"
 
 namespace drainq::producer {
-namespace {
 
-void expect(bool holds, std::string_view what, std::uint64_t limit) {
-  if (!holds) throw UsageError{fmt::format("{} {}", what, limit)};
-}
-
-void check_options(const wire::JobOptions& options) {
-  const std::uint64_t longest = limits::duration.count();
-  expect(!options.has_attempts() ||
-             (options.attempts() >= 1 && options.attempts() <= limits::attempts),
-         "attempts must be from 1 to", limits::attempts);
-  expect(std::max({options.backoff_ms(), options.max_backoff_ms(), options.job_timeout_ms(),
-                   options.delay_ms()}) <= longest,
-         "a duration in milliseconds must be at most", longest);
-  constexpr std::int64_t year_10000 = 253'402'300'800'000;
-  expect(options.at() > -year_10000 && options.at() < year_10000, "a time must be before the year",
-         10'000);
-  expect(std::max(options.idempotency_key().size(), options.group().size()) <= limits::key_bytes,
-         "an idempotency key or a group is longer than the limit in bytes,", limits::key_bytes);
-  expect(options.ByteSizeLong() <= 4 * limits::key_bytes,
-         "the job options are larger than the limit in bytes,", 4 * limits::key_bytes);
-}
-
-// Returns how many inputs it has.
-std::uint64_t check_submit(const wire::Submit& request) {
-  if (request.submitter() == 0) throw UsageError{"a Submit needs a submitter that is not 0"};
-  expect(request.tag().size() <= limits::key_bytes,
-         "a batch's tag is longer than the limit in bytes,", limits::key_bytes);
-  std::uint64_t inputs = 0;
-  for (const wire::Submit::Part& part : request.parts()) {
-    check_options(part.options());
-    if (!part.options().idempotency_key().empty() && part.payloads_size() > 1) {
-      throw UsageError{"an idempotency key goes with one payload only"};
-    }
-    for (const std::string& payload : part.payloads()) {
-      expect(payload.size() <= limits::payload_bytes,
-             "a payload is larger than the limit in bytes,", limits::payload_bytes);
-    }
-    inputs += part.payloads_size();
-  }
-  expect(inputs <= limits::message_items, "one Submit has more jobs than the limit,",
-         limits::message_items);
-  return inputs;
-}
-
-void check_owner(const stored::Batch& batch, const wire::Submit& request) {
-  const auto conflict = [&](std::string_view why) {
-    return Refused{wire::Refusal::CONFLICT, fmt::format("the batch '{}' {}", batch.name(), why)};
-  };
-  if (batch.submitter() != request.submitter()) {
-    if (!request.resume() && request.first_index() == 0) {
-      throw conflict("exists already: choose another name, or add --resume to carry it on");
-    }
-    if (!request.resume() || request.first_index() < batch.consumed()) {
-      throw conflict("was taken over by another submit with --resume");
+void Intake::foresee(std::span<const wire::Submit* const> requests) {
+  if (!ledger_.remote()) return;
+  std::vector<const std::string*> names;
+  std::vector<IdempotencyKeys::Wanted> keys;
+  std::vector<Backlog::Newcomer> newcomers;
+  for (const wire::Submit* request : requests) {
+    names.push_back(&request->batch());
+    for (const wire::Submit::Part& part : request->parts()) {
+      const std::string& key = part.options().idempotency_key();
+      if (!key.empty()) keys.push_back({&request->queue(), &key});
+      newcomers.push_back({&request->queue(), &part.options()});
     }
   }
-  if (batch.queue() != request.queue()) {
-    throw conflict(fmt::format("belongs to the queue '{}'", batch.queue()));
-  }
+  jobs_.batches.foresee_names(names);
+  jobs_.keys.foresee(keys);
+  backlog_.foresee(newcomers);
 }
 
-// The segment of the job that has the part's idempotency key, or null.
-SegmentPtr key_holder(Books& books, const std::string& queue, const wire::Submit::Part& part) {
-  const std::string& key = part.options().idempotency_key();
-  if (key.empty()) return nullptr;
-  const auto job =
-      books.ledger.find<stored::Reference>(Table::idempotency_keys, named(within(queue, key)));
-  return job ? books.visible(job->number()) : nullptr;
-}
-
-// Turns the part's payloads from `from` on into jobs at the end of the batch.
-void append_part(Books& books, Lifecycle& lifecycle, BatchNumber number, wire::Submit::Part& part,
-                 int from) {
-  stored::Batch& batch = books.batches.edit(number);
-  const auto consume = [&](JobId first, std::uint64_t inputs) {
-    if (batch.consumed() == 0) batch.set_first_job(first);
-    batch.set_consumed(batch.consumed() + inputs);
-  };
-  if (const SegmentPtr holder = key_holder(books, batch.queue(), part)) {
-    return consume(holder->first(), 1);
+// Makes jobs of the part's payloads from `from` on, and returns the first. With no `batch` it is a
+// Single.
+Job Intake::add(const wire::Submit& request, const wire::Submit::Part& part, BatchNumber batch,
+                int from, std::uint64_t index) {
+  stored::Single single;
+  if (batch == 0) {
+    single.set_name(request.batch());
+    single.set_submitter(request.submitter());
+    single.set_digest(request.digest());
+    if (!request.tag().empty()) single.set_tag(request.tag());
   }
-
   const wire::JobOptions& options = part.options();
-  Segment segment;
-  segment.set_batch(number);
-  segment.set_queue(batch.queue());
-  segment.set_submitted_at(books.meta.unix_ms());
-  segment.set_due(options.start_case() == wire::JobOptions::kAt
-                      ? books.meta.from_unix(options.at())
-                      : books.meta.now() + static_cast<std::int64_t>(options.delay_ms()));
-  *segment.mutable_options() = options;
-
-  auto& payloads = *part.mutable_payloads();
-  while (from < payloads.size()) {
-    int end = from;
-    std::size_t bytes = 0;
-    do {
-      bytes += payloads[end++].size();
-    } while (end < payloads.size() && end - from < static_cast<int>(row_jobs) &&
-             bytes + payloads[end].size() <= row_bytes);
-    const auto jobs = static_cast<std::uint64_t>(end - from);
-
-    segment.set_first(books.meta.new_jobs(jobs));
-    segment.set_last(segment.first() + jobs - 1);
-    segment.set_first_index(batch.consumed());
-    // A row on an arena never frees its payloads, so it can borrow them.
-    Arena arena;
-    const auto row = make_on<stored::Payloads>(&arena);
-    for (; from < end; ++from) row->mutable_payloads()->UnsafeArenaAddAllocated(&payloads[from]);
-    books.segments.add(segment, *row);
-
-    consume(segment.first(), jobs);
-    batch.set_jobs(batch.jobs() + jobs);
-    books.queues.get(batch.queue()).metrics.submitted += jobs;
-    lifecycle.admit(segment, {segment.first(), segment.last()});
+  const Origin origin{.queue = request.queue(),
+                      .options = options,
+                      .batch = batch,
+                      .single = batch == 0 ? &single : nullptr,
+                      .due = options.has_at()
+                                 ? meta_.from_unix(options.at())
+                                 : meta_.now() + static_cast<std::int64_t>(options.delay_ms())};
+  Job first;
+  for (int i = from; i < part.payloads_size(); ++i) {
+    const Job job = jobs_.chunks.add(origin, index++, part.payloads(i), i > from);
+    lifecycle_.admit(job);
+    if (!first) first = job;
   }
-
-  if (!options.idempotency_key().empty()) {
-    stored::Reference job;
-    job.set_number(segment.first());
-    books.ledger.put(Table::idempotency_keys,
-                     named(within(batch.queue(), options.idempotency_key())), job);
-  }
+  jobs_.keys.add(first);
+  jobs_.queues.get(request.queue()).metrics.submitted += part.payloads_size() - from;
+  return first;
 }
 
-// Skips what the batch has consumed already, so that a resend stores nothing twice.
-void append_submit(Books& books, Lifecycle& lifecycle, BatchNumber number, wire::Submit& request) {
-  stored::Batch& batch = books.batches.edit(number);
-  const std::uint64_t before = batch.consumed();
-  std::uint64_t index = request.first_index();
-  for (wire::Submit::Part& part : *request.mutable_parts()) {
-    const std::uint64_t end = index + part.payloads_size();
-    if (end > batch.consumed()) {
-      append_part(books, lifecycle, number, part, static_cast<int>(batch.consumed() - index));
-    }
-    index = end;
-  }
+// Skips what the batch has consumed already, so that a resend stores nothing twice. Returns whether
+// it came to the end.
+bool Intake::append(BatchNumber number, const wire::Submit& request, const Budget& budget) {
+  stored::Batch& batch = jobs_.batches.edit(number);
   batch.set_submitter(request.submitter());
   if (request.max_failures() > 0) batch.set_max_failures(request.max_failures());
-  if (index == batch.consumed()) {
-    batch.set_digest(request.digest());
-    if (request.last() || index > before) batch.set_sealed(request.last());
+
+  const std::uint64_t before = batch.consumed();
+  std::uint64_t end = request.first_index();
+  for (const wire::Submit::Part& part : request.parts()) {
+    end += part.payloads_size();
+    if (end <= batch.consumed()) continue;
+    if (batch.consumed() > before && budget.spent()) return false;
+    const std::uint64_t inputs = end - batch.consumed();
+    Job first = jobs_.keys.holder(request.queue(), part.options().idempotency_key());
+    if (!first) {
+      first = add(request, part, number, part.payloads_size() - static_cast<int>(inputs),
+                  batch.consumed());
+      batch.set_jobs(batch.jobs() + inputs);
+    }
+    if (batch.consumed() == 0) batch.set_first_job(first.id);
+    batch.set_consumed(end);
+    batch.set_sealed(false);
   }
+  if (end == batch.consumed()) {
+    batch.set_digest(request.digest());
+    if (request.last()) batch.set_sealed(true);
+  }
+  return true;
 }
 
-}  // namespace
+void Intake::point_to(Job holder, wire::Submitted& answer) {
+  if (!jobs_.batches.visible(holder)) return;
+  answer.set_batch(jobs_.batches.name_of(holder));
+  answer.set_state(holder.state().state());
+}
 
-wire::Submitted submit(Books& books, Lifecycle& lifecycle, Sessions& sessions,
-                       wire::Submit& request) {
+std::optional<wire::Submitted> Intake::submit(const wire::Submit& request, const Budget& budget) {
   const std::uint64_t inputs = check_submit(request);
-  books.queues.check_room(request.queue());
-  auto number = books.batches.find(request.batch());
+  jobs_.queues.check_room(request.queue());
+  BatchNumber number = jobs_.batches.find(request.batch());
 
   wire::Submitted answer;
   answer.set_batch(request.batch());
-  answer.set_served(sessions.serves(request.queue()));
-  const auto point_to = [&](const SegmentPtr& holder) {
-    if (holder) answer.set_batch(books.batches.get(holder->batch()).name());
+  const auto one_job = [&](JobId id) {
+    answer.set_consumed(1);
+    answer.set_sealed(true);
+    answer.set_id(id);
   };
+  const bool lone =
+      inputs == 1 && request.parts_size() == 1 && request.last() && request.first_index() == 0;
 
-  if (number) {
-    check_owner(books.batches.get(*number), request);
-  } else if (request.first_index() > 0) {
-    return answer;
-  } else {
-    const bool single = inputs == 1 && request.parts_size() == 1 && request.last();
-    if (const auto holder =
-            single ? key_holder(books, request.queue(), request.parts(0)) : nullptr) {
-      answer.set_consumed(1);
-      answer.set_duplicates(1);
-      answer.set_sealed(true);
-      answer.set_id(holder->first());
-      point_to(holder);
+  if (number < 0) {
+    const stored::Batch single = jobs_.batches.describe(number);
+    check_owner(single, request);
+    if (lone && single.submitter() == request.submitter()) {
+      one_job(-number);
       return answer;
     }
-    number = books.batches.create(request.batch());
-    books.batches.edit(*number).set_queue(request.queue());
-    books.batches.edit(*number).set_tag(request.tag());
+    number = lifecycle_.promote(jobs_.chunks.get(-number));
+  } else if (number > 0) {
+    check_owner(jobs_.batches.get(number), request);
+  } else if (request.first_index() > 0) {
+    return answer;
+  } else if (const Job holder =
+                 lone ? jobs_.keys.holder(request.queue(),
+                                          request.parts(0).options().idempotency_key())
+                      : Job{}) {
+    one_job(holder.id);
+    answer.set_duplicates(1);
+    point_to(holder, answer);
+    return answer;
+  } else if (lone && request.max_failures() == 0) {
+    const Job job = add(request, request.parts(0), 0, 0, 0);
+    jobs_.batches.name_single(job);
+    one_job(job.id);
+    return answer;
+  } else {
+    number = jobs_.batches.create(request.batch());
+    jobs_.batches.edit(number).set_queue(request.queue());
+    jobs_.batches.edit(number).set_tag(request.tag());
   }
 
-  const stored::Batch& batch = books.batches.get(*number);
-  if (request.first_index() <= batch.consumed()) append_submit(books, lifecycle, *number, request);
+  const stored::Batch& batch = jobs_.batches.get(number);
+  if (request.first_index() <= batch.consumed() && !append(number, request, budget)) {
+    return std::nullopt;
+  }
   answer.set_consumed(batch.consumed());
   answer.set_duplicates(batch.consumed() - batch.jobs());
   answer.set_sealed(batch.sealed());
   answer.set_id(batch.first_job());
   if (batch.consumed() == 1 && batch.jobs() == 0 && batch.sealed()) {
-    point_to(books.visible(batch.first_job()));
+    point_to(jobs_.chunks.find(batch.first_job()), answer);
   }
   return answer;
 }

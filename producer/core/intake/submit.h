@@ -1,12 +1,36 @@
 #pragma once
 
-#include "producer/core/fleet/sessions.h"
+#include <optional>
+#include <span>
+
+#include "producer/core/lifecycle/lifecycle.h"
 
 namespace drainq::producer {
 
-// Stores the inputs of `request` that its batch does not have yet.
-// Throws UsageError before anything has changed.
-wire::Submitted submit(Books& books, Lifecycle& lifecycle, Sessions& sessions,
-                       wire::Submit& request);
+// Turns Submits into jobs.
+class Intake {
+ public:
+  Intake(Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog, Lifecycle& lifecycle)
+      : ledger_(ledger), meta_(meta), jobs_(jobs), backlog_(backlog), lifecycle_(lifecycle) {}
+
+  void foresee(std::span<const wire::Submit* const> requests);
+
+  // Stores the inputs of `request` that its batch does not have yet. If the budget ends first there
+  // is no answer, and a later turn is to call it again. Throws UsageError before anything has
+  // changed.
+  std::optional<wire::Submitted> submit(const wire::Submit& request, const Budget& budget);
+
+ private:
+  Job add(const wire::Submit& request, const wire::Submit::Part& part, BatchNumber batch, int from,
+          std::uint64_t index);
+  bool append(BatchNumber number, const wire::Submit& request, const Budget& budget);
+  void point_to(Job holder, wire::Submitted& answer);
+
+  Ledger& ledger_;
+  Meta& meta_;
+  Jobs& jobs_;
+  Backlog& backlog_;
+  Lifecycle& lifecycle_;
+};
 
 }  // namespace drainq::producer

@@ -3,6 +3,8 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <chrono>
+#include <ranges>
+#include <utility>
 
 #include "common/text/text.h"
 #include "producer/core/ledger/keys.h"
@@ -10,60 +12,215 @@
 
 namespace drainq::producer {
 
-std::optional<BatchNumber> Batches::find(const std::string& name) {
+Batches::Batches(Ledger& ledger, Meta& meta, Names& names, Chunks& chunks, Histories& histories,
+                 News& news)
+    : ledger_(ledger),
+      meta_(meta),
+      names_(names),
+      chunks_(chunks),
+      histories_(histories),
+      news_(news),
+      old_names_(ledger, Table::batch_names) {}
+
+void Batches::foresee_names(std::span<const std::string* const> names) {
+  if (!ledger_.remote()) return;
+  std::vector<Names::Hash> hashes;
+  std::vector<std::string> old;
+  for (const std::string* name : names) {
+    hashes.push_back(hash(*name));
+    if (old_names_.in_use()) old.push_back(*name);
+  }
+  old_names_.foresee(old);
+  foresee(names_.foresee(hashes));
+}
+
+void Batches::foresee(std::span<const BatchNumber> numbers) {
+  if (!ledger_.remote()) return;
+  std::vector<Scan> scans;
+  std::vector<JobId> singles;
+  for (const BatchNumber number : numbers) {
+    if (number < 0) {
+      singles.push_back(-number);
+    } else if (!cache_.contains(number)) {
+      scans.push_back(exactly(Table::batches, descending(number)));
+    }
+  }
+  ledger_.foresee(std::move(scans));
+  chunks_.foresee(singles);
+}
+
+void Batches::foresee(std::span<const Job> jobs) {
+  if (!ledger_.remote()) return;
+  std::vector<BatchNumber> numbers;
+  for (const Job job : jobs) {
+    if (!job.single() && (numbers.empty() || numbers.back() != job.batch())) {
+      numbers.push_back(job.batch());
+    }
+  }
+  foresee(numbers);
+}
+
+BatchNumber Batches::find(const std::string& name) {
   check_name("batch", name);
-  if (const auto cached = names_.find(name); cached != names_.end()) return cached->second;
-  const auto reference = ledger_.find<stored::Reference>(Table::batch_names, named(name));
-  if (!reference) return std::nullopt;
-  return names_[name] = reference->number();
+  const BatchNumber found = names_.find(hash(name), [&](BatchNumber number) {
+    return name == (number > 0 ? get(number).name() : name_of(chunks_.get(-number)));
+  });
+  return found != 0 ? found : old_names_.find(name);
 }
 
 BatchNumber Batches::require(const std::string& name) {
-  if (const auto number = find(name)) return *number;
+  if (const BatchNumber number = find(name)) return number;
   throw Refused{wire::Refusal::NOT_FOUND,
                 fmt::format("there is no batch named '{}': check the name; a finished batch is "
                             "only kept for as long as the producer's --keep says",
                             name)};
 }
 
-stored::Batch& Batches::load(BatchNumber number) {
+Batches::Entry& Batches::load(BatchNumber number) {
   if (const auto cached = cache_.find(number); cached != cache_.end()) return cached->second;
-  return cache_[number] = ledger_.get<stored::Batch>(Table::batches, descending(number));
+  return cache_[number] = {ledger_.get<stored::Batch>(Table::batches, descending(number))};
 }
 
-const stored::Batch& Batches::get(BatchNumber number) { return load(number); }
+bool Batches::exists(BatchNumber number) {
+  return cache_.contains(number) ||
+         !ledger_.scan(exactly(Table::batches, descending(number))).empty();
+}
+
+const stored::Batch& Batches::get(BatchNumber number) { return load(number).record; }
 
 stored::Batch& Batches::edit(BatchNumber number) {
-  dirty_.insert(number);
-  return load(number);
+  Entry& entry = load(number);
+  if (!std::exchange(entry.dirty, true)) {
+    dirty_.push_back(number);
+    news_.changed.push_back(number);
+  }
+  return entry.record;
+}
+
+bool Batches::edited(BatchNumber number) const {
+  const auto cached = cache_.find(number);
+  return cached != cache_.end() && cached->second.dirty;
+}
+
+stored::Batch Batches::describe(BatchNumber number) {
+  if (number > 0) return get(number);
+  const Job job = chunks_.get(-number);
+  const stored::Single& single = job.part().record->single();
+  stored::Batch batch;
+  batch.set_name(single.name());
+  batch.set_queue(job.queue());
+  batch.set_submitter(single.submitter());
+  batch.set_consumed(1);
+  batch.set_digest(single.digest());
+  batch.set_tag(single.tag());
+  batch.set_sealed(true);
+  batch.set_created_at(job.submitted_at());
+  batch.set_first_job(job.id);
+  batch.set_jobs(1);
+  const Place place = job.state().place;
+  batch.set_succeeded(place == Place::succeeded ? 1 : 0);
+  batch.set_failed(place == Place::failed ? 1 : 0);
+  batch.set_cancelled(place == Place::cancelled ? 1 : 0);
+  stored::History history = histories_.get(job);
+  batch.set_retries(history.retries());
+  batch.mutable_first_retries()->Swap(history.mutable_first_retries());
+  for (wire::RetryNotice& notice : *batch.mutable_first_retries()) {
+    notice.set_payload_start(chunks_.preview(job));
+  }
+  return batch;
+}
+
+const std::string& Batches::name_of(Job job) {
+  return job.single() ? job.part().record->single().name() : get(job.batch()).name();
+}
+
+bool Batches::visible(Job job) {
+  return job && job.state().place != Place::gone && (job.single() || !get(job.batch()).expired());
+}
+
+std::vector<BatchNumber> Batches::newest(std::size_t count) {
+  std::vector<BatchNumber> numbers;
+  for (const Row& row :
+       ledger_.scan({.table = Table::batches, .max_rows = count, .keys_only = true})) {
+    numbers.push_back(-row.key.number);
+  }
+  // Those of this turn have no row yet.
+  for (const BatchNumber number : dirty_ | std::views::reverse | std::views::take(count)) {
+    if (cache_.contains(number) && std::ranges::count(numbers, number) == 0) {
+      numbers.push_back(number);
+    }
+  }
+  const std::vector<JobId> singles = meta_.recent_singles().all();
+  for (const JobId id : singles | std::views::reverse | std::views::take(count)) {
+    numbers.push_back(-static_cast<BatchNumber>(id));
+  }
+  foresee(numbers);
+  std::erase_if(numbers, [&](BatchNumber number) {
+    if (number > 0) return get(number).expired();
+    const Job job = chunks_.find(-number);
+    return !visible(job) || !job.single();
+  });
+  return numbers;
 }
 
 BatchNumber Batches::create(const std::string& name) {
   const BatchNumber number = meta_.new_batch();
-  stored::Reference reference;
-  reference.set_number(number);
-  ledger_.put(Table::batch_names, named(name), reference);
-  names_[name] = number;
-  cache_[number].set_name(name);
+  names_.add(hash(name), number);
+  cache_[number].record.set_name(name);
   edit(number).set_created_at(meta_.unix_ms());
   return number;
+}
+
+void Batches::name_single(Job job) {
+  names_.add(hash(name_of(job)), job.batch());
+  meta_.note_single(job.id);
+}
+
+void Batches::purge_single(Job job) { names_.remove(hash(name_of(job)), job.batch()); }
+
+BatchNumber Batches::promote(Job job) {
+  const stored::Batch batch = describe(job.batch());
+  purge_single(job);
+  const BatchNumber number = create(batch.name());
+  edit(number) = batch;
+  chunks_.adopt(job, number);
+  return number;
+}
+
+std::vector<BatchNumber> Batches::kept_since(std::int64_t time, Key& from, std::size_t most) {
+  std::vector<BatchNumber> numbers;
+  const Key last = named(sortable(time), highest_number);
+  // With no end, this scan is the same each time, so a remote store is not asked again.
+  if (const auto next = ledger_.first(Table::expiry, from); !next || next->key > last)
+    return numbers;
+  for (const Row& row : ledger_.scan({Table::expiry, from, last, most})) {
+    numbers.push_back(row.key.number);
+    from = after(row.key);
+  }
+  foresee(numbers);
+  if (ledger_.remote() && old_names_.in_use()) {
+    std::vector<std::string> names;
+    names.reserve(numbers.size());
+    for (const BatchNumber number : numbers) names.push_back(get(number).name());
+    old_names_.foresee(names);
+  }
+  return numbers;
 }
 
 void Batches::expire(BatchNumber number) {
   stored::Batch& batch = edit(number);
   batch.set_expired(true);
-  ledger_.erase(Table::batch_names, named(batch.name()));
-  names_.erase(batch.name());
+  names_.remove(hash(batch.name()), number);
+  old_names_.remove(batch.name(), number);
 }
 
 void Batches::erase(BatchNumber number) {
   ledger_.erase(Table::expiry, named(sortable(get(number).kept_since()), number));
   ledger_.erase(Table::batches, descending(number));
   cache_.erase(number);
-  dirty_.erase(number);
 }
 
-void Batches::update_expiry(BatchNumber number, stored::Batch& batch) {
+void Batches::update_kept_since(BatchNumber number, stored::Batch& batch) {
   if (batch.has_kept_since()) {
     ledger_.erase(Table::expiry, named(sortable(batch.kept_since()), number));
     batch.clear_kept_since();
@@ -72,21 +229,19 @@ void Batches::update_expiry(BatchNumber number, stored::Batch& batch) {
   // A batch that is not sealed may belong to a quiet pipe, or be about to be resumed.
   constexpr std::chrono::milliseconds open_allowance = std::chrono::days{1};
   batch.set_kept_since(meta_.now() + (batch.sealed() ? 0 : open_allowance.count()));
-  ledger_.put(Table::expiry, named(sortable(batch.kept_since()), number), stored::Mark{});
+  ledger_.put_bytes(Table::expiry, named(sortable(batch.kept_since()), number), {});
 }
 
 void Batches::flush() {
-  for (const BatchNumber number : dirty_) {
-    stored::Batch& batch = cache_.at(number);
-    if (!batch.expired()) update_expiry(number, batch);
+  for (const BatchNumber number : std::exchange(dirty_, {})) {
+    const auto cached = cache_.find(number);
+    if (cached == cache_.end()) continue;  // It was erased.
+    auto& [batch, dirty] = cached->second;
+    dirty = false;
+    if (!batch.expired()) update_kept_since(number, batch);
     ledger_.put(Table::batches, descending(number), batch);
   }
-  dirty_.clear();
-  constexpr std::size_t cached = 2048;
-  if (cache_.size() > cached || names_.size() > cached) {
-    cache_.clear();
-    names_.clear();
-  }
+  if (cache_.size() > ledger_.sizes().cached_records) cache_.clear();
 }
 
 }  // namespace drainq::producer

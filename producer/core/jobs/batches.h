@@ -1,54 +1,90 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <optional>
-#include <set>
+#include <span>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
-#include "ledger/records.pb.h"
-#include "producer/core/ledger/ledger.h"
-#include "producer/core/ledger/meta.h"
+#include "producer/core/jobs/format_1.h"
+#include "producer/core/jobs/histories.h"
+#include "producer/core/jobs/news.h"
+#include "producer/core/ledger/names.h"
 
 namespace drainq::producer {
-
-// Numbers batches inside the store, so that a name is free again as soon as its batch expires.
-using BatchNumber = std::uint64_t;
 
 inline std::uint64_t unfinished(const stored::Batch& batch) {
   return batch.jobs() - batch.succeeded() - batch.failed() - batch.cancelled();
 }
 
-// The batches, behind a bounded cache. References last until the next flush.
+// The batches and their names. Stored ones are behind a bounded cache, and references to them last
+// until the next flush.
 class Batches {
  public:
-  Batches(Ledger& ledger, Meta& meta) : ledger_(ledger), meta_(meta) {}
+  Batches(Ledger& ledger, Meta& meta, Names& names, Chunks& chunks, Histories& histories,
+          News& news);
 
-  std::optional<BatchNumber> find(const std::string& name);
+  void foresee_names(std::span<const std::string* const> names);
+  void foresee(std::span<const BatchNumber> numbers);
+  void foresee(std::span<const Job> jobs);
+
+  BatchNumber find(const std::string& name);     // 0 if there is none.
   BatchNumber require(const std::string& name);  // Throws Refused.
+
+  // These three are for stored batches.
+  bool exists(BatchNumber number);
   const stored::Batch& get(BatchNumber number);
   stored::Batch& edit(BatchNumber number);
-  BatchNumber create(const std::string& name);
 
-  // Frees the name and hides the jobs. Their rows are then purged, and last the batch is erased.
+  // Any batch, as it is or would be stored.
+  stored::Batch describe(BatchNumber number);
+  const std::string& name_of(Job job);
+
+  // Whether users can still see the job.
+  bool visible(Job job);
+
+  // The newest that users can see, up to `count` stored ones and as many Singles.
+  std::vector<BatchNumber> newest(std::size_t count);
+
+  BatchNumber create(const std::string& name);
+  void name_single(Job job);
+  // Gives a Single rows of its own, so that it can grow.
+  BatchNumber promote(Job job);
+
+  // Up to `most` whose jobs have all been final since `time`, after `from`, which it moves on.
+  std::vector<BatchNumber> kept_since(std::int64_t time, Key& from, std::size_t most);
+
+  // Frees the name and hides the jobs. Those are then purged, and last the batch is erased.
   void expire(BatchNumber number);
   void erase(BatchNumber number);
+  void purge_single(Job job);
 
   // Whether it was edited since the last flush.
-  [[nodiscard]] bool edited(BatchNumber number) const { return dirty_.contains(number); }
+  [[nodiscard]] bool edited(BatchNumber number) const;
 
   void flush();
 
  private:
-  stored::Batch& load(BatchNumber number);
-  void update_expiry(BatchNumber number, stored::Batch& batch);
+  struct Entry {
+    stored::Batch record;
+    bool dirty = false;
+  };
+
+  [[nodiscard]] Names::Hash hash(const std::string& name) const {
+    return names_.hash(Names::Kind::batch, {}, name);
+  }
+  Entry& load(BatchNumber number);
+  void update_kept_since(BatchNumber number, stored::Batch& batch);
 
   Ledger& ledger_;
   Meta& meta_;
-  std::unordered_map<BatchNumber, stored::Batch> cache_;
-  std::unordered_map<std::string, BatchNumber> names_;
-  std::set<BatchNumber> dirty_;
+  Names& names_;
+  Chunks& chunks_;
+  Histories& histories_;
+  News& news_;
+  format_1::NameTable old_names_;
+  std::unordered_map<BatchNumber, Entry> cache_;
+  std::vector<BatchNumber> dirty_;
 };
 
 }  // namespace drainq::producer

@@ -6,68 +6,75 @@
 #include <string>
 #include <vector>
 
+#include "producer/core/jobs/chunks.h"
 #include "producer/core/jobs/queues.h"
-#include "producer/core/jobs/segments.h"
 
 namespace drainq::producer {
 
 // What one session holds.
 struct Holding {
-  std::set<LeaseToken> leases;
+  std::map<LeaseToken, Lease*> leases;
   std::uint64_t jobs = 0;
   std::uint64_t suspects = 0;
+  std::int64_t alone_until = 0;  // Until then its suspect is to have no new company.
 };
 
-// Consecutive jobs of one segment, pushed to one session.
+// Jobs of one chunk and one queue, pushed to one session. Each one's state points here.
 struct Lease {
-  enum Flag : std::uint8_t { held = 1, cancelled = 2, history = 4 };
-
   LeaseToken token{};
   stored::Lease record;
-  SegmentPtr segment;
+  Chunk& chunk;
   Queue& queue;
   Holding& holding;
+  JobId first = UINT64_MAX;  // Its jobs lie between these.
+  JobId last = 0;
   std::uint64_t jobs = 0;  // Still held.
   bool dirty = false;
+  std::int64_t cleared_at = 0;  // If not 0, its suspect is innocent once it has lived until then.
   std::map<JobId, std::string> progress;
 
   [[nodiscard]] SessionId session() const { return SessionId{record.session()}; }
-  [[nodiscard]] JobId first() const { return record.first(); }
-  [[nodiscard]] JobId end() const { return first() + record.flags().size(); }
-  [[nodiscard]] bool has(JobId job, Flag flag) const {
-    return job >= first() && job < end() && (record.flags()[job - first()] & flag) != 0;
+
+  // False unless it holds that job.
+  [[nodiscard]] Job job(JobId id) const {
+    const Job found{&chunk, id};
+    return id >= first && id <= last && found.state().lease == this ? found : Job{};
   }
+  [[nodiscard]] std::vector<Job> held() const;
 };
 
 // The running jobs: in memory, where the consumers' credit bounds them, and in the store.
 // A lease that holds nothing any more stays valid until the next flush.
 class Leases {
  public:
-  Leases(Ledger& ledger, Queues& queues, Segments& segments);
+  Leases(Ledger& ledger, Queues& queues, Chunks& chunks);
 
-  Lease& add(LeaseToken token, stored::Lease record, SegmentPtr segment);
-  void mark(Lease& lease, JobId job, Lease::Flag flag);
-  void release(Lease& lease, JobId job);
+  // A lease for jobs of the same chunk and queue as `like`.
+  Lease& open(LeaseToken token, stored::Lease record, Job like);
+  void hold(Lease& lease, Job job);
+  void release(Job job);
+  void mark_stopping(Job job);
+  static void mark_put_off(Job job);
 
+  Lease* find(std::uint64_t token);
   // The lease with `token`, if it is that session's.
   Lease* find(SessionId session, std::uint64_t token);
-  Lease* holder_of(const Segment& segment, JobId job);
-  std::vector<Lease*> of(const Segment& segment);
-  std::vector<Lease*> of(SessionId session);
   [[nodiscard]] const Holding& holding(SessionId session) const;
+  [[nodiscard]] std::uint64_t running_in(BatchNumber batch) const;  // A stored one.
+  void count_running(Job job, std::int64_t change);
   [[nodiscard]] const std::map<LeaseToken, Lease>& all() const { return leases_; }
 
   void flush();
 
  private:
-  Lease& index(LeaseToken token, stored::Lease record, SegmentPtr segment);
   void touch(Lease& lease);
 
   Ledger& ledger_;
   Queues& queues_;
+  Chunks& chunks_;
   std::map<LeaseToken, Lease> leases_;
   std::map<SessionId, Holding> holdings_;
-  std::set<std::pair<JobId, LeaseToken>> by_segment_;
+  std::map<BatchNumber, std::uint64_t> running_;
   std::vector<Lease*> dirty_;
 };
 

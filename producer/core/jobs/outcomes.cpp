@@ -1,121 +1,192 @@
 #include "producer/core/jobs/outcomes.h"
 
 #include <algorithm>
+#include <bitset>
 #include <utility>
 
 #include "producer/core/ledger/keys.h"
 
 namespace drainq::producer {
+namespace {
 
-wire::State state_after(const wire::Run& run) {
-  if (run.end() == wire::Run::SUCCEEDED) return wire::STATE_SUCCEEDED;
-  return run.end() == wire::Run::CANCELLED ? wire::STATE_CANCELLED : wire::STATE_FAILED;
+Place place_after(const wire::Run& run) {
+  if (run.end() == wire::Run::SUCCEEDED) return Place::succeeded;
+  return run.end() == wire::Run::CANCELLED ? Place::cancelled : Place::failed;
 }
 
-// Adds the jobs to the counts and to the index of failures, or takes them out again.
-void Outcomes::count(const Segment& segment, std::span<const Ending> endings, bool add) {
-  std::int64_t succeeded = 0;
-  std::int64_t failed = 0;
-  std::int64_t cancelled = 0;
-  for (const auto& [job, run] : endings) {
-    const wire::State state = state_after(*run);
-    if (state == wire::STATE_SUCCEEDED) ++succeeded;
-    if (state == wire::STATE_CANCELLED) ++cancelled;
-    if (state == wire::STATE_FAILED) {
-      ++failed;
-      add ? ledger_.put(Table::failures, descending(job), stored::Mark{})
-          : ledger_.erase(Table::failures, descending(job));
-    }
-  }
-  const auto apply = [&, sign = add ? 1 : -1](auto& counts) {
-    counts.set_succeeded(counts.succeeded() + (sign * succeeded));
-    counts.set_failed(counts.failed() + (sign * failed));
-    counts.set_cancelled(counts.cancelled() + (sign * cancelled));
-  };
-  Queue& queue = queues_.get(segment.queue());
-  apply(queues_.edit(queue));
-  apply(batches_.edit(segment.batch()));
-  if (add) {
-    queue.metrics.succeeded += succeeded;
-    queue.metrics.failed += failed;
-    queue.metrics.cancelled += cancelled;
-  }
+IdSet ids_of(std::span<const Ending> endings) {
+  IdSet ids;
+  for (const Ending& ending : endings) ids.insert(ending.job.id);
+  return ids;
 }
 
-// Writes consecutive jobs as one row.
+}  // namespace
+
+void OutcomeReader::foresee(std::span<const Job> jobs) {
+  if (!ledger_.remote()) return;
+  std::vector<Scan> scans;
+  for (const Job job : jobs) {
+    if (!job.state().final() || rows_.contains(job.outcome_key())) continue;
+    const Key key = numbered(job.outcome_key());
+    if (scans.empty() || scans.back().from != key) scans.push_back(exactly(Table::outcomes, key));
+  }
+  ledger_.foresee(std::move(scans));
+}
+
+OutcomeReader::Parsed& OutcomeReader::row(Job job) {
+  const JobId key = job.outcome_key();
+  if (const auto known = rows_.find(key); known != rows_.end()) return known->second;
+  const auto found = ledger_.scan(exactly(Table::outcomes, numbered(key)));
+  if (found.empty()) Ledger::missing(Table::outcomes);
+  auto* record = Arena::CreateMessage<stored::Outcomes>(&arena_);
+  Ledger::decode(found[0], *record);
+  const IdSet ids = record->ids().empty() ? IdSet::range(key - record->runs_size() + 1, key)
+                                          : IdSet::decode(record->ids());
+  return rows_[key] = {record, ids.all()};
+}
+
+wire::Run& OutcomeReader::run(Job job) {
+  Parsed& parsed = row(job);
+  const auto found = std::ranges::lower_bound(parsed.ids, job.id);
+  if (found == parsed.ids.end() || *found != job.id) Ledger::missing(Table::outcomes);
+  return *parsed.record->mutable_runs(static_cast<int>(found - parsed.ids.begin()));
+}
+
+void Outcomes::count(Job job, std::int64_t change) {
+  const Place place = job.state().place;
+  count_final(queues_.edit(queues_.get(job.queue())), place, change);
+  if (!job.single()) count_final(batches_.edit(job.batch()), place, change);
+  if (place != Place::failed) return;
+  change > 0 ? ledger_.put_bytes(Table::failures, descending(job.id), {})
+             : ledger_.erase(Table::failures, descending(job.id));
+}
+
+// Writes ascending jobs as one row.
 void Outcomes::write(std::span<const Ending> endings, std::uint64_t log,
                      const std::string& consumer) {
   if (endings.empty()) return;
+  const Job last = endings.back().job;
   // A row on an arena never frees its runs, so it can borrow them.
   Arena arena;
   const auto row = make_on<stored::Outcomes>(&arena);
   row->set_log(log);
   row->set_consumer(consumer);
+  ids_of(endings).encode(*row->mutable_ids());
   row->mutable_runs()->Reserve(static_cast<int>(endings.size()));
-  for (const Ending& ending : endings) row->mutable_runs()->UnsafeArenaAddAllocated(ending.run);
-  ledger_.put(Table::outcomes, numbered(endings.back().job), *row);
+  for (const auto& [job, run] : endings) {
+    row->mutable_runs()->UnsafeArenaAddAllocated(run);
+    chunks_.edit(job).outcome = static_cast<std::uint16_t>(last.id - last.chunk->first());
+  }
+  ledger_.put(Table::outcomes, numbered(last.id), *row);
 }
 
-void Outcomes::record(const Segment& segment, const std::string& consumer,
-                      std::vector<Ending> endings) {
+std::uint64_t Outcomes::log(BatchNumber number, const IdSet& ids) {
+  stored::Batch& batch = batches_.edit(number);
+  batch.set_last_log(batch.last_log() + 1);
+  stored::Span entry;
+  entry.set_since(meta_.now());
+  ids.encode(*entry.mutable_ids());
+  ledger_.put(Table::batch_log, in_batch(number, batch.last_log()), entry);
+  return batch.last_log();
+}
+
+void Outcomes::record(const std::string& consumer, std::span<Ending> endings) {
   const auto size_of = [](const Ending& ending) {
     return ending.run->output().size() + ending.run->error().size() +
            ending.run->stderr_tail().size();
   };
-  if (!std::ranges::is_sorted(endings, {}, &Ending::job)) {
-    std::ranges::sort(endings, {}, &Ending::job);
+  const auto batch_of = [](const Ending& ending) { return ending.job.part().record->batch(); };
+  const auto order = [&](const Ending& ending) {
+    return std::pair{batch_of(ending), ending.job.id};
+  };
+  if (!std::ranges::is_sorted(endings, {}, order)) std::ranges::sort(endings, {}, order);
+
+  for (const auto& [job, run] : endings) {
+    JobState& state = chunks_.edit(job);
+    state.place = place_after(*run);
+    state.time = meta_.now();
+    state.attempts = 0;
+    state.suspect = false;
+    count(job, 1);
+    QueueMetrics& metrics = queues_.get(job.queue()).metrics;
+    ++(state.place == Place::succeeded ? metrics.succeeded
+       : state.place == Place::failed  ? metrics.failed
+                                       : metrics.cancelled);
+    news_.finished.push_back(job.id);
   }
-  stored::Batch& batch = batches_.edit(segment.batch());
   for (auto next = endings.begin(); next != endings.end();) {
     const auto first = next;
+    const BatchNumber batch = batch_of(*first);
     std::size_t bytes = 0;
     do {
       bytes += size_of(*next++);
-    } while (next != endings.end() && next->job == (next - 1)->job + 1 &&
-             bytes + size_of(*next) <= row_bytes);
-
-    batch.set_last_log(batch.last_log() + 1);
-    stored::Span entry;
-    entry.set_first(first->job);
-    entry.set_last((next - 1)->job);
-    ledger_.put(Table::batch_log, in_batch(segment.batch(), batch.last_log()), entry);
-    write({first, next}, batch.last_log(), consumer);
-    news_[entry.last()] = entry.first();
+    } while (next != endings.end() && batch_of(*next) == batch &&
+             bytes + size_of(*next) <= ledger_.sizes().row_bytes);
+    write({first, next}, batch == 0 ? 0 : log(batch, ids_of({first, next})), consumer);
   }
-  count(segment, endings, true);
 }
 
-Piece Outcomes::piece(const Segment& segment, JobId job, Arena* arena) {
-  const auto row = ledger_.first(Table::outcomes, numbered(job), numbered(segment.last()));
-  if (!row) return {job, segment.last()};
-  auto outcomes = make_on<stored::Outcomes>(arena);
-  Ledger::decode(*row, *outcomes);
-  const auto last = static_cast<JobId>(row->key.number);
-  const JobId first = last - outcomes->runs_size() + 1;
-  if (job < first) return {job, first - 1};
-  return {first, last, std::move(outcomes)};
+void Outcomes::reopen(Job job, OutcomeReader& reader) {
+  reader.row(job).reopened_in = job.chunk;
+  count(job, -1);
+  chunks_.edit(job).outcome = 0;
 }
 
-void Outcomes::reopen(const Segment& segment, Piece& piece, const std::vector<JobId>& jobs) {
-  ledger_.erase(Table::outcomes, numbered(piece.last));
-  std::vector<Ending> reopened;
-  std::vector<Ending> kept;
-  const auto write_kept = [&] {
-    write(std::exchange(kept, {}), piece.outcomes->log(), piece.outcomes->consumer());
-  };
-  for (JobId job = piece.first; job <= piece.last; ++job) {
-    const bool reopens = std::ranges::binary_search(jobs, job);
-    (reopens ? reopened : kept).push_back({job, &piece.run(job)});
-    if (reopens) write_kept();
+void Outcomes::rewrite(OutcomeReader& reader) {
+  for (const auto& [key, row] : std::exchange(reader.rows(), {})) {
+    if (row.reopened_in == nullptr) continue;
+    std::vector<Ending> kept;
+    for (int i = 0; i < row.record->runs_size(); ++i) {
+      const Job job{row.reopened_in, row.ids.at(i)};
+      if (job.state().final() && job.outcome_key() == key) {
+        kept.push_back({job, row.record->mutable_runs(i)});
+      }
+    }
+    ledger_.erase(Table::outcomes, numbered(key));
+    write(kept, row.record->log(), row.record->consumer());
   }
-  write_kept();
-  count(segment, reopened, false);
 }
 
-bool Outcomes::just_finished(JobId job) const {
-  // Spans overlap only if a job was reopened and ended again, and then a waiter is merely late.
-  const auto found = news_.lower_bound(job);
-  return found != news_.end() && found->second <= job;
+Outcomes::LogEntry Outcomes::log_entry(BatchNumber batch, std::uint64_t position) {
+  const auto row =
+      ledger_.first(Table::batch_log, in_batch(batch, position), in_batch(batch, highest_number));
+  if (!row || row->key != in_batch(batch, position)) Ledger::missing(Table::batch_log);
+  const auto entry = Ledger::read<stored::Span>(*row);
+  return {entry.since(), entry.ids().empty() ? IdSet::range(entry.first(), entry.last())
+                                             : IdSet::decode(entry.ids())};
+}
+
+std::vector<JobId> Outcomes::latest_failures(std::size_t count) {
+  std::vector<JobId> ids;
+  if (count == 0) return ids;
+  for (const Row& row : ledger_.scan({.table = Table::failures, .max_rows = count})) {
+    ids.push_back(-row.key.number);
+  }
+  return ids;
+}
+
+void Outcomes::purge(std::span<const Job> jobs) {
+  if (jobs.empty()) return;
+  std::bitset<most_chunk_jobs> rows;
+  for (const Job job : jobs) {
+    JobState& state = chunks_.edit(job);
+    rows.set(state.outcome);
+    if (state.place == Place::failed) ledger_.erase(Table::failures, descending(job.id));
+    state = {.part = state.part};
+  }
+  const Chunk& chunk = *jobs.front().chunk;
+  for (const JobState& state : chunk.states) {
+    if (state.final()) rows.reset(state.outcome);
+  }
+  for (std::size_t row = 0; row < chunk.states.size(); ++row) {
+    if (rows[row]) ledger_.erase(Table::outcomes, numbered(chunk.first() + row));
+  }
+}
+
+void Outcomes::purge_log_entry(BatchNumber number) {
+  stored::Batch& batch = batches_.edit(number);
+  batch.set_trimmed_log(batch.trimmed_log() + 1);
+  ledger_.erase(Table::batch_log, in_batch(number, batch.trimmed_log()));
 }
 
 }  // namespace drainq::producer

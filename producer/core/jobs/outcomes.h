@@ -7,54 +7,93 @@
 
 #include "producer/core/jobs/batches.h"
 #include "producer/core/jobs/queues.h"
-#include "producer/core/jobs/segments.h"
-#include "producer/core/ledger/arena.h"
 
 namespace drainq::producer {
 
-wire::State state_after(const wire::Run& run);
-
-// A job, and how a run of it ended. The run belongs to a message or a piece of the caller's.
+// A job, and how a run of it ended. The run belongs to the caller.
 struct Ending {
-  JobId job = 0;
+  Job job;
   wire::Run* run = nullptr;
 };
 
-// Consecutive jobs of one segment: all final, and then the whole of one row, or none final.
-struct Piece {
-  JobId first = 0;
-  JobId last = 0;
-  ArenaPtr<stored::Outcomes> outcomes;
+// The rows of outcomes that one request has read, on its arena.
+class OutcomeReader {
+ public:
+  struct Parsed {
+    stored::Outcomes* record = nullptr;
+    std::vector<JobId> ids;
+    Chunk* reopened_in = nullptr;  // Set once a job of it is no longer final.
+  };
 
-  wire::Run& run(JobId job) { return *outcomes->mutable_runs(static_cast<int>(job - first)); }
+  OutcomeReader(Ledger& ledger, Arena& arena) : ledger_(ledger), arena_(arena) {}
+
+  // These are for final jobs.
+  void foresee(std::span<const Job> jobs);
+  Parsed& row(Job job);
+  wire::Run& run(Job job);
+  const std::string& consumer(Job job) { return row(job).record->consumer(); }
+
+  std::map<JobId, Parsed>& rows() { return rows_; }
+
+ private:
+  Ledger& ledger_;
+  Arena& arena_;
+  std::map<JobId, Parsed> rows_;
 };
 
-// The final jobs, and the counts of them in their batches and queues.
+// The final jobs: their outcomes, the order in which they ended, and the counts of them in their
+// batches and queues.
 class Outcomes {
  public:
-  Outcomes(Ledger& ledger, Queues& queues, Batches& batches)
-      : ledger_(ledger), queues_(queues), batches_(batches) {}
+  struct LogEntry {
+    std::int64_t time = 0;  // 0 in format 1.
+    IdSet ids;
+  };
 
-  void record(const Segment& segment, const std::string& consumer, std::vector<Ending> endings);
+  Outcomes(Ledger& ledger, Meta& meta, Chunks& chunks, Queues& queues, Batches& batches, News& news)
+      : ledger_(ledger),
+        meta_(meta),
+        chunks_(chunks),
+        queues_(queues),
+        batches_(batches),
+        news_(news) {}
 
-  // The piece that has `job`. If that job is not final, the piece starts with it.
-  Piece piece(const Segment& segment, JobId job, Arena* arena = nullptr);
+  // The jobs are of one chunk.
+  void record(const std::string& consumer, std::span<Ending> endings);
 
-  // Makes `jobs`, which ascend within `piece`, no longer final.
-  void reopen(const Segment& segment, Piece& piece, const std::vector<JobId>& jobs);
+  // Takes a final job out of the counts. After the last, rewrite() takes them out of their rows.
+  void reopen(Job job, OutcomeReader& reader);
+  void rewrite(OutcomeReader& reader);
 
-  // Whether `job` became final since the last forget_news().
-  [[nodiscard]] bool just_finished(JobId job) const;
-  void forget_news() { news_.clear(); }
+  LogEntry log_entry(BatchNumber batch, std::uint64_t position);
+  // Adds final jobs to the log of their stored batch, and returns their position.
+  std::uint64_t log(BatchNumber batch, const IdSet& ids);
+
+  std::vector<JobId> latest_failures(std::size_t count);
+
+  // The jobs are final and of one chunk. It leaves them gone.
+  void purge(std::span<const Job> jobs);
+  // Erases the first entry that is left of the batch's log.
+  void purge_log_entry(BatchNumber batch);
 
  private:
   void write(std::span<const Ending> endings, std::uint64_t log, const std::string& consumer);
-  void count(const Segment& segment, std::span<const Ending> endings, bool add);
+  void count(Job job, std::int64_t change);
 
   Ledger& ledger_;
+  Meta& meta_;
+  Chunks& chunks_;
   Queues& queues_;
   Batches& batches_;
-  std::map<JobId, JobId> news_;  // Last to first.
+  News& news_;
 };
+
+// Adds `change` to whichever of a record's three counts is that of `place`.
+template <class Record>
+void count_final(Record& record, Place place, std::int64_t change) {
+  if (place == Place::succeeded) record.set_succeeded(record.succeeded() + change);
+  if (place == Place::failed) record.set_failed(record.failed() + change);
+  if (place == Place::cancelled) record.set_cancelled(record.cancelled() + change);
+}
 
 }  // namespace drainq::producer

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "common/text/text.h"
 #include "producer/core/ledger/keys.h"
@@ -19,10 +20,14 @@ std::uint64_t Queue::allowance() const {
   return jobs;
 }
 
-void Queue::refill(std::int64_t now) {
+double Queue::tokens_at(std::int64_t now) const {
   constexpr double burst_seconds = 0.05;  // Enough to make up for a turn that comes late.
   const double seconds = static_cast<double>(now - refilled) / 1000;
-  tokens = std::min(tokens + (seconds * record.rate()), 1 + (burst_seconds * record.rate()));
+  return std::min(tokens + (seconds * record.rate()), 1 + (burst_seconds * record.rate()));
+}
+
+void Queue::refill(std::int64_t now) {
+  tokens = tokens_at(now);
   refilled = now;
 }
 
@@ -31,24 +36,25 @@ Queues::Queues(Ledger& ledger, Metrics& metrics, std::int64_t now)
   ledger.for_each(Table::queues, {}, {}, [&](const Row& row) {
     Queue& queue = get(row.key.name);
     queue.record = Ledger::read<stored::Queue>(row);
+    queue.ages = Ages::decode(queue.record.ages());
+    if (queue.runnable() > 0) note_runnable(queue);
     queue.refilled = std::min(queue.record.last_start(), now);
   });
 }
 
 Queue* Queues::find(const std::string& name) {
+  if (latest_ != nullptr && latest_->name == name) return latest_;
   const auto found = queues_.find(name);
-  return found == queues_.end() ? nullptr : &found->second;
+  return latest_ = found == queues_.end() ? nullptr : &found->second;
 }
 
 Queue& Queues::get(const std::string& name) {
   if (Queue* queue = find(name)) return *queue;
-  const Key floor = named(within(name, {}));
-  const Queue queue{.name = name, .metrics = metrics_.queues[name], .floors = {floor, floor}};
-  return queues_.emplace(name, queue).first->second;
+  return queues_.emplace(name, Queue{name, metrics_.queues[name]}).first->second;
 }
 
 stored::Queue& Queues::edit(Queue& queue) {
-  dirty_.insert(queue.name);
+  if (!std::exchange(queue.dirty, true)) dirty_.push_back(&queue);
   return queue.record;
 }
 
@@ -62,8 +68,13 @@ void Queues::check_room(const std::string& name) const {
 }
 
 void Queues::flush() {
-  for (const std::string& name : dirty_) {
-    const Queue& queue = queues_.at(name);
+  latest_ = nullptr;
+  for (Queue* edited : dirty_) {
+    Queue& queue = *edited;
+    const std::string name = queue.name;
+    queue.dirty = false;
+    queue.ages.encode(*queue.record.mutable_ages());
+    if (queue.runnable() == 0) runnable_.erase(name);
     if (queue.running > 0 || queue.record.ByteSizeLong() > 0) {
       ledger_.put(Table::queues, named(name), queue.record);
     } else {

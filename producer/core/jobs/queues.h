@@ -3,10 +3,11 @@
 #include <array>
 #include <cstdint>
 #include <map>
-#include <set>
 #include <string>
+#include <vector>
 
 #include "ledger/records.pb.h"
+#include "producer/core/jobs/ages.h"
 #include "producer/core/ledger/ledger.h"
 #include "producer/core/metrics.h"
 
@@ -15,12 +16,13 @@ namespace drainq::producer {
 struct Queue {
   std::string name;
   QueueMetrics& metrics;
-  stored::Queue record;  // Change it through Queues::edit.
   std::uint64_t running = 0;
+  stored::Queue record;  // Change it through Queues::edit.
+  Ages ages;             // Likewise.
+  bool dirty = false;
 
-  // No key of this queue in `ready`, or in `suspects`, is lower. Scans start here, past the rows
-  // that were taken.
-  std::array<Key, 2> floors;
+  // No lane of its ready jobs, or of its suspects, has a lower name. Empty if none is known.
+  std::array<std::string, 2> floors;
 
   // The rate limit's bucket. A restart takes it to have been empty at the record's `last_start`.
   double tokens = 0;
@@ -37,6 +39,7 @@ struct Queue {
 
   // How many more jobs a pause and the limits let go now.
   [[nodiscard]] std::uint64_t allowance() const;
+  [[nodiscard]] double tokens_at(std::int64_t now) const;
   void refill(std::int64_t now);
 };
 
@@ -50,6 +53,10 @@ class Queues {
   stored::Queue& edit(Queue& queue);
   std::map<std::string, Queue>& all() { return queues_; }
 
+  // Those that have had a runnable job since the last flush, by name.
+  [[nodiscard]] const std::map<std::string_view, Queue*>& runnable() const { return runnable_; }
+  void note_runnable(Queue& queue) { runnable_.emplace(queue.name, &queue); }
+
   // Throws Refused if `name` is not valid, or would be one queue too many.
   void check_room(const std::string& name) const;
 
@@ -59,7 +66,9 @@ class Queues {
   Ledger& ledger_;
   Metrics& metrics_;
   std::map<std::string, Queue> queues_;
-  std::set<std::string> dirty_;
+  std::map<std::string_view, Queue*> runnable_;
+  Queue* latest_ = nullptr;
+  std::vector<Queue*> dirty_;
 };
 
 }  // namespace drainq::producer

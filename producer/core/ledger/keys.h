@@ -36,15 +36,13 @@ inline std::int64_t from_sortable(std::string_view name) {
   return static_cast<std::int64_t>(bits ^ sign_bit);
 }
 
-inline Key in_batch(std::uint64_t batch, std::uint64_t number) {
-  return named(sortable(static_cast<std::int64_t>(batch)), number);
+inline Key in_batch(std::int64_t batch, std::uint64_t number) {
+  return named(sortable(batch), number);
 }
 
 // Queue names have no NUL, so everything within one queue sorts together.
 inline std::string within(std::string_view queue, std::string_view rest) {
   return std::string{queue}.append(1, '\0').append(rest);
 }
-
-inline Key end_of_queue(const std::string& queue) { return {queue + '\1', lowest_number}; }
 
 }  // namespace drainq::producer

@@ -14,7 +14,6 @@ namespace drainq::producer {
 namespace {
 
 constexpr std::size_t checksum_bytes = 8;
-constexpr std::size_t read_cost = 4 * limits::kib;
 constexpr std::size_t write_cost = 512;
 constexpr std::size_t change_bytes = 32;  // In an entry, beside its name and value.
 // Past this, writing the bytes twice costs more than the pages that it saves.
@@ -41,8 +40,8 @@ std::string encode(const Key& key, const google::protobuf::MessageLite& record) 
 
 }  // namespace
 
-Ledger::Ledger(Store& store, std::size_t journal_bytes)
-    : store_(store), journal_bytes_(journal_bytes) {
+Ledger::Ledger(Store& store, const Sizes& sizes)
+    : store_(store), sizes_(sizes), reads_(store, sizes.cached_table_bytes) {
   replay_journal();
 }
 
@@ -52,6 +51,8 @@ void Ledger::replay_journal() {
     if (row.key != numbered(++journal_entries_)) missing(Table::meta);
     const auto entry = read<stored::JournalEntry>(row);
     for (const auto& change : entry.changes()) {
+      // A later release's table comes with a required feature, which Meta refuses by name.
+      if (change.table() >= tables.size()) continue;
       replayed.at(change.table())[{change.name(), change.number()}] =
           change.has_value() ? std::optional{change.value()} : std::nullopt;
     }
@@ -61,6 +62,13 @@ void Ledger::replay_journal() {
 
 void Ledger::put(Table table, Key key, const google::protobuf::MessageLite& record) {
   std::string value = encode(key, record);
+  change(table, std::move(key), std::move(value));
+}
+
+void Ledger::put_bytes(Table table, Key key, std::string_view record) {
+  std::string value;
+  value.reserve(record.size() + checksum_bytes);
+  value.append(record).append(checksum(key, record));
   change(table, std::move(key), std::move(value));
 }
 
@@ -80,12 +88,13 @@ void Ledger::change(Table table, Key key, std::optional<std::string> value) {
   changes_[index_of(table)].insert_or_assign(std::move(key), std::move(value));
 }
 
-void Ledger::verify(const Row& row) {
+std::string_view Ledger::verify(const Row& row) {
   const std::string_view value = row.value;
   if (value.size() < checksum_bytes ||
       !value.ends_with(checksum(row.key, value.substr(0, value.size() - checksum_bytes)))) {
     refuse_damage(fmt::format("a row numbered {} fails its checksum", row.key.number));
   }
+  return value.substr(0, value.size() - checksum_bytes);
 }
 
 void Ledger::decode(const Row& row, google::protobuf::MessageLite& record) {
@@ -112,7 +121,7 @@ std::vector<Row> Ledger::scan(Scan scan) {
   const auto full = [&] { return rows.size() >= max_rows || bytes >= scan.max_bytes; };
   const auto add = [&](Row row) {
     bytes += row.size;
-    work_ += row.size;
+    work_ += row.value.size();
     rows.push_back(std::move(row));
   };
   const auto add_changes_through = [&](const std::optional<Key>& last) {
@@ -130,8 +139,7 @@ std::vector<Row> Ledger::scan(Scan scan) {
     scan.from = after(scan.from);
   }
   while (!full()) {
-    work_ += read_cost;
-    auto stored = store_.scan(scan);
+    auto stored = reads_.scan(scan);
     std::size_t stored_bytes = 0;
     for (Row& row : stored) {
       stored_bytes += row.size;
@@ -148,6 +156,14 @@ std::vector<Row> Ledger::scan(Scan scan) {
   return rows;
 }
 
+void Ledger::foresee(std::vector<Scan> scans) {
+  std::erase_if(scans, [&](const Scan& scan) {
+    return (scan.to && scan.from > *scan.to) ||
+           (scan.to == scan.from && changes_[index_of(scan.table)].contains(scan.from));
+  });
+  reads_.foresee(std::move(scans));
+}
+
 std::optional<Row> Ledger::first(Table table, Key from, std::optional<Key> to) {
   auto rows = scan({.table = table, .from = std::move(from), .to = std::move(to)});
   return rows.empty() ? std::nullopt : std::optional{std::move(rows.front())};
@@ -158,6 +174,7 @@ bool Ledger::fits_journal() const {
 }
 
 void Ledger::commit() {
+  reads_.trim();
   if (entry_bytes_ == 0) return;
   fits_journal() ? commit_to_journal() : commit_to_tables();
   entry_.Clear();
@@ -177,8 +194,9 @@ void Ledger::commit_to_tables() {
     changes_[index_of(Table::meta)].emplace(numbered(journal_entries_), std::nullopt);
   }
   store_.commit(changes_);
+  reads_.committed(changes_);
   changes_ = {};
-  journal_room_ = journal_bytes_;
+  journal_room_ = sizes_.journal_bytes;
 }
 
 }  // namespace drainq::producer

@@ -4,34 +4,48 @@
 
 #include <cstddef>
 #include <optional>
+#include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
-#include "common/limits.h"
 #include "ledger/records.pb.h"
+#include "producer/core/ledger/reads.h"
+#include "producer/core/sizes.h"
 #include "producer/store/store.h"
 
 namespace drainq::producer {
 
+inline Scan exactly(Table table, const Key& key) { return {table, key, key}; }
+
 // The store together with this turn's changes: reads see them, and commit() makes them durable.
 // Every value carries a checksum of itself and its key, to find damage that the store cannot see.
 //
-// A commit for one job would touch eight tables, and write a page of each. So a small commit is
+// A commit for one job would touch several tables, and write a page of each. So a small commit is
 // stored as one entry of a journal, and its changes also stay in memory, over the tables. The next
 // commit that is large, or that finds `journal_bytes` of entries, writes all of them to the tables.
 class Ledger {
  public:
-  Ledger(Store& store, std::size_t journal_bytes);
+  Ledger(Store& store, const Sizes& sizes);
+
+  [[nodiscard]] const Sizes& sizes() const { return sizes_; }
 
   void put(Table table, Key key, const google::protobuf::MessageLite& record);
+  void put_bytes(Table table, Key key, std::string_view record);
   void erase(Table table, Key key);
 
   std::vector<Row> scan(Scan scan);
+
+  // On a remote store, fetches what these scans will need in one round trip. It is only a hint, so
+  // callers work out their scans only if remote().
+  void foresee(std::vector<Scan> scans);
+  [[nodiscard]] bool remote() const { return reads_.remote(); }
 
   // The first row from `from` to `to`.
   std::optional<Row> first(Table table, Key from, std::optional<Key> to = {});
 
   // These throw StoreRefused if the row is damaged.
-  static void verify(const Row& row);
+  static std::string_view verify(const Row& row);  // Returns its record.
   static void decode(const Row& row, google::protobuf::MessageLite& record);
   template <class Record>
   static Record read(const Row& row) {
@@ -70,9 +84,11 @@ class Ledger {
 
   // Does nothing if nothing has changed.
   void commit();
+  void trim() { reads_.trim(); }  // Which a commit does too.
 
   // A measure of the reading and writing done so far: bytes, and a fixed cost for each access.
-  [[nodiscard]] std::size_t work() const { return work_; }
+  [[nodiscard]] std::size_t work() const { return work_ + reads_.work(); }
+  void charge(std::size_t bytes) { work_ += bytes; }
 
  private:
   void replay_journal();
@@ -82,25 +98,26 @@ class Ledger {
   [[nodiscard]] bool fits_journal() const;
 
   Store& store_;
-  Changes changes_;              // All that the tables lack: the journal's, and this turn's.
-  stored::JournalEntry entry_;   // This turn's, for as long as they fit the journal.
-  std::size_t entry_bytes_ = 0;  // Of this turn's, whether they fit or not.
-  std::size_t journal_bytes_;
+  Sizes sizes_;
+  Reads reads_;
+  Changes changes_;               // All that the tables lack: the journal's, and this turn's.
+  stored::JournalEntry entry_;    // This turn's, for as long as they fit the journal.
+  std::size_t entry_bytes_ = 0;   // Of this turn's, whether they fit or not.
   std::size_t journal_room_ = 0;  // None at first, so that a producer starts with whole tables.
   std::uint64_t journal_entries_ = 0;
   std::size_t work_ = 0;
 };
 
-// Long tasks run in steps of this much work, so that no turn keeps consumers or clients waiting.
+// One step of a long task. Each phase of a turn has one, and looks at it between items that take a
+// few round trips at most, so that no turn keeps consumers or clients waiting.
 class Budget {
  public:
-  explicit Budget(const Ledger& ledger) : ledger_(ledger), end_(ledger.work() + step) {}
+  explicit Budget(const Ledger& ledger, std::size_t parts = 1)
+      : ledger_(ledger), end_(ledger.work() + (ledger.sizes().step_work / parts)) {}
 
   [[nodiscard]] bool spent() const { return ledger_.work() >= end_; }
 
  private:
-  static constexpr std::size_t step = 8 * limits::mib;
-
   const Ledger& ledger_;
   std::size_t end_;
 };

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "common/text/text.h"
 #include "producer/core/ledger/keys.h"
 
 namespace drainq::producer {
 
-Meta::Meta(Ledger& ledger, Moment now) : ledger_(ledger), moment_(now) {
+Meta::Meta(Ledger& ledger, Moment now, std::uint64_t seed) : ledger_(ledger), moment_(now) {
   if (const auto found = ledger.find<stored::Meta>(Table::meta, numbered(0))) {
     record_ = *found;
   } else {
@@ -17,6 +18,12 @@ Meta::Meta(Ledger& ledger, Moment now) : ledger_(ledger), moment_(now) {
       }
     }
   }
+  for (const std::string& feature : record_.features()) {
+    throw StoreRefused{"the store uses " + printable(feature) +
+                       ", which this drainq lacks; run the release that wrote it, or a newer one"};
+  }
+  if (record_.name_seed() == 0) record_.set_name_seed(seed | 1U);
+  recent_singles_ = IdSet::decode(record_.recent_singles());
   time_ = std::max(record_.time(), now.unix_ms + record_.offset());
   // A store that went back in time must not repeat a token: a consumer may still report under it,
   // and would settle another job. No producer makes leases as fast as this count grows.
@@ -32,16 +39,26 @@ void Meta::advance(Moment now) {
   if (std::abs(offset() - record_.offset()) > step_ms) dirty_ = true;
 }
 
-JobId Meta::new_jobs(std::uint64_t count) {
+JobId Meta::new_job() {
   dirty_ = true;
-  record_.set_last_job(record_.last_job() + count);
-  return record_.last_job() - count + 1;
+  record_.set_last_job(record_.last_job() + 1);
+  return record_.last_job();
 }
 
-std::uint64_t Meta::new_batch() {
+std::int64_t Meta::new_batch() {
   dirty_ = true;
   record_.set_last_batch(record_.last_batch() + 1);
   return record_.last_batch();
+}
+
+void Meta::note_single(JobId job) {
+  recent_singles_.insert(job);
+  if (recent_singles_.size() > limits::recent) recent_singles_.erase(recent_singles_.front());
+}
+
+void Meta::finish_upgrade() {
+  dirty_ = true;
+  record_.set_upgraded(std::max<std::int64_t>(time_, 1));
 }
 
 LeaseToken Meta::new_lease() {
@@ -52,6 +69,7 @@ LeaseToken Meta::new_lease() {
 
 void Meta::flush() {
   if (!dirty_) return;
+  recent_singles_.encode(*record_.mutable_recent_singles());
   record_.set_time(time_);
   record_.set_offset(offset());
   ledger_.put(Table::meta, numbered(0), record_);

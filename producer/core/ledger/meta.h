@@ -4,8 +4,9 @@
 
 #include "common/ids.h"
 #include "ledger/records.pb.h"
-#include "producer/core/core.h"
+#include "producer/core/ledger/id_set.h"
 #include "producer/core/ledger/ledger.h"
+#include "producer/core/moment.h"
 
 namespace drainq::producer {
 
@@ -16,7 +17,8 @@ namespace drainq::producer {
 // only bridges the time between two producers, and even then the queue clock never goes back.
 class Meta {
  public:
-  Meta(Ledger& ledger, Moment now);
+  // Throws StoreRefused if the store needs a feature that this release lacks.
+  Meta(Ledger& ledger, Moment now, std::uint64_t seed);
 
   void advance(Moment now);
   [[nodiscard]] std::int64_t now() const { return time_; }
@@ -25,9 +27,19 @@ class Meta {
   [[nodiscard]] std::int64_t to_unix(std::int64_t time) const { return time - offset(); }
 
   [[nodiscard]] JobId last_job() const { return record_.last_job(); }
-  JobId new_jobs(std::uint64_t count);  // The first of them.
-  std::uint64_t new_batch();
+  JobId new_job();
+  std::int64_t new_batch();
   LeaseToken new_lease();
+
+  // The newest jobs that are batches of their own, which have no row to be listed by.
+  [[nodiscard]] const IdSet& recent_singles() const { return recent_singles_; }
+  void note_single(JobId job);
+
+  [[nodiscard]] std::uint64_t name_seed() const { return record_.name_seed(); }
+
+  // When the last waiting job of format 1 was converted, or 0 if some may be left.
+  [[nodiscard]] std::int64_t upgraded() const { return record_.upgraded(); }
+  void finish_upgrade();
 
   // Makes the next flush write, which proves that the store can be written.
   void touch() { dirty_ = true; }
@@ -38,6 +50,7 @@ class Meta {
 
   Ledger& ledger_;
   stored::Meta record_;
+  IdSet recent_singles_;
   Moment moment_;
   std::int64_t time_ = 0;
   bool dirty_ = false;

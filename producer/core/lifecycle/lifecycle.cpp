@@ -3,384 +3,301 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <cmath>
 #include <deque>
 #include <utility>
 
-#include "producer/core/ledger/keys.h"
+#include "producer/core/lifecycle/policy.h"
 
 namespace drainq::producer {
-namespace {
 
-// A first crash is free. From the second on a job runs apart from other suspects, so the three
-// that then fail it were most likely its own doing.
-constexpr std::uint32_t crashes_to_suspect = 2;
-constexpr std::uint32_t crashes_to_fail = crashes_to_suspect + 3;
-
-void keep_stderr_tail(wire::Run& run, std::size_t bytes) {
-  if (run.stderr_tail().size() <= bytes) return;
-  run.mutable_stderr_tail()->erase(0, run.stderr_tail().size() - bytes);
-  run.set_stderr_cut(true);
+void Lifecycle::admit(Job job) {
+  backlog_.admit(job);
+  doom_if_stopped(job);
 }
 
-// Our own consumer keeps within these limits, but nothing that is stored may depend on that.
-void bound_reported(wire::Run& run) {
-  if (run.end() < wire::Run::SUCCEEDED || run.end() > wire::Run::INTERRUPTED) {
-    run.set_end(wire::Run::FAILED);
-    run.set_error("the consumer's report does not say how the job ended");
-  }
-  if (run.output().size() > limits::output_bytes) {
-    run.set_end(wire::Run::FAILED_FOR_GOOD);
-    run.set_error("the output is larger than the limit of 16 MiB");
-    run.clear_output();
-  }
-  if (run.error().size() > limits::error_bytes) run.mutable_error()->resize(limits::error_bytes);
-  keep_stderr_tail(run, limits::stderr_bytes);
-  run.clear_consumer();
+void Lifecycle::doom_if_stopped(Job job) {
+  if (!job.single() && jobs_.batches.get(job.batch()).stopped()) doom_.stop(job.batch(), job.id);
 }
 
-void append_run(stored::History& history, wire::Run run) {
-  constexpr int kept_runs = 20;
-  run.clear_output();
-  keep_stderr_tail(run, limits::error_bytes);
-  if (run.ByteSizeLong() > 4 * limits::error_bytes) return;  // Only unknown fields can do that.
-  *history.add_runs() = std::move(run);
-  if (history.runs_size() > kept_runs) history.mutable_runs()->DeleteSubrange(0, 1);
+void Lifecycle::start(Job job, Lease& lease) {
+  backlog_.remove(job);
+  jobs_.leases.hold(lease, job);
+  lease.queue.metrics.wait.observe_ms(static_cast<double>(meta_.now() - job.state().time));
+  if (!job.state().suspect) return;
+  const auto [alone_ms, clears] = last_chance(jobs_.histories.get(job));
+  lease.holding.alone_until = meta_.now() + alone_ms;
+  if (clears) lease.cleared_at = lease.holding.alone_until;
 }
 
-// Adds `span`, as part of the one before if that is its neighbour and both are plain.
-void append_span(std::vector<Span>& spans, const Span& span) {
-  if (!spans.empty() && !spans.back().history && !span.history &&
-      spans.back().last + 1 == span.first) {
-    spans.back().last = span.last;
-  } else {
-    spans.push_back(span);
-  }
-}
+void Lifecycle::report(std::span<Reported> messages, std::size_t most_bytes) {
+  struct Checkpoint {
+    wire::Report* report;
+    std::uint64_t number;
+  };
+  std::vector<Ending> runs;
+  std::vector<Checkpoint> checkpoints;
+  std::vector<Job> checkpointed;
 
-}  // namespace
-
-Lifecycle::Lifecycle(Books& books, std::uint64_t seed) : books_(books), random_(seed) {
-  books.ledger.for_each(Table::sweeps, {}, {}, [&](const Row& row) { sweeps_[row.key.number]; });
-}
-
-stored::History Lifecycle::history_of(JobId job, bool exists) {
-  return exists ? books_.ledger.get<stored::History>(Table::histories, numbered(job))
-                : stored::History{};
-}
-
-void Lifecycle::admit(const Segment& segment, const Span& span) {
-  books_.backlog.admit(segment, span);
-  sweep_if_stopped(segment.batch(), span.first);
-}
-
-std::size_t Lifecycle::lease(const SegmentPtr& segment, const Span& span, std::uint64_t max_jobs,
-                             std::size_t max_bytes, const Holder& holder, wire::Lease& out) {
-  std::size_t bytes = books_.segments.take_payloads(
-      *segment, span.first, span.first + std::min(span.size(), max_jobs) - 1, max_bytes,
-      *out.mutable_payloads());
-  const auto jobs = static_cast<std::size_t>(out.payloads_size());
-  books_.backlog.pop(*segment, span, span.first + jobs - 1);
-
-  const stored::History history = history_of(span.first, span.history);
-  if (history.has_checkpoint_bytes()) {
-    auto saved = books_.ledger.get<stored::Checkpoint>(Table::checkpoints, numbered(span.first));
-    out.set_checkpoint(std::move(*saved.mutable_bytes()));
-    bytes += out.checkpoint().size();
-  }
-
-  stored::Lease record;
-  record.set_session(raw(holder.session));
-  record.set_handshake(holder.handshake);
-  record.set_consumer(holder.name);
-  record.set_first(span.first);
-  record.mutable_flags()->assign(
-      jobs, static_cast<char>(span.history ? Lease::held | Lease::history : Lease::held));
-  record.set_attempt(history.attempts() + 1);
-  record.set_suspect(span.suspect);
-  record.set_since(span.since);
-  record.set_leased_at(books_.meta.unix_ms());
-  const Lease& lease = books_.leases.add(books_.meta.new_lease(), std::move(record), segment);
-  lease.queue.metrics.wait.observe_ms(static_cast<double>(books_.meta.now() - span.since), jobs);
-
-  out.set_token(raw(lease.token));
-  out.set_queue(segment->queue());
-  out.set_first_job(span.first);
-  out.set_attempt(lease.record.attempt());
-  out.set_job_timeout_ms(segment->options().job_timeout_ms());
-  return bytes;
-}
-
-void Lifecycle::report(wire::Reports& reports) {
-  const SessionId session{reports.session()};
-  std::map<LeaseToken, std::vector<Ending>> runs;
-  Lease* lease = nullptr;
-  std::vector<Ending>* of_lease = nullptr;
-
-  std::uint64_t number = reports.first_number() - 1;
-  for (wire::Report& report : *reports.mutable_reports()) {
-    ++number;
-    if (lease == nullptr || raw(lease->token) != report.lease()) {
-      lease = books_.leases.find(session, report.lease());
-      if (lease == nullptr) continue;
-      of_lease = &runs[lease->token];
+  for (auto& [reports, taken] : messages) {
+    const SessionId session{reports->session()};
+    Lease* lease = nullptr;
+    const auto held = [&](const auto& about) {
+      if (lease == nullptr || raw(lease->token) != about.lease()) {
+        lease = jobs_.leases.find(session, about.lease());
+      }
+      return lease != nullptr ? lease->job(about.job()) : Job{};
+    };
+    std::uint64_t number = reports->first_number() - 1;
+    for (wire::Report& report : *reports->mutable_reports()) {
+      ++number;
+      const Job job = held(report);
+      if (!job) continue;
+      if (report.run().output().size() + report.checkpoint().size() > most_bytes) {
+        if (report.has_run()) Leases::mark_put_off(job);
+        taken = false;
+      } else if (report.has_run()) {
+        bound_reported(*report.mutable_run());
+        runs.push_back({job, report.mutable_run()});
+      } else if (report.has_checkpoint() &&
+                 report.checkpoint().size() <= limits::checkpoint_bytes) {
+        checkpoints.push_back({&report, number});
+        checkpointed.push_back(job);
+      }
     }
-    if (!lease->has(report.job(), Lease::held)) continue;
-    if (report.has_run()) {
-      bound_reported(*report.mutable_run());
-      of_lease->push_back({report.job(), report.mutable_run()});
-    } else if (report.body_case() == wire::Report::kCheckpoint) {
-      save_checkpoint(*lease, report, number);
+    for (const wire::Progress& progress : reports->progress()) {
+      if (held(progress)) {
+        lease->progress[progress.job()] = progress.text().substr(0, limits::progress_bytes);
+      }
     }
   }
-  for (auto& [token, endings] : runs) {
-    end_runs(*books_.leases.find(session, raw(token)), std::move(endings));
-  }
 
-  for (const wire::Progress& progress : reports.progress()) {
-    lease = books_.leases.find(session, progress.lease());
-    if (lease != nullptr && lease->has(progress.job(), Lease::held)) {
-      lease->progress[progress.job()] = progress.text().substr(0, limits::progress_bytes);
-    }
+  jobs_.histories.foresee(checkpointed);
+  for (std::size_t i = 0; i < checkpoints.size(); ++i) {
+    const auto [report, number] = checkpoints[i];
+    jobs_.histories.save_checkpoint(checkpointed[i], report->lease(), number,
+                                    std::move(*report->mutable_checkpoint()));
   }
+  end_runs(std::move(runs));
 }
 
-void Lifecycle::save_checkpoint(Lease& lease, wire::Report& report, std::uint64_t number) {
-  if (report.checkpoint().size() > limits::checkpoint_bytes) return;
-  const JobId job = report.job();
-  stored::History history = history_of(job, lease.has(job, Lease::history));
-  // An older checkpoint may still arrive, from a connection that was reset.
-  if (history.checkpoint_lease() == report.lease() && history.checkpoint_report() >= number) return;
-  history.set_checkpoint_lease(report.lease());
-  history.set_checkpoint_report(number);
-  history.set_checkpoint_bytes(report.checkpoint().size());
-  stored::Checkpoint checkpoint;
-  checkpoint.set_bytes(std::move(*report.mutable_checkpoint()));
-  books_.ledger.put(Table::checkpoints, numbered(job), checkpoint);
-  books_.ledger.put(Table::histories, numbered(job), history);
-  books_.leases.mark(lease, job, Lease::history);
-}
-
-void Lifecycle::revoke(Lease& lease, wire::Run::End end, const std::function<bool(JobId)>& which) {
+void Lifecycle::revoke(std::span<const Job> jobs, wire::Run::End end) {
   std::deque<wire::Run> made;
   std::vector<Ending> runs;
-  for (JobId job = lease.first(); job < lease.end(); ++job) {
-    if (!lease.has(job, Lease::held) || !which(job)) continue;
+  for (const Job job : jobs) {
     wire::Run* run = &made.emplace_back();
     run->set_end(end);
-    run->set_finished_at(books_.meta.unix_ms());
+    run->set_finished_at(meta_.unix_ms());
     if (end == wire::Run::LOST) {
-      run->set_started_at(lease.record.leased_at());
+      run->set_started_at(job.state().lease->record.leased_at());
       run->set_error("its consumer died or went silent");
     }
     runs.push_back({job, run});
   }
-  end_runs(lease, std::move(runs));
+  end_runs(std::move(runs));
 }
 
 // Every lease of a job ends here, and the job becomes final or waits again.
-void Lifecycle::end_runs(Lease& lease, std::vector<Ending> runs) {
-  std::vector<Ending> finals;
-  std::vector<Span> again;
-  finals.reserve(runs.size());
-  for (Ending& ending : runs) {
-    const JobId job = ending.job;
-    if (!lease.has(job, Lease::held)) continue;  // Reported twice in one message.
-    if (is_last(lease, ending)) {
-      finals.push_back(ending);
-    } else {
-      append_span(again, note_run(lease, ending));
-    }
-    books_.leases.release(lease, job);
+void Lifecycle::end_runs(std::vector<Ending> runs) {
+  std::vector<Job> ended;
+  std::vector<Job> troubled;
+  std::vector<JobId> failed;
+  ended.reserve(runs.size());
+  for (const auto& [job, run] : runs) {
+    ended.push_back(job);
+    if (run->end() != wire::Run::SUCCEEDED) troubled.push_back(job);
+    if (run->end() == wire::Run::FAILED && !job.single()) failed.push_back(job.id);
   }
+  jobs_.batches.foresee(ended);
+  jobs_.histories.foresee(troubled);
+  jobs_.chunks.foresee(failed, true);
+  backlog_.foresee(troubled);
 
-  const Segment& segment = *lease.segment;
-  if (!finals.empty()) {
-    finish(segment, lease.record.consumer(), std::move(finals));
-    books_.backlog.release_group(segment);  // A lease has one job of a group at most.
+  std::map<LeaseToken, std::vector<Ending>> finals;
+  for (const Ending& ending : runs) {
+    const Job job = ending.job;
+    const Lease* lease = job.state().lease;
+    if (lease == nullptr) continue;  // Reported twice.
+    observe(ending);
+    if (is_last(ending)) {
+      finals[lease->token].push_back(ending);
+      jobs_.leases.release(job);
+    } else {
+      const std::int64_t since = note_run(ending);
+      jobs_.leases.release(job);
+      backlog_.schedule(job, since);
+      doom_if_stopped(job);
+    }
   }
-  for (const Span& span : again) {
-    books_.backlog.schedule(segment, span);
-    sweep_if_stopped(segment.batch(), span.first);
+  for (auto& [token, endings] : finals) {
+    finish(jobs_.leases.find(raw(token))->record.consumer(), std::move(endings));
   }
 }
 
-// Whether the run makes its job final. If so, it is made fit to be the job's outcome.
-bool Lifecycle::is_last(const Lease& lease, Ending& ending) {
-  wire::Run& run = *ending.run;
-  const bool has_history = lease.has(ending.job, Lease::history);
-  const bool started = run.end() != wire::Run::HANDED_BACK;
-  run.set_attempt(lease.record.attempt() - (started ? 0 : 1));
-
-  QueueMetrics& metrics = lease.queue.metrics;
+void Lifecycle::observe(const Ending& ending) {
+  const wire::Run& run = *ending.run;
+  QueueMetrics& metrics = ending.job.state().lease->queue.metrics;
   if (run.end() == wire::Run::LOST) {
     ++metrics.crashes;
-  } else if (!started || run.end() == wire::Run::INTERRUPTED) {
+  } else if (run.end() == wire::Run::HANDED_BACK || run.end() == wire::Run::INTERRUPTED) {
     ++metrics.hand_backs;
   } else {
     metrics.run.observe_ms(static_cast<double>(run.finished_at()) -
                            static_cast<double>(run.started_at()));
+    metrics.recent.observe(meta_.now(), run.end() != wire::Run::SUCCEEDED);
+    if (run.end() == wire::Run::SUCCEEDED) return;
+    metrics.last_error.assign(run.error(), 0, 2 * limits::preview_bytes);
+    metrics.last_error_at = meta_.unix_ms();
+    metrics.last_error_job = ending.job.id;
   }
+}
 
-  if (run.end() == wire::Run::SUCCEEDED) {
-    if (has_history) {
-      stored::History history = history_of(ending.job, true);
-      history.clear_checkpoint_bytes();
-      books_.ledger.put(Table::histories, numbered(ending.job), history);
-      books_.ledger.erase(Table::checkpoints, numbered(ending.job));
-    }
+// Those that still count against a running job.
+std::uint32_t Lifecycle::crashes_before(Job job, const stored::History& history) {
+  const std::int64_t cleared_at = job.state().lease->cleared_at;
+  return cleared_at != 0 && cleared_at <= meta_.now() ? 0 : history.crashes();
+}
+
+// Whether the run makes its job final. If so, it is made fit to be the job's outcome.
+bool Lifecycle::is_last(const Ending& ending) {
+  const auto [job, run] = ending;
+  run->set_attempt(job.state().attempts + (run->end() == wire::Run::HANDED_BACK ? 0 : 1));
+  if (run->end() == wire::Run::SUCCEEDED) {
+    jobs_.histories.drop_checkpoint(job);
     return true;
   }
-  if (lease.has(ending.job, Lease::cancelled)) {
-    run.set_end(wire::Run::CANCELLED);
-    run.set_error("cancelled");
-    run.clear_exit_code();
+  if (job.state().stopping) {
+    run->set_end(wire::Run::CANCELLED);
+    run->set_error("cancelled");
+    run->clear_exit_code();
     return true;
   }
-  if (run.end() == wire::Run::LOST) {
-    if (history_of(ending.job, has_history).crashes() + 1 < crashes_to_fail) return false;
-    run.set_error(
+  if (run->end() == wire::Run::LOST) {
+    if (crashes_before(job, jobs_.histories.get(job)) + 1 < crashes_to_fail) return false;
+    run->set_error(
         fmt::format("its consumer died or went silent {} times while holding this job; "
                     "the job may be what crashes it",
                     crashes_to_fail));
     return true;
   }
-  return run.end() == wire::Run::FAILED_FOR_GOOD ||
-         (run.end() == wire::Run::FAILED && run.attempt() >= max_attempts(*lease.segment));
+  return run->end() == wire::Run::FAILED_FOR_GOOD ||
+         (run->end() == wire::Run::FAILED && run->attempt() >= job.max_attempts());
 }
 
-// Records a run that will be followed by another, and returns the job as it is to wait.
-Span Lifecycle::note_run(const Lease& lease, Ending& ending) {
-  const JobId job = ending.job;
-  wire::Run& run = *ending.run;
-  Span span{job, job, lease.has(job, Lease::history), lease.record.suspect(), lease.record.since()};
-  if (run.end() == wire::Run::HANDED_BACK) return span;
+// Records a run that will be followed by another, and returns from when that may be.
+std::int64_t Lifecycle::note_run(const Ending& ending) {
+  const auto [job, run] = ending;
+  if (run->end() == wire::Run::HANDED_BACK) return job.state().time;
 
-  stored::History history = history_of(job, span.history);
-  span.since = books_.meta.now();
-  if (run.end() == wire::Run::LOST) history.set_crashes(history.crashes() + 1);
-  if (run.end() == wire::Run::FAILED) {
-    const std::int64_t backoff = backoff_ms(*lease.segment, run.attempt());
-    span.since += backoff;
-    history.set_attempts(run.attempt());
-    history.set_due(span.since);
+  Lease& lease = *job.state().lease;
+  stored::History history = jobs_.histories.get(job);
+  history.set_crashes(crashes_before(job, history) + (run->end() == wire::Run::LOST ? 1 : 0));
+  JobState& state = jobs_.chunks.edit(job);
+  state.suspect = history.crashes() >= crashes_to_suspect;
+  std::int64_t backoff = 0;
+  if (run->end() == wire::Run::FAILED) {
+    backoff = backoff_ms(job.options(), run->attempt(), random_());
+    state.attempts = run->attempt();
     ++lease.queue.metrics.retries;
-    note_retry(*lease.segment, ending, backoff);
+    note_retry(ending, backoff, history);
   }
-  run.set_consumer(lease.record.consumer());
-  append_run(history, std::move(run));
-  books_.ledger.put(Table::histories, numbered(job), history);
-  span.history = true;
-  span.suspect = history.crashes() >= crashes_to_suspect;
-  return span;
+  run->set_consumer(lease.record.consumer());
+  Histories::append(history, std::move(*run));
+  jobs_.histories.put(job, history);
+  return meta_.now() + backoff;
 }
 
-std::int64_t Lifecycle::backoff_ms(const Segment& segment, std::uint32_t attempt) {
-  const wire::JobOptions& options = segment.options();
-  const auto first = static_cast<double>(
-      options.has_backoff_ms() ? options.backoff_ms() : limits::default_backoff.count());
-  const auto most = options.has_max_backoff_ms()
-                        ? static_cast<double>(options.max_backoff_ms())
-                        : std::max(first, double{limits::default_max_backoff.count()});
-  // Up to a quarter more, so that jobs that failed together do not come back together.
-  const double jitter = 1 + (static_cast<double>(random_() % 256) / 1024);
-  const double doubled = std::ldexp(first, static_cast<int>(std::min(attempt - 1, 64U)));
-  return static_cast<std::int64_t>(std::min(doubled * jitter, most));
+void Lifecycle::note_retry(const Ending& ending, std::int64_t backoff_ms,
+                           stored::History& history) {
+  const Job job = ending.job;
+  const auto count = [](auto& record) {
+    record.set_retries(record.retries() + 1);
+    return record.retries() <= limits::notices ? record.add_first_retries() : nullptr;
+  };
+  jobs_.news.retried.push_back(job.batch());
+  wire::RetryNotice* notice =
+      job.single() ? count(history) : count(jobs_.batches.edit(job.batch()));
+  if (notice == nullptr) return;
+  notice->set_job(job.id);
+  // A Single's is added when its batch is described.
+  if (!job.single()) notice->set_payload_start(jobs_.chunks.preview(job));
+  notice->set_error(ending.run->error().substr(0, 2 * limits::preview_bytes));
+  notice->set_attempt(ending.run->attempt());
+  notice->set_max_attempts(job.max_attempts());
+  notice->set_backoff_ms(backoff_ms);
 }
 
-void Lifecycle::note_retry(const Segment& segment, const Ending& ending, std::int64_t backoff_ms) {
-  stored::Batch& batch = books_.batches.edit(segment.batch());
-  batch.set_retries(batch.retries() + 1);
-  if (batch.retries() > limits::notices) return;
-  wire::RetryNotice& notice = *batch.add_first_retries();
-  notice.set_job(ending.job);
-  notice.set_payload_start(
-      books_.segments.payload(segment, ending.job).substr(0, limits::preview_bytes));
-  notice.set_error(ending.run->error().substr(0, 2 * limits::preview_bytes));
-  notice.set_attempt(ending.run->attempt());
-  notice.set_max_attempts(max_attempts(segment));
-  notice.set_backoff_ms(backoff_ms);
-}
-
-void Lifecycle::finish(const Segment& segment, const std::string& consumer,
-                       std::vector<Ending> endings) {
-  stored::Batch& batch = books_.batches.edit(segment.batch());
-  const std::uint64_t failed = batch.failed();
-  books_.outcomes.record(segment, consumer, std::move(endings));
-  if (batch.failed() > failed && batch.max_failures() > 0 &&
-      batch.failed() >= batch.max_failures() && !batch.stopped()) {
-    batch.set_stopped(true);
-    sweep_if_stopped(segment.batch(), 0);
-  }
-}
-
-void Lifecycle::cancel_waiting(const Segment& segment, JobId first, JobId last) {
-  const bool stopped = books_.batches.get(segment.batch()).stopped();
-  std::deque<wire::Run> made;
-  std::vector<Ending> endings;
-  bool held_group = false;
-  for (const auto& removed : books_.backlog.remove(segment, first, last)) {
-    held_group = held_group || removed.held_group;
-    for (JobId job = removed.span.first; job <= removed.span.last; ++job) {
-      wire::Run* run = &made.emplace_back();
-      run->set_end(wire::Run::CANCELLED);
-      run->set_error(stopped ? "cancelled: its batch reached --max-failures" : "cancelled");
-      run->set_attempt(history_of(job, removed.span.history).attempts());
-      run->set_finished_at(books_.meta.unix_ms());
-      endings.push_back({job, run});
+// The jobs are of one chunk, and neither wait nor run any more.
+void Lifecycle::finish(const std::string& consumer, std::vector<Ending> endings) {
+  for (const Ending& ending : endings) backlog_.finished(ending.job);
+  jobs_.outcomes.record(consumer, endings);
+  for (const Ending& ending : endings) {
+    const Job job = ending.job;
+    if (job.single()) {
+      kept_.set(job);
+    } else if (job.state().place == Place::failed) {
+      stored::Batch& batch = jobs_.batches.edit(job.batch());
+      if (batch.max_failures() == 0 || batch.failed() < batch.max_failures() || batch.stopped()) {
+        continue;
+      }
+      batch.set_stopped(true);
+      doom_.stop(job.batch(), 0);
     }
   }
-  if (!endings.empty()) finish(segment, {}, std::move(endings));
-  if (held_group) books_.backlog.release_group(segment);
 }
 
-void Lifecycle::retry(const Segment& segment, Piece piece, const std::vector<JobId>& jobs) {
-  std::map<JobId, stored::History> histories;
-  books_.ledger.for_each(
-      Table::histories, numbered(jobs.front()), numbered(jobs.back()),
-      [&](const Row& row) { histories[row.key.number] = Ledger::read<stored::History>(row); });
-
-  books_.outcomes.reopen(segment, piece, jobs);
-  std::vector<Span> spans;
-  for (const JobId job : jobs) {
-    wire::Run& run = piece.run(job);
-    if (run.end() != wire::Run::CANCELLED || run.started_at() != 0) {
-      run.set_consumer(piece.outcomes->consumer());
-      append_run(histories[job], std::move(run));
-    }
-    const auto history = histories.find(job);
-    if (history != histories.end()) {
-      history->second.clear_attempts();
-      history->second.clear_crashes();
-      history->second.clear_due();
-      books_.ledger.put(Table::histories, numbered(job), history->second);
-    }
-    append_span(spans, {job, job, history != histories.end()});
+void Lifecycle::cancel(std::span<const Job> waiting) {
+  jobs_.batches.foresee(waiting);
+  backlog_.foresee(waiting);
+  Arena arena;
+  std::map<JobId, std::vector<Ending>> by_chunk;
+  for (const Job job : waiting) {
+    backlog_.remove(job);
+    const bool stopped = !job.single() && jobs_.batches.get(job.batch()).stopped();
+    auto* run = Arena::CreateMessage<wire::Run>(&arena);
+    run->set_end(wire::Run::CANCELLED);
+    run->set_error(stopped ? "cancelled: its batch reached --max-failures" : "cancelled");
+    run->set_attempt(job.state().attempts);
+    run->set_finished_at(meta_.unix_ms());
+    by_chunk[job.chunk->first()].push_back({job, run});
   }
-  books_.batches.edit(segment.batch()).set_stopped(false);
-  for (const Span& span : spans) admit(segment, span);
+  for (auto& [first, endings] : by_chunk) finish({}, std::move(endings));
 }
 
-void Lifecycle::sweep_if_stopped(BatchNumber batch, JobId from) {
-  if (!books_.batches.get(batch).stopped()) return;
-  const auto [sweep, added] = sweeps_.emplace(batch, from);
-  sweep->second = std::min(sweep->second, from);
-  if (added) books_.ledger.put(Table::sweeps, numbered(batch), stored::Mark{});
+void Lifecycle::foresee_retry(std::span<const Job> jobs) {
+  std::vector<Job> singles;
+  std::ranges::copy_if(jobs, std::back_inserter(singles), &Job::single);
+  kept_.foresee_clear(singles);
+  jobs_.histories.foresee(jobs);
+  backlog_.foresee(jobs);
 }
 
-void Lifecycle::sweep() {
-  const Budget budget{books_.ledger};
-  while (!sweeps_.empty() && !budget.spent()) {
-    auto& [batch, from] = *sweeps_.begin();
-    const SegmentPtr segment = books_.segments.next_in(batch, from);
-    if (segment && books_.batches.get(batch).stopped()) {
-      from = segment->last() + 1;
-      cancel_waiting(*segment, segment->first(), segment->last());
-    } else {
-      books_.ledger.erase(Table::sweeps, numbered(batch));
-      sweeps_.erase(sweeps_.begin());
-    }
+void Lifecycle::retry(Job job, OutcomeReader& reader) {
+  wire::Run& run = reader.run(job);
+  const bool ran = run.end() != wire::Run::CANCELLED || run.started_at() != 0;
+  if (ran || job.state().history) {
+    stored::History history = jobs_.histories.get(job);
+    run.set_consumer(reader.consumer(job));
+    if (ran) Histories::append(history, std::move(run));
+    history.clear_crashes();
+    jobs_.histories.put(job, history);
   }
+  jobs_.outcomes.reopen(job, reader);
+  job.single() ? kept_.clear(job) : jobs_.batches.edit(job.batch()).set_stopped(false);
+  admit(job);
+  doom_.reprieve(job);
+}
+
+void Lifecycle::sweep(const Ledger& ledger) {
+  doom_.lapse();
+  for (const Budget budget{ledger}; doom_.sweeping() && !budget.spent();) cancel(doom_.sweep());
+}
+
+BatchNumber Lifecycle::promote(Job job) {
+  if (job.state().final()) kept_.clear(job);
+  const BatchNumber batch = jobs_.batches.promote(job);
+  if (job.state().lease != nullptr) jobs_.leases.count_running(job, 1);
+  if (job.state().final()) jobs_.outcomes.log(batch, IdSet::range(job.id, job.id));
+  return batch;
 }
 
 }  // namespace drainq::producer

@@ -1,26 +1,20 @@
 #pragma once
 
-#include <functional>
-#include <map>
 #include <random>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "drainq/consumer.pb.h"
-#include "producer/core/books.h"
+#include "producer/core/jobs/jobs.h"
+#include "producer/core/lifecycle/doom.h"
+#include "producer/core/waiting/backlog.h"
 
 namespace drainq::producer {
 
-// Who a lease goes to.
-struct Holder {
-  SessionId session{};
-  std::uint64_t handshake = 0;
-  std::string name;
-};
-
 // What happens to a job:
 //
-//            admit           lease            end_runs
+//            admit           start            end_runs
 //   submit ────────► waiting ──────► running ──────────► succeeded, failed, cancelled
 //                     ▲ │ ▲             │                  ▲ │
 //                     │ │ └─────────────┘ handed back,     │ │
@@ -29,44 +23,54 @@ struct Holder {
 //                     └───────────────── retry ──────────────┘
 class Lifecycle {
  public:
-  Lifecycle(Books& books, std::uint64_t seed);
+  // One message of a consumer's, and whether all of it was taken.
+  struct Reported {
+    wire::Reports* reports = nullptr;
+    bool taken = true;
+  };
 
-  void admit(const Segment& segment, const Span& span);
+  // `kept` has the Singles that are final.
+  Lifecycle(Meta& meta, Jobs& jobs, Backlog& backlog, Timers& kept, Doom& doom, std::uint64_t seed)
+      : meta_(meta), jobs_(jobs), backlog_(backlog), kept_(kept), doom_(doom), random_(seed) {}
 
-  // Leases jobs from the front of `span`, which Backlog::front gave, until they pass `max_bytes`.
-  // Fills `out` and returns its size in bytes.
-  std::size_t lease(const SegmentPtr& segment, const Span& span, std::uint64_t max_jobs,
-                    std::size_t max_bytes, const Holder& holder, wire::Lease& out);
+  void admit(Job job);
+  void start(Job job, Lease& lease);
 
-  // Applies the reports that belong to the session's current leases, and drops the others.
-  void report(wire::Reports& reports);
+  // Applies the reports that belong to their session's current leases, and drops the others. One
+  // of more than `most_bytes` is put off.
+  void report(std::span<Reported> messages, std::size_t most_bytes);
 
-  // Ends the lease of those jobs for which `which` is true, with HANDED_BACK or LOST.
-  void revoke(Lease& lease, wire::Run::End end, const std::function<bool(JobId)>& which);
+  // Ends the runs of these jobs, with HANDED_BACK or LOST.
+  void revoke(std::span<const Job> jobs, wire::Run::End end);
 
-  void cancel_waiting(const Segment& segment, JobId first, JobId last);
+  void cancel(std::span<const Job> waiting);
 
-  // `jobs` ascend within `piece`.
-  void retry(const Segment& segment, Piece piece, const std::vector<JobId>& jobs);
+  // For a final job. After the last, the caller has Outcomes rewrite what `reader` has read.
+  void foresee_retry(std::span<const Job> jobs);
+  void retry(Job job, OutcomeReader& reader);
 
   // One step of cancelling the waiting jobs of batches that have reached their max_failures.
-  void sweep();
-  [[nodiscard]] bool sweeping() const { return !sweeps_.empty(); }
+  void sweep(const Ledger& ledger);
+
+  // Gives a Single rows of its own, so that it can grow.
+  BatchNumber promote(Job job);
 
  private:
-  void end_runs(Lease& lease, std::vector<Ending> runs);
-  bool is_last(const Lease& lease, Ending& ending);
-  Span note_run(const Lease& lease, Ending& ending);
-  void note_retry(const Segment& segment, const Ending& ending, std::int64_t backoff_ms);
-  void save_checkpoint(Lease& lease, wire::Report& report, std::uint64_t number);
-  void finish(const Segment& segment, const std::string& consumer, std::vector<Ending> endings);
-  void sweep_if_stopped(BatchNumber batch, JobId from);
-  std::int64_t backoff_ms(const Segment& segment, std::uint32_t attempt);
-  stored::History history_of(JobId job, bool exists);
+  void end_runs(std::vector<Ending> runs);
+  void observe(const Ending& ending);
+  bool is_last(const Ending& ending);
+  std::uint32_t crashes_before(Job job, const stored::History& history);
+  std::int64_t note_run(const Ending& ending);
+  void note_retry(const Ending& ending, std::int64_t backoff_ms, stored::History& history);
+  void finish(const std::string& consumer, std::vector<Ending> endings);
+  void doom_if_stopped(Job job);
 
-  Books& books_;
+  Meta& meta_;
+  Jobs& jobs_;
+  Backlog& backlog_;
+  Timers& kept_;
+  Doom& doom_;
   std::mt19937_64 random_;
-  std::map<BatchNumber, JobId> sweeps_;  // To the job that each goes on from.
 };
 
 }  // namespace drainq::producer

@@ -2,177 +2,159 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
-#include "producer/core/intake/submit.h"
 #include "producer/core/ledger/refused.h"
-#include "producer/core/requests/operations.h"
-#include "producer/core/requests/results.h"
+#include "producer/core/requests/unknown_fields.h"
 
 namespace drainq::producer {
 namespace {
 
-bool changes_something(const wire::Request& request) {
-  return request.has_submit() || request.has_configure() ||
-         (request.select().action() != wire::Select::LIST && !request.select().dry_run());
+// The requests from `next` on that one wave of reads is to serve. Moves `next` past them.
+std::vector<const wire::Request*> next_wave(PendingRequests::iterator& next,
+                                            PendingRequests::iterator end, std::size_t most) {
+  std::vector<const wire::Request*> wave;
+  for (std::size_t items = 0; next != end && items <= most; ++next) {
+    wave.push_back(next->second.request);
+    items += 1 + wave.back()->submit().parts_size();
+  }
+  return wave;
 }
 
 }  // namespace
 
-void Requests::add(Route route, wire::Request request, Moment now) {
+std::string store_text(const wire::Refusal& failure) {
+  return failure.reason() == wire::Refusal::STANDBY ? "standby" : failure.message();
+}
+
+void Requests::add(Pending pending, Moment now) {
+  const wire::Request& request = *pending.request;
   if (request.body_case() == wire::Request::BODY_NOT_SET) {
     throw UsageError{"the request is empty, or of a kind that this producer does not know"};
   }
-  // A held request keeps even the fields that this producer does not know.
+  refuse_unknown_fields(request);
   constexpr std::size_t most_bytes = 4 * limits::kib;
-  if (!request.has_submit() && request.ByteSizeLong() > most_bytes) {
+  if (!request.has_submit() && pending.bytes > most_bytes) {
     throw UsageError{"a request that is not a Submit may have 4 KiB at most"};
   }
-  // Submits are never kept past their turn, so waiting requests need not stand in their way.
-  constexpr std::size_t most_pending = 10'000;
-  if (pending_.size() >= most_pending && !request.has_submit() && !request.has_configure()) {
-    throw Refused{wire::Refusal::BUSY, "too many requests are waiting at the producer"};
+  const bool change = changes_something(request);
+  constexpr std::size_t most_change_bytes = 64 * limits::mib;
+  if ((change ? changes_ : questions_).size() >= 2 * limits::held_requests ||
+      (change && bytes_ >= most_change_bytes)) {
+    throw Refused{wire::Refusal::BUSY, "the producer is behind with its requests"};
   }
   const std::chrono::milliseconds hold{
       std::max(request.results().hold_ms(), request.show().hold_ms())};
-  pending_.push_back(
-      {std::move(route), std::move(request), now.uptime + std::min(hold, limits::hold)});
+  pending.hold_until = now.uptime + std::min(hold, limits::hold);
+  if (change) bytes_ += pending.bytes;
+  PendingRequests& requests = change ? changes_ : questions_;
+  requests.emplace_hint(requests.end(), ++arrivals_, std::move(pending));
 }
 
-void Requests::apply_changes(Engine& engine, Moment now) {
-  failure_.reset();
-  const Budget budget{engine.books.ledger};
-  for (Pending& pending : pending_) {
-    // What a turn reads bounds the work of its Submits, but a small Select can cause a lot.
-    if (changes_something(pending.request) && !(pending.request.has_select() && budget.spent())) {
-      serve(engine, pending, now);
-    }
-  }
+void Requests::hang_up(const Route& route) {
+  PendingRequests dropped;
+  waiters_.wake_route(route, dropped);
 }
 
-void Requests::answer(Engine* engine, const std::optional<wire::Refusal>& failure, Moment now) {
-  failure_ = failure;
-  std::optional<Budget> budget;
-  if (engine != nullptr) budget.emplace(engine->books.ledger);
-  replied_bytes_ = 0;
+void Requests::apply_changes(Answers& answers, Moment now) {
+  store_ = "ok";
+  behind_.clear();
+  serve(answers, changes_, now);
+  answers.jobs.chunks.seal();
+  for (const auto& [number, pending] : changes_) behind_.emplace(pending.route, number);
+}
 
-  for (Pending& pending : pending_) {
-    if (pending.answered) continue;
-    if (failure && (engine == nullptr || changes_something(pending.request))) {
-      wire::Reply reply;
-      pending.request.has_status() ? reply.mutable_status()->Clear()
-                                   : reply.mutable_refusal()->CopyFrom(*failure);
-      send(pending, reply);
-    } else if (engine != nullptr && !changes_something(pending.request)) {
-      if (pending.watch && (now.uptime >= pending.hold_until || is_stirred(*engine, pending))) {
-        pending.watch.reset();
+void Requests::answer(Answers& answers, Moment now) {
+  waiters_.wake(answers.jobs.news, questions_);
+  waiters_.wake_due(now.uptime, questions_);
+  serve(answers, questions_, now);
+}
+
+void Requests::serve(Answers& answers, PendingRequests& requests, Moment now) {
+  const Budget budget{answers.ledger};
+  for (auto next = requests.begin(); next != requests.end() && !budget.spent();) {
+    auto each = next;
+    answers.foresee(next_wave(next, requests.end(), answers.ledger.sizes().step_jobs / 4));
+    // What was read for the wave is not to be wasted, so it has a budget of its own.
+    for (const Budget for_wave{answers.ledger}; each != next && !for_wave.spent();) {
+      const auto current = each++;
+      auto& [number, pending] = *current;
+      if (const auto left = behind_.find(pending.route);
+          left != behind_.end() && left->second < number) {
+        continue;
       }
-      // A reply from a cache costs the ledger nothing, however large it is.
-      const bool turn_is_full = budget->spent() || replied_bytes_ >= 8 * limits::mib;
-      if (!pending.watch && !turn_is_full) serve(*engine, pending, now);
+      const Answers::Result result = respond(answers, pending, for_wave, now);
+      if (result == Answers::Result::later) behind_.emplace(pending.route, number);
+      if (result == Answers::Result::held) waiters_.hold(requests.extract(current));
+      if (result == Answers::Result::answered) answered_.insert(requests.extract(current));
     }
   }
-  if (engine != nullptr) engine->books.outcomes.forget_news();
 }
 
-bool Requests::is_stirred(Engine& engine, const Pending& pending) {
-  const auto [job, batch] = *pending.watch;
-  if (job != 0 && engine.books.outcomes.just_finished(job)) return true;
-  if (!engine.books.batches.edited(batch)) return false;
-  return job == 0 || (pending.retries_told &&
-                      pending.retries_told != engine.books.batches.get(batch).retries());
-}
-
-void Requests::serve(Engine& engine, Pending& pending, Moment now) {
+Answers::Result Requests::respond(Answers& answers, Pending& pending, const Budget& budget,
+                                  Moment now) {
   Arena arena;
-  const auto reply = make_on<wire::Reply>(pending.request.has_results() ? &arena : nullptr);
+  auto& reply = *Arena::CreateMessage<wire::Reply>(&arena);
   try {
-    respond(engine, pending, now.uptime < pending.hold_until, *reply);
+    const auto result = answers.respond(pending, now.uptime < pending.hold_until, budget, reply);
+    if (result == Answers::Result::held && waiters_.size() >= limits::held_requests) {
+      throw Refused{wire::Refusal::BUSY, "too many requests are waiting at the producer"};
+    }
+    if (result != Answers::Result::answered) return result;
   } catch (const UsageError& error) {
-    *reply->mutable_refusal() = refusal(error);
+    *reply.mutable_refusal() = refusal(error);
   }
-  if (!pending.watch) send(pending, *reply);
+  send(pending, reply);
+  // An answer from memory costs the ledger nothing, however large it is.
+  answers.ledger.charge(reply.GetCachedSize());
+  return Answers::Result::answered;
 }
 
-// Fills `reply`, or sets the watch if the request is to be held.
-void Requests::respond(Engine& engine, Pending& pending, bool may_hold, wire::Reply& reply) {
-  auto& [store, books, lifecycle, sessions, views, retention, backups] = engine;
-  wire::Request& request = pending.request;
-  switch (request.body_case()) {
-    case wire::Request::kSubmit:
-      *reply.mutable_submitted() = submit(books, lifecycle, sessions, *request.mutable_submit());
-      break;
-    case wire::Request::kResults: {
-      const BatchNumber batch = books.batches.require(request.results().batch());
-      retention.spare(batch);
-      wire::ResultsPage& page = *reply.mutable_results();
-      const JobId stopped_at = find_results(books, views, batch, request.results(), page);
-      const std::uint64_t retries = books.batches.get(batch).retries();
-      const bool retried = retries != pending.retries_told.value_or(retries);
-      if (may_hold && page.cursor() == request.results().cursor() && !page.complete() && !retried) {
-        pending.watch = {stopped_at, batch};
-        if (retries < limits::notices) pending.retries_told = retries;
-        return;
-      }
-      *page.mutable_batch() = views.batch(batch);
-      break;
+void Requests::answer_failing(Answers* answers, const wire::Refusal& failure, Moment now) {
+  store_ = store_text(failure);
+  behind_.clear();
+  const auto refuse_all = [&](PendingRequests& requests) {
+    for (const auto& [number, pending] : requests) {
+      wire::Reply reply;
+      pending.request->has_status() ? reply.mutable_status()->Clear()
+                                    : reply.mutable_refusal()->CopyFrom(failure);
+      send(pending, reply);
     }
-    case wire::Request::kShow: {
-      const JobId job = request.show().id();
-      const SegmentPtr segment = views.require_job(job);
-      if (may_hold && !books.outcomes.piece(*segment, job).outcomes) {
-        pending.watch = {job};
-        return;
-      }
-      *reply.mutable_job() = views.show(request.show());
-      break;
-    }
-    case wire::Request::kStatus:
-      *reply.mutable_status() = views.status(request.status());
-      break;
-    case wire::Request::kSelect:
-      *reply.mutable_selected() = select(books, lifecycle, sessions, views, request.select());
-      break;
-    case wire::Request::kConfigure:
-      configure(books, request.configure());
-      *reply.mutable_queue() = views.queue(request.configure().queue());
-      break;
-    case wire::Request::kBackup:
-      *reply.mutable_backup() = backups.page(request.backup(), books.meta.now());
-      break;
-    case wire::Request::BODY_NOT_SET:
-      break;
-  }
+    answered_.merge(requests);
+  };
+  refuse_all(changes_);
+  if (answers != nullptr) return answer(*answers, now);
+  waiters_.wake_due(std::chrono::milliseconds::max(), questions_);
+  refuse_all(questions_);
 }
 
-void Requests::send(Pending& pending, wire::Reply& reply) {
+void Requests::send(const Pending& pending, wire::Reply& reply) {
   if (reply.has_status()) {
-    wire::StatusReport& status = *reply.mutable_status();
-    const bool standby = failure_ && failure_->reason() == wire::Refusal::STANDBY;
-    status.set_store(!failure_ ? "ok" : standby ? "standby" : failure_->message());
-    status.set_commit_failures(metrics_.commit_failures);
+    reply.mutable_status()->set_store(store_);
+    reply.mutable_status()->set_commit_failures(metrics_.commit_failures);
   }
-  outbox_.reply(pending.route, pending.request.id(), reply);
-  replied_bytes_ += reply.GetCachedSize();
-  pending.answered = true;
+  outbox_.reply(pending.route, pending.request->id(), reply);
 }
 
 void Requests::confirm() {
-  pending_.remove_if([](const Pending& pending) { return pending.answered; });
+  for (const auto& [number, pending] : answered_) {
+    if (changes_something(*pending.request)) bytes_ -= pending.bytes;
+  }
+  answered_.clear();
 }
 
 void Requests::rewind() {
-  for (Pending& pending : pending_) {
-    pending.answered = false;
-    pending.watch.reset();
+  waiters_.wake_due(std::chrono::milliseconds::max(), questions_);
+  while (!answered_.empty()) {
+    const bool change = changes_something(*answered_.begin()->second.request);
+    (change ? changes_ : questions_).insert(answered_.extract(answered_.begin()));
   }
 }
 
 std::chrono::milliseconds Requests::patience(Moment now) const {
-  auto until = std::chrono::milliseconds::max();
-  for (const Pending& pending : pending_) {
-    until = std::min(until, pending.watch ? pending.hold_until : now.uptime);
-  }
-  return pending_.empty() ? until : std::max(until - now.uptime, std::chrono::milliseconds{0});
+  if (!changes_.empty() || !questions_.empty()) return {};
+  const auto until = waiters_.next_due();
+  return waiters_.size() == 0 ? until : std::max(until - now.uptime, std::chrono::milliseconds{0});
 }
 
 }  // namespace drainq::producer

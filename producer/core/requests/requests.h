@@ -1,30 +1,36 @@
 #pragma once
 
 #include <chrono>
-#include <list>
-#include <optional>
+#include <map>
+#include <string>
+#include <string_view>
 
-#include "producer/core/engine.h"
+#include "producer/core/fleet/outbox.h"
+#include "producer/core/moment.h"
+#include "producer/core/requests/answers.h"
+#include "producer/core/requests/waiters.h"
 
 namespace drainq::producer {
 
-// The clients socket: requests from their arrival to their answer. They outlive an Engine, so a
-// client that waits for results does not notice a reload of the store.
+// The clients socket: requests from their arrival to their answer. They outlive a reload of the
+// store, so a client that waits for results does not notice one.
+//
+// Changes are applied in the order of their arrival, as many as a turn has room for. A question is
+// answered after the changes that came before it on its connection.
 class Requests {
  public:
   Requests(Outbox& outbox, const Metrics& metrics) : outbox_(outbox), metrics_(metrics) {}
 
   // Throws UsageError.
-  void add(Route route, wire::Request request, Moment now);
+  void add(Pending pending, Moment now);
+  void hang_up(const Route& route);
 
-  // A turn applies the requests that change something before it dispatches, and answers the others
-  // after. With a `failure`, `engine` can only be read, or is null.
-  void apply_changes(Engine& engine, Moment now);
-  void answer(Engine* engine, const std::optional<wire::Refusal>& failure, Moment now);
+  // A turn applies the changes before it dispatches, and answers the questions after.
+  void apply_changes(Answers& answers, Moment now);
+  void answer(Answers& answers, Moment now);
 
-  void hang_up(const Route& route) {
-    pending_.remove_if([&](const Pending& each) { return each.watch && each.route == route; });
-  }
+  // For a turn with no store that can be written. Without `answers` it cannot be read either.
+  void answer_failing(Answers* answers, const wire::Refusal& failure, Moment now);
 
   // The turn's answers are sent, or they are lost with its commit and must be given again.
   void confirm();
@@ -33,32 +39,23 @@ class Requests {
   [[nodiscard]] std::chrono::milliseconds patience(Moment now) const;
 
  private:
-  // What a held request waits for: a job to become final or, without one, any change to a batch.
-  struct Watch {
-    JobId job = 0;
-    BatchNumber batch = 0;
-  };
-
-  struct Pending {
-    Route route;
-    wire::Request request;
-    std::chrono::milliseconds hold_until{};
-    std::optional<Watch> watch;  // Absent when it is to be looked at.
-    // Its batch's retries when it was first held, if few: a client is told of those at once.
-    std::optional<std::uint64_t> retries_told;
-    bool answered = false;
-  };
-
-  void serve(Engine& engine, Pending& pending, Moment now);
-  static void respond(Engine& engine, Pending& pending, bool may_hold, wire::Reply& reply);
-  static bool is_stirred(Engine& engine, const Pending& pending);
-  void send(Pending& pending, wire::Reply& reply);
+  void serve(Answers& answers, PendingRequests& requests, Moment now);
+  Answers::Result respond(Answers& answers, Pending& pending, const Budget& budget, Moment now);
+  void send(const Pending& pending, wire::Reply& reply);
 
   Outbox& outbox_;
   const Metrics& metrics_;
-  std::list<Pending> pending_;
-  std::optional<wire::Refusal> failure_;
-  std::size_t replied_bytes_ = 0;  // In this turn.
+  std::uint64_t arrivals_ = 0;
+  std::size_t bytes_ = 0;  // Of the changes that are not confirmed.
+  PendingRequests changes_;
+  PendingRequests questions_;
+  Waiters waiters_;
+  PendingRequests answered_;
+  std::map<Route, std::uint64_t> behind_;  // Each one's first change that this turn has left.
+  std::string store_ = "ok";
 };
+
+// What a status and a health check say of a store with this failure.
+std::string store_text(const wire::Refusal& failure);
 
 }  // namespace drainq::producer

@@ -1,6 +1,7 @@
 #include "producer/core/requests/results.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "producer/core/ledger/keys.h"
 
@@ -9,116 +10,151 @@ namespace {
 
 class PageFiller {
  public:
-  PageFiller(Books& books, Views& views, BatchNumber batch, const wire::Results& request,
-             wire::ResultsPage& page)
-      : books_(books),
+  PageFiller(Ledger& ledger, Jobs& jobs, JobViews& views, BatchNumber batch,
+             const wire::Results& request, wire::ResultsPage& page)
+      : jobs_(jobs),
         views_(views),
         batch_(batch),
         request_(request),
         page_(page),
-        budget_(books.ledger) {
+        reader_(ledger, *page.GetArena()),
+        budget_(ledger) {
     page_.set_cursor(request.cursor());
   }
 
   JobId fill() && {
-    const bool at_end = request_.order() == wire::Results::FINISHED ? as_finished() : by_index();
-    const stored::Batch& batch = books_.batches.get(batch_);
+    const bool at_end = request_.order() != wire::Results::FINISHED ? by_index()
+                        : batch_ > 0                                ? as_finished()
+                                                                    : single_as_finished();
     page_.set_more(!at_end && stopped_at_ == 0);
-    page_.set_complete(at_end && batch.sealed() && unfinished(batch) == 0);
+    page_.set_complete(at_end && ended());
     return stopped_at_;
   }
 
  private:
+  bool ended() {
+    if (batch_ < 0) return jobs_.chunks.get(-batch_).state().final();
+    const stored::Batch& batch = jobs_.batches.get(batch_);
+    return batch.sealed() && unfinished(batch) == 0;
+  }
+
   [[nodiscard]] bool full() const {
     // Rows that add nothing to the page still stay on its arena.
-    return bytes_ >= 2 * limits::message_fill_bytes || budget_.spent() ||
-           page_.GetArena()->SpaceAllocated() >= 2 * limits::mib;
+    return page_.cursor() != request_.cursor() &&
+           (bytes_ >= 2 * limits::message_fill_bytes || budget_.spent() || arena_full_);
+  }
+
+  [[nodiscard]] bool wanted(Job job) const {
+    return request_.only_failed() ? job.state().place == Place::failed : job.state().final();
   }
 
   // The cursor is the last job passed. Returns whether it reached the batch's end.
   bool by_index() {
-    JobId next = request_.cursor() + 1;
-    while (const SegmentPtr segment = books_.segments.next_in(batch_, next)) {
-      for (next = std::max(next, segment->first()); next <= segment->last();) {
-        if (full()) return false;
-        const bool in_order = request_.order() == wire::Results::SUBMITTED;
-        // A running job needs no look at the row of outcomes after it, which may be large.
-        Piece piece = in_order && books_.leases.holder_of(*segment, next) != nullptr
-                          ? Piece{next, next}
-                          : books_.outcomes.piece(*segment, next, page_.GetArena());
-        if (!piece.outcomes && in_order) {
-          stopped_at_ = next;
-          return false;
-        }
-        add(*segment, piece, next);
-        page_.set_cursor(piece.last);
-        next = piece.last + 1;
+    const bool in_order = request_.order() == wire::Results::SUBMITTED;
+    std::vector<Job> found;
+    while (Chunk* chunk = jobs_.chunks.next_in(batch_, page_.cursor() + 1)) {
+      found.clear();
+      Job job{chunk, std::max(page_.cursor() + 1, chunk->first())};
+      for (; job.id <= chunk->last(); ++job.id) {
+        if (job.state().place == Place::gone || job.batch() != batch_) continue;
+        if (in_order && !job.state().final()) break;
+        if (wanted(job)) found.push_back(job);
       }
+      foresee(found);
+      for (const Job each : found) {
+        if (full()) return false;
+        add(each);
+        page_.set_cursor(each.id);
+      }
+      if (job.id <= chunk->last()) {
+        stopped_at_ = job.id;
+        return false;
+      }
+      page_.set_cursor(chunk->last());
+      if (full()) return jobs_.chunks.next_in(batch_, page_.cursor() + 1) == nullptr;
     }
     return true;
   }
 
   // The cursor is the last position passed in the batch's log.
   bool as_finished() {
-    for (std::uint64_t position = request_.cursor() + 1;
-         position <= books_.batches.get(batch_).last_log(); ++position) {
+    const stored::Batch& batch = jobs_.batches.get(batch_);
+    for (std::uint64_t position = std::max(request_.cursor(), batch.trimmed_log()) + 1;
+         position <= batch.last_log(); ++position) {
       if (full()) return false;
-      const auto entry =
-          books_.ledger.get<stored::Span>(Table::batch_log, in_batch(batch_, position));
-      const SegmentPtr segment = books_.segments.get(entry.first());
-      for (JobId next = entry.first(); next <= entry.last();) {
-        Piece piece = books_.outcomes.piece(*segment, next, page_.GetArena());
-        // Jobs that were retried since are further on in the log.
-        if (piece.outcomes && piece.outcomes->log() == position) add(*segment, piece, next);
-        next = piece.last + 1;
+      for (const JobId id : jobs_.outcomes.log_entry(batch_, position).ids.all()) {
+        const Job job = jobs_.chunks.find(id);
+        if (!job || !wanted(job)) continue;
+        // A job that was retried since is further on in the log. A former Single is first in it.
+        if (std::max<std::uint64_t>(reader_.row(job).record->log(), 1) == position) add(job);
       }
       page_.set_cursor(position);
     }
     return true;
   }
 
-  void add(const Segment& segment, Piece& piece, JobId from) {
-    if (!piece.outcomes) return;
-    for (JobId id = from; id <= piece.last; ++id) {
-      if (request_.only_failed() && state_after(piece.run(id)) != wire::STATE_FAILED) continue;
-      wire::Job& job = *page_.add_jobs();
-      Views::final_job(segment, piece, id, job);
-      wire::Run& outcome = *job.mutable_outcome();
-      if (request_.brief()) {
-        outcome.clear_started_at();
-        outcome.clear_finished_at();
-      } else {
-        outcome.set_consumer(piece.outcomes->consumer());
-      }
-      if (request_.payloads()) {
-        views_.set_payload(segment, limits::payload_bytes, job);
-      } else if (job.state() != wire::STATE_SUCCEEDED) {
-        views_.set_payload(segment, limits::preview_bytes, job);
-      }
-      constexpr std::size_t job_overhead = 64;
-      bytes_ += job_overhead + job.payload().size() + outcome.output().size() +
-                outcome.error().size() + outcome.stderr_tail().size();
+  bool single_as_finished() {
+    const Job job = jobs_.chunks.get(-batch_);
+    if (!job.state().final()) {
+      stopped_at_ = job.id;
+      return false;
+    }
+    if (request_.cursor() == 0 && wanted(job)) add(job);
+    page_.set_cursor(1);
+    return true;
+  }
+
+  // One row is read ahead anyway, which serves the next chunks too.
+  void foresee(std::span<const Job> jobs) {
+    if (!jobs.empty() && jobs.front().outcome_key() != jobs.back().outcome_key()) {
+      reader_.foresee(jobs);
     }
   }
 
-  Books& books_;
-  Views& views_;
+  void add(Job job) {
+    const std::size_t rows = reader_.rows().size();
+    wire::Job& out = *page_.add_jobs();
+    JobViews::final_job(job, reader_, out);
+    wire::Run& outcome = *out.mutable_outcome();
+    if (request_.brief()) {
+      outcome.clear_started_at();
+      outcome.clear_finished_at();
+    } else {
+      outcome.set_consumer(reader_.consumer(job));
+    }
+    if (request_.payloads()) {
+      views_.set_payload(job, limits::payload_bytes, out);
+    } else if (out.state() != wire::STATE_SUCCEEDED) {
+      views_.set_payload(job, limits::preview_bytes, out);
+    }
+    constexpr std::size_t job_overhead = 64;
+    bytes_ += job_overhead + out.payload().size() + outcome.output().size() +
+              outcome.error().size() + outcome.stderr_tail().size();
+    if (reader_.rows().size() > rows) {
+      arena_full_ = page_.GetArena()->SpaceAllocated() >= 4 * limits::mib;
+    }
+  }
+
+  Jobs& jobs_;
+  JobViews& views_;
   BatchNumber batch_;
   const wire::Results& request_;
   wire::ResultsPage& page_;
+  OutcomeReader reader_;
   Budget budget_;
   JobId stopped_at_ = 0;
   std::size_t bytes_ = 0;
+  bool arena_full_ = false;
 };
 
 }  // namespace
 
-JobId find_results(Books& books, Views& views, BatchNumber batch, const wire::Results& request,
-                   wire::ResultsPage& page) {
+JobId find_results(Ledger& ledger, Jobs& jobs, JobViews& views, BatchNumber batch,
+                   const wire::Results& request, wire::ResultsPage& page) {
   if (request.cursor() > sign_bit / 2 || !wire::Results::Order_IsValid(request.order())) {
     throw UsageError{"the cursor or the order of a Results is not valid"};
   }
-  return PageFiller{books, views, batch, request, page}.fill();
+  return PageFiller{ledger, jobs, views, batch, request, page}.fill();
 }
 
 }  // namespace drainq::producer

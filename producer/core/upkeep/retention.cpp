@@ -1,97 +1,145 @@
 #include "producer/core/upkeep/retention.h"
 
-#include "producer/core/ledger/keys.h"
+#include <algorithm>
+#include <vector>
 
 namespace drainq::producer {
 namespace {
 
 constexpr std::int64_t retention_check_ms = 1000;
-constexpr std::int64_t spared_ms = 3000;
+
+// Those that are not gone.
+std::vector<Job> jobs_left(BatchNumber batch, Chunk& chunk) {
+  std::vector<Job> jobs;
+  for (Job job{&chunk, chunk.first()}; job.id <= chunk.last(); ++job.id) {
+    if (job.state().place != Place::gone && job.batch() == batch) jobs.push_back(job);
+  }
+  return jobs;
+}
 
 }  // namespace
 
-// Readers were forgotten with the last producer, so they get the time to come back.
-Retention::Retention(Books& books, std::chrono::milliseconds keep)
-    : books_(books), keep_ms_(keep.count()), next_check_(books.meta.now() + spared_ms) {}
+Retention::Retention(Ledger& ledger, Meta& meta, Jobs& jobs, Timers& kept, Readers& readers,
+                     std::chrono::milliseconds keep)
+    : ledger_(ledger),
+      meta_(meta),
+      jobs_(jobs),
+      kept_(kept),
+      readers_(readers),
+      keep_ms_(keep.count()) {
+  const std::int64_t spared_ms = ledger.sizes().reader_patience_ms;
+  if (readers.expected_until == 0) readers.expected_until = meta.now() + spared_ms;
+  next_check_ = std::min(readers.expected_until, meta.now() + spared_ms);
+}
 
-void Retention::spare(BatchNumber batch) { spared_until_[batch] = books_.meta.now() + spared_ms; }
+void Retention::spare(BatchNumber batch) {
+  readers_.until[batch] = meta_.now() + ledger_.sizes().reader_patience_ms;
+}
 
 void Retention::step() {
   if (!busy()) return;
-  const std::int64_t now = books_.meta.now();
-  std::erase_if(spared_until_, [&](const auto& entry) { return entry.second <= now; });
-
-  const Budget budget{books_.ledger};
-  const Key last = named(sortable(now - keep_ms_), highest_number);
-  for (Key from; const auto row = books_.ledger.first(Table::expiry, from, last);) {
-    const BatchNumber batch = row->key.number;
-    // An edit in this turn moves the batch's row in `expiry` when it is flushed.
-    if (spared_until_.contains(batch) || books_.batches.edited(batch)) {
-      if (budget.spent()) break;
-    } else if (!purge(batch, budget)) {
-      return;
-    }
-    from = after(row->key);
+  std::erase_if(readers_.until, [&](const auto& entry) { return entry.second <= meta_.now(); });
+  bool done = purge_singles(Budget{ledger_});
+  done = purge_batches(Budget{ledger_}) && done;
+  for (const Budget budget{ledger_}; !open_.empty() && trim(*open_.begin(), budget);) {
+    open_.erase(open_.begin());
   }
-  next_check_ = now + retention_check_ms;
+  if (done && open_.empty()) next_check_ = meta_.now() + retention_check_ms;
+}
+
+void Retention::uncount(Job job) {
+  count_final(jobs_.queues.edit(jobs_.queues.get(job.queue())), job.state().place, -1);
+}
+
+bool Retention::purge_singles(const Budget& budget) {
+  for (auto rows = kept_.due(horizon()); !rows.empty(); rows = kept_.due(horizon())) {
+    for (const Timers::Due& row : rows) {
+      std::vector<Job> jobs = kept_.take(row);
+      std::erase_if(jobs, [&](Job job) {
+        if (!readers_.until.contains(job.batch())) return false;
+        jobs_.chunks.edit(job).time = horizon() + retention_check_ms;
+        kept_.set(job);
+        return true;
+      });
+      for (const Job job : jobs) uncount(job);
+      jobs_.purge(jobs);
+      if (budget.spent()) return false;
+    }
+  }
+  return true;
+}
+
+bool Retention::purge_batches(const Budget& budget) {
+  constexpr std::size_t page = 256;
+  for (Key from;;) {
+    const auto numbers = jobs_.batches.kept_since(horizon(), from, page);
+    if (numbers.empty()) return true;
+    jobs_.chunks.foresee_batches(numbers);
+    // Whatever the reading ahead has cost, something is purged.
+    const Budget for_page{ledger_};
+    for (const BatchNumber batch : numbers) {
+      // An edit in this turn moves the batch's time when it is flushed.
+      if (readers_.until.contains(batch) || jobs_.batches.edited(batch)) continue;
+      if (!purge(batch, for_page)) return false;
+    }
+    if (budget.spent()) return false;
+  }
 }
 
 void Retention::expire(BatchNumber number) {
-  const stored::Batch& batch = books_.batches.get(number);
+  const stored::Batch& batch = jobs_.batches.get(number);
   if (batch.expired()) return;
-  stored::Queue& queue = books_.queues.edit(books_.queues.get(batch.queue()));
-  queue.set_succeeded(queue.succeeded() - batch.succeeded());
-  queue.set_failed(queue.failed() - batch.failed());
-  queue.set_cancelled(queue.cancelled() - batch.cancelled());
-  books_.batches.expire(number);
+  stored::Queue& queue = jobs_.queues.edit(jobs_.queues.get(batch.queue()));
+  queue.set_succeeded(queue.succeeded() - batch.succeeded() + batch.trimmed().succeeded());
+  queue.set_failed(queue.failed() - batch.failed() + batch.trimmed().failed());
+  queue.set_cancelled(queue.cancelled() - batch.cancelled() + batch.trimmed().cancelled());
+  jobs_.batches.expire(number);
 }
 
-bool Retention::purge(BatchNumber batch, const Budget& budget) {
+void Retention::purge(BatchNumber batch, Chunk& chunk, std::span<const Job> jobs) {
+  jobs_.keys.foresee_purge(jobs);
+  jobs_.purge(jobs);
+  if (jobs_left(batch, chunk).empty()) jobs_.chunks.unlink(batch, chunk);
+}
+
+bool Retention::purge(BatchNumber number, const Budget& budget) {
   if (budget.spent()) return false;
-  expire(batch);
-  if (!erase_rows(Table::batch_log, in_batch(batch, 0), in_batch(batch, highest_number), budget)) {
-    return false;
+  expire(number);
+  const stored::Batch& batch = jobs_.batches.get(number);
+  while (batch.trimmed_log() < batch.last_log()) {
+    jobs_.outcomes.purge_log_entry(number);
+    if (budget.spent()) return false;
   }
-  for (JobId next = 0; const SegmentPtr segment = books_.segments.next_in(batch, next);) {
-    if (!purge(*segment, budget)) return false;
-    next = segment->last() + 1;
+  for (JobId next = 0; Chunk* chunk = jobs_.chunks.next_in(number, next);) {
+    next = chunk->last() + 1;
+    purge(number, *chunk, jobs_left(number, *chunk));
+    if (budget.spent()) return false;
   }
-  books_.batches.erase(batch);
+  jobs_.batches.erase(number);
   return true;
 }
 
-bool Retention::purge(const Segment& segment, const Budget& budget) {
-  for (const Table table :
-       {Table::outcomes, Table::histories, Table::checkpoints, Table::payloads}) {
-    if (!erase_rows(table, numbered(segment.first()), numbered(segment.last()), budget))
-      return false;
-  }
-  if (books_.batches.get(segment.batch()).failed() > 0 &&
-      !erase_rows(Table::failures, descending(segment.last()), descending(segment.first()),
-                  budget)) {
-    return false;
-  }
-  if (!segment.options().idempotency_key().empty()) {
-    const Key key = named(within(segment.queue(), segment.options().idempotency_key()));
-    const auto holder = books_.ledger.find<stored::Reference>(Table::idempotency_keys, key);
-    if (holder && holder->number() == segment.first()) {
-      books_.ledger.erase(Table::idempotency_keys, key);
+// Purges the jobs that have been final for `keep`, in the order in which they ended.
+bool Retention::trim(BatchNumber number, const Budget& budget) {
+  if (readers_.until.contains(number) || !jobs_.batches.exists(number)) return true;
+  const stored::Batch& batch = jobs_.batches.get(number);
+  while (!batch.sealed() && !batch.expired() && batch.trimmed_log() < batch.last_log()) {
+    if (budget.spent()) return false;
+    const auto [time, ids] = jobs_.outcomes.log_entry(number, batch.trimmed_log() + 1);
+    if (std::max(time, meta_.upgraded()) > horizon()) break;
+    std::vector<Job> jobs;
+    for (const JobId id : ids.all()) {
+      // One that was retried since is further on in the log.
+      const Job job = jobs_.chunks.find(id);
+      if (!job || !job.state().final() || job.state().time != time) continue;
+      jobs.push_back(job);
+      uncount(job);
+      count_final(*jobs_.batches.edit(number).mutable_trimmed(), job.state().place, 1);
     }
+    if (!jobs.empty()) purge(number, *jobs.front().chunk, jobs);
+    jobs_.outcomes.purge_log_entry(number);
   }
-  books_.segments.erase(segment);
   return true;
-}
-
-bool Retention::erase_rows(Table table, Key from, const Key& to, const Budget& budget) {
-  while (!budget.spent()) {
-    const Scan scan{
-        .table = table, .from = from, .to = to, .max_rows = row_jobs, .keys_only = true};
-    const auto rows = books_.ledger.scan(scan);
-    for (const Row& row : rows) books_.ledger.erase(table, row.key);
-    if (rows.empty() || rows.back().key == to) return true;
-    from = after(rows.back().key);
-  }
-  return false;
 }
 
 }  // namespace drainq::producer

@@ -3,34 +3,54 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
+#include <set>
 
-#include "producer/core/books.h"
+#include "producer/core/jobs/jobs.h"
+#include "producer/core/waiting/timers.h"
 
 namespace drainq::producer {
+
+// The batches that clients are reading, which stay a little longer however short `keep` is. It
+// outlives a reload of the store, so that a purge can be the first thing written to a full one.
+struct Readers {
+  std::int64_t expected_until = 0;  // Those of the last producer get the time to come back.
+  std::map<BatchNumber, std::int64_t> until;
+};
 
 // Purges batches whose jobs have all been final for `keep`, a step at a time.
 class Retention {
  public:
-  Retention(Books& books, std::chrono::milliseconds keep);
+  Retention(Ledger& ledger, Meta& meta, Jobs& jobs, Timers& kept, Readers& readers,
+            std::chrono::milliseconds keep);
 
-  // A client is reading the batch: it stays a little longer, however short `keep` is.
   void spare(BatchNumber batch);
 
+  // The batch's submitter is still adding to it. One that never ends loses its old jobs.
+  void still_open(BatchNumber batch) { open_.insert(batch); }
+
   void step();
-  [[nodiscard]] bool busy() const { return next_check_ <= books_.meta.now(); }
+  [[nodiscard]] bool busy() const { return next_check_ <= meta_.now(); }
 
  private:
-  void expire(BatchNumber batch);
-
   // These return whether they finished within the budget.
+  bool purge_singles(const Budget& budget);
+  bool purge_batches(const Budget& budget);
   bool purge(BatchNumber batch, const Budget& budget);
-  bool purge(const Segment& segment, const Budget& budget);
-  bool erase_rows(Table table, Key from, const Key& to, const Budget& budget);
+  bool trim(BatchNumber batch, const Budget& budget);
 
-  Books& books_;
+  void expire(BatchNumber number);
+  void purge(BatchNumber batch, Chunk& chunk, std::span<const Job> jobs);
+  void uncount(Job job);
+  [[nodiscard]] std::int64_t horizon() const { return meta_.now() - keep_ms_; }
+
+  Ledger& ledger_;
+  Meta& meta_;
+  Jobs& jobs_;
+  Timers& kept_;
+  Readers& readers_;
   std::int64_t keep_ms_;
   std::int64_t next_check_;
-  std::map<BatchNumber, std::int64_t> spared_until_;
+  std::set<BatchNumber> open_;
 };
 
 }  // namespace drainq::producer

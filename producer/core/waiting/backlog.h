@@ -1,84 +1,79 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <span>
 #include <vector>
 
-#include "producer/core/jobs/queues.h"
-#include "producer/core/jobs/segments.h"
-#include "producer/core/ledger/meta.h"
+#include "producer/core/waiting/groups.h"
+#include "producer/core/waiting/lanes.h"
+#include "producer/core/waiting/timers.h"
 
 namespace drainq::producer {
 
-// Consecutive waiting jobs of one segment.
-struct Span {
-  JobId first = 0;
-  JobId last = 0;
-  bool history = false;  // Then it is one job, with a row in `histories`.
-  bool suspect = false;
-  std::int64_t since = 0;  // When it could first have run.
-
-  [[nodiscard]] std::uint64_t size() const { return last - first + 1; }
-  [[nodiscard]] Span cut(JobId from, JobId to) const { return {from, to, history, suspect, since}; }
-};
-
-// The waiting jobs. Each is in exactly one of four tables, and none is in memory:
+// The way into this folder: the waiting jobs. Each is in one place, and none in memory:
 //
-//   job_groups ──► delayed ──► ready, or suspects
-//   (behind the    (until      (by priority, then by id)
-//    holder)        it is due)
-//
-// The tables hold spans, so a thousand plain jobs cost one row.
+//   grouped ──────► delayed ──────► ready
+//   (behind the     (until it       (in a lane)
+//    holder)         is due)
 class Backlog {
  public:
-  Backlog(Ledger& ledger, Meta& meta, Queues& queues, Segments& segments)
-      : ledger_(ledger), meta_(meta), queues_(queues), segments_(segments) {}
-
-  // For jobs that are new or reopened: they join their group first.
-  void admit(const Segment& segment, Span span);
-
-  // For jobs that hold their group, if they have one. They are ready from `span.since` on.
-  void schedule(const Segment& segment, const Span& span);
-
-  // The job that held the segment's group is final: the next one takes its place.
-  void release_group(const Segment& segment);
-
-  // Moves one step's worth of delayed jobs that have come due.
-  void promote_due();
-  [[nodiscard]] std::int64_t next_due() const { return next_due_; }
-
-  // The span that the queue would dispatch next from `ready` or `suspects`, which has one.
-  Span front(Queue& queue, bool suspect);
-
-  // Removes the jobs of `span`, which front() gave, up to `last`.
-  void pop(const Segment& segment, const Span& span, JobId last);
-
-  struct Removed {
-    Span span;
-    bool held_group = false;
+  // A job that is about to be made.
+  struct Newcomer {
+    const std::string* queue;
+    const wire::JobOptions* options;
   };
 
-  // Removes whichever of these jobs are waiting.
-  std::vector<Removed> remove(const Segment& segment, JobId first, JobId last);
+  Backlog(Ledger& ledger, Meta& meta, Queues& queues, Chunks& chunks)
+      : ledger_(ledger),
+        meta_(meta),
+        queues_(queues),
+        chunks_(chunks),
+        groups_(ledger, chunks),
+        delays_(ledger, chunks, Timers::Kind::delay),
+        lanes_(ledger, queues) {}
 
-  // Whether a waiting job is behind another of its group.
-  bool behind_group(const Segment& segment, JobId job);
+  void foresee(std::span<const Newcomer> newcomers);
+  void foresee(std::span<const Job> jobs);  // Before they are admitted, scheduled or removed.
 
-  // `since` of the job that has been ready for longest, among the highest priorities.
-  std::optional<std::int64_t> oldest_ready(const Queue& queue);
+  // For a job that is new or reopened: it joins its group first.
+  void admit(Job job);
+
+  // For a job that holds its group, if it has one. It is ready from `since` on.
+  void schedule(Job job, std::int64_t since);
+
+  // Takes a waiting job out, to run or to be cancelled.
+  void remove(Job job);
+
+  // Call it as a job becomes final, before its state says so.
+  void finished(Job job);
+
+  // One step of making those jobs ready whose time or whose turn in their group has come.
+  void advance();
+  // When there is next such work, on the queue clock.
+  [[nodiscard]] std::int64_t next_due() const {
+    return groups_.busy() ? lowest_number : delays_.next();
+  }
+
+  std::vector<JobId> upcoming(Queue& queue, bool suspects, std::size_t most, const Budget& budget) {
+    return lanes_.upcoming(queue, suspects, most, budget);
+  }
+
+  // For the upgrade: a job of format 1 that waits behind another, or with none, a group that is
+  // held. `name` is its queue, NUL and its group.
+  void restore_group(const std::string& name, Job behind, std::int64_t since);
+
+  void flush();
 
  private:
-  void insert(Table table, const std::string& name, const Segment& segment, const Span& span);
-  void write(Table table, const std::string& name, const Span& span);
-  void carve(Table table, const std::string& name, const Segment& segment, const Span& span,
-             JobId first, JobId last);
-  void count(Table table, const Segment& segment, std::int64_t change);
+  void count(Job job, std::int64_t change);
 
   Ledger& ledger_;
   Meta& meta_;
   Queues& queues_;
-  Segments& segments_;
-  std::int64_t next_due_ = lowest_number;  // No delayed job is due earlier.
+  Chunks& chunks_;
+  Groups groups_;
+  Timers delays_;
+  Lanes lanes_;
 };
 
 }  // namespace drainq::producer

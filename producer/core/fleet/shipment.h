@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+
+#include "producer/core/fleet/sessions.h"
+
+namespace drainq::producer {
+
+// The jobs that one turn leases to one session, and the messages that carry them.
+class Shipment {
+ public:
+  Shipment(Meta& meta, Jobs& jobs, Lifecycle& lifecycle, Outbox& outbox, Session& session)
+      : meta_(meta), jobs_(jobs), lifecycle_(lifecycle), outbox_(outbox), session_(session) {}
+
+  // Starts a ready job, and counts it against the session's credit.
+  void add(Job job);
+  void send();
+
+ private:
+  Lease& lease_for(Job job);
+  wire::Lease& entry_for(Job job, const Lease& lease);
+
+  Meta& meta_;
+  Jobs& jobs_;
+  Lifecycle& lifecycle_;
+  Outbox& outbox_;
+  Session& session_;
+  std::map<std::pair<const Chunk*, const Queue*>, Lease*> leases_;
+
+  std::unique_ptr<Arena> arena_;  // These are of the message that is being filled.
+  wire::ToConsumer* message_ = nullptr;
+  wire::Lease* entry_ = nullptr;
+  std::size_t bytes_ = 0;
+  Job previous_;
+};
+
+}  // namespace drainq::producer

@@ -1,0 +1,74 @@
+#include "producer/core/intake/checks.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+
+#include "common/limits.h"
+#include "producer/core/ledger/refused.h"
+
+namespace drainq::producer {
+namespace {
+
+void expect(bool holds, std::string_view what, std::uint64_t limit) {
+  if (!holds) throw UsageError{fmt::format("{} {}", what, limit)};
+}
+
+void check_options(const wire::JobOptions& options) {
+  const std::uint64_t longest = limits::duration.count();
+  expect(!options.has_attempts() ||
+             (options.attempts() >= 1 && options.attempts() <= limits::attempts),
+         "attempts must be from 1 to", limits::attempts);
+  expect(std::max({options.backoff_ms(), options.max_backoff_ms(), options.job_timeout_ms(),
+                   options.delay_ms()}) <= longest,
+         "a duration in milliseconds must be at most", longest);
+  constexpr std::int64_t year_10000 = 253'402'300'800'000;
+  expect(options.at() > -year_10000 && options.at() < year_10000, "a time must be before the year",
+         10'000);
+  expect(std::max(options.idempotency_key().size(), options.group().size()) <= limits::key_bytes,
+         "an idempotency key or a group is longer than the limit in bytes,", limits::key_bytes);
+  expect(options.ByteSizeLong() <= 4 * limits::key_bytes,
+         "the job options are larger than the limit in bytes,", 4 * limits::key_bytes);
+}
+
+}  // namespace
+
+std::uint64_t check_submit(const wire::Submit& request) {
+  if (request.submitter() == 0) throw UsageError{"a Submit needs a submitter that is not 0"};
+  expect(request.tag().size() <= limits::key_bytes,
+         "a batch's tag is longer than the limit in bytes,", limits::key_bytes);
+  std::uint64_t inputs = 0;
+  for (const wire::Submit::Part& part : request.parts()) {
+    check_options(part.options());
+    if (!part.options().idempotency_key().empty() && part.payloads_size() > 1) {
+      throw UsageError{"an idempotency key goes with one payload only"};
+    }
+    for (const std::string& payload : part.payloads()) {
+      expect(payload.size() <= limits::payload_bytes,
+             "a payload is larger than the limit in bytes,", limits::payload_bytes);
+    }
+    inputs += part.payloads_size();
+  }
+  expect(inputs <= limits::message_items, "one Submit has more jobs than the limit,",
+         limits::message_items);
+  return inputs;
+}
+
+void check_owner(const stored::Batch& batch, const wire::Submit& request) {
+  const auto conflict = [&](std::string_view why) {
+    return Refused{wire::Refusal::CONFLICT, fmt::format("the batch '{}' {}", batch.name(), why)};
+  };
+  if (batch.submitter() != request.submitter()) {
+    if (!request.resume() && request.first_index() == 0) {
+      throw conflict("exists already: choose another name, or add --resume to carry it on");
+    }
+    if (!request.resume() || request.first_index() < batch.consumed()) {
+      throw conflict("was taken over by another submit with --resume");
+    }
+  }
+  if (batch.queue() != request.queue()) {
+    throw conflict(fmt::format("belongs to the queue '{}'", batch.queue()));
+  }
+}
+
+}  // namespace drainq::producer

@@ -1,0 +1,124 @@
+#include "producer/core/jobs/chunk.h"
+
+#include <google/protobuf/io/coded_stream.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "common/limits.h"
+#include "producer/core/ledger/ledger.h"
+
+namespace drainq::producer {
+namespace {
+
+constexpr std::uint8_t payload_tag = 0x0a;  // Field 1, with a length.
+
+enum StateCode : std::uint8_t {
+  place_bits = 0x0f,
+  history_bit = 0x10,
+  checkpoint_bit = 0x20,
+  suspect_bit = 0x40,
+};
+
+int code_of_state(const JobState& state) {
+  return static_cast<int>(state.place) | (state.history ? history_bit : 0) |
+         (state.checkpoint ? checkpoint_bit : 0) | (state.suspect ? suspect_bit : 0);
+}
+
+}  // namespace
+
+wire::State JobState::state() const {
+  if (place == Place::succeeded) return wire::STATE_SUCCEEDED;
+  if (place == Place::failed) return wire::STATE_FAILED;
+  if (place == Place::cancelled) return wire::STATE_CANCELLED;
+  return lease != nullptr ? wire::STATE_RUNNING : wire::STATE_WAITING;
+}
+
+std::uint32_t Job::max_attempts() const {
+  return options().has_attempts() ? options().attempts() : limits::default_attempts;
+}
+
+Payloads::Payloads(std::string_view record) : record_(record) {
+  google::protobuf::io::CodedInputStream input{
+      reinterpret_cast<const std::uint8_t*>(record_.data()), static_cast<int>(record_.size())};
+  for (std::uint32_t size = 0; input.ReadTag() == payload_tag && input.ReadVarint32(&size);) {
+    spans_.emplace_back(input.CurrentPosition(), size);
+    if (!input.Skip(static_cast<int>(size))) Ledger::missing(Table::payloads);
+  }
+}
+
+void Payloads::add(std::string_view payload) {
+  const auto size = static_cast<std::uint32_t>(payload.size());
+  std::array<std::uint8_t, 8> header{payload_tag};
+  const std::uint8_t* end =
+      google::protobuf::io::CodedOutputStream::WriteVarint32ToArray(size, &header[1]);
+  record_.append(reinterpret_cast<const char*>(header.data()), end - header.data());
+  spans_.emplace_back(record_.size(), size);
+  record_ += payload;
+}
+
+void Chunk::index() {
+  format_1 = record->parts().empty();
+  if (format_1) {
+    stored::Chunk::Part& part = *record->add_parts();
+    part.set_jobs(static_cast<std::uint32_t>(last() - first() + 1));
+    part.set_queue(record->queue());
+    part.set_batch(record->batch());
+    part.set_first_index(record->first_index());
+    *part.mutable_options() = record->options();
+  }
+  parts.reserve(record->parts_size());
+  states.reserve(last() - first() + 1);
+  const std::string* queue = nullptr;
+  for (stored::Chunk::Part& part : *record->mutable_parts()) {
+    if (queue == nullptr || !part.queue().empty()) queue = &part.queue();
+    parts.push_back({&part, queue, first() + states.size()});
+    states.resize(states.size() + part.jobs(),
+                  {.part = static_cast<std::uint16_t>(parts.size() - 1)});
+  }
+}
+
+// Four numbers for each run of jobs in the same state: how many, the code, the time after that of
+// the run before, and then the attempts or, if they are final, how far on their outcome's key is.
+void Chunk::encode_states(stored::States& out) const {
+  std::int64_t time = record->due();
+  for (auto run = states.begin(); run != states.end();) {
+    const int code = code_of_state(*run);
+    const auto end = std::find_if(run + 1, states.end(), [&](const JobState& next) {
+      return next.time != run->time || next.outcome != run->outcome ||
+             next.attempts != run->attempts || code_of_state(next) != code;
+    });
+    out.add_runs(end - run);
+    out.add_runs(code);
+    out.add_runs(run->time - std::exchange(time, run->time));
+    out.add_runs(run->final() ? run->outcome - (end - 1 - states.begin()) : run->attempts);
+    run = end;
+  }
+}
+
+void Chunk::decode_states(const stored::States& in) {
+  std::int64_t time = record->due();
+  std::size_t next = 0;
+  for (int i = 0; i + 3 < in.runs_size(); i += 4) {
+    const std::size_t end = std::min<std::size_t>(next + in.runs(i), states.size());
+    const std::int64_t code = in.runs(i + 1);
+    time += in.runs(i + 2);
+    JobState like{.time = time,
+                  .place = static_cast<Place>(code & place_bits),
+                  .history = (code & history_bit) != 0,
+                  .checkpoint = (code & checkpoint_bit) != 0,
+                  .suspect = (code & suspect_bit) != 0};
+    if (like.final()) {
+      like.outcome = static_cast<std::uint16_t>(in.runs(i + 3) + end - 1);
+    } else {
+      like.attempts = static_cast<std::uint32_t>(in.runs(i + 3));
+    }
+    for (; next < end; ++next) {
+      like.part = states[next].part;
+      states[next] = like;
+    }
+  }
+}
+
+}  // namespace drainq::producer

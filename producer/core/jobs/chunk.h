@@ -1,0 +1,127 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/ids.h"
+#include "ledger/records.pb.h"
+#include "producer/core/ledger/arena.h"
+
+namespace drainq::producer {
+
+struct Lease;
+
+// Numbers batches inside the store, so that a name is free again as soon as its batch expires.
+// A batch that is one job, a Single, has no rows: its number is minus that job's id.
+using BatchNumber = std::int64_t;
+
+// The numbers are stored. A running job keeps the place that it was taken from.
+enum class Place : std::uint8_t {
+  gone = 0,
+  succeeded = 1,
+  failed = 2,
+  cancelled = 3,
+  ready = 4,
+  delayed = 5,
+  grouped = 6,
+};
+
+// All that changes about a job, but for what its history and its outcome have.
+struct JobState {
+  // Waiting: when it could first run, or will. Final: when it ended.
+  std::int64_t time = 0;
+  Lease* lease = nullptr;      // Not stored: leases are.
+  std::uint32_t attempts = 0;  // Failed ones, while it is not final.
+  std::uint16_t outcome = 0;   // While it is final: its row's key, counted from the chunk's first.
+  std::uint16_t part = 0;
+  Place place = Place::gone;
+  bool history : 1 = false;
+  bool checkpoint : 1 = false;
+  bool suspect : 1 = false;
+  bool stopping : 1 = false;  // It runs, and was cancelled. Its lease stores this.
+  bool put_off : 1 = false;   // Its run has ended, but the store has no room for the report.
+
+  [[nodiscard]] bool final() const {
+    return place >= Place::succeeded && place <= Place::cancelled;
+  }
+  [[nodiscard]] bool waiting() const { return place >= Place::ready && lease == nullptr; }
+  [[nodiscard]] wire::State state() const;
+};
+
+// The payloads of a chunk, in the bytes of a stored::Payloads. Parsing that would allocate each.
+class Payloads {
+ public:
+  Payloads() = default;
+  explicit Payloads(std::string_view record);
+
+  void add(std::string_view payload);
+  [[nodiscard]] std::string_view at(std::size_t index) const {
+    return std::string_view{record_}.substr(spans_.at(index).first, spans_[index].second);
+  }
+  [[nodiscard]] const std::string& record() const { return record_; }
+
+ private:
+  std::string record_;
+  std::vector<std::pair<std::uint32_t, std::uint32_t>> spans_;
+};
+
+// Jobs with consecutive ids that arrived together, in memory.
+struct Chunk {
+  struct Part {
+    stored::Chunk::Part* record = nullptr;
+    const std::string* queue = nullptr;
+    JobId first = 0;
+  };
+
+  [[nodiscard]] JobId first() const { return record->first(); }
+  [[nodiscard]] JobId last() const { return record->last(); }
+
+  // Fills `parts` and the states' `part` from the record.
+  void index();
+  void encode_states(stored::States& out) const;
+  void decode_states(const stored::States& in);
+
+  Arena arena;
+  stored::Chunk* record = Arena::CreateMessage<stored::Chunk>(&arena);
+  std::vector<Part> parts;
+  std::vector<JobState> states;
+  std::optional<Payloads> payloads;
+  bool format_1 = false;
+
+  // Chunks keeps these.
+  std::size_t weight = 0;
+  std::uint64_t used = 0;
+  std::uint32_t leases = 0;
+  bool dirty = false;
+};
+
+// One job. It lasts until the next flush, or for as long as it runs.
+struct Job {
+  Chunk* chunk = nullptr;
+  JobId id = 0;
+
+  explicit operator bool() const { return chunk != nullptr; }
+
+  // Change it through Chunks::edit.
+  [[nodiscard]] const JobState& state() const { return chunk->states[id - chunk->first()]; }
+  [[nodiscard]] const Chunk::Part& part() const { return chunk->parts[state().part]; }
+  [[nodiscard]] const std::string& queue() const { return *part().queue; }
+  [[nodiscard]] const wire::JobOptions& options() const { return part().record->options(); }
+  [[nodiscard]] bool single() const { return part().record->batch() == 0; }
+  [[nodiscard]] BatchNumber batch() const {
+    return single() ? -static_cast<BatchNumber>(id) : part().record->batch();
+  }
+  [[nodiscard]] std::uint64_t index() const {
+    return part().record->first_index() + id - part().first;
+  }
+  [[nodiscard]] std::int64_t submitted_at() const { return chunk->record->submitted_at(); }
+  // When its options let it start.
+  [[nodiscard]] std::int64_t due() const { return chunk->record->due() + part().record->delay(); }
+  [[nodiscard]] JobId outcome_key() const { return chunk->first() + state().outcome; }
+  [[nodiscard]] std::uint32_t max_attempts() const;
+};
+
+}  // namespace drainq::producer

@@ -1,0 +1,297 @@
+#include "producer/core/jobs/chunks.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "producer/core/jobs/format_1.h"
+#include "producer/core/ledger/keys.h"
+
+namespace drainq::producer {
+namespace {
+
+// Finds the key of the chunk that has `id`, if one has.
+Scan chunk_probe(JobId id, bool keys_only) {
+  return {.table = Table::segments,
+          .from = numbered(id),
+          .to = numbered(id + most_chunk_jobs - 1),
+          .keys_only = keys_only};
+}
+
+Scan chunks_of(BatchNumber batch, JobId id, std::size_t most) {
+  return {Table::batch_segments, in_batch(batch, id), in_batch(batch, highest_number), most};
+}
+
+}  // namespace
+
+Job Chunks::add(const Origin& origin, std::uint64_t index, std::string_view payload,
+                bool like_last) {
+  const Sizes& sizes = ledger_.sizes();
+  const std::size_t bytes = payload.size() + origin.options.idempotency_key().size() +
+                            (like_last ? 0 : origin.options.group().size());
+  if (open_ != nullptr &&
+      (open_->states.size() >= sizes.row_jobs || open_bytes_ + bytes > sizes.row_bytes)) {
+    seal();
+  }
+  const JobId id = meta_.new_job();
+  if (open_ == nullptr) {
+    open_ = &cache_[id];
+    open_->record->set_first(id);
+    open_->record->set_submitted_at(meta_.unix_ms());
+    open_->record->set_due(meta_.now());
+    open_->payloads.emplace();
+    open_->used = ++uses_;
+  }
+  Chunk& chunk = *open_;
+
+  if (!like_last || chunk.parts.empty()) {
+    stored::Chunk::Part& part = *chunk.record->add_parts();
+    const std::string* queue = chunk.parts.empty() ? nullptr : chunk.parts.back().queue;
+    if (queue == nullptr || *queue != origin.queue) queue = &(*part.mutable_queue() = origin.queue);
+    part.set_batch(origin.batch);
+    part.set_first_index(index);
+    part.set_delay(origin.due - meta_.now());
+    *part.mutable_options() = origin.options;
+    if (origin.single != nullptr) *part.mutable_single() = *origin.single;
+    chunk.parts.push_back({&part, queue, id});
+  }
+  stored::Chunk::Part& part = *chunk.parts.back().record;
+  part.set_jobs(part.jobs() + 1);
+  chunk.record->set_last(id);
+  chunk.states.push_back({.part = static_cast<std::uint16_t>(chunk.parts.size() - 1)});
+  chunk.payloads->add(payload);
+  open_bytes_ += bytes;
+  return {&chunk, id};
+}
+
+void Chunks::seal() {
+  if (open_ == nullptr) return;
+  Chunk& chunk = *std::exchange(open_, nullptr);
+  open_bytes_ = 0;
+  const Key key = numbered(chunk.last());
+  ledger_.put(Table::segments, key, *chunk.record);
+  ledger_.put_bytes(Table::payloads, key, chunk.payloads->record());
+  BatchNumber linked = 0;
+  for (const Chunk::Part& part : chunk.parts) {
+    const BatchNumber batch = part.record->batch();
+    if (batch != 0 && batch != std::exchange(linked, batch)) {
+      ledger_.put_bytes(Table::batch_segments, in_batch(batch, chunk.last()), {});
+    }
+  }
+  weigh(chunk, chunk.record->GetCachedSize());
+  payload_bytes_ += chunk.payloads->record().capacity();
+  if (chunk.payloads->record().size() > 2 * ledger_.sizes().row_bytes) drop_payloads(chunk);
+}
+
+void Chunks::weigh(Chunk& chunk, std::size_t record_bytes) {
+  chunk.weight = sizeof chunk + chunk.arena.SpaceAllocated() + record_bytes +
+                 (chunk.parts.capacity() * sizeof(Chunk::Part)) +
+                 (chunk.states.capacity() * sizeof(JobState));
+  bytes_ += chunk.weight;
+  ledger_.charge(chunk.weight);
+}
+
+Chunk* Chunks::cached(JobId id) {
+  if (latest_ != nullptr && latest_->first() <= id && id <= latest_->last()) return latest_;
+  auto entry = cache_.upper_bound(id);
+  if (entry == cache_.begin() || (--entry)->second.last() < id) return nullptr;
+  entry->second.used = ++uses_;
+  return latest_ = &entry->second;
+}
+
+Chunk& Chunks::load(const Row& row) {
+  if (Chunk* chunk = cached(row.key.number)) return *chunk;
+  std::map<JobId, Chunk> fresh;
+  Chunk& chunk = fresh[0];
+  Ledger::decode(row, *chunk.record);
+  chunk.index();
+  if (const auto states = ledger_.find<stored::States>(Table::states, row.key)) {
+    chunk.decode_states(*states);
+  } else if (chunk.format_1) {
+    format_1::derive_states(ledger_, chunk);
+  } else {
+    Ledger::missing(Table::states);
+  }
+  chunk.used = ++uses_;
+  weigh(chunk, row.size);
+  auto node = fresh.extract(0);
+  node.key() = chunk.first();
+  cache_.insert(std::move(node));
+  return chunk;
+}
+
+void Chunks::foresee(std::span<const JobId> ids, bool with_payloads) {
+  if (!ledger_.remote()) return;
+  std::vector<Scan> probes;
+  std::vector<Scan> rows;
+  const auto want_payloads = [&](const Key& key) {
+    if (with_payloads && (rows.empty() || rows.back().from != key)) {
+      rows.push_back(exactly(Table::payloads, key));
+    }
+  };
+  // A probe finds a chunk for a few more ids than the one, so in a run most can be left out.
+  constexpr std::size_t probed_rows = 16;
+  JobId probed = 0;
+  std::vector<JobId> missed;
+  for (const JobId id : ids) {
+    if (const Chunk* chunk = cached(id)) {
+      if (!chunk->payloads) want_payloads(numbered(chunk->last()));
+    } else if (id > 0 && id <= meta_.last_job()) {
+      missed.push_back(id);
+    }
+  }
+  std::ranges::sort(missed);
+  for (auto id = missed.begin(); id != missed.end(); ++id) {
+    if (*id < probed) continue;
+    probed = *id + probed_rows;
+    const JobId last = *(std::ranges::lower_bound(id, missed.end(), probed) - 1);
+    probes.push_back(chunk_probe(*id, true));
+    probes.back().to = numbered(last + most_chunk_jobs - 1);
+    probes.back().max_rows = last - *id + 1;
+    probes.back().max_bytes = highest_number;
+  }
+  ledger_.foresee(std::move(probes));
+
+  JobId covered = 0;
+  for (const JobId id : missed) {
+    if (id <= covered) continue;
+    const auto found = ledger_.scan(chunk_probe(id, true));
+    if (found.empty()) continue;
+    covered = found[0].key.number;
+    want_payloads(found[0].key);
+    rows.push_back(exactly(Table::segments, found[0].key));
+    rows.push_back(exactly(Table::states, found[0].key));
+  }
+  ledger_.foresee(std::move(rows));
+}
+
+Job Chunks::find(JobId id) {
+  if (Chunk* chunk = cached(id)) return {chunk, id};
+  if (id == 0 || id > meta_.last_job()) return {};
+  const auto rows = ledger_.scan(chunk_probe(id, false));
+  if (rows.empty()) return {};
+  Chunk& chunk = load(rows[0]);
+  return chunk.first() <= id ? Job{&chunk, id} : Job{};
+}
+
+Job Chunks::get(JobId id) {
+  const Job job = find(id);
+  if (!job) Ledger::missing(Table::segments);
+  return job;
+}
+
+Chunk* Chunks::next(JobId id) {
+  if (Chunk* chunk = cached(id)) return chunk;
+  if (id > meta_.last_job()) return nullptr;
+  const auto row = ledger_.first(Table::segments, numbered(id));
+  return row ? &load(*row) : nullptr;
+}
+
+void Chunks::foresee_batches(std::span<const BatchNumber> batches) {
+  if (!ledger_.remote()) return;
+  constexpr std::size_t chunks_each = 4;
+  std::vector<Scan> scans;
+  scans.reserve(batches.size());
+  for (const BatchNumber batch : batches) scans.push_back(chunks_of(batch, 0, chunks_each));
+  ledger_.foresee(scans);
+  std::vector<JobId> ids;
+  for (const Scan& scan : scans) {
+    for (const Row& row : ledger_.scan(scan)) ids.push_back(row.key.number);
+  }
+  foresee(ids);
+}
+
+Chunk* Chunks::next_in(BatchNumber batch, JobId id) {
+  if (batch < 0) return std::cmp_less_equal(id, -batch) ? get(-batch).chunk : nullptr;
+  const auto rows = ledger_.scan(chunks_of(batch, id, 1));
+  return rows.empty() ? nullptr : get(rows[0].key.number).chunk;
+}
+
+std::string_view Chunks::payload(Job job) {
+  Chunk& chunk = *job.chunk;
+  if (!chunk.payloads) {
+    const auto rows = ledger_.scan(exactly(Table::payloads, numbered(chunk.last())));
+    if (rows.empty()) Ledger::missing(Table::payloads);
+    payload_bytes_ += chunk.payloads.emplace(Ledger::verify(rows[0])).record().capacity();
+    chunk.used = ++uses_;
+  }
+  return chunk.payloads->at(job.id - chunk.first());
+}
+
+JobState& Chunks::edit(Job job) {
+  if (!std::exchange(job.chunk->dirty, true)) dirty_.push_back(job.chunk);
+  return job.chunk->states[job.id - job.chunk->first()];
+}
+
+void Chunks::adopt(Job job, BatchNumber batch) {
+  seal();
+  job.part().record->set_batch(batch);
+  job.part().record->clear_single();
+  ledger_.put(Table::segments, numbered(job.chunk->last()), *job.chunk->record);
+  ledger_.put_bytes(Table::batch_segments, in_batch(batch, job.chunk->last()), {});
+}
+
+void Chunks::unlink(BatchNumber batch, const Chunk& chunk) {
+  ledger_.erase(Table::batch_segments, in_batch(batch, chunk.last()));
+}
+
+void Chunks::pin(Chunk& chunk) {
+  if (chunk.leases++ == 0) pinned_bytes_ += chunk.weight;
+}
+
+void Chunks::unpin(Chunk& chunk) {
+  if (--chunk.leases == 0) pinned_bytes_ -= chunk.weight;
+}
+
+void Chunks::drop_payloads(Chunk& chunk) {
+  if (chunk.payloads) payload_bytes_ -= chunk.payloads->record().capacity();
+  chunk.payloads.reset();
+}
+
+void Chunks::drop(Chunk& chunk) {
+  drop_payloads(chunk);
+  bytes_ -= chunk.weight;
+  latest_ = nullptr;
+  cache_.erase(JobId{chunk.first()});
+}
+
+void Chunks::flush() {
+  seal();
+  for (Chunk* chunk : std::exchange(dirty_, {})) {
+    chunk->dirty = false;
+    const Key key = numbered(chunk->last());
+    if (std::ranges::all_of(chunk->states,
+                            [](const auto& each) { return each.place == Place::gone; })) {
+      for (const Table table : {Table::segments, Table::payloads, Table::states}) {
+        ledger_.erase(table, key);
+      }
+      drop(*chunk);
+    } else {
+      stored::States states;
+      chunk->encode_states(states);
+      ledger_.put(Table::states, key, states);
+    }
+  }
+  trim();
+}
+
+// Down to three quarters, so that it is seldom needed.
+void Chunks::trim() {
+  const Sizes& sizes = ledger_.sizes();
+  if (bytes_ - pinned_bytes_ <= sizes.cached_chunk_bytes &&
+      payload_bytes_ <= sizes.cached_payload_bytes) {
+    return;
+  }
+  std::vector<Chunk*> by_age;
+  by_age.reserve(cache_.size());
+  for (auto& [first, chunk] : cache_) by_age.push_back(&chunk);
+  std::ranges::sort(by_age, {}, &Chunk::used);
+  for (Chunk* chunk : by_age) {
+    if (chunk->leases == 0 && bytes_ - pinned_bytes_ > sizes.cached_chunk_bytes / 4 * 3) {
+      drop(*chunk);
+    } else if (payload_bytes_ > sizes.cached_payload_bytes / 4 * 3) {
+      drop_payloads(*chunk);
+    }
+  }
+}
+
+}  // namespace drainq::producer

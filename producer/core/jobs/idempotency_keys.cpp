@@ -1,0 +1,58 @@
+#include "producer/core/jobs/idempotency_keys.h"
+
+#include <vector>
+
+#include "producer/core/ledger/keys.h"
+
+namespace drainq::producer {
+
+void IdempotencyKeys::foresee(std::span<const Wanted> wanted) {
+  if (!ledger_.remote()) return;
+  std::vector<Names::Hash> hashes;
+  std::vector<std::string> old;
+  for (const auto [queue, key] : wanted) {
+    hashes.push_back(hash(*queue, *key));
+    if (old_keys_.in_use()) old.push_back(within(*queue, *key));
+  }
+  const auto numbers = names_.foresee(hashes);
+  std::vector<JobId> ids{numbers.begin(), numbers.end()};
+  old_keys_.foresee(old);
+  for (const std::string& name : old) ids.push_back(old_keys_.find(name));
+  chunks_.foresee(ids);
+}
+
+void IdempotencyKeys::foresee_purge(std::span<const Job> jobs) {
+  if (!ledger_.remote() || !old_keys_.in_use()) return;
+  std::vector<std::string> old;
+  for (const Job job : jobs) {
+    const std::string& key = job.options().idempotency_key();
+    if (job.chunk->format_1 && !key.empty()) old.push_back(within(job.queue(), key));
+  }
+  old_keys_.foresee(old);
+}
+
+Job IdempotencyKeys::holder(const std::string& queue, const std::string& key) {
+  if (key.empty()) return {};
+  const auto has_key = [&](std::int64_t id) {
+    const Job job = chunks_.find(id);
+    return batches_.visible(job) && job.options().idempotency_key() == key && job.queue() == queue;
+  };
+  std::int64_t id = names_.find(hash(queue, key), has_key);
+  if (id == 0 && old_keys_.in_use()) id = old_keys_.find(within(queue, key));
+  return id != 0 && has_key(id) ? chunks_.get(id) : Job{};
+}
+
+void IdempotencyKeys::add(Job job) {
+  const std::string& key = job.options().idempotency_key();
+  if (!key.empty()) names_.add(hash(job.queue(), key), static_cast<std::int64_t>(job.id));
+}
+
+void IdempotencyKeys::purge(Job job) {
+  const std::string& key = job.options().idempotency_key();
+  if (key.empty()) return;
+  const auto id = static_cast<std::int64_t>(job.id);
+  job.chunk->format_1 ? old_keys_.remove(within(job.queue(), key), id)
+                      : names_.remove(hash(job.queue(), key), id);
+}
+
+}  // namespace drainq::producer

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "producer/core/jobs/batches.h"
+
+namespace drainq::producer {
+
+// Which job has an idempotency key. The key itself is in the job's chunk.
+class IdempotencyKeys {
+ public:
+  struct Wanted {
+    const std::string* queue;
+    const std::string* key;
+  };
+
+  IdempotencyKeys(Ledger& ledger, Names& names, Chunks& chunks, Batches& batches)
+      : ledger_(ledger),
+        names_(names),
+        chunks_(chunks),
+        batches_(batches),
+        old_keys_(ledger, Table::idempotency_keys) {}
+
+  void foresee(std::span<const Wanted> wanted);
+  void foresee_purge(std::span<const Job> jobs);
+
+  Job holder(const std::string& queue, const std::string& key);  // False if the key is free.
+
+  // These do nothing for a job with no key.
+  void add(Job job);
+  void purge(Job job);
+
+ private:
+  [[nodiscard]] Names::Hash hash(const std::string& queue, const std::string& key) const {
+    return names_.hash(Names::Kind::idempotency_key, queue, key);
+  }
+
+  Ledger& ledger_;
+  Names& names_;
+  Chunks& chunks_;
+  Batches& batches_;
+  format_1::NameTable old_keys_;
+};
+
+}  // namespace drainq::producer

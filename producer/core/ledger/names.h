@@ -1,0 +1,84 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "producer/core/ledger/ledger.h"
+#include "producer/core/ledger/meta.h"
+
+namespace drainq::producer {
+
+// An index from the hash of a name to the numbers that may have that name.
+//
+// Hashes are random, so writing each at once would write a page for each. Instead a turn's changes
+// are one row of a log, and wait in memory. A shard at a time they go to the table, in order, at a
+// pace that bounds both the memory and the log.
+class Names {
+ public:
+  enum class Kind : std::uint8_t { batch, idempotency_key };
+  enum class Hash : std::uint64_t {};
+
+  Names(Ledger& ledger, const Meta& meta);
+
+  [[nodiscard]] Hash hash(Kind kind, std::string_view queue, std::string_view name) const;
+
+  // Returns the numbers that find() may ask about.
+  std::vector<std::int64_t> foresee(std::span<const Hash> hashes);
+
+  // The first number under `hash` for which `has_name` is true, or 0.
+  template <class HasName>
+  std::int64_t find(Hash hash, const HasName& has_name) {
+    const std::span<const Change> changes = waiting(hash);
+    for (const Change& change : changes) {
+      if (!change.removed && has_name(change.number)) return change.number;
+    }
+    for (const Row& row : ledger_.scan(rows_of(hash))) {
+      Ledger::verify(row);
+      const std::int64_t number = row.key.number;
+      const auto changed = [&](const Change& change) { return change.number == number; };
+      if (std::ranges::none_of(changes, changed) && has_name(number)) {
+        return number;
+      }
+    }
+    return 0;
+  }
+
+  void add(Hash hash, std::int64_t number) { note({hash, number, false}); }
+  void remove(Hash hash, std::int64_t number) { note({hash, number, true}); }
+
+  void flush();
+
+ private:
+  struct Change {
+    Hash hash{};
+    std::int64_t number : 63 = 0;
+    bool removed : 1 = false;
+  };
+
+  struct Shard {
+    std::vector<Change> changes;  // By hash.
+    std::uint64_t written = 0;    // The table has what the log has for it up to this row.
+  };
+
+  static Scan rows_of(Hash hash);
+  Shard& shard_of(Hash hash);
+  std::span<const Change> waiting(Hash hash);
+  void note(Change change);
+  void apply(Change change);
+  void clear_next_shard();
+
+  Ledger& ledger_;
+  const Meta& meta_;
+  std::vector<Shard> shards_;
+  std::size_t next_shard_ = 0;
+  std::size_t owed_ = 0;  // Towards writing the next shard.
+  stored::NameChanges turn_;
+  std::uint64_t first_row_ = 1;  // Of the log.
+  std::uint64_t last_row_ = 0;
+  std::int64_t changed_ = 0;  // When a name last was.
+};
+
+}  // namespace drainq::producer

@@ -1,0 +1,95 @@
+#include "producer/core/lifecycle/doom.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "producer/core/ledger/keys.h"
+
+namespace drainq::producer {
+namespace {
+
+constexpr std::int64_t cancel_patience_ms = 10'000;
+
+// The same in every step.
+std::int64_t number_of_cancel(wire::Select request) {
+  request.clear_cursor();
+  const std::string bytes = request.SerializeAsString();
+  return static_cast<std::int64_t>(XXH3_64bits(bytes.data(), bytes.size()) / 2);
+}
+
+}  // namespace
+
+Doom::Doom(Ledger& ledger, const Meta& meta, Chunks& chunks, Batches& batches)
+    : ledger_(ledger), meta_(meta), chunks_(chunks), batches_(batches) {
+  ledger.for_each(Table::sweeps, {}, {}, [&](const Row& row) { sweeps_[row.key.number]; });
+  ledger.for_each(Table::cancels, {}, {}, [&](const Row& row) {
+    Filter rest{Ledger::read<wire::Select>(row)};
+    if (rest.request.has_batch()) rest.batch = batches.find(rest.request.batch());
+    cancels_[row.key.number] = {std::move(rest), meta.now() + cancel_patience_ms};
+  });
+}
+
+bool Doom::claims(Job job) {
+  for (auto& [number, cancel] : cancels_) {
+    if (!cancel.rest.matches(job)) continue;
+    ++cancel.claimed;
+    return true;
+  }
+  return sweeps_.contains(job.batch());
+}
+
+void Doom::stop(BatchNumber batch, JobId from) {
+  const auto [sweep, added] = sweeps_.emplace(batch, from);
+  sweep->second = std::min(sweep->second, from);
+  if (added) ledger_.put_bytes(Table::sweeps, numbered(batch), {});
+}
+
+std::vector<Job> Doom::sweep() {
+  auto& [batch, from] = *sweeps_.begin();
+  std::vector<Job> jobs;
+  Chunk* chunk = chunks_.next_in(batch, from);
+  if (chunk == nullptr || !batches_.get(batch).stopped()) {
+    ledger_.erase(Table::sweeps, numbered(batch));
+    sweeps_.erase(sweeps_.begin());
+    return jobs;
+  }
+  for (Job job{chunk, chunk->first()}; job.id <= chunk->last(); ++job.id) {
+    if (job.state().waiting() && job.batch() == batch) jobs.push_back(job);
+  }
+  from = chunk->last() + 1;
+  return jobs;
+}
+
+std::uint64_t Doom::cancel_stepped(const Filter& rest) {
+  const std::int64_t number = number_of_cancel(rest.request);
+  const auto known = cancels_.extract(number);
+  if (rest.request.cursor() < rest.request.last_job()) {
+    cancels_[number] = {rest, meta_.now() + cancel_patience_ms};
+    ledger_.put(Table::cancels, numbered(number), rest.request);
+  } else if (known) {
+    ledger_.erase(Table::cancels, numbered(number));
+  }
+  return known ? known.mapped().claimed : 0;
+}
+
+template <class Condition>
+void Doom::forget_cancels(const Condition& over) {
+  std::erase_if(cancels_, [&](const auto& entry) {
+    if (!over(entry.second)) return false;
+    ledger_.erase(Table::cancels, numbered(entry.first));
+    return true;
+  });
+}
+
+void Doom::lapse() {
+  forget_cancels([&](const Cancel& cancel) { return cancel.lapses <= meta_.now(); });
+}
+
+void Doom::reprieve(Job job) {
+  forget_cancels([&](const Cancel& cancel) { return cancel.rest.matches(job); });
+}
+
+}  // namespace drainq::producer

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "producer/core/jobs/batches.h"
+#include "producer/core/lifecycle/filter.h"
+
+namespace drainq::producer {
+
+// Waiting jobs that are as good as cancelled: their batch has reached its max_failures, or a cancel
+// that takes several steps has not come to them yet. None of them may run meanwhile.
+class Doom {
+ public:
+  Doom(Ledger& ledger, const Meta& meta, Chunks& chunks, Batches& batches);
+
+  // Whether the job is doomed. If it is, the caller cancels it.
+  bool claims(Job job);
+
+  // The batch is stopped, and may have waiting jobs from `from` on.
+  void stop(BatchNumber batch, JobId from);
+  [[nodiscard]] bool sweeping() const { return !sweeps_.empty(); }
+
+  // The waiting jobs in the next chunk of a stopped batch, for the caller to cancel.
+  std::vector<Job> sweep();
+
+  // A cancel has taken a step, and `rest` is what it has left. Returns how many of its jobs were
+  // claimed since its last step.
+  std::uint64_t cancel_stepped(const Filter& rest);
+
+  // A cancel whose client has left is forgotten after a while. A retry ends any that covers its
+  // job.
+  void lapse();
+  void reprieve(Job job);
+
+ private:
+  struct Cancel {
+    Filter rest;
+    std::int64_t lapses = 0;
+    std::uint64_t claimed = 0;
+  };
+
+  template <class Condition>
+  void forget_cancels(const Condition& over);
+
+  Ledger& ledger_;
+  const Meta& meta_;
+  Chunks& chunks_;
+  Batches& batches_;
+  std::map<BatchNumber, JobId> sweeps_;  // To the job that each goes on from.
+  std::map<std::int64_t, Cancel> cancels_;
+};
+
+}  // namespace drainq::producer

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "drainq/client.pb.h"
+#include "producer/core/jobs/chunk.h"
+
+namespace drainq::producer {
+
+// Which jobs a Select means, from its cursor on.
+struct Filter {
+  wire::Select request;   // Its `last_job` is set.
+  BatchNumber batch = 0;  // That of `request`, if it names one.
+
+  static constexpr unsigned bit(int state) { return 1U << static_cast<unsigned>(state); }
+
+  // A bit for each state that it takes.
+  [[nodiscard]] unsigned states() const {
+    constexpr unsigned unfinished = (1U << wire::STATE_WAITING) | (1U << wire::STATE_RUNNING);
+    unsigned bits = 0;
+    for (const int state : request.states()) bits |= bit(state);
+    if (request.action() == wire::Select::RETRY) {
+      return bits == 0 ? bit(wire::STATE_FAILED) : bits & ~unfinished;
+    }
+    if (bits == 0) bits = ~0U;
+    return request.action() == wire::Select::CANCEL ? bits & unfinished : bits;
+  }
+
+  [[nodiscard]] bool matches(Job job) const {
+    return job.id > request.cursor() && job.id <= request.last_job() &&
+           job.state().place != Place::gone && (states() & bit(job.state().state())) != 0 &&
+           (!request.has_job() || job.id == request.job()) &&
+           (!request.has_batch() || job.batch() == batch) &&
+           (!request.has_queue() || job.queue() == request.queue()) &&
+           (!request.has_since() || job.submitted_at() >= request.since()) &&
+           (!request.has_until() || job.submitted_at() < request.until());
+  }
+};
+
+}  // namespace drainq::producer

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "common/net/address.h"
+
+namespace drainq::producer {
+
+// Names one connection to one socket. A peer that reconnects has a new one.
+using Route = std::string;
+
+struct Incoming {
+  Channel channel = Channel::clients;
+  Route route;
+  std::string_view bytes;
+};
+
+struct Outgoing {
+  Channel channel = Channel::clients;
+  Route route;
+  std::string bytes;
+};
+
+}  // namespace drainq::producer

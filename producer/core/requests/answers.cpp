@@ -1,0 +1,115 @@
+#include "producer/core/requests/answers.h"
+
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "producer/core/requests/results.h"
+
+namespace drainq::producer {
+
+void Answers::foresee(std::span<const wire::Request* const> requests) {
+  if (!ledger.remote()) return;
+  std::vector<const wire::Submit*> submits;
+  std::vector<const std::string*> batches;
+  std::vector<JobId> ids;
+  for (const wire::Request* request : requests) {
+    if (request->has_submit()) submits.push_back(&request->submit());
+    if (request->has_results()) batches.push_back(&request->results().batch());
+    if (request->has_show()) ids.push_back(request->show().id());
+    if (request->select().has_job()) ids.push_back(request->select().job());
+  }
+  intake.foresee(submits);
+  jobs.batches.foresee_names(batches);
+  jobs.chunks.foresee(ids);
+}
+
+Answers::Result Answers::submit(const wire::Submit& request, const Budget& budget,
+                                wire::Reply& reply) {
+  const auto submitted = intake.submit(request, budget);
+  if (!submitted) return Result::later;
+  *reply.mutable_submitted() = *submitted;
+  reply.mutable_submitted()->set_served(sessions.serves(request.queue()));
+  if (!submitted->sealed() && submitted->consumed() > 0) {
+    retention.still_open(jobs.batches.require(request.batch()));
+  }
+  return Result::answered;
+}
+
+Answers::Result Answers::results(Pending& pending, bool may_hold, wire::ResultsPage& page) {
+  const wire::Results& request = pending.request->results();
+  const BatchNumber batch = jobs.batches.require(request.batch());
+  retention.spare(batch);
+  const JobId stopped_at = find_results(ledger, jobs, job_views, batch, request, page);
+  status_views.batch(batch, *page.mutable_batch());
+
+  const std::uint64_t retries = page.batch().retries();
+  if (!may_hold || page.cursor() != request.cursor() || page.complete() ||
+      retries != pending.retries_told.value_or(retries)) {
+    return Result::answered;
+  }
+  if (retries < limits::notices) pending.retries_told = retries;
+  pending.watch = {.finished = batch < 0 ? static_cast<JobId>(-batch) : stopped_at,
+                   .changed = stopped_at == 0 ? batch : 0,
+                   .retried = pending.retries_told ? batch : 0};
+  return Result::held;
+}
+
+void Answers::configure(const wire::Configure& request) {
+  jobs.queues.check_room(request.queue());
+  constexpr double highest_rate = 1e9;
+  if (std::isnan(request.rate()) || request.rate() < 0 || request.rate() > highest_rate) {
+    throw UsageError{"a rate must be from 0 to a billion jobs a second"};
+  }
+  Queue& queue = jobs.queues.get(request.queue());
+  stored::Queue& record = jobs.queues.edit(queue);
+  if (request.has_paused()) record.set_paused(request.paused());
+  if (request.has_concurrency()) record.set_concurrency(request.concurrency());
+  if (request.has_rate() && request.rate() != record.rate()) {
+    record.set_rate(std::abs(request.rate()));
+    record.clear_last_start();
+    queue.tokens = 1;
+    queue.refilled = meta.now();
+  }
+}
+
+Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& budget,
+                                 wire::Reply& reply) {
+  const wire::Request& request = *pending.request;
+  Arena& arena = *reply.GetArena();
+  if (!request.has_submit()) jobs.chunks.seal();
+  switch (request.body_case()) {
+    case wire::Request::kSubmit:
+      return submit(request.submit(), budget, reply);
+    case wire::Request::kResults:
+      return results(pending, may_hold, *reply.mutable_results());
+    case wire::Request::kShow: {
+      const Job job = job_views.require(request.show().id());
+      if (may_hold && !job.state().final()) {
+        pending.watch = {.finished = job.id};
+        return Result::held;
+      }
+      job_views.show(job, request.show(), arena, *reply.mutable_job());
+      break;
+    }
+    case wire::Request::kStatus:
+      status_views.status(request.status(), arena, *reply.mutable_status());
+      break;
+    case wire::Request::kSelect:
+      if (selections.must_wait(request.select())) return Result::later;
+      selections.step(request.select(), arena, *reply.mutable_selected());
+      break;
+    case wire::Request::kConfigure:
+      configure(request.configure());
+      status_views.queue(request.configure().queue(), *reply.mutable_queue());
+      break;
+    case wire::Request::kBackup:
+      *reply.mutable_backup() = backups.page(request.backup(), meta.now());
+      break;
+    case wire::Request::BODY_NOT_SET:
+      break;
+  }
+  return Result::answered;
+}
+
+}  // namespace drainq::producer

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "producer/core/intake/submit.h"
+#include "producer/core/requests/pending.h"
+#include "producer/core/requests/selections.h"
+#include "producer/core/requests/status.h"
+#include "producer/core/upkeep/backups.h"
+#include "producer/core/upkeep/retention.h"
+
+namespace drainq::producer {
+
+// Takes each kind of request to the part that answers it.
+struct Answers {
+  enum class Result : std::uint8_t {
+    answered,
+    held,   // Its watch is set.
+    later,  // It is to be given again in the next turn.
+  };
+
+  void foresee(std::span<const wire::Request* const> requests);
+
+  // `reply` is on an arena. Throws UsageError.
+  Result respond(Pending& pending, bool may_hold, const Budget& budget, wire::Reply& reply);
+
+  Ledger& ledger;
+  Meta& meta;
+  Jobs& jobs;
+  Sessions& sessions;
+  Intake& intake;
+  JobViews& job_views;
+  StatusViews& status_views;
+  Selections& selections;
+  Retention& retention;
+  Backups& backups;
+
+ private:
+  Result submit(const wire::Submit& request, const Budget& budget, wire::Reply& reply);
+  Result results(Pending& pending, bool may_hold, wire::ResultsPage& page);
+  void configure(const wire::Configure& request);
+};
+
+}  // namespace drainq::producer

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "drainq/client.pb.h"
+#include "producer/core/jobs/chunk.h"
+#include "producer/core/messages.h"
+
+namespace drainq::producer {
+
+// What a held request waits for: any of these that is not 0.
+struct Watch {
+  JobId finished = 0;
+  BatchNumber changed = 0;
+  BatchNumber retried = 0;
+};
+
+// A client's request, from its arrival until its answer is sent.
+struct Pending {
+  Route route;
+  std::unique_ptr<Arena> arena = std::make_unique<Arena>();
+  wire::Request* request = Arena::CreateMessage<wire::Request>(arena.get());
+  std::size_t bytes = 0;
+  std::chrono::milliseconds hold_until{};
+  Watch watch;
+  // Its batch's retries when it was first held, if few: a client is told of those at once.
+  std::optional<std::uint64_t> retries_told;
+};
+
+// In the order of arrival. A request moves between these as a node, and so keeps its place.
+using PendingRequests = std::map<std::uint64_t, Pending>;
+
+inline bool changes_something(const wire::Request& request) {
+  return request.has_submit() || request.has_configure() ||
+         (request.select().action() != wire::Select::LIST && !request.select().dry_run());
+}
+
+}  // namespace drainq::producer

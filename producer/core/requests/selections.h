@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "producer/core/requests/job_views.h"
+#include "producer/core/requests/receipts.h"
+
+namespace drainq::producer {
+
+// Lists, retries and cancels jobs, a step at a time.
+class Selections {
+ public:
+  Selections(Ledger& ledger, const Meta& meta, Jobs& jobs, Doom& doom, Lifecycle& lifecycle,
+             Sessions& sessions, JobViews& views)
+      : ledger_(ledger),
+        meta_(meta),
+        jobs_(jobs),
+        doom_(doom),
+        lifecycle_(lifecycle),
+        sessions_(sessions),
+        views_(views),
+        receipts_(ledger) {}
+
+  // A retry ends its batch's stop, and so has to wait until that has cancelled all that it will.
+  [[nodiscard]] bool must_wait(const wire::Select& request) const {
+    return request.action() == wire::Select::RETRY && !request.dry_run() && doom_.sweeping();
+  }
+
+  // Throws UsageError before anything has changed.
+  void step(const wire::Select& request, Arena& arena, wire::Selected& answer);
+
+ private:
+  Filter filter_of(const wire::Select& request);
+  std::size_t apply(const wire::Select& request, std::span<const Job> jobs, OutcomeReader& reader,
+                    const Budget& budget, wire::Selected& answer);
+
+  Ledger& ledger_;
+  const Meta& meta_;
+  Jobs& jobs_;
+  Doom& doom_;
+  Lifecycle& lifecycle_;
+  Sessions& sessions_;
+  JobViews& views_;
+  Receipts receipts_;
+};
+
+}  // namespace drainq::producer

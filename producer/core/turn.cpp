@@ -1,0 +1,104 @@
+#include "producer/core/turn.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "producer/core/fleet/dispatcher.h"
+#include "producer/core/ledger/refused.h"
+#include "producer/core/upkeep/upgrade.h"
+
+namespace drainq::producer {
+
+Turns::Turns(std::unique_ptr<Store> store, const CoreOptions& options, Lasting& lasting, Moment now)
+    : lasting_(lasting),
+      store_(std::move(store)),
+      ledger_(*store_, options.sizes),
+      meta_(ledger_, now, options.seed),
+      lifecycle_(meta_, jobs_, backlog_, kept_, doom_, options.seed),
+      sessions_(jobs_.leases, lifecycle_, lasting.outbox, options.consumer_timeout),
+      retention_(ledger_, meta_, jobs_, kept_, lasting.readers, options.keep),
+      backups_(*store_, options.seed + static_cast<std::uint64_t>(now.uptime.count())) {}
+
+void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
+  store_->keep_alive();
+  meta_.advance(now);
+  sessions_.advance(elapsed);
+
+  receive(mail);
+  sessions_.judge_silence();
+  lasting_.requests.apply_changes(answers_, now);
+  lifecycle_.sweep(ledger_);
+  backlog_.advance();
+  sessions_.send_heartbeats();
+  for_dispatch_ =
+      Dispatcher{ledger_, meta_, jobs_, backlog_, doom_, lifecycle_, lasting_.outbox}.dispatch(
+          sessions_.all());
+  lasting_.requests.answer(answers_, now);
+  retention_.step();
+  backups_.lapse(meta_.now());
+  commit();
+}
+
+void Turns::receive(Mail& mail) {
+  for (const Outgoing& message : mail.unsent) sessions_.undeliverable(message);
+  // Reports first: they free slots, and settle jobs that a hello would otherwise have to stop.
+  lifecycle_.report(mail.results, mail.most_report_bytes);
+  for (std::size_t i = 0; i < mail.results.size(); ++i) {
+    const auto [reports, taken] = mail.results[i];
+    if (!taken || reports->reports_size() == 0) continue;
+    wire::Acknowledgement acknowledgement;
+    acknowledgement.set_first_number(reports->first_number());
+    acknowledgement.set_count(reports->reports_size());
+    lasting_.outbox.acknowledge(*mail.results_routes[i], std::move(acknowledgement));
+  }
+  for (const auto& [route, message] : mail.jobs) {
+    try {
+      sessions_.receive(*route, message);
+    } catch (const UsageError& error) {
+      lasting_.outbox.refuse(Channel::jobs, *route, message.handshake(), refusal(error));
+    }
+  }
+}
+
+void Turns::read_only(Moment now, const wire::Refusal& failure) {
+  meta_.advance(now);
+  lasting_.requests.answer_failing(meta_.upgraded() != 0 ? &answers_ : nullptr, failure, now);
+  backups_.lapse(meta_.now());
+  // Nothing is edited or committed: this bounds the caches.
+  backlog_.flush();
+  jobs_.flush();
+  ledger_.trim();
+}
+
+bool Turns::upgrade(Moment now) {
+  if (meta_.upgraded() != 0) return true;
+  meta_.advance(now);
+  meta_.touch();
+  upgrade_step(ledger_, meta_, jobs_, backlog_);
+  commit();
+  return meta_.upgraded() != 0;
+}
+
+void Turns::prove(bool with_purge) {
+  if (with_purge) retention_.step();
+  meta_.touch();
+  commit();
+}
+
+void Turns::commit() {
+  backlog_.flush();
+  kept_.flush();
+  jobs_.flush();
+  names_.flush();
+  meta_.flush();
+  ledger_.commit();
+}
+
+std::chrono::milliseconds Turns::patience() const {
+  if (doom_.sweeping() || retention_.busy()) return {};
+  const std::chrono::milliseconds for_backlog{std::max(backlog_.next_due(), meta_.now()) -
+                                              meta_.now()};
+  return std::min({for_backlog, for_dispatch_, sessions_.patience()});
+}
+
+}  // namespace drainq::producer

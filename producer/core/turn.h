@@ -1,0 +1,85 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <span>
+
+#include "producer/core/core.h"
+#include "producer/core/requests/requests.h"
+
+namespace drainq::producer {
+
+// What outlives a reload of the store.
+struct Lasting {
+  Metrics metrics;
+  Outbox outbox;
+  Requests requests{outbox, metrics};
+  Readers readers;
+};
+
+// What consumers have sent since the last turn, and what could not be sent to them.
+struct Mail {
+  struct FromConsumer {
+    const Route* route;
+    wire::FromConsumer message;
+  };
+
+  std::span<const Outgoing> unsent;
+  std::vector<FromConsumer> jobs;
+  std::vector<Lifecycle::Reported> results;
+  std::vector<const Route*> results_routes;
+  std::size_t most_report_bytes = SIZE_MAX;  // Larger ones are put off.
+};
+
+// Runs the turns on one opening of the store, and has all the parts that follow from it. When the
+// store fails it is thrown away whole, so nothing that was not committed can linger.
+class Turns {
+ public:
+  Turns(std::unique_ptr<Store> store, const CoreOptions& options, Lasting& lasting, Moment now);
+
+  // Commits a step of the upgrade, if one is left, and returns whether the store is then ready.
+  bool upgrade(Moment now);
+
+  // Commits what has expired, or else nothing but the time, to show that the store takes a write.
+  void prove(bool with_purge);
+
+  // One turn of a healthy producer. Nothing that it puts in the outbox is sent unless it returns.
+  void work(Moment now, std::chrono::milliseconds elapsed, Mail& mail);
+
+  // One turn with a store that can only be read.
+  void read_only(Moment now, const wire::Refusal& failure);
+
+  void ask_for_reports_again() { sessions_.ask_again(); }
+
+  [[nodiscard]] bool backing_up() const { return backups_.active(); }
+  [[nodiscard]] std::chrono::milliseconds patience() const;
+
+ private:
+  void receive(Mail& mail);
+  void commit();
+
+  Lasting& lasting_;
+  std::unique_ptr<Store> store_;
+  std::chrono::milliseconds for_dispatch_{};
+
+  Ledger ledger_;
+  Meta meta_;
+  Names names_{ledger_, meta_};
+  Jobs jobs_{ledger_, meta_, names_, lasting_.metrics};
+  Backlog backlog_{ledger_, meta_, jobs_.queues, jobs_.chunks};
+  Timers kept_{ledger_, jobs_.chunks, Timers::Kind::keep};
+  Doom doom_{ledger_, meta_, jobs_.chunks, jobs_.batches};
+  Lifecycle lifecycle_;
+  Intake intake_{ledger_, meta_, jobs_, backlog_, lifecycle_};
+  Sessions sessions_;
+  Retention retention_;
+  Backups backups_;
+  JobViews job_views_{ledger_, meta_, jobs_, sessions_};
+  StatusViews status_views_{ledger_,   meta_,      jobs_,           backlog_,
+                            sessions_, job_views_, lasting_.metrics};
+  Selections selections_{ledger_, meta_, jobs_, doom_, lifecycle_, sessions_, job_views_};
+  Answers answers_{ledger_,    meta_,         jobs_,       sessions_,  intake_,
+                   job_views_, status_views_, selections_, retention_, backups_};
+};
+
+}  // namespace drainq::producer

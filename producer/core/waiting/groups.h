@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "producer/core/jobs/chunks.h"
+#include "producer/core/ledger/id_lists.h"
+
+namespace drainq::producer {
+
+// One job at a time holds a group, from when its turn comes until it is final. The others wait
+// behind it, in the order of their ids.
+class Groups {
+ public:
+  Groups(Ledger& ledger, Chunks& chunks) : ledger_(ledger), chunks_(chunks), lists_(ledger) {}
+
+  static std::string name_of(const std::string& queue, const std::string& group);
+  static std::string name_of(Job job) { return name_of(job.queue(), job.options().group()); }
+
+  void foresee(std::span<const IdLists::Visit> visits) { lists_.foresee(visits); }
+
+  // Returns whether the job now holds its group, and does not wait behind another.
+  bool join(Job job);
+  void leave(Job job);  // For a job that waits behind another.
+
+  // The job that held its group is final. pass_on() gives the group to the next.
+  void release(Job job) { released_.push_back(name_of(job)); }
+
+  // One step of that. `start` gets the new holders.
+  void pass_on(const std::function<void(std::span<const Job>)>& start);
+  [[nodiscard]] bool busy() const { return !released_.empty() || any_stored_; }
+
+  // For the upgrade, which is told who holds a group and who is behind.
+  void restore(const std::string& name, JobId behind);
+
+  void flush();
+
+ private:
+  Ledger& ledger_;
+  Chunks& chunks_;
+  IdLists lists_;
+  std::vector<std::string> released_;
+  bool any_stored_ = true;  // Released groups that an earlier turn had no room for.
+};
+
+}  // namespace drainq::producer

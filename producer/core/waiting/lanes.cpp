@@ -1,0 +1,87 @@
+#include "producer/core/waiting/lanes.h"
+
+#include <algorithm>
+
+#include "producer/core/ledger/keys.h"
+
+namespace drainq::producer {
+namespace {
+
+// What the names of a queue's lanes start with.
+std::string lanes_of(const std::string& queue, char kind) {
+  return 'r' + within(queue, {&kind, 1});
+}
+
+std::string lane_name(const std::string& queue, const wire::JobOptions& options, bool suspect) {
+  return lanes_of(queue, suspect ? 1 : 0) + sortable(-std::int64_t{options.priority()});
+}
+
+}  // namespace
+
+void Lanes::visit(std::vector<IdLists::Visit>& visits, const std::string& queue,
+                  const wire::JobOptions& options, bool suspect, JobId id) {
+  constexpr JobId nearby = 32;  // Most likely in the same page.
+  std::string name = lane_name(queue, options, suspect);
+  if (visits.empty() || visits.back().name != name || id - visits.back().id > nearby) {
+    visits.push_back({std::move(name), id});
+  }
+}
+
+IdLists::List& Lanes::lane_of(Queue& queue, Job job) {
+  const std::int32_t priority = job.options().priority();
+  const bool suspect = job.state().suspect;
+  if (latest_.queue != &queue || latest_.priority != priority || latest_.suspects != suspect) {
+    latest_ = {&queue, priority, suspect,
+               &lists_.get(lane_name(queue.name, job.options(), suspect))};
+  }
+  return *latest_.list;
+}
+
+void Lanes::count(Queue& queue, Job job, std::int64_t change) {
+  stored::Queue& record = queues_.edit(queue);
+  job.state().suspect ? record.set_suspects(record.suspects() + change)
+                      : record.set_ready(record.ready() + change);
+  change > 0 ? queue.ages.add(job.state().time) : queue.ages.remove(job.state().time);
+}
+
+void Lanes::add(Job job) {
+  Queue& queue = queues_.get(job.queue());
+  IdLists::List& lane = lane_of(queue, job);
+  const bool suspect = job.state().suspect;
+  std::string& floor = queue.floors[suspect ? 1 : 0];
+  const bool alone = (suspect ? queue.record.suspects() : queue.record.ready()) == 0;
+  if (alone || lane.name() < floor) floor = lane.name();
+  if (alone) queues_.note_runnable(queue);
+  lists_.insert(lane, job.id);
+  count(queue, job, 1);
+}
+
+void Lanes::remove(Job job) {
+  Queue& queue = queues_.get(job.queue());
+  lists_.remove(lane_of(queue, job), job.id);
+  count(queue, job, -1);
+}
+
+std::vector<JobId> Lanes::upcoming(Queue& queue, bool suspects, std::size_t most,
+                                   const Budget& budget) {
+  most = std::min<std::uint64_t>(most, suspects ? queue.record.suspects() : queue.record.ready());
+  std::string& floor = queue.floors[suspects ? 1 : 0];
+  const std::string end = lanes_of(queue.name, suspects ? 2 : 1);
+  std::string from = floor.empty() ? lanes_of(queue.name, suspects ? 1 : 0) : floor;
+  std::vector<JobId> ids;
+  while (ids.size() < most && (ids.empty() || !budget.spent())) {
+    IdLists::List* lane = lists_.first(from, end);
+    if (lane == nullptr) Ledger::missing(Table::lists);
+    if (ids.empty()) floor = lane->name();
+    lists_.peek(*lane, ids, most);
+    from = lane->name() + '\0';
+  }
+  return ids;
+}
+
+void Lanes::flush() {
+  latest_ = {};
+  lists_.flush();
+}
+
+}  // namespace drainq::producer

@@ -1,0 +1,84 @@
+#include "producer/core/waiting/timers.h"
+
+#include <algorithm>
+
+#include "producer/core/ledger/keys.h"
+
+namespace drainq::producer {
+
+std::string Timers::name(std::int64_t time) const {
+  return static_cast<char>(kind_) + sortable(time);
+}
+
+void Timers::set(Job job) {
+  unwritten_[{job.state().time, job.chunk->first()}].insert(job.id);
+  next_ = std::min(next_, job.state().time);
+}
+
+Scan Timers::rows_near(Job job) const {
+  const std::string at = name(job.state().time);
+  return {Table::timers, named(at, job.chunk->first()), named(at, job.chunk->last()),
+          most_chunk_jobs};
+}
+
+void Timers::foresee_clear(std::span<const Job> jobs) {
+  std::vector<Scan> scans;
+  scans.reserve(jobs.size());
+  for (const Job job : jobs) scans.push_back(rows_near(job));
+  ledger_.foresee(std::move(scans));
+}
+
+void Timers::clear(Job job) {
+  IdSet& ids = unwritten_[{job.state().time, job.chunk->first()}];
+  if (ids.erase(job.id)) return;
+  for (const Row& row : ledger_.scan(rows_near(job))) {
+    for (const JobId id : IdSet::decode(Ledger::read<stored::Ids>(row).ids()).all()) ids.insert(id);
+    ledger_.erase(Table::timers, row.key);
+  }
+  if (!ids.erase(job.id)) Ledger::missing(Table::timers);
+}
+
+std::vector<Timers::Due> Timers::due(std::int64_t time) {
+  std::vector<Due> found;
+  if (next_ > time) return found;
+  flush();
+  constexpr std::size_t page_rows = 1024;
+  const Key from = named(name(next_));
+  const auto first =
+      ledger_.first(Table::timers, from, named(name(highest_number), highest_number));
+  next_ = first ? from_sortable(first->key.name.substr(1)) : highest_number;
+  if (next_ > time) return found;
+
+  std::vector<JobId> lasts;
+  std::size_t jobs = 0;
+  for (const Row& row :
+       ledger_.scan({Table::timers, first->key, named(name(time), highest_number), page_rows})) {
+    if (jobs >= ledger_.sizes().step_jobs) break;
+    found.push_back({row.key, IdSet::decode(Ledger::read<stored::Ids>(row).ids()).all()});
+    jobs += found.back().ids.size();
+    lasts.push_back(row.key.number);
+  }
+  chunks_.foresee(lasts);
+  return found;
+}
+
+std::vector<Job> Timers::take(const Due& row) {
+  ledger_.erase(Table::timers, row.key);
+  std::vector<Job> jobs;
+  jobs.reserve(row.ids.size());
+  for (const JobId id : row.ids) jobs.push_back(chunks_.get(id));
+  ledger_.charge(jobs.size() * sizeof(JobState));
+  return jobs;
+}
+
+// A job has one timer of a kind at most, so its id is the key of no other row.
+void Timers::flush() {
+  stored::Ids record;
+  for (const auto& [place, ids] : std::exchange(unwritten_, {})) {
+    if (ids.empty()) continue;
+    ids.encode(*record.mutable_ids());
+    ledger_.put(Table::timers, named(name(place.first), ids.back()), record);
+  }
+}
+
+}  // namespace drainq::producer

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "producer/core/jobs/chunks.h"
+
+namespace drainq::producer {
+
+// Jobs in the order of their states' times. A row has those of one chunk and one time.
+class Timers {
+ public:
+  enum class Kind : char { delay = 'd', keep = 'k' };
+
+  struct Due {
+    Key key;
+    std::vector<JobId> ids;
+  };
+
+  Timers(Ledger& ledger, Chunks& chunks, Kind kind)
+      : ledger_(ledger), chunks_(chunks), kind_(kind) {}
+
+  void set(Job job);
+  void foresee_clear(std::span<const Job> jobs);
+  void clear(Job job);
+
+  // The first few rows up to `time`. The caller takes as many as it has room for, in order.
+  std::vector<Due> due(std::int64_t time);
+  std::vector<Job> take(const Due& row);
+
+  // No timer is earlier.
+  [[nodiscard]] std::int64_t next() const { return next_; }
+
+  void flush();
+
+ private:
+  [[nodiscard]] std::string name(std::int64_t time) const;
+  [[nodiscard]] Scan rows_near(Job job) const;
+
+  Ledger& ledger_;
+  Chunks& chunks_;
+  Kind kind_;
+  std::map<std::pair<std::int64_t, JobId>, IdSet> unwritten_;  // By time and chunk.
+  std::int64_t next_ = lowest_number;
+};
+
+}  // namespace drainq::producer

@@ -1,0 +1,100 @@
+#include "producer/core/ledger/id_lists.h"
+
+#include <map>
+#include <optional>
+#include <random>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "producer/core/jobs/ages.h"
+#include "producer/core/ledger/keys.h"
+#include "producer/core/ledger/names.h"
+#include "tests/support/catch.h"
+#include "tests/support/fake_disk.h"
+
+namespace drainq::producer {
+
+TEST_CASE("stored lists keep their ids in order through changes at any place", "[ledger]") {
+  const test::FakeDisk disk;
+  const auto store = disk.opener()();
+  Ledger ledger{*store, {.page_runs = GENERATE(as<std::size_t>{}, 1, 4), .cached_records = 1}};
+  IdLists lists{ledger};
+  std::map<std::string, std::set<JobId>> model;
+  std::mt19937_64 random{3};
+
+  for (int step = 0; step < 6000; ++step) {
+    const std::string name(1, static_cast<char>('a' + (random() % 3)));
+    std::set<JobId>& ids = model[name];
+    const bool growing = step % 2000 < 1000;
+    const JobId id = growing || ids.empty() ? 1 + (random() % 400)
+                                            : *std::next(ids.begin(), random() % ids.size());
+    ids.insert(id).second ? lists.insert(lists.get(name), id)
+                          : (ids.erase(id), lists.remove(lists.get(name), id));
+    if (random() % 20 == 0) {
+      lists.flush();
+      ledger.commit();
+    }
+    if (random() % 30 != 0) continue;
+    std::vector<JobId> expected{ids.begin(), ids.end()};
+    expected.resize(std::min<std::size_t>(expected.size(), 1 + (random() % 40)));
+    std::vector<JobId> found;
+    lists.peek(lists.get(name), found, std::max<std::size_t>(expected.size(), 1));
+    REQUIRE(found == expected);
+    REQUIRE(lists.get(name).size() == ids.size());
+  }
+
+  for (const auto& [name, ids] : model) {
+    for (const JobId id : ids) lists.remove(lists.get(name), id);
+  }
+  CHECK(lists.first("a", "z") == nullptr);
+  lists.flush();
+  CHECK(ledger.scan({.table = Table::list_pages}).empty());
+}
+
+TEST_CASE("the index of names is exact after every restart, and its log stays short", "[ledger]") {
+  const test::FakeDisk disk;
+  const auto store = disk.opener()();
+  const Sizes sizes{.name_bits = 5, .name_shard_bits = 2, .name_shard_entries = 16};
+  Ledger ledger{*store, sizes};
+  const Meta meta{ledger, {}, 1};
+  std::optional<Names> names{std::in_place, ledger, meta};
+  std::map<std::string, std::int64_t> model;
+  std::mt19937_64 random{5};
+
+  for (std::int64_t number = 1; number <= 3000; ++number) {
+    const std::string name = std::to_string(random() % 100);
+    const Names::Hash hash = names->hash(Names::Kind::batch, {}, name);
+    const auto known = model.find(name);
+    const std::int64_t found = names->find(hash, [&](std::int64_t candidate) {
+      REQUIRE(std::ranges::count(model, candidate, &decltype(model)::value_type::second) == 1);
+      return known != model.end() && candidate == known->second;
+    });
+    REQUIRE(found == (known != model.end() ? known->second : 0));
+    if (found != 0) {
+      names->remove(hash, found);
+      model.erase(known);
+    } else {
+      names->add(hash, model[name] = number % 2 == 0 ? number : -number);
+    }
+    if (random() % 3 != 0) continue;
+    names->flush();
+    ledger.commit();
+    if (random() % 40 == 0) names.emplace(ledger, meta);
+    REQUIRE(ledger.scan({.table = Table::name_log, .max_rows = 1000}).size() < 100);
+  }
+}
+
+TEST_CASE("the longest wait is never told too short, and hardly too long", "[ledger]") {
+  Ages ages;
+  constexpr std::int64_t backlog = 2000;
+  for (std::int64_t now = 0; now < 4 * backlog; ++now) {
+    ages.add(now);
+    if (now < backlog) continue;
+    ages.remove(now - backlog);
+    const std::int64_t error = now - backlog + 1 - ages.oldest().value();
+    REQUIRE((error >= 0 && error < backlog / 10));
+  }
+}
+
+}  // namespace drainq::producer
