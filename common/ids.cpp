@@ -1,14 +1,19 @@
 #include "common/ids.h"
 
-#include <limits>
-#include <random>
+#include <sys/random.h>
+
+#include <cerrno>
+
+#include "common/os/descriptor.h"
 
 namespace drainq {
 
 std::uint64_t random_id() {
-  thread_local std::random_device source{"/dev/urandom"};
-  return std::uniform_int_distribution<std::uint64_t>{
-      1, std::numeric_limits<std::uint64_t>::max()}(source);
+  std::uint64_t id = 0;
+  while (id == 0) {
+    if (getrandom(&id, sizeof id, 0) < 0 && errno != EINTR) throw_errno("getrandom");
+  }
+  return id;
 }
 
 }  // namespace drainq
