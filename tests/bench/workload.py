@@ -14,12 +14,11 @@ MIB = 1024 * 1024
 class Sizes:
     """Counts of jobs, unless the name says otherwise. Each keeps its system busy for seconds."""
 
-    jobs: int = 500_000
+    jobs: int = 1_000_000
     with_options: int = 200_000
     redis: int = 200_000
     groups: int = 1000
     large: int = 96
-    restart: int = 1_000_000
     backlog: int = 10_000_000
     consumers: int = 200
     round_trips: int = 1500
@@ -40,7 +39,6 @@ QUICK = Sizes(
     redis=4000,
     groups=50,
     large=8,
-    restart=4000,
     backlog=40_000,
     consumers=10,
     round_trips=100,

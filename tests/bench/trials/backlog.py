@@ -17,7 +17,7 @@ BACKLOG = "backlog"
 
 def restart(rig: Rig) -> Figures:
     """Fills a queue, kills the producer, starts it again and empties the queue."""
-    jobs = rig.input(rig.sizes.restart)
+    jobs = rig.input(rig.sizes.jobs)
     producer = Producer(rig)
     producer.ask("submit", QUEUE, "--lines", jobs.path, "--batch", BACKLOG)
     require(producer.count("waiting") == jobs.count, "not every job is waiting")
