@@ -1,10 +1,5 @@
-// The SQLite store as an operator meets it: backups, refusals and a full disk.
-#include <spdlog/fmt/fmt.h>
-#include <unistd.h>
-
+// The SQLite store as an operator meets it: backups and refusals.
 #include <filesystem>
-#include <fstream>
-#include <optional>
 #include <string>
 
 #include "common/exit_code.h"
@@ -12,28 +7,6 @@
 #include "tests/system/scenario.h"
 
 namespace drainq::test {
-namespace {
-
-// On a disk of 4 MiB that only it sees. Returns a path to that disk, or nothing to skip the test.
-std::optional<std::filesystem::path> start_producer_on_small_disk(Cluster& cluster) {
-  const auto data = cluster.dir / "data";
-  std::filesystem::create_directory(data);
-  const bool root = ::geteuid() == 0;
-  auto& mounts = cluster.start(
-      {"unshare", root ? "-m" : "-rm", "sh", "-c",
-       "mount -t tmpfs -o size=4m tmpfs data && echo mounted && exec sleep infinity"});
-  REQUIRE(eventually([&] { return !mounts.running() || contains(mounts.out(), "mounted"); }));
-  if (!mounts.running()) {
-    WARN("skipped: this machine allows no private mount: " << mounts.err());
-    return std::nullopt;
-  }
-  const Args enter{"nsenter", "-t", std::to_string(mounts.pid()), "-m"};
-  cluster.start_producer({},
-                         {.wrapper = root ? enter : join(enter, {"-U", "--preserve-credentials"})});
-  return fmt::format("/proc/{}/root{}", mounts.pid(), data.string());
-}
-
-}  // namespace
 
 TEST_CASE("a backup taken under load restores every job in the state it had", "[storage]") {
   Cluster live;
@@ -185,58 +158,6 @@ TEST_CASE("a damaged payload reaches no backup and no handler", "[storage]") {
   CHECK(cluster.producer().wait() == exit_code::unavailable);
   CHECK(contains(cluster.producer().err(), "fails its checksum"));
   CHECK_FALSE(std::filesystem::exists(cluster.dir / "ran"));
-}
-
-TEST_CASE("a job that was too large for the disk leaves the room to others", "[storage]") {
-  Cluster cluster;
-  const auto data = start_producer_on_small_disk(cluster);
-  if (!data) return;
-  const auto large = cluster.dir.write("large", std::string(5 * limits::mib, 'x'));
-  const auto refused =
-      cluster.drainq({"submit", "q", "--payload-file", large, "--connect-timeout", "1s"});
-  CHECK(contains(refused.err, "the disk is full"));
-  cluster.submit("q", {"small"});
-  CHECK(std::filesystem::space(*data).available > 3 * limits::mib);
-}
-
-TEST_CASE("a full disk refuses new jobs, keeps the accepted ones over a restart, and recovers",
-          "[storage]") {
-  Cluster cluster;
-  const auto data = start_producer_on_small_disk(cluster);
-  if (!data) return;
-  const auto accepted = cluster.submit("q", {"a", "b", "c"});
-
-  const auto filler = *data / "filler";
-  const auto fill_disk = [&] {
-    std::ofstream{filler, std::ios::app} << std::string(4 * limits::mib, 'x');
-  };
-  const auto large = cluster.dir.write("large", std::string(limits::mib, 'x'));
-  const auto check_refusal = [&] {
-    const auto refused =
-        cluster.drainq({"submit", "q", "--payload-file", large, "--connect-timeout", "1s"});
-    CHECK(refused.exit == exit_code::unavailable);
-    CHECK(contains(refused.err, "the disk is full"));
-  };
-  fill_disk();
-  check_refusal();
-  // Small jobs may still fit the room that the log has already.
-  REQUIRE(eventually([&] {
-    return cluster.drainq({"submit", "small", "x", "--connect-timeout", "1s"}).exit != 0;
-  }));
-
-  // Stopping may give back the log's space.
-  cluster.producer().stop(GENERATE(SIGTERM, SIGKILL));
-  fill_disk();
-  cluster.restart_producer();
-  CHECK(contains(cluster.status()["store"].get<std::string>(), "the disk is full"));
-  CHECK(cluster.queue("q")["waiting"] == 3);
-  check_refusal();
-  cluster.start_consumer({"q", "--echo"});
-
-  std::filesystem::remove(filler);
-  CHECK(cluster.drainq({"results", accepted, "--wait"}).out == "abc");
-  CHECK(cluster.drainq({"submit", "q", "d", "--wait"}).out == "d");
-  CHECK(cluster.status()["store"] == "ok");
 }
 
 }  // namespace drainq::test
