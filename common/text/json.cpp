@@ -152,6 +152,7 @@ std::vector<JsonField> parse_json_record(std::string_view line) {
     throw UsageError(fmt::format("not valid JSON at byte {}: a NUL; is this UTF-16?", nul + 1));
   }
   RecordReader reader;
+  reader.fields.reserve(4);
   nlohmann::json::sax_parse(line, &reader);
   refuse_repeats(reader.fields);
   return std::move(reader.fields);

@@ -1,9 +1,14 @@
+#include <drainq/client.pb.h>
+
 #include <chrono>
 #include <csignal>
+#include <cstdint>
 #include <cstdlib>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
+#include <zmq.hpp>
 
 #include "common/text/time_text.h"
 #include "tests/support/catch.h"
@@ -119,6 +124,39 @@ TEST_CASE("cancelling a group's jobs by their ids starts none of them", "[cli]")
   CHECK(cluster.drainq({"cancel", "--job", "-"}, {.input = numbered_lines(1, 20)}).exit == 0);
   CHECK(cluster.queue("q")["cancelled"] == 20);
   CHECK(cluster.dir.read("starts") == "1\n");
+}
+
+TEST_CASE("every step of one retry or cancel has the same mark, and the next has another",
+          "[cli]") {
+  Cluster cluster;
+  zmq::context_t context;
+  zmq::socket_t producer{context, zmq::socket_type::router};
+  producer.set(zmq::sockopt::linger, 0);
+  producer.bind(cluster.ports.address().at(Channel::clients).endpoint());
+  std::set<std::uint64_t> marks;
+  for (const auto* command : {"retry", "cancel"}) {
+    auto& client = cluster.start({"drainq", command, "--batch", "b"});
+    REQUIRE(eventually([&] {
+      zmq::message_t peer;
+      zmq::message_t frame;
+      if (!producer.recv(peer, zmq::recv_flags::dontwait)) return !client.running();
+      wire::Request request;
+      REQUIRE((producer.recv(frame) && request.ParseFromString(frame.to_string())));
+      marks.insert(request.select().once());
+      wire::Reply reply;
+      reply.set_version(wire::VERSION_CURRENT);
+      reply.set_id(request.id());
+      reply.mutable_selected()->set_matched(1);
+      reply.mutable_selected()->set_cursor(request.select().cursor() + 1);
+      reply.mutable_selected()->set_complete(request.select().cursor() == 2);
+      producer.send(peer, zmq::send_flags::sndmore);
+      producer.send(zmq::message_t{reply.SerializeAsString()}, zmq::send_flags::none);
+      return false;
+    }));
+    CHECK(contains(client.out(), " 3 jobs"));
+  }
+  CHECK(marks.size() == 2);
+  CHECK_FALSE(marks.contains(0));
 }
 
 TEST_CASE("a submit whose key is refused does not advise --resume", "[cli]") {
