@@ -61,6 +61,7 @@ class DashboardTest(ProducerTest):
         self.fit_a_narrow_screen()
         self.retry_and_watch_the_drain(job)
         self.ride_out_an_unreadable_store()
+        self.see_why_jobs_do_not_succeed(job)
         self.find_things_in_a_crowd()
         self.ride_out_a_restart()
         # Script errors and what the page's policy blocked; refused requests are expected.
@@ -133,6 +134,25 @@ class DashboardTest(ProducerTest):
         self.see("#link", "Live")
         after = [point for point in self.browser.execute_script(points) if point["time"] > last]
         self.assertNotIn("succeeded", after[0])  # A gap, and not the totals as one second's work.
+
+    def see_why_jobs_do_not_succeed(self, job):
+        # Each kind of trouble at once, which real consumers would take long to give.
+        status = self.http("GET", "/v1/status?details=true")[1]
+        failing = {"recent_attempts": 4, "recent_failures": 3, "last_error": MARKUP * 9}
+        held = {"blocked_by": "delay", "delayed": 3, "prefetched": 5, "suspects": 2}
+        status["queues"][0].update(failing, last_error_job=job, **held)
+        broken = {"name": "broken", "queues": ["other"], "slots": 1, "running": 0, "session": "1"}
+        status["consumers"] = [{**broken, "draining": False, "trouble": "ImportError: <u>x</u>"}]
+        self.browser.execute_script("window.fetch = async () => Response.json(arguments[0])", status)
+        for text in ["Failing", "3 of 4 attempts failed", "5 prefetched", "2 crash suspects"]:
+            self.see("#queues", text)
+        self.see("#queues a", f"#{job}")
+        self.see("#queues samp", "<img src")
+        self.see("#failed-note", "3 failed attempts")
+        self.see("#consumers", "Cannot start")
+        self.see("#consumers samp", "<u>x</u>")
+        self.fit_a_narrow_screen()
+        self.browser.execute_script("window.fetch = realFetch")
 
     def find_things_in_a_crowd(self):
         self.assertEqual(self.start("drainq", "submit", "bulk", "a", "b").wait(), 0)

@@ -24,7 +24,9 @@ TEST_CASE("A job posted over HTTP survives a kill, and a waiting request gets it
   waiter.request("GET " + job + "?wait=5m");
   cluster.start_consumer({"q", "--echo"});
   Json result = waiter.reply().json();
-  CHECK(result.erase("submitted_at") == 1);  // The one field that `results` lacks.
+  for (const char* lacking_in_results : {"submitted_at", "options"}) {
+    CHECK(result.erase(lacking_in_results) == 1);
+  }
   CHECK(result["output"] == "hello");
   CHECK(result == cluster.results(posted.json()["batch"]).at(0));
 }
