@@ -72,6 +72,7 @@ class HttpServer::Service {
   }
 
   // The port stays open while the requests in progress end, so that the others are told why not.
+  // NOLINTNEXTLINE(bugprone-exception-escape): only for lack of memory, as the process ends.
   ~Service() {
     release_server(http::stop_grace);
     asio::post(io_, [this] { io_.stop(); });

@@ -6,6 +6,7 @@
 #include <array>
 #include <boost/asio/buffer.hpp>
 #include <chrono>
+#include <cstring>
 #include <functional>
 #include <memory>
 #include <string>
@@ -29,7 +30,7 @@ class PacedSocket {
   // the client lags by more than `allowed`.
   Task<bool> fill(Clock::duration allowed = max_lag) {
     const std::size_t kept = unread_.size();
-    if (kept > 0) std::char_traits<char>::move(buffer_.data(), unread_.data(), kept);
+    if (kept > 0) std::memmove(buffer_.data(), unread_.data(), kept);
     if (was_filled_) buffer_.resize(std::min(4 * buffer_.size(), most_buffered));
     const std::size_t got = co_await transfer(
         allowed, [&](auto done) { socket_.async_read_some(asio::buffer(buffer_) + kept, done); });
