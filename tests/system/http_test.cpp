@@ -92,6 +92,8 @@ TEST_CASE("Job options come from the query, and an idempotency key adds one job"
   CHECK(again.json()["id"] == first.json()["id"]);
   CHECK(cluster.http(route + "?idempotency_key=100%2541", "d").body == again.body);
   cluster.http("POST /v1/jobs/" + first.json()["id"].dump() + "/cancel");
+  CHECK(again.json()["state"] == "waiting");
+  CHECK(cluster.http(route + "?idempotency_key=100%2541").json()["state"] == "cancelled");
   CHECK(cluster.http(route, "e", {"Idempotency-Key: 100A"}).status == 201);
   CHECK(cluster.waiting() == 2);
 }

@@ -106,10 +106,7 @@ Task<Response> submit_job(Backend& backend, Request& request) {
   std::string duplicate = "false";
   if (stored.duplicates() > 0) {
     response.code = Code::ok;
-    duplicate = "true";
-  }
-  if (stored.duplicates() > 0 && stored.state() != wire::STATE_UNSPECIFIED) {
-    duplicate += fmt::format(R"(,"state":"{}")", client::name_of(stored.state()));
+    duplicate = fmt::format(R"(true,"state":"{}")", client::name_of(stored.state()));
   }
   response.body = fmt::format("{{\"id\":{},\"batch\":\"{}\",\"duplicate\":{}}}\n", stored.id(),
                               stored.batch(), duplicate);
