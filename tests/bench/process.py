@@ -75,7 +75,9 @@ class Process:
         if self._child.returncode is None:
             # Popen.wait with a timeout polls, which would add up to 50 ms to a measurement.
             with os.fdopen(os.pidfd_open(self._child.pid)) as exited:
-                if not select.select([exited], [], [], PATIENCE_SECONDS)[0]:
+                ending = select.poll()  # Unlike select, it takes descriptors past 1023.
+                ending.register(exited, select.POLLIN)
+                if not ending.poll(PATIENCE_SECONDS * 1000):
                     raise self._problem(f"still runs after {PATIENCE_SECONDS} s")
             self.seconds = time.monotonic() - self.started
         if self._child.wait() != 0:
