@@ -9,6 +9,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "producer/cli/output/console.h"
 #include "producer/cli/output/progress_bar.h"
@@ -34,7 +35,7 @@ struct ResultsOptions {
 class Follower {
  public:
   Follower(client::Connection& connection, Console& console, ResultsOptions options)
-      : connection_(connection), console_(console), options_(options) {}
+      : connection_(connection), console_(console), options_(std::move(options)) {}
 
   void start(const std::string& batch);
   [[nodiscard]] bool has_started() const { return reader_.has_value(); }

@@ -125,7 +125,7 @@ void ShellJobs::take(const std::string& input) {
   for (std::sregex_iterator match{input.begin(), input.end(), *separator_}, end; match != end;
        ++match) {
     const auto at = static_cast<std::size_t>(match->position());
-    if (match->length() == 0 && (at == start || at == input.size())) continue;
+    if (match->str().empty() && (at == start || at == input.size())) continue;
     add_column(at);
     start = at + match->length();
   }

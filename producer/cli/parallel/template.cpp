@@ -41,7 +41,7 @@ std::span<const std::string> at_position(std::span<const std::string> inputs, in
 std::string as_text(std::string_view text, Quoting quoting, std::vector<std::string>& variables) {
   if (quoting == Quoting::none || is_plain_word(text)) return shell_quoted(text);
   variables.push_back(shell_quoted(text));
-  const auto value = fmt::format("${{drainq_{}}}", variables.size());
+  auto value = fmt::format("${{drainq_{}}}", variables.size());
   if (quoting == Quoting::double_quotes) return value;
   return fmt::format("{0}\"{1}\"{0}", quoting == Quoting::single_quotes ? "'" : "", value);
 }
