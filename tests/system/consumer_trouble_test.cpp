@@ -78,6 +78,7 @@ TEST_CASE("the last line of a persistent handler that cannot start is told", "[h
   cluster.start_producer();
   cluster.start_consumer({"q", "--persistent", "--", "python3", "-c", "import no_such_model"});
   CHECK(health_comes_to_say(cluster, 1, "No module named 'no_such_model'"));
+  CHECK(eventually([&] { return contains(cluster.drainq({"status"}).out, "'no_such_model'"); }));
 }
 
 TEST_CASE("the health probe finds a consumer whose file it cannot see", "[handlers]") {

@@ -82,6 +82,20 @@ TEST_CASE("a member that has no effect is named once, and a job's log lines have
   }
 }
 
+TEST_CASE("a handler is told its job's batch, group and last attempt", "[handlers]") {
+  PersistentCluster cluster;
+  cluster.start_handler();
+  cluster.obey(R"(printf %s "$line" > line; . ./fine)", {"--batch", "one", "--attempts", "3"});
+  const Json line = Json::parse(cluster.dir.read("line"));
+  CHECK(line.at("batch") == "one");
+  CHECK(line.at("group").is_null());
+  CHECK(line.at("max_attempts") == 3);
+
+  cluster.start_shell_consumer("commands", "echo $DRAINQ_BATCH/$DRAINQ_GROUP/$DRAINQ_MAX_ATTEMPTS");
+  cluster.submit("commands", {"x", "--batch", "two", "--group", "g h"});
+  CHECK(cluster.wait_for_results("two").at(0)["output"] == "two/g h/10\n");
+}
+
 TEST_CASE("stray prints and reads do not reach a persistent handler's channel", "[handlers]") {
   Cluster cluster;
   cluster.start_producer();

@@ -103,6 +103,17 @@ TEST_CASE("a shared process that dies with one job fails that attempt", "[handle
   CHECK(cluster.run_one({"die"})["error"] == "the handler died: exit status 1: out of luck");
 }
 
+TEST_CASE("a shared process that dies with several jobs counts a crash for each", "[handlers]") {
+  JugglingCluster cluster;
+  const auto others = cluster.submit("q", {"--attempts", "1", "hold", "hold"});
+  cluster.wait_until_held(2);
+  ::kill(std::stoi(cluster.dir.read("starts")), SIGKILL);
+  cluster.wait_until_held(4);
+  cluster.release_and_check(others);
+  CHECK(cluster.show(1)["crashes"] == 1);
+  CHECK(cluster.show(2)["crashes"] == 1);
+}
+
 TEST_CASE("a drain stops the jobs of shared processes and hands them back", "[handlers]") {
   JugglingCluster cluster{{"q", "-j", "5", "--per-process", "2", "--grace", "0"}};
   cluster.submit("q", {"--attempts", "1", "hold", "hold", "hold", "hold", "deaf", "hold"});
