@@ -54,7 +54,7 @@ TEST_CASE("a batch is kept for --keep after its last job, and then frees its nam
 }
 
 TEST_CASE("a purge that a power cut interrupts is finished by the next producer", "[retention]") {
-  LoneProducer producer{{.keep = minutes{60}, .sizes = {.row_jobs = 10, .step_work = 100'000}}};
+  LoneProducer producer{{.keep = minutes{60}, .sizes = {.row_jobs = 10, .step_work = 10'000}}};
   producer.remote = GENERATE(false, true);
   producer.boot();
   constexpr int jobs = 600;

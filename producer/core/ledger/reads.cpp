@@ -101,6 +101,7 @@ void Reads::fetch(Known& known, const Scan& scan) {
 }
 
 std::vector<Row> Reads::scan(const Scan& scan) {
+  if (scan.to && scan.from > *scan.to) return {};
   if (!remote_) {
     work_ += local_read_cost;
     return store_.scan(scan);
