@@ -135,7 +135,7 @@ TEST_CASE("migrate refuses stores that are in use or not empty, and half a copy 
       "DO $$ DECLARE t text; BEGIN FOR t IN SELECT tablename FROM pg_tables "
       "WHERE schemaname = 'drainq' AND tablename <> 'store' LOOP "
       "EXECUTE 'DELETE FROM drainq.' || t; END LOOP; END $$;"
-      "ALTER TABLE drainq.ready ADD CONSTRAINT interruption CHECK (false)");
+      "ALTER TABLE drainq.lists ADD CONSTRAINT interruption CHECK (false)");
   CHECK(eventually([&] { return contains(refusal(), "interruption"); }));
   auto& served = cluster.start(
       {"drainq", "serve", "--store", postgres.url(), "--listen", cluster.ports.address().text()});
