@@ -26,7 +26,7 @@ Names::Names(Ledger& ledger, const Meta& meta)
     if (row.key != numbered(++last_row_)) Ledger::missing(Table::name_log);
     const auto record = Ledger::read<stored::NameChanges>(row);
     for (int i = 0; i < record.hashes_size(); ++i) {
-      apply({Hash{record.hashes(i)}, record.numbers(i) >> 1, (record.numbers(i) & 1) != 0});
+      apply({Hash{record.hashes(i)}, record.numbers(i)});
     }
     next_shard_ = record.first_shard();
     for (std::uint32_t i = 0; i < record.shards(); ++i) clear_next_shard();
@@ -71,7 +71,7 @@ std::vector<std::int64_t> Names::foresee(std::span<const Hash> hashes) {
 
 void Names::note(Change change) {
   turn_.add_hashes(static_cast<std::uint64_t>(change.hash));
-  turn_.add_numbers((2 * change.number) + (change.removed ? 1 : 0));
+  turn_.add_numbers(change.code);
   apply(change);
 }
 
@@ -80,7 +80,7 @@ void Names::apply(Change change) {
   std::vector<Change>& changes = shard_of(change.hash).changes;
   auto place = std::ranges::lower_bound(changes, change.hash, {}, &Change::hash);
   for (; place != changes.end() && place->hash == change.hash; ++place) {
-    if (place->number != change.number) continue;
+    if (place->number() != change.number()) continue;
     changes.erase(place);
     return;
   }
@@ -110,9 +110,9 @@ void Names::flush() {
   while (turn_.shards() < shards_.size() &&
          (turn_.hashes_size() > 0 ? owed_ >= entries : written < entries)) {
     for (const Change& change : shards_[next_shard_].changes) {
-      Key key{name_of_hash(change.hash), change.number};
-      change.removed ? ledger_.erase(Table::names, std::move(key))
-                     : ledger_.put_bytes(Table::names, std::move(key), {});
+      Key key{name_of_hash(change.hash), change.number()};
+      change.removed() ? ledger_.erase(Table::names, std::move(key))
+                       : ledger_.put_bytes(Table::names, std::move(key), {});
       ++written;
     }
     clear_next_shard();

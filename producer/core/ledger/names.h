@@ -33,12 +33,12 @@ class Names {
   std::int64_t find(Hash hash, const HasName& has_name) {
     const std::span<const Change> changes = waiting(hash);
     for (const Change& change : changes) {
-      if (!change.removed && has_name(change.number)) return change.number;
+      if (!change.removed() && has_name(change.number())) return change.number();
     }
     for (const Row& row : ledger_.scan(rows_of(hash))) {
       Ledger::verify(row);
       const std::int64_t number = row.key.number;
-      const auto changed = [&](const Change& change) { return change.number == number; };
+      const auto changed = [&](const Change& change) { return change.number() == number; };
       if (std::ranges::none_of(changes, changed) && has_name(number)) {
         return number;
       }
@@ -46,16 +46,18 @@ class Names {
     return 0;
   }
 
-  void add(Hash hash, std::int64_t number) { note({hash, number, false}); }
-  void remove(Hash hash, std::int64_t number) { note({hash, number, true}); }
+  void add(Hash hash, std::int64_t number) { note({hash, 2 * number}); }
+  void remove(Hash hash, std::int64_t number) { note({hash, (2 * number) + 1}); }
 
   void flush();
 
  private:
   struct Change {
     Hash hash{};
-    std::int64_t number : 63 = 0;
-    bool removed : 1 = false;
+    std::int64_t code = 0;  // As in the log.
+
+    [[nodiscard]] std::int64_t number() const { return code >> 1; }
+    [[nodiscard]] bool removed() const { return (code & 1) != 0; }
   };
 
   struct Shard {
