@@ -116,16 +116,12 @@ void SqliteConnection::shrink_files() {
   check(file.pMethods->xTruncate(&file, bytes));
 }
 
-void SqliteConnection::allocate(std::int64_t bytes) {
-  // SQLite heeds the hint only for a file with a chunk size. No page is smaller than this one.
-  int chunk_bytes = 512;
-  check(sqlite3_file_control(db_.get(), "main", SQLITE_FCNTL_CHUNK_SIZE, &chunk_bytes));
-  sqlite3_int64 size = bytes;
-  errno = 0;
-  const int code = sqlite3_file_control(db_.get(), "main", SQLITE_FCNTL_SIZE_HINT, &size);
-  // posix_fallocate() sets no errno, and SQLite drops its result.
-  if (code != SQLITE_OK && (errno == 0 || errno == ENOSPC)) throw_disk_full();
-  check(code);
+void SqliteConnection::count_log_pages(int& pages) {
+  const auto note = [](void* target, sqlite3* /*db*/, const char* /*name*/, int count) {
+    *static_cast<int*>(target) = count;
+    return SQLITE_OK;
+  };
+  sqlite3_wal_hook(db_.get(), note, &pages);
 }
 
 void SqliteConnection::checkpoint_on_close(bool enabled) {

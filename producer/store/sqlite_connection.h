@@ -60,8 +60,8 @@ class SqliteConnection {
   // snapshot is open.
   void shrink_files();
 
-  // Takes the disk's room for a file of this size now, and not at the checkpoint.
-  void allocate(std::int64_t bytes);
+  // Sets `pages` after each commit, in place of the checkpoints that SQLite would take by itself.
+  void count_log_pages(int& pages);
 
   // Whether closing does the same and then removes the log. At first it does not.
   void checkpoint_on_close(bool enabled);

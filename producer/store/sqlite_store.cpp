@@ -13,6 +13,7 @@
 
 #include "common/limits.h"
 #include "common/os/descriptor.h"
+#include "producer/store/sqlite_checkpointer.h"
 #include "producer/store/sqlite_connection.h"
 #include "producer/store/sqlite_reserve.h"
 #include "producer/store/sqlite_tables.h"
@@ -30,7 +31,7 @@ constexpr std::size_t page_bytes = sqlite_page_bytes;
 constexpr std::size_t cache_bytes = 2 * limits::mib;
 constexpr std::size_t checkpoint_after_bytes = 8 * limits::mib;
 // Syncing a file that grew takes much longer, so the log keeps its usual size between checkpoints.
-constexpr std::size_t kept_log_bytes = 2 * checkpoint_after_bytes;
+constexpr std::size_t kept_log_bytes = 5 * checkpoint_after_bytes;
 // A larger store would delay the start. Its damage shows when the row is read.
 constexpr std::size_t checked_store_bytes = 32 * limits::mib;
 
@@ -40,21 +41,23 @@ constexpr std::int64_t spare_pages = 64;
 // The store of a data folder, which can erase rows and reuse their space on a full disk.
 class ReservedStore final : public SqliteTables {
  public:
-  ReservedStore(SqliteConnection opened, const std::filesystem::path& reserve)
-      : SqliteTables(std::move(opened)), reserve_(reserve), pages_(count_pages()) {
+  // `file` is a descriptor of the database, and outlives this.
+  ReservedStore(SqliteConnection opened, int file, const std::filesystem::path& reserve)
+      : SqliteTables(std::move(opened)), file_(file), reserve_(reserve), pages_(count_pages()) {
     reserve_.hold(pages_ * sqlite_page_bytes);
   }
 
   void commit(const Changes& changes) override {
+    bool committed = false;
     if (reserve_.hold(pages_ * sqlite_page_bytes)) {
       try {
         apply(changes);
         allocate_and_finish();
-        return;
+        committed = true;
       } catch (const DiskFull&) {  // NOLINT(bugprone-empty-catch): the reserve is next.
       }
     }
-    commit_from_reserve(changes);
+    committed ? checkpointer_.committed(pages_) : commit_from_reserve(changes);
   }
 
  private:
@@ -62,6 +65,7 @@ class ReservedStore final : public SqliteTables {
   // Until that is known nothing is written, since other programs may take whatever is given up.
   void commit_from_reserve(const Changes& changes) {
     if (connection().in_transaction()) connection().execute("ROLLBACK");
+    checkpointer_.wait();
     connection().shrink_files();
     const auto free_pages = [&] { return connection().number("PRAGMA freelist_count"); };
     const std::int64_t used_before = count_pages() - free_pages();
@@ -80,15 +84,22 @@ class ReservedStore final : public SqliteTables {
   // A log whose pages the file has no room for could never be emptied again.
   void allocate_and_finish() {
     const std::int64_t pages = count_pages();
-    if (pages > pages_) connection().allocate(pages * sqlite_page_bytes);
+    const int error = pages <= pages_ ? 0
+                                      : ::posix_fallocate(file_, pages_ * sqlite_page_bytes,
+                                                          (pages - pages_) * sqlite_page_bytes);
+    if (error == ENOSPC || error == EDQUOT) connection().throw_disk_full();
+    if (error != 0)
+      throw StoreError("cannot enlarge the store: " + std::generic_category().message(error));
     finish();
     pages_ = pages;
   }
 
   std::int64_t count_pages() { return connection().number("PRAGMA page_count"); }
 
+  int file_;
   SqliteReserve reserve_;
   std::int64_t pages_;
+  SqliteCheckpointer checkpointer_{connection(), file_};
 };
 
 // Keeps a data folder locked while its store is read.
@@ -266,11 +277,14 @@ StoreOpener sqlite_opener(const std::filesystem::path& folder) {
   auto lock = std::make_shared<Descriptor>(lock_data_folder(folder));
   const auto file = folder / sqlite_file_name;
   // A failing store is reopened all the time, so its pages are only checked once.
-  return [lock, file, checked = false]() mutable {
+  return [lock, file, descriptor = std::make_shared<Descriptor>(), checked = false]() mutable {
     create_if_missing(file);
+    // Closing it would drop SQLite's locks, so that is only done between two stores.
+    *descriptor = Descriptor{::open(file.c_str(), O_RDWR | O_CLOEXEC)};
     SqliteConnection connection = open_in_format({file, exclusive_vfs}, {.pages = !checked});
     checked = true;
-    return std::make_unique<ReservedStore>(std::move(connection), file.string() + "-reserve");
+    return std::make_unique<ReservedStore>(std::move(connection), descriptor->get(),
+                                           file.string() + "-reserve");
   };
 }
 
