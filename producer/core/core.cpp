@@ -1,15 +1,12 @@
 #include "producer/core/core.h"
 
-#include <spdlog/fmt/fmt.h>
-
 #include <algorithm>
 #include <optional>
 #include <utility>
 
 #include "common/log.h"
-#include "common/net/parse.h"
 #include "common/text/text.h"
-#include "producer/core/ledger/refused.h"
+#include "producer/core/ledger/parse_current.h"
 #include "producer/core/turn.h"
 #include "producer/core/upkeep/squeeze.h"
 
@@ -20,20 +17,6 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds standby_retry{200};
 constexpr milliseconds failure_retry{500};
-
-// Throws UsageError, but not before it has called `look`.
-template <class Message, class Look>
-void parse_current(std::string_view bytes, Message& message, const Look& look) {
-  const bool parsed = parse_frame(bytes, message);
-  look();
-  if (message.version() != wire::VERSION_CURRENT && (parsed || message.version() != 0)) {
-    throw Refused{wire::Refusal::WRONG_VERSION,
-                  fmt::format("the producer speaks protocol version {}, not {}: upgrade the older "
-                              "of the two",
-                              static_cast<int>(wire::VERSION_CURRENT), message.version())};
-  }
-  if (!parsed) throw UsageError{"the message is not of drainq's protocol for this socket"};
-}
 
 }  // namespace
 
@@ -51,9 +34,8 @@ class Core::Supervisor {
     if (failure_ && now.uptime >= next_open_ && !(turns_ && turns_->backing_up())) open();
 
     // Messages are parsed before anything can fail, so that each gets an answer.
-    Arena arena;
     Mail mail{.unsent = unsent_, .most_report_bytes = squeeze_.most_bytes(now.uptime)};
-    for (const Incoming& message : arrived) receive(message, arena, mail);
+    for (const Incoming& message : arrived) receive(message, mail);
     auto refusals = outbox_.take();
 
     if (!failure_) {
@@ -95,7 +77,7 @@ class Core::Supervisor {
   }
 
  private:
-  void receive(const Incoming& message, Arena& arena, Mail& mail) {
+  void receive(const Incoming& message, Mail& mail) {
     std::uint64_t number = 0;  // The request's id or the handshake's, as far as it can be read.
     try {
       if (message.channel == Channel::clients) {
@@ -109,10 +91,7 @@ class Core::Supervisor {
         if (parsed.body_case() == wire::FromConsumer::BODY_NOT_SET) return;
         mail.jobs.push_back({&message.route, std::move(parsed)});
       } else {
-        auto* reports = Arena::CreateMessage<wire::Reports>(&arena);
-        parse_current(message.bytes, *reports, [] {});
-        mail.results.push_back({reports});
-        mail.results_routes.push_back(&message.route);
+        mail.results.push_back(&message);
       }
     } catch (const UsageError& error) {
       outbox_.refuse(message.channel, message.route, number, refusal(error));
@@ -126,8 +105,8 @@ class Core::Supervisor {
     for (const auto& [route, message] : mail.jobs) {
       outbox_.refuse(Channel::jobs, *route, message.handshake(), *failure_);
     }
-    for (const Route* route : mail.results_routes) {
-      outbox_.refuse(Channel::results, *route, 0, *failure_);
+    for (const Incoming* message : mail.results) {
+      outbox_.refuse(Channel::results, message->route, 0, *failure_);
     }
   }
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "producer/core/fleet/dispatcher.h"
-#include "producer/core/ledger/refused.h"
+#include "producer/core/ledger/parse_current.h"
 #include "producer/core/upkeep/upgrade.h"
 
 namespace drainq::producer {
@@ -42,14 +42,14 @@ void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
 void Turns::receive(Mail& mail) {
   for (const Outgoing& message : mail.unsent) sessions_.undeliverable(message);
   // Reports first: they free slots, and settle jobs that a hello would otherwise have to stop.
-  lifecycle_.report(mail.results, mail.most_report_bytes);
-  for (std::size_t i = 0; i < mail.results.size(); ++i) {
-    const auto [reports, taken] = mail.results[i];
-    if (!taken || reports->reports_size() == 0) continue;
-    wire::Acknowledgement acknowledgement;
-    acknowledgement.set_first_number(reports->first_number());
-    acknowledgement.set_count(reports->reports_size());
-    lasting_.outbox.acknowledge(*mail.results_routes[i], std::move(acknowledgement));
+  // Small messages share their reads. Large ones do not, so that each is freed while it is warm.
+  const std::size_t share_bytes = ledger_.remote() ? limits::mib : 64 * limits::kib;
+  for (auto next = mail.results.begin(); next != mail.results.end();) {
+    const auto first = next;
+    for (std::size_t bytes = 0; next != mail.results.end() && bytes < share_bytes; ++next) {
+      bytes += (*next)->bytes.size();
+    }
+    receive_reports({first, next}, mail.most_report_bytes);
   }
   for (const auto& [route, message] : mail.jobs) {
     try {
@@ -57,6 +57,31 @@ void Turns::receive(Mail& mail) {
     } catch (const UsageError& error) {
       lasting_.outbox.refuse(Channel::jobs, *route, message.handshake(), refusal(error));
     }
+  }
+}
+
+void Turns::receive_reports(std::span<const Incoming* const> messages, std::size_t most_bytes) {
+  Arena arena;
+  std::vector<Lifecycle::Reported> parsed;
+  std::vector<const Route*> routes;
+  for (const Incoming* message : messages) {
+    auto* reports = Arena::CreateMessage<wire::Reports>(&arena);
+    try {
+      parse_current(message->bytes, *reports, [] {});
+      parsed.push_back({reports});
+      routes.push_back(&message->route);
+    } catch (const UsageError& error) {
+      lasting_.outbox.refuse(Channel::results, message->route, 0, refusal(error));
+    }
+  }
+  lifecycle_.report(parsed, most_bytes);
+  for (std::size_t i = 0; i < parsed.size(); ++i) {
+    const auto [reports, taken] = parsed[i];
+    if (!taken || reports->reports_size() == 0) continue;
+    wire::Acknowledgement acknowledgement;
+    acknowledgement.set_first_number(reports->first_number());
+    acknowledgement.set_count(reports->reports_size());
+    lasting_.outbox.acknowledge(*routes[i], std::move(acknowledgement));
   }
 }
 

@@ -26,8 +26,7 @@ struct Mail {
 
   std::span<const Outgoing> unsent;
   std::vector<FromConsumer> jobs;
-  std::vector<Lifecycle::Reported> results;
-  std::vector<const Route*> results_routes;
+  std::vector<const Incoming*> results;
   std::size_t most_report_bytes = SIZE_MAX;  // Larger ones are put off.
 };
 
@@ -56,6 +55,7 @@ class Turns {
 
  private:
   void receive(Mail& mail);
+  void receive_reports(std::span<const Incoming* const> messages, std::size_t most_bytes);
   void commit();
 
   Lasting& lasting_;

@@ -70,6 +70,12 @@ constexpr auto option_table_names = [] {
 
 constexpr std::size_t quoted_bytes = 40;
 
+std::int64_t parse_storable_time(std::string_view text) {
+  const std::int64_t time = parse_time(text);
+  if (time >= limits::latest_time) throw UsageError("a time must be before the year 10000");
+  return time;
+}
+
 Value parse_option_value(Kind kind, std::string_view text) {
   using Number = std::numeric_limits<std::int32_t>;
   switch (kind) {
@@ -80,7 +86,7 @@ Value parse_option_value(Kind kind, std::string_view text) {
     case Kind::duration:
       return {parse_duration(text).count()};
     case Kind::time:
-      return {parse_time(text)};
+      return {parse_storable_time(text)};
     case Kind::key:
       break;
   }

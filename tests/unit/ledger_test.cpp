@@ -68,6 +68,18 @@ TEST_CASE("a ledger's scans see its changes, and a reopened one's see those comm
   }
 }
 
+TEST_CASE("a scan passes any number of large rows that were just erased", "[ledger]") {
+  const test::TempDir folder;
+  const auto store = open_sqlite(folder.path() / "ledger.db");
+  Ledger ledger{*store, {}};
+  for (std::uint64_t job = 1; job <= 100; ++job) {
+    ledger.put_bytes(Table::payloads, numbered(job), std::string(100, 'x'));
+  }
+  ledger.commit();
+  for (std::uint64_t job = 1; job <= 100; ++job) ledger.erase(Table::payloads, numbered(job));
+  CHECK(ledger.scan({.table = Table::payloads, .max_bytes = 50}).empty());
+}
+
 TEST_CASE("a row that was altered, cut or moved to another key is refused", "[ledger]") {
   const test::TempDir folder;
   const auto store = open_sqlite(folder.path() / "ledger.db");

@@ -116,6 +116,36 @@ TEST_CASE("single jobs that share a chunk are each kept for --keep", "[retention
   CHECK(producer.submit("late", "again").refusal().reason() == wire::Refusal::CONFLICT);
 }
 
+TEST_CASE("an open batch keeps its old jobs for whoever resumes it or waits for it",
+          "[retention]") {
+  LoneProducer producer{{.keep = seconds{5}}};
+  producer.boot();
+  wire::Request more = LoneProducer::batch("pipe", "q", 2, [](int, wire::JobOptions&) {});
+  more.mutable_submit()->set_last(false);
+  producer.ask(more);
+  const auto leases = std::exchange(producer.held, {});
+  wire::Lease second = leases.at(0);
+  second.set_first_job(2);
+  second.mutable_payloads()->RemoveLast();
+  producer.report({second}, wire::Run::SUCCEEDED);
+
+  SECTION("resumed") {
+    more.mutable_submit()->set_submitter(2);
+    more.mutable_submit()->set_resume(true);
+  }
+  SECTION("waited for") {
+    wire::Request read;
+    read.mutable_results()->set_batch("pipe");
+    read.mutable_results()->set_hold_ms(30'000);
+    producer.post(read);
+  }
+  producer.pass(seconds{9});
+  more.mutable_submit()->set_first_index(2);
+  REQUIRE(producer.ask(more).submitted().consumed() == 4);
+  producer.pass(seconds{2});
+  CHECK(producer.show(2).state() == wire::STATE_SUCCEEDED);
+}
+
 TEST_CASE("a batch whose input never ends loses the jobs that are older than --keep",
           "[retention]") {
   LoneProducer producer{keep_an_hour};

@@ -22,9 +22,8 @@ void check_options(const wire::JobOptions& options) {
   expect(std::max({options.backoff_ms(), options.max_backoff_ms(), options.job_timeout_ms(),
                    options.delay_ms()}) <= longest,
          "a duration in milliseconds must be at most", longest);
-  constexpr std::int64_t year_10000 = 253'402'300'800'000;
-  expect(options.at() > -year_10000 && options.at() < year_10000, "a time must be before the year",
-         10'000);
+  expect(options.at() > -limits::latest_time && options.at() < limits::latest_time,
+         "a time must be before the year", 10'000);
   expect(std::max(options.idempotency_key().size(), options.group().size()) <= limits::key_bytes,
          "an idempotency key or a group is longer than the limit in bytes,", limits::key_bytes);
   expect(options.ByteSizeLong() <= 4 * limits::key_bytes,

@@ -58,6 +58,8 @@ Job Intake::add(const wire::Submit& request, const wire::Submit::Part& part, Bat
 // it came to the end.
 bool Intake::append(BatchNumber number, const wire::Submit& request, const Budget& budget) {
   stored::Batch& batch = jobs_.batches.edit(number);
+  if (batch.submitter() != 0 && batch.submitter() != request.submitter())
+    batch.set_resumed(meta_.now());
   batch.set_submitter(request.submitter());
   if (request.max_failures() > 0) batch.set_max_failures(request.max_failures());
 

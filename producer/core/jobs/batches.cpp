@@ -77,8 +77,14 @@ BatchNumber Batches::require(const std::string& name) {
 }
 
 Batches::Entry& Batches::load(BatchNumber number) {
-  if (const auto cached = cache_.find(number); cached != cache_.end()) return cached->second;
-  return cache_[number] = {ledger_.get<stored::Batch>(Table::batches, descending(number))};
+  if (latest_.first == number) return *latest_.second;
+  auto cached = cache_.find(number);
+  if (cached == cache_.end()) {
+    Entry entry{ledger_.get<stored::Batch>(Table::batches, descending(number))};
+    cached = cache_.emplace(number, std::move(entry)).first;
+  }
+  latest_ = {number, &cached->second};
+  return cached->second;
 }
 
 bool Batches::exists(BatchNumber number) {
@@ -217,6 +223,7 @@ void Batches::expire(BatchNumber number) {
 void Batches::erase(BatchNumber number) {
   ledger_.erase(Table::expiry, named(sortable(get(number).kept_since()), number));
   ledger_.erase(Table::batches, descending(number));
+  latest_ = {};
   cache_.erase(number);
 }
 
@@ -233,6 +240,7 @@ void Batches::update_kept_since(BatchNumber number, stored::Batch& batch) {
 }
 
 void Batches::flush() {
+  latest_ = {};
   for (const BatchNumber number : std::exchange(dirty_, {})) {
     const auto cached = cache_.find(number);
     if (cached == cache_.end()) continue;  // It was erased.

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "producer/core/jobs/format_1.h"
@@ -84,6 +85,7 @@ class Batches {
   News& news_;
   format_1::NameTable old_names_;
   std::unordered_map<BatchNumber, Entry> cache_;
+  std::pair<BatchNumber, Entry*> latest_{};
   std::vector<BatchNumber> dirty_;
 };
 

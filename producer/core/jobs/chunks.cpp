@@ -261,9 +261,9 @@ void Chunks::flush() {
     const Key key = numbered(chunk->last());
     if (std::ranges::all_of(chunk->states,
                             [](const auto& each) { return each.place == Place::gone; })) {
-      for (const Table table : {Table::segments, Table::payloads, Table::states}) {
-        ledger_.erase(table, key);
-      }
+      ledger_.erase(Table::segments, key, chunk->weight);
+      ledger_.erase(Table::payloads, key);
+      ledger_.erase(Table::states, key);
       drop(*chunk);
     } else {
       stored::States states;

@@ -47,7 +47,11 @@ OutcomeReader::Parsed& OutcomeReader::row(Job job) {
 
 wire::Run& OutcomeReader::run(Job job) {
   Parsed& parsed = row(job);
-  const auto found = std::ranges::lower_bound(parsed.ids, job.id);
+  const bool consecutive = parsed.ids.back() - parsed.ids.front() + 1 == parsed.ids.size();
+  const auto found =
+      consecutive && job.id >= parsed.ids.front()
+          ? parsed.ids.begin() + static_cast<std::ptrdiff_t>(job.id - parsed.ids.front())
+          : std::ranges::lower_bound(parsed.ids, job.id);
   if (found == parsed.ids.end() || *found != job.id) Ledger::missing(Table::outcomes);
   return *parsed.record->mutable_runs(static_cast<int>(found - parsed.ids.begin()));
 }

@@ -67,7 +67,7 @@ void IdLists::edit(List& list, bool existed) {
 IdSet& IdLists::home_of(List& list, JobId id) {
   if (list.paged_ == 0) {
     if (!list.back_.empty()) return id >= list.back_.front() ? list.back_ : list.front_;
-    const bool full = list.front_.runs() >= ledger_.sizes().page_runs;
+    const bool full = list.front_.runs() >= page_runs_;
     return full && id > list.front_.back() ? list.back_ : list.front_;
   }
   if (!list.in_pages(id)) return id < list.low_ ? list.front_ : list.back_;
@@ -109,7 +109,7 @@ void IdLists::peek(List& list, std::vector<JobId>& out, std::size_t most) {
 // Moves the next ids to the front.
 void IdLists::refill(List& list) {
   edit(list, true);
-  if (list.paged_ == 0) return list.front_.append(list.back_.take_runs(ledger_.sizes().page_runs));
+  if (list.paged_ == 0) return list.front_.append(list.back_.take_runs(page_runs_));
   close_page(list);
   const auto rows = ledger_.scan(page_for(list.name(), list.low_));
   if (rows.empty()) Ledger::missing(Table::list_pages);
@@ -129,9 +129,8 @@ void IdLists::write_page(List& list, JobId key, const IdSet& ids) {
 
 void IdLists::close_page(List& list) {
   if (!list.page_) return;
-  const std::size_t runs = ledger_.sizes().page_runs;
-  while (list.page_->ids.runs() > 2 * runs) {
-    const IdSet lower = list.page_->ids.take_runs(runs);
+  while (list.page_->ids.runs() > 2 * page_runs_) {
+    const IdSet lower = list.page_->ids.take_runs(page_runs_);
     write_page(list, lower.back(), lower);
   }
   write_page(list, list.page_->key, list.page_->ids);
@@ -148,13 +147,12 @@ void IdLists::add_page(List& list, const IdSet& ids) {
 
 void IdLists::write(List& list) {
   close_page(list);
-  const std::size_t runs = ledger_.sizes().page_runs;
-  if (list.front_.runs() > 3 * runs) {
+  if (list.front_.runs() > 3 * page_runs_) {
     IdSet rest = std::exchange(list.front_, {});
-    list.front_ = rest.take_runs(runs);
-    while (!rest.empty()) add_page(list, rest.take_runs(runs));
+    list.front_ = rest.take_runs(page_runs_);
+    while (!rest.empty()) add_page(list, rest.take_runs(page_runs_));
   }
-  while (list.back_.runs() >= runs) add_page(list, list.back_.take_runs(runs));
+  while (list.back_.runs() >= page_runs_) add_page(list, list.back_.take_runs(page_runs_));
 
   if (list.exists()) {
     stored::List record;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -55,7 +56,9 @@ class IdLists {
     JobId id = 0;
   };
 
-  explicit IdLists(Ledger& ledger) : ledger_(ledger) {}
+  // Lists that change by an id at a time, many in each turn, are cheaper with shorter ends.
+  explicit IdLists(Ledger& ledger, std::size_t shorter = 1)
+      : ledger_(ledger), page_runs_(std::max<std::size_t>(ledger.sizes().page_runs / shorter, 1)) {}
 
   void foresee(std::span<const Visit> visits);
 
@@ -85,6 +88,7 @@ class IdLists {
   void write(List& list);
 
   Ledger& ledger_;
+  std::size_t page_runs_;
   std::unordered_map<std::string, List> cache_;
   std::vector<List*> dirty_;
   std::vector<List*> came_or_went_;

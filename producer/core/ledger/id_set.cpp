@@ -8,6 +8,7 @@ namespace drainq::producer {
 // Each run is twice its distance from the one before. If that is odd, its further length follows.
 void IdSet::encode(Encoded& numbers) const {
   numbers.Clear();
+  numbers.Reserve(static_cast<int>(runs_.size()));
   JobId before = 0;
   for (const auto [first, last] : runs_) {
     numbers.Add((2 * (first - before)) + (last > first ? 1 : 0));

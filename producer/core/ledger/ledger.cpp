@@ -72,7 +72,10 @@ void Ledger::put_bytes(Table table, Key key, std::string_view record) {
   change(table, std::move(key), std::move(value));
 }
 
-void Ledger::erase(Table table, Key key) { change(table, std::move(key), std::nullopt); }
+void Ledger::erase(Table table, Key key, std::size_t bytes) {
+  entry_bytes_ += bytes;
+  change(table, std::move(key), std::nullopt);
+}
 
 void Ledger::change(Table table, Key key, std::optional<std::string> value) {
   const std::size_t size = value ? value->size() : 0;
@@ -151,7 +154,8 @@ std::vector<Row> Ledger::scan(Scan scan) {
       add_changes_through(scan.to);
       break;
     }
-    scan.max_rows *= 2;  // If it goes on, erased rows took the place of wanted ones.
+    // If it goes on, erased rows took the place of wanted ones.
+    if (stored.size() >= scan.max_rows) scan.max_rows *= 2;
   }
   return rows;
 }

@@ -32,7 +32,9 @@ class Ledger {
 
   void put(Table table, Key key, const google::protobuf::MessageLite& record);
   void put_bytes(Table table, Key key, std::string_view record);
-  void erase(Table table, Key key);
+  // Scans read a row that is erased only in the journal, so a large one says how many `bytes` it
+  // has.
+  void erase(Table table, Key key, std::size_t bytes = 0);
 
   std::vector<Row> scan(Scan scan);
 

@@ -48,6 +48,7 @@ Answers::Result Answers::results(Pending& pending, bool may_hold, wire::ResultsP
       retries != pending.retries_told.value_or(retries)) {
     return Result::answered;
   }
+  retention.spare(batch, std::min<std::int64_t>(request.hold_ms(), limits::hold.count()));
   if (retries < limits::notices) pending.retries_told = retries;
   pending.watch = {.finished = batch < 0 ? static_cast<JobId>(-batch) : stopped_at,
                    .changed = stopped_at == 0 ? batch : 0,

@@ -131,7 +131,7 @@ class PageFiller {
     bytes_ += job_overhead + out.payload().size() + outcome.output().size() +
               outcome.error().size() + outcome.stderr_tail().size();
     if (reader_.rows().size() > rows) {
-      arena_full_ = page_.GetArena()->SpaceAllocated() >= 4 * limits::mib;
+      arena_full_ = page_.GetArena()->SpaceAllocated() >= 2 * limits::mib;
     }
   }
 

@@ -32,8 +32,9 @@ Retention::Retention(Ledger& ledger, Meta& meta, Jobs& jobs, Timers& kept, Reade
   next_check_ = std::min(readers.expected_until, meta.now() + spared_ms);
 }
 
-void Retention::spare(BatchNumber batch) {
-  readers_.until[batch] = meta_.now() + ledger_.sizes().reader_patience_ms;
+void Retention::spare(BatchNumber batch, std::int64_t held_ms) {
+  std::int64_t& until = readers_.until[batch];
+  until = std::max(until, meta_.now() + held_ms + ledger_.sizes().reader_patience_ms);
 }
 
 void Retention::step() {
@@ -126,7 +127,8 @@ bool Retention::trim(BatchNumber number, const Budget& budget) {
   while (!batch.sealed() && !batch.expired() && batch.trimmed_log() < batch.last_log()) {
     if (budget.spent()) return false;
     const auto [time, ids] = jobs_.outcomes.log_entry(number, batch.trimmed_log() + 1);
-    if (std::max(time, meta_.upgraded()) > horizon()) break;
+    // Whoever resumes a batch wants the results that it has.
+    if (std::max({time, batch.resumed(), meta_.upgraded()}) > horizon()) break;
     std::vector<Job> jobs;
     for (const JobId id : ids.all()) {
       // One that was retried since is further on in the log.

@@ -23,7 +23,8 @@ class Retention {
   Retention(Ledger& ledger, Meta& meta, Jobs& jobs, Timers& kept, Readers& readers,
             std::chrono::milliseconds keep);
 
-  void spare(BatchNumber batch);
+  // A client is reading the batch, and its request may be held for so long.
+  void spare(BatchNumber batch, std::int64_t held_ms = 0);
 
   // The batch's submitter is still adding to it. One that never ends loses its old jobs.
   void still_open(BatchNumber batch) { open_.insert(batch); }

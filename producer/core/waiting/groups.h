@@ -14,7 +14,7 @@ namespace drainq::producer {
 // behind it, in the order of their ids.
 class Groups {
  public:
-  Groups(Ledger& ledger, Chunks& chunks) : ledger_(ledger), chunks_(chunks), lists_(ledger) {}
+  Groups(Ledger& ledger, Chunks& chunks) : ledger_(ledger), chunks_(chunks), lists_(ledger, 4) {}
 
   static std::string name_of(const std::string& queue, const std::string& group);
   static std::string name_of(Job job) { return name_of(job.queue(), job.options().group()); }
