@@ -82,6 +82,7 @@ void Core::receive(wire::ToConsumer&& message, Time now) {
       consumer_timeout_ = std::max(bounded_duration(message.welcome().consumer_timeout_ms()),
                                    limits::min_consumer_timeout);
       accepts_lost_ = message.welcome().accepts_lost();
+      accepts_snooze_ = message.welcome().accepts_snooze();
       turned_away_.clear();
       outbox_.rewind();
       break;
@@ -169,12 +170,16 @@ void Core::on_push(wire::Push& push, Time now) {
 // A lease may have a single job, and its labels are mostly those of the one before.
 void Core::note_labels(wire::Lease& lease) {
   if (lease.batch() == labels_->batch && lease.group() == labels_->group &&
-      lease.max_attempts() == labels_->max_attempts) {
+      lease.max_attempts() == labels_->max_attempts && lease.tenant() == labels_->tenant &&
+      lease.traceparent() == labels_->traceparent) {
     return;
   }
-  labels_ = std::make_shared<Labels>(Labels{.batch = std::move(*lease.mutable_batch()),
-                                            .group = std::move(*lease.mutable_group()),
-                                            .max_attempts = lease.max_attempts()});
+  labels_ =
+      std::make_shared<Labels>(Labels{.batch = std::move(*lease.mutable_batch()),
+                                      .group = std::move(*lease.mutable_group()),
+                                      .max_attempts = lease.max_attempts(),
+                                      .tenant = std::move(*lease.mutable_tenant()),
+                                      .traceparent = std::move(*lease.mutable_traceparent())});
 }
 
 // After a long pause the socket may hold jobs that have since been given to someone else.
@@ -207,6 +212,10 @@ void Core::finish(std::size_t slot, Time now, wire::Run&& run) {
   // An older producer cannot count this crash. Were the run free of charge instead, a job that
   // kills its process would do so for ever.
   if (run.end() == wire::Run::LOST && !accepts_lost_) run.set_end(wire::Run::FAILED);
+  if (run.end() == wire::Run::SNOOZED && !accepts_snooze_) {
+    run.set_end(wire::Run::FAILED);
+    run.set_error("the handler asked to snooze, which this producer cannot do: upgrade it");
+  }
   work_.finish(slot, now, unix_offset_, std::move(run));
   if (wants_turn_ || (in_tiny_burst() && next_turn_ <= now + burst_interval)) return;
   const bool report_can_wait = well_stocked() && next_turn_ <= now + report_interval;

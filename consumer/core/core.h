@@ -128,6 +128,7 @@ class Core {
   bool hello_due_ = false;
   bool welcomed_ = false;
   bool accepts_lost_ = false;
+  bool accepts_snooze_ = false;
   std::set<std::size_t> turned_away_;  // The addresses at which trying again will not help.
 
   Totals received_;  // In this handshake.

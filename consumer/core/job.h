@@ -20,6 +20,8 @@ struct Labels {
   std::string batch;
   std::string group;
   std::uint32_t max_attempts = 0;
+  std::string tenant;
+  std::string traceparent;
 };
 
 struct Job {

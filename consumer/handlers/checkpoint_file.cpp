@@ -36,6 +36,15 @@ CheckpointFile::~CheckpointFile() {
   }
 }
 
+std::optional<std::string> CheckpointFile::read_snooze() {
+  const Descriptor file{::open(snooze_path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+  if (!file) return std::nullopt;
+  littered_ = true;
+  std::string text(limits::name_bytes, '\0');
+  text.resize(std::max<ssize_t>(::read(file.get(), text.data(), text.size()), 0));
+  return text;
+}
+
 std::optional<std::string> CheckpointFile::read_if_changed() {
   const Descriptor file{::open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
   if (!file && errno == ENOENT) return std::nullopt;

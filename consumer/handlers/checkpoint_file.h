@@ -24,6 +24,10 @@ class CheckpointFile {
   // The content, if it has changed. It reads one byte past the limit at most.
   std::optional<std::string> read_if_changed();
 
+  // The file that DRAINQ_SNOOZE names lies beside it. This is its text, if the handler wrote it.
+  [[nodiscard]] std::string snooze_path() const { return path_ + "-snooze"; }
+  std::optional<std::string> read_snooze();
+
   // The handler may have left a half-written file beside the checkpoint.
   void expect_litter() { littered_ = true; }
 

@@ -140,7 +140,11 @@ Child::Child(const Program& program, const std::string* argument,
   arguments.push_back(nullptr);
   std::vector<char*> environment;
   environment.reserve(program.environment.size() + variables.size() + 1);
-  for (const std::string& text : program.environment) environment.push_back(exec_text(text));
+  const auto is_trace = [](const std::string& text) { return text.starts_with("TRACEPARENT="); };
+  const bool traced = std::ranges::any_of(variables, is_trace);
+  for (const std::string& text : program.environment) {
+    if (!traced || !is_trace(text)) environment.push_back(exec_text(text));
+  }
   for (const std::string& text : variables) environment.push_back(exec_text(text));
   environment.push_back(nullptr);
   if (argument != nullptr) input_.close_write_end();

@@ -45,18 +45,34 @@ wire::Run judge_exit(const Child& child, std::string output, const StderrTail& e
   return run;
 }
 
+// "30s", or "30s tenant".
+wire::Run judge_snooze(std::string_view text) {
+  text = trim(text);
+  const std::size_t space = text.find_last_of(" \t");
+  const std::string_view last = text.substr(space + 1);
+  const bool scoped =
+      space != std::string_view::npos && (last == "job" || last == "tenant" || last == "queue");
+  return scoped ? snoozed(text.substr(0, space), last) : snoozed(text, "job");
+}
+
 std::vector<std::string> job_variables(const Job& job, std::string_view queue,
-                                       std::string_view checkpoint) {
-  std::vector variables{
-      fmt::format("DRAINQ_JOB_ID={}", job.id), fmt::format("DRAINQ_QUEUE={}", queue),
-      fmt::format("DRAINQ_ATTEMPT={}", job.attempt), fmt::format("DRAINQ_LEASE={}", raw(job.lease)),
-      fmt::format("DRAINQ_CHECKPOINT={}", checkpoint)};
-  const auto& [batch, group, max_attempts] = *job.labels;
+                                       const CheckpointFile& checkpoint) {
+  std::vector variables{fmt::format("DRAINQ_JOB_ID={}", job.id),
+                        fmt::format("DRAINQ_QUEUE={}", queue),
+                        fmt::format("DRAINQ_ATTEMPT={}", job.attempt),
+                        fmt::format("DRAINQ_LEASE={}", raw(job.lease)),
+                        fmt::format("DRAINQ_CHECKPOINT={}", checkpoint.path()),
+                        "DRAINQ_SNOOZE=" + checkpoint.snooze_path()};
+  const auto& [batch, group, max_attempts, tenant, traceparent] = *job.labels;
   if (!batch.empty()) variables.push_back("DRAINQ_BATCH=" + batch);
   // Cut short at a NUL, it would pass for another group.
   if (!group.empty() && group.find('\0') == std::string::npos) {
     variables.push_back("DRAINQ_GROUP=" + group);
   }
+  if (!tenant.empty() && tenant.find('\0') == std::string::npos) {
+    variables.push_back("DRAINQ_TENANT=" + tenant);
+  }
+  if (!traceparent.empty()) variables.push_back("TRACEPARENT=" + traceparent);
   if (max_attempts != 0) variables.push_back(fmt::format("DRAINQ_MAX_ATTEMPTS={}", max_attempts));
   return variables;
 }
@@ -79,7 +95,7 @@ wire::Run CommandHandler::run(std::size_t slot, Job& job, const std::stop_token&
     CheckpointFile checkpoint{folder, job};
     command_wakeup();  // If there is no descriptor for it, the job has not started.
     Child child{program_, as_argument ? &job.payload : nullptr,
-                job_variables(job, post_.queues[job.queue], checkpoint.path()), entries_[slot]};
+                job_variables(job, post_.queues[job.queue], checkpoint), entries_[slot]};
     started = true;
     if (!as_argument) child.feed(job.payload, true);
     wire::Run run = supervise(slot, child, checkpoint, stop);
@@ -175,6 +191,9 @@ wire::Run CommandHandler::supervise(std::size_t slot, Child& child, CheckpointFi
   }
 
   // Once it has been asked to stop, even exit status 0 does not say that the work is complete.
+  if (!verdict && !child.terminating() && child.exit_code()) {
+    if (const auto text = checkpoint.read_snooze()) verdict = judge_snooze(*text);
+  }
   wire::Run run = verdict               ? std::move(*verdict)
                   : child.terminating() ? ended(wire::Run::INTERRUPTED)
                                         : judge_exit(child, std::move(output), errors);

@@ -1,5 +1,6 @@
 #include "consumer/handlers/function.h"
 
+#include <algorithm>
 #include <exception>
 
 #include "common/limits.h"
@@ -19,6 +20,8 @@ class FunctionContext final : public JobContext {
   [[nodiscard]] std::string_view batch() const override { return job_.labels->batch; }
   [[nodiscard]] std::string_view group() const override { return job_.labels->group; }
   [[nodiscard]] std::uint32_t max_attempts() const override { return job_.labels->max_attempts; }
+  [[nodiscard]] std::string_view tenant() const override { return job_.labels->tenant; }
+  [[nodiscard]] std::string_view traceparent() const override { return job_.labels->traceparent; }
   [[nodiscard]] std::stop_token stop_token() const override { return stop_; }
   [[nodiscard]] const std::optional<std::string>& checkpoint() const override {
     return job_.checkpoint;
@@ -41,6 +44,11 @@ class FunctionContext final : public JobContext {
 wire::Run call_guarded(const HandlerFunction& function, std::string payload, JobContext& context) {
   try {
     return succeeded(function(std::move(payload), context));
+  } catch (const Snooze& snooze) {
+    wire::Run run = ended(wire::Run::SNOOZED);
+    run.set_snooze_ms(std::max<std::int64_t>(snooze.time.count(), 0));
+    run.set_snooze_scope(static_cast<wire::Run::Scope>(snooze.scope));
+    return run;
   } catch (const PermanentFailure& failure) {
     return ended(wire::Run::FAILED_FOR_GOOD, failure.what());
   } catch (const std::exception& failure) {

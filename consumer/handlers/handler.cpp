@@ -4,11 +4,15 @@
 #include <spdlog/fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <condition_variable>
 #include <mutex>
 #include <utility>
 
 #include "common/limits.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
+#include "drainq/error.h"
 
 namespace drainq::consumer {
 
@@ -53,6 +57,25 @@ wire::Run succeeded(std::string output) {
   run.set_end(wire::Run::SUCCEEDED);
   run.set_output(std::move(output));
   return run;
+}
+
+wire::Run snoozed(std::string_view duration, std::string_view scope) {
+  constexpr std::array<std::string_view, 3> scopes{"job", "tenant",
+                                                   "queue"};  // As they are numbered.
+  try {
+    const auto* const found = std::ranges::find(scopes, scope);
+    if (found == scopes.end()) {
+      throw UsageError{fmt::format("its scope is job, tenant or queue, not '{}'",
+                                   printable(scope, limits::name_bytes))};
+    }
+    const std::chrono::milliseconds time = parse_duration(duration);
+    wire::Run run = ended(wire::Run::SNOOZED);
+    run.set_snooze_ms(time.count());
+    run.set_snooze_scope(static_cast<wire::Run::Scope>(found - scopes.begin()));
+    return run;
+  } catch (const UsageError& error) {
+    return ended(wire::Run::FAILED, fmt::format("cannot snooze: {}", error.what()));
+  }
 }
 
 wire::Run output_too_large() {

@@ -97,6 +97,8 @@ class Backoff {
 wire::Run ended(wire::Run::End end, std::string_view error = {});
 
 wire::Run succeeded(std::string output);  // Unless it is past the limit.
+// `scope` is "job", "tenant" or "queue". If either cannot be read, the attempt fails and says so.
+wire::Run snoozed(std::string_view duration, std::string_view scope);
 wire::Run output_too_large();
 wire::Run checkpoint_too_large();
 

@@ -18,8 +18,8 @@ namespace {
 
 using Fields = std::vector<JsonField>;
 
-constexpr std::array<std::string_view, 4> answer_members{"output", "output_base64", "error",
-                                                         "retry"};
+constexpr std::array<std::string_view, 6> answer_members{"snooze",        "scope", "output",
+                                                         "output_base64", "error", "retry"};
 constexpr std::array<std::string_view, 4> note_members{"checkpoint", "checkpoint_base64",
                                                        "progress", "log"};
 
@@ -125,7 +125,9 @@ HandlerLine read_members(Fields fields) {
   said.progress = take_member(fields, "progress");
   said.log = take_member(fields, "log");
   std::optional<std::string> output = take_bytes_member(fields, "output");
-  if (const auto error = take_member(fields, "error")) {
+  if (const auto snooze = take_member(fields, "snooze")) {
+    said.answer = snoozed(*snooze, take_member(fields, "scope").value_or("job"));
+  } else if (const auto error = take_member(fields, "error")) {
     const bool for_good = take_member(fields, "retry") == "false";
     said.answer = ended(for_good ? wire::Run::FAILED_FOR_GOOD : wire::Run::FAILED, *error);
   } else if (output) {
@@ -153,10 +155,12 @@ void append_job_line(std::string& out, const Job& job, std::string_view queue) {
   fmt::format_to(std::back_inserter(out), R"({{"id":{},"queue":"{}","attempt":{},"lease":{},)",
                  job.id, queue, job.attempt, raw(job.lease));
   append_json_bytes(out, "payload", job.payload);
-  const auto& [batch, group, max_attempts] = *job.labels;
+  const auto& [batch, group, max_attempts, tenant, traceparent] = *job.labels;
   append_optional(out, "checkpoint", job.checkpoint ? &*job.checkpoint : nullptr);
   append_optional(out, "batch", batch.empty() ? nullptr : &batch);
   append_optional(out, "group", group.empty() ? nullptr : &group);
+  append_optional(out, "tenant", tenant.empty() ? nullptr : &tenant);
+  append_optional(out, "traceparent", traceparent.empty() ? nullptr : &traceparent);
   out += R"(,"max_attempts":)";
   out += max_attempts == 0 ? "null" : std::to_string(max_attempts);
   out += "}\n";

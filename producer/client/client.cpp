@@ -30,10 +30,22 @@ wire::JobOptions to_wire(const JobOptions& options) {
   set_duration("max_backoff", options.max_backoff);
   set_duration("job_timeout", options.job_timeout);
   set_duration("delay", options.delay);
-  if (!options.idempotency_key.empty()) {
-    set_job_option(result, "idempotency_key", options.idempotency_key);
+  set_duration("max_delay", options.max_delay);
+  set_duration("expires", options.expires);
+  if (options.expires_at) {
+    if (options.expires) throw UsageError("give either expires or expires_at, not both");
+    result.set_expires_at(
+        std::chrono::floor<std::chrono::milliseconds>(options.expires_at->time_since_epoch())
+            .count());
   }
-  if (!options.group.empty()) set_job_option(result, "group", options.group);
+  const auto set_text = [&](std::string_view name, const std::string& text) {
+    if (!text.empty()) set_job_option(result, name, text);
+  };
+  set_text("idempotency_key", options.idempotency_key);
+  set_text("group", options.group);
+  set_text("tenant", options.tenant);
+  set_text("debounce", options.debounce);
+  set_text("traceparent", options.traceparent);
   return result;
 }
 

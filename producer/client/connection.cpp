@@ -64,6 +64,19 @@ bool is_passing(const wire::Refusal& refusal) {
          refusal.reason() == wire::Refusal::STORE_FAILED;
 }
 
+// Whether it has fields that the first release would ignore.
+bool needs_strict(const wire::Request& request) {
+  const auto is_newer = [](const wire::Submit::Part& part) {
+    const wire::JobOptions& options = part.options();
+    return !options.tenant().empty() || !options.debounce().empty() || options.has_max_delay_ms() ||
+           options.expiry_case() != wire::JobOptions::EXPIRY_NOT_SET ||
+           !options.traceparent().empty();
+  };
+  return std::ranges::any_of(request.submit().parts(), is_newer) ||
+         !request.status().queue().empty() ||
+         request.configure().whom_case() != wire::Configure::WHOM_NOT_SET;
+}
+
 [[noreturn]] void throw_refusal(const wire::Refusal& refusal) {
   switch (refusal.reason()) {
     case wire::Refusal::NOT_FOUND:
@@ -140,7 +153,8 @@ Connection::Call Connection::send(wire::Request request) {
   const auto key = ++last_id_;
   auto& exchange = exchanges_[key];
   Call call{*this, key};
-  exchange.request = std::move(request);
+  *(needs_strict(request) ? exchange.request.mutable_strict() : &exchange.request) =
+      std::move(request);
   exchange.request.set_version(wire::VERSION_CURRENT);
   transmit(exchange);
   return call;

@@ -74,12 +74,12 @@ class Turns {
   Sessions sessions_;
   Retention retention_;
   Backups backups_;
-  JobViews job_views_{ledger_, meta_, jobs_, sessions_};
+  JobViews job_views_{ledger_, meta_, jobs_, backlog_.tenants(), sessions_};
   StatusViews status_views_{ledger_,   meta_,      jobs_,           backlog_,
                             sessions_, job_views_, lasting_.metrics};
   Selections selections_{ledger_, meta_, jobs_, doom_, lifecycle_, sessions_, job_views_};
-  Answers answers_{ledger_,    meta_,         jobs_,       sessions_,  intake_,
-                   job_views_, status_views_, selections_, retention_, backups_};
+  Answers answers_{ledger_,    meta_,         jobs_,       backlog_.tenants(), sessions_, intake_,
+                   job_views_, status_views_, selections_, retention_,         backups_};
 };
 
 }  // namespace drainq::producer

@@ -12,6 +12,7 @@
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
+#include "common/text/traceparent.h"
 
 namespace drainq::client {
 namespace {
@@ -33,6 +34,16 @@ constexpr JobOption::Field text_field{
     [](const Wire& options) { return !(options.*Get)().empty(); },
     [](const Wire& options) { return Value{.text = (options.*Get)()}; },
     [](Wire& options, Value value) { (options.*Edit)()->assign(value.text); }};
+
+constexpr JobOption::Field expires_field{
+    [](const Wire& options) { return options.expiry_case() != Wire::EXPIRY_NOT_SET; },
+    [](const Wire& options) {
+      return options.has_expires_at() ? Value{.number = options.expires_at(), .is_time = true}
+                                      : Value{static_cast<std::int64_t>(options.expires_ms())};
+    },
+    [](Wire& options, Value value) {
+      value.is_time ? options.set_expires_at(value.number) : options.set_expires_ms(value.number);
+    }};
 
 constexpr auto option_table = std::to_array<JobOption>({
     {"attempts", Kind::attempts,
@@ -60,6 +71,16 @@ constexpr auto option_table = std::to_array<JobOption>({
      "Add nothing if a job has this key"},
     {"group", Kind::key, text_field<&Wire::group, &Wire::mutable_group>,
      "A group's jobs run one at a time, in order"},
+    {"tenant", Kind::key, text_field<&Wire::tenant, &Wire::mutable_tenant>,
+     "Tenants share the queue's slots evenly"},
+    {"debounce", Kind::key, text_field<&Wire::debounce, &Wire::mutable_debounce>,
+     "Update the job that waits with this key, if one does"},
+    {"max_delay", Kind::duration,
+     number_field<&Wire::has_max_delay_ms, &Wire::max_delay_ms, &Wire::set_max_delay_ms>,
+     "How long --debounce may put a start off [ten times --delay]"},
+    {"expires", Kind::deadline, expires_field, "Cancel the job if it is waiting after this"},
+    {"traceparent", Kind::trace, text_field<&Wire::traceparent, &Wire::mutable_traceparent>,
+     "A W3C trace context, for the handler"},
 });
 
 constexpr auto option_table_names = [] {
@@ -87,6 +108,15 @@ Value parse_option_value(Kind kind, std::string_view text) {
       return {parse_duration(text).count()};
     case Kind::time:
       return {parse_storable_time(text)};
+    case Kind::deadline:
+      // A date has a dash after its year, and a duration has none.
+      if (text.find('-') == std::string_view::npos) return {parse_duration(text).count()};
+      return {.number = parse_storable_time(text), .is_time = true};
+    case Kind::trace:
+      if (is_traceparent(trim(text))) return {.text = trim(text)};
+      throw UsageError(
+          fmt::format("'{}' is not a W3C trace context: 00-, 32 hex digits, -, 16 more, -, 2 more",
+                      printable(text, quoted_bytes)));
     case Kind::key:
       break;
   }

@@ -12,12 +12,14 @@ namespace drainq::client {
 
 struct JobOption {
   // How a value is read and written.
-  enum class Kind : std::uint8_t { attempts, number, duration, time, key };
+  enum class Kind : std::uint8_t { attempts, number, duration, time, key, deadline, trace };
 
-  // A key is `text`, and the other kinds are `number`: milliseconds, for durations and times.
+  // A key or a trace is `text`, and the other kinds are `number`: milliseconds, for durations and
+  // times. A deadline is either of those two.
   struct Value {
     std::int64_t number = 0;
     std::string_view text;
+    bool is_time = false;  // Of a deadline.
   };
 
   // Its place in wire::JobOptions.
@@ -32,6 +34,12 @@ struct JobOption {
   Field field;
   std::string_view help;
   bool in_run = false;  // Whether `drainq run` has the flag too.
+
+  // What its value in `options` is written as: never a deadline or a trace.
+  [[nodiscard]] Kind kind_in(const wire::JobOptions& options) const {
+    if (kind == Kind::deadline) return field.get(options).is_time ? Kind::time : Kind::duration;
+    return kind == Kind::trace ? Kind::key : kind;
+  }
 
   // Sets it from what a user typed. Throws UsageError, with the name in front.
   void read(wire::JobOptions& options, std::string_view text) const;

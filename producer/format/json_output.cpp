@@ -113,7 +113,7 @@ void append_options(std::string& out, wire::JobOptions options) {
   for (const auto& option : job_options) {
     if (!option.field.has(options)) continue;
     const auto value = option.field.get(options);
-    switch (option.kind) {
+    switch (option.kind_in(options)) {
       case JobOption::Kind::attempts:
       case JobOption::Kind::number:
         object.value(option.name, value.number);
@@ -124,11 +124,27 @@ void append_options(std::string& out, wire::JobOptions options) {
       case JobOption::Kind::time:
         object.text(option.name, format_time(value.number));
         break;
-      case JobOption::Kind::key:
+      default:
         object.bytes(option.name, value.text);
         break;
     }
   }
+}
+
+template <class Limited>
+void add_limits(JsonObject& object, const Limited& limited) {
+  object.value("paused", limited.paused());
+  object.value_or_null("concurrency", limited.concurrency() != 0, limited.concurrency());
+  object.value_or_null("rate", limited.rate() != 0, limited.rate());
+  object.time_if_any("snoozed_until", limited.snoozed_until());
+}
+
+void append_tenant(std::string& out, const wire::Tenant& tenant) {
+  JsonObject object{out};
+  object.bytes("name", tenant.name());
+  object.value("ready", tenant.ready());
+  object.value("running", tenant.running());
+  add_limits(object, tenant);
 }
 
 void append_totals(std::string& out, const wire::QueueMetrics& metrics) {
@@ -187,6 +203,8 @@ std::string_view name_of(wire::Blocker blocker) {
       return "concurrency";
     case wire::BLOCKER_GROUP:
       return "group";
+    case wire::BLOCKER_TENANT:
+      return "tenant";
     case wire::BLOCKER_DELAY:
       return "delay";
     default:
@@ -205,6 +223,8 @@ std::string_view name_of(wire::Run::End end) {
       return "handed_back";
     case wire::Run::INTERRUPTED:
       return "interrupted";
+    case wire::Run::SNOOZED:
+      return "snoozed";
     case wire::Run::LOST:
       return "lost";
     case wire::Run::CANCELLED:
@@ -275,9 +295,14 @@ void append_json(std::string& out, const wire::Queue& queue) {
   object.text_or_null("last_error", queue.last_error());
   object.text_or_null("last_error_at", has_failed ? format_time(queue.last_error_at()) : "");
   object.value_or_null("last_error_job", has_failed, queue.last_error_job());
-  object.value("paused", queue.paused());
-  object.value_or_null("concurrency", queue.concurrency() != 0, queue.concurrency());
-  object.value_or_null("rate", queue.rate() != 0, queue.rate());
+  add_limits(object, queue);
+  object.value_or_null("tenant_concurrency", queue.tenant_concurrency() != 0,
+                       queue.tenant_concurrency());
+  object.value_or_null("tenant_rate", queue.tenant_rate() != 0, queue.tenant_rate());
+  if (!queue.tenants().empty()) {
+    object.array("tenants", queue.tenants(),
+                 [&](const auto& tenant) { append_tenant(out, tenant); });
+  }
   if (queue.has_metrics()) append_totals(object.key("totals"), queue.metrics());
 }
 

@@ -50,6 +50,9 @@ enum class Table : std::uint8_t {
   name_log,
   cancels,
   receipts,
+  tenants,
+  rings,
+  new_payloads,
 };
 
 struct TableInfo {
@@ -88,6 +91,9 @@ inline constexpr std::array tables{
     TableInfo{Table::name_log, "name_log", false},
     TableInfo{Table::cancels, "cancels", false},
     TableInfo{Table::receipts, "receipts", false},
+    TableInfo{Table::tenants, "tenants", true},
+    TableInfo{Table::rings, "rings", true},
+    TableInfo{Table::new_payloads, "new_payloads", false},
 };
 
 constexpr std::size_t index_of(Table table) { return static_cast<std::size_t>(table); }

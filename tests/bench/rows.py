@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bench.rig import Figures, Rig
-from bench.trials import backlog, commands, latency, options, peers, singles, slots, throughput, web
+from bench.trials import backlog, commands, latency, options, peers, singles, slots, tenants, throughput, web
 
 Trial = Callable[[Rig], Figures]
 
@@ -52,6 +52,7 @@ QUARTER = "a quarter of the jobs"
 WATCHED = (
     options.priorities,
     options.groups,
+    options.tenants,
     options.keyed_beside_millions,
     singles.http,
     singles.client,
@@ -74,6 +75,15 @@ ROWS = (
         Figure(options.priorities), REDIS, must=1.5, aim=3),
     Row("groups", "1,000 groups, interleaved",
         Figure(options.groups), REDIS, must=1, aim=2),
+    Row("tenants", "1,000 tenants, interleaved",
+        Figure(options.tenants), REDIS, must=1, aim=2),
+    Row("tenants-fair", "Starts of a big tenant while a small one's ten jobs wait",
+        Figure(tenants.fairness, "starts"), must=20, aim=10, unit="jobs"),
+    Row("tenants-many", "1M tenants with a job each: time for each job",
+        Figure(tenants.many, "time"), Figure(tenants.fewer, "time", "100,000 tenants"),
+        must=1.5, aim=1, unit="µs"),
+    Row("tenants-memory", "Producer's peak memory, 1M tenants",
+        Figure(tenants.many, "producer_mib"), must=96, aim=48, unit="MiB"),
     Row("stored-keys", "Own keys, with 10M keys already stored",
         Figure(options.keyed_beside_millions), REDIS, must=1, aim=2),
     Row("backlog-beside", "The same, with 10M jobs waiting in another queue",

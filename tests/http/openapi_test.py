@@ -66,6 +66,7 @@ class OpenApiTest(ProducerTest):
         self.try_successes()
         self.try_batches()
         self.try_selections()
+        self.try_tenants()
         self.try_errors(operations)
         self.try_stopping(operations)
         # Only a producer without a token looks at Origin, the one way to get this.
@@ -117,6 +118,29 @@ class OpenApiTest(ProducerTest):
             self.call(route, 200, batch="b")
             self.call(route, 200, job=page["jobs"][0]["id"])
         self.call(QUEUE + "/resume", 200, "q")
+
+    def try_tenants(self):
+        trace = f"00-{'a' * 32}-{'b' * 16}-01"
+        options = {"tenant": "t", "delay": "1h", "max_delay": "2h", "expires": "1d"}
+        header = {"traceparent": trace}
+        job = self.call(JOBS, 201, "idle", "x", header, debounce="d", **options)["id"]
+        self.assertEqual(self.call(JOB, 200, job, details="true")["options"]["traceparent"], trace)
+        job = self.call(JOBS, 201, "idle", "x", {"traceparent": "malformed"}, tenant="t")["id"]
+        self.assertNotIn("traceparent", self.call(JOB, 200, job, details="true")["options"])
+        self.call(JOBS, 201, "idle", traceparent=trace)
+        records = '{"payload":"y"}'
+        more = {"debounce": "d", "traceparent": trace, **options}
+        bulk = self.call(QUEUE + "/batches", 201, "idle", records, header, **more)
+        self.assertEqual(bulk["duplicates"], 1)
+
+        self.call(QUEUE + "/limit", 200, "idle", each_tenant="true", concurrency=2)
+        self.call(QUEUE + "/limit", 200, "idle", tenant="t", rate=5)
+        self.call(QUEUE + "/pause", 200, "idle", tenant="t")
+        (queue,) = self.call("/v1/status", 200, queue="idle")["queues"]
+        (tenant,) = queue["tenants"]
+        self.assertEqual((queue["tenant_concurrency"], queue["paused"]), (2, False))
+        self.assertEqual((tenant["ready"], tenant["rate"], tenant["paused"]), (1, 5, True))
+        self.call(QUEUE + "/resume", 200, "idle", tenant="t")
 
     def try_errors(self, operations):
         for route, operation in operations.items():

@@ -124,6 +124,7 @@ void Consumer::start(std::size_t slot) {
   Run run{.job = job->id, .lease = raw(job->lease), .input = &input};
   run.end = job->attempt <= input.failures ? wire::Run::FAILED : wire::Run::SUCCEEDED;
   if (input.kind == Input::Kind::hopeless) run.end = wire::Run::FAILED_FOR_GOOD;
+  if (input.snoozes && !model_.has_snoozed(job->id)) run.end = wire::Run::SNOOZED;
   if (input.kind != Input::Kind::hanging && input.kind != Input::Kind::endless) {
     run.ends_at = world_.now() + input.work;
   }
@@ -153,6 +154,10 @@ void Consumer::advance(std::size_t slot) {
   wire::Run outcome;
   outcome.set_end(run.end);
   if (run.end == wire::Run::SUCCEEDED) outcome.set_output(signature(run.job, run.lease));
+  if (run.end == wire::Run::SNOOZED) {
+    outcome.set_snooze_ms(run.input->snooze.count());
+    outcome.set_snooze_scope(run.input->snoozes.value());
+  }
   model_.run_ended(run.job, run.lease, run.end);
   finished_.emplace_back(run.job, run.lease);
   const bool failed = run.end == wire::Run::FAILED;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -49,6 +50,10 @@ class Model {
     return job(id).lease(token)->acknowledged;
   }
 
+  bool has_snoozed(JobId id) {
+    return std::ranges::count(job(id).leases, wire::Run::SNOOZED, &Lease::ended) > 0;
+  }
+
   // A consumer left when it could reach no producer, so what was on its way to it counts as lost.
   void excuse_crashes() { crashes_excused_ = true; }
 
@@ -96,6 +101,7 @@ class Model {
     std::vector<Lease> leases{};
     std::string checkpoint{};  // The last one that a handler wrote.
     bool running = false;
+    std::optional<Time> confirmed_at{};
     bool maybe_leased = false;     // In a hidden commit.
     bool maybe_cancelled = false;  // The producer has read a cancel that covers it.
     bool cancelled = false;        // And has answered it.
@@ -110,11 +116,20 @@ class Model {
     [[nodiscard]] bool shares_group_with(const Job& other) const;
   };
 
+  struct Tenant {
+    bool paused = false;
+    std::uint32_t running = 0;
+    Time snoozed_until{};
+    std::vector<Time> dispatches{};
+  };
+
   struct Queue {
     const QueuePlan* plan = nullptr;
     bool paused = false;
     std::uint32_t running = 0;
     std::vector<Time> dispatches{};  // Since the producer last started.
+    Time snoozed_until{};
+    std::map<std::string, Tenant> tenants{};
   };
 
   // A retry or a cancel, as things stood when the producer first read it.
@@ -143,6 +158,7 @@ class Model {
   void check_follows_last_lease(const Job& job, const wire::Lease& lease) const;
   void check_checkpoint(const Job& job, const wire::Lease& lease) const;
   void check_may_run(const Job& job);
+  void check_tenant_may_run(const Job& job, Queue& queue);
   void check_nothing_lingers() const;
 
   void audit_job(const Job& job, const wire::Job& shown, const wire::Batch& batch) const;
@@ -157,6 +173,7 @@ class Model {
   std::map<Numbered, Handshake> handshakes_;
   std::map<Numbered, wire::Request> requests_;  // Not yet answered.
   std::map<std::uint64_t, Command> commands_;
+  std::uint64_t resumed_in_turn_ = 0;
   bool any_retry_ = false;
   bool closed_ = false;
   std::set<std::size_t> watched_batches_;

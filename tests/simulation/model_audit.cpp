@@ -142,8 +142,11 @@ void Model::audit_order(const Job& first, const Job& second) const {
   const bool was_ready = options.group().empty() &&
                          options.start_case() == wire::JobOptions::START_NOT_SET &&
                          !first.maybe_leased && first.confirmed_in_turn <= dispatched;
-  const bool outranks = std::pair(-options.priority(), first.id) <
-                        std::pair(-second.input->options.priority(), second.id);
+  const wire::JobOptions& others = second.input->options;
+  const bool outranks =
+      options.tenant() == others.tenant()
+          ? std::pair(-options.priority(), first.id) < std::pair(-others.priority(), second.id)
+          : !plan_.tenants_held && options.priority() > others.priority();
   require(!was_ready || !outranks || second.maybe_leased || first.leases.front().turn <= dispatched,
           "job {} was dispatched before job {}, which outranks it", second.id, first.id);
 }

@@ -11,6 +11,7 @@ std::string signature(JobId job, std::uint64_t lease, int step) {
 Model::Model(World& world, const Plan& plan) : world_(world), plan_(plan) {
   for (const Input& input : plan.inputs) {
     jobs_.push_back({.input = &input, .batch = &plan.batches[input.batch]});
+    jobs_.back().maybe_cancelled = input.options.has_expires_ms();
   }
   for (const QueuePlan& queue : plan.queues) queues_[queue.name].plan = &queue;
 }
@@ -75,6 +76,10 @@ void Model::run_started(JobId id, std::uint64_t token, const std::string& payloa
   Queue& queue = queues_.at(started.batch->queue);
   require(++queue.running <= queue.plan->concurrency || queue.plan->concurrency == 0,
           "job {} runs beyond its queue's concurrency limit", id);
+  require(
+      ++queue.tenants[started.input->options.tenant()].running <= queue.plan->tenant_concurrency ||
+          queue.plan->tenant_concurrency == 0,
+      "job {} runs beyond its tenant's concurrency limit", id);
 }
 
 void Model::run_checkpointed(JobId id, std::uint64_t token, int step) {
@@ -95,7 +100,10 @@ void Model::run_ended(JobId id, std::uint64_t token, wire::Run::End end) {
   ended.lease(token)->ended_at = world_.now();
   --running_;
   last_run_end_ = world_.now();
-  if (std::exchange(ended.running, false)) --queues_.at(ended.batch->queue).running;
+  if (!std::exchange(ended.running, false)) return;
+  Queue& queue = queues_.at(ended.batch->queue);
+  --queue.running;
+  --queue.tenants[ended.input->options.tenant()].running;
 }
 
 // While nothing is wrong, no job waits behind a busy consumer, no report waits for a timeout to be

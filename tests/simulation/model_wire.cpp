@@ -35,6 +35,7 @@ void Model::producer_turned(std::span<const producer::Incoming> in,
                            handshake.credit = std::max(handshake.credit, credit.jobs());
                          });
   on<wire::Request>(Channel::clients, in, [&](const auto& route, wire::Request& request) {
+    if (request.submit().queue() == edits_queue) return;
     read(request);
     requests_[{route, request.id()}].Swap(&request);
   });
@@ -112,7 +113,12 @@ void Model::read(const wire::Request& request) {
       }
     }
   } else if (request.configure().has_paused() && !request.configure().paused()) {
-    queues_.at(request.configure().queue()).paused = false;
+    // A resume also ends a snooze.
+    Queue& queue = queues_.at(request.configure().queue());
+    Tenant& tenant = queue.tenants[request.configure().tenant()];
+    (request.configure().has_tenant() ? tenant.paused : queue.paused) = false;
+    (request.configure().has_tenant() ? tenant.snoozed_until : queue.snoozed_until) = {};
+    resumed_in_turn_ = turn_;
   }
 }
 
@@ -150,10 +156,20 @@ void Model::answered(const wire::Request& request, const wire::Reply& reply) {
     }
     for (Job& each : batch.first(reply.submitted().consumed())) {
       require(each.first_read.has_value(), "an input is confirmed that never arrived");
-      if (!each.confirmed_in_turn) each.confirmed_in_turn = turn_;
+      if (!each.confirmed_in_turn) {
+        each.confirmed_in_turn = turn_;
+        each.confirmed_at = world_.now();
+      }
     }
   } else if (reply.has_queue()) {
-    queues_.at(request.configure().queue()).paused = reply.queue().paused();
+    Queue& queue = queues_.at(request.configure().queue());
+    queue.paused = reply.queue().paused();
+    for (const wire::Tenant& tenant : reply.queue().tenants())
+      queue.tenants[tenant.name()].paused = tenant.paused();
+    if (request.configure().has_paused() && !request.configure().paused()) {
+      queue.snoozed_until = queue.tenants[request.configure().tenant()].snoozed_until = {};
+      resumed_in_turn_ = turn_;
+    }
   } else if (reply.has_selected() && request.select().action() == wire::Select::CANCEL) {
     // From its first step on, unless a retry has come between.
     if (any_retry_ && !reply.selected().complete()) return;
@@ -167,7 +183,20 @@ void Model::answered(const wire::Request& request, const wire::Reply& reply) {
 
 void Model::acknowledged(const wire::Reports& reports) {
   for (const wire::Report& report : reports.reports()) {
-    if (report.has_run()) job(report.job()).lease(report.lease())->acknowledged = true;
+    if (!report.has_run()) continue;
+    Job& ended = job(report.job());
+    Lease& lease = *ended.lease(report.lease());
+    if (std::exchange(lease.acknowledged, true) || report.run().end() != wire::Run::SNOOZED ||
+        !plan_.gentle || ended.maybe_cancelled || resumed_in_turn_ != 0) {
+      continue;
+    }
+    Queue& queue = queues_.at(ended.batch->queue);
+    Time& until = report.run().snooze_scope() == wire::Run::QUEUE
+                      ? queue.snoozed_until
+                      : queue.tenants[ended.input->options.tenant()].snoozed_until;
+    if (report.run().snooze_scope() != wire::Run::JOB) {
+      until = std::max(until, lease.reported_at + ended.input->snooze);
+    }
   }
 }
 
@@ -211,8 +240,12 @@ void Model::check_may_run(const Job& leased) {
               "job {} is dispatched beyond its queue's rate", id);
     }
   }
+  check_tenant_may_run(leased, queue);
   if (leased.maybe_retried) return;
 
+  require(wall_clock_stepped_ || !leased.input->options.has_expires_ms() || !leased.confirmed_at ||
+              world_.now() < *leased.confirmed_at + Time{leased.input->options.expires_ms()},
+          "job {} is dispatched after it expired", id);
   require(!leased.cancelled, "job {} is dispatched after it was cancelled", id);
   require(!leased.result, "job {} is dispatched after it was final", id);
   const wire::JobOptions& options = leased.input->options;
@@ -228,6 +261,22 @@ void Model::check_may_run(const Job& leased) {
     });
     require(std::cmp_less(failed, leased.batch->max_failures),
             "job {} is dispatched after its batch reached max_failures", id);
+  }
+}
+
+void Model::check_tenant_may_run(const Job& leased, Queue& queue) {
+  Tenant& tenant = queue.tenants[leased.input->options.tenant()];
+  require(!tenant.paused, "job {} is dispatched for a paused tenant", leased.id);
+  if (wall_clock_stepped_) return;
+  require(world_.now() >= std::max(tenant.snoozed_until, queue.snoozed_until),
+          "job {} is dispatched during a snooze", leased.id);
+  if (queue.plan->tenant_rate == 0) return;
+  tenant.dispatches.push_back(world_.now());
+  for (std::size_t first = 0; first < tenant.dispatches.size(); ++first) {
+    const std::chrono::duration<double> window = world_.now() - tenant.dispatches[first] + 100ms;
+    require(static_cast<double>(tenant.dispatches.size() - first) <=
+                (queue.plan->tenant_rate * window.count()) + 1,
+            "job {} is dispatched beyond its tenant's rate", leased.id);
   }
 }
 
@@ -254,6 +303,9 @@ void Model::check_follows_last_lease(const Job& leased, const wire::Lease& lease
     require(!leased.last_attempt_failed(), "job {} is dispatched after it failed", id);
   }
 
+  require(!plan_.gentle || wall_clock_stepped_ || last.reported != wire::Run::SNOOZED ||
+              world_.now() >= last.reported_at + leased.input->snooze,
+          "job {} is dispatched before its snooze is over", id);
   require(!charged || wall_clock_stepped_ ||
               world_.now() >= last.reported_at + Time{leased.input->options.backoff_ms()},
           "job {} is dispatched before its backoff is over", id);

@@ -15,9 +15,13 @@ struct Features {
         failures(world.chance(45)),
         checkpoints(world.chance(30)),
         oddities(world.chance(25)),
+        tenants(world.chance(35)),
+        expiries(world.chance(15)),
+        snoozes(world.chance(15)),
         instant(world.chance(35)) {}
 
-  bool priorities, delays, groups, keys, failures, checkpoints, oddities;
+  bool priorities, delays, groups, keys, failures, checkpoints, oddities, tenants, expiries,
+      snoozes;
   bool instant;  // Most jobs take no time, so consumers prefetch.
 };
 
@@ -28,6 +32,8 @@ wire::JobOptions draw_options(World& world, const Features& with) {
   if (with.priorities) options.set_priority(world.between(-1, 2));
   if (with.groups && world.chance(70)) options.set_group(world.chance(60) ? "g" : "h");
   if (with.keys && world.chance(60)) options.set_idempotency_key(world.chance(60) ? "k" : "l");
+  if (with.tenants && world.chance(75)) options.set_tenant(std::to_string(world.between(1, 3)));
+  if (with.expiries && world.chance(40)) options.set_expires_ms(world.between(0U, 600U));
   if (with.delays && world.chance(50)) {
     if (world.chance(50)) {
       options.set_delay_ms(world.between(1U, 800U));
@@ -42,6 +48,10 @@ void draw_behaviour(World& world, const Features& with, bool gentle, Input& inpu
   input.work = with.instant && world.chance(85) ? 0ms : world.between(1ms, 400ms);
   if (with.failures && world.chance(35)) input.failures = world.between(1U, 2U);
   if (with.checkpoints && world.chance(50)) input.checkpoints = world.between(1, 2);
+  if (with.snoozes && world.chance(30)) {
+    input.snoozes = static_cast<wire::Run::Scope>(world.between(0, 2));
+    input.snooze = world.between(0ms, 300ms);
+  }
   if (!with.oddities || !world.chance(20)) return;
 
   const int oddity = world.between(0, 19);
@@ -97,10 +107,15 @@ Plan::Plan(World& world)
       sizes(draw_sizes(world)),
       remote(world.chance(50)) {
   const Features with(world);
+  tenants_held = with.snoozes || (with.tenants && world.chance(60));
+  if (world.chance(15)) edits = world.between(2, 6);
   for (int left = world.between(1, 2); left > 0; --left) {
     QueuePlan& queue = queues.emplace_back(QueuePlan{.name = fmt::format("q{}", queues.size())});
     if (world.chance(15)) queue.concurrency = world.between(1U, 2U);
     if (world.chance(8)) queue.rate = world.between(3, 20);
+    if (!tenants_held) continue;
+    if (world.chance(40)) queue.tenant_concurrency = world.between(1U, 2U);
+    if (world.chance(30)) queue.tenant_rate = world.between(5, 20);
   }
   const bool singles = world.chance(30);
   for (int left = world.between(1, singles ? 7 : 2); left > 0; --left) {

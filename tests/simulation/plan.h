@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,8 @@ struct Input {
   wire::JobOptions options;
   std::uint32_t failures = 0;
   Time work{};
+  std::optional<wire::Run::Scope> snoozes;  // Its first run does, for `snooze`.
+  Time snooze{};
   int checkpoints = 0;  // Written in each run.
 };
 
@@ -42,7 +45,12 @@ struct QueuePlan {
   std::string name;
   std::uint32_t concurrency = 0;
   double rate = 0;
+  std::uint32_t tenant_concurrency = 0;
+  double tenant_rate = 0;
 };
+
+// No consumer serves it, and the model leaves it alone.
+inline const std::string edits_queue = "edits";
 
 struct Plan {
   explicit Plan(World& world);
@@ -55,7 +63,9 @@ struct Plan {
   Time latency;
   Time span;  // Submissions, commands and the first faults come within this time.
   producer::Sizes sizes;
-  bool remote;  // The store says that it is, so the core reads it in waves.
+  bool remote;                // The store says that it is, so the core reads it in waves.
+  bool tenants_held = false;  // By a limit, a pause or a snooze, at some time.
+  int edits = 0;              // Debounced submissions of one key, to `edits_queue`.
   std::vector<QueuePlan> queues;
   std::vector<BatchPlan> batches;
   std::vector<Input> inputs;

@@ -26,8 +26,9 @@ class Schedule {
     converge();
     // What is read back must have been on the disk.
     if (world_.chance(10)) cluster_.producer.crash(world_.now());
-    const wire::StatusReport report = status_with_every_batch();
-    const std::vector<wire::Job> jobs = show_all();
+    wire::StatusReport report = status_with_every_batch();
+    std::vector<wire::Job> jobs = show_all();
+    audit_edits(report, jobs);
     cluster_.model.audit(jobs, report);
     const Time took = world_.now();
     if (world_.chance(25)) purge();
@@ -66,7 +67,31 @@ class Schedule {
   wire::StatusReport status() {
     wire::Request request;
     request.mutable_status()->set_recent_batches(20);
+    request.mutable_status()->set_tenants(true);
     return ask({request}).front().status();
+  }
+
+  // Takes them out of the rest of the audit.
+  void audit_edits(wire::StatusReport& report, std::vector<wire::Job>& jobs) {
+    const auto drop = [](auto& items, auto queue_of) {
+      items.erase(std::ranges::remove(items, edits_queue, queue_of).begin(), items.end());
+    };
+    const int edits = cluster_.plan.edits;
+    require(std::ranges::count(jobs, edits_queue, &wire::Job::queue) == (edits > 0 ? 1 : 0),
+            "the edits are not one job");
+    if (edits == 0) return;
+    const std::string payload = std::ranges::find(jobs, edits_queue, &wire::Job::queue)->payload();
+    require(payload == std::to_string(edits), "the debounced job has edit {} of {}", payload,
+            edits);
+    drop(jobs, &wire::Job::queue);
+    drop(*report.mutable_queues(), &wire::Queue::name);
+    drop(*report.mutable_batches(), &wire::Batch::queue);
+
+    wire::Request cancel;
+    cancel.mutable_select()->set_action(wire::Select::CANCEL);
+    cancel.mutable_select()->set_batch("edit1");
+    cluster_.model.close();
+    ask({cancel});
   }
 
   // A status lists only as many batches as its step has room for.
@@ -106,6 +131,10 @@ class Schedule {
     }
     bool final = report.store() == "ok";
     for (const wire::Queue& queue : report.queues()) {
+      if (queue.name() == edits_queue) continue;
+      for (const wire::Tenant& tenant : queue.tenants()) {
+        if (tenant.paused()) users_.pause(queue.name(), false, tenant.name());
+      }
       final = final && queue.counts().waiting() == 0 && queue.counts().running() == 0;
       // A pause that was sent twice may have arrived after the resume.
       if (queue.paused()) users_.pause(queue.name(), false);
@@ -133,10 +162,15 @@ class Schedule {
     }
     wait(100ms);
     require(status().batches().empty() && show_all().empty(), "what was purged is still listed");
+    const bool has_timers = cluster_.plan.tenants_held ||
+                            std::ranges::any_of(cluster_.plan.inputs, [](const Input& input) {
+                              return input.options.has_expires_ms();
+                            });
     for (const std::string_view table : cluster_.producer.tables_in_use()) {
       // Names are erased behind, as they are written.
       require(table == "meta" || table == "queues" || table == "receipts" || table == "cancels" ||
-                  table.starts_with("name"),
+                  table.starts_with("name") || table == "tenants" ||
+                  (table == "timers" && has_timers),
               "the purge leaves rows in {}", table);
     }
   }

@@ -39,17 +39,54 @@ void Users::set_limits(std::size_t index) {
   }
   const QueuePlan& queue = plan_.queues[index];
   if (queue.concurrency == 0 && queue.rate == 0) {
-    set_limits(index + 1);
+    set_tenant_limits(index);
     return;
   }
   wire::Request request;
   request.mutable_configure()->set_queue(queue.name);
   request.mutable_configure()->set_concurrency(queue.concurrency);
   request.mutable_configure()->set_rate(queue.rate);
+  call(request, [this, index](const wire::Reply&) { set_tenant_limits(index); });
+}
+
+void Users::set_tenant_limits(std::size_t index) {
+  const QueuePlan& queue = plan_.queues[index];
+  if (queue.tenant_concurrency == 0 && queue.tenant_rate == 0) return set_limits(index + 1);
+  wire::Request request;
+  request.mutable_configure()->set_queue(queue.name);
+  request.mutable_configure()->set_each_tenant(true);
+  request.mutable_configure()->set_concurrency(queue.tenant_concurrency);
+  request.mutable_configure()->set_rate(queue.tenant_rate);
   call(request, [this, index](const wire::Reply&) { set_limits(index + 1); });
 }
 
+// Each version follows the confirmation of the last, but copies of earlier ones may still be about.
+void Users::edit(int version, JobId job) {
+  wire::Request request;
+  wire::Submit& submit = *request.mutable_submit();
+  submit.set_queue(edits_queue);
+  submit.set_batch(fmt::format("edit{}", version));
+  submit.set_submitter(1);
+  submit.set_last(true);
+  wire::Submit::Part& part = *submit.add_parts();
+  part.add_payloads(std::to_string(version));
+  part.mutable_options()->set_debounce("document");
+  part.mutable_options()->set_delay_ms(world_.between(0U, 200U));
+  call(request, [this, version, job](const wire::Reply& reply) {
+    const JobId id = reply.submitted().id();
+    require(job == 0 || (id == job && reply.submitted().duplicates() == 1),
+            "edit {} is not debounced", version);
+    if (version < plan_.edits)
+      later(world_.between(0ms, 50ms), [this, version, id] { edit(version + 1, id); });
+  });
+}
+
 void Users::begin() {
+  if (plan_.edits > 0) edit(1, 0);
+  if (plan_.tenants_held && world_.chance(40)) {
+    later(world_.between(0ms, plan_.span),
+          [this] { pause(world_.pick(plan_.queues).name, true, "1"); });
+  }
   for (std::size_t batch = 0; batch < plan_.batches.size(); ++batch) {
     submissions_[batch].submitter = world_.draw() | 1U;
     later(world_.between(0ms, plan_.span / 2), [this, batch] { submit_more(batch); });
@@ -148,13 +185,18 @@ void Users::watch(std::size_t batch, wire::Results::Order order, std::uint64_t c
   });
 }
 
-void Users::pause(const std::string& queue, bool paused) {
+void Users::pause(const std::string& queue, bool paused, const std::string& tenant) {
   wire::Request request;
   request.mutable_configure()->set_queue(queue);
   request.mutable_configure()->set_paused(paused);
-  call(request, [this, queue, paused](const wire::Reply& reply) {
-    require(reply.queue().paused() == paused, "queue {} ignores pause or resume", queue);
-    if (paused) later(world_.between(0ms, plan_.span), [this, queue] { pause(queue, false); });
+  if (!tenant.empty()) request.mutable_configure()->set_tenant(tenant);
+  call(request, [this, queue, paused, tenant](const wire::Reply& reply) {
+    require((tenant.empty() ? reply.queue().paused() : reply.queue().tenants().at(0).paused()) ==
+                paused,
+            "queue {} ignores pause or resume", queue);
+    if (paused)
+      later(world_.between(0ms, plan_.span),
+            [this, queue, tenant] { pause(queue, false, tenant); });
   });
 }
 

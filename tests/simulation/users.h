@@ -18,7 +18,7 @@ class Users {
  public:
   Users(World& world, const Plan& plan, Client& client, Model& model);
 
-  void pause(const std::string& queue, bool paused);
+  void pause(const std::string& queue, bool paused, const std::string& tenant = {});
   [[nodiscard]] bool done() const { return errands_ == 0; }
 
  private:
@@ -35,7 +35,9 @@ class Users {
   void later(Time delay, std::function<void()> action);
 
   void set_limits(std::size_t queue);
+  void set_tenant_limits(std::size_t queue);
   void begin();
+  void edit(int version, JobId job);
   void submit_more(std::size_t batch);
   void submit(std::size_t batch, std::size_t from, std::size_t to);
   void confirmed(std::size_t batch, const wire::Submitted& submitted);

@@ -81,12 +81,14 @@ TEST_CASE("a purge that a power cut interrupts is finished by the next producer"
     producer.lose_power(1);
     return test::all_rows(*producer.disk.opener()());
   };
+  const auto stored = rows_after_a_cut().at(index_of(Table::payloads)).size();
+  producer.boot();
   for (int turn = 0; producer.show(1).id() == 1; ++turn) {
     REQUIRE(turn < 100);
     producer.pass(minutes{61});
   }
   const auto left = rows_after_a_cut().at(index_of(Table::payloads)).size();
-  REQUIRE((left > 0 && left < (jobs / 10) + 20));
+  REQUIRE((left > 0 && left < stored));
 
   producer.boot();
   CHECK(producer.show(jobs).id() == 0);
@@ -158,15 +160,15 @@ TEST_CASE("a batch whose input never ends loses the jobs that are older than --k
     producer.report_held_jobs();
     producer.pass(minutes{50});
   }
-  CHECK(producer.show(50).id() == 0);
-  CHECK(producer.show(51).index() == 50);
-  CHECK(producer.queue().counts().succeeded() == 10);
+  CHECK(producer.show(40).id() == 0);
+  CHECK(producer.show(41).index() == 40);
+  CHECK(producer.queue().counts().succeeded() == 20);
 
   wire::Request read;
   read.mutable_results()->set_batch("pipe");
   read.mutable_results()->set_order(GENERATE(wire::Results::SUBMITTED, wire::Results::FINISHED));
   const wire::ResultsPage page = producer.ask(read).results();
-  CHECK(page.jobs_size() == 10);
+  CHECK(page.jobs_size() == 20);
   CHECK(page.batch().counts().succeeded() == 60);
 
   producer.pass(std::chrono::days{2});

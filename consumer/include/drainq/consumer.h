@@ -32,6 +32,8 @@ class JobContext {
   [[nodiscard]] virtual std::string_view batch() const { return {}; }
   [[nodiscard]] virtual std::string_view group() const { return {}; }
   [[nodiscard]] virtual std::uint32_t max_attempts() const { return 0; }
+  [[nodiscard]] virtual std::string_view tenant() const { return {}; }
+  [[nodiscard]] virtual std::string_view traceparent() const { return {}; }
 
   // A stop is requested when the job is cancelled or times out, or a drain's grace ends. Whatever
   // the handler returns or throws after that is dropped; its checkpoint is kept.
@@ -52,6 +54,19 @@ class JobContext {
 class PermanentFailure : public Error {
  public:
   using Error::Error;
+};
+
+// Throw this to have the job run again after `time`, at no cost in attempts. With a wider scope,
+// the other jobs of its tenant or of its queue wait as long.
+class Snooze : public Error {
+ public:
+  enum class Scope : std::uint8_t { job, tenant, queue };
+
+  explicit Snooze(std::chrono::milliseconds how_long, Scope who = Scope::job)
+      : Error("snoozed"), time(how_long), scope(who) {}
+
+  std::chrono::milliseconds time;
+  Scope scope;
 };
 
 // Returns the job's output. It is called from several threads at once.

@@ -50,6 +50,11 @@ int configure(client::Connection& connection, Console& console, const wire::Conf
   const auto reply = connection.call(std::move(request));
   if (json) {
     client::append_json(console.out(), reply.queue());
+  } else if (change.has_tenant()) {
+    const auto limits = describe_limits(reply.queue().tenants().at(0));
+    console.out() +=
+        fmt::format("queue {}, tenant {}: {}", change.queue(), printable(change.tenant()),
+                    limits.empty() ? "not paused, no limits of its own" : limits);
   } else {
     const auto limits = describe_limits(reply.queue());
     console.out() += fmt::format("queue {}: {}", change.queue(),
@@ -60,6 +65,11 @@ int configure(client::Connection& connection, Console& console, const wire::Conf
 }
 
 Command configuring(const std::shared_ptr<wire::Configure>& change, Command command) {
+  const auto set_tenant = [change](const std::string& text) {
+    into (*change->mutable_tenant())(text);
+  };
+  command.flags.insert(command.flags.begin(),
+                       {"--tenant", "KEY", "Only this tenant of the queue", set_tenant});
   command.flags.push_back({.names = "QUEUE",
                            .help = "The queue",
                            .set = into(*change->mutable_queue()),
@@ -98,8 +108,13 @@ Command limit_command() {
       change,
       {.name = "limit",
        .summary = "Limit a queue across all consumers, or show its limits",
-       .examples = {"drainq limit mail --concurrency 2 --rate 10/s", "drainq limit mail --clear"},
+       .examples = {"drainq limit mail --concurrency 2 --rate 10/s",
+                    "drainq limit mail --each-tenant --rate 1/s", "drainq limit mail --clear"},
        .flags = {
+           {.names = "--each-tenant",
+            .help = "For every tenant that has no such limit of its own",
+            .set = [change](const std::string& /*none*/) { change->set_each_tenant(true); },
+            .excludes = {"--tenant"}},
            {"--clear", "", "Lift the limits that are not given", clear},
            {"--concurrency", "N", "At most N jobs run at once", set_concurrency},
            {"--rate", "N/s", "At most N jobs start in a second; also N/min, N/15m", set_rate}}});

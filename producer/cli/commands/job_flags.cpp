@@ -16,6 +16,10 @@ const char* value_name(client::JobOption::Kind kind) {
       return "TIME";
     case client::JobOption::Kind::key:
       return "KEY";
+    case client::JobOption::Kind::deadline:
+      return "DURATION|TIME";
+    case client::JobOption::Kind::trace:
+      return "VALUE";
     default:
       return "N";
   }

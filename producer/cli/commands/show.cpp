@@ -38,11 +38,12 @@ void add_options(Table& table, const wire::JobOptions& options) {
     std::string label{option.name};
     std::ranges::replace(label, '_', ' ');
     const auto value = option.field.get(options);
+    const Kind kind = option.kind_in(options);
     add_text(table, label,
-             option.kind == Kind::key        ? std::string{value.text}
-             : option.kind == Kind::duration ? describe_ms(value.number)
-             : option.kind == Kind::time     ? format_time(value.number)
-                                             : std::to_string(value.number));
+             kind == Kind::key        ? std::string{value.text}
+             : kind == Kind::duration ? describe_ms(value.number)
+             : kind == Kind::time     ? format_time(value.number)
+                                      : std::to_string(value.number));
   }
 }
 

@@ -36,6 +36,16 @@ void print_queues(std::string& out, const wire::StatusReport& report) {
   table.print(out);
 }
 
+void print_tenants(std::string& out, const wire::Queue& queue) {
+  if (queue.tenants().empty()) return;
+  Table table{{"TENANT", "READY", "RUNNING", "LIMITS"}};
+  for (const auto& tenant : queue.tenants()) {
+    table.add({printable(tenant.name(), limits::name_bytes), std::to_string(tenant.ready()),
+               std::to_string(tenant.running()), describe_limits(tenant)});
+  }
+  table.print(out += '\n');
+}
+
 void print_consumers(std::string& out, const wire::StatusReport& report) {
   if (report.consumers().empty()) {
     out += "No consumers are connected.\n";
@@ -112,14 +122,17 @@ void print_status(std::string& out, const wire::StatusReport& report) {
                        batch.stopped() ? "; stopped by --max-failures" : "");
   }
   print_queues(out, report);
+  for (const auto& queue : report.queues()) print_tenants(out, queue);
   if (!failing) print_consumers(out += '\n', report);
   if (const auto notes = status_notes(report); !notes.empty()) out += '\n' + notes;
 }
 
-int status(client::Connection& connection, Console& console, const std::string& batch, bool json) {
-  if (!batch.empty()) check_name("batch", batch);
+int status(client::Connection& connection, Console& console, const wire::Status& query, bool json) {
+  if (!query.batch().empty()) check_name("batch", query.batch());
+  if (!query.queue().empty()) check_name("queue", query.queue());
   wire::Request request;
-  request.mutable_status()->set_batch(batch);
+  *request.mutable_status() = query;
+  if (!query.queue().empty()) request.mutable_status()->set_tenants(true);
   const auto reply = connection.call(std::move(request));
   if (json) {
     client::append_json(console.out(), reply.status());
@@ -133,15 +146,20 @@ int status(client::Connection& connection, Console& console, const std::string& 
 }  // namespace
 
 Command status_command() {
-  const auto batch = std::make_shared<std::string>();
-  return with_connection(
-      {.name = "status",
-       .summary = "Show queues and consumers, and why a queue is not moving",
-       .examples = {"drainq status", "drainq status --batch photos --json"},
-       .flags = {{"--batch", "NAME", "Only this batch and its queue", into(*batch)}}},
-      [batch](auto& connection, auto& console, auto& given) {
-        return status(connection, console, *batch, given.json);
-      });
+  const auto query = std::make_shared<wire::Status>();
+  return with_connection({.name = "status",
+                          .summary = "Show queues and consumers, and why a queue is not moving",
+                          .examples = {"drainq status", "drainq status --batch photos --json"},
+                          .flags = {{"--batch", "NAME", "Only this batch and its queue",
+                                     into(*query->mutable_batch())},
+                                    {.names = "--queue",
+                                     .value = "NAME",
+                                     .help = "Only this queue, with its busiest tenants",
+                                     .set = into(*query->mutable_queue()),
+                                     .excludes = {"--batch"}}}},
+                         [query](auto& connection, auto& console, auto& given) {
+                           return status(connection, console, *query, given.json);
+                         });
 }
 
 }  // namespace drainq::cli

@@ -29,6 +29,17 @@ std::string describe_rate(double per_second) {
                         : fmt::format("{:g}/s", per_second);
 }
 
+template <class Limited>
+std::string describe_own_limits(const Limited& limited) {
+  std::string text = limited.paused() ? "paused" : "";
+  if (limited.snoozed_until() != 0)
+    add_phrase(text, "snoozed until " + format_time(limited.snoozed_until()));
+  if (limited.concurrency() != 0)
+    add_phrase(text, fmt::format("{} at a time", limited.concurrency()));
+  if (limited.rate() != 0) add_phrase(text, describe_rate(limited.rate()));
+  return text;
+}
+
 }  // namespace
 
 std::string describe_counts(const wire::Counts& counts) {
@@ -58,6 +69,11 @@ std::string explain_blocker(wire::Blocker blocker, std::string_view queue) {
       return fmt::format("queue {0} is at its concurrency limit; see `drainq limit {0}`", queue);
     case wire::BLOCKER_GROUP:
       return fmt::format("jobs in queue {} wait for earlier jobs of their group", queue);
+    case wire::BLOCKER_TENANT:
+      return fmt::format(
+          "jobs in queue {0} wait for their tenant's limit, pause or snooze; see `drainq status "
+          "--queue {0}`",
+          queue);
     case wire::BLOCKER_DELAY:
       return fmt::format("jobs in queue {} wait for a delay or a backoff to end", queue);
     default:
@@ -66,11 +82,16 @@ std::string explain_blocker(wire::Blocker blocker, std::string_view queue) {
 }
 
 std::string describe_limits(const wire::Queue& queue) {
-  std::string text = queue.paused() ? "paused" : "";
-  if (queue.concurrency() != 0) add_phrase(text, fmt::format("{} at a time", queue.concurrency()));
-  if (queue.rate() != 0) add_phrase(text, describe_rate(queue.rate()));
+  std::string text = describe_own_limits(queue);
+  wire::Tenant each;
+  each.set_concurrency(queue.tenant_concurrency());
+  each.set_rate(queue.tenant_rate());
+  if (const auto limits = describe_limits(each); !limits.empty())
+    add_phrase(text, "each tenant " + limits);
   return text;
 }
+
+std::string describe_limits(const wire::Tenant& tenant) { return describe_own_limits(tenant); }
 
 std::string describe_ms(std::uint64_t milliseconds) {
   return format_duration(std::chrono::milliseconds{milliseconds});

@@ -16,6 +16,7 @@ std::string describe_counts(const wire::Counts& counts);
 std::string explain_blocker(wire::Blocker blocker, std::string_view queue);
 
 // "paused, 2 at a time, 5/s", or empty.
+std::string describe_limits(const wire::Tenant& tenant);
 std::string describe_limits(const wire::Queue& queue);
 
 // "4.2s", "3m05s".

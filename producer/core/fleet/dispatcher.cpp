@@ -45,7 +45,7 @@ std::chrono::milliseconds Dispatcher::dispatch(std::map<SessionId, Session>& ses
       patience = std::min(patience, std::chrono::milliseconds{std::llround(std::ceil(ms))});
     }
   }
-  return budget_.spent() ? std::chrono::milliseconds{0} : patience;
+  return spent() ? std::chrono::milliseconds{0} : patience;
 }
 
 // It goes through whichever is fewer: the session's queues, or all that have runnable jobs.
@@ -132,11 +132,12 @@ std::uint64_t Dispatcher::serve(Taker& taker, Pass pass,
     const auto share = shares.find(&queue);
     if (share == shares.end() || (pass == Pass::prefetch && queue.limited())) continue;
 
-    for (std::uint64_t wanted = std::min(slice, share->second); !budget_.spent();) {
+    for (std::uint64_t wanted = std::min(slice, share->second); !spent();) {
       wanted = std::min({wanted, room(taker, pass), queue.allowance()});
       const bool suspect = pass == Pass::free_slots && takes_suspect(taker, queue);
       if (wanted == 0 || (!suspect && queue.record.ready() == 0)) break;
-      const std::uint64_t jobs = push(taker, queue, pass, suspect, wanted);
+      std::uint64_t jobs = push(taker, queue, pass, suspect, wanted);
+      if (jobs == 0 && suspect) jobs = push(taker, queue, pass, false, wanted);
       if (jobs == 0) break;
       wanted = left_of(wanted, jobs);
       moved += jobs;
@@ -149,17 +150,22 @@ std::uint64_t Dispatcher::serve(Taker& taker, Pass pass,
 // Takes up to `jobs` from the front of the queue. Returns how many.
 std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspect,
                                std::uint64_t jobs) {
+  const std::uint64_t parked = queue.record.parked();
   const auto ids = backlog_.upcoming(
       queue, suspect, suspect ? 1 : std::min<std::uint64_t>(jobs, sizes_.step_jobs / 8 + 1),
       budget_);
-  jobs_.chunks.foresee(ids, true);
+  progressed_ = progressed_ || queue.record.parked() != parked;
+  const bool may_pin =
+      pass == Pass::free_slots || jobs_.chunks.pinned_bytes() < sizes_.leased_chunk_bytes;
+  if (may_pin) jobs_.chunks.foresee(ids, true);
   std::vector<Job> next;
   for (const JobId id : ids) {
-    if (!next.empty() && budget_.spent()) break;
+    if (!next.empty() && (budget_.spent() || (!may_pin && next.back().chunk->leases == 0))) break;
     next.push_back(jobs_.chunks.get(id));
   }
   jobs_.batches.foresee(next);
   jobs_.histories.foresee_checkpoints(next);
+  jobs_.chunks.foresee_replaced(next);
 
   Session& session = *taker.session;
   if (!taker.shipment) {
@@ -183,6 +189,7 @@ std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspe
     }
   }
   lifecycle_.cancel(doomed);
+  progressed_ = progressed_ || started + doomed.size() > 0;
   if (queue.record.rate() > 0 && started > 0) {
     queue.tokens -= static_cast<double>(started);
     jobs_.queues.edit(queue).set_last_start(meta_.now());

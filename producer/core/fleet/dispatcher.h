@@ -47,6 +47,8 @@ class Dispatcher {
   std::uint64_t serve(Taker& taker, Pass pass, const std::map<Queue*, std::uint64_t>& shares);
   std::uint64_t push(Taker& taker, Queue& queue, Pass pass, bool suspect, std::uint64_t jobs);
   [[nodiscard]] std::uint64_t room(const Taker& taker, Pass pass) const;
+  // A turn that has done nothing goes on, or the next would only repeat it.
+  [[nodiscard]] bool spent() const { return progressed_ && budget_.spent(); }
   [[nodiscard]] bool takes_suspect(const Taker& taker, const Queue& queue) const;
 
   const Ledger& ledger_;
@@ -58,6 +60,7 @@ class Dispatcher {
   Lifecycle& lifecycle_;
   Outbox& outbox_;
   Budget budget_;
+  bool progressed_ = false;
   std::vector<Taker> takers_;
 };
 

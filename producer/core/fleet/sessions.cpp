@@ -106,6 +106,7 @@ void Sessions::greet(Session& session, const wire::Hello& hello) {
   wire::ToConsumer welcome;
   welcome.mutable_welcome()->set_consumer_timeout_ms(timeout_.count());
   welcome.mutable_welcome()->set_accepts_lost(true);
+  welcome.mutable_welcome()->set_accepts_snooze(true);
   tell(session, std::move(welcome));
 
   wire::ToConsumer stop;

@@ -30,7 +30,9 @@ wire::Lease& Shipment::entry_for(Job job, const Lease& lease) {
              previous_.batch() == job.batch() && entry_->attempt() == state.attempts + 1 &&
              !entry_->has_checkpoint() && !state.checkpoint &&
              entry_->job_timeout_ms() == options.job_timeout_ms() &&
-             entry_->max_attempts() == job.max_attempts() && entry_->group() == options.group()) {
+             entry_->max_attempts() == job.max_attempts() && entry_->group() == options.group() &&
+             entry_->tenant() == options.tenant() &&
+             entry_->traceparent() == options.traceparent()) {
     return *entry_;
   }
   entry_ = message_->mutable_push()->add_leases();
@@ -42,8 +44,11 @@ wire::Lease& Shipment::entry_for(Job job, const Lease& lease) {
   entry_->set_batch(jobs_.batches.name_of(job));
   entry_->set_max_attempts(job.max_attempts());
   if (!options.group().empty()) entry_->set_group(options.group());
+  if (!options.tenant().empty()) entry_->set_tenant(options.tenant());
+  if (!options.traceparent().empty()) entry_->set_traceparent(options.traceparent());
   constexpr std::size_t numbers_bytes = 32;
-  bytes_ += numbers_bytes + job.queue().size() + entry_->batch().size() + options.group().size();
+  bytes_ += numbers_bytes + job.queue().size() + entry_->batch().size() + options.group().size() +
+            options.tenant().size() + options.traceparent().size();
   return *entry_;
 }
 

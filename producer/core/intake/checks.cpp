@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/limits.h"
+#include "common/text/traceparent.h"
 #include "producer/core/ledger/refused.h"
 
 namespace drainq::producer {
@@ -20,14 +21,27 @@ void check_options(const wire::JobOptions& options) {
              (options.attempts() >= 1 && options.attempts() <= limits::attempts),
          "attempts must be from 1 to", limits::attempts);
   expect(std::max({options.backoff_ms(), options.max_backoff_ms(), options.job_timeout_ms(),
-                   options.delay_ms()}) <= longest,
+                   options.delay_ms(), options.max_delay_ms(), options.expires_ms()}) <= longest,
          "a duration in milliseconds must be at most", longest);
-  expect(options.at() > -limits::latest_time && options.at() < limits::latest_time,
+  const auto [earliest, latest] = std::minmax({options.at(), options.expires_at()});
+  expect(earliest > -limits::latest_time && latest < limits::latest_time,
          "a time must be before the year", 10'000);
-  expect(std::max(options.idempotency_key().size(), options.group().size()) <= limits::key_bytes,
-         "an idempotency key or a group is longer than the limit in bytes,", limits::key_bytes);
+  expect(std::max({options.idempotency_key().size(), options.group().size(),
+                   options.tenant().size(), options.debounce().size()}) <= limits::key_bytes,
+         "a key, a group or a tenant is longer than the limit in bytes,", limits::key_bytes);
   expect(options.ByteSizeLong() <= 4 * limits::key_bytes,
          "the job options are larger than the limit in bytes,", 4 * limits::key_bytes);
+  if (!options.traceparent().empty() && !is_traceparent(options.traceparent())) {
+    throw UsageError{"traceparent is not a W3C trace context"};
+  }
+  if (options.debounce().empty()) {
+    if (options.has_max_delay_ms()) throw UsageError{"max_delay goes only with debounce"};
+  } else if (!options.group().empty() || !options.idempotency_key().empty()) {
+    throw UsageError{"debounce goes with neither a group nor an idempotency key"};
+  } else if (options.has_max_delay_ms() &&
+             (options.has_at() || options.max_delay_ms() < options.delay_ms())) {
+    throw UsageError{"max_delay must be at least the delay, and does not go with at"};
+  }
 }
 
 }  // namespace

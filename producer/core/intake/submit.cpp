@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "producer/core/intake/checks.h"
+#include "producer/core/intake/debounce.h"
 
 namespace drainq::producer {
 
@@ -14,8 +15,7 @@ void Intake::foresee(std::span<const wire::Submit* const> requests) {
   for (const wire::Submit* request : requests) {
     names.push_back(&request->batch());
     for (const wire::Submit::Part& part : request->parts()) {
-      const std::string& key = part.options().idempotency_key();
-      if (!key.empty()) keys.push_back({&request->queue(), &key});
+      keys.push_back({&request->queue(), &part.options()});
       newcomers.push_back({&request->queue(), &part.options()});
     }
   }
@@ -24,10 +24,10 @@ void Intake::foresee(std::span<const wire::Submit* const> requests) {
   backlog_.foresee(newcomers);
 }
 
-// Makes jobs of the part's payloads from `from` on, and returns the first. With no `batch` it is a
-// Single.
+// Makes jobs of the part's payloads from `from` up to `to`, and returns the first. With no `batch`
+// it is a Single.
 Job Intake::add(const wire::Submit& request, const wire::Submit::Part& part, BatchNumber batch,
-                int from, std::uint64_t index) {
+                int from, int to, std::uint64_t index) {
   stored::Single single;
   if (batch == 0) {
     single.set_name(request.batch());
@@ -44,13 +44,14 @@ Job Intake::add(const wire::Submit& request, const wire::Submit::Part& part, Bat
                                  ? meta_.from_unix(options.at())
                                  : meta_.now() + static_cast<std::int64_t>(options.delay_ms())};
   Job first;
-  for (int i = from; i < part.payloads_size(); ++i) {
+  for (int i = from; i < to; ++i) {
     const Job job = jobs_.chunks.add(origin, index++, part.payloads(i), i > from);
+    backlog_.watch_expiry(job);
     lifecycle_.admit(job);
     if (!first) first = job;
   }
   jobs_.keys.add(first);
-  jobs_.queues.get(request.queue()).metrics.submitted += part.payloads_size() - from;
+  jobs_.queues.get(request.queue()).metrics.submitted += to - from;
   return first;
 }
 
@@ -67,24 +68,35 @@ bool Intake::append(BatchNumber number, const wire::Submit& request, const Budge
   std::uint64_t end = request.first_index();
   for (const wire::Submit::Part& part : request.parts()) {
     end += part.payloads_size();
-    if (end <= batch.consumed()) continue;
-    if (batch.consumed() > before && budget.spent()) return false;
-    const std::uint64_t inputs = end - batch.consumed();
-    Job first = jobs_.keys.holder(request.queue(), part.options().idempotency_key());
-    if (!first) {
-      first = add(request, part, number, part.payloads_size() - static_cast<int>(inputs),
-                  batch.consumed());
-      batch.set_jobs(batch.jobs() + inputs);
+    const wire::JobOptions& options = part.options();
+    while (batch.consumed() < end) {
+      if (batch.consumed() > before && budget.spent()) return false;
+      const int from = part.payloads_size() - static_cast<int>(end - batch.consumed());
+      const int to = options.debounce().empty() ? part.payloads_size() : from + 1;
+      Job first =
+          options.debounce().empty()
+              ? jobs_.keys.holder(request.queue(), options.idempotency_key())
+              : debounce(meta_, jobs_, backlog_, request.queue(), options, part.payloads(from));
+      if (!first) {
+        first = add(request, part, number, from, to, batch.consumed());
+        batch.set_jobs(batch.jobs() + to - from);
+      }
+      if (batch.consumed() == 0) batch.set_first_job(first.id);
+      batch.set_consumed(batch.consumed() + to - from);
+      batch.set_sealed(false);
     }
-    if (batch.consumed() == 0) batch.set_first_job(first.id);
-    batch.set_consumed(end);
-    batch.set_sealed(false);
   }
   if (end == batch.consumed()) {
     batch.set_digest(request.digest());
     if (request.last()) batch.set_sealed(true);
   }
   return true;
+}
+
+// A Submit that may only change another job needs a batch, by which its resend is recognised.
+bool Intake::is_debounced(const wire::Submit& request) {
+  return static_cast<bool>(
+      jobs_.keys.debouncing(request.queue(), request.parts(0).options().debounce()));
 }
 
 void Intake::point_to(Job holder, wire::Submitted& answer) {
@@ -128,8 +140,8 @@ std::optional<wire::Submitted> Intake::submit(const wire::Submit& request, const
     answer.set_duplicates(1);
     point_to(holder, answer);
     return answer;
-  } else if (lone && request.max_failures() == 0) {
-    const Job job = add(request, request.parts(0), 0, 0, 0);
+  } else if (lone && request.max_failures() == 0 && !is_debounced(request)) {
+    const Job job = add(request, request.parts(0), 0, 0, 1, 0);
     jobs_.batches.name_single(job);
     one_job(job.id);
     return answer;

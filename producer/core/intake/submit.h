@@ -22,8 +22,9 @@ class Intake {
 
  private:
   Job add(const wire::Submit& request, const wire::Submit::Part& part, BatchNumber batch, int from,
-          std::uint64_t index);
+          int to, std::uint64_t index);
   bool append(BatchNumber number, const wire::Submit& request, const Budget& budget);
+  bool is_debounced(const wire::Submit& request);
   void point_to(Job holder, wire::Submitted& answer);
 
   Ledger& ledger_;

@@ -12,6 +12,14 @@
 
 namespace drainq::producer {
 
+namespace {
+
+bool only_debounced(const stored::Batch& batch) {
+  return batch.sealed() && batch.consumed() == 1 && batch.jobs() == 0;
+}
+
+}  // namespace
+
 Batches::Batches(Ledger& ledger, Meta& meta, Names& names, Chunks& chunks, Histories& histories,
                  News& news)
     : ledger_(ledger),
@@ -162,7 +170,7 @@ std::vector<BatchNumber> Batches::newest(std::size_t count) {
   }
   foresee(numbers);
   std::erase_if(numbers, [&](BatchNumber number) {
-    if (number > 0) return get(number).expired();
+    if (number > 0) return get(number).expired() || only_debounced(get(number));
     const Job job = chunks_.find(-number);
     return !visible(job) || !job.single();
   });

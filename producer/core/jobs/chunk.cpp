@@ -14,16 +14,21 @@ namespace {
 
 constexpr std::uint8_t payload_tag = 0x0a;  // Field 1, with a length.
 
-enum StateCode : std::uint8_t {
+enum StateCode : std::uint16_t {
   place_bits = 0x0f,
   history_bit = 0x10,
   checkpoint_bit = 0x20,
   suspect_bit = 0x40,
+  replaced_bit = 0x80,
+  debouncing_bit = 0x100,
+  revived_bit = 0x200,
 };
 
 int code_of_state(const JobState& state) {
   return static_cast<int>(state.place) | (state.history ? history_bit : 0) |
-         (state.checkpoint ? checkpoint_bit : 0) | (state.suspect ? suspect_bit : 0);
+         (state.checkpoint ? checkpoint_bit : 0) | (state.suspect ? suspect_bit : 0) |
+         (state.replaced ? replaced_bit : 0) | (state.debouncing ? debouncing_bit : 0) |
+         (state.revived ? revived_bit : 0);
 }
 
 }  // namespace
@@ -108,7 +113,10 @@ void Chunk::decode_states(const stored::States& in) {
                   .place = static_cast<Place>(code & place_bits),
                   .history = (code & history_bit) != 0,
                   .checkpoint = (code & checkpoint_bit) != 0,
-                  .suspect = (code & suspect_bit) != 0};
+                  .suspect = (code & suspect_bit) != 0,
+                  .replaced = (code & replaced_bit) != 0,
+                  .debouncing = (code & debouncing_bit) != 0,
+                  .revived = (code & revived_bit) != 0};
     if (like.final()) {
       like.outcome = static_cast<std::uint16_t>(in.runs(i + 3) + end - 1);
     } else {

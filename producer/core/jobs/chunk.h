@@ -41,8 +41,11 @@ struct JobState {
   bool history : 1 = false;
   bool checkpoint : 1 = false;
   bool suspect : 1 = false;
-  bool stopping : 1 = false;  // It runs, and was cancelled. Its lease stores this.
-  bool put_off : 1 = false;   // Its run has ended, but the store has no room for the report.
+  bool replaced : 1 = false;    // It has a row in `new_payloads`.
+  bool debouncing : 1 = false;  // Its debounce key leads to it.
+  bool revived : 1 = false;     // It was retried after its expiry, which no longer holds.
+  bool stopping : 1 = false;    // It runs, and was cancelled. Its lease stores this.
+  bool put_off : 1 = false;     // Its run has ended, but the store has no room for the report.
 
   [[nodiscard]] bool final() const {
     return place >= Place::succeeded && place <= Place::cancelled;
@@ -118,6 +121,20 @@ struct Job {
     return part().record->first_index() + id - part().first;
   }
   [[nodiscard]] std::int64_t submitted_at() const { return chunk->record->submitted_at(); }
+  [[nodiscard]] std::int64_t stored_at() const {
+    return chunk->record->due();
+  }  // The queue clock's.
+  [[nodiscard]] bool expires() const {
+    return options().expiry_case() != wire::JobOptions::EXPIRY_NOT_SET;
+  }
+  [[nodiscard]] std::int64_t expiry() const {
+    return stored_at() + (options().has_expires_at()
+                              ? options().expires_at() - submitted_at()
+                              : static_cast<std::int64_t>(options().expires_ms()));
+  }
+  [[nodiscard]] bool expired(std::int64_t now) const {
+    return expires() && expiry() <= now && !state().revived;
+  }
   // When its options let it start.
   [[nodiscard]] std::int64_t due() const { return chunk->record->due() + part().record->delay(); }
   [[nodiscard]] JobId outcome_key() const { return chunk->first() + state().outcome; }

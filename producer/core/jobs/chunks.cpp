@@ -26,8 +26,7 @@ Scan chunks_of(BatchNumber batch, JobId id, std::size_t most) {
 Job Chunks::add(const Origin& origin, std::uint64_t index, std::string_view payload,
                 bool like_last) {
   const Sizes& sizes = ledger_.sizes();
-  const std::size_t bytes = payload.size() + origin.options.idempotency_key().size() +
-                            (like_last ? 0 : origin.options.group().size());
+  const std::size_t bytes = payload.size() + (like_last ? 0 : origin.options.ByteSizeLong());
   if (open_ != nullptr &&
       (open_->states.size() >= sizes.row_jobs || open_bytes_ + bytes > sizes.row_bytes)) {
     seal();
@@ -206,7 +205,30 @@ Chunk* Chunks::next_in(BatchNumber batch, JobId id) {
   return rows.empty() ? nullptr : get(rows[0].key.number).chunk;
 }
 
+void Chunks::replace_payload(Job job, std::string_view payload) {
+  ledger_.put_bytes(Table::new_payloads, numbered(job.id), payload);
+  edit(job).replaced = true;
+}
+
+void Chunks::purge_payload(Job job) {
+  if (job.state().replaced) ledger_.erase(Table::new_payloads, numbered(job.id));
+}
+
+void Chunks::foresee_replaced(std::span<const Job> jobs) {
+  if (!ledger_.remote()) return;
+  std::vector<Scan> scans;
+  for (const Job job : jobs) {
+    if (job.state().replaced) scans.push_back(exactly(Table::new_payloads, numbered(job.id)));
+  }
+  ledger_.foresee(std::move(scans));
+}
+
 std::string_view Chunks::payload(Job job) {
+  if (job.state().replaced) {
+    const auto rows = ledger_.scan(exactly(Table::new_payloads, numbered(job.id)));
+    if (rows.empty()) Ledger::missing(Table::new_payloads);
+    return replaced_ = Ledger::verify(rows[0]);
+  }
   Chunk& chunk = *job.chunk;
   if (!chunk.payloads) {
     const auto rows = ledger_.scan(exactly(Table::payloads, numbered(chunk.last())));
@@ -256,6 +278,7 @@ void Chunks::drop(Chunk& chunk) {
 
 void Chunks::flush() {
   seal();
+  replaced_ = std::string{};
   for (Chunk* chunk : std::exchange(dirty_, {})) {
     chunk->dirty = false;
     const Key key = numbered(chunk->last());

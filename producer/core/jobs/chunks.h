@@ -43,7 +43,10 @@ class Chunks {
   Chunk* next(JobId id);
   Chunk* next_in(BatchNumber batch, JobId id);
 
-  std::string_view payload(Job job);  // It lasts until the next flush.
+  std::string_view payload(Job job);  // It lasts until the next call.
+  void replace_payload(Job job, std::string_view payload);
+  void purge_payload(Job job);
+  void foresee_replaced(std::span<const Job> jobs);
   std::string preview(Job job) {
     return std::string{payload(job).substr(0, limits::preview_bytes)};
   }
@@ -77,6 +80,7 @@ class Chunks {
   Chunk* open_ = nullptr;
   std::size_t open_bytes_ = 0;
   std::vector<Chunk*> dirty_;
+  std::string replaced_;  // The last such payload to be read.
   std::uint64_t uses_ = 0;
   std::size_t bytes_ = 0;
   std::size_t pinned_bytes_ = 0;

@@ -10,9 +10,13 @@ void IdempotencyKeys::foresee(std::span<const Wanted> wanted) {
   if (!ledger_.remote()) return;
   std::vector<Names::Hash> hashes;
   std::vector<std::string> old;
-  for (const auto [queue, key] : wanted) {
-    hashes.push_back(hash(*queue, *key));
-    if (old_keys_.in_use()) old.push_back(within(*queue, *key));
+  for (const auto [queue, options] : wanted) {
+    if (!options->debounce().empty()) {
+      hashes.push_back(names_.hash(Names::Kind::debounce_key, *queue, options->debounce()));
+    }
+    if (options->idempotency_key().empty()) continue;
+    hashes.push_back(hash(*queue, options->idempotency_key()));
+    if (old_keys_.in_use()) old.push_back(within(*queue, options->idempotency_key()));
   }
   const auto numbers = names_.foresee(hashes);
   std::vector<JobId> ids{numbers.begin(), numbers.end()};
@@ -42,7 +46,29 @@ Job IdempotencyKeys::holder(const std::string& queue, const std::string& key) {
   return id != 0 && has_key(id) ? chunks_.get(id) : Job{};
 }
 
+Job IdempotencyKeys::debouncing(const std::string& queue, const std::string& key) {
+  if (key.empty()) return {};
+  const std::int64_t id =
+      names_.find(names_.hash(Names::Kind::debounce_key, queue, key), [&](std::int64_t candidate) {
+        const Job job = chunks_.get(candidate);
+        return job.options().debounce() == key && job.queue() == queue;
+      });
+  return id != 0 ? chunks_.get(id) : Job{};
+}
+
+void IdempotencyKeys::end_debounce(Job job) {
+  if (!job.state().debouncing) return;
+  names_.remove(names_.hash(Names::Kind::debounce_key, job.queue(), job.options().debounce()),
+                static_cast<std::int64_t>(job.id));
+  chunks_.edit(job).debouncing = false;
+}
+
 void IdempotencyKeys::add(Job job) {
+  if (!job.options().debounce().empty()) {
+    names_.add(names_.hash(Names::Kind::debounce_key, job.queue(), job.options().debounce()),
+               static_cast<std::int64_t>(job.id));
+    chunks_.edit(job).debouncing = true;
+  }
   const std::string& key = job.options().idempotency_key();
   if (!key.empty()) names_.add(hash(job.queue(), key), static_cast<std::int64_t>(job.id));
 }

@@ -7,12 +7,13 @@
 
 namespace drainq::producer {
 
-// Which job has an idempotency key. The key itself is in the job's chunk.
+// Which job has an idempotency key, or is the latest with a debounce key. The key itself is in the
+// job's chunk.
 class IdempotencyKeys {
  public:
   struct Wanted {
     const std::string* queue;
-    const std::string* key;
+    const wire::JobOptions* options;
   };
 
   IdempotencyKeys(Ledger& ledger, Names& names, Chunks& chunks, Batches& batches)
@@ -27,7 +28,10 @@ class IdempotencyKeys {
 
   Job holder(const std::string& queue, const std::string& key);  // False if the key is free.
 
+  Job debouncing(const std::string& queue, const std::string& key);  // Likewise.
+
   // These do nothing for a job with no key.
+  void end_debounce(Job job);
   void add(Job job);
   void purge(Job job);
 

@@ -21,6 +21,7 @@ struct Jobs {
   // Removes final jobs of one chunk from every table.
   void purge(std::span<const Job> gone) {
     for (const Job job : gone) {
+      chunks.purge_payload(job);
       histories.purge(job);
       keys.purge(job);
       if (job.single()) batches.purge_single(job);

@@ -68,7 +68,7 @@ void Leases::hold(Lease& lease, Job job) {
   lease.last = std::max(lease.last, job.id);
   count_running(job, 1);
   ++lease.jobs;
-  ++lease.queue.running;
+  lease.queue.count_running(job.options().tenant(), 1);
   ++lease.holding.jobs;
   if (lease.record.suspect()) ++lease.holding.suspects;
 }
@@ -80,7 +80,7 @@ void Leases::release(Job job) {
   state.put_off = false;
   count_running(job, -1);
   --lease.jobs;
-  --lease.queue.running;
+  lease.queue.count_running(job.options().tenant(), -1);
   --lease.holding.jobs;
   if (lease.record.suspect()) {
     --lease.holding.suspects;

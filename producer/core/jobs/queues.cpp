@@ -13,11 +13,24 @@
 namespace drainq::producer {
 
 std::uint64_t Queue::allowance() const {
-  if (record.paused() || at_concurrency()) return 0;
+  if (record.paused() || record.snoozed_until() > refilled || at_concurrency()) return 0;
   std::uint64_t jobs = std::numeric_limits<std::uint64_t>::max();
   if (record.concurrency() > 0) jobs = record.concurrency() - running;
   if (record.rate() > 0) jobs = std::min(jobs, static_cast<std::uint64_t>(tokens));
   return jobs;
+}
+
+std::uint64_t Queue::running_for(const std::string& tenant) const {
+  if (tenant.empty()) return running - running_with_tenant;
+  const auto found = running_by_tenant.find(tenant);
+  return found == running_by_tenant.end() ? 0 : found->second;
+}
+
+void Queue::count_running(const std::string& tenant, std::int64_t change) {
+  running += change;
+  if (tenant.empty()) return;
+  running_with_tenant += change;
+  if ((running_by_tenant[tenant] += change) == 0) running_by_tenant.erase(tenant);
 }
 
 double Queue::tokens_at(std::int64_t now) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "ledger/records.pb.h"
@@ -21,6 +22,14 @@ struct Queue {
   Ages ages;             // Likewise.
   bool dirty = false;
 
+  // Without those that have no tenant.
+  std::unordered_map<std::string, std::uint64_t> running_by_tenant;
+  std::uint64_t running_with_tenant = 0;
+  // See Shares.
+  std::int64_t ring_place = 0;
+  std::int64_t ring_end = 0;
+  bool tenants_held = false;  // When a slot was last free, every tenant with a job was held back.
+
   // No lane of its ready jobs, or of its suspects, has a lower name. Empty if none is known.
   std::array<std::string, 2> floors;
 
@@ -30,14 +39,19 @@ struct Queue {
 
   [[nodiscard]] std::uint64_t runnable() const { return record.ready() + record.suspects(); }
   [[nodiscard]] std::uint64_t waiting() const {
-    return runnable() + record.delayed() + record.grouped();
+    return runnable() + record.parked() + record.delayed() + record.grouped();
   }
-  [[nodiscard]] bool limited() const { return record.concurrency() > 0 || record.rate() > 0; }
+  [[nodiscard]] bool limited() const {
+    return record.concurrency() > 0 || record.rate() > 0 || record.tenant_concurrency() > 0 ||
+           record.tenant_rate() > 0 || record.limited_tenants() > 0;
+  }
+  [[nodiscard]] std::uint64_t running_for(const std::string& tenant) const;
+  void count_running(const std::string& tenant, std::int64_t change);
   [[nodiscard]] bool at_concurrency() const {
     return record.concurrency() > 0 && running >= record.concurrency();
   }
 
-  // How many more jobs a pause and the limits let go now.
+  // How many more jobs a pause, a snooze and the limits let go, as of the last refill().
   [[nodiscard]] std::uint64_t allowance() const;
   [[nodiscard]] double tokens_at(std::int64_t now) const;
   void refill(std::int64_t now);

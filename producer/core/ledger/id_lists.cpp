@@ -18,13 +18,13 @@ IdSet ids_in_page(const Row& row) { return IdSet::decode(Ledger::read<stored::Id
 
 void IdLists::foresee(std::span<const Visit> visits) {
   std::vector<Scan> scans;
-  for (const auto& [name, id] : visits) {
+  for (const auto& [name, id, wanted] : visits) {
     if (!cache_.contains(name)) scans.push_back(exactly(Table::lists, named(name)));
   }
   ledger_.foresee(std::exchange(scans, {}));
-  for (const auto& [name, id] : visits) {
+  for (const auto& [name, id, wanted] : visits) {
     const List& list = get(name);
-    if (id == 0 ? list.front_.empty() && list.paged_ > 0 : list.in_pages(id)) {
+    if (id == 0 ? list.front_.size() < wanted && list.paged_ > 0 : list.in_pages(id)) {
       scans.push_back(page_for(name, std::max(id, list.low_)));
     }
   }
@@ -43,6 +43,7 @@ IdLists::List& IdLists::get(const std::string& name) {
     list.low_ = record->low();
     list.high_ = record->high();
     list.held_ = record->held();
+    list.mark_ = record->mark();
     list.stored_ = true;
   }
   return list;
@@ -98,6 +99,11 @@ void IdLists::hold(List& list, bool held) {
   const bool existed = list.exists();
   list.held_ = held;
   edit(list, existed);
+}
+
+void IdLists::set_mark(List& list, std::int64_t mark) {
+  list.mark_ = mark;
+  edit(list, list.exists());
 }
 
 void IdLists::peek(List& list, std::vector<JobId>& out, std::size_t most) {
@@ -162,6 +168,7 @@ void IdLists::write(List& list) {
     record.set_low(list.low_);
     record.set_high(list.high_);
     record.set_held(list.held_);
+    record.set_mark(list.mark_);
     ledger_.put(Table::lists, named(list.name()), record);
   } else if (list.stored_) {
     ledger_.erase(Table::lists, named(list.name()));

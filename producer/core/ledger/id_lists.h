@@ -24,6 +24,7 @@ class IdLists {
     [[nodiscard]] const std::string& name() const { return *name_; }
     [[nodiscard]] std::uint64_t size() const { return front_.size() + paged_ + back_.size(); }
     [[nodiscard]] bool held() const { return held_; }
+    [[nodiscard]] std::int64_t mark() const { return mark_; }  // Its user's, while it exists.
 
    private:
     friend IdLists;
@@ -45,15 +46,17 @@ class IdLists {
     JobId low_ = 0;
     JobId high_ = 0;
     std::optional<Page> page_;
+    std::int64_t mark_ = 0;
     bool held_ = false;
     bool stored_ = false;
     bool dirty_ = false;
   };
 
-  // A list, and the id that will be added or removed; 0 for its first.
+  // A list, and the id that will be added or removed; 0 for its first, or the first `wanted`.
   struct Visit {
     std::string name;
     JobId id = 0;
+    std::uint64_t wanted = 1;
   };
 
   // Lists that change by an id at a time, many in each turn, are cheaper with shorter ends.
@@ -72,6 +75,7 @@ class IdLists {
   void insert(List& list, JobId id);
   void remove(List& list, JobId id);
   void hold(List& list, bool held);
+  void set_mark(List& list, std::int64_t mark);
 
   // Adds the list's first ids to `out`, until that has `most`.
   void peek(List& list, std::vector<JobId>& out, std::size_t most);

@@ -18,7 +18,7 @@ namespace drainq::producer {
 // pace that bounds both the memory and the log.
 class Names {
  public:
-  enum class Kind : std::uint8_t { batch, idempotency_key };
+  enum class Kind : std::uint8_t { batch, idempotency_key, debounce_key };
   enum class Hash : std::uint64_t {};
 
   Names(Ledger& ledger, const Meta& meta);

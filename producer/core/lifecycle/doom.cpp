@@ -38,7 +38,7 @@ bool Doom::claims(Job job) {
     ++cancel.claimed;
     return true;
   }
-  return sweeps_.contains(job.batch());
+  return job.expired(meta_.now()) || sweeps_.contains(job.batch());
 }
 
 void Doom::stop(BatchNumber batch, JobId from) {

@@ -9,8 +9,9 @@
 
 namespace drainq::producer {
 
-// Waiting jobs that are as good as cancelled: their batch has reached its max_failures, or a cancel
-// that takes several steps has not come to them yet. None of them may run meanwhile.
+// Waiting jobs that are as good as cancelled: they have expired, their batch has reached its
+// max_failures, or a cancel that takes several steps has not come to them yet. None of them may run
+// meanwhile.
 class Doom {
  public:
   Doom(Ledger& ledger, const Meta& meta, Chunks& chunks, Batches& batches);

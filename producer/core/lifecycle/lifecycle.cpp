@@ -20,7 +20,7 @@ void Lifecycle::doom_if_stopped(Job job) {
 }
 
 void Lifecycle::start(Job job, Lease& lease) {
-  backlog_.remove(job);
+  backlog_.start(job);
   jobs_.leases.hold(lease, job);
   lease.queue.metrics.wait.observe_ms(static_cast<double>(meta_.now() - job.state().time));
   if (!job.state().suspect) return;
@@ -113,6 +113,7 @@ void Lifecycle::end_runs(std::vector<Ending> runs) {
   backlog_.foresee(troubled);
 
   std::map<LeaseToken, std::vector<Ending>> finals;
+  std::vector<Job> expired;
   for (const Ending& ending : runs) {
     const Job job = ending.job;
     const Lease* lease = job.state().lease;
@@ -126,8 +127,10 @@ void Lifecycle::end_runs(std::vector<Ending> runs) {
       jobs_.leases.release(job);
       backlog_.schedule(job, since);
       doom_if_stopped(job);
+      if (job.expired(meta_.now())) expired.push_back(job);
     }
   }
+  cancel(expired);
   for (auto& [token, endings] : finals) {
     finish(jobs_.leases.find(raw(token))->record.consumer(), std::move(endings));
   }
@@ -140,7 +143,7 @@ void Lifecycle::observe(const Ending& ending) {
     ++metrics.crashes;
   } else if (run.end() == wire::Run::HANDED_BACK || run.end() == wire::Run::INTERRUPTED) {
     ++metrics.hand_backs;
-  } else {
+  } else if (run.end() != wire::Run::SNOOZED) {
     metrics.run.observe_ms(static_cast<double>(run.finished_at()) -
                            static_cast<double>(run.started_at()));
     metrics.recent.observe(meta_.now(), run.end() != wire::Run::SUCCEEDED);
@@ -200,6 +203,10 @@ std::int64_t Lifecycle::note_run(const Ending& ending) {
     ++lease.queue.metrics.retries;
     note_retry(ending, backoff, history);
   }
+  if (run->end() == wire::Run::SNOOZED) {
+    backoff = static_cast<std::int64_t>(run->snooze_ms());
+    backlog_.snooze(job, run->snooze_scope(), meta_.now() + backoff);
+  }
   run->set_consumer(lease.record.consumer());
   Histories::append(history, std::move(*run));
   jobs_.histories.put(job, history);
@@ -232,6 +239,7 @@ void Lifecycle::finish(const std::string& consumer, std::vector<Ending> endings)
   jobs_.outcomes.record(consumer, endings);
   for (const Ending& ending : endings) {
     const Job job = ending.job;
+    jobs_.keys.end_debounce(job);
     if (job.single()) {
       kept_.set(job);
     } else if (job.state().place == Place::failed) {
@@ -246,6 +254,7 @@ void Lifecycle::finish(const std::string& consumer, std::vector<Ending> endings)
 }
 
 void Lifecycle::cancel(std::span<const Job> waiting) {
+  if (waiting.empty()) return;
   jobs_.batches.foresee(waiting);
   backlog_.foresee(waiting);
   Arena arena;
@@ -255,7 +264,9 @@ void Lifecycle::cancel(std::span<const Job> waiting) {
     const bool stopped = !job.single() && jobs_.batches.get(job.batch()).stopped();
     auto* run = Arena::CreateMessage<wire::Run>(&arena);
     run->set_end(wire::Run::CANCELLED);
-    run->set_error(stopped ? "cancelled: its batch reached --max-failures" : "cancelled");
+    run->set_error(job.expired(meta_.now()) ? "expired"
+                   : stopped                ? "cancelled: its batch reached --max-failures"
+                                            : "cancelled");
     run->set_attempt(job.state().attempts);
     run->set_finished_at(meta_.unix_ms());
     by_chunk[job.chunk->first()].push_back({job, run});
@@ -283,12 +294,14 @@ void Lifecycle::retry(Job job, OutcomeReader& reader) {
   }
   jobs_.outcomes.reopen(job, reader);
   job.single() ? kept_.clear(job) : jobs_.batches.edit(job.batch()).set_stopped(false);
+  jobs_.chunks.edit(job).revived = job.expires() && job.expiry() <= meta_.now();
   admit(job);
   doom_.reprieve(job);
 }
 
 void Lifecycle::sweep(const Ledger& ledger) {
   doom_.lapse();
+  cancel(backlog_.expired(Budget{ledger}));
   for (const Budget budget{ledger}; doom_.sweeping() && !budget.spent();) cancel(doom_.sweep());
 }
 

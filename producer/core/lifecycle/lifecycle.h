@@ -49,7 +49,7 @@ class Lifecycle {
   void foresee_retry(std::span<const Job> jobs);
   void retry(Job job, OutcomeReader& reader);
 
-  // One step of cancelling the waiting jobs of batches that have reached their max_failures.
+  // One step of cancelling the waiting jobs that have expired, or whose batch is stopped.
   void sweep(const Ledger& ledger);
 
   // Gives a Single rows of its own, so that it can grow.

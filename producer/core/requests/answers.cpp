@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "producer/core/requests/results.h"
+#include "producer/core/requests/tenant_views.h"
 
 namespace drainq::producer {
 
@@ -62,9 +63,16 @@ void Answers::configure(const wire::Configure& request) {
   if (std::isnan(request.rate()) || request.rate() < 0 || request.rate() > highest_rate) {
     throw UsageError{"a rate must be from 0 to a billion jobs a second"};
   }
+  if (request.tenant().size() > limits::key_bytes ||
+      (request.has_each_tenant() && (request.has_paused() || !request.each_tenant()))) {
+    throw UsageError{"a tenant has 1 KiB at most, and only limits can be set for each tenant"};
+  }
   Queue& queue = jobs.queues.get(request.queue());
+  if (request.whom_case() != wire::Configure::WHOM_NOT_SET)
+    return tenants.configure(queue, request);
   stored::Queue& record = jobs.queues.edit(queue);
   if (request.has_paused()) record.set_paused(request.paused());
+  if (request.has_paused() && !request.paused()) record.clear_snoozed_until();
   if (request.has_concurrency()) record.set_concurrency(request.concurrency());
   if (request.has_rate() && request.rate() != record.rate()) {
     record.set_rate(std::abs(request.rate()));
@@ -103,10 +111,15 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
     case wire::Request::kConfigure:
       configure(request.configure());
       status_views.queue(request.configure().queue(), *reply.mutable_queue());
+      if (request.configure().has_tenant()) {
+        describe_tenant(tenants, meta, jobs.queues.get(request.configure().queue()),
+                        request.configure().tenant(), *reply.mutable_queue()->add_tenants());
+      }
       break;
     case wire::Request::kBackup:
       *reply.mutable_backup() = backups.page(request.backup(), meta.now());
       break;
+    case wire::Request::kStrict:
     case wire::Request::BODY_NOT_SET:
       break;
   }

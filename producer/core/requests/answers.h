@@ -28,6 +28,7 @@ struct Answers {
   Ledger& ledger;
   Meta& meta;
   Jobs& jobs;
+  Tenants& tenants;
   Sessions& sessions;
   Intake& intake;
   JobViews& job_views;

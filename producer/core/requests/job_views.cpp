@@ -98,9 +98,15 @@ void JobViews::show(Job job, const wire::Show& request, Arena& arena, wire::Job&
   out.set_crashes(history.crashes() + (out.outcome().end() == wire::Run::LOST ? 1 : 0));
   if (state.checkpoint) out.set_checkpoint_bytes(history.checkpoint_bytes());
   if (!state.waiting()) return;
+  wire::Blocker cause = blocker(job.queue());
+  if (cause == wire::BLOCKER_NONE || cause == wire::BLOCKER_TENANT) {
+    const bool held =
+        tenants_.allowance(jobs_.queues.get(job.queue()), job.options().tenant()) == 0;
+    cause = held ? wire::BLOCKER_TENANT : wire::BLOCKER_NONE;
+  }
   out.set_blocked_by(state.time > meta_.now()        ? wire::BLOCKER_DELAY
                      : state.place == Place::grouped ? wire::BLOCKER_GROUP
-                                                     : blocker(job.queue()));
+                                                     : cause);
 }
 
 wire::Blocker JobViews::blocker(const std::string& queue_name) {
@@ -109,6 +115,10 @@ wire::Blocker JobViews::blocker(const std::string& queue_name) {
   if (queue->record.paused()) return wire::BLOCKER_PAUSED;
   if (queue->waiting() == 0) return wire::BLOCKER_NONE;
   if (!sessions_.serves(queue_name)) return wire::BLOCKER_NO_CONSUMER;
+  if (queue->record.snoozed_until() > meta_.now()) return wire::BLOCKER_DELAY;
+  if (queue->runnable() == 0 ? queue->record.parked() > 0 : queue->tenants_held) {
+    return wire::BLOCKER_TENANT;
+  }
   if (queue->runnable() == 0) {
     return queue->record.grouped() > 0 ? wire::BLOCKER_GROUP : wire::BLOCKER_DELAY;
   }

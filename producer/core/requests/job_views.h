@@ -11,8 +11,8 @@ namespace drainq::producer {
 // Jobs as clients see them. It changes nothing.
 class JobViews {
  public:
-  JobViews(Ledger& ledger, const Meta& meta, Jobs& jobs, Sessions& sessions)
-      : ledger_(ledger), meta_(meta), jobs_(jobs), sessions_(sessions) {}
+  JobViews(Ledger& ledger, const Meta& meta, Jobs& jobs, Tenants& tenants, Sessions& sessions)
+      : ledger_(ledger), meta_(meta), jobs_(jobs), tenants_(tenants), sessions_(sessions) {}
 
   // A job that a client named. Throws Refused.
   Job require(JobId id);
@@ -36,6 +36,7 @@ class JobViews {
   Ledger& ledger_;
   const Meta& meta_;
   Jobs& jobs_;
+  Tenants& tenants_;
   Sessions& sessions_;
 };
 

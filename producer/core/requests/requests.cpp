@@ -28,11 +28,16 @@ std::string store_text(const wire::Refusal& failure) {
 }
 
 void Requests::add(Pending pending, Moment now) {
+  const wire::Request& sent = *pending.request;
+  if (sent.has_strict()) {
+    pending.request = pending.request->mutable_strict();
+    pending.request->set_id(sent.id());
+  }
   const wire::Request& request = *pending.request;
-  if (request.body_case() == wire::Request::BODY_NOT_SET) {
+  if (request.body_case() == wire::Request::BODY_NOT_SET || request.has_strict()) {
     throw UsageError{"the request is empty, or of a kind that this producer does not know"};
   }
-  refuse_unknown_fields(request);
+  refuse_unknown_fields(sent);
   constexpr std::size_t most_bytes = 4 * limits::kib;
   if (!request.has_submit() && pending.bytes > most_bytes) {
     throw UsageError{"a request that is not a Submit may have 4 KiB at most"};

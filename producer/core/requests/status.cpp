@@ -5,6 +5,9 @@
 #include <iterator>
 #include <utility>
 
+#include "common/text/text.h"
+#include "producer/core/requests/tenant_views.h"
+
 namespace drainq::producer {
 namespace {
 
@@ -70,6 +73,11 @@ void StatusViews::queue(const std::string& name, wire::Queue& out) {
   out.set_rate(queue->record.rate());
   out.set_delayed(queue->record.delayed());
   out.set_suspects(queue->record.suspects());
+  out.set_tenant_concurrency(queue->record.tenant_concurrency());
+  out.set_tenant_rate(queue->record.tenant_rate());
+  if (queue->record.snoozed_until() > now) {
+    out.set_snoozed_until(meta_.to_unix(queue->record.snoozed_until()));
+  }
 
   const QueueMetrics& metrics = queue->metrics;
   out.set_recent_attempts(metrics.recent.at(now).attempts);
@@ -182,7 +190,11 @@ void StatusViews::add_recent_failures(std::size_t count, Arena& arena, wire::Sta
 
 void StatusViews::status(const wire::Status& request, Arena& arena, wire::StatusReport& report) {
   std::set<std::string_view> names;
-  if (request.batch().empty()) {
+  if (!request.queue().empty()) {
+    check_name("queue", request.queue());
+    add_consumers(request.queue(), report);
+    names.insert(request.queue());
+  } else if (request.batch().empty()) {
     add_consumers({}, report);
     for (const auto& [name, queue] : jobs_.queues.all()) names.insert(names.end(), name);
     for (const wire::Consumer& consumer : report.consumers()) {
@@ -197,6 +209,13 @@ void StatusViews::status(const wire::Status& request, Arena& arena, wire::Status
     names.insert(report.batches(0).queue());
   }
   add_queues(names, request.metrics(), report);
+  const Budget for_tenants{ledger_};
+  for (wire::Queue& out : *report.mutable_queues()) {
+    if (!request.tenants() || for_tenants.spent()) break;
+    if (const Queue* queue = jobs_.queues.find(out.name())) {
+      describe_tenants(backlog_.tenants(), meta_, *queue, out);
+    }
+  }
   add_recent_failures(std::min<std::size_t>(request.recent_failures(), limits::recent), arena,
                       report);
   if (request.metrics()) metrics_.commit.describe(*report.mutable_commit());

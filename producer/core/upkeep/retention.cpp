@@ -42,7 +42,8 @@ void Retention::step() {
   std::erase_if(readers_.until, [&](const auto& entry) { return entry.second <= meta_.now(); });
   bool done = purge_singles(Budget{ledger_});
   done = purge_batches(Budget{ledger_}) && done;
-  for (const Budget budget{ledger_}; !open_.empty() && trim(*open_.begin(), budget);) {
+  for (const Budget budget{ledger_};
+       !open_.empty() && trim(open_.begin()->first, open_.begin()->second, budget);) {
     open_.erase(open_.begin());
   }
   if (done && open_.empty()) next_check_ = meta_.now() + retention_check_ms;
@@ -121,14 +122,14 @@ bool Retention::purge(BatchNumber number, const Budget& budget) {
 }
 
 // Purges the jobs that have been final for `keep`, in the order in which they ended.
-bool Retention::trim(BatchNumber number, const Budget& budget) {
+bool Retention::trim(BatchNumber number, std::int64_t before, const Budget& budget) {
   if (readers_.until.contains(number) || !jobs_.batches.exists(number)) return true;
   const stored::Batch& batch = jobs_.batches.get(number);
   while (!batch.sealed() && !batch.expired() && batch.trimmed_log() < batch.last_log()) {
     if (budget.spent()) return false;
     const auto [time, ids] = jobs_.outcomes.log_entry(number, batch.trimmed_log() + 1);
     // Whoever resumes a batch wants the results that it has.
-    if (std::max({time, batch.resumed(), meta_.upgraded()}) > horizon()) break;
+    if (std::max({time, batch.resumed(), meta_.upgraded()}) > before) break;
     std::vector<Job> jobs;
     for (const JobId id : ids.all()) {
       // One that was retried since is further on in the log.

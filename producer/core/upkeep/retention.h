@@ -3,7 +3,6 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
-#include <set>
 
 #include "producer/core/jobs/jobs.h"
 #include "producer/core/waiting/timers.h"
@@ -27,7 +26,7 @@ class Retention {
   void spare(BatchNumber batch, std::int64_t held_ms = 0);
 
   // The batch's submitter is still adding to it. One that never ends loses its old jobs.
-  void still_open(BatchNumber batch) { open_.insert(batch); }
+  void still_open(BatchNumber batch) { open_[batch] = horizon(); }
 
   void step();
   [[nodiscard]] bool busy() const { return next_check_ <= meta_.now(); }
@@ -37,7 +36,7 @@ class Retention {
   bool purge_singles(const Budget& budget);
   bool purge_batches(const Budget& budget);
   bool purge(BatchNumber batch, const Budget& budget);
-  bool trim(BatchNumber batch, const Budget& budget);
+  bool trim(BatchNumber batch, std::int64_t before, const Budget& budget);
 
   void expire(BatchNumber number);
   void purge(BatchNumber batch, Chunk& chunk, std::span<const Job> jobs);
@@ -51,7 +50,7 @@ class Retention {
   Readers& readers_;
   std::int64_t keep_ms_;
   std::int64_t next_check_;
-  std::set<BatchNumber> open_;
+  std::map<BatchNumber, std::int64_t> open_;  // To the horizon at its last Submit.
 };
 
 }  // namespace drainq::producer

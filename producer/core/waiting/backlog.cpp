@@ -1,41 +1,56 @@
 #include "producer/core/waiting/backlog.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace drainq::producer {
 
+void Backlog::Visits::add_lane(const std::string& queue, const wire::JobOptions& options,
+                               bool suspect, JobId id) {
+  constexpr JobId nearby = 32;  // Most likely in the same page.
+  const bool plain = options.tenant().empty();
+  std::string name =
+      plain ? Lanes::level(queue, options, suspect) : Shares::lane_name(queue, options, suspect);
+  std::vector<IdLists::Visit>& visits = plain ? lanes : shares;
+  if (visits.empty() || visits.back().name != name || id - visits.back().id > nearby) {
+    visits.push_back({std::move(name), id});
+  }
+}
+
+void Backlog::foresee(const Visits& visits) {
+  groups_.foresee(visits.groups);
+  lanes_.foresee(visits.lanes);
+  shares_.foresee(visits.shares);
+}
+
 void Backlog::foresee(std::span<const Newcomer> newcomers) {
   if (!ledger_.remote()) return;
-  std::vector<IdLists::Visit> groups;
-  std::vector<IdLists::Visit> lanes;
+  Visits visits;
   for (const auto [queue, options] : newcomers) {
-    if (!options->group().empty()) {
-      groups.push_back({Groups::name_of(*queue, options->group()), UINT64_MAX});
+    if (Groups::has_group(*options)) {
+      visits.groups.push_back({Groups::name_of(*queue, *options), UINT64_MAX});
     }
-    Lanes::visit(lanes, *queue, *options, false, UINT64_MAX);
+    visits.add_lane(*queue, *options, false, UINT64_MAX);
   }
-  groups_.foresee(groups);
-  lanes_.foresee(lanes);
+  foresee(visits);
 }
 
 void Backlog::foresee(std::span<const Job> jobs) {
   if (!ledger_.remote()) return;
-  std::vector<IdLists::Visit> groups;
-  std::vector<IdLists::Visit> lanes;
+  Visits visits;
   std::vector<Job> delayed;
   for (const Job job : jobs) {
     const JobState& state = job.state();
-    if (!job.options().group().empty() && (state.final() || state.place == Place::grouped)) {
-      groups.push_back({Groups::name_of(job), job.id});
+    if (Groups::has_group(job.options()) && (state.final() || state.place == Place::grouped)) {
+      visits.groups.push_back({Groups::name_of(job), job.id});
     }
     if (state.place == Place::delayed) {
       delayed.push_back(job);
     } else {
-      Lanes::visit(lanes, job.queue(), job.options(), state.suspect, job.id);
+      visits.add_lane(job.queue(), job.options(), state.suspect, job.id);
     }
   }
-  groups_.foresee(groups);
-  lanes_.foresee(lanes);
+  foresee(visits);
   delays_.foresee_clear(delayed);
 }
 
@@ -48,7 +63,7 @@ void Backlog::count(Job job, std::int64_t change) {
 
 void Backlog::admit(Job job) {
   const std::int64_t since = std::max(job.due(), meta_.now());
-  if (job.options().group().empty() || groups_.join(job)) return schedule(job, since);
+  if (!Groups::has_group(job.options()) || groups_.join(job)) return schedule(job, since);
   JobState& state = chunks_.edit(job);
   state.place = Place::grouped;
   state.time = since;
@@ -68,29 +83,76 @@ void Backlog::schedule(Job job, std::int64_t since) {
   JobState& state = chunks_.edit(job);
   state.time = since;
   state.place = since > meta_.now() ? Place::delayed : Place::ready;
-  if (state.place == Place::ready) return lanes_.add(job);
+  if (state.place == Place::ready) {
+    return job.options().tenant().empty() ? lanes_.add(job) : shares_.add(job);
+  }
   delays_.set(job);
   count(job, 1);
 }
 
+void Backlog::put_off(Job job, std::int64_t since) {
+  if (since == job.state().time) return;
+  if (job.state().place == Place::grouped) {
+    chunks_.edit(job).time = since;
+    return;
+  }
+  remove(job);
+  schedule(job, since);
+}
+
+void Backlog::start(Job job) {
+  Queue& queue = queues_.get(job.queue());
+  shares_.started(queue, job);
+  tenants_.started(queue, job.options().tenant());
+  if (queue.record.snoozed_until() != 0) queues_.edit(queue).clear_snoozed_until();
+  remove(job);
+}
+
+void Backlog::snooze(Job job, wire::Run::Scope scope, std::int64_t until) {
+  Queue& queue = queues_.get(job.queue());
+  if (scope == wire::Run::TENANT) tenants_.snooze(queue, job.options().tenant(), until);
+  if (scope == wire::Run::QUEUE && until > queue.record.snoozed_until()) {
+    queues_.edit(queue).set_snoozed_until(until);
+  }
+}
+
+void Backlog::watch_expiry(Job job) {
+  if (job.expires()) expiries_.set(job);
+}
+
+std::vector<Job> Backlog::expired(const Budget& budget) {
+  std::vector<Job> jobs;
+  bool first = true;
+  for (const Timers::Due& row : expiries_.due(meta_.now())) {
+    if (!std::exchange(first, false) && budget.spent()) break;
+    for (const Job job : expiries_.take(row)) {
+      if (job.state().waiting() && job.expired(meta_.now())) jobs.push_back(job);
+    }
+  }
+  return jobs;
+}
+
 void Backlog::remove(Job job) {
-  if (job.state().place == Place::ready) return lanes_.remove(job);
+  if (job.state().place == Place::ready) {
+    return job.options().tenant().empty() ? lanes_.remove(job) : shares_.remove(job);
+  }
   job.state().place == Place::delayed ? delays_.clear(job) : groups_.leave(job);
   count(job, -1);
 }
 
 void Backlog::finished(Job job) {
-  if (!job.options().group().empty() && job.state().place != Place::grouped) groups_.release(job);
+  if (Groups::has_group(job.options()) && job.state().place != Place::grouped) groups_.release(job);
 }
 
 void Backlog::advance() {
+  shares_.wake();
+
   const auto make_ready = [&](std::span<const Job> jobs, bool keeps_its_time) {
     if (ledger_.remote()) {
-      std::vector<IdLists::Visit> lanes;
-      for (const Job job : jobs) {
-        Lanes::visit(lanes, job.queue(), job.options(), job.state().suspect, job.id);
-      }
-      lanes_.foresee(lanes);
+      Visits visits;
+      for (const Job job : jobs)
+        visits.add_lane(job.queue(), job.options(), job.state().suspect, job.id);
+      foresee(visits);
     }
     for (const Job job : jobs) {
       count(job, -1);
@@ -114,7 +176,10 @@ void Backlog::advance() {
 void Backlog::flush() {
   groups_.flush();
   delays_.flush();
+  expiries_.flush();
   lanes_.flush();
+  shares_.flush();
+  tenants_.flush();
 }
 
 }  // namespace drainq::producer

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
 
 #include "producer/core/waiting/groups.h"
-#include "producer/core/waiting/lanes.h"
+#include "producer/core/waiting/shares.h"
 #include "producer/core/waiting/timers.h"
 
 namespace drainq::producer {
@@ -13,7 +14,7 @@ namespace drainq::producer {
 // The way into this folder: the waiting jobs. Each is in one place, and none in memory:
 //
 //   grouped ──────► delayed ──────► ready
-//   (behind the     (until it       (in a lane)
+//   (behind the     (until it       (in a lane of its priority and tenant)
 //    holder)         is due)
 class Backlog {
  public:
@@ -30,7 +31,10 @@ class Backlog {
         chunks_(chunks),
         groups_(ledger, chunks),
         delays_(ledger, chunks, Timers::Kind::delay),
-        lanes_(ledger, queues) {}
+        expiries_(ledger, chunks, Timers::Kind::expiry),
+        lanes_(ledger, queues),
+        tenants_(ledger, meta, queues),
+        shares_(ledger, meta, queues, lanes_, tenants_) {}
 
   void foresee(std::span<const Newcomer> newcomers);
   void foresee(std::span<const Job> jobs);  // Before they are admitted, scheduled or removed.
@@ -41,8 +45,21 @@ class Backlog {
   // For a job that holds its group, if it has one. It is ready from `since` on.
   void schedule(Job job, std::int64_t since);
 
-  // Takes a waiting job out, to run or to be cancelled.
+  // Gives a waiting job another time to be ready from.
+  void put_off(Job job, std::int64_t since);
+
+  // These take a waiting job out, to run or to be cancelled.
+  void start(Job job);
   void remove(Job job);
+
+  // The job's tenant or its whole queue waits until then.
+  void snooze(Job job, wire::Run::Scope scope, std::int64_t until);
+
+  // Call it once for a new job. expired() gives those that still wait then, a few at a time.
+  void watch_expiry(Job job);
+  std::vector<Job> expired(const Budget& budget);
+
+  Tenants& tenants() { return tenants_; }
 
   // Call it as a job becomes final, before its state says so.
   void finished(Job job);
@@ -51,11 +68,12 @@ class Backlog {
   void advance();
   // When there is next such work, on the queue clock.
   [[nodiscard]] std::int64_t next_due() const {
-    return groups_.busy() ? lowest_number : delays_.next();
+    return groups_.busy() ? lowest_number
+                          : std::min({delays_.next(), expiries_.next(), tenants_.next()});
   }
 
   std::vector<JobId> upcoming(Queue& queue, bool suspects, std::size_t most, const Budget& budget) {
-    return lanes_.upcoming(queue, suspects, most, budget);
+    return shares_.upcoming(queue, suspects, most, budget);
   }
 
   // For the upgrade: a job of format 1 that waits behind another, or with none, a group that is
@@ -65,6 +83,17 @@ class Backlog {
   void flush();
 
  private:
+  // The lists that some jobs will join or leave.
+  struct Visits {
+    std::vector<IdLists::Visit> groups;
+    std::vector<IdLists::Visit> lanes;
+    std::vector<IdLists::Visit> shares;
+
+    void add_lane(const std::string& queue, const wire::JobOptions& options, bool suspect,
+                  JobId id);
+  };
+
+  void foresee(const Visits& visits);
   void count(Job job, std::int64_t change);
 
   Ledger& ledger_;
@@ -73,7 +102,10 @@ class Backlog {
   Chunks& chunks_;
   Groups groups_;
   Timers delays_;
+  Timers expiries_;
   Lanes lanes_;
+  Tenants tenants_;
+  Shares shares_;
 };
 
 }  // namespace drainq::producer

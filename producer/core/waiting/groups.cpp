@@ -12,8 +12,9 @@ constexpr char released_kind = 'p';
 
 }  // namespace
 
-std::string Groups::name_of(const std::string& queue, const std::string& group) {
-  return 'g' + within(queue, group);
+std::string Groups::name_of(const std::string& queue, const wire::JobOptions& options) {
+  return options.group().empty() ? 'b' + within(queue, options.debounce())
+                                 : 'g' + within(queue, options.group());
 }
 
 bool Groups::join(Job job) {

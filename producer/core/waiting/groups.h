@@ -16,8 +16,12 @@ class Groups {
  public:
   Groups(Ledger& ledger, Chunks& chunks) : ledger_(ledger), chunks_(chunks), lists_(ledger, 4) {}
 
-  static std::string name_of(const std::string& queue, const std::string& group);
-  static std::string name_of(Job job) { return name_of(job.queue(), job.options().group()); }
+  // Jobs with one debounce key are a group too.
+  static bool has_group(const wire::JobOptions& options) {
+    return !options.group().empty() || !options.debounce().empty();
+  }
+  static std::string name_of(const std::string& queue, const wire::JobOptions& options);
+  static std::string name_of(Job job) { return name_of(job.queue(), job.options()); }
 
   void foresee(std::span<const IdLists::Visit> visits) { lists_.foresee(visits); }
 

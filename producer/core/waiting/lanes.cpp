@@ -12,27 +12,21 @@ std::string lanes_of(const std::string& queue, char kind) {
   return 'r' + within(queue, {&kind, 1});
 }
 
-std::string lane_name(const std::string& queue, const wire::JobOptions& options, bool suspect) {
+}  // namespace
+
+std::string Lanes::level(const std::string& queue, const wire::JobOptions& options, bool suspect) {
   return lanes_of(queue, suspect ? 1 : 0) + sortable(-std::int64_t{options.priority()});
 }
 
-}  // namespace
-
-void Lanes::visit(std::vector<IdLists::Visit>& visits, const std::string& queue,
-                  const wire::JobOptions& options, bool suspect, JobId id) {
-  constexpr JobId nearby = 32;  // Most likely in the same page.
-  std::string name = lane_name(queue, options, suspect);
-  if (visits.empty() || visits.back().name != name || id - visits.back().id > nearby) {
-    visits.push_back({std::move(name), id});
-  }
+std::pair<std::string, std::string> Lanes::levels(const std::string& queue, bool suspects) {
+  return {lanes_of(queue, suspects ? 1 : 0), lanes_of(queue, suspects ? 2 : 1)};
 }
 
 IdLists::List& Lanes::lane_of(Queue& queue, Job job) {
   const std::int32_t priority = job.options().priority();
   const bool suspect = job.state().suspect;
   if (latest_.queue != &queue || latest_.priority != priority || latest_.suspects != suspect) {
-    latest_ = {&queue, priority, suspect,
-               &lists_.get(lane_name(queue.name, job.options(), suspect))};
+    latest_ = {&queue, priority, suspect, &lists_.get(level(queue.name, job.options(), suspect))};
   }
   return *latest_.list;
 }
@@ -66,8 +60,8 @@ std::vector<JobId> Lanes::upcoming(Queue& queue, bool suspects, std::size_t most
                                    const Budget& budget) {
   most = std::min<std::uint64_t>(most, suspects ? queue.record.suspects() : queue.record.ready());
   std::string& floor = queue.floors[suspects ? 1 : 0];
-  const std::string end = lanes_of(queue.name, suspects ? 2 : 1);
-  std::string from = floor.empty() ? lanes_of(queue.name, suspects ? 1 : 0) : floor;
+  auto [from, end] = levels(queue.name, suspects);
+  if (!floor.empty()) from = floor;
   std::vector<JobId> ids;
   while (ids.size() < most && (ids.empty() || !budget.spent())) {
     IdLists::List* lane = lists_.first(from, end);

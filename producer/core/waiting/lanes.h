@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "producer/core/jobs/chunk.h"
@@ -10,15 +11,19 @@
 
 namespace drainq::producer {
 
-// The jobs that could run now, in the order in which they will: a queue has a lane for each
-// priority, and further ones for its suspects.
+// The jobs with no tenant that could run now, in the order in which they will: a queue has a lane
+// for each priority, and further ones for its suspects.
 class Lanes {
  public:
   Lanes(Ledger& ledger, Queues& queues) : queues_(queues), lists_(ledger) {}
 
-  // Adds the visit to a job's lane, for foresee().
-  static void visit(std::vector<IdLists::Visit>& visits, const std::string& queue,
-                    const wire::JobOptions& options, bool suspect, JobId id);
+  // The name of the lane for such a job, and the range that a queue's lanes lie in.
+  static std::string level(const std::string& queue, const wire::JobOptions& options, bool suspect);
+  static std::pair<std::string, std::string> levels(const std::string& queue, bool suspects);
+  static bool has_suspects(const std::string& queue, const std::string& level) {
+    return level[queue.size() + 2] != 0;
+  }
+
   void foresee(std::span<const IdLists::Visit> visits) { lists_.foresee(visits); }
 
   void add(Job job);
@@ -26,6 +31,11 @@ class Lanes {
 
   // The queue's next jobs or next suspects: at least one if it has any, and `most` at most.
   std::vector<JobId> upcoming(Queue& queue, bool suspects, std::size_t most, const Budget& budget);
+
+  IdLists::List* first(const std::string& from, const std::string& end) {
+    return lists_.first(from, end);
+  }
+  IdLists& lists() { return lists_; }
 
   void flush();
 

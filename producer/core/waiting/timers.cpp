@@ -11,12 +11,12 @@ std::string Timers::name(std::int64_t time) const {
 }
 
 void Timers::set(Job job) {
-  unwritten_[{job.state().time, job.chunk->first()}].insert(job.id);
-  next_ = std::min(next_, job.state().time);
+  unwritten_[{time_of(job), job.chunk->first()}].insert(job.id);
+  next_ = std::min(next_, time_of(job));
 }
 
 Scan Timers::rows_near(Job job) const {
-  const std::string at = name(job.state().time);
+  const std::string at = name(time_of(job));
   return {Table::timers, named(at, job.chunk->first()), named(at, job.chunk->last()),
           most_chunk_jobs};
 }
@@ -29,7 +29,7 @@ void Timers::foresee_clear(std::span<const Job> jobs) {
 }
 
 void Timers::clear(Job job) {
-  IdSet& ids = unwritten_[{job.state().time, job.chunk->first()}];
+  IdSet& ids = unwritten_[{time_of(job), job.chunk->first()}];
   if (ids.erase(job.id)) return;
   for (const Row& row : ledger_.scan(rows_near(job))) {
     for (const JobId id : IdSet::decode(Ledger::read<stored::Ids>(row).ids()).all()) ids.insert(id);
@@ -66,7 +66,9 @@ std::vector<Job> Timers::take(const Due& row) {
   ledger_.erase(Table::timers, row.key);
   std::vector<Job> jobs;
   jobs.reserve(row.ids.size());
-  for (const JobId id : row.ids) jobs.push_back(chunks_.get(id));
+  for (const JobId id : row.ids) {
+    if (const Job job = chunks_.find(id)) jobs.push_back(job);
+  }
   ledger_.charge(jobs.size() * sizeof(JobState));
   return jobs;
 }

@@ -10,10 +10,11 @@
 
 namespace drainq::producer {
 
-// Jobs in the order of their states' times. A row has those of one chunk and one time.
+// Jobs in the order of their states' times, or of their expiries. A row has those of one chunk and
+// one time.
 class Timers {
  public:
-  enum class Kind : char { delay = 'd', keep = 'k' };
+  enum class Kind : char { delay = 'd', keep = 'k', expiry = 'x' };
 
   struct Due {
     Key key;
@@ -29,7 +30,7 @@ class Timers {
 
   // The first few rows up to `time`. The caller takes as many as it has room for, in order.
   std::vector<Due> due(std::int64_t time);
-  std::vector<Job> take(const Due& row);
+  std::vector<Job> take(const Due& row);  // Without any that have been purged.
 
   // No timer is earlier.
   [[nodiscard]] std::int64_t next() const { return next_; }
@@ -37,6 +38,9 @@ class Timers {
   void flush();
 
  private:
+  [[nodiscard]] std::int64_t time_of(Job job) const {
+    return kind_ == Kind::expiry ? job.expiry() : job.state().time;
+  }
   [[nodiscard]] std::string name(std::int64_t time) const;
   [[nodiscard]] Scan rows_near(Job job) const;
 

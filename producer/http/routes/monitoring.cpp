@@ -50,6 +50,10 @@ Task<Response> get_status(Backend& backend, Request& request) {
   wire::Request question;
   wire::Status& status = *question.mutable_status();
   status.set_batch(std::string{request.parameter("batch").value_or("")});
+  status.set_queue(std::string{request.parameter("queue").value_or("")});
+  if (!status.batch().empty() && !status.queue().empty())
+    throw UsageError{"give batch or queue, not both"};
+  status.set_tenants(!status.queue().empty() || request.flag("details"));
   if (request.flag("details")) {
     status.set_metrics(true);
     status.set_recent_batches(recent);

@@ -29,6 +29,13 @@ double jobs_a_second(std::string_view text) {
 Task<Response> configure_queue(Backend& backend, Request& request, wire::Configure change) {
   check_name("queue", request.subject);
   change.set_queue(std::string{request.subject});
+  if (request.flag("each_tenant")) change.set_each_tenant(true);
+  if (const auto tenant = request.parameter("tenant")) {
+    if (tenant->empty() || change.each_tenant()) {
+      throw UsageError{"give either a tenant that is not empty, or each_tenant"};
+    }
+    change.set_tenant(std::string{*tenant});
+  }
   wire::Request question;
   *question.mutable_configure() = std::move(change);
   const wire::Reply reply = co_await backend.ask(question);
@@ -53,7 +60,8 @@ Task<Response> resume_queue(Backend& backend, Request& request) {
 }
 
 Task<Response> limit_queue(Backend& backend, Request& request) {
-  if (request.query.empty()) throw UsageError{"give concurrency or rate; `none` removes either"};
+  if (!request.parameter("concurrency") && !request.parameter("rate"))
+    throw UsageError{"give concurrency or rate; `none` removes either"};
   wire::Configure change;
   if (const auto most = request.parameter("concurrency")) {
     constexpr auto highest = std::numeric_limits<std::uint32_t>::max();

@@ -10,6 +10,7 @@
 
 #include "common/limits.h"
 #include "common/text/text.h"
+#include "common/text/traceparent.h"
 #include "producer/format/input_parser.h"
 #include "producer/format/job_options.h"
 #include "producer/format/json_output.h"
@@ -28,6 +29,11 @@ wire::JobOptions options_of(const Request& request) {
       throw UsageError{"the Idempotency-Key header and the idempotency_key parameter differ"};
     }
     client::set_job_option(options, "idempotency_key", *key);
+  }
+  // As W3C Trace Context asks, one that is malformed is ignored.
+  if (const auto trace = request.header("traceparent");
+      trace && is_traceparent(*trace) && options.traceparent().empty()) {
+    options.set_traceparent(std::string{*trace});
   }
   return options;
 }
@@ -136,7 +142,9 @@ Task<Response> submit_batch(Backend& backend, Request& request) {
   // the core its repetition is a resend: it adds only what is missing.
   const auto check = [&] {
     Records{body, defaults}.check_all();
-    const std::string settings = common.SerializeAsString() + defaults.SerializeAsString();
+    wire::JobOptions lasting = defaults;
+    lasting.clear_traceparent();  // A repetition has another.
+    const std::string settings = common.SerializeAsString() + lasting.SerializeAsString();
     const auto seed = XXH3_64bits(settings.data(), settings.size());
     common.set_submitter(XXH3_64bits_withSeed(body.data(), body.size(), seed) | 1U);
   };

@@ -38,5 +38,6 @@ export const blockers = {
   rate: ["info", "Rate limit", "Held to the queue’s rate"],
   concurrency: ["info", "Concurrency limit", "As many are running as the queue allows"],
   group: ["info", "Grouped", "Behind earlier jobs of the same group"],
+  tenant: ["info", "Tenant held", "By its tenant’s limit, pause or snooze"],
   delay: ["", "Delayed", "Waiting for a delay or a backoff"],
 };

@@ -12,6 +12,7 @@ const states = {
   cancelled: ["", "Cancelled"],
   handed_back: ["warn", "Handed back"],
   interrupted: ["warn", "Interrupted"],
+  snoozed: ["", "Snoozed"],
   lost: ["odd", "Consumer lost"],
 };
 
@@ -38,6 +39,10 @@ function facts(job) {
     "Progress": field(job, "progress"),
     "Priority": options.priority,
     "Group": field(options, "group"),
+    "Tenant": field(options, "tenant"),
+    "Debounce key": field(options, "debounce"),
+    "Expires": typeof options.expires === "number" ? `after ${duration(options.expires)}` : moment(options.expires),
+    "Trace": options.traceparent,
     "Idempotency key": field(options, "idempotency_key"),
     "Timeout": options.job_timeout && duration(options.job_timeout),
     "Crashes": job.crashes,

@@ -1,4 +1,4 @@
-// The tiles and the four tables.
+// The tiles and the tables.
 import { badge, byId, el, fillTable, setText, svg } from "./dom.js";
 import { blockers, count, duration, field, moment, plural, rough } from "./format.js";
 import { byQueue, lately, overall } from "./history.js";
@@ -6,6 +6,7 @@ import { sparkline } from "./plots.js";
 
 const maxRows = 50;
 const maxBatches = 8;
+const maxTenants = 10;
 const goneShownMs = 15000;
 
 const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
@@ -103,6 +104,29 @@ function showQueues({ queues }) {
   fillTable(byId("queues"), rows, summary);
 }
 
+function showTenants({ queues }) {
+  const jobs = ({ tenant }) => tenant.ready + tenant.running;
+  const shown = queues.flatMap((queue) => (queue.tenants ?? []).map((tenant) => ({ queue, tenant })))
+    .sort((a, b) => b.tenant.paused - a.tenant.paused || jobs(b) - jobs(a)).slice(0, maxTenants);
+  const rows = shown.map(({ queue, tenant }) => {
+    const concurrency = tenant.concurrency ?? queue.tenant_concurrency;
+    const rate = tenant.rate ?? queue.tenant_rate;
+    const limits = [concurrency && `${concurrency} at a time`, rate && `${rate} a second`].filter(Boolean);
+    const state = tenant.paused ? badge("warn", "Paused")
+      : tenant.snoozed_until ? badge("warn", "Snoozed")
+        : jobs({ tenant }) > 0 ? badge("good", "Working") : badge("", "Idle");
+    return {
+      key: `${queue.name} ${tenant.name ?? tenant.name_base64}`,
+      cells: [
+        named(field(tenant, "name"), queue.name),
+        [state, limits.length > 0 && note(limits.join(", "))], figure(tenant.ready), figure(tenant.running),
+      ],
+    };
+  });
+  byId("tenants").hidden = rows.length === 0;
+  fillTable(byId("tenants"), rows, "");
+}
+
 // A consumer that has left stays listed for a while, so that a roll can be followed.
 const seenConsumers = new Map();
 
@@ -189,5 +213,5 @@ function showFailures({ failures = [], queues }) {
 }
 
 export function showOverview(status) {
-  for (const show of [showTiles, showQueues, showConsumers, showBatches, showFailures]) show(status);
+  for (const show of [showTiles, showQueues, showTenants, showConsumers, showBatches, showFailures]) show(status);
 }

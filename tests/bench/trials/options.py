@@ -59,6 +59,12 @@ def priorities(rig: Rig) -> Figures:
     return _echo(rig, Producer(rig, http=True), records)
 
 
+def tenants(rig: Rig) -> Figures:
+    count = rig.sizes.groups
+    records = _records(rig, "tenants", lambda index: {"tenant": f"t{index % count}"})
+    return _echo(rig, Producer(rig, http=True), records)
+
+
 def groups(rig: Rig) -> Figures:
     count, jobs = rig.sizes.groups, rig.input(rig.sizes.with_options)
     records = _records(rig, "groups", lambda index: {"group": f"g{index % count}"})

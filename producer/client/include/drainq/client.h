@@ -36,6 +36,13 @@ struct JobOptions {
   std::optional<std::chrono::system_clock::time_point> at;  // [now]
   std::string idempotency_key;                              // [none] For a single payload.
   std::string group;  // [none] A group's jobs run one at a time, in order.
+
+  std::string tenant;    // [none] Tenants share the queue's slots evenly.
+  std::string debounce;  // [none] A job that waits with this key takes this payload and delay.
+  std::optional<std::chrono::milliseconds> max_delay;  // [ten times `delay`] Of a debounced job.
+  std::optional<std::chrono::milliseconds> expires;    // [never] Not together with `expires_at`.
+  std::optional<std::chrono::system_clock::time_point> expires_at;
+  std::string traceparent;  // [none] A W3C trace context.
 };
 
 struct BatchOptions {

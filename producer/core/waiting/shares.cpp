@@ -1,0 +1,257 @@
+#include "producer/core/waiting/shares.h"
+
+#include <algorithm>
+#include <functional>
+#include <queue>
+#include <utility>
+
+#include "producer/core/ledger/keys.h"
+
+namespace drainq::producer {
+namespace {
+
+// A lane's mark is its place in the ring, or minus that while it is parked.
+bool is_parked(const IdLists::List& lane) { return lane.mark() < 0; }
+
+std::string tenant_lane(const std::string& level, const std::string& tenant) {
+  return 't' + level + tenant;
+}
+
+}  // namespace
+
+std::string Shares::lane_name(const std::string& queue, const wire::JobOptions& options,
+                              bool suspect) {
+  return tenant_lane(Lanes::level(queue, options, suspect), options.tenant());
+}
+
+void Shares::count(Queue& queue, const IdLists::List& lane, bool suspects, std::int64_t jobs) {
+  stored::Queue& record = queues_.edit(queue);
+  if (is_parked(lane)) return record.set_parked(record.parked() + jobs);
+  suspects ? record.set_suspects(record.suspects() + jobs)
+           : record.set_ready(record.ready() + jobs);
+  if (jobs > 0) queues_.note_runnable(queue);
+}
+
+// Keeps the longest of the lanes that change, for `status`.
+void Shares::note_size(Queue& queue, const IdLists::List& lane) {
+  constexpr int most = 16;
+  auto& busiest = *queues_.edit(queue).mutable_busiest();
+  const std::string_view name = std::string_view{lane.name()}.substr(3 + queue.name.size());
+  auto entry = std::ranges::find(busiest, name, &stored::Queue::Lane::name);
+  if (lane.size() == 0) {
+    if (entry != busiest.end()) busiest.erase(entry);
+    return;
+  }
+  if (entry == busiest.end()) {
+    if (busiest.size() < most) busiest.Add();
+    entry = std::ranges::min_element(busiest, {}, &stored::Queue::Lane::jobs);
+    if (entry->jobs() >= lane.size()) return;
+    entry->set_name(name.data(), name.size());
+  }
+  entry->set_jobs(lane.size());
+}
+
+void Shares::join_ring(Queue& queue, IdLists::List& lane, const std::string& level,
+                       const std::string& tenant, std::int64_t place) {
+  lists_.set_mark(lane, place);
+  ledger_.put_bytes(Table::rings, named(level, place), tenant);
+  queues_.edit(queue).set_ring_lanes(queue.record.ring_lanes() + 1);
+}
+
+void Shares::leave_ring(Queue& queue, IdLists::List& lane, const std::string& level) {
+  ledger_.erase(Table::rings, named(level, lane.mark()));
+  lists_.set_mark(lane, -lane.mark());
+  queues_.edit(queue).set_ring_lanes(queue.record.ring_lanes() - 1);
+}
+
+void Shares::add(Job job) {
+  Queue& queue = queues_.get(job.queue());
+  const JobState& state = job.state();
+  const std::string level = Lanes::level(queue.name, job.options(), state.suspect);
+  IdLists::List& lane = lists_.get(tenant_lane(level, job.options().tenant()));
+  if (lane.size() == 0) {
+    join_ring(queue, lane, level, job.options().tenant(), static_cast<std::int64_t>(job.id));
+  }
+  lists_.insert(lane, job.id);
+  count(queue, lane, state.suspect, 1);
+  queue.ages.add(state.time);
+  note_size(queue, lane);
+}
+
+void Shares::remove(Job job) {
+  Queue& queue = queues_.get(job.queue());
+  const JobState& state = job.state();
+  const std::string level = Lanes::level(queue.name, job.options(), state.suspect);
+  IdLists::List& lane = lists_.get(tenant_lane(level, job.options().tenant()));
+  lists_.remove(lane, job.id);
+  count(queue, lane, state.suspect, -1);
+  queue.ages.remove(state.time);
+  note_size(queue, lane);
+  if (lane.size() == 0 && !is_parked(lane)) leave_ring(queue, lane, level);
+}
+
+// A round ends with the lanes that there were when it began. Otherwise a steady stream of new
+// tenants would keep it from ever coming back to the first.
+void Shares::started(Queue& queue, Job job) {
+  if (queue.record.ring_lanes() == 0) return;
+  const std::int64_t place =
+      job.options().tenant().empty()
+          ? 0
+          : lists_.get(lane_name(queue.name, job.options(), job.state().suspect)).mark();
+  if (place <= queue.ring_place || place > queue.ring_end) {
+    queue.ring_end = static_cast<std::int64_t>(meta_.last_job());
+  }
+  queue.ring_place = place;
+}
+
+void Shares::park(Queue& queue, IdLists::List& lane, const std::string& level,
+                  const std::string& tenant) {
+  const auto jobs = static_cast<std::int64_t>(lane.size());
+  const bool suspects = Lanes::has_suspects(queue.name, level);
+  count(queue, lane, suspects, -jobs);
+  leave_ring(queue, lane, level);
+  count(queue, lane, suspects, jobs);
+  auto& parked = *tenants_.edit(queue, tenant).mutable_parked();
+  if (std::ranges::count(parked, level) == 0) *parked.Add() = level;
+  parked_ = true;
+}
+
+void Shares::wake() {
+  for (const Budget budget{ledger_}; tenants_.next() <= meta_.now() && !budget.spent();) {
+    const auto woken = tenants_.wake();
+    std::vector<IdLists::Visit> visits;
+    for (const auto& [queue, tenant] : woken) {
+      for (const std::string& level : tenants_.get(*queue, tenant).parked()) {
+        visits.push_back({tenant_lane(level, tenant), UINT64_MAX});
+      }
+    }
+    lists_.foresee(visits);
+    for (const auto& [queue, tenant] : woken) unpark(*queue, tenant);
+  }
+}
+
+void Shares::unpark(Queue& queue, const std::string& tenant) {
+  if (tenants_.get(queue, tenant).parked().empty() ||
+      tenants_.allowance_when_idle(queue, tenant) == 0) {
+    return;
+  }
+  stored::Tenant& record = tenants_.edit(queue, tenant);
+  for (const std::string& level : record.parked()) {
+    IdLists::List& lane = lists_.get(tenant_lane(level, tenant));
+    if (lane.size() == 0 || !is_parked(lane)) continue;
+    const auto jobs = static_cast<std::int64_t>(lane.size());
+    const bool suspects = Lanes::has_suspects(queue.name, level);
+    count(queue, lane, suspects, -jobs);
+    join_ring(queue, lane, level, tenant, -lane.mark());
+    count(queue, lane, suspects, jobs);
+  }
+  record.clear_parked();
+}
+
+// Adds the lanes at the places from `from` to `to` that may run, until `found` has `wanted`.
+void Shares::gather(Queue& queue, const std::string& level, std::int64_t from, std::int64_t to,
+                    std::size_t wanted, const Budget& budget, std::vector<Candidate>& found) {
+  // Lanes that are only at their concurrency do not count: there are no more than running jobs.
+  const auto enough = [&] {
+    return found.size() >= wanted || (budget.spent() && (parked_ || !found.empty()));
+  };
+  while (from <= to && !enough()) {
+    constexpr std::size_t least_rows = 32;
+    const Scan scan{Table::rings, named(level, from), named(level, to),
+                    std::max(wanted - found.size(), least_rows), highest_number};
+    const auto rows = ledger_.scan(scan);
+    std::vector<std::string> tenants;
+    std::vector<IdLists::Visit> visits;
+    for (const Row& row : rows) {
+      visits.push_back({tenant_lane(level, tenants.emplace_back(Ledger::verify(row)))});
+    }
+    if (ledger_.remote()) lists_.foresee(visits);
+    tenants_.foresee(queue, tenants);
+
+    for (std::size_t i = 0; i < rows.size() && found.size() < wanted; ++i) {
+      if (tenants_.allowance_when_idle(queue, tenants[i]) == 0) {
+        park(queue, lists_.get(visits[i].name), level, tenants[i]);
+      } else if (const std::uint64_t room = tenants_.allowance(queue, tenants[i])) {
+        found.push_back(
+            {&lists_, &lists_.get(visits[i].name), queue.running_for(tenants[i]), room});
+      }
+    }
+    if (rows.size() < scan.max_rows) return;
+    from = rows.back().key.number + 1;
+  }
+}
+
+// One job at a time to whichever has the lowest load, and among equals to the first.
+std::vector<JobId> Shares::deal(std::vector<Candidate>& candidates, std::size_t most) {
+  using Turn = std::pair<std::uint64_t, std::size_t>;
+  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
+  for (std::size_t i = 0; i < candidates.size(); ++i) turns.emplace(candidates[i].load, i);
+  std::vector<std::size_t> order;
+  while (!turns.empty() && order.size() < most) {
+    const std::size_t i = order.emplace_back(turns.top().second);
+    turns.pop();
+    Candidate& next = candidates[i];
+    if (++next.dealt < std::min(next.room, next.lane->size())) turns.emplace(++next.load, i);
+  }
+
+  if (ledger_.remote()) {
+    std::vector<IdLists::Visit> visits;
+    for (const Candidate& each : candidates) {
+      if (each.lists == &lists_)
+        visits.push_back({.name = each.lane->name(), .wanted = each.dealt});
+    }
+    lists_.foresee(visits);
+  }
+  std::vector<JobId> by_lane;
+  std::vector<std::size_t> next_of;
+  next_of.reserve(candidates.size());
+  for (const Candidate& each : candidates) {
+    next_of.push_back(by_lane.size());
+    if (each.dealt > 0) each.lists->peek(*each.lane, by_lane, by_lane.size() + each.dealt);
+  }
+  std::vector<JobId> ids;
+  ids.reserve(order.size());
+  for (const std::size_t i : order) ids.push_back(by_lane[next_of[i]++]);
+  return ids;
+}
+
+std::vector<JobId> Shares::upcoming(Queue& queue, bool suspects, std::size_t most,
+                                    const Budget& budget) {
+  const std::uint64_t plain_room = tenants_.allowance(queue, {});
+  if (queue.record.ring_lanes() == 0) {
+    queue.tenants_held = plain_room == 0;
+    return lanes_.upcoming(queue, suspects, std::min<std::uint64_t>(most, plain_room), budget);
+  }
+
+  // With this many in sight, some have nothing running, or else few enough to be as good.
+  const std::size_t wanted =
+      most + std::min<std::size_t>(queue.running_by_tenant.size() + 1, (2 * most) + 64);
+  const auto [first, end] = Lanes::levels(queue.name, suspects);
+  parked_ = false;
+  for (std::string from = first; !(parked_ && budget.spent());) {
+    IdLists::List* plain = plain_room > 0 ? lanes_.first(from, end) : nullptr;
+    const auto ring = ledger_.first(Table::rings, named(from), Key{end, lowest_number});
+    if (plain == nullptr && !ring) break;
+    if (plain != nullptr && ring && ring->key.name < plain->name()) plain = nullptr;
+    const std::string level = plain != nullptr ? plain->name() : ring->key.name;
+
+    std::vector<Candidate> found;
+    gather(queue, level, queue.ring_place + 1, queue.ring_end, wanted, budget, found);
+    if (plain != nullptr)
+      found.push_back({&lanes_.lists(), plain, queue.running_for({}), plain_room});
+    gather(queue, level, 1, queue.ring_place, wanted, budget, found);
+    gather(queue, level, std::max(queue.ring_place, queue.ring_end) + 1, highest_number, wanted,
+           budget, found);
+    if (!found.empty()) {
+      queue.tenants_held = false;
+      return deal(found, most);
+    }
+    from = level + '\0';
+  }
+  queue.tenants_held = !suspects || queue.record.ready() == 0;
+  return {};
+}
+
+void Shares::flush() { lists_.flush(); }
+
+}  // namespace drainq::producer

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "producer/core/waiting/lanes.h"
+#include "producer/core/waiting/tenants.h"
+
+namespace drainq::producer {
+
+// Shares the slots among the tenants of one queue and one priority, a *level*.
+//
+// Each has a lane there, and the lanes form a ring in the order in which they came to be. The next
+// job is that of the tenant with the fewest running, and among equals the next in the ring. A lane
+// whose tenant has to wait for a time or for an operator is parked outside the ring, so neither it
+// nor a tenant with no jobs costs anything. The lane of the jobs with no tenant stays with Lanes,
+// and counts as the ring's first.
+class Shares {
+ public:
+  Shares(Ledger& ledger, const Meta& meta, Queues& queues, Lanes& lanes, Tenants& tenants)
+      : ledger_(ledger),
+        meta_(meta),
+        queues_(queues),
+        lanes_(lanes),
+        tenants_(tenants),
+        lists_(ledger) {}
+
+  static std::string lane_name(const std::string& queue, const wire::JobOptions& options,
+                               bool suspect);
+  void foresee(std::span<const IdLists::Visit> visits) { lists_.foresee(visits); }
+
+  // These two are for jobs that have a tenant.
+  void add(Job job);
+  void remove(Job job);
+  // Moves the ring on. Call it before the job is removed.
+  void started(Queue& queue, Job job);
+
+  // As Lanes::upcoming, but there may be none if tenants are held back.
+  std::vector<JobId> upcoming(Queue& queue, bool suspects, std::size_t most, const Budget& budget);
+
+  // One step of putting parked lanes back in their rings, once their tenants may run.
+  void wake();
+
+  void flush();
+
+ private:
+  struct Candidate {
+    IdLists* lists = nullptr;
+    IdLists::List* lane = nullptr;
+    std::uint64_t load = 0;  // Running, and dealt just now.
+    std::uint64_t room = 0;
+    std::uint64_t dealt = 0;
+  };
+
+  void join_ring(Queue& queue, IdLists::List& lane, const std::string& level,
+                 const std::string& tenant, std::int64_t place);
+  void leave_ring(Queue& queue, IdLists::List& lane, const std::string& level);
+  void park(Queue& queue, IdLists::List& lane, const std::string& level, const std::string& tenant);
+  void unpark(Queue& queue, const std::string& tenant);
+  void count(Queue& queue, const IdLists::List& lane, bool suspects, std::int64_t jobs);
+  void note_size(Queue& queue, const IdLists::List& lane);
+  void gather(Queue& queue, const std::string& level, std::int64_t from, std::int64_t to,
+              std::size_t wanted, const Budget& budget, std::vector<Candidate>& found);
+  std::vector<JobId> deal(std::vector<Candidate>& candidates, std::size_t most);
+
+  Ledger& ledger_;
+  const Meta& meta_;
+  Queues& queues_;
+  Lanes& lanes_;
+  Tenants& tenants_;
+  IdLists lists_;
+  bool parked_ = false;  // Since upcoming() began.
+};
+
+}  // namespace drainq::producer
