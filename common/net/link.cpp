@@ -3,7 +3,9 @@
 #include <google/protobuf/message_lite.h>
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <cstring>
 #include <tuple>
 #include <utility>
@@ -22,9 +24,9 @@ constexpr int longest_reconnect_ms = 200;  // ZeroMQ adds up to first_reconnect_
 // A producer with another key just hangs up, and so, once or twice, does one that is being killed.
 constexpr unsigned telling_handshakes = 3;
 
-// ZeroMQ tries one address of a name, so IPv4 and IPv6 take turns that last this long.
-constexpr std::chrono::milliseconds family_turn{300};
-constexpr int ipv6_turn_connect_ms = 1000;  // A network may drop IPv6 without a word.
+// When a name has more than one address to try, since a network may drop one without a word.
+constexpr int connect_patience_ms = 1000;
+constexpr std::chrono::milliseconds lookup_interval{longest_reconnect_ms};
 
 // A signal can interrupt even a call that does not wait.
 template <class Call>
@@ -70,13 +72,17 @@ zmq::message_t to_frame(const google::protobuf::MessageLite& message) {
 Link::Link(zmq::context_t& context, const Address& address,
            const std::optional<Credentials>& credentials)
     : context_(context), address_(address), credentials_(credentials) {
-  if (address.is_name()) next_family_.emplace();
-  open(address.is_ipv6());
+  open();
+  if (address.is_name()) {
+    lookup_.emplace(address.host, std::chrono::milliseconds{0});
+  } else {
+    aim_at(address);
+  }
 }
 
 Link::~Link() { stop_events(); }
 
-void Link::open(bool ipv6) {
+void Link::open() {
   socket_ = {context_, zmq::socket_type::dealer};
   monitor_ = {context_, zmq::socket_type::pair};
   drained_ = false;
@@ -89,8 +95,6 @@ void Link::open(bool ipv6) {
   socket_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(limits::reply_bytes));
   socket_.set(zmq::sockopt::reconnect_ivl, first_reconnect_ms);
   socket_.set(zmq::sockopt::reconnect_ivl_max, longest_reconnect_ms);
-  socket_.set(zmq::sockopt::ipv6, ipv6);
-  if (ipv6 && next_family_) socket_.set(zmq::sockopt::connect_timeout, ipv6_turn_connect_ms);
   if (credentials_) {
     socket_.set(zmq::sockopt::curve_serverkey, credentials_->producer_key);
     socket_.set(zmq::sockopt::curve_publickey, credentials_->public_key);
@@ -107,7 +111,20 @@ void Link::open(bool ipv6) {
   }
   despite_signals([&] { return zmq_connect(monitor_.handle(), events.c_str()); });
   has_input(monitor_);  // For next_input.
-  despite_signals([&] { return zmq_connect(socket_.handle(), address_.endpoint().c_str()); });
+}
+
+void Link::aim_at(const Address& target) {
+  const bool is_one_of_several = target_ || !untried_.empty();
+  if (target_) {
+    stop_events();
+    open();
+  }
+  target_ = target;
+  accepted_ = refused_ = false;
+  socket_.set(zmq::sockopt::ipv6, target.is_ipv6());
+  if (is_one_of_several) socket_.set(zmq::sockopt::connect_timeout, connect_patience_ms);
+  drained_ = false;
+  despite_signals([&] { return zmq_connect(socket_.handle(), target.endpoint().c_str()); });
 }
 
 // An event sent after monitor_ has closed would block the I/O thread.
@@ -135,26 +152,60 @@ bool Link::receive(google::protobuf::MessageLite& message) {
 }
 
 std::optional<Link::Event> Link::next_event() {
+  if (const auto event = next_socket_event()) return event;
+  const auto hosts = lookup_ ? lookup_->answer() : std::nullopt;
+  if (!hosts) return std::nullopt;
+  lookup_.reset();
+  if (follow(*hosts)) return std::nullopt;
+  lookup_.emplace(address_.host, lookup_interval);
+  return Event::disconnected;
+}
+
+// Returns false if there is no address to try. While a name has none, its last one stays in use.
+bool Link::follow(const std::vector<std::string>& hosts) {
+  if (hosts.empty()) return target_.has_value();
+  untried_.clear();
+  for (const auto& host : hosts) untried_.push_back({.host = host, .port = address_.port});
+  const bool stays = target_ && (refused_ ? untried_.front() == *target_
+                                          : std::ranges::count(untried_, *target_) != 0);
+  if (stays) {
+    std::erase(untried_, *target_);
+  } else {
+    try_elsewhere();
+  }
+  return true;
+}
+
+bool Link::try_elsewhere() {
+  if (untried_.empty()) return false;
+  const Address next = untried_.front();
+  untried_.erase(untried_.begin());
+  aim_at(next);
+  return true;
+}
+
+std::optional<Link::Event> Link::next_socket_event() {
   zmq::message_t frame;
   if (!receive_frame(monitor_, frame)) return std::nullopt;
   skip_rest_of_message(monitor_);
   std::uint16_t event = 0;
   std::memcpy(&event, frame.data(), sizeof event);
 
-  const auto now = std::chrono::steady_clock::now();
+  // Every attempt ends with this event, whether or not it got a connection.
   if (event != ZMQ_EVENT_CONNECT_RETRIED) {
-    next_family_.reset();
-  } else if (next_family_ && now >= *next_family_) {
-    const bool tried_both = std::exchange(*next_family_, now + family_turn) != decltype(now){};
-    stop_events();
-    open(socket_.get(zmq::sockopt::ipv6) == 0);
-    if (!tried_both) return std::nullopt;
+    accepted_ = true;
+    refused_ = false;
+  } else if (address_.is_name()) {
+    refused_ = !std::exchange(accepted_, false);
+    if (refused_ && try_elsewhere()) return std::nullopt;
+    if (!lookup_) lookup_.emplace(address_.host, lookup_interval);
   }
 
   switch (event) {
     case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
       broken_handshakes_ = 0;
       probe_.close();
+      lookup_.reset();
       return Event::connected;
     case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH:
       return Event::denied;
@@ -175,14 +226,16 @@ Link::Event Link::judge_broken_handshake() {
   probe_.set(zmq::sockopt::reconnect_ivl, -1);
   probe_.set(zmq::sockopt::rcvhwm, 4);
   probe_.set(zmq::sockopt::ipv6, socket_.get(zmq::sockopt::ipv6));
-  despite_signals([&] { return zmq_connect(probe_.handle(), address_.endpoint().c_str()); });
+  const auto endpoint = target_.value_or(address_).endpoint();
+  despite_signals([&] { return zmq_connect(probe_.handle(), endpoint.c_str()); });
   if (++broken_handshakes_ < telling_handshakes) return Event::disconnected;
   return greeted ? Event::mismatched : Event::hung_up;
 }
 
-std::array<zmq::pollitem_t, 2> Link::poll_items() {
+std::array<zmq::pollitem_t, 3> Link::poll_items() {
   drained_ = drained_ || !has_input(socket_);
-  return {drained_ ? next_input(socket_) : readable(socket_), next_input(monitor_)};
+  return {drained_ ? next_input(socket_) : readable(socket_), next_input(monitor_),
+          readable(lookup_ ? lookup_->fd() : -1)};
 }
 
 std::string explain_rejection(Link::Event event, const std::optional<Credentials>& credentials) {

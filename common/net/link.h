@@ -1,14 +1,15 @@
 #pragma once
 
 #include <array>
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 #include <zmq.hpp>
 
 #include "common/net/address.h"
 #include "common/net/credentials.h"
+#include "common/net/lookup.h"
 
 namespace google::protobuf {
 class MessageLite;
@@ -48,15 +49,19 @@ class Link {
   // Fills `message` with the next one that has arrived. Those that do not parse are skipped.
   bool receive(google::protobuf::MessageLite& message);
 
-  // Call it until it is empty whenever its poll item is ready. Unread events pile up.
+  // Call it until it is empty whenever one of its poll items is ready. Unread events pile up.
   std::optional<Event> next_event();
 
-  // The socket, then its events. They hold for one poll, and may be ready with nothing to read.
-  [[nodiscard]] std::array<zmq::pollitem_t, 2> poll_items();
+  // The socket, then two for events. They hold for one poll, and may be ready with nothing to read.
+  [[nodiscard]] std::array<zmq::pollitem_t, 3> poll_items();
 
  private:
-  void open(bool ipv6);
+  void open();
+  void aim_at(const Address& target);
   void stop_events();
+  std::optional<Event> next_socket_event();
+  bool try_elsewhere();
+  bool follow(const std::vector<std::string>& hosts);
   Event judge_broken_handshake();
 
   zmq::context_t& context_;
@@ -66,8 +71,13 @@ class Link {
   zmq::socket_t monitor_;
   bool drained_ = false;  // The socket had nothing to read, and has not been used since.
 
-  // For a name, until something has accepted a connection: when to try its other kind of address.
-  std::optional<std::chrono::steady_clock::time_point> next_family_;
+  // ZeroMQ is given no names: it would try just one address of each, and hold up all of a context's
+  // sockets while it looks.
+  std::optional<Address> target_;
+  std::vector<Address> untried_;  // The rest of the name's addresses.
+  std::optional<Lookup> lookup_;
+  bool accepted_ = false;  // The attempt under way has got a connection.
+  bool refused_ = false;   // It has none yet, and the one before it got none.
 
   unsigned broken_handshakes_ = 0;  // In a row.
   zmq::socket_t probe_;             // A bare connection, made after the last of them.

@@ -3,16 +3,15 @@
 #include <sys/stat.h>
 
 #include <condition_variable>
-#include <csignal>
 #include <deque>
 #include <mutex>
 #include <string_view>
 #include <system_error>
-#include <thread>
 #include <utility>
 
 #include "common/limits.h"
 #include "common/os/descriptor.h"
+#include "common/os/signals.h"
 
 namespace drainq {
 namespace {
@@ -60,14 +59,9 @@ LineWriter::LineWriter(int fd, DescribeGap describe_gap) : fd_(fd) {
   // A file has no reader to wait for, and written at once it has the last line before a crash.
   if (struct stat status{}; ::fstat(fd, &status) != 0 || S_ISREG(status.st_mode)) return;
   backlog_ = std::make_shared<Backlog>();
-
-  // The thread must not receive a signal that the program's own threads have blocked.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::thread{&Backlog::work_off, backlog_, fd, std::move(describe_gap)}.detach();
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  start_background_thread([backlog = backlog_, fd, describe = std::move(describe_gap)] {
+    backlog->work_off(fd, describe);
+  });
 }
 
 void LineWriter::write(std::string line) {

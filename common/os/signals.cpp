@@ -8,6 +8,8 @@
 #include <cerrno>
 #include <csignal>
 #include <stdexcept>
+#include <thread>
+#include <utility>
 
 namespace drainq {
 namespace {
@@ -72,6 +74,20 @@ bool has_default_action(int signal) {
   struct sigaction action{};
   ::sigaction(signal, nullptr, &action);
   return action.sa_handler == SIG_DFL;
+}
+
+void start_background_thread(std::function<void()> work) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  try {
+    std::thread{std::move(work)}.detach();
+  } catch (...) {
+    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    throw;
+  }
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 }  // namespace drainq

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <csignal>
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <vector>
@@ -38,5 +39,9 @@ class Signals {
 
 // Whether the process neither ignores nor handles `signal`.
 bool has_default_action(int signal);
+
+// Runs `work` on a detached thread that takes no signals, for the program's own threads may have
+// blocked one in order to wait for it.
+void start_background_thread(std::function<void()> work);
 
 }  // namespace drainq

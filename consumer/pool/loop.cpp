@@ -56,15 +56,17 @@ Actions Loop::run() {
 }
 
 void Loop::wait(Time patience) {
-  const auto [jobs, jobs_events] = jobs_->poll_items();
-  const auto [results, results_events] = results_->poll_items();
+  const auto [jobs, jobs_events, jobs_lookup] = jobs_->poll_items();
+  const auto [results, results_events, results_lookup] = results_->poll_items();
   std::array items{jobs,
                    jobs_events,
                    results,
                    results_events,
                    readable(pool_.wakeup().fd()),
                    readable(drain_request_.wakeup.fd()),
-                   readable(signals_ != nullptr ? signals_->fd() : -1)};
+                   readable(signals_ != nullptr ? signals_->fd() : -1),
+                   jobs_lookup,
+                   results_lookup};
   poll(items, std::chrono::ceil<std::chrono::milliseconds>(patience));
 
   // Each look at a socket costs system calls, so only those that are ready get one.
@@ -72,11 +74,11 @@ void Loop::wait(Time patience) {
   messages_.clear();
   acknowledgements_.clear();
   if (ready(0)) receive_all(*jobs_, messages_);
-  while (const auto event = ready(1) ? jobs_->next_event() : std::nullopt) {
+  while (const auto event = ready(1) || ready(7) ? jobs_->next_event() : std::nullopt) {
     jobs_events_.push_back(*event);
   }
   if (ready(2)) receive_all(*results_, acknowledgements_);
-  while (const auto event = ready(3) ? results_->next_event() : std::nullopt) {
+  while (const auto event = ready(3) || ready(8) ? results_->next_event() : std::nullopt) {
     results_events_.push_back(*event);
   }
   if (ready(4)) pool_.wakeup().clear();

@@ -24,13 +24,11 @@ constexpr std::chrono::milliseconds second_look{500};
 constexpr auto silence_borne = limits::silence(limits::default_consumer_timeout);
 
 // A context has a thread for its I/O. One thread for many connections sends and receives for them
-// all at each wake. They share only if they have the same addresses, since that thread also waits
-// for lookups. A forked child has none of its parent's threads, so it starts afresh.
-std::shared_ptr<zmq::context_t> shared_context(const std::vector<Address>& addresses) {
+// all at each wake. A forked child has none of its parent's threads, so it starts afresh.
+std::shared_ptr<zmq::context_t> shared_context() {
   constexpr long most_sharing = 64;  // Well within the sockets that a context can have.
   struct Shared {
     pid_t process;
-    std::vector<Address> addresses;
     std::weak_ptr<zmq::context_t> context;
   };
   static std::mutex mutex;
@@ -40,12 +38,11 @@ std::shared_ptr<zmq::context_t> shared_context(const std::vector<Address>& addre
   std::erase_if(all, [](const Shared& each) { return each.context.expired(); });
   const pid_t process = getpid();
   for (const Shared& each : all) {
-    if (each.process != process || each.addresses != addresses) continue;
-    if (each.context.use_count() >= most_sharing) continue;
+    if (each.process != process || each.context.use_count() >= most_sharing) continue;
     if (auto context = each.context.lock()) return context;
   }
   auto context = std::make_shared<zmq::context_t>();
-  all.push_back({process, addresses, context});
+  all.push_back({process, context});
   return context;
 }
 
@@ -139,7 +136,7 @@ bool Connection::Call::was_resent() const { return connection_->exchanges_.at(ke
 
 Connection::Connection(ConnectionOptions options)
     : options_(std::move(options)),
-      context_(shared_context(options_.addresses)),
+      context_(shared_context()),
       troubles_(options_.addresses.size()) {}
 
 Connection::~Connection() {
@@ -182,7 +179,7 @@ void Connection::wait(std::chrono::milliseconds timeout, std::span<const int> fd
   if (waiting) timeout = std::min(timeout, attempt_interval * (connected_ ? 5 : 1));
 
   std::vector<zmq::pollitem_t> items;
-  items.reserve(3 + fds.size());
+  items.reserve(4 + fds.size());
   if (link_) std::ranges::copy(link_->poll_items(), std::back_inserter(items));
   for (const int fd : fds) items.push_back(readable(fd));
   if (options_.interrupt_fd >= 0) items.push_back(readable(options_.interrupt_fd));
@@ -197,7 +194,7 @@ void Connection::wait(std::chrono::milliseconds timeout, std::span<const int> fd
     if (!connected_) absent_ += listened;
   }
   if (link_) {
-    const bool has_events = items[1].revents != 0;
+    const bool has_events = items[1].revents != 0 || items[2].revents != 0;
     if (has_events || items[0].revents != 0) read_replies();
     if (has_events) read_events();
   }

@@ -1,8 +1,10 @@
 #include <drainq/client.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstddef>
+#include <fstream>
 #include <future>
 #include <string>
 #include <utility>
@@ -13,6 +15,19 @@
 #include "tests/system/scenario.h"
 
 namespace drainq::test {
+namespace {
+
+// For a process that looks names up in the cluster's file "hosts", and nowhere else.
+ProcessOptions with_own_hosts(Cluster& cluster, const std::string& connect) {
+  cluster.dir.write("nsswitch.conf", "hosts: files\n");
+  const std::string script =
+      "mount --bind hosts /etc/hosts && "
+      R"(mount --bind nsswitch.conf /etc/nsswitch.conf && exec "$@")";
+  return {.env = {{"DRAINQ_CONNECT", connect}},
+          .wrapper = {"unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"}};
+}
+
+}  // namespace
 
 TEST_CASE("a name is reached at whichever kind of address has the producer", "[network]") {
   if (!has_namespaces()) return;
@@ -21,15 +36,51 @@ TEST_CASE("a name is reached at whichever kind of address has the producer", "[n
     Cluster cluster;
     const auto port = ":" + std::to_string(cluster.ports.first());
     cluster.dir.write("hosts", hosts);
-    const ProcessOptions named{.env = {{"DRAINQ_CONNECT", "producer.test" + port}},
-                               .wrapper = {"unshare", "--map-root-user", "--mount", "sh", "-c",
-                                           R"(mount --bind hosts /etc/hosts && exec "$@")", "sh"}};
+    const auto named = with_own_hosts(cluster, "producer.test" + port);
     cluster.start_consumer({"q", "--echo"}, named).wait_for_log("waiting for the producer");
     cluster.start_producer({"--listen", listen + port});
     CHECK(cluster.drainq({"submit", "q", "reached", "--wait"}, named).out == "reached");
   };
   check_reached("::1 producer.test\n", "[::1]");
   check_reached("::1 producer.test\n127.0.0.1 producer.test\n", "127.0.0.1");
+  check_reached("::1 producer.test\n127.0.0.1 producer.test\n", "[::1]");
+}
+
+TEST_CASE("a lookup that never ends holds up neither a failover nor an exit", "[network]") {
+  if (!has_namespaces()) return;
+  Cluster cluster;
+  cluster.start_producer();
+  REQUIRE(::mkfifo((cluster.dir / "hosts").c_str(), 0600) == 0);  // Opening it waits for ever.
+  const auto named = with_own_hosts(cluster, "gone.test:7750," + cluster.ports.address().text());
+  auto& consumer = cluster.start_consumer({"q", "--echo"}, named);
+  CHECK(cluster.drainq({"submit", "q", "reached", "--wait"}, named).out == "reached");
+  CHECK(consumer.stop() == 0);
+}
+
+TEST_CASE("a name that is unknown at first is looked up again", "[network]") {
+  if (!has_namespaces()) return;
+  Cluster cluster;
+  cluster.start_producer();
+  cluster.dir.write("hosts", "");
+  const auto named = with_own_hosts(cluster, "late.test:" + std::to_string(cluster.ports.first()));
+  cluster.start_consumer({"q", "--echo"}, named).wait_for_log("waiting for the producer");
+  auto& submit = cluster.start({"drainq", "submit", "q", "reached", "--wait"}, named);
+  submit.wait_for_log("cannot connect");
+  std::ofstream{cluster.dir / "hosts"} << "127.0.0.1 late.test\n";  // In place, as it is mounted.
+  CHECK(submit.wait() == 0);
+  CHECK(submit.out() == "reached");
+}
+
+TEST_CASE("a wrong key is told at a name that has several addresses", "[network]") {
+  if (!has_namespaces()) return;
+  Cluster cluster;
+  REQUIRE(cluster.drainq({"keygen", "keys"}).exit == 0);
+  cluster.start_producer({"--credentials", "keys/producer.key"});
+  cluster.dir.write("hosts", "::1 both.test\n127.0.0.1 both.test\n");
+  const auto named = with_own_hosts(cluster, "both.test:" + std::to_string(cluster.ports.first()));
+  auto& consumer = cluster.start_consumer({"q", "--echo"}, named);
+  cluster.start({"drainq", "status"}, named).wait_for_log("it may need a key");
+  consumer.wait_for_log("it may need a key");
 }
 
 TEST_CASE("a hundred clients in one process each get their own results", "[library]") {

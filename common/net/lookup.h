@@ -1,0 +1,29 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace drainq {
+
+// Finds the addresses of a host's name on a thread of its own, since that can take many seconds and
+// cannot be cancelled. Lookups of one name share the work, so giving one up loses no progress.
+class Lookup {
+ public:
+  // It starts after `pause`, unless the name is being looked up already.
+  Lookup(const std::string& name, std::chrono::milliseconds pause);
+
+  // Readable once there is an answer.
+  [[nodiscard]] int fd() const;
+
+  // The addresses as text, IPv4 first, or none if it failed. It does not wait.
+  [[nodiscard]] std::optional<std::vector<std::string>> answer();
+
+ private:
+  struct Work;
+  std::shared_ptr<Work> work_;
+};
+
+}  // namespace drainq
