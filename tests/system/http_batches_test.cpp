@@ -113,6 +113,8 @@ TEST_CASE("HTTP cancels and retries the jobs that are selected, and no others", 
   }
   CHECK(matched("cancel?queue=q&dry_run=true") == 7);
   CHECK(matched("cancel?batch=a&until=1h") == 0);
+  CHECK(matched("cancel?batch=a&until=1h30m%20ago") == 0);
+  CHECK(matched("cancel?batch=a&since=2020-12-01&dry_run=true") == 3);
   CHECK(cluster.waiting() == 7);
 
   CHECK(matched("cancel?batch=a&since=1h") == 3);
@@ -130,6 +132,7 @@ TEST_CASE("HTTP pauses, limits and resumes a queue", "[http]") {
   };
   CHECK(change("pause") == Json{true, nullptr, nullptr});
   CHECK(change("limit?concurrency=2&rate=0.5") == Json{true, 2, 0.5});
+  CHECK(change("limit?rate=15/min") == Json{true, 2, 0.25});
   CHECK(change("limit?rate=none") == Json{true, 2, nullptr});
 
   const std::string job = cluster.post_job("a");

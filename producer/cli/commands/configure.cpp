@@ -1,9 +1,6 @@
 // `drainq pause`, `resume` and `limit`.
 #include <spdlog/fmt/fmt.h>
 
-#include <charconv>
-#include <chrono>
-#include <cmath>
 #include <limits>
 #include <memory>
 #include <string>
@@ -12,35 +9,13 @@
 
 #include "common/exit_code.h"
 #include "common/text/text.h"
-#include "common/text/time_text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/wording.h"
 #include "producer/format/json_output.h"
+#include "producer/format/quantities.h"
 
 namespace drainq::cli {
 namespace {
-
-// Jobs a second, from "5", "0.5/s", "30/min" or "100/15m".
-double parse_rate(std::string_view text) {
-  const auto refusal = [&] {
-    return UsageError(
-        fmt::format("'{}' is not a rate above 0, such as 5/s, 30/min or 100/15m", preview(text)));
-  };
-  const auto slash = text.find('/');
-  const auto number = trim(text.substr(0, slash));
-  std::string period{slash == std::string_view::npos ? "s" : trim(text.substr(slash + 1))};
-  if (period.find_first_not_of("0123456789.") == 0) period.insert(0, "1");
-  double jobs = 0;
-  const auto* const end = number.data() + number.size();
-  if (std::from_chars(number.data(), end, jobs).ptr != end) throw refusal();
-  try {
-    jobs /= std::chrono::duration<double>{parse_duration(period)}.count();
-  } catch (const UsageError&) {
-    throw refusal();
-  }
-  if (!std::isfinite(jobs) || jobs <= 0) throw refusal();
-  return jobs;
-}
 
 int configure(client::Connection& connection, Console& console, const wire::Configure& change,
               bool json) {
@@ -103,7 +78,9 @@ Command limit_command() {
     constexpr auto most = std::numeric_limits<std::uint32_t>::max();
     change->set_concurrency(static_cast<std::uint32_t>(parse_positive(text, most)));
   };
-  const auto set_rate = [change](const std::string& text) { change->set_rate(parse_rate(text)); };
+  const auto set_rate = [change](const std::string& text) {
+    change->set_rate(client::parse_rate(text));
+  };
   return configuring(
       change,
       {.name = "limit",

@@ -18,6 +18,7 @@
 #include "producer/cli/output/table.h"
 #include "producer/cli/output/wording.h"
 #include "producer/format/json_output.h"
+#include "producer/format/quantities.h"
 
 namespace drainq::cli {
 namespace {
@@ -52,13 +53,6 @@ wire::State parse_state(std::string_view text) {
   throw UsageError(
       fmt::format("'{}' is not a state: they are waiting, running, succeeded, failed and cancelled",
                   preview(text)));
-}
-
-// A time, or a duration before now.
-std::int64_t parse_moment(std::string_view text) {
-  if (text.find_first_of("-:") != std::string_view::npos) return parse_local_time(text);
-  if (text.ends_with(" ago")) text.remove_suffix(4);
-  return unix_ms_now() - parse_duration(text).count();
 }
 
 void read_job_ids(Console& console, std::set<std::uint64_t>& jobs) {
@@ -260,9 +254,9 @@ std::vector<Flag> selection_flags(Selection& selection) {
        .set = add_states,
        .repeated = true},
       {"--since", "TIME", "Only those submitted from this time, or this long ago",
-       [&](const auto& text) { select.set_since(parse_moment(text)); }},
+       [&](const auto& text) { select.set_since(client::parse_moment(text)); }},
       {"--until", "TIME", "Only those submitted before it",
-       [&](const auto& text) { select.set_until(parse_moment(text)); }}};
+       [&](const auto& text) { select.set_until(client::parse_moment(text)); }}};
   if (select.action() == wire::Select::LIST) {
     flags.push_back({"--whole-payloads", "", "Print all of each payload, not its start",
                      [&](const auto& /*none*/) { select.set_whole_payloads(true); }});

@@ -1,7 +1,3 @@
-#include <spdlog/fmt/fmt.h>
-
-#include <charconv>
-#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <string>
@@ -11,20 +7,11 @@
 #include "common/text/text.h"
 #include "producer/format/job_options.h"
 #include "producer/format/json_output.h"
+#include "producer/format/quantities.h"
 #include "producer/http/routes/routes.h"
 
 namespace drainq::producer::http {
 namespace {
-
-double jobs_a_second(std::string_view text) {
-  double jobs = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), jobs);
-  if (end != text.data() + text.size() || !std::isfinite(jobs) || jobs <= 0) {
-    throw UsageError{
-        fmt::format("rate is a number of jobs a second above 0, or none, not '{}'", shown(text))};
-  }
-  return jobs;
-}
 
 Task<Response> configure_queue(Backend& backend, Request& request, wire::Configure change) {
   check_name("queue", request.subject);
@@ -69,7 +56,7 @@ Task<Response> limit_queue(Backend& backend, Request& request) {
         *most == "none" ? 0 : client::parse_whole_number(*most, 1, highest)));
   }
   if (const auto rate = request.parameter("rate")) {
-    change.set_rate(*rate == "none" ? 0 : jobs_a_second(*rate));
+    change.set_rate(*rate == "none" ? 0 : client::parse_rate(*rate));
   }
   return configure_queue(backend, request, std::move(change));
 }

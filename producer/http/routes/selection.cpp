@@ -6,18 +6,12 @@
 #include <vector>
 
 #include "common/text/text.h"
-#include "common/text/time_text.h"
 #include "producer/format/json_output.h"
+#include "producer/format/quantities.h"
 #include "producer/http/routes/routes.h"
 
 namespace drainq::producer::http {
 namespace {
-
-// A time, or a duration before now.
-std::int64_t moment_of(std::string_view text) {
-  if (text.find_first_of("-:") != std::string_view::npos) return parse_time(text);
-  return unix_ms_now() - parse_duration(text).count();
-}
 
 // An empty value is most often an unset variable: it is an item, and so an error, not "all".
 std::vector<std::string_view> items_of(const Request& request, std::string_view name) {
@@ -50,8 +44,8 @@ wire::Select selection_of(const Request& request, wire::Select::Action action) {
                          : "say which jobs, with one of job, batch and queue"};
   }
   for (const auto name : items_of(request, "state")) select.add_states(state_named(name));
-  if (const auto since = request.parameter("since")) select.set_since(moment_of(*since));
-  if (const auto until = request.parameter("until")) select.set_until(moment_of(*until));
+  if (const auto since = request.parameter("since")) select.set_since(client::parse_moment(*since));
+  if (const auto until = request.parameter("until")) select.set_until(client::parse_moment(*until));
   return select;
 }
 

@@ -1,0 +1,44 @@
+#include "producer/format/quantities.h"
+
+#include <drainq/error.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <charconv>
+#include <chrono>
+#include <cmath>
+#include <string>
+
+#include "common/limits.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
+
+namespace drainq::client {
+
+double parse_rate(std::string_view text) {
+  const auto refusal = [&] {
+    return UsageError(fmt::format("'{}' is not a rate above 0, such as 5/s, 30/min or 100/15m",
+                                  printable(text, limits::preview_bytes)));
+  };
+  const auto slash = text.find('/');
+  const auto number = trim(text.substr(0, slash));
+  std::string period{slash == std::string_view::npos ? "s" : trim(text.substr(slash + 1))};
+  if (period.find_first_not_of("0123456789.") == 0) period.insert(0, "1");
+  double jobs = 0;
+  const auto* const end = number.data() + number.size();
+  if (std::from_chars(number.data(), end, jobs).ptr != end) throw refusal();
+  try {
+    jobs /= std::chrono::duration<double>{parse_duration(period)}.count();
+  } catch (const UsageError&) {
+    throw refusal();
+  }
+  if (!std::isfinite(jobs) || jobs <= 0) throw refusal();
+  return jobs;
+}
+
+std::int64_t parse_moment(std::string_view text) {
+  if (text.find_first_of("-:") != std::string_view::npos) return parse_local_time(text);
+  if (text.ends_with(" ago")) text.remove_suffix(4);
+  return unix_ms_now() - parse_duration(text).count();
+}
+
+}  // namespace drainq::client
