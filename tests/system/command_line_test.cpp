@@ -61,6 +61,25 @@ TEST_CASE("a wait does not blame a consumer that is only just starting", "[cli]"
   CHECK(contains(cluster.drainq({"submit", "q", "x"}).err, "no consumer serves"));
 }
 
+TEST_CASE("on a terminal, a submit gives a consumer a moment to arrive", "[cli]") {
+  Cluster cluster;
+  cluster.env["TERM"] = "xterm";
+  cluster.start_producer();
+  CHECK(contains(cluster.drainq({"submit", "nobody", "x"}, {.terminal = true}).out,
+                 "no consumer serves"));
+
+  // A machine that is too busy to start a consumer within that moment gets another try.
+  int round = 0;
+  CHECK(eventually([&] {
+    const auto queue = "q" + std::to_string(++round);
+    auto& submit = cluster.start({"drainq", "submit", queue, "x"}, {.terminal = true});
+    REQUIRE(eventually([&] { return !cluster.queue(queue).is_null(); }));
+    cluster.start_consumer({queue, "--echo"});
+    REQUIRE(submit.wait() == 0);
+    return !contains(submit.out(), "no consumer serves");
+  }));
+}
+
 TEST_CASE("rates, durations and dates have their usual spellings", "[cli]") {
   Cluster cluster;
   cluster.start_producer();

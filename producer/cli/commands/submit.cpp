@@ -46,16 +46,49 @@ void tell_surprises(Console& console, const client::Submitter& submitter) {
   }
 }
 
+// A person may have started a consumer a moment ago, so it gets a second to arrive before it is
+// missed. Not if earlier jobs wait too, or a loop would be held up at every turn.
+wire::Blocker blocker_after_a_moment(client::Connection& connection,
+                                     const client::Submitter& submitter) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{1};
+  wire::Request request;
+  request.mutable_status()->set_batch(submitter.batch());
+  try {
+    for (auto call = connection.send(request); std::chrono::steady_clock::now() < deadline;) {
+      const auto reply = call.reply();
+      connection.wait(std::chrono::milliseconds{20});
+      if (!reply) continue;
+      for (const auto& queue : reply->status().queues()) {
+        if (queue.blocked_by() != wire::BLOCKER_NO_CONSUMER ||
+            queue.counts().waiting() > submitter.added()) {
+          return queue.blocked_by();
+        }
+      }
+      call.repeat();
+    }
+  } catch (const UnavailableError&) {
+    return wire::BLOCKER_NO_CONSUMER;  // As far as is known, and no reason to fail.
+  } catch (const client::NotFound&) {
+    return wire::BLOCKER_NONE;  // It has run and expired already.
+  }
+  return wire::BLOCKER_NO_CONSUMER;
+}
+
 // Until the batch is stored. With --wait, results are printed meanwhile.
 void store_batch(client::Connection& connection, Input& input, client::Submitter& submitter,
-                 Follower& follower, const SubmitOptions& options) {
+                 Follower& follower, const SubmitOptions& options, bool on_terminal) {
   const bool single = !options.submission.options.idempotency_key().empty();
   auto refreshed = std::chrono::steady_clock::now();
+  bool told_unserved = false;
   while (true) {
     const bool wants_input = feed(input, submitter, single);
     if (submitter.stored() && submitter.receipt().accepted != 0) {
-      if (!submitter.stored()->served() && !options.results.wait) {
-        follower.explain(wire::BLOCKER_NO_CONSUMER, options.submission.queue);
+      if (!submitter.stored()->served() && !options.results.wait &&
+          !std::exchange(told_unserved, true)) {
+        follower.explain(
+            on_terminal ? blocker_after_a_moment(connection, submitter) : wire::BLOCKER_NO_CONSUMER,
+            options.submission.queue);
+        continue;  // Confirmations may have come meanwhile.
       }
       if (options.results.wait && !follower.has_started()) follower.start(submitter.batch());
     }
@@ -113,7 +146,7 @@ int submit(client::Connection& connection, Console& console, const SubmitOptions
   follower.expect(input.total());
   try {
     try {
-      store_batch(connection, input, submitter, follower, options);
+      store_batch(connection, input, submitter, follower, options, console.is_terminal());
     } catch (const BadInput& error) {
       keep_what_came_before(error, submitter);
     }
