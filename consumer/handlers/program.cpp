@@ -101,7 +101,7 @@ std::string find_script(const std::vector<std::string>& arguments) {
   const auto script = std::find_if(arguments.begin() + 1, arguments.end(),
                                    [](const std::string& word) { return !word.starts_with('-'); });
   if (script == arguments.end() || *(script - 1) == "-c" || *(script - 1) == "-m") return {};
-  return is_plain_file(*script) ? *script : std::string{};
+  return *script != payload_placeholder && is_plain_file(*script) ? *script : std::string{};
 }
 
 void check_braces(const HandlerCommand& command) {

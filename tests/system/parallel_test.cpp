@@ -129,6 +129,12 @@ TEST_CASE("parallel uses the shell that started it, with its exported functions"
             .out == "f1\n");
 }
 
+TEST_CASE("parallel does not take a file named {} for its script", "[parallel]") {
+  Cluster cluster;
+  cluster.dir.write("{}", "");
+  CHECK(cluster.drainq({"parallel", "-j1", "rm -f ./*}; echo", ":::", "a", "b"}).out == "a\nb\n");
+}
+
 TEST_CASE("parallel refuses by name what it does not have", "[parallel]") {
   ParallelCluster cluster;
   const std::vector<std::pair<Args, std::string>> cases{
