@@ -65,4 +65,15 @@ set(CPACK_DEBIAN_LIBRARIES_PACKAGE_DEPENDS
     "pkgconf, libzmq3-dev, libsodium-dev, libxxhash-dev, libprotobuf-dev, libspdlog-dev, libcctz-dev, nlohmann-json3-dev")
 set(CPACK_DEBIAN_LIBRARIES_DESCRIPTION "The C++ libraries drainq::client and drainq::consumer.")
 
+# Debian wants a changelog in every package. The brackets are for a mail address, and there is none.
+string(TIMESTAMP packaged "%a, %d %b %Y %H:%M:%S +0000" UTC)
+file(WRITE ${PROJECT_BINARY_DIR}/changelog
+     "drainq (${PROJECT_VERSION}) unstable; urgency=medium\n\n"
+     "  * Version ${PROJECT_VERSION}. The history of the source has the changes.\n\n"
+     " -- ${CPACK_PACKAGE_CONTACT} <>  ${packaged}\n")
+execute_process(COMMAND gzip -9nf ${PROJECT_BINARY_DIR}/changelog COMMAND_ERROR_IS_FATAL ANY)
+install(FILES ${PROJECT_BINARY_DIR}/changelog.gz TYPE DOC COMPONENT programs)
+install(FILES ${PROJECT_BINARY_DIR}/changelog.gz
+        DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/libdrainq-dev COMPONENT libraries)
+
 include(CPack)
