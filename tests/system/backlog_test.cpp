@@ -17,13 +17,13 @@ void check_bounded_memory(Process& producer) {
 
 // In several batches: on a busy machine a single one would take so long as to look hung.
 template <class RecordOf>
-void submit_backlog(Cluster& cluster, RecordOf record_of) {
+void submit_backlog(Cluster& cluster, RecordOf record_of, const std::string& queue = "q") {
   constexpr int batches = 10;
   std::string records;
   for (int job = 0; job < backlog_jobs; ++job) {
     records += record_of(job) + '\n';
     if ((job + 1) % (backlog_jobs / batches) != 0) continue;
-    cluster.submit("q", {"--jsonl", "-"}, records);
+    cluster.submit(queue, {"--jsonl", "-"}, records);
     records.clear();
   }
 }
@@ -81,7 +81,13 @@ TEST_CASE("purging a million old jobs under load takes no consumer for dead", "[
   Gate gate;
   cluster.start_producer();
   auto& old_consumer = cluster.start_consumer({"old", "--echo"});
-  cluster.submit("old", {}, numbered_lines(1, backlog_jobs));
+  // Keys and groups cost the most to purge, so one stretch of jobs in four has both.
+  const auto record_of = [](int job) -> std::string {
+    if (job / 5000 % 4 != 0) return R"({"payload":"plain"})";
+    const auto name = std::to_string(job);
+    return R"({"payload":"rich","idempotency_key":"k)" + name + R"(","group":"g)" + name + "\"}";
+  };
+  submit_backlog(cluster, record_of, "old");
   REQUIRE(eventually([&] { return cluster.queue("old").at("succeeded") == backlog_jobs; }));
   // Batches are purged in the order they ended, so when this one has gone the million have too.
   REQUIRE(cluster.drainq({"submit", "old", "last", "--wait"}).exit == 0);

@@ -177,8 +177,10 @@ TEST_CASE("a rate limit spaces jobs out", "[control]") {
   answer_to(cluster, {"limit", "q", "--rate", "10/s"});
   const auto start = unix_ms_now();
   const auto jobs = cluster.wait_for_results(cluster.submit("q", {}, numbered_lines(1, 16)));
-  // Even with a whole second's allowance saved up, six jobs have to wait their turn.
-  CHECK(time_in(jobs.at(15), "started_at") - start >= 500);
+  // No more than a twentieth of a second's allowance is saved up.
+  for (std::int64_t turn = 1; turn < 16; ++turn) {
+    CHECK(time_in(jobs.at(turn), "started_at") - start >= (turn * 100) - 60);
+  }
 }
 
 TEST_CASE("a restart neither withholds nor renews what a rate limit allows", "[control]") {
