@@ -18,9 +18,6 @@
 namespace drainq {
 namespace {
 
-// Whoever asked may be trying another producer when the answer comes.
-constexpr std::chrono::seconds unread_answer_keeps{5};
-
 std::vector<std::string> addresses_of(const std::string& name) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
@@ -46,14 +43,9 @@ std::vector<std::string> addresses_of(const std::string& name) {
 struct Lookup::Work {
   using Clock = std::chrono::steady_clock;
 
-  [[nodiscard]] bool is_spent() const {
-    return done && (read || hosts.empty() || Clock::now() > done_at + unread_answer_keeps);
-  }
-
   std::vector<std::string> hosts;  // These two are the thread's until `done`.
-  Clock::time_point done_at;
+  Clock::time_point kept_until;
   std::atomic<bool> done = false;
-  std::atomic<bool> read = false;
   Wakeup wakeup;
 };
 
@@ -64,12 +56,15 @@ Lookup::Lookup(const std::string& name, std::chrono::milliseconds pause) {
 
   const std::scoped_lock lock{mutex};
   auto& shared = all[{::getpid(), name}];
-  if (!shared || shared->is_spent()) {
+  if (!shared || (shared->done && (pause.count() > 0 || Work::Clock::now() > shared->kept_until))) {
     const auto work = std::make_shared<Work>();
     start_background_thread([work, name, pause] {
       std::this_thread::sleep_for(pause);
+      const auto start = Work::Clock::now();
       work->hosts = addresses_of(name);
-      work->done_at = Work::Clock::now();
+      // Whoever asked for a slow answer may be trying another producer by now, and come back.
+      const auto end = Work::Clock::now();
+      if (!work->hosts.empty()) work->kept_until = end + (2 * (end - start));
       work->done = true;
       work->wakeup.notify();
     });
@@ -80,9 +75,8 @@ Lookup::Lookup(const std::string& name, std::chrono::milliseconds pause) {
 
 int Lookup::fd() const { return work_->wakeup.fd(); }
 
-std::optional<std::vector<std::string>> Lookup::answer() {
+std::optional<std::vector<std::string>> Lookup::answer() const {
   if (!work_->done) return std::nullopt;
-  work_->read = true;
   return work_->hosts;
 }
 

@@ -12,14 +12,15 @@ namespace drainq {
 // cannot be cancelled. Lookups of one name share the work, so giving one up loses no progress.
 class Lookup {
  public:
-  // It starts after `pause`, unless the name is being looked up already.
+  // It starts after `pause`, unless the name is being looked up already. With no pause, an answer
+  // that was slow to come and is still recent will do too.
   Lookup(const std::string& name, std::chrono::milliseconds pause);
 
   // Readable once there is an answer.
   [[nodiscard]] int fd() const;
 
   // The addresses as text, IPv4 first, or none if it failed. It does not wait.
-  [[nodiscard]] std::optional<std::vector<std::string>> answer();
+  [[nodiscard]] std::optional<std::vector<std::string>> answer() const;
 
  private:
   struct Work;
