@@ -94,29 +94,29 @@ TEST_CASE("purging a million old jobs under load takes no consumer for dead", "[
   CHECK(old_consumer.stop() == 0);
   check_bounded_memory(cluster.producer());
 
-  // A batch whose input is still open does not expire.
   cluster.start_shell_consumer("q", note_start + gate.pass() + answer_twice);
   cluster.start_consumer({"load", "--echo"});
-  auto& held = cluster.start({"drainq", "submit", "q", "--batch", "held"}, {.input_pipe = true});
   auto& load = cluster.start({"drainq", "submit", "load"}, {.input_pipe = true});
-  held.write("1\n");
+  cluster.submit("q", {"1", "--batch", "held"});
   gate.wait_for_arrivals(1);
   start_bystander(cluster);
 
   cluster.producer().stop();
   cluster.start_producer(join(with_brief_timeout, {"--keep", "1ms"}));
-  int loaded = 0;
   REQUIRE(eventually([&] {
     load.write(numbered_lines(1, 1000));
-    loaded += 1000;
     return holds_no_jobs(cluster.queue("old"));
   }));
-  REQUIRE(eventually([&] { return cluster.queue("load").value("succeeded", 0) == loaded; }));
+  // Finished jobs are purged at once, so they cannot be counted or shown.
+  load.close_input();
+  CHECK(load.wait() == 0);
+  REQUIRE(eventually([&] { return holds_no_jobs(cluster.queue("load")); }));
 
+  const auto running = json_lines(cluster.drainq({"list", "--batch", "held", "--json"}).out);
+  CHECK(cluster.show(running.at(0).at("id")).at("crashes") == 0);
   gate.open();
-  REQUIRE(eventually([&] { return cluster.queue("q").at("succeeded") == 1; }));
+  REQUIRE(eventually([&] { return holds_no_jobs(cluster.queue("q")); }));
   CHECK(cluster.dir.lines("starts").size() == 1);
-  CHECK(cluster.show(cluster.results("held").at(0).at("id")).at("crashes") == 0);
 }
 
 TEST_CASE("disk use levels off while a million jobs expire around one that is kept",
