@@ -23,7 +23,7 @@ struct Sizes {
   std::size_t step_jobs = limits::message_items;
 
   std::size_t cached_chunk_bytes = 4 * limits::mib;
-  std::size_t cached_payload_bytes = 2 * limits::mib;
+  std::size_t cached_payload_bytes = limits::mib;
   std::size_t cached_table_bytes = limits::mib;  // Of each table of a remote store.
   std::size_t cached_records = 2048;             // Batches, lanes or groups.
   // The chunks of running jobs stay in memory. Past this much, nothing is prefetched.

@@ -115,5 +115,23 @@ class Fleet(Site):
     def test_new_commands_work_on_the_released_producer(self) -> None:
         self.check_commands(CURRENT, RELEASED)
 
+    def test_the_released_producer_drops_no_new_option(self) -> None:
+        self.serve(RELEASED)
+        for words in [
+            ["submit", "q", "x", "--tenant", "t"],
+            ["submit", "q", "x", "--debounce", "k"],
+            ["submit", "q", "x", "--expires", "1h"],
+            ["pause", "q", "--tenant", "t"],
+            ["limit", "q", "--each-tenant", "--rate", "1/s"],
+        ]:
+            done = self.attempt(CURRENT, *words)
+            self.assertEqual(done.returncode, 2, words)
+            self.assertIn("upgrade the producer first", done.stderr)
+        self.assertEqual(self.ask(CURRENT, "status")[0]["queues"], [])
+
+        self.consume(CURRENT, "q", 'echo 1s > "$DRAINQ_SNOOZE"')
+        (job,) = self.ask(CURRENT, "submit", "q", "x", "--attempts", "1", "--wait", status=1)
+        self.assertIn("asked to snooze", job["error"])
+
     def test_released_commands_work_on_the_new_producer(self) -> None:
         self.check_commands(RELEASED, CURRENT)

@@ -58,6 +58,7 @@ class DashboardTest(ProducerTest):
         self.browser.get(f"http://127.0.0.1:{self.port}/")
         self.sign_in()
         job = self.read_markup_as_text()
+        self.see_a_paused_tenant()
         self.fit_a_narrow_screen()
         self.retry_and_watch_the_drain(job)
         self.ride_out_an_unreadable_store()
@@ -94,6 +95,14 @@ class DashboardTest(ProducerTest):
         self.assertEqual(self.browser.title, "drainq")
         self.press(Keys.ESCAPE)
         return job
+
+    def see_a_paused_tenant(self):
+        tenant = "tenant=%3Cu%3Eacme"
+        job = self.http("POST", f"/v1/queues/shared/jobs?{tenant}")[1]["id"]
+        self.see("#tenants", "<u>acme")
+        self.http("POST", f"/v1/queues/shared/pause?{tenant}")
+        self.see("#tenants", "Paused")
+        self.http("POST", f"/v1/jobs/{job}/cancel")
 
     def fit_a_narrow_screen(self):
         phone = {"width": 360, "height": 800, "deviceScaleFactor": 1, "mobile": False}

@@ -73,6 +73,8 @@ void Chunk::index() {
     part.set_first_index(record->first_index());
     *part.mutable_options() = record->options();
   }
+  keys = Payloads{record->keys()};
+  std::string{}.swap(*record->mutable_keys());
   parts.reserve(record->parts_size());
   states.reserve(last() - first() + 1);
   const std::string* queue = nullptr;

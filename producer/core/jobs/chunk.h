@@ -64,6 +64,7 @@ class Payloads {
   [[nodiscard]] std::string_view at(std::size_t index) const {
     return std::string_view{record_}.substr(spans_.at(index).first, spans_[index].second);
   }
+  [[nodiscard]] std::size_t size() const { return spans_.size(); }
   [[nodiscard]] const std::string& record() const { return record_; }
 
  private:
@@ -91,6 +92,7 @@ struct Chunk {
   stored::Chunk* record = Arena::CreateMessage<stored::Chunk>(&arena);
   std::vector<Part> parts;
   std::vector<JobState> states;
+  Payloads keys;
   std::optional<Payloads> payloads;
   bool format_1 = false;
 
@@ -113,6 +115,11 @@ struct Job {
   [[nodiscard]] const Chunk::Part& part() const { return chunk->parts[state().part]; }
   [[nodiscard]] const std::string& queue() const { return *part().queue; }
   [[nodiscard]] const wire::JobOptions& options() const { return part().record->options(); }
+  // Which options() lacks.
+  [[nodiscard]] std::string_view idempotency_key() const {
+    const std::size_t index = id - chunk->first();
+    return index < chunk->keys.size() ? chunk->keys.at(index) : options().idempotency_key();
+  }
   [[nodiscard]] bool single() const { return part().record->batch() == 0; }
   [[nodiscard]] BatchNumber batch() const {
     return single() ? -static_cast<BatchNumber>(id) : part().record->batch();

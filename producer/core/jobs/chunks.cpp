@@ -42,14 +42,27 @@ Job Chunks::add(const Origin& origin, std::uint64_t index, std::string_view payl
   }
   Chunk& chunk = *open_;
 
+  if (const std::string& key = origin.options.idempotency_key(); !key.empty()) {
+    while (chunk.keys.size() < chunk.states.size()) chunk.keys.add({});
+    chunk.keys.add(key);
+  }
   if (!like_last || chunk.parts.empty()) {
+    keyless_ = origin.options;
+    keyless_.clear_idempotency_key();
+    keyless_.SerializeToString(&keyless_bytes_);
+    const stored::Chunk::Part* last = chunk.parts.empty() ? nullptr : chunk.parts.back().record;
+    like_last = last != nullptr && origin.batch != 0 && last->batch() == origin.batch &&
+                last->first_index() + last->jobs() == index && keyless_bytes_ == open_options_;
+  }
+  if (!like_last) {
+    open_options_.swap(keyless_bytes_);
     stored::Chunk::Part& part = *chunk.record->add_parts();
     const std::string* queue = chunk.parts.empty() ? nullptr : chunk.parts.back().queue;
     if (queue == nullptr || *queue != origin.queue) queue = &(*part.mutable_queue() = origin.queue);
     part.set_batch(origin.batch);
     part.set_first_index(index);
     part.set_delay(origin.due - meta_.now());
-    *part.mutable_options() = origin.options;
+    if (!open_options_.empty()) *part.mutable_options() = keyless_;
     if (origin.single != nullptr) *part.mutable_single() = *origin.single;
     chunk.parts.push_back({&part, queue, id});
   }
@@ -67,7 +80,7 @@ void Chunks::seal() {
   Chunk& chunk = *std::exchange(open_, nullptr);
   open_bytes_ = 0;
   const Key key = numbered(chunk.last());
-  ledger_.put(Table::segments, key, *chunk.record);
+  write(chunk);
   ledger_.put_bytes(Table::payloads, key, chunk.payloads->record());
   BatchNumber linked = 0;
   for (const Chunk::Part& part : chunk.parts) {
@@ -79,6 +92,12 @@ void Chunks::seal() {
   weigh(chunk, chunk.record->GetCachedSize());
   payload_bytes_ += chunk.payloads->record().capacity();
   if (chunk.payloads->record().size() > 2 * ledger_.sizes().row_bytes) drop_payloads(chunk);
+}
+
+void Chunks::write(Chunk& chunk) {
+  chunk.record->set_keys(chunk.keys.record());
+  ledger_.put(Table::segments, numbered(chunk.last()), *chunk.record);
+  std::string{}.swap(*chunk.record->mutable_keys());
 }
 
 void Chunks::weigh(Chunk& chunk, std::size_t record_bytes) {
@@ -248,7 +267,7 @@ void Chunks::adopt(Job job, BatchNumber batch) {
   seal();
   job.part().record->set_batch(batch);
   job.part().record->clear_single();
-  ledger_.put(Table::segments, numbered(job.chunk->last()), *job.chunk->record);
+  write(*job.chunk);
   ledger_.put_bytes(Table::batch_segments, in_batch(batch, job.chunk->last()), {});
 }
 

@@ -68,6 +68,7 @@ class Chunks {
  private:
   Chunk* cached(JobId id);
   Chunk& load(const Row& row);
+  void write(Chunk& chunk);
   void weigh(Chunk& chunk, std::size_t record_bytes);
   void drop_payloads(Chunk& chunk);
   void drop(Chunk& chunk);
@@ -79,6 +80,9 @@ class Chunks {
   Chunk* latest_ = nullptr;
   Chunk* open_ = nullptr;
   std::size_t open_bytes_ = 0;
+  std::string open_options_;  // Of its last part, serialized.
+  wire::JobOptions keyless_;  // These two only save allocations.
+  std::string keyless_bytes_;
   std::vector<Chunk*> dirty_;
   std::string replaced_;  // The last such payload to be read.
   std::uint64_t uses_ = 0;

@@ -29,7 +29,7 @@ void IdempotencyKeys::foresee_purge(std::span<const Job> jobs) {
   if (!ledger_.remote() || !old_keys_.in_use()) return;
   std::vector<std::string> old;
   for (const Job job : jobs) {
-    const std::string& key = job.options().idempotency_key();
+    const std::string_view key = job.idempotency_key();
     if (job.chunk->format_1 && !key.empty()) old.push_back(within(job.queue(), key));
   }
   old_keys_.foresee(old);
@@ -39,7 +39,7 @@ Job IdempotencyKeys::holder(const std::string& queue, const std::string& key) {
   if (key.empty()) return {};
   const auto has_key = [&](std::int64_t id) {
     const Job job = chunks_.find(id);
-    return batches_.visible(job) && job.options().idempotency_key() == key && job.queue() == queue;
+    return batches_.visible(job) && job.idempotency_key() == key && job.queue() == queue;
   };
   std::int64_t id = names_.find(hash(queue, key), has_key);
   if (id == 0 && old_keys_.in_use()) id = old_keys_.find(within(queue, key));
@@ -69,12 +69,12 @@ void IdempotencyKeys::add(Job job) {
                static_cast<std::int64_t>(job.id));
     chunks_.edit(job).debouncing = true;
   }
-  const std::string& key = job.options().idempotency_key();
+  const std::string_view key = job.idempotency_key();
   if (!key.empty()) names_.add(hash(job.queue(), key), static_cast<std::int64_t>(job.id));
 }
 
 void IdempotencyKeys::purge(Job job) {
-  const std::string& key = job.options().idempotency_key();
+  const std::string_view key = job.idempotency_key();
   if (key.empty()) return;
   const auto id = static_cast<std::int64_t>(job.id);
   job.chunk->format_1 ? old_keys_.remove(within(job.queue(), key), id)

@@ -36,7 +36,7 @@ class IdempotencyKeys {
   void purge(Job job);
 
  private:
-  [[nodiscard]] Names::Hash hash(const std::string& queue, const std::string& key) const {
+  [[nodiscard]] Names::Hash hash(std::string_view queue, std::string_view key) const {
     return names_.hash(Names::Kind::idempotency_key, queue, key);
   }
 

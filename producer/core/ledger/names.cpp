@@ -51,7 +51,10 @@ Names::Shard& Names::shard_of(Hash hash) {
 }
 
 std::span<const Names::Change> Names::waiting(Hash hash) {
-  return std::ranges::equal_range(shard_of(hash).changes, hash, {}, &Change::hash);
+  const std::vector<Change>& changes = shard_of(hash).changes;
+  const auto first = std::ranges::lower_bound(changes, hash, {}, &Change::hash);
+  return {first,
+          std::find_if(first, changes.end(), [&](Change each) { return each.hash != hash; })};
 }
 
 std::vector<std::int64_t> Names::foresee(std::span<const Hash> hashes) {

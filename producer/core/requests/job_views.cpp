@@ -37,6 +37,9 @@ void JobViews::describe(Job job, OutcomeReader& reader, wire::Job& out) {
   out.set_queue(job.queue());
   out.set_submitted_at(job.submitted_at());
   *out.mutable_options() = job.options();
+  if (const std::string_view key = job.idempotency_key(); !key.empty()) {
+    out.mutable_options()->set_idempotency_key(key.data(), key.size());
+  }
   if (state.final()) {
     final_job(job, reader, out);
     out.mutable_outcome()->set_consumer(reader.consumer(job));
