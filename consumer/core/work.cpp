@@ -109,7 +109,12 @@ void Work::finish(std::size_t slot, Time now, Time unix_offset, wire::Run&& run)
   }
   if (run.end() == wire::Run::SUCCEEDED) done.checkpoint.reset();
   collect_checkpoint(done);
+  const bool others_wait = run.end() == wire::Run::SNOOZED && run.snooze_scope() != wire::Run::JOB;
   outbox_.add_run(done.job, done.lease, std::move(run));
+  if (!others_wait) return;
+  // The producer knows which of these, and of those on their way, have to.
+  hand_back_all();
+  returns_end_ = outbox_.next_number();
 }
 
 void Work::request_stop(std::size_t slot, StopCause cause) {

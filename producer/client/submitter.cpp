@@ -102,6 +102,7 @@ void Submitter::start_part(const wire::JobOptions* own_options, std::string own_
   *part_->mutable_options() = submission_.options;
   if (own_options != nullptr) part_->mutable_options()->MergeFrom(*own_options);
   part_options_ = std::move(own_bytes);
+  debounces_ = debounces_ || !part_->options().debounce().empty();
   gathered_bytes_ += part_->options().ByteSizeLong() + framing_bytes;
 }
 

@@ -66,6 +66,7 @@ class Submitter {
   [[nodiscard]] const std::string& batch() const { return submission_.batch.name; }
   [[nodiscard]] std::uint64_t added() const { return added_; }
   [[nodiscard]] bool is_checking() const { return resumed_ && added_ < resumed_->consumed(); }
+  [[nodiscard]] bool debounces() const { return debounces_; }  // Any input so far.
   [[nodiscard]] bool is_finished() const { return finished_; }
   [[nodiscard]] bool is_done() const { return finished_ && in_flight_.empty(); }
 
@@ -90,6 +91,7 @@ class Submitter {
 
   std::uint64_t added_ = 0;
   std::uint64_t digest_ = 0;
+  bool debounces_ = false;
   bool started_ = false;
   bool finished_ = false;
 

@@ -79,6 +79,55 @@ TEST_CASE("tenants share the slots evenly, however long their jobs take", "[tena
   CHECK(held_by_tenant(producer) == Shares{{"urgent", 12}});
 }
 
+TEST_CASE("tenants take turns at each priority, whatever runs at another", "[tenants]") {
+  LoneProducer producer;
+  producer.boot();
+  configure_q(producer, [](auto& change) { change.set_concurrency(1); });
+  for (int tenant = 0; tenant < 10; ++tenant) submit_for(producer, std::to_string(tenant), 20);
+  Shares starts;
+  for (int round = 1; round <= 20; ++round) {
+    submit_for(producer, "urgent", 1, round);
+    producer.report_held_jobs();
+    producer.report_held_jobs();
+    ++starts[producer.held.at(0).tenant()];
+  }
+  for (int tenant = 0; tenant < 10; ++tenant) CHECK(starts[std::to_string(tenant)] == 2);
+}
+
+TEST_CASE("a tenant at its limit is passed over once, at however many priorities", "[tenants]") {
+  LoneProducer producer{{.sizes = {.cached_table_bytes = 0}}};
+  producer.remote = true;
+  producer.boot();
+  configure_q(producer, [](auto& change) {
+    change.set_each_tenant(true);
+    change.set_concurrency(1);
+  });
+  producer.ask(LoneProducer::batch("b", "q", 1000, [](int index, wire::JobOptions& options) {
+    options.set_tenant("ranked");
+    options.set_priority(-index);
+  }));
+  submit_for(producer, "last", 1, -5000);
+  for (int turn = 0; turn < 5; ++turn) producer.pass(milliseconds{1});
+  CHECK((held_by_tenant(producer) == Shares{{"last", 1}, {"ranked", 1}}));
+
+  producer.round_trips = 0;
+  producer.pass(milliseconds{1});
+  CHECK(producer.round_trips == 0);
+}
+
+TEST_CASE("a debounced payload goes to no job that would lose it or belongs to another tenant",
+          "[tenants]") {
+  LoneProducer producer;
+  producer.boot();
+  wire::Request first = edit_of("first", "old");
+  wire::JobOptions& options = *first.mutable_submit()->mutable_parts(0)->mutable_options();
+  GENERATE(false, true) ? options.set_expires_ms(120) : options.set_tenant("other");
+  producer.ask(first);
+  producer.pass(milliseconds{50});
+  CHECK(producer.ask(edit_of("second", "new")).submitted().id() == 2);
+  CHECK(producer.show(1).payload() == "old");
+}
+
 TEST_CASE("a stream of new tenants does not starve an old one", "[tenants]") {
   LoneProducer producer;
   producer.boot();

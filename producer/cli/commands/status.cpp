@@ -40,8 +40,9 @@ void print_tenants(std::string& out, const wire::Queue& queue) {
   if (queue.tenants().empty()) return;
   Table table{{"TENANT", "READY", "RUNNING", "LIMITS"}};
   for (const auto& tenant : queue.tenants()) {
-    table.add({printable(tenant.name(), limits::name_bytes), std::to_string(tenant.ready()),
-               std::to_string(tenant.running()), describe_limits(tenant)});
+    table.add({tenant.name().empty() ? "(none)" : printable(tenant.name(), limits::name_bytes),
+               std::to_string(tenant.ready()), std::to_string(tenant.running()),
+               describe_limits(tenant)});
   }
   table.print(out += '\n');
 }

@@ -38,6 +38,13 @@ void tell_surprises(Console& console, const client::Submitter& submitter) {
   const auto receipt = submitter.receipt();
   if (submitter.added() == 0) {
     console.say("the input has no jobs");
+  } else if (submitter.debounces() && receipt.duplicates != 0) {
+    console.say(
+        submitter.added() == 1
+            ? fmt::format("job {} was waiting with that debounce key, and now has this payload",
+                          receipt.id)
+            : fmt::format("{} debounced, or left out for an idempotency key",
+                          count_of(receipt.duplicates, "input")));
   } else if (submitter.added() == 1 && receipt.duplicates == 1) {
     console.say(fmt::format("job {} has that idempotency key; nothing was added", receipt.id));
   } else if (receipt.duplicates != 0) {

@@ -150,11 +150,11 @@ std::uint64_t Dispatcher::serve(Taker& taker, Pass pass,
 // Takes up to `jobs` from the front of the queue. Returns how many.
 std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspect,
                                std::uint64_t jobs) {
-  const std::uint64_t parked = queue.record.parked();
+  const auto searched = std::pair{queue.record.parked(), queue.search_from};
   const auto ids = backlog_.upcoming(
       queue, suspect, suspect ? 1 : std::min<std::uint64_t>(jobs, sizes_.step_jobs / 8 + 1),
       budget_);
-  progressed_ = progressed_ || queue.record.parked() != parked;
+  progressed_ = progressed_ || searched != std::pair{queue.record.parked(), queue.search_from};
   const bool may_pin =
       pass == Pass::free_slots || jobs_.chunks.pinned_bytes() < sizes_.leased_chunk_bytes;
   if (may_pin) jobs_.chunks.foresee(ids, true);

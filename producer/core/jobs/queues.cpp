@@ -28,6 +28,7 @@ std::uint64_t Queue::running_for(const std::string& tenant) const {
 
 void Queue::count_running(const std::string& tenant, std::int64_t change) {
   running += change;
+  if (change < 0) search_from = {};
   if (tenant.empty()) return;
   running_with_tenant += change;
   if ((running_by_tenant[tenant] += change) == 0) running_by_tenant.erase(tenant);

@@ -26,8 +26,13 @@ struct Queue {
   std::unordered_map<std::string, std::uint64_t> running_by_tenant;
   std::uint64_t running_with_tenant = 0;
   // See Shares.
-  std::int64_t ring_place = 0;
-  std::int64_t ring_end = 0;
+  struct Round {
+    std::int64_t place = 0;  // Of the lane that was last served.
+    std::int64_t end = 0;
+  };
+  std::map<std::string, Round> rounds;  // By level.
+  // At the levels before these, for jobs and for suspects, every tenant is held back.
+  std::array<std::string, 2> search_from;
   bool tenants_held = false;  // When a slot was last free, every tenant with a job was held back.
 
   // No lane of its ready jobs, or of its suspects, has a lower name. Empty if none is known.

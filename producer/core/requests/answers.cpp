@@ -72,7 +72,12 @@ void Answers::configure(const wire::Configure& request) {
     return tenants.configure(queue, request);
   stored::Queue& record = jobs.queues.edit(queue);
   if (request.has_paused()) record.set_paused(request.paused());
-  if (request.has_paused() && !request.paused()) record.clear_snoozed_until();
+  if (request.has_paused() && !request.paused()) {
+    record.clear_snoozed_until();
+    wire::Configure no_tenant;  // Which no command can name.
+    no_tenant.set_paused(false);
+    if (tenants.get(queue, {}).snoozed_until() != 0) tenants.configure(queue, no_tenant);
+  }
   if (request.has_concurrency()) record.set_concurrency(request.concurrency());
   if (request.has_rate() && request.rate() != record.rate()) {
     record.set_rate(std::abs(request.rate()));

@@ -46,6 +46,8 @@ void Lanes::add(Job job) {
   const bool alone = (suspect ? queue.record.suspects() : queue.record.ready()) == 0;
   if (alone || lane.name() < floor) floor = lane.name();
   if (alone) queues_.note_runnable(queue);
+  if (std::string& from = queue.search_from[suspect ? 1 : 0]; lane.name() < from)
+    from = lane.name();
   lists_.insert(lane, job.id);
   count(queue, job, 1);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <queue>
 #include <utility>
 
@@ -53,6 +54,8 @@ void Shares::note_size(Queue& queue, const IdLists::List& lane) {
 
 void Shares::join_ring(Queue& queue, IdLists::List& lane, const std::string& level,
                        const std::string& tenant, std::int64_t place) {
+  std::string& from = queue.search_from[Lanes::has_suspects(queue.name, level) ? 1 : 0];
+  from = std::min(from, level);
   lists_.set_mark(lane, place);
   ledger_.put_bytes(Table::rings, named(level, place), tenant);
   queues_.edit(queue).set_ring_lanes(queue.record.ring_lanes() + 1);
@@ -93,15 +96,17 @@ void Shares::remove(Job job) {
 // A round ends with the lanes that there were when it began. Otherwise a steady stream of new
 // tenants would keep it from ever coming back to the first.
 void Shares::started(Queue& queue, Job job) {
-  if (queue.record.ring_lanes() == 0) return;
+  if (queue.rounds.empty()) return;
+  const auto round =
+      queue.rounds.find(Lanes::level(queue.name, job.options(), job.state().suspect));
+  if (round == queue.rounds.end()) return;
   const std::int64_t place =
       job.options().tenant().empty()
           ? 0
           : lists_.get(lane_name(queue.name, job.options(), job.state().suspect)).mark();
-  if (place <= queue.ring_place || place > queue.ring_end) {
-    queue.ring_end = static_cast<std::int64_t>(meta_.last_job());
-  }
-  queue.ring_place = place;
+  auto& [last_place, end] = round->second;
+  if (place <= last_place || place > end) end = static_cast<std::int64_t>(meta_.last_job());
+  last_place = place;
 }
 
 void Shares::park(Queue& queue, IdLists::List& lane, const std::string& level,
@@ -112,7 +117,9 @@ void Shares::park(Queue& queue, IdLists::List& lane, const std::string& level,
   leave_ring(queue, lane, level);
   count(queue, lane, suspects, jobs);
   auto& parked = *tenants_.edit(queue, tenant).mutable_parked();
-  if (std::ranges::count(parked, level) == 0) *parked.Add() = level;
+  constexpr int compared = 16;  // One that is there twice does no harm.
+  if (std::count(parked.end() - std::min(parked.size(), compared), parked.end(), level) == 0)
+    *parked.Add() = level;
   parked_ = true;
 }
 
@@ -126,7 +133,10 @@ void Shares::wake() {
       }
     }
     lists_.foresee(visits);
-    for (const auto& [queue, tenant] : woken) unpark(*queue, tenant);
+    for (const auto& [queue, tenant] : woken) {
+      queue->search_from = {};
+      unpark(*queue, tenant);
+    }
   }
 }
 
@@ -151,7 +161,8 @@ void Shares::unpark(Queue& queue, const std::string& tenant) {
 // Adds the lanes at the places from `from` to `to` that may run, until `found` has `wanted`.
 void Shares::gather(Queue& queue, const std::string& level, std::int64_t from, std::int64_t to,
                     std::size_t wanted, const Budget& budget, std::vector<Candidate>& found) {
-  // Lanes that are only at their concurrency do not count: there are no more than running jobs.
+  // Lanes that are only at their concurrency do not count: a level has fewer than there are
+  // running jobs.
   const auto enough = [&] {
     return found.size() >= wanted || (budget.spent() && (parked_ || !found.empty()));
   };
@@ -220,6 +231,7 @@ std::vector<JobId> Shares::upcoming(Queue& queue, bool suspects, std::size_t mos
   const std::uint64_t plain_room = tenants_.allowance(queue, {});
   if (queue.record.ring_lanes() == 0) {
     queue.tenants_held = plain_room == 0;
+    queue.rounds.clear();
     return lanes_.upcoming(queue, suspects, std::min<std::uint64_t>(most, plain_room), budget);
   }
 
@@ -228,27 +240,38 @@ std::vector<JobId> Shares::upcoming(Queue& queue, bool suspects, std::size_t mos
       most + std::min<std::size_t>(queue.running_by_tenant.size() + 1, (2 * most) + 64);
   const auto [first, end] = Lanes::levels(queue.name, suspects);
   parked_ = false;
-  for (std::string from = first; !(parked_ && budget.spent());) {
+  std::string& from = queue.search_from[suspects ? 1 : 0];
+  from = std::max(from, first);
+  for (bool first_level = true; from < end && (first_level || !budget.spent());
+       first_level = false) {
     IdLists::List* plain = plain_room > 0 ? lanes_.first(from, end) : nullptr;
     const auto ring = ledger_.first(Table::rings, named(from), Key{end, lowest_number});
-    if (plain == nullptr && !ring) break;
+    if (plain == nullptr && !ring) {
+      from = end;
+      break;
+    }
     if (plain != nullptr && ring && ring->key.name < plain->name()) plain = nullptr;
     const std::string level = plain != nullptr ? plain->name() : ring->key.name;
 
+    const auto round = queue.rounds.find(level);
+    const auto [place, round_end] = round != queue.rounds.end() ? round->second : Queue::Round{};
     std::vector<Candidate> found;
-    gather(queue, level, queue.ring_place + 1, queue.ring_end, wanted, budget, found);
+    gather(queue, level, place + 1, round_end, wanted, budget, found);
     if (plain != nullptr)
       found.push_back({&lanes_.lists(), plain, queue.running_for({}), plain_room});
-    gather(queue, level, 1, queue.ring_place, wanted, budget, found);
-    gather(queue, level, std::max(queue.ring_place, queue.ring_end) + 1, highest_number, wanted,
-           budget, found);
+    gather(queue, level, 1, place, wanted, budget, found);
+    gather(queue, level, std::max(place, round_end) + 1, highest_number, wanted, budget, found);
     if (!found.empty()) {
+      constexpr std::size_t most_rounds = 1024;
+      if (queue.rounds.size() >= most_rounds) queue.rounds.erase(std::prev(queue.rounds.end()));
+      if (ring && ring->key.name == level) queue.rounds.try_emplace(level);
       queue.tenants_held = false;
       return deal(found, most);
     }
+    if (parked_ && budget.spent()) break;  // The level may have more.
     from = level + '\0';
   }
-  queue.tenants_held = !suspects || queue.record.ready() == 0;
+  queue.tenants_held = from >= end && (!suspects || queue.record.ready() == 0);
   return {};
 }
 

@@ -99,6 +99,7 @@ void Tenants::snooze(Queue& queue, const std::string& tenant, std::int64_t until
 
 void Tenants::configure(Queue& queue, const wire::Configure& change) {
   stored::Queue& settings = queues_.edit(queue);
+  queue.search_from = {};
   if (change.each_tenant()) {
     if (change.has_concurrency()) settings.set_tenant_concurrency(change.concurrency());
     if (!change.has_rate() || change.rate() == settings.tenant_rate()) return;
@@ -122,9 +123,13 @@ void Tenants::configure(Queue& queue, const wire::Configure& change) {
 std::vector<std::string> Tenants::with_settings(const Queue& queue, std::size_t most) {
   std::vector<std::string> names;
   if (queue.record.tenant_rows() == 0) return names;
-  for (const Row& row : ledger_.scan(tenants_from(queue, {}))) {
+  // A rate for each tenant gives rows to many more.
+  Scan scan = tenants_from(queue, {});
+  scan.max_rows = 16 * tenant_page;
+  for (const Row& row : ledger_.scan(scan)) {
     const auto record = Ledger::read<stored::Tenant>(row);
-    if (names.size() < most && (record.paused() || is_limited(record))) {
+    if (names.size() < most &&
+        (record.paused() || is_limited(record) || record.snoozed_until() > meta_.now())) {
       names.push_back(row.key.name.substr(queue.name.size() + 1));
     }
   }

@@ -40,7 +40,7 @@ class Tenants {
   // For one tenant or for each. Those that it frees come from the next wake().
   void configure(Queue& queue, const wire::Configure& change);
 
-  // The first few that have a pause or a limit of their own.
+  // The first few that have a pause, a snooze or a limit of their own.
   std::vector<std::string> with_settings(const Queue& queue, std::size_t most);
 
   // The next few whose time has come, if next() says that it has.

@@ -118,7 +118,7 @@ function showTenants({ queues }) {
     return {
       key: `${queue.name} ${tenant.name ?? tenant.name_base64}`,
       cells: [
-        named(field(tenant, "name"), queue.name),
+        named(field(tenant, "name") || "(none)", queue.name),
         [state, limits.length > 0 && note(limits.join(", "))], figure(tenant.ready), figure(tenant.running),
       ],
     };
