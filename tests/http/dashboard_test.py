@@ -149,6 +149,8 @@ class DashboardTest(ProducerTest):
         status = self.http("GET", "/v1/status?details=true")[1]
         failing = {"recent_attempts": 4, "recent_failures": 3, "last_error": MARKUP * 9}
         held = {"blocked_by": "delay", "delayed": 3, "prefetched": 5, "suspects": 2}
+        for queue in status["queues"]:
+            queue["recent_failures"] = 0
         status["queues"][0].update(failing, last_error_job=job, **held)
         broken = {"name": "broken", "queues": ["other"], "slots": 1, "running": 0, "session": "1"}
         status["consumers"] = [{**broken, "draining": False, "trouble": "ImportError: <u>x</u>"}]

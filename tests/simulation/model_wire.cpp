@@ -175,7 +175,7 @@ void Model::answered(const wire::Request& request, const wire::Reply& reply) {
     if (any_retry_ && !reply.selected().complete()) return;
     for (Job* each : commands_.at(request.select().once()).covered) each->cancelled = true;
   } else if (reply.selected().complete() && request.select().action() == wire::Select::RETRY) {
-    for (const auto [each, leases] : commands_.at(request.select().once()).failed) {
+    for (const auto& [each, leases] : commands_.at(request.select().once()).failed) {
       each->owed_a_run |= plan_.gentle && each->leases.size() == leases;
     }
   }

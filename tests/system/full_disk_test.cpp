@@ -95,9 +95,9 @@ TEST_CASE("a store that has filled its disk can be backed up, and retention free
   if (!data) return;
   cluster.start_consumer({"q", "--", "true"});
   const auto payload = cluster.dir.write("payload", std::string(200 * limits::kib, 'x'));
-  const auto submit = [&](const char* patience) {
+  const auto submit = [&](const char* timeout) {
     return cluster.drainq(
-        {"submit", "q", "--payload-file", payload, "--wait", "--connect-timeout", patience});
+        {"submit", "q", "--payload-file", payload, "--wait", "--connect-timeout", timeout});
   };
   REQUIRE(eventually([&] { return contains(submit("1s").err, "the disk is full"); }));
   std::ofstream{*data / "filler"} << std::string(8 * limits::mib, 'x');

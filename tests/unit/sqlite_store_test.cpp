@@ -133,7 +133,7 @@ TEST_CASE("a data folder is private, and serves one producer at a time", "[store
 TEST_CASE("a SQLite store of format 1 is upgraded whole or not at all, wherever the power fails",
           "[store]") {
   std::set<std::int64_t> formats;
-  for (std::uint64_t operations = 0; operations < 20; ++operations) {
+  for (std::uint64_t operations = 0; operations < 50; ++operations) {
     CAPTURE(operations);
     FakeDisk disk;
     disk.opener()()->commit(one_row(1, "kept"));
