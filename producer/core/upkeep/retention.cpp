@@ -42,8 +42,8 @@ void Retention::step() {
   std::erase_if(readers_.until, [&](const auto& entry) { return entry.second <= meta_.now(); });
   bool done = purge_singles(Budget{ledger_});
   done = purge_batches(Budget{ledger_}) && done;
-  for (const Budget budget{ledger_};
-       !open_.empty() && trim(open_.begin()->first, open_.begin()->second, budget);) {
+  for (const Budget budget{ledger_}; !open_.empty() && !budget.spent() &&
+                                     trim(open_.begin()->first, open_.begin()->second, budget);) {
     open_.erase(open_.begin());
   }
   if (done && open_.empty()) next_check_ = meta_.now() + retention_check_ms;
@@ -126,7 +126,6 @@ bool Retention::trim(BatchNumber number, std::int64_t before, const Budget& budg
   if (readers_.until.contains(number) || !jobs_.batches.exists(number)) return true;
   const stored::Batch& batch = jobs_.batches.get(number);
   while (!batch.sealed() && !batch.expired() && batch.trimmed_log() < batch.last_log()) {
-    if (budget.spent()) return false;
     const auto [time, ids] = jobs_.outcomes.log_entry(number, batch.trimmed_log() + 1);
     // Whoever resumes a batch wants the results that it has.
     if (std::max({time, batch.resumed(), meta_.upgraded()}) > before) break;
@@ -141,6 +140,7 @@ bool Retention::trim(BatchNumber number, std::int64_t before, const Budget& budg
     }
     if (!jobs.empty()) purge(number, *jobs.front().chunk, jobs);
     jobs_.outcomes.purge_log_entry(number);
+    if (budget.spent()) return false;
   }
   return true;
 }
