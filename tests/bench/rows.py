@@ -4,7 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bench.rig import Figures, Rig
-from bench.trials import backlog, commands, latency, options, peers, singles, slots, tenants, throughput, web
+from bench.trials import (
+    backlog,
+    commands,
+    latency,
+    options,
+    peers,
+    singles,
+    slots,
+    tenants,
+    throughput,
+    web,
+)
 
 Trial = Callable[[Rig], Figures]
 
