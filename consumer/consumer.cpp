@@ -181,6 +181,7 @@ Consumer::Consumer(ConsumerOptions options) : state_(std::make_unique<State>()) 
   if (options.name.size() > limits::name_bytes) {
     throw UsageError(fmt::format("a consumer's name has at most {} bytes", limits::name_bytes));
   }
+  if (!options.release.empty()) check_release(options.release);
   state_->loop.producers = locate_producers(options);
   if (!options.credentials.empty()) {
     state_->loop.credentials = load_credentials(options.credentials, Role::consumer);
@@ -191,7 +192,8 @@ Consumer::Consumer(ConsumerOptions options) : state_(std::make_unique<State>()) 
   state_->core = {.name = options.name.empty() ? this_host_name() : options.name,
                   .slots = options.slots,
                   .grace = options.grace,
-                  .addresses = state_->loop.producers.size()};
+                  .addresses = state_->loop.producers.size(),
+                  .release = options.release};
   state_->handle_signals = options.handle_signals;
 }
 

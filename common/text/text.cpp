@@ -56,6 +56,13 @@ void check_name(std::string_view what, std::string_view name) {
                                printable(name, limits::preview_bytes), what, limits::name_bytes));
 }
 
+void check_release(std::string_view label) {
+  if (!label.empty() && label.size() <= limits::name_bytes && printable(label) == label) return;
+  throw UsageError{fmt::format(
+      "'{}' cannot name a release: use 1 to {} bytes of text, with no control characters",
+      printable(label, limits::name_bytes), limits::name_bytes)};
+}
+
 std::string printable(std::string_view bytes, std::size_t max_bytes) {
   std::string out;
   for (std::size_t at = 0; at < bytes.size();) {

@@ -12,6 +12,9 @@ bool is_valid_name(std::string_view name);
 // Throws UsageError unless it may. `what` is "queue" or "batch".
 void check_name(std::string_view what, std::string_view name);
 
+// Throws UsageError unless `label` may name a release: any short line of text.
+void check_release(std::string_view label);
+
 // `bytes` as one line that is safe for a terminal or a log: control characters (C1 too) and bytes
 // that are not UTF-8 are escaped. Past `max_bytes` of input it ends in "...".
 std::string printable(std::string_view bytes, std::size_t max_bytes = std::string_view::npos);

@@ -138,6 +138,8 @@ void read_setting(Config& config, std::string_view key, const toml::node& value)
     options.credentials = toml_text(value);
   } else if (key == "name") {
     options.name = toml_text(value);
+  } else if (key == "release") {
+    options.release = toml_text(value);
   } else if (key == "slots") {
     options.slots = toml_slots(value);
   } else if (key == "grace") {
@@ -149,7 +151,7 @@ void read_setting(Config& config, std::string_view key, const toml::node& value)
   } else {
     throw UsageError(
         "unknown key; the file takes connect, jobs_address, results_address, credentials, name, "
-        "slots, grace, log_level, log_format and [queues.NAME] tables");
+        "release, slots, grace, log_level, log_format and [queues.NAME] tables");
   }
 }
 

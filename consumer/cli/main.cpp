@@ -89,6 +89,8 @@ void declare_options(CLI::App& app, Arguments& given) {
   text("--grace", given.grace, "DURATION", "DRAINQ_GRACE",
        "How long running jobs may go on in a drain, or inf [25s]");
   text("--name", given.options.name, "NAME", "DRAINQ_NAME", "A label for status [the host's name]");
+  text("--release", given.options.release, "LABEL", "DRAINQ_RELEASE",
+       "A label for the code; a new one gets few jobs until it is proven");
   app.add_flag("--persistent", given.command.persistent,
                "Keep COMMAND running, and speak JSON lines with it")
       ->envname("DRAINQ_PERSISTENT");
@@ -213,6 +215,7 @@ Config resolve(const Arguments& given) {
   prefer(options.results_address, given.options.results_address);
   prefer(options.credentials, given.credentials);
   prefer(options.name, given.options.name);
+  prefer(options.release, given.options.release);
   prefer(config.log_level, given.log_level);
   prefer(config.log_format, given.log_format);
   if (given.options.slots != 0) options.slots = given.options.slots;

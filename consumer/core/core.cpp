@@ -83,6 +83,8 @@ void Core::receive(wire::ToConsumer&& message, Time now) {
                                    limits::min_consumer_timeout);
       accepts_lost_ = message.welcome().accepts_lost();
       accepts_snooze_ = message.welcome().accepts_snooze();
+      if (!options_.release.empty() && !message.welcome().judges_releases())
+        release_ignored_ = true;
       turned_away_.clear();
       outbox_.rewind();
       break;
@@ -371,6 +373,7 @@ void Core::speak(Time now, Actions& actions) {
     ++handshake_;
     wire::Hello& hello = *message.mutable_hello();
     hello.set_name(options_.name);
+    hello.set_release(options_.release);
     for (const std::string& queue : options_.queues) hello.add_queues(queue);
     hello.set_slots(static_cast<std::uint32_t>(options_.slots));
     hello.set_goodbye(goodbye_end_ != never);

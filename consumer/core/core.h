@@ -32,6 +32,7 @@ struct CoreOptions {
   std::size_t slots = 1;
   std::optional<std::chrono::milliseconds> grace = std::chrono::seconds{25};  // None: for ever.
   std::size_t addresses = 1;  // Of producers. The links start at the first.
+  std::string release;
 };
 
 // What the loop is to do after a turn, in this order.
@@ -82,6 +83,9 @@ class Core {
   // Whether what the workers did calls for a turn before the last one's patience ends.
   [[nodiscard]] bool wants_turn() const { return wants_turn_; }
 
+  // Whether this consumer has a release, and has met a producer that is too old for that.
+  [[nodiscard]] bool release_ignored() const { return release_ignored_; }
+
   // Whether a producer has welcomed this consumer, and has not since gone silent or refused it.
   [[nodiscard]] bool in_touch() const { return welcomed_ && contact_.is_up(Channel::jobs); }
   [[nodiscard]] bool can_report() const { return contact_.is_up(Channel::results); }
@@ -129,6 +133,7 @@ class Core {
   bool welcomed_ = false;
   bool accepts_lost_ = false;
   bool accepts_snooze_ = false;
+  bool release_ignored_ = false;
   std::set<std::size_t> turned_away_;  // The addresses at which trying again will not help.
 
   Totals received_;  // In this handshake.

@@ -79,6 +79,27 @@ groups:
         annotations:
           summary: "{{ $value }} consumers cannot start their handler. `drainq status` says why."
 
+      # A run of bad jobs can quarantine a sound consumer, but only for a moment.
+      - alert: DrainqConsumersQuarantined
+        expr: drainq_queue_consumers_quarantined > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} consumers of {{ $labels.queue }} fail far more than their peers."
+
+      - alert: DrainqReleaseRejected
+        expr: drainq_release_consumers{verdict="rejected"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Release {{ $labels.release }} is rejected on {{ $labels.queue }}, and still deployed."
+
+      - alert: DrainqBreakerOpen
+        expr: drainq_queue_blocked{reason="breaker"} == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nearly every job of {{ $labels.queue }} failed, so it waits and probes."
+
       - alert: DrainqConsumersCrashing
         expr: increase(drainq_crashes_total[10m]) > 0
         for: 15m

@@ -79,6 +79,10 @@ bool needs_strict(const wire::Request& request) {
     case wire::Refusal::NOT_FOUND:
       throw NotFound(refusal_text(refusal));
     case wire::Refusal::INVALID:
+      if (refusal.message().ends_with("of a kind that this producer does not know")) {
+        throw UsageError("the producer is too old for this: upgrade the producer first");
+      }
+      [[fallthrough]];
     case wire::Refusal::CONFLICT:
       throw UsageError(refusal_text(refusal));
     case wire::Refusal::WRONG_VERSION:

@@ -20,6 +20,7 @@ struct CoreOptions {
   std::chrono::milliseconds keep = std::chrono::days{7};
   std::uint64_t seed = 1;  // For the jitter of backoffs, and the hash of a new store's names.
   Sizes sizes;
+  bool quarantines = true;
 };
 
 // The producer as a state machine: messages and the time go in, and messages come out. It touches

@@ -91,6 +91,10 @@ struct Metrics {
   std::map<std::string, QueueMetrics> queues;
   Histogram commit;
   std::uint64_t commit_failures = 0;
+  // From 0, so that the first shows as an increase.
+  std::map<std::string, std::uint64_t> verdicts{
+      {"quarantined", 0}, {"restored", 0},       {"trial", 0},         {"proven", 0},
+      {"rejected", 0},    {"breaker_opened", 0}, {"breaker_closed", 0}};
 };
 
 }  // namespace drainq::producer

@@ -15,7 +15,8 @@ Turns::Turns(std::unique_ptr<Store> store, const CoreOptions& options, Lasting& 
       ledger_(*store_, options.sizes),
       meta_(ledger_, now, options.seed),
       lifecycle_(meta_, jobs_, backlog_, kept_, doom_, options.seed),
-      sessions_(jobs_.leases, lifecycle_, lasting.outbox, options.consumer_timeout),
+      verdicts_(ledger_, meta_, jobs_, lasting.metrics, options.quarantines),
+      sessions_(jobs_.leases, lifecycle_, verdicts_, lasting.outbox, options.consumer_timeout),
       retention_(ledger_, meta_, jobs_, kept_, lasting.readers, options.keep),
       backups_(*store_, options.seed + static_cast<std::uint64_t>(now.uptime.count())) {}
 
@@ -30,9 +31,10 @@ void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
   lifecycle_.sweep(ledger_);
   backlog_.advance();
   sessions_.send_heartbeats();
+  verdicts_.judge();
   for_dispatch_ =
-      Dispatcher{ledger_, meta_, jobs_, backlog_, doom_, lifecycle_, lasting_.outbox}.dispatch(
-          sessions_.all());
+      Dispatcher{ledger_, meta_, jobs_, backlog_, doom_, lifecycle_, verdicts_, lasting_.outbox}
+          .dispatch(sessions_.all());
   lasting_.requests.answer(answers_, now);
   retention_.step();
   backups_.lapse(meta_.now());
@@ -123,7 +125,7 @@ std::chrono::milliseconds Turns::patience() const {
   if (doom_.sweeping() || retention_.busy()) return {};
   const std::chrono::milliseconds for_backlog{std::max(backlog_.next_due(), meta_.now()) -
                                               meta_.now()};
-  return std::min({for_backlog, for_dispatch_, sessions_.patience()});
+  return std::min({for_backlog, for_dispatch_, sessions_.patience(), verdicts_.patience()});
 }
 
 }  // namespace drainq::producer

@@ -71,6 +71,7 @@ class Turns {
   Doom doom_{ledger_, meta_, jobs_.chunks, jobs_.batches};
   Lifecycle lifecycle_;
   Intake intake_{ledger_, meta_, jobs_, backlog_, lifecycle_};
+  Verdicts verdicts_;
   Sessions sessions_;
   Retention retention_;
   Backups backups_;
@@ -78,8 +79,9 @@ class Turns {
   StatusViews status_views_{ledger_,   meta_,      jobs_,           backlog_,
                             sessions_, job_views_, lasting_.metrics};
   Selections selections_{ledger_, meta_, jobs_, doom_, lifecycle_, sessions_, job_views_};
-  Answers answers_{ledger_,    meta_,         jobs_,       backlog_.tenants(), sessions_, intake_,
-                   job_views_, status_views_, selections_, retention_,         backups_};
+  Answers answers_{ledger_,     meta_,      jobs_,      backlog_.tenants(),
+                   sessions_,   intake_,    job_views_, status_views_,
+                   selections_, retention_, backups_,   verdicts_};
 };
 
 }  // namespace drainq::producer

@@ -92,6 +92,7 @@ void add_run(JsonObject& object, const wire::Run& run) {
   object.bytes_if_any("stderr", run.stderr_tail());
   if (run.stderr_cut()) object.value("stderr_cut", true);
   object.bytes_if_any("consumer", run.consumer());
+  object.bytes_if_any("release", run.release());
   object.time_if_any("started_at", run.started_at());
   object.time_if_any("finished_at", run.finished_at());
 }
@@ -167,6 +168,9 @@ void append_consumer(std::string& out, const wire::Consumer& consumer) {
   object.value("running", consumer.running());
   object.value("draining", consumer.draining());
   object.text_or_null("trouble", consumer.trouble());
+  object.text_or_null("release", consumer.release());
+  object.array("quarantined", consumer.quarantined(),
+               [&](const std::string& queue) { append_json_string(out, queue); });
   object.text("session", fmt::format("{:016x}", consumer.session()));
 }
 
@@ -207,6 +211,8 @@ std::string_view name_of(wire::Blocker blocker) {
       return "tenant";
     case wire::BLOCKER_DELAY:
       return "delay";
+    case wire::BLOCKER_BREAKER:
+      return "breaker";
     default:
       return "unknown";
   }
@@ -234,6 +240,19 @@ std::string_view name_of(wire::Run::End end) {
   }
 }
 
+std::string_view name_of(wire::Verdict verdict) {
+  switch (verdict) {
+    case wire::VERDICT_PROVEN:
+      return "proven";
+    case wire::VERDICT_TRIAL:
+      return "trial";
+    case wire::VERDICT_REJECTED:
+      return "rejected";
+    default:
+      return "unknown";
+  }
+}
+
 void append_json(std::string& out, const wire::Job& job, const JobFields& fields) {
   JsonObject object{out};
   object.value("id", job.id());
@@ -249,6 +268,7 @@ void append_json(std::string& out, const wire::Job& job, const JobFields& fields
     add_run(object, job.outcome());
   } else {
     object.bytes_if_any("consumer", job.consumer());
+    object.bytes_if_any("release", job.release());
     object.bytes_if_any("progress", job.progress());
     object.time_if_any("due_at", job.due_at());
     if (job.state() == wire::STATE_RUNNING) object.value("prefetched", job.prefetched());
@@ -303,7 +323,29 @@ void append_json(std::string& out, const wire::Queue& queue) {
     object.array("tenants", queue.tenants(),
                  [&](const auto& tenant) { append_tenant(out, tenant); });
   }
+  object.text("breaker", queue.breaker_open() ? "open" : queue.breaker() ? "closed" : "off");
   if (queue.has_metrics()) append_totals(object.key("totals"), queue.metrics());
+}
+
+void append_json(std::string& out, const wire::Release& release) {
+  JsonObject object{out};
+  object.text_or_null("name", release.name());
+  object.text("queue", release.queue());
+  object.text("verdict", name_of(release.verdict()));
+  object.value("succeeded", release.succeeded());
+  object.value("failed", release.failed());
+  object.value("control_succeeded", release.control_succeeded());
+  object.value("control_failed", release.control_failed());
+  object.value("overruled", release.overruled());
+  object.value("consumers", release.consumers());
+}
+
+void append_json(std::string& out, const wire::ReleaseReport& report) {
+  JsonObject object{out};
+  if (report.verdict() != wire::VERDICT_UNSPECIFIED)
+    object.text("verdict", name_of(report.verdict()));
+  object.array("releases", report.releases(),
+               [&](const wire::Release& release) { append_json(out, release); });
 }
 
 void append_json(std::string& out, const wire::StatusReport& report) {
@@ -313,6 +355,7 @@ void append_json(std::string& out, const wire::StatusReport& report) {
   object.array("queues", report.queues(), append_each);
   object.array("consumers", report.consumers(),
                [&](const wire::Consumer& consumer) { append_consumer(out, consumer); });
+  object.array("releases", report.releases(), append_each);
   if (!report.batches().empty()) object.array("batches", report.batches(), append_each);
   if (!report.failures().empty()) {
     object.array("failures", report.failures(), [&](const wire::Job& job) {

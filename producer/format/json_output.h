@@ -12,6 +12,7 @@ namespace drainq::client {
 std::string_view name_of(wire::State state);
 std::string_view name_of(wire::Blocker blocker);  // Empty for none.
 std::string_view name_of(wire::Run::End end);
+std::string_view name_of(wire::Verdict verdict);
 
 inline bool is_final(wire::State state) {
   return state != wire::STATE_WAITING && state != wire::STATE_RUNNING;
@@ -28,6 +29,8 @@ struct JobFields {
 void append_json(std::string& out, const wire::Job& job, const JobFields& fields = {});
 void append_json(std::string& out, const wire::Batch& batch);
 void append_json(std::string& out, const wire::Queue& queue);
+void append_json(std::string& out, const wire::Release& release);
+void append_json(std::string& out, const wire::ReleaseReport& report);
 
 // `batches` and `failures` appear only if there are any, and a queue's `totals` with its metrics.
 void append_json(std::string& out, const wire::StatusReport& report);

@@ -112,6 +112,9 @@ constexpr std::array queue_families{
                 [](Of it) { it.add(it.capacity.consumers); }},
     QueueFamily{"drainq_queue_slots", "gauge", "Slots of the consumers that take the queue's jobs.",
                 [](Of it) { it.add(it.capacity.slots); }},
+    QueueFamily{"drainq_queue_consumers_quarantined", "gauge",
+                "Consumers that get only probes of the queue.",
+                [](Of it) { it.add(it.capacity.quarantined); }},
     QueueFamily{"drainq_recent_attempts", "gauge", "Attempts that ended in about the last minute.",
                 [](Of it) { it.add(it.queue.recent_attempts()); }},
     QueueFamily{"drainq_recent_failures", "gauge", "Attempts that failed in about the last minute.",
@@ -134,6 +137,28 @@ constexpr std::array queue_families{
                 [](Of it) { it.histogram(it.totals.run()); }},
 };
 
+// A release's label is the only one that a user may spell freely.
+void append_verdicts(std::string& out, const wire::StatusReport& status) {
+  const Samples changes = begin_family(out, "drainq_verdicts_total", "counter",
+                                       "Changes of verdict on consumers, releases and breakers.");
+  for (const auto& count : status.verdict_counts())
+    changes.add(count.times(), "verdict", count.verdict());
+
+  begin_family(out, "drainq_release_consumers", "gauge", "Connected consumers of each release.");
+  for (const wire::Release& release : status.releases()) {
+    if (release.consumers() == 0) continue;
+    std::string label;
+    for (const char letter : release.name()) {
+      if (letter == '"' || letter == '\\') label += '\\';
+      label += letter;
+    }
+    out += fmt::format(R"(drainq_release_consumers{{queue="{}",release="{}",verdict="{}"}} {})",
+                       release.queue(), label, client::name_of(release.verdict()),
+                       release.consumers());
+    out += '\n';
+  }
+}
+
 void count_consumer(Capacity& capacity, const wire::Consumer& consumer) {
   ++capacity.consumers;
   capacity.slots += consumer.slots();
@@ -147,6 +172,7 @@ MetricsText::MetricsText(wire::StatusReport status) : status_(std::move(status))
     count_consumer(consumer.draining() ? draining_ : active_, consumer);
     if (consumer.draining()) continue;
     for (const std::string& queue : consumer.queues()) count_consumer(by_queue_[queue], consumer);
+    for (const std::string& queue : consumer.quarantined()) ++by_queue_[queue].quarantined;
   }
 }
 
@@ -195,6 +221,7 @@ void MetricsText::append_producer(std::string& out) const {
   begin_family(out, "drainq_consumers_troubled", "gauge", "Consumers whose handler cannot start.")
       .add(std::ranges::count_if(status_.consumers(),
                                  [](const auto& each) { return !each.trouble().empty(); }));
+  append_verdicts(out, status_);
 }
 
 }  // namespace drainq::producer::http

@@ -13,6 +13,7 @@ struct Capacity {
   std::uint64_t consumers = 0;
   std::uint64_t slots = 0;
   std::uint64_t busy_slots = 0;
+  std::uint64_t quarantined = 0;  // Consumers.
 };
 
 // A status that was asked for with `metrics`, in Prometheus's text format. It comes in parts, since

@@ -72,7 +72,10 @@ class Server::Loop {
                  Router{context, options.listen, Channel::jobs, gatekeeper_.get()},
                  Router{context, options.listen, Channel::results, gatekeeper_.get()}},
         core_(
-            {options.consumer_timeout, options.keep, random_id()},
+            {.consumer_timeout = options.consumer_timeout,
+             .keep = options.keep,
+             .seed = random_id(),
+             .quarantines = options.quarantines},
             [this, open = std::move(options.open_store)] {
               return std::make_unique<TimedStore>(open(), commit_took_);
             },

@@ -20,6 +20,7 @@ struct ServerOptions {
   StoreOpener open_store;
   std::chrono::milliseconds consumer_timeout = limits::default_consumer_timeout;
   std::chrono::milliseconds keep = std::chrono::days{7};
+  bool quarantines = true;
   std::shared_ptr<Mailbox> mailbox = std::make_shared<Mailbox>();  // For clients in this process.
 };
 

@@ -53,6 +53,7 @@ enum class Table : std::uint8_t {
   tenants,
   rings,
   new_payloads,
+  releases,
 };
 
 struct TableInfo {
@@ -94,6 +95,7 @@ inline constexpr std::array tables{
     TableInfo{Table::tenants, "tenants", true},
     TableInfo{Table::rings, "rings", true},
     TableInfo{Table::new_payloads, "new_payloads", false},
+    TableInfo{Table::releases, "releases", true},
 };
 
 constexpr std::size_t index_of(Table table) { return static_cast<std::size_t>(table); }

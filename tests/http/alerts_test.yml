@@ -37,6 +37,11 @@ tests:
       - {series: 'drainq_commit_seconds_bucket{instance="slow",le="+Inf"}', values: 0+60x30}
       - {series: 'drainq_commit_seconds_bucket{instance="fine",le="0.25"}', values: 0+60x30}
       - {series: 'drainq_commit_seconds_bucket{instance="fine",le="+Inf"}', values: 0+60x30}
+      - {series: 'drainq_queue_consumers_quarantined{queue="sick"}', values: 1x30}
+      - {series: 'drainq_queue_consumers_quarantined{queue="fine"}', values: 0x24 1 0x4}
+      - {series: 'drainq_release_consumers{queue="bad",release="v2",verdict="rejected"}', values: 1x30}
+      - {series: 'drainq_release_consumers{queue="fine",release="v2",verdict="trial"}', values: 1x30}
+      - {series: 'drainq_queue_blocked{queue="outage",reason="breaker"}', values: 1x30}
     alert_rule_test:
       - {eval_time: 9m, alertname: DrainqNoActiveProducer, exp_alerts: []}
     promql_expr_test:
@@ -54,4 +59,7 @@ tests:
           - {labels: '{alertname="DrainqProducerDown",instance="down"}', value: 1}
           - {labels: '{alertname="DrainqStoreFlapping",instance="flapping"}', value: 1}
           - {labels: '{alertname="DrainqConsumersCrashing",queue="often"}', value: 1}
+          - {labels: '{alertname="DrainqConsumersQuarantined",queue="sick"}', value: 1}
+          - {labels: '{alertname="DrainqReleaseRejected",queue="bad"}', value: 1}
+          - {labels: '{alertname="DrainqBreakerOpen",queue="outage"}', value: 1}
           - {labels: '{alertname="DrainqCommitsSlow",instance="slow"}', value: 1}

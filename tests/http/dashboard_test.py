@@ -63,6 +63,7 @@ class DashboardTest(ProducerTest):
         self.retry_and_watch_the_drain(job)
         self.ride_out_an_unreadable_store()
         self.see_why_jobs_do_not_succeed(job)
+        self.overrule_a_release()
         self.find_things_in_a_crowd()
         self.ride_out_a_restart()
         # Script errors and what the page's policy blocked; refused requests are expected.
@@ -154,6 +155,9 @@ class DashboardTest(ProducerTest):
         status["queues"][0].update(failing, last_error_job=job, **held)
         broken = {"name": "broken", "queues": ["other"], "slots": 1, "running": 0, "session": "1"}
         status["consumers"] = [{**broken, "draining": False, "trouble": "ImportError: <u>x</u>"}]
+        status["consumers"][0]["quarantined"] = []
+        sick = {"name": "sick", "session": "2", "draining": False, "quarantined": ["other"]}
+        status["consumers"].append({**broken, **sick})
         self.browser.execute_script("window.fetch = async () => Response.json(arguments[0])", status)
         for text in ["Failing", "3 of 4 attempts failed", "5 prefetched", "2 crash suspects"]:
             self.see("#queues", text)
@@ -161,9 +165,19 @@ class DashboardTest(ProducerTest):
         self.see("#queues samp", "<img src")
         self.see("#failed-note", "3 failed attempts")
         self.see("#consumers", "Cannot start")
+        self.see("#consumers", "Quarantined")
         self.see("#consumers samp", "<u>x</u>")
         self.fit_a_narrow_screen()
         self.browser.execute_script("window.fetch = realFetch")
+
+    def overrule_a_release(self):
+        self.start_consumer("new", "pages", "cat", "--release", "<u>v2</u>")
+        self.see("#releases", "On trial")
+        self.see("#releases", "<u>v2</u>")
+        self.browser.execute_script("arguments[0].focus()", self.find("[data-overrule=reject]"))
+        self.press(Keys.ENTER)
+        self.see("#releases", "Rejected")
+        self.fit_a_narrow_screen()
 
     def find_things_in_a_crowd(self):
         self.assertEqual(self.start("drainq", "submit", "bulk", "a", "b").wait(), 0)

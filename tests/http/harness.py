@@ -54,8 +54,8 @@ class ProducerTest(unittest.TestCase):
         assert self.producer.poll() is None or "in use" in log.read_text(), log.read_text()
         return self.producer.poll() is None
 
-    def start_consumer(self, name, queue, script):
-        options = ["--name", name, "-j", "2", "--grace", "inf"]
+    def start_consumer(self, name, queue, script, *more):
+        options = ["--name", name, "-j", "2", "--grace", "inf", *more]
         return self.start("drainq-consumer", queue, *options, "--", "sh", "-c", script)
 
     def http(self, method, path, body=None, headers=None):

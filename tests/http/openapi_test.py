@@ -67,6 +67,7 @@ class OpenApiTest(ProducerTest):
         self.try_batches()
         self.try_selections()
         self.try_tenants()
+        self.try_releases()
         self.try_errors(operations)
         self.try_stopping(operations)
         # Only a producer without a token looks at Origin, the one way to get this.
@@ -107,7 +108,7 @@ class OpenApiTest(ProducerTest):
         self.assertTrue(self.call("/v1/batches", 200)["batches"])
 
     def try_selections(self):
-        self.call(QUEUE + "/limit", 200, "q", concurrency=2, rate=0.5)
+        self.call(QUEUE + "/limit", 200, "q", concurrency=2, rate=0.5, breaker="on")
         self.call(QUEUE + "/pause", 200, "q")
         times = {"since": "1h", "until": "2999-01-01T00:00:00Z"}
         page = self.call("/v1/jobs", 200, queue="q", state="failed", payloads="true", **times)
@@ -141,6 +142,18 @@ class OpenApiTest(ProducerTest):
         self.assertEqual((queue["tenant_concurrency"], queue["paused"]), (2, False))
         self.assertEqual((tenant["ready"], tenant["rate"], tenant["paused"]), (1, 5, True))
         self.call(QUEUE + "/resume", 200, "idle", tenant="t")
+
+    def try_releases(self):
+        label = 'shop/web:"1"'
+        self.start_consumer("new", "q", "cat", "--release", label)
+        eventually(lambda: self.call("/v1/releases", 200, name=label, queue="q")["releases"])
+        for action, verdict in [("reject", "rejected"), ("accept", "proven")]:
+            route = "/v1/releases/" + action
+            self.assertEqual(self.call(route, 200, name=label, queue="q")["verdict"], verdict)
+            self.call(route, 404, name="unknown")
+            self.call(route, 400)
+        self.assertEqual(len(self.call("/v1/status", 200)["releases"]), 2)
+        self.assertIn(r'release="shop/web:\"1\"",verdict="proven"} 1', self.call("/metrics", 200))
 
     def try_errors(self, operations):
         for route, operation in operations.items():

@@ -1,6 +1,7 @@
 drainq_executable(drainq_simulation
   client.cpp cluster.cpp consumer.cpp describe.cpp faults.cpp main.cpp model_audit.cpp
-  model_runs.cpp model_wire.cpp network.cpp plan.cpp producer.cpp schedule.cpp users.cpp)
+  model_runs.cpp model_wire.cpp network.cpp plan.cpp producer.cpp schedule.cpp users.cpp
+  operator.cpp rehearsal.cpp verdict_cases.cpp)
 target_link_libraries(drainq_simulation
   PRIVATE drainq_consumer_core drainq_producer_core drainq_fake_disk)
 
@@ -8,6 +9,9 @@ target_link_libraries(drainq_simulation
 add_test(NAME "every promise holds under seeded faults"
          COMMAND drainq_simulation --seeds $<IF:$<CONFIG:Release>,5000,300>)
 add_test(NAME "a simulated schedule replays from its seed" COMMAND drainq_simulation --replays 20)
+add_test(NAME "verdicts come soon and are right"
+         COMMAND drainq_simulation --verdicts $<IF:$<CONFIG:Release>,20,1>)
 set_tests_properties("every promise holds under seeded faults"
                      "a simulated schedule replays from its seed"
+                     "verdicts come soon and are right"
                      PROPERTIES LABELS simulation TIMEOUT 300)

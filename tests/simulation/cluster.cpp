@@ -23,6 +23,7 @@ void Cluster::add_consumer(bool for_all_queues) {
   for (const QueuePlan& queue : plan.queues) {
     if (for_all_queues || options.queues.empty()) options.queues.push_back(queue.name);
   }
+  options.release = world.pick(plan.releases);
   const auto replace = [this, for_all_queues] {
     world.after(world.between(0ms, 100ms),
                 [this, for_all_queues] { add_consumer(for_all_queues); });

@@ -123,6 +123,7 @@ void Consumer::start(std::size_t slot) {
   const Input& input = plan_.input(job->payload);
   Run run{.job = job->id, .lease = raw(job->lease), .input = &input};
   run.end = job->attempt <= input.failures ? wire::Run::FAILED : wire::Run::SUCCEEDED;
+  if (broken_ && world_.now() < plan_.broken_until) run.end = wire::Run::FAILED;
   if (input.kind == Input::Kind::hopeless) run.end = wire::Run::FAILED_FOR_GOOD;
   if (input.snoozes && !model_.has_snoozed(job->id)) run.end = wire::Run::SNOOZED;
   if (input.kind != Input::Kind::hanging && input.kind != Input::Kind::endless) {

@@ -26,6 +26,7 @@ class Consumer {
 
   Socket& socket(Channel channel) { return channel == Channel::jobs ? jobs_ : results_; }
   [[nodiscard]] const std::string& name() const { return options_.name; }
+  [[nodiscard]] const std::string& release() const { return options_.release; }
   [[nodiscard]] bool alive() const { return alive_; }
   [[nodiscard]] bool draining() const { return alive_ && grace_end_ != Time::max(); }
   [[nodiscard]] bool in_touch() const { return alive_ && core_.in_touch(); }
@@ -66,6 +67,7 @@ class Consumer {
   std::vector<std::pair<JobId, std::uint64_t>> finished_;
   Time next_turn_{};
   Time grace_end_ = Time::max();
+  bool broken_ = world_.chance(50);
   bool signalled_ = false;
   bool alive_ = true;
   bool said_goodbye_ = false;

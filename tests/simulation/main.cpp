@@ -9,6 +9,7 @@
 
 #include "common/log.h"
 #include "tests/simulation/schedule.h"
+#include "tests/simulation/verdict_cases.h"
 
 namespace {
 
@@ -18,6 +19,7 @@ constexpr const char* usage = R"(usage:
   drainq_simulation --seeds N [--first S]    run N schedules, from seed S (1)
   drainq_simulation --seed S                 replay one, with a trace
   drainq_simulation --replays N [--first S]  check that N schedules each go the same way twice
+  drainq_simulation --verdicts N             measure quarantines, trials and breakers, with N seeds
 )";
 
 int run_seeds(std::uint64_t first, std::uint64_t count) {
@@ -84,6 +86,7 @@ int main(int argc, char** argv) {
       const auto& [mode, number] = *options.begin();
       if (mode == "--seeds") return run_seeds(first, number);
       if (mode == "--replays") return check_replays(first, number);
+      if (mode == "--verdicts") return simulation::run_verdict_cases(number, std::cout) ? 0 : 1;
       if (mode == "--seed") return trace_seed(number, std::cout) ? 0 : 1;
     }
   } catch (const std::exception&) {

@@ -138,6 +138,7 @@ void Model::audit_order(const Job& first, const Job& second) const {
               first.leases.back().turn < dispatched,
           "job {} ran before job {} of its group was final", second.id, first.id);
 
+  if (queues_.at(first.batch->queue).plan->breaker) return;  // A probe may be any job.
   const wire::JobOptions& options = first.input->options;
   const bool was_ready = options.group().empty() &&
                          options.start_case() == wire::JobOptions::START_NOT_SET &&

@@ -109,10 +109,13 @@ Plan::Plan(World& world)
   const Features with(world);
   tenants_held = with.snoozes || (with.tenants && world.chance(60));
   if (world.chance(15)) edits = world.between(2, 6);
+  if (world.chance(30)) releases = {"", "v1", "v2"};
+  if (world.chance(with.instant ? 40 : 10)) broken_until = 2 * span;
   for (int left = world.between(1, 2); left > 0; --left) {
     QueuePlan& queue = queues.emplace_back(QueuePlan{.name = fmt::format("q{}", queues.size())});
     if (world.chance(15)) queue.concurrency = world.between(1U, 2U);
     if (world.chance(8)) queue.rate = world.between(3, 20);
+    queue.breaker = world.chance(broken_until > 0ms ? 50 : 5);
     if (!tenants_held) continue;
     if (world.chance(40)) queue.tenant_concurrency = world.between(1U, 2U);
     if (world.chance(30)) queue.tenant_rate = world.between(5, 20);

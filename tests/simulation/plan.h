@@ -47,6 +47,7 @@ struct QueuePlan {
   double rate = 0;
   std::uint32_t tenant_concurrency = 0;
   double tenant_rate = 0;
+  bool breaker = false;
 };
 
 // No consumer serves it, and the model leaves it alone.
@@ -66,6 +67,8 @@ struct Plan {
   bool remote;                // The store says that it is, so the core reads it in waves.
   bool tenants_held = false;  // By a limit, a pause or a snooze, at some time.
   int edits = 0;              // Debounced submissions of one key, to `edits_queue`.
+  std::vector<std::string> releases{""};  // The labels that consumers draw from.
+  Time broken_until{};                    // Until then half of the consumers fail every job.
   std::vector<QueuePlan> queues;
   std::vector<BatchPlan> batches;
   std::vector<Input> inputs;

@@ -6,6 +6,7 @@
 
 #include "tests/simulation/cluster.h"
 #include "tests/simulation/faults.h"
+#include "tests/simulation/operator.h"
 #include "tests/simulation/users.h"
 
 namespace drainq::simulation {
@@ -17,6 +18,7 @@ class Schedule {
       : world_(world),
         cluster_(world),
         users_(world, cluster_.plan, cluster_.client, cluster_.model),
+        operator_(cluster_),
         faults_(cluster_) {}
 
   Summary run() {
@@ -30,6 +32,7 @@ class Schedule {
     std::vector<wire::Job> jobs = show_all();
     audit_edits(report, jobs);
     cluster_.model.audit(jobs, report);
+    operator_.audit(jobs, report);
     const Time took = world_.now();
     if (world_.chance(25)) purge();
     return {plan.gentle, jobs.size(), cluster_.model.runs(), took};
@@ -116,7 +119,7 @@ class Schedule {
         return cluster_.model.last_busy() < world_.now() &&
                std::ranges::none_of(cluster_.consumers, &Consumer::draining);
       });
-      const bool users_done = users_.done();
+      const bool users_done = users_.done() && operator_.done();
       if (all_final(status()) && users_done) return;
       wait(pause);
     }
@@ -169,7 +172,7 @@ class Schedule {
     for (const std::string_view table : cluster_.producer.tables_in_use()) {
       // Names are erased behind, as they are written.
       require(table == "meta" || table == "queues" || table == "receipts" || table == "cancels" ||
-                  table.starts_with("name") || table == "tenants" ||
+                  table.starts_with("name") || table == "tenants" || table == "releases" ||
                   (table == "timers" && has_timers),
               "the purge leaves rows in {}", table);
     }
@@ -198,6 +201,7 @@ class Schedule {
   World& world_;
   Cluster cluster_;
   Users users_;
+  Operator operator_;
   Faults faults_;
   std::size_t steps_ = 0;
   bool purging_ = false;

@@ -298,7 +298,7 @@ TEST_CASE("serve refuses an HTTP set-up that is unsafe or cannot work", "[http]"
 
 TEST_CASE("Metrics count what happened, and promtool accepts them and the alerts", "[http]") {
   HttpCluster cluster;
-  cluster.start_shell_consumer("q", "exit $1", {"-j", "3"});
+  cluster.start_shell_consumer("q", "exit $1", {"-j", "3", "--release", "v1"});
   for (const std::string status : {"0", "0", "1"}) {
     cluster.http("GET " + cluster.post_job(status, "?attempts=2&backoff=1ms") + "?wait=1m");
   }
@@ -317,6 +317,8 @@ TEST_CASE("Metrics count what happened, and promtool accepts them and the alerts
            R"(drainq_queue_blocked{queue="unserved",reason="no_consumer"} 1)",
            R"(drainq_consumers{state="active"} 1)",
            R"(drainq_queue_slots{queue="q"} 3)",
+           R"(drainq_release_consumers{queue="q",release="v1",verdict="proven"} 1)",
+           R"(drainq_verdicts_total{verdict="proven"} 1)",
            "drainq_store_failing 0",
        }) {
     INFO(sample);

@@ -103,6 +103,9 @@ struct ConsumerOptions {
 
   // Likewise, when the reason changes for which a handler can run no job. Empty: there is none.
   std::function<void(std::string_view trouble)> on_trouble;
+
+  // A label for this code. Beside a proven release a new one gets few jobs, until it is proven too.
+  std::string release;
 };
 
 class Consumer {

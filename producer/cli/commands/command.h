@@ -79,6 +79,7 @@ Command cancel_command();
 Command pause_command();
 Command resume_command();
 Command limit_command();
+Command release_command();
 Command backup_command();
 Command migrate_command();
 Command keygen_command();

@@ -28,7 +28,8 @@ namespace {
 producer::ServerOptions server_options(const ServeOptions& options) {
   producer::ServerOptions server{.listen = parse_address(options.listen),
                                  .consumer_timeout = options.consumer_timeout,
-                                 .keep = options.keep};
+                                 .keep = options.keep,
+                                 .quarantines = !options.no_quarantine};
   if (options.consumer_timeout < limits::min_consumer_timeout) {
     throw UsageError{fmt::format("--consumer-timeout must be at least {}",
                                  format_duration(limits::min_consumer_timeout))};

@@ -19,6 +19,7 @@ struct ServeOptions {
   std::string http_token_file;
   std::chrono::milliseconds consumer_timeout = limits::default_consumer_timeout;
   std::chrono::milliseconds keep = std::chrono::days{7};
+  bool no_quarantine = false;
 };
 
 // `drainq serve`. Returns the exit code, or throws an Error.

@@ -36,6 +36,8 @@ Command serve_command() {
   add("--consumer-timeout", "DURATION", "The silence after which jobs move [10s]",
       options->consumer_timeout);
   add("--keep", "DURATION", "How long finished batches stay [7d]", options->keep);
+  add("--no-quarantine", "", "Keep giving jobs to a consumer that fails far more than its peers",
+      options->no_quarantine);
   add("--log-level", "LEVEL", "trace, debug, info, warn, error or off [info]", options->log_level);
   add("--log-format", "FORMAT", "text or json [text]", options->log_format);
   command.action = [options](const Invocation& given) {

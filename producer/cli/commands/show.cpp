@@ -52,7 +52,7 @@ void print_runs(std::string& out, const wire::Job& job) {
   const auto add = [&](const wire::Run& run) {
     const bool started = run.started_at() != 0;
     table.add({std::to_string(run.attempt()), std::string{client::name_of(run.end())},
-               run.consumer().empty() ? "-" : printable(run.consumer()),
+               run.consumer().empty() ? "-" : describe_consumer(run.consumer(), run.release()),
                started ? format_time(run.started_at()) : "-",
                started
                    ? describe_ms(std::max<std::int64_t>(run.finished_at() - run.started_at(), 0))
@@ -86,6 +86,7 @@ void print_job(std::string& out, const wire::Job& job) {
   if (job.started_at() != 0) table.add({"started", format_time(job.started_at())});
   if (outcome.finished_at() != 0) table.add({"finished", format_time(outcome.finished_at())});
   add_text(table, "consumer", job.consumer());
+  add_text(table, "release", job.release());
   add_text(table, "progress", job.progress());
   if (job.has_checkpoint_bytes())
     table.add({"checkpoint", count_of(job.checkpoint_bytes(), "byte")});

@@ -56,11 +56,13 @@ void print_consumers(std::string& out, const wire::StatusReport& report) {
   for (const auto& consumer : report.consumers()) {
     std::string queues;
     for (const auto& queue : consumer.queues()) queues.append(queues.empty() ? "" : ", ") += queue;
-    table.add({printable(consumer.name()), std::to_string(consumer.slots()),
+    table.add({describe_consumer(consumer.name(), consumer.release()),
+               std::to_string(consumer.slots()),
                std::to_string(std::min(consumer.running(), consumer.slots())),
-               consumer.draining()          ? "draining"
-               : consumer.trouble().empty() ? "active"
-                                            : "unready",
+               consumer.draining()               ? "draining"
+               : !consumer.quarantined().empty() ? "quarantined"
+               : consumer.trouble().empty()      ? "active"
+                                                 : "unready",
                queues});
   }
   table.print(out);
@@ -97,9 +99,19 @@ std::string status_notes(const wire::StatusReport& report) {
     }
   }
   for (const auto& consumer : report.consumers()) {
+    for (const auto& queue : consumer.quarantined()) {
+      notes += fmt::format(
+          "Quarantined: consumer {} fails far more than its peers on queue {}, and gets only "
+          "probes\n",
+          printable(consumer.name()), queue);
+    }
     if (consumer.trouble().empty()) continue;
     notes += fmt::format("Unready: consumer {}: {}\n", printable(consumer.name()),
                          printable(consumer.trouble()));
+  }
+  for (const auto& release : report.releases()) {
+    if (release.verdict() == wire::VERDICT_PROVEN || release.consumers() == 0) continue;
+    notes += fmt::format("Release: {}\n", describe_release(release));
   }
   return notes;
 }

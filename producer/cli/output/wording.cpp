@@ -9,6 +9,7 @@
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
+#include "producer/format/json_output.h"
 
 namespace drainq::cli {
 namespace {
@@ -76,6 +77,11 @@ std::string explain_blocker(wire::Blocker blocker, std::string_view queue) {
           queue);
     case wire::BLOCKER_DELAY:
       return fmt::format("jobs in queue {} wait for a delay or a backoff to end", queue);
+    case wire::BLOCKER_BREAKER:
+      return fmt::format(
+          "nearly every job of queue {0} failed, so its breaker lets only probes through until "
+          "they succeed; `drainq limit {0} --breaker off` ends that",
+          queue);
     default:
       return {};
   }
@@ -88,10 +94,29 @@ std::string describe_limits(const wire::Queue& queue) {
   each.set_rate(queue.tenant_rate());
   if (const auto limits = describe_limits(each); !limits.empty())
     add_phrase(text, "each tenant " + limits);
+  if (queue.breaker()) add_phrase(text, queue.breaker_open() ? "breaker open" : "breaker on");
   return text;
 }
 
 std::string describe_limits(const wire::Tenant& tenant) { return describe_own_limits(tenant); }
+
+std::string describe_consumer(std::string_view name, std::string_view release) {
+  return release.empty() ? printable(name)
+                         : fmt::format("{} ({})", printable(name), printable(release));
+}
+
+std::string describe_release(const wire::Release& release) {
+  const std::uint64_t control = release.control_failed() + release.control_succeeded();
+  return fmt::format("{} is {}{} on queue {}{}: it failed {} of {} first attempts{}",
+                     release.name().empty() ? "(no label)" : printable(release.name()),
+                     release.verdict() == wire::VERDICT_TRIAL ? "on " : "",
+                     client::name_of(release.verdict()), release.queue(),
+                     release.overruled() ? ", by an operator" : "", release.failed(),
+                     release.failed() + release.succeeded(),
+                     control == 0 ? ""
+                                  : fmt::format(", and proven releases {} of {} during its trial",
+                                                release.control_failed(), control));
+}
 
 std::string describe_ms(std::uint64_t milliseconds) {
   return format_duration(std::chrono::milliseconds{milliseconds});

@@ -20,6 +20,12 @@ std::string describe_limits(const wire::Tenant& tenant);
 std::string describe_limits(const wire::Queue& queue);
 
 // "4.2s", "3m05s".
+// "web-1", or "web-1 (v42)".
+std::string describe_consumer(std::string_view name, std::string_view release);
+
+// Its verdict, with the evidence.
+std::string describe_release(const wire::Release& release);
+
 std::string describe_ms(std::uint64_t milliseconds);
 
 // What goes in front of a job's stderr that was cut.

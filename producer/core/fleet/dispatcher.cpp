@@ -67,7 +67,17 @@ std::vector<Queue*> Dispatcher::runnable_queues(const Session& session) {
 }
 
 bool Dispatcher::takes_suspect(const Taker& taker, const Queue& queue) const {
-  return queue.record.suspects() > 0 && jobs_.leases.holding(taker.session->id).suspects == 0;
+  return queue.record.suspects() > 0 && jobs_.leases.holding(taker.session->id).suspects == 0 &&
+         verdicts_.trusts(taker.session->id, queue);
+}
+
+// Whether the queue has a job for this taker that must not be prefetched.
+bool Dispatcher::needs_free_slot(const Taker& taker, const Queue& queue) const {
+  if (queue.runnable() == 0 || queue.allowance() == 0) return false;
+  const SessionId session = taker.session->id;
+  return (queue.limited() || takes_suspect(taker, queue) ||
+          verdicts_.allowance(session, queue, true) == 0) &&
+         verdicts_.allowance(session, queue, false) > 0;
 }
 
 std::uint64_t Dispatcher::room(const Taker& taker, Pass pass) const {
@@ -75,11 +85,9 @@ std::uint64_t Dispatcher::room(const Taker& taker, Pass pass) const {
   const Holding& holding = jobs_.leases.holding(session.id);
   if (session.pushed_bytes >= session.credit.bytes() || holding.alone_until > meta_.now()) return 0;
   std::uint64_t most = limits::held_jobs;
-  // Suspects and limited queues go only to a free slot. Prefetching other jobs meanwhile would
-  // leave the consumer without one for as long as those last.
+  // Prefetching other jobs would leave the consumer without a free slot for as long as those last.
   if (pass == Pass::free_slots || std::ranges::any_of(taker.queues, [&](const Queue* queue) {
-        return queue->runnable() > 0 && queue->allowance() > 0 &&
-               (queue->limited() || takes_suspect(taker, *queue));
+        return needs_free_slot(taker, *queue);
       })) {
     most = std::min(session.credit.slots(), session.slots);
   }
@@ -134,6 +142,8 @@ std::uint64_t Dispatcher::serve(Taker& taker, Pass pass,
 
     for (std::uint64_t wanted = std::min(slice, share->second); !spent();) {
       wanted = std::min({wanted, room(taker, pass), queue.allowance()});
+      wanted =
+          std::min(wanted, verdicts_.allowance(taker.session->id, queue, pass == Pass::prefetch));
       const bool suspect = pass == Pass::free_slots && takes_suspect(taker, queue);
       if (wanted == 0 || (!suspect && queue.record.ready() == 0)) break;
       std::uint64_t jobs = push(taker, queue, pass, suspect, wanted);
@@ -147,22 +157,43 @@ std::uint64_t Dispatcher::serve(Taker& taker, Pass pass,
   return moved;
 }
 
+// Those at the front of the queue, but for a few retries that this session is to leave to others.
+// Behind an open breaker it is one probe, from anywhere near the front.
+std::vector<Job> Dispatcher::next_jobs(SessionId session, Queue& queue, Pass pass, bool suspect,
+                                       std::size_t most) {
+  if (queue.record.breaker_open() && !suspect) {
+    constexpr std::size_t probed_jobs = 65'536;
+    const auto ids = backlog_.upcoming(queue, false, probed_jobs, budget_);
+    if (ids.empty()) return {};
+    return {jobs_.chunks.get(verdicts_.choose_probe(queue, ids))};
+  }
+  constexpr std::size_t most_passed_over = 128;
+  std::vector<Job> next;
+  const bool may_pin =
+      pass == Pass::free_slots || jobs_.chunks.pinned_bytes() < sizes_.leased_chunk_bytes;
+  for (const std::size_t window : {most, most + most_passed_over}) {
+    const auto ids = backlog_.upcoming(queue, suspect, window, budget_);
+    if (may_pin) jobs_.chunks.foresee(ids, true);
+    for (const JobId id : ids) {
+      if (!next.empty() && (next.size() == most || budget_.spent())) break;
+      const Job job = jobs_.chunks.get(id);
+      if (!may_pin && job.chunk->leases == 0) return next;
+      if (suspect || !verdicts_.passes_over(session, queue, job)) next.push_back(job);
+    }
+    if (!next.empty() || ids.empty()) break;
+  }
+  return next;
+}
+
 // Takes up to `jobs` from the front of the queue. Returns how many.
 std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspect,
                                std::uint64_t jobs) {
   const auto searched = std::pair{queue.record.parked(), queue.search_from};
-  const auto ids = backlog_.upcoming(
-      queue, suspect, suspect ? 1 : std::min<std::uint64_t>(jobs, sizes_.step_jobs / 8 + 1),
-      budget_);
+  const std::vector<Job> next =
+      next_jobs(taker.session->id, queue, pass, suspect,
+                suspect ? 1 : std::min<std::uint64_t>(jobs, sizes_.step_jobs / 8 + 1));
   progressed_ = progressed_ || searched != std::pair{queue.record.parked(), queue.search_from};
-  const bool may_pin =
-      pass == Pass::free_slots || jobs_.chunks.pinned_bytes() < sizes_.leased_chunk_bytes;
-  if (may_pin) jobs_.chunks.foresee(ids, true);
-  std::vector<Job> next;
-  for (const JobId id : ids) {
-    if (!next.empty() && (budget_.spent() || (!may_pin && next.back().chunk->leases == 0))) break;
-    next.push_back(jobs_.chunks.get(id));
-  }
+  if (next.empty()) return 0;
   jobs_.batches.foresee(next);
   jobs_.histories.foresee_checkpoints(next);
   jobs_.chunks.foresee_replaced(next);
@@ -190,6 +221,7 @@ std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspe
   }
   lifecycle_.cancel(doomed);
   progressed_ = progressed_ || started + doomed.size() > 0;
+  verdicts_.note_sent(session.id, queue, started);
   if (queue.record.rate() > 0 && started > 0) {
     queue.tokens -= static_cast<double>(started);
     jobs_.queues.edit(queue).set_last_start(meta_.now());

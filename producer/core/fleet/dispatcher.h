@@ -18,7 +18,7 @@ namespace drainq::producer {
 class Dispatcher {
  public:
   Dispatcher(const Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog, Doom& doom,
-             Lifecycle& lifecycle, Outbox& outbox)
+             Lifecycle& lifecycle, Verdicts& verdicts, Outbox& outbox)
       : ledger_(ledger),
         sizes_(ledger.sizes()),
         meta_(meta),
@@ -26,6 +26,7 @@ class Dispatcher {
         backlog_(backlog),
         doom_(doom),
         lifecycle_(lifecycle),
+        verdicts_(verdicts),
         outbox_(outbox),
         budget_(ledger) {}
 
@@ -45,10 +46,13 @@ class Dispatcher {
   void deal_bursts();
   void run_pass(Pass pass);
   std::uint64_t serve(Taker& taker, Pass pass, const std::map<Queue*, std::uint64_t>& shares);
+  std::vector<Job> next_jobs(SessionId session, Queue& queue, Pass pass, bool suspect,
+                             std::size_t most);
   std::uint64_t push(Taker& taker, Queue& queue, Pass pass, bool suspect, std::uint64_t jobs);
   [[nodiscard]] std::uint64_t room(const Taker& taker, Pass pass) const;
   // A turn that has done nothing goes on, or the next would only repeat it.
   [[nodiscard]] bool spent() const { return progressed_ && budget_.spent(); }
+  [[nodiscard]] bool needs_free_slot(const Taker& taker, const Queue& queue) const;
   [[nodiscard]] bool takes_suspect(const Taker& taker, const Queue& queue) const;
 
   const Ledger& ledger_;
@@ -58,6 +62,7 @@ class Dispatcher {
   Backlog& backlog_;
   Doom& doom_;
   Lifecycle& lifecycle_;
+  Verdicts& verdicts_;
   Outbox& outbox_;
   Budget budget_;
   bool progressed_ = false;

@@ -17,6 +17,7 @@ void check_hello(const wire::Hello& hello) {
         fmt::format("a consumer may serve {} queues at most", limits::queues_per_consumer)};
   }
   for (const std::string& queue : hello.queues()) check_name("queue", queue);
+  if (!hello.release().empty()) check_release(hello.release());
   if (hello.slots() > limits::slots) {
     throw UsageError{fmt::format("a consumer may have {} slots at most", limits::slots)};
   }
@@ -30,9 +31,13 @@ void check_hello(const wire::Hello& hello) {
 
 }  // namespace
 
-Sessions::Sessions(Leases& leases, Lifecycle& lifecycle, Outbox& outbox,
+Sessions::Sessions(Leases& leases, Lifecycle& lifecycle, Verdicts& verdicts, Outbox& outbox,
                    std::chrono::milliseconds timeout)
-    : leases_(leases), lifecycle_(lifecycle), outbox_(outbox), timeout_(timeout) {
+    : leases_(leases),
+      lifecycle_(lifecycle),
+      verdicts_(verdicts),
+      outbox_(outbox),
+      timeout_(timeout) {
   for (const auto& [token, lease] : leases.all()) {
     Session& session = sessions_[lease.session()];
     session.id = lease.session();
@@ -98,6 +103,7 @@ void Sessions::greet(Session& session, const wire::Hello& hello) {
   session.left = hello.goodbye();
   session.queues.assign(hello.queues().begin(), hello.queues().end());
   session.slots = hello.slots();
+  session.release = hello.release();
   session.pushed_jobs = 0;
   session.pushed_bytes = 0;
   served_.reset();
@@ -107,6 +113,7 @@ void Sessions::greet(Session& session, const wire::Hello& hello) {
   welcome.mutable_welcome()->set_consumer_timeout_ms(timeout_.count());
   welcome.mutable_welcome()->set_accepts_lost(true);
   welcome.mutable_welcome()->set_accepts_snooze(true);
+  welcome.mutable_welcome()->set_judges_releases(true);
   tell(session, std::move(welcome));
 
   wire::ToConsumer stop;
@@ -159,6 +166,8 @@ void Sessions::accept_credit(Session& session, const wire::Credit& credit, bool 
   open.erase(std::ranges::unique(open).begin(), open.end());
   served_.reset();
   session.open_queues = std::move(open);
+  if (session.left) return verdicts_.unseat(session.id);
+  verdicts_.seat(session.id, session.name, session.release, session.queues, session.open_queues);
 }
 
 void Sessions::undeliverable(const Outgoing& message) {
@@ -191,6 +200,7 @@ void Sessions::judge_silence() {
                  leases_.holding(id).jobs);
     }
     std::ranges::copy(held_by(id), std::back_inserter(lost));
+    verdicts_.unseat(id);
     served_.reset();
     return true;
   });

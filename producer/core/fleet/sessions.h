@@ -11,6 +11,7 @@
 
 #include "producer/core/fleet/outbox.h"
 #include "producer/core/lifecycle/lifecycle.h"
+#include "producer/core/verdicts/verdicts.h"
 
 namespace drainq::producer {
 
@@ -19,6 +20,7 @@ struct Session {
   SessionId id{};
   std::uint64_t handshake = 0;
   std::string name;
+  std::string release;
   Route route;           // Empty until it says hello, and again when a send to it has failed.
   bool left = false;     // It said goodbye, and is remembered only to recognise stale hellos.
   std::int64_t due = 0;  // When it is lost, in time spent listening.
@@ -41,7 +43,8 @@ struct Session {
 class Sessions {
  public:
   // The holders of stored leases get `timeout` to come back.
-  Sessions(Leases& leases, Lifecycle& lifecycle, Outbox& outbox, std::chrono::milliseconds timeout);
+  Sessions(Leases& leases, Lifecycle& lifecycle, Verdicts& verdicts, Outbox& outbox,
+           std::chrono::milliseconds timeout);
 
   // Starts a turn, `elapsed` after the last.
   void advance(std::chrono::milliseconds elapsed);
@@ -77,6 +80,7 @@ class Sessions {
 
   Leases& leases_;
   Lifecycle& lifecycle_;
+  Verdicts& verdicts_;
   Outbox& outbox_;
   std::chrono::milliseconds timeout_;
   std::map<SessionId, Session> sessions_;

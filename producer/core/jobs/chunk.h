@@ -146,6 +146,11 @@ struct Job {
   [[nodiscard]] std::int64_t due() const { return chunk->record->due() + part().record->delay(); }
   [[nodiscard]] JobId outcome_key() const { return chunk->first() + state().outcome; }
   [[nodiscard]] std::uint32_t max_attempts() const;
+  // Whether an earlier run of it has ended. A checkpoint makes a history too, and is no such sign.
+  [[nodiscard]] bool has_run() const {
+    const JobState& now = state();
+    return now.attempts > 0 || now.suspect || (now.history && !now.checkpoint);
+  }
 };
 
 }  // namespace drainq::producer

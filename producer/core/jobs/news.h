@@ -6,16 +6,25 @@
 
 namespace drainq::producer {
 
+struct EndedRun {
+  const Lease* lease = nullptr;
+  JobId job = 0;
+  wire::Run::End end{};
+  bool first_attempt = false;
+};
+
 // What has happened in this turn, for those who wait for it.
 struct News {
   std::vector<JobId> finished;
   std::vector<BatchNumber> changed;  // Stored batches only.
   std::vector<BatchNumber> retried;  // A failed attempt of theirs will be followed by another.
+  std::vector<EndedRun> ended;
 
   void clear() {
     finished.clear();
     changed.clear();
     retried.clear();
+    ended.clear();
   }
 };
 

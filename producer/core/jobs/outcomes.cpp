@@ -56,6 +56,12 @@ wire::Run& OutcomeReader::run(Job job) {
   return *parsed.record->mutable_runs(static_cast<int>(found - parsed.ids.begin()));
 }
 
+void OutcomeReader::name_consumer(Job job, wire::Run& run) {
+  const stored::Outcomes& record = *row(job).record;
+  run.set_consumer(record.consumer());
+  if (!record.release().empty()) run.set_release(record.release());
+}
+
 void Outcomes::count(Job job, std::int64_t change) {
   const Place place = job.state().place;
   count_final(queues_.edit(queues_.get(job.queue())), place, change);
@@ -67,7 +73,7 @@ void Outcomes::count(Job job, std::int64_t change) {
 
 // Writes ascending jobs as one row.
 void Outcomes::write(std::span<const Ending> endings, std::uint64_t log,
-                     const std::string& consumer) {
+                     const std::string& consumer, const std::string& release) {
   if (endings.empty()) return;
   const Job last = endings.back().job;
   // A row on an arena never frees its runs, so it can borrow them.
@@ -75,6 +81,7 @@ void Outcomes::write(std::span<const Ending> endings, std::uint64_t log,
   const auto row = make_on<stored::Outcomes>(&arena);
   row->set_log(log);
   row->set_consumer(consumer);
+  if (!release.empty()) row->set_release(release);
   ids_of(endings).encode(*row->mutable_ids());
   row->mutable_runs()->Reserve(static_cast<int>(endings.size()));
   for (const auto& [job, run] : endings) {
@@ -94,7 +101,7 @@ std::uint64_t Outcomes::log(BatchNumber number, const IdSet& ids) {
   return batch.last_log();
 }
 
-void Outcomes::record(const std::string& consumer, std::span<Ending> endings) {
+void Outcomes::record(const stored::Lease& under, std::span<Ending> endings) {
   const auto size_of = [](const Ending& ending) {
     return ending.run->output().size() + ending.run->error().size() +
            ending.run->stderr_tail().size();
@@ -126,7 +133,8 @@ void Outcomes::record(const std::string& consumer, std::span<Ending> endings) {
       bytes += size_of(*next++);
     } while (next != endings.end() && batch_of(*next) == batch &&
              bytes + size_of(*next) <= ledger_.sizes().row_bytes);
-    write({first, next}, batch == 0 ? 0 : log(batch, ids_of({first, next})), consumer);
+    write({first, next}, batch == 0 ? 0 : log(batch, ids_of({first, next})), under.consumer(),
+          under.release());
   }
 }
 
@@ -147,7 +155,7 @@ void Outcomes::rewrite(OutcomeReader& reader) {
       }
     }
     ledger_.erase(Table::outcomes, numbered(key));
-    write(kept, row.record->log(), row.record->consumer());
+    write(kept, row.record->log(), row.record->consumer(), row.record->release());
   }
 }
 

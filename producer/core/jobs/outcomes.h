@@ -31,7 +31,7 @@ class OutcomeReader {
   void foresee(std::span<const Job> jobs);
   Parsed& row(Job job);
   wire::Run& run(Job job);
-  const std::string& consumer(Job job) { return row(job).record->consumer(); }
+  void name_consumer(Job job, wire::Run& run);  // And its release.
 
   std::map<JobId, Parsed>& rows() { return rows_; }
 
@@ -59,7 +59,7 @@ class Outcomes {
         news_(news) {}
 
   // The jobs are of one chunk.
-  void record(const std::string& consumer, std::span<Ending> endings);
+  void record(const stored::Lease& under, std::span<Ending> endings);
 
   // Takes a final job out of the counts. After the last, rewrite() takes them out of their rows.
   void reopen(Job job, OutcomeReader& reader);
@@ -77,7 +77,8 @@ class Outcomes {
   void purge_log_entry(BatchNumber batch);
 
  private:
-  void write(std::span<const Ending> endings, std::uint64_t log, const std::string& consumer);
+  void write(std::span<const Ending> endings, std::uint64_t log, const std::string& consumer,
+             const std::string& release);
   void count(Job job, std::int64_t change);
 
   Ledger& ledger_;

@@ -132,13 +132,17 @@ void Lifecycle::end_runs(std::vector<Ending> runs) {
   }
   cancel(expired);
   for (auto& [token, endings] : finals) {
-    finish(jobs_.leases.find(raw(token))->record.consumer(), std::move(endings));
+    finish(jobs_.leases.find(raw(token))->record, std::move(endings));
   }
 }
 
 void Lifecycle::observe(const Ending& ending) {
   const wire::Run& run = *ending.run;
-  QueueMetrics& metrics = ending.job.state().lease->queue.metrics;
+  const JobState& state = ending.job.state();
+  jobs_.news.ended.push_back({state.lease, ending.job.id,
+                              state.stopping ? wire::Run::INTERRUPTED : run.end(),
+                              !ending.job.has_run()});
+  QueueMetrics& metrics = state.lease->queue.metrics;
   if (run.end() == wire::Run::LOST) {
     ++metrics.crashes;
   } else if (run.end() == wire::Run::HANDED_BACK || run.end() == wire::Run::INTERRUPTED) {
@@ -208,6 +212,7 @@ std::int64_t Lifecycle::note_run(const Ending& ending) {
     backlog_.snooze(job, run->snooze_scope(), meta_.now() + backoff);
   }
   run->set_consumer(lease.record.consumer());
+  run->set_release(lease.record.release());
   Histories::append(history, std::move(*run));
   jobs_.histories.put(job, history);
   return meta_.now() + backoff;
@@ -234,9 +239,9 @@ void Lifecycle::note_retry(const Ending& ending, std::int64_t backoff_ms,
 }
 
 // The jobs are of one chunk, and neither wait nor run any more.
-void Lifecycle::finish(const std::string& consumer, std::vector<Ending> endings) {
+void Lifecycle::finish(const stored::Lease& under, std::vector<Ending> endings) {
   for (const Ending& ending : endings) backlog_.finished(ending.job);
-  jobs_.outcomes.record(consumer, endings);
+  jobs_.outcomes.record(under, endings);
   for (const Ending& ending : endings) {
     const Job job = ending.job;
     jobs_.keys.end_debounce(job);
@@ -287,7 +292,7 @@ void Lifecycle::retry(Job job, OutcomeReader& reader) {
   const bool ran = run.end() != wire::Run::CANCELLED || run.started_at() != 0;
   if (ran || job.state().history) {
     stored::History history = jobs_.histories.get(job);
-    run.set_consumer(reader.consumer(job));
+    reader.name_consumer(job, run);
     if (ran) Histories::append(history, std::move(run));
     history.clear_crashes();
     jobs_.histories.put(job, history);

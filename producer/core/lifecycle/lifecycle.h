@@ -62,7 +62,7 @@ class Lifecycle {
   std::uint32_t crashes_before(Job job, const stored::History& history);
   std::int64_t note_run(const Ending& ending);
   void note_retry(const Ending& ending, std::int64_t backoff_ms, stored::History& history);
-  void finish(const std::string& consumer, std::vector<Ending> endings);
+  void finish(const stored::Lease& under, std::vector<Ending> endings);
   void doom_if_stopped(Job job);
 
   Meta& meta_;

@@ -51,6 +51,7 @@ void bound_reported(wire::Run& run) {
   keep_stderr_tail(run, limits::stderr_bytes);
   run.set_snooze_ms(std::min<std::uint64_t>(run.snooze_ms(), limits::duration.count()));
   run.clear_consumer();
+  run.clear_release();
 }
 
 }  // namespace drainq::producer

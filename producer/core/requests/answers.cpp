@@ -108,6 +108,7 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
     }
     case wire::Request::kStatus:
       status_views.status(request.status(), arena, *reply.mutable_status());
+      verdicts.describe(request.status(), *reply.mutable_status());
       break;
     case wire::Request::kSelect:
       if (selections.must_wait(request.select())) return Result::later;
@@ -120,6 +121,13 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
         describe_tenant(tenants, meta, jobs.queues.get(request.configure().queue()),
                         request.configure().tenant(), *reply.mutable_queue()->add_tenants());
       }
+      break;
+    case wire::Request::kReleases:
+      verdicts.answer(request.releases(), *reply.mutable_releases());
+      break;
+    case wire::Request::kSetBreaker:
+      verdicts.set_breaker(request.set_breaker());
+      status_views.queue(request.set_breaker().queue(), *reply.mutable_queue());
       break;
     case wire::Request::kBackup:
       *reply.mutable_backup() = backups.page(request.backup(), meta.now());

@@ -36,6 +36,7 @@ struct Answers {
   Selections& selections;
   Retention& retention;
   Backups& backups;
+  Verdicts& verdicts;
 
  private:
   Result submit(const wire::Submit& request, const Budget& budget, wire::Reply& reply);

@@ -42,7 +42,7 @@ void JobViews::describe(Job job, OutcomeReader& reader, wire::Job& out) {
   }
   if (state.final()) {
     final_job(job, reader, out);
-    out.mutable_outcome()->set_consumer(reader.consumer(job));
+    reader.name_consumer(job, *out.mutable_outcome());
     return;
   }
   out.set_id(job.id);
@@ -58,6 +58,7 @@ void JobViews::describe(Job job, OutcomeReader& reader, wire::Job& out) {
     return;
   }
   out.set_consumer(lease->record.consumer());
+  out.set_release(lease->record.release());
   sessions_.prefetched(job) ? out.set_prefetched(true)
                             : out.set_started_at(lease->record.leased_at());
   if (const auto progress = lease->progress.find(job.id); progress != lease->progress.end()) {
@@ -125,6 +126,7 @@ wire::Blocker JobViews::blocker(const std::string& queue_name) {
   if (queue->runnable() == 0) {
     return queue->record.grouped() > 0 ? wire::BLOCKER_GROUP : wire::BLOCKER_DELAY;
   }
+  if (queue->record.breaker_open()) return wire::BLOCKER_BREAKER;
   if (queue->at_concurrency()) return wire::BLOCKER_CONCURRENCY;
   return queue->record.rate() > 0 && queue->tokens_at(meta_.now()) < 1 ? wire::BLOCKER_RATE
                                                                        : wire::BLOCKER_NONE;

@@ -35,7 +35,8 @@ struct Pending {
 using PendingRequests = std::map<std::uint64_t, Pending>;
 
 inline bool changes_something(const wire::Request& request) {
-  return request.has_submit() || request.has_configure() ||
+  return request.has_submit() || request.has_configure() || request.has_set_breaker() ||
+         request.releases().overrule() != wire::VERDICT_UNSPECIFIED ||
          (request.select().action() != wire::Select::LIST && !request.select().dry_run());
 }
 

@@ -120,7 +120,7 @@ class PageFiller {
       outcome.clear_started_at();
       outcome.clear_finished_at();
     } else {
-      outcome.set_consumer(reader_.consumer(job));
+      reader_.name_consumer(job, outcome);
     }
     if (request_.payloads()) {
       views_.set_payload(job, limits::payload_bytes, out);

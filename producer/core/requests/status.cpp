@@ -71,6 +71,8 @@ void StatusViews::queue(const std::string& name, wire::Queue& out) {
   out.set_paused(queue->record.paused());
   out.set_concurrency(queue->record.concurrency());
   out.set_rate(queue->record.rate());
+  out.set_breaker(queue->record.breaker());
+  out.set_breaker_open(queue->record.breaker_open());
   out.set_delayed(queue->record.delayed());
   out.set_suspects(queue->record.suspects());
   out.set_tenant_concurrency(queue->record.tenant_concurrency());
@@ -112,6 +114,7 @@ void StatusViews::add_consumers(const std::string& only_queue, wire::StatusRepor
     if (!only_queue.empty() && std::ranges::count(session.queues, only_queue) == 0) continue;
     wire::Consumer& consumer = *report.add_consumers();
     consumer.set_name(session.name);
+    consumer.set_release(session.release);
     for (const std::string& queue : session.queues) consumer.add_queues(queue);
     consumer.set_slots(session.slots);
     consumer.set_running(static_cast<std::uint32_t>(

@@ -23,6 +23,17 @@ Task<Response> configure_queue(Backend& backend, Request& request, wire::Configu
     }
     change.set_tenant(std::string{*tenant});
   }
+  if (const auto breaker = request.parameter("breaker")) {
+    if (*breaker != "on" && *breaker != "off") {
+      throw UsageError{fmt::format("breaker is on or off, not '{}'", shown(*breaker))};
+    }
+    if (change.has_tenant() || change.each_tenant())
+      throw UsageError{"a breaker is for a whole queue, not for a tenant"};
+    wire::Request first;
+    first.mutable_set_breaker()->set_queue(change.queue());
+    first.mutable_set_breaker()->set_on(*breaker == "on");
+    co_await backend.ask(first);
+  }
   wire::Request question;
   *question.mutable_configure() = std::move(change);
   const wire::Reply reply = co_await backend.ask(question);
@@ -47,8 +58,10 @@ Task<Response> resume_queue(Backend& backend, Request& request) {
 }
 
 Task<Response> limit_queue(Backend& backend, Request& request) {
-  if (!request.parameter("concurrency") && !request.parameter("rate"))
-    throw UsageError{"give concurrency or rate; `none` removes either"};
+  if (!request.parameter("concurrency") && !request.parameter("rate") &&
+      !request.parameter("breaker")) {
+    throw UsageError{"give concurrency, rate or breaker; `none` removes a limit"};
+  }
   wire::Configure change;
   if (const auto most = request.parameter("concurrency")) {
     constexpr auto highest = std::numeric_limits<std::uint32_t>::max();

@@ -101,7 +101,18 @@ async function act({ job, action }) {
   refresh();
 }
 
+async function overrule({ overrule: action, release, queue }) {
+  try {
+    await call("POST", `releases/${action}?${new URLSearchParams({ name: release, queue })}`);
+    toast(`The release is ${action}ed on ${queue}.`);
+  } catch (error) {
+    toast(`The verdict stands: ${error.message}.`);
+  }
+  refresh();
+}
+
 document.addEventListener("click", ({ target }) => {
+  if (target.dataset?.overrule) overrule(target.dataset);
   if (target.dataset?.action) act(target.dataset);
 });
 document.addEventListener("keydown", (event) => {

@@ -39,5 +39,6 @@ export const blockers = {
   concurrency: ["info", "Concurrency limit", "As many are running as the queue allows"],
   group: ["info", "Grouped", "Behind earlier jobs of the same group"],
   tenant: ["info", "Tenant held", "By its tenant’s limit, pause or snooze"],
+  breaker: ["bad", "Breaker open", "Nearly every job failed, so only probes run"],
   delay: ["", "Delayed", "Waiting for a delay or a backoff"],
 };

@@ -73,7 +73,8 @@ function runStep(run) {
   const [error, stderr, consumer] = ["error", "stderr", "consumer"].map((name) => field(run, name));
   return step(
     stateBadge(run.end), run.finished_at ?? run.started_at,
-    [run.attempt > 0 && `attempt ${run.attempt}`, consumer && `on ${consumer}`, took >= 0 && duration(took)],
+    [run.attempt > 0 && `attempt ${run.attempt}`, consumer && `on ${consumer}`, run.release && `release ${run.release}`,
+      took >= 0 && duration(took)],
     error && el("samp", { class: "bad", tabindex: 0 }, error),
     stderr && el("details", {},
       el("summary", {}, run.stderr_cut ? "The end of stderr" : "stderr"), block(stderr)));

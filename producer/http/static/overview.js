@@ -3,6 +3,7 @@ import { badge, byId, el, fillTable, setText, svg } from "./dom.js";
 import { blockers, count, duration, field, moment, plural, rough } from "./format.js";
 import { byQueue, lately, overall } from "./history.js";
 import { sparkline } from "./plots.js";
+import { showReleases } from "./releases.js";
 
 const maxRows = 50;
 const maxBatches = 8;
@@ -142,16 +143,19 @@ function showConsumers({ consumers }) {
 
   const rows = shown.map((consumer) => {
     const { session, slots, running, draining } = consumer;
-    const title = named(consumer.name, consumer.queues.join(", "));
+    const title = named(consumer.name, [consumer.release, consumer.queues.join(", ")].filter(Boolean).join(" · "));
     if (!present.has(session)) return { key: session, cells: [title, badge("", "Gone"), "", ""] };
     const label = `${running} of ${plural(slots, "slot")}`;
     const trouble = field(consumer, "trouble");
-    const state = draining ? ["warn", "Draining"] : trouble ? ["bad", "Cannot start"] : ["good", "Active"];
+    const state = draining ? ["warn", "Draining"] : trouble ? ["bad", "Cannot start"]
+      : consumer.quarantined.length > 0 ? ["bad", "Quarantined"] : ["good", "Active"];
+    const probed = consumer.quarantined.length > 0 && note(`Only probes of ${consumer.quarantined.join(", ")}`);
     return {
       key: session,
       cells: [
         title,
-        [badge(...state), trouble && el("div", { class: "cause" }, el("samp", { class: "bad", title: trouble }, trouble))],
+        [badge(...state), probed,
+          trouble && el("div", { class: "cause" }, el("samp", { class: "bad", title: trouble }, trouble))],
         bar([[running, draining ? "warn" : "info"]], slots, label, slots), `${running} / ${slots}`,
       ],
     };
@@ -213,5 +217,7 @@ function showFailures({ failures = [], queues }) {
 }
 
 export function showOverview(status) {
-  for (const show of [showTiles, showQueues, showTenants, showConsumers, showBatches, showFailures]) show(status);
+  for (const show of [showTiles, showQueues, showTenants, showConsumers, showBatches, showReleases, showFailures]) {
+    show(status);
+  }
 }

@@ -1,0 +1,107 @@
+// `drainq release`.
+#include <spdlog/fmt/fmt.h>
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/exit_code.h"
+#include "common/text/text.h"
+#include "common/text/time_text.h"
+#include "producer/cli/commands/command.h"
+#include "producer/cli/output/wording.h"
+#include "producer/format/json_output.h"
+
+namespace drainq::cli {
+namespace {
+
+struct ReleaseFlags {
+  std::string action;
+  std::string name;
+  std::string queue;
+  bool unlabelled = false;
+  std::optional<std::chrono::milliseconds> timeout;
+};
+
+wire::Request release_request(const ReleaseFlags& flags) {
+  const std::string& action = flags.action;
+  if (action != "list" && action != "wait" && action != "accept" && action != "reject") {
+    throw UsageError(
+        fmt::format("'{}' is not one of list, wait, accept and reject", preview(action)));
+  }
+  const bool named = !flags.name.empty();
+  if (named && flags.unlabelled) throw UsageError("give either a NAME or --unlabelled, not both");
+  if (!named && !flags.unlabelled && action != "list") {
+    throw UsageError(fmt::format("name the release: drainq release {} NAME", action));
+  }
+  if (flags.timeout && action != "wait") throw UsageError("--timeout is only for `release wait`");
+  if (named) check_release(flags.name);
+
+  wire::Request request;
+  wire::Releases& releases = *request.mutable_releases();
+  if (named || flags.unlabelled) releases.set_name(flags.name);
+  releases.set_queue(flags.queue);
+  if (action == "accept") releases.set_overrule(wire::VERDICT_PROVEN);
+  if (action == "reject") releases.set_overrule(wire::VERDICT_REJECTED);
+  return request;
+}
+
+int run_release(client::Connection& connection, Console& console, const ReleaseFlags& flags,
+                bool json) {
+  const wire::Request request = release_request(flags);
+  const bool waits = flags.action == "wait";
+  const auto start = std::chrono::steady_clock::now();
+  wire::ReleaseReport report = connection.call(request).releases();
+  while (waits && report.verdict() == wire::VERDICT_TRIAL &&
+         (!flags.timeout || std::chrono::steady_clock::now() - start < *flags.timeout)) {
+    console.check_interrupt(std::chrono::milliseconds{200});
+    report = connection.call(request).releases();
+  }
+
+  for (const wire::Release& release : report.releases()) {
+    if (json) {
+      client::append_json(console.out(), release);
+    } else {
+      console.out() += describe_release(release);
+    }
+    console.out() += '\n';
+  }
+  console.flush();
+  if (report.releases().empty() && (waits || !json)) {
+    console.say("no such release has been seen; `drainq-consumer --release NAME` names one");
+  }
+  if (!waits || report.verdict() == wire::VERDICT_PROVEN) return exit_code::done;
+  if (report.verdict() == wire::VERDICT_REJECTED) return exit_code::rejected;
+  console.say("the time ended before there was a verdict");
+  return exit_code::no_verdict;
+}
+
+}  // namespace
+
+Command release_command() {
+  const auto flags = std::make_shared<ReleaseFlags>();
+  const auto set_timeout = [flags](const std::string& text) {
+    flags->timeout = parse_duration(text);
+  };
+  return with_connection(
+      {.name = "release",
+       .summary = "List the consumers' releases, wait for a verdict, or overrule one",
+       .examples =
+           {"drainq release wait v42 --timeout 5m    # 0: proven; 1: rejected; 4: neither yet",
+            "drainq release list", "drainq release accept v42"},
+       .flags = {{.names = "ACTION",
+                  .help = "list, wait, accept or reject",
+                  .set = into(flags->action),
+                  .required = true},
+                 {.names = "NAME", .help = "The release", .set = into(flags->name)},
+                 {"--unlabelled", "", "In place of NAME: the consumers with no --release",
+                  into(flags->unlabelled)},
+                 {"--queue", "QUEUE", "Only on this queue", into(flags->queue)},
+                 {"--timeout", "DURATION", "How long to wait [for ever]", set_timeout}}},
+      [flags](auto& connection, auto& console, auto& given) {
+        return run_release(connection, console, *flags, given.json);
+      });
+}
+
+}  // namespace drainq::cli

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "drainq/client.pb.h"
+#include "producer/core/verdicts/jury.h"
+
+namespace drainq::producer {
+
+// The way into this folder: who may have a queue's jobs, going by how runs have ended. It covers
+// quarantines, the trials of releases, and breakers. docs/releases.md has the rules.
+class Verdicts {
+ public:
+  Verdicts(Ledger& ledger, const Meta& meta, Jobs& jobs, Metrics& metrics, bool quarantines);
+
+  // ---- For the sessions. `open_queues` is sorted.
+  void seat(SessionId session, const std::string& name, const std::string& release,
+            std::span<const std::string> queues, std::span<const std::string> open_queues);
+  void unseat(SessionId session);
+
+  // Takes in the turn's news. Call it once, just before the dispatch.
+  void judge();
+
+  // ---- For the dispatcher, about a session and a queue that it serves.
+  std::uint64_t allowance(SessionId session, const Queue& queue, bool prefetch);
+  [[nodiscard]] bool trusts(SessionId session, const Queue& queue) const;
+  // Whether the job has run before, and is to wait a little for another consumer or a better time.
+  bool passes_over(SessionId session, const Queue& queue, Job job) {
+    return job.has_run() && holds_back(session, queue, job);
+  }
+  // Which of these upcoming jobs is to probe a queue whose breaker is open.
+  JobId choose_probe(const Queue& queue, std::span<const JobId> upcoming);
+  void note_sent(SessionId session, const Queue& queue, std::uint64_t jobs);
+
+  // How soon something that was denied may be allowed, although nothing arrives.
+  [[nodiscard]] std::chrono::milliseconds patience() const;
+
+  // ---- For clients (verdict_requests.cpp). The first two throw UsageError.
+  void answer(const wire::Releases& request, wire::ReleaseReport& report);
+  void set_breaker(const wire::SetBreaker& request);
+  void describe(const wire::Status& request, wire::StatusReport& report);
+
+ private:
+  Jury& jury_of(const std::string& queue);
+  Jury& summon(Jury& jury);
+  void hear(std::span<const EndedRun> runs);
+  void dismiss_if_idle(Jury& jury);
+  bool holds_back(SessionId session, const Queue& queue, Job job);
+  void describe(const Jury& jury, const std::string& name, wire::Release& out);
+
+  Jobs& jobs_;
+  Court court_;
+  std::map<std::string, Jury> juries_;
+  std::map<std::string_view, Jury*> wary_;  // Those that are not calm: usually none.
+  std::vector<Jury*> summoned_;             // To judge in this turn.
+  std::map<SessionId, std::vector<Jury*>> seats_;
+  std::map<JobId, SessionId> failed_on_;  // Of some of the jobs that will be retried.
+  bool gathering_ = false;
+  std::int64_t wake_ = highest_number;
+};
+
+}  // namespace drainq::producer
