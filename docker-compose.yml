@@ -68,6 +68,8 @@ services:
       DRAINQ_CONNECT: producer:7750
       DRAINQ_CREDENTIALS: /keys/consumer/consumer.key
       DRAINQ_GRACE: 25s
+      # A label for the code. scripts/roll lets a new one prove itself on a few jobs first.
+      DRAINQ_RELEASE: ${DRAINQ_RELEASE:-}
     volumes:
       - consumer-key:/keys/consumer:ro
     # Also makes `down` stop the consumers first, while their results can still be stored.
