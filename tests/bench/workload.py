@@ -18,6 +18,7 @@ class Sizes:
     with_options: int = 200_000
     redis: int = 200_000
     groups: int = 1000
+    tenants: int = 1_000_000
     large: int = 96
     backlog: int = 10_000_000
     consumers: int = 200
@@ -38,6 +39,7 @@ QUICK = Sizes(
     with_options=1000,
     redis=4000,
     groups=50,
+    tenants=2000,
     large=8,
     backlog=40_000,
     consumers=10,

@@ -189,8 +189,9 @@ TEST_CASE("Requests are read as the RFCs say, and as clients really send them", 
     REQUIRE(reply.status == 201);
     return cluster.http("GET /v1/jobs/" + reply.json()["id"].dump() + "?details=true").json();
   };
+  const std::string in_group = post + "?&group=";
   for (const std::string group : {"a?b", "a/b:c@d", "a|[b]{c}", "100%", "grüße"}) {
-    CHECK(stored(cluster.http(post + "?&group=" + group))["options"]["group"] == group);
+    CHECK(stored(cluster.http(in_group + group))["options"]["group"] == group);
   }
   CHECK(stored(cluster.http(post + "?group=a+b%2B"))["options"]["group"] == "a b+");
   CHECK(stored(cluster.http("POST http://[::1]:80/v1/queues/%71/jobs?group=|"))["queue"] == "q");

@@ -53,10 +53,11 @@ TEST_CASE("as PID 1 a run leaves no zombies", "[handlers]") {
   }
   Cluster cluster;
   // A zombie keeps its id, so this ends only once the orphan has been collected.
-  const Finished finished = cluster.drainq({"run", "--", "sh", "-c",
-                                            "orphan=$(sleep 0.05 >&- & echo $!); while [ -e "
-                                            "/proc/$orphan ]; do sleep 0.01; done; echo gone"},
-                                           {.input = "x\n", .wrapper = as_init});
+  const std::string script =
+      "orphan=$(sleep 0.05 >&- & echo $!); while [ -e /proc/$orphan ]; do sleep 0.01; done; echo "
+      "gone";
+  const Finished finished =
+      cluster.drainq({"run", "--", "sh", "-c", script}, {.input = "x\n", .wrapper = as_init});
   CHECK(finished.out == "gone\n");
 }
 

@@ -33,8 +33,8 @@ TEST_CASE("jobs with options of their own cost a remote store no round trip each
 
   REQUIRE(producer.ask(LoneProducer::batch("own", "q", jobs, shape)).submitted().consumed() ==
           jobs);
-  std::vector<std::string> singles;
-  for (int single = 0; single < 500; ++single) singles.push_back("one-" + std::to_string(single));
+  std::vector<std::string> singles(500, "one-");
+  for (std::size_t at = 0; at < singles.size(); ++at) singles[at] += std::to_string(at);
   producer.submit_together(singles);
   CHECK(producer.round_trips < 15);
 

@@ -111,7 +111,9 @@ void Chunks::weigh(Chunk& chunk, std::size_t record_bytes) {
 Chunk* Chunks::cached(JobId id) {
   if (latest_ != nullptr && latest_->first() <= id && id <= latest_->last()) return latest_;
   auto entry = cache_.upper_bound(id);
-  if (entry == cache_.begin() || (--entry)->second.last() < id) return nullptr;
+  if (entry == cache_.begin()) return nullptr;
+  --entry;
+  if (entry->second.last() < id) return nullptr;
   entry->second.used = ++uses_;
   return latest_ = &entry->second;
 }

@@ -114,7 +114,9 @@ const Holding& Leases::holding(SessionId session) const {
 }
 
 void Leases::count_running(Job job, std::int64_t change) {
-  if (!job.single() && (running_[job.batch()] += change) == 0) running_.erase(job.batch());
+  if (job.single()) return;
+  const auto left = running_[job.batch()] += change;
+  if (left == 0) running_.erase(job.batch());
 }
 
 std::uint64_t Leases::running_in(BatchNumber batch) const {

@@ -31,7 +31,8 @@ void Queue::count_running(const std::string& tenant, std::int64_t change) {
   if (change < 0) search_from = {};
   if (tenant.empty()) return;
   running_with_tenant += change;
-  if ((running_by_tenant[tenant] += change) == 0) running_by_tenant.erase(tenant);
+  const auto left = running_by_tenant[tenant] += change;
+  if (left == 0) running_by_tenant.erase(tenant);
 }
 
 double Queue::tokens_at(std::int64_t now) const {

@@ -22,7 +22,8 @@ IdSet IdSet::decode(const Encoded& numbers) {
   JobId before = 0;
   for (int i = 0; i < numbers.size(); ++i) {
     const JobId first = before + (numbers[i] / 2);
-    before = numbers[i] % 2 == 1 && ++i < numbers.size() ? first + numbers[i] : first;
+    const bool has_length = numbers[i] % 2 == 1 && i + 1 < numbers.size();
+    before = has_length ? first + numbers[++i] : first;
     ids.push({first, before});
   }
   return ids;

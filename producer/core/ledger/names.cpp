@@ -114,8 +114,11 @@ void Names::flush() {
          (turn_.hashes_size() > 0 ? owed_ >= entries : written < entries)) {
     for (const Change& change : shards_[next_shard_].changes) {
       Key key{name_of_hash(change.hash), change.number()};
-      change.removed() ? ledger_.erase(Table::names, std::move(key))
-                       : ledger_.put_bytes(Table::names, std::move(key), {});
+      if (change.removed()) {
+        ledger_.erase(Table::names, std::move(key));
+      } else {
+        ledger_.put_bytes(Table::names, std::move(key), {});
+      }
       ++written;
     }
     clear_next_shard();

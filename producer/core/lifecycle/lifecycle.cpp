@@ -77,7 +77,7 @@ void Lifecycle::report(std::span<Reported> messages, std::size_t most_bytes) {
     jobs_.histories.save_checkpoint(checkpointed[i], report->lease(), number,
                                     std::move(*report->mutable_checkpoint()));
   }
-  end_runs(std::move(runs));
+  end_runs(runs);
 }
 
 void Lifecycle::revoke(std::span<const Job> jobs, wire::Run::End end) {
@@ -93,11 +93,11 @@ void Lifecycle::revoke(std::span<const Job> jobs, wire::Run::End end) {
     }
     runs.push_back({job, run});
   }
-  end_runs(std::move(runs));
+  end_runs(runs);
 }
 
 // Every lease of a job ends here, and the job becomes final or waits again.
-void Lifecycle::end_runs(std::vector<Ending> runs) {
+void Lifecycle::end_runs(const std::vector<Ending>& runs) {
   std::vector<Job> ended;
   std::vector<Job> troubled;
   std::vector<JobId> failed;

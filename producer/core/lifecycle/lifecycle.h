@@ -56,7 +56,7 @@ class Lifecycle {
   BatchNumber promote(Job job);
 
  private:
-  void end_runs(std::vector<Ending> runs);
+  void end_runs(const std::vector<Ending>& runs);
   void observe(const Ending& ending);
   bool is_last(const Ending& ending);
   std::uint32_t crashes_before(Job job, const stored::History& history);

@@ -173,6 +173,7 @@ void Shares::gather(Queue& queue, const std::string& level, std::int64_t from, s
     const auto rows = ledger_.scan(scan);
     std::vector<std::string> tenants;
     std::vector<IdLists::Visit> visits;
+    visits.reserve(rows.size());
     for (const Row& row : rows) {
       visits.push_back({tenant_lane(level, tenants.emplace_back(Ledger::verify(row)))});
     }

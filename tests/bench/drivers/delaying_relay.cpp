@@ -62,6 +62,7 @@ int on_loopback(int (*attach)(int, const sockaddr*, socklen_t), const std::strin
                             .sin_port = htons(static_cast<std::uint16_t>(std::stoi(port))),
                             .sin_addr = {htonl(INADDR_LOOPBACK)}};
   const int made = socket(AF_INET, SOCK_STREAM, 0);
+  if (made < 0) throw std::runtime_error("no socket is left");
   require(attach(made, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0,
           "a port cannot be used");
   return made;

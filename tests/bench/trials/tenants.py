@@ -58,8 +58,8 @@ def _one_job_each(rig: Rig, count: int) -> Figures:
 
 
 def many(rig: Rig) -> Figures:
-    return _one_job_each(rig, rig.sizes.restart)
+    return _one_job_each(rig, rig.sizes.tenants)
 
 
 def fewer(rig: Rig) -> Figures:
-    return _one_job_each(rig, rig.sizes.restart // 10)
+    return _one_job_each(rig, rig.sizes.tenants // 10)
