@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <deque>
+#include <stdexcept>
 #include <string>
 #include <thread>
 #include <vector>

@@ -1,6 +1,6 @@
 """`submit --wait` with echoing consumers: the plain case, and one change to it at a time."""
 
-from bench.producer import Producer
+from bench.producer import QUEUE, Producer
 from bench.rig import DRIVERS, PYTHON, Figures, Rig
 from bench.servers import start_postgres
 from bench.workload import LARGE_BYTES, Input
@@ -29,6 +29,18 @@ def large_quarter(rig: Rig) -> Figures:
 
 def many_consumers(rig: Rig) -> Figures:
     return _echo(Producer(rig), rig.input(rig.sizes.jobs), rig.sizes.consumers)
+
+
+def guarded(rig: Rig) -> Figures:
+    producer = Producer(rig)
+    producer.ask("limit", QUEUE, "--breaker", "on")
+    producer.consume(handler=["--echo", "--release", "v1"])
+    return producer.echo(rig.input(rig.sizes.jobs))
+
+
+def unguarded(rig: Rig) -> Figures:
+    producer = Producer(rig, store=["--data", rig.directory(), "--no-quarantine"])
+    return _echo(producer, rig.input(rig.sizes.jobs))
 
 
 def curve(rig: Rig) -> Figures:
