@@ -1,7 +1,6 @@
 #include "common/text/json.h"
 
 #include <rapidjson/error/en.h>
-#include <rapidjson/memorystream.h>
 #include <rapidjson/reader.h>
 #include <spdlog/fmt/fmt.h>
 
@@ -141,9 +140,11 @@ std::vector<JsonField> parse_json_record(std::string_view line) {
   reader.fields.reserve(4);
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   const std::size_t start = line.starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
-  rapidjson::MemoryStream stream{line.substr(start).begin(), line.size() - start};
-  const auto result =
-      rapidjson::Reader{}.Parse<rapidjson::kParseNumbersAsStringsFlag>(stream, reader);
+  // In place, since the parser's own buffer begins with arithmetic on a null pointer.
+  std::string text{line.substr(start)};
+  rapidjson::InsituStringStream stream{text.data()};
+  const auto result = rapidjson::Reader{}.Parse < rapidjson::kParseInsituFlag |
+                      rapidjson::kParseNumbersAsStringsFlag > (stream, reader);
   if (result.IsError()) {
     throw UsageError(fmt::format("not valid JSON at byte {}: {}", start + result.Offset() + 1,
                                  result.Code() == rapidjson::kParseErrorTermination
