@@ -9,9 +9,12 @@ target_link_libraries(drainq_simulation
 add_test(NAME "every promise holds under seeded faults"
          COMMAND drainq_simulation --seeds $<IF:$<CONFIG:Release>,5000,300>)
 add_test(NAME "a simulated schedule replays from its seed" COMMAND drainq_simulation --replays 20)
-add_test(NAME "verdicts come soon and are right"
-         COMMAND drainq_simulation --verdicts $<IF:$<CONFIG:Release>,20,1>)
 set_tests_properties("every promise holds under seeded faults"
                      "a simulated schedule replays from its seed"
-                     "verdicts come soon and are right"
                      PROPERTIES LABELS simulation TIMEOUT 300)
+
+# Statistics over minutes of simulated work. The schedules take the sanitizers through that code.
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  add_test(NAME "verdicts come soon and are right" COMMAND drainq_simulation --verdicts 20)
+  set_tests_properties("verdicts come soon and are right" PROPERTIES LABELS simulation TIMEOUT 300)
+endif()
