@@ -35,7 +35,8 @@ void Rehearsal::restart_producer() {
   }
 }
 
-void Rehearsal::submit(std::size_t jobs, std::uint32_t attempts, Time backoff) {
+void Rehearsal::submit(std::size_t jobs, std::uint32_t attempts, Time backoff,
+                       const std::string& tenant, std::int32_t priority) {
   wire::Request request;
   wire::Submit& batch = *request.mutable_submit();
   batch.set_queue("q");
@@ -45,7 +46,16 @@ void Rehearsal::submit(std::size_t jobs, std::uint32_t attempts, Time backoff) {
   wire::Submit::Part& part = *batch.add_parts();
   part.mutable_options()->set_attempts(attempts);
   part.mutable_options()->set_backoff_ms(backoff.count());
+  part.mutable_options()->set_tenant(tenant);
+  part.mutable_options()->set_priority(priority);
   for (; jobs > 0; --jobs) part.add_payloads(std::to_string(jobs_++));
+  ask(request);
+}
+
+void Rehearsal::retry_first_batch() {
+  wire::Request request;
+  request.mutable_select()->set_action(wire::Select::RETRY);
+  request.mutable_select()->set_batch("b0");
   ask(request);
 }
 

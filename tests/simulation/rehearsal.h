@@ -37,7 +37,9 @@ class Rehearsal {
   void kill_consumer(const std::string& name);
   void restart_producer();  // The consumer that was added last is the first to be back.
 
-  void submit(std::size_t jobs, std::uint32_t attempts, Time backoff = 0ms);
+  void submit(std::size_t jobs, std::uint32_t attempts, Time backoff = 0ms,
+              const std::string& tenant = {}, std::int32_t priority = 0);
+  void retry_first_batch();
   wire::Reply ask(wire::Request request);
   wire::StatusReport status();
   wire::Counts counts() { return status().queues(0).counts(); }

@@ -336,6 +336,102 @@ std::string breaker_meets_a_broken_consumer(std::uint64_t /*seeds*/) {
   return "it stays closed";
 }
 
+std::string retried_jobs(std::uint64_t /*seeds*/) {
+  Rehearsal stage;
+  stage.add_consumer("bad", "", 4, always_fails);
+  stage.submit(500, 1);
+  stage.finish();
+  stage.kill_consumer("bad");
+  stage.add_consumer("bad again", "", 4, always_fails);
+  add_fleet(stage, 4, "", 4, always_works);
+  stage.retry_first_batch();
+  stage.finish();
+  const wire::Counts counts = stage.counts();
+  require(counts.succeeded() >= 480, "only {} succeed", counts.succeeded());
+  return fmt::format("{} of 500 fail again", counts.failed());
+}
+
+std::string breaker_closes_beside_a_broken_consumer(std::uint64_t /*seeds*/) {
+  Rehearsal stage{false};
+  stage.turn_breaker_on();
+  stage.add_consumer("bad", "", 4, always_fails);
+  add_fleet(stage, 2, "", 4, [&](auto, auto) { return takes_100ms(stage.now() < 10s); });
+  stage.submit(500, 3);
+  stage.pass(21s);
+  require(stage.times("breaker_closed") > 0, "it is still open");
+  return "it closes";
+}
+
+std::string breaker_meets_urgent_bad_jobs(std::uint64_t /*seeds*/) {
+  Rehearsal stage;
+  stage.turn_breaker_on();
+  stage.submit(300, 1, 0ms, "a", 5);
+  stage.submit(100, 1, 0ms, "b");
+  add_fleet(stage, 2, "", 4, [](std::size_t job, auto) { return takes_100ms(job < 300); });
+  stage.pass(40s);
+  require(stage.times("breaker_opened") > 0 && stage.counts().succeeded() == 100,
+          "{} of the other tenant's jobs succeed", stage.counts().succeeded());
+  return "the good ones all run";
+}
+
+std::string release_cures_an_outage(std::uint64_t /*seeds*/) {
+  Rehearsal stage;
+  stage.turn_breaker_on();
+  add_fleet(stage, 2, "old", 4, always_fails);
+  stage.submit(500, 3);
+  stage.pass(10s);
+  stage.add_consumer("new", "new", 4, always_works);
+  stage.finish();
+  require(stage.release("new").verdict() == wire::VERDICT_PROVEN && stage.counts().failed() == 0,
+          "{} jobs fail", stage.counts().failed());
+  return "it is proven, and no job fails";
+}
+
+std::string trial_beside_a_long_job(std::uint64_t /*seeds*/) {
+  const auto runs = [](const Rehearsal::Handler& handler) {
+    Rehearsal stage;
+    add_fleet(stage, 1, "old", 1, [](auto, auto) { return Outcome{false, 1000s}; });
+    stage.submit(200, 1);
+    stage.add_consumer("new", "new", 8, handler);
+    stage.pass(70s);
+    return stage.runs["new"];
+  };
+  const std::array figures{runs(always_works), runs(always_fails)};
+  const std::string text =
+      fmt::format("a sound release runs {} jobs, and a broken one {}", figures[0], figures[1]);
+  require(figures[0] > 190 && figures[1] <= 2, "{}", text);
+  return text;
+}
+
+std::string sound_release_meets_a_pattern(std::uint64_t /*seeds*/) {
+  for (std::size_t phase = 0; phase < 10; ++phase) {
+    Rehearsal stage;
+    const auto handler = [phase](std::size_t job, auto) { return Outcome{job % 10 == phase, 5ms}; };
+    add_fleet(stage, 1, "old", 1, handler);
+    stage.add_consumer("new", "new", 1, handler);
+    for (int job = 0; job < 300; ++job) {
+      stage.submit(1, 1);
+      stage.pass(8ms);
+    }
+    require(stage.release("new").verdict() != wire::VERDICT_REJECTED, "phase {} rejects it", phase);
+  }
+  return "every tenth job bad does not reject it";
+}
+
+std::string lone_release(std::uint64_t /*seeds*/) {
+  Rehearsal stage;
+  add_fleet(stage, 1, "old", 1, always_works);
+  stage.add_consumer("new", "new", 8,
+                     [](std::size_t job, auto) { return takes_100ms(job % 10 != 0); });
+  stage.kill_consumer("c0");
+  stage.submit(1000, 1);
+  stage.finish();
+  require(
+      stage.counts().succeeded() == 100 && stage.release("new").verdict() == wire::VERDICT_TRIAL,
+      "it has a verdict");
+  return "one that fails nine in ten stays on trial";
+}
+
 }  // namespace
 
 bool run_verdict_cases(std::uint64_t seeds, std::ostream& out) {
@@ -354,6 +450,13 @@ bool run_verdict_cases(std::uint64_t seeds, std::ostream& out) {
            Case{"a breaker in an outage", outage},
            Case{"a breaker and bad jobs", breaker_meets_bad_jobs},
            Case{"a breaker and a broken consumer", breaker_meets_a_broken_consumer},
+           Case{"the same after an outage", breaker_closes_beside_a_broken_consumer},
+           Case{"a breaker and one tenant's urgent bad jobs", breaker_meets_urgent_bad_jobs},
+           Case{"a breaker and a release that is the cure", release_cures_an_outage},
+           Case{"a broken consumer and retried jobs", retried_jobs},
+           Case{"a trial beside a long job", trial_beside_a_long_job},
+           Case{"a sound release and a pattern", sound_release_meets_a_pattern},
+           Case{"a release that is alone", lone_release},
        }) {
     try {
       const std::string figures = run(seeds);

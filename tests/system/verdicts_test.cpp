@@ -69,6 +69,22 @@ TEST_CASE("a broken release is rejected until an operator accepts it", "[verdict
   CHECK(cluster.drainq({"release", "wait", "shop/web:2"}).exit == 0);
 }
 
+TEST_CASE("a release that hangs gets no verdict, and is seen to hold its job", "[verdicts]") {
+  Cluster cluster;
+  Gate gate;
+  cluster.start_producer();
+  cluster.start_shell_consumer("q", gate.pass() + "true", {"-j", "1", "--release", "v1"});
+  cluster.wait_for_consumers(1);
+  cluster.start_shell_consumer("q", gate.pass() + "true", {"-j", "1", "--release", "v2"});
+  cluster.wait_for_consumers(2);
+  cluster.submit("q", {}, numbered_lines(1, 2));
+  CHECK(eventually([&] {
+    const auto waited = cluster.drainq({"release", "wait", "v2", "--timeout", "0s"});
+    return waited.exit == 4 && mentions(waited.out, "; it holds 1 job");
+  }));
+  gate.open();
+}
+
 TEST_CASE("a breaker holds a queue through an outage, and no job fails", "[verdicts]") {
   Cluster cluster;
   cluster.start_producer();

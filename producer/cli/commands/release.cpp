@@ -69,7 +69,9 @@ int run_release(client::Connection& connection, Console& console, const ReleaseF
   }
   console.flush();
   if (report.releases().empty() && (waits || !json)) {
-    console.say("no such release has been seen; `drainq-consumer --release NAME` names one");
+    console.say(
+        fmt::format("no {}release has been seen; `drainq-consumer --release NAME` names one",
+                    request.releases().has_name() ? "such " : ""));
   }
   if (!waits || report.verdict() == wire::VERDICT_PROVEN) return exit_code::done;
   if (report.verdict() == wire::VERDICT_REJECTED) return exit_code::rejected;

@@ -9,6 +9,7 @@
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
+#include "producer/cli/output/console.h"
 #include "producer/format/json_output.h"
 
 namespace drainq::cli {
@@ -107,7 +108,7 @@ std::string describe_consumer(std::string_view name, std::string_view release) {
 
 std::string describe_release(const wire::Release& release) {
   const std::uint64_t control = release.control_failed() + release.control_succeeded();
-  return fmt::format("{} is {}{} on queue {}{}: it failed {} of {} first attempts{}",
+  return fmt::format("{} is {}{} on queue {}{}: it failed {} of {} first attempts{}{}",
                      release.name().empty() ? "(no label)" : printable(release.name()),
                      release.verdict() == wire::VERDICT_TRIAL ? "on " : "",
                      client::name_of(release.verdict()), release.queue(),
@@ -115,7 +116,10 @@ std::string describe_release(const wire::Release& release) {
                      release.failed() + release.succeeded(),
                      control == 0 ? ""
                                   : fmt::format(", and proven releases {} of {} during its trial",
-                                                release.control_failed(), control));
+                                                release.control_failed(), control),
+                     release.verdict() == wire::VERDICT_TRIAL && release.holds() > 0
+                         ? "; it holds " + count_of(release.holds(), "job")
+                         : "");
 }
 
 std::string describe_ms(std::uint64_t milliseconds) {

@@ -10,7 +10,8 @@ struct EndedRun {
   const Lease* lease = nullptr;
   JobId job = 0;
   wire::Run::End end{};
-  bool first_attempt = false;
+  bool first_attempt = false;  // Also the first after a snooze or a `retry`.
+  bool first_run = false;
 };
 
 // What has happened in this turn, for those who wait for it.

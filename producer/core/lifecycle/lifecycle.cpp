@@ -141,7 +141,7 @@ void Lifecycle::observe(const Ending& ending) {
   const JobState& state = ending.job.state();
   jobs_.news.ended.push_back({state.lease, ending.job.id,
                               state.stopping ? wire::Run::INTERRUPTED : run.end(),
-                              !ending.job.has_run()});
+                              state.attempts == 0 && !state.suspect, !ending.job.has_run()});
   QueueMetrics& metrics = state.lease->queue.metrics;
   if (run.end() == wire::Run::LOST) {
     ++metrics.crashes;

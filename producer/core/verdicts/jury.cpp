@@ -96,12 +96,15 @@ void Jury::pronounce(const std::string& name, Release& release, wire::Verdict ve
                      : verdict == wire::VERDICT_TRIAL ? "trial"
                                                       : "rejected";
   ++court_.metrics.verdicts[word];
+  const std::uint64_t runs = record.failed() + record.succeeded();
+  const std::string evidence =
+      runs == 0 ? ""
+                : fmt::format("; it failed {} of {} first attempts, and proven releases {} of {}",
+                              record.failed(), runs, record.control_failed(),
+                              record.control_failed() + record.control_succeeded());
   log().log(verdict == wire::VERDICT_REJECTED ? spdlog::level::warn : spdlog::level::info,
-            "release {} is {}{} on queue {}: {}; it failed {} of {} first attempts, and proven "
-            "releases {} of {}",
-            name.empty() ? "(no label)" : printable(name), release.on_trial() ? "on " : "", word,
-            queue_, why, record.failed(), record.failed() + record.succeeded(),
-            record.control_failed(), record.control_failed() + record.control_succeeded());
+            "release {} is {}{} on queue {}: {}{}", name.empty() ? "(no label)" : printable(name),
+            release.on_trial() ? "on " : "", word, queue_, why, evidence);
 }
 
 void Jury::hear(std::span<const EndedRun> runs) {
@@ -128,8 +131,13 @@ void Jury::hear(std::span<const EndedRun> runs) {
     if (failed) spotless_ = false;
     if (!failed) ++successes_;
     if (health != nullptr) health->note(failed, run.first_attempt);
-    if (release != nullptr && run.first_attempt) release->fresh.add(failed);
-    if (for_breaker) breaker_.note(failed, run.first_attempt, court_.meta.now());
+    if (release != nullptr && run.first_run) release->fresh.add(failed);
+    if (for_breaker) {
+      breaker_.note(failed, run.first_attempt, court_.meta.now());
+      prober_ = failed ? std::nullopt : std::optional{lease.session()};
+    } else if (lease.queue.record.breaker_open()) {
+      trial_probes_.note(failed, run.first_attempt, court_.meta.now());
+    }
   }
   if (spotless_ && health != nullptr) health->judge({}, court_.meta.now());
 }
@@ -267,6 +275,14 @@ void Jury::judge_breaker(Queue& queue) {
   ++court_.metrics.verdicts["breaker_opened"];
   court_.queues.edit(queue).set_breaker_open(true);
   breaker_.open(court_.meta.now());
+  trial_probes_.open(court_.meta.now());
+}
+
+std::int64_t Jury::next_probe(const Member& member) const {
+  constexpr std::int64_t head_start_ms = 1000;
+  const auto prober = prober_ ? members_.find(*prober_) : members_.end();
+  const bool yields = prober != members_.end() && &prober->second != &member;
+  return breaker_.next_probe() + (yields ? head_start_ms : 0);
 }
 
 std::uint64_t Jury::allowance(const Member& member, const Queue& queue, bool prefetch,
@@ -277,10 +293,17 @@ std::uint64_t Jury::allowance(const Member& member, const Queue& queue, bool pre
     wake = std::min(wake, time);
     return 0;
   };
-  if (queue.record.breaker_open()) return trusts(member) ? probe_at(breaker_.next_probe()) : 0;
+  const Release& release = *member.release;
   if (!leads(member)) {
-    return member.release->on_trial() && !prefetch ? member.release->allowance() : 0;
+    if (!release.on_trial() || prefetch) return 0;
+    if (queue.record.breaker_open()) return probe_at(trial_probes_.next_probe());
+    // While the proven consumers are all busy it earns nothing, and jobs would wait beside it.
+    constexpr std::int64_t stall_ms = 1000;
+    if (release.allowance() > 0 || release.record.unweighed() > 0) return release.allowance();
+    const auto oldest = queue.ages.oldest();
+    return oldest ? probe_at(std::max(last_sent_, *oldest) + stall_ms) : 0;
   }
+  if (queue.record.breaker_open()) return trusts(member) ? probe_at(next_probe(member)) : 0;
   if (member.health.quarantined()) return probe_at(member.health.next_probe());
   const bool wary = member.health.doubtful() || (queue.record.breaker() && breaker_.streak() >= 3);
   return prefetch && wary ? 0 : UINT64_MAX;
@@ -288,8 +311,9 @@ std::uint64_t Jury::allowance(const Member& member, const Queue& queue, bool pre
 
 void Jury::note_sent(SessionId session, const Queue& queue, std::uint64_t jobs) {
   Member& member = members_.at(session);
+  last_sent_ = court_.meta.now();
   if (queue.record.breaker_open()) {
-    breaker_.note_probe(court_.meta.now());
+    (leads(member) ? breaker_ : trial_probes_).note_probe(court_.meta.now());
   } else if (!leads(member)) {
     member.release->spend(jobs);
   } else if (member.health.quarantined()) {

@@ -81,6 +81,7 @@ class Jury {
   void judge_members();
   void judge_member(Member& member, const std::optional<Health::Peers>& peers);
   void judge_breaker(Queue& queue);
+  [[nodiscard]] std::int64_t next_probe(const Member& member) const;
   [[nodiscard]] bool leads(const Member& member) const {
     return member.release->record.verdict() == best_;
   }
@@ -90,6 +91,11 @@ class Jury {
   std::map<SessionId, Member> members_;
   std::map<std::string, Release> releases_;  // Consumers with no label are under "".
   Breaker breaker_;
+  // Behind an open breaker, whoever has passed a probe gets the next: a peer may be broken.
+  std::optional<SessionId> prober_;
+  // Releases on trial probe apart, since one may be the cure. They close it only once proven.
+  Breaker trial_probes_;
+  std::int64_t last_sent_ = 0;
 
   wire::Verdict best_ = wire::VERDICT_PROVEN;
   std::size_t trusted_ = 0;

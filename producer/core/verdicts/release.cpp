@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <utility>
 
 namespace drainq::producer {
@@ -46,7 +47,12 @@ wire::Verdict Release::judge(const Control* control) {
   if (!on_trial()) return record.verdict();
 
   record.set_score(record.score() + (static_cast<double>(runs.succeeded) * std::log1p(-harm)));
-  if (control != nullptr) weigh_failures(*control, runs.failed);
+  if (control != nullptr) {
+    weigh_failures(*control, runs.failed);
+  } else if (record.score() < 0) {
+    record.set_score(
+        std::min(record.score() - (static_cast<double>(runs.failed) * std::log1p(-harm)), 0.0));
+  }
   if (record.score() >= decisive_score && record.failed() >= fewest_failures) {
     return wire::VERDICT_REJECTED;
   }
@@ -62,8 +68,10 @@ void Release::earn(std::uint64_t jobs) {
   earned_ = std::min(earned_ + (static_cast<double>(jobs) * share / (1 - share)), most_saved);
 }
 
+// The price varies, or it would get every tenth job, and so might get all of a pattern of bad ones.
 void Release::spend(std::uint64_t jobs) {
-  earned_ = std::max(earned_ - static_cast<double>(jobs), 0.0);
+  phase_ = std::fmod(phase_ + std::numbers::phi, 1.0);
+  earned_ = std::max(earned_ - static_cast<double>(jobs), 0.0) + 0.5 - phase_;
 }
 
 }  // namespace drainq::producer

@@ -20,12 +20,14 @@ class Release {
     double failing = 0;  // The share of their last few first attempts, before or after these.
   };
 
-  // Takes in `fresh`, and returns the verdict that the evidence calls for. Without a control only
-  // successes count.
+  // Takes in `fresh`, and returns the verdict that the evidence calls for. Without a control a
+  // failure only undoes a success.
   wire::Verdict judge(const Control* control);
 
   // On trial, it earns its jobs by those that go to proven releases.
-  [[nodiscard]] std::uint64_t allowance() const { return static_cast<std::uint64_t>(earned_); }
+  [[nodiscard]] std::uint64_t allowance() const {
+    return earned_ < 1 ? 0 : static_cast<std::uint64_t>(earned_);
+  }
   void earn(std::uint64_t jobs);
   void spend(std::uint64_t jobs);
 
@@ -42,6 +44,7 @@ class Release {
   [[nodiscard]] double failure_weight() const;
 
   double earned_ = 1;
+  double phase_ = 0;
 
   // A failure is weighed only after a few more jobs of the control, which show whether it was one
   // of a run of bad jobs.

@@ -42,6 +42,9 @@ void Verdicts::describe(const Jury& jury, const std::string& name, wire::Release
   out.set_control_failed(record.control_failed());
   out.set_overruled(record.overruled());
   out.set_consumers(release.consumers);
+  for (const auto& [session, member] : jury.members()) {
+    if (member.release == &release) out.set_holds(out.holds() + jobs_.leases.holding(session).jobs);
+  }
   const Queue* queue = jobs_.queues.find(jury.queue());
   out.set_had_jobs(record.succeeded() + record.failed() + record.control_succeeded() +
                            record.control_failed() >
@@ -68,8 +71,10 @@ void Verdicts::answer(const wire::Releases& request, wire::ReleaseReport& report
   if (overrules && report.releases().empty()) {
     throw Refused{
         wire::Refusal::NOT_FOUND,
-        fmt::format("no consumer of release '{}' has served {}; see `drainq release list`",
-                    printable(request.name(), limits::name_bytes),
+        fmt::format("no consumer {} has served {}; see `drainq release list`",
+                    request.name().empty()
+                        ? "without a label"
+                        : "of release '" + printable(request.name(), limits::name_bytes) + "'",
                     request.queue().empty() ? "a queue" : "queue " + request.queue())};
   }
   if (request.has_name()) report.set_verdict(overall_verdict(report));

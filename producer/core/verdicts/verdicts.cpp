@@ -61,7 +61,7 @@ void Verdicts::hear(std::span<const EndedRun> runs) {
   constexpr std::size_t remembered_jobs = 16'384;
   for (const EndedRun& run : runs) {
     if (run.end == wire::Run::HANDED_BACK) continue;
-    if (!run.first_attempt) failed_on_.erase(run.job);
+    if (!run.first_run) failed_on_.erase(run.job);
     if (run.end != wire::Run::FAILED || !Job{&lease.chunk, run.job}.state().waiting()) continue;
     if (failed_on_.size() >= remembered_jobs) failed_on_.erase(failed_on_.begin());
     failed_on_[run.job] = lease.session();

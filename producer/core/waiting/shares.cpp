@@ -241,14 +241,15 @@ std::vector<JobId> Shares::upcoming(Queue& queue, bool suspects, std::size_t mos
       most + std::min<std::size_t>(queue.running_by_tenant.size() + 1, (2 * most) + 64);
   const auto [first, end] = Lanes::levels(queue.name, suspects);
   parked_ = false;
-  std::string& from = queue.search_from[suspects ? 1 : 0];
-  from = std::max(from, first);
+  std::string& resume = queue.search_from[suspects ? 1 : 0];
+  std::string from = resume = std::max(resume, first);
+  std::vector<JobId> ids;
   for (bool first_level = true; from < end && (first_level || !budget.spent());
        first_level = false) {
     IdLists::List* plain = plain_room > 0 ? lanes_.first(from, end) : nullptr;
     const auto ring = ledger_.first(Table::rings, named(from), Key{end, lowest_number});
     if (plain == nullptr && !ring) {
-      from = end;
+      if (ids.empty()) resume = end;
       break;
     }
     if (plain != nullptr && ring && ring->key.name < plain->name()) plain = nullptr;
@@ -266,14 +267,16 @@ std::vector<JobId> Shares::upcoming(Queue& queue, bool suspects, std::size_t mos
       constexpr std::size_t most_rounds = 1024;
       if (queue.rounds.size() >= most_rounds) queue.rounds.erase(std::prev(queue.rounds.end()));
       if (ring && ring->key.name == level) queue.rounds.try_emplace(level);
-      queue.tenants_held = false;
-      return deal(found, most);
+      std::ranges::copy(deal(found, most - ids.size()), std::back_inserter(ids));
+      // Only a breaker's probes may pass a higher priority.
+      if (!queue.record.breaker_open() || suspects || ids.size() >= most) break;
     }
     if (parked_ && budget.spent()) break;  // The level may have more.
     from = level + '\0';
+    if (ids.empty()) resume = from;
   }
-  queue.tenants_held = from >= end && (!suspects || queue.record.ready() == 0);
-  return {};
+  queue.tenants_held = resume >= end && (!suspects || queue.record.ready() == 0);
+  return ids;
 }
 
 void Shares::flush() { lists_.flush(); }
