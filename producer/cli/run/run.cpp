@@ -96,10 +96,11 @@ class Run {
     while (consumer_ && !consumer_->exit_code()) {
       std::array items{readable(consumer_->fd()), readable(console_.signals().fd())};
       poll(items, std::chrono::milliseconds{at_once ? 50 : 3'600'000});
+      // Again and again, since a SIGINT that overtakes the drain's SIGTERM only drains.
       if (at_once) consumer_->stop_handlers();
       if (console_.signals().next() != SIGINT) continue;
       console_.say("stopping the running jobs");
-      consumer_->stop_handlers();
+      at_once = true;
     }
     if (accepted() == 0) return;
     submitter_->drain();
