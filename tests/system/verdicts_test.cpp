@@ -1,16 +1,10 @@
 #include <csignal>
 #include <string>
 
+#include "tests/support/files.h"
 #include "tests/system/scenario.h"
 
 namespace drainq::test {
-namespace {
-
-bool mentions(const std::string& text, const std::string& part) {
-  return text.find(part) != std::string::npos;
-}
-
-}  // namespace
 
 TEST_CASE("a broken consumer is quarantined, and returns when it is mended", "[verdicts]") {
   Cluster cluster;
@@ -23,9 +17,9 @@ TEST_CASE("a broken consumer is quarantined, and returns when it is mended", "[v
       cluster.submit("q", {"--attempts", "2", "--backoff", "1ms"}, numbered_lines(1, 100));
 
   REQUIRE(eventually([&] { return cluster.status()["consumers"][0]["quarantined"] == Json{"q"}; }));
-  CHECK(mentions(cluster.drainq({"status"}).out, "Quarantined: consumer a-sick"));
+  CHECK(contains(cluster.drainq({"status"}).out, "Quarantined: consumer a-sick"));
   CHECK(eventually([&] {
-    return mentions(producer.err(), "a-sick is quarantined on queue q: it failed 5 of 5");
+    return contains(producer.err(), "a-sick is quarantined on queue q: it failed 5 of 5");
   }));
   cluster.dir.write("mended", "");
   REQUIRE(eventually([&] { return cluster.status()["consumers"][0]["quarantined"].empty(); }));
@@ -51,7 +45,7 @@ TEST_CASE("a broken release is rejected until an operator accepts it", "[verdict
       cluster.submit("q", {"--attempts", "2", "--backoff", "1ms"}, numbered_lines(1, 200));
   const auto waited = cluster.drainq({"release", "wait", "shop/web:2"});
   CHECK(waited.exit == 1);
-  CHECK(mentions(waited.out, "shop/web:2 is rejected on queue q: it failed"));
+  CHECK(contains(waited.out, "shop/web:2 is rejected on queue q: it failed"));
   for (const auto& job : cluster.wait_for_results(batch)) {
     REQUIRE(job.at("state") == "succeeded");
     REQUIRE(job.at("release") == "v1");
@@ -80,7 +74,7 @@ TEST_CASE("a release that hangs gets no verdict, and is seen to hold its job", "
   cluster.submit("q", {}, numbered_lines(1, 2));
   CHECK(eventually([&] {
     const auto waited = cluster.drainq({"release", "wait", "v2", "--timeout", "0s"});
-    return waited.exit == 4 && mentions(waited.out, "; it holds 1 job");
+    return waited.exit == 4 && contains(waited.out, "; it holds 1 job");
   }));
   gate.open();
 }
