@@ -54,6 +54,7 @@ enum class Table : std::uint8_t {
   rings,
   new_payloads,
   releases,
+  edges,
 };
 
 struct TableInfo {
@@ -96,6 +97,7 @@ inline constexpr std::array tables{
     TableInfo{Table::rings, "rings", true},
     TableInfo{Table::new_payloads, "new_payloads", false},
     TableInfo{Table::releases, "releases", true},
+    TableInfo{Table::edges, "edges", true},
 };
 
 constexpr std::size_t index_of(Table table) { return static_cast<std::size_t>(table); }

@@ -19,6 +19,7 @@ Meta::Meta(Ledger& ledger, Moment now, std::uint64_t seed) : ledger_(ledger), mo
     }
   }
   for (const std::string& feature : record_.features()) {
+    if (feature == "dependencies" || feature == "schedules") continue;
     throw StoreRefused{"the store uses " + printable(feature) +
                        ", which this drainq lacks; run the release that wrote it, or a newer one"};
   }
@@ -54,6 +55,16 @@ std::int64_t Meta::new_batch() {
 void Meta::note_single(JobId job) {
   recent_singles_.insert(job);
   if (recent_singles_.size() > limits::recent) recent_singles_.erase(recent_singles_.front());
+}
+
+bool Meta::uses(std::string_view feature) const {
+  return std::ranges::count(record_.features(), feature) != 0;
+}
+
+void Meta::require(std::string_view feature) {
+  if (uses(feature)) return;
+  dirty_ = true;
+  record_.add_features(std::string{feature});
 }
 
 void Meta::finish_upgrade() {

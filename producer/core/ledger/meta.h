@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "common/ids.h"
 #include "ledger/records.pb.h"
@@ -40,6 +41,10 @@ class Meta {
   // When the last waiting job of format 1 was converted, or 0 if some may be left.
   [[nodiscard]] std::int64_t upgraded() const { return record_.upgraded(); }
   void finish_upgrade();
+
+  // Call it on storing anything that a producer without the feature would mistake or ignore.
+  void require(std::string_view feature);
+  [[nodiscard]] bool uses(std::string_view feature) const;
 
   // Makes the next flush write, which proves that the store can be written.
   void touch() { dirty_ = true; }
