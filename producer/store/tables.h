@@ -55,6 +55,8 @@ enum class Table : std::uint8_t {
   new_payloads,
   releases,
   edges,
+  schedules,
+  schedule_times,
 };
 
 struct TableInfo {
@@ -98,6 +100,8 @@ inline constexpr std::array tables{
     TableInfo{Table::new_payloads, "new_payloads", false},
     TableInfo{Table::releases, "releases", true},
     TableInfo{Table::edges, "edges", true},
+    TableInfo{Table::schedules, "schedules", true},
+    TableInfo{Table::schedule_times, "schedule_times", true},
 };
 
 constexpr std::size_t index_of(Table table) { return static_cast<std::size_t>(table); }

@@ -132,6 +132,9 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
     case wire::Request::kBackup:
       *reply.mutable_backup() = backups.page(request.backup(), meta.now());
       break;
+    case wire::Request::kSetSchedules:
+    case wire::Request::kSchedules:
+      throw UsageError{"this producer has no schedules"};
     case wire::Request::kStrict:
     case wire::Request::BODY_NOT_SET:
       break;
