@@ -57,6 +57,9 @@ enum class Table : std::uint8_t {
   edges,
   schedules,
   schedule_times,
+  causes,
+  drains,
+  deletions,
 };
 
 struct TableInfo {
@@ -102,6 +105,9 @@ inline constexpr std::array tables{
     TableInfo{Table::edges, "edges", true},
     TableInfo{Table::schedules, "schedules", true},
     TableInfo{Table::schedule_times, "schedule_times", true},
+    TableInfo{Table::causes, "causes", false},
+    TableInfo{Table::drains, "drains", false},
+    TableInfo{Table::deletions, "deletions", false},
 };
 
 constexpr std::size_t index_of(Table table) { return static_cast<std::size_t>(table); }

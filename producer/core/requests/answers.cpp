@@ -135,6 +135,11 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
     case wire::Request::kSetSchedules:
     case wire::Request::kSchedules:
       throw UsageError{"this producer has no schedules"};
+    case wire::Request::kFailures:
+    case wire::Request::kLogs:
+    case wire::Request::kDrain:
+    case wire::Request::kDeletion:
+      throw UsageError{"the request is of a kind that this producer does not know"};
     case wire::Request::kStrict:
     case wire::Request::BODY_NOT_SET:
       break;
