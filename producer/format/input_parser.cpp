@@ -64,6 +64,10 @@ void read_option(wire::JobOptions& options, const JsonField& field) {
 
 }  // namespace
 
+void read_record_options(std::string_view json, wire::JobOptions& options) {
+  for (const auto& field : parse_json_record(json)) read_option(options, field);
+}
+
 void InputParser::feed(std::string_view block) {
   buffer_.erase(0, start_);
   scanned_ -= std::exchange(start_, 0);

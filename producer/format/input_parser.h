@@ -23,6 +23,9 @@ struct Entry {
   const wire::JobOptions* options = nullptr;
 };
 
+// Reads a JSON object of job options, named as in a record. Throws UsageError.
+void read_record_options(std::string_view json, wire::JobOptions& options);
+
 // Turns bytes into entries, however the bytes are cut into blocks. It holds one line at most, so
 // take all entries before feeding it again.
 class InputParser {

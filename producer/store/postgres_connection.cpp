@@ -19,6 +19,8 @@ namespace drainq::producer {
 namespace {
 
 constexpr int binary_format = 1;
+constexpr std::string_view unreplicated_commit =
+    "a commit's wait for a synchronous replica was cancelled";
 
 void append_int32(std::string& out, std::size_t number) {
   const std::uint32_t bytes = htobe32(static_cast<std::uint32_t>(number));
@@ -84,13 +86,14 @@ void note_unreplicated(void* unreplicated, const PGresult* notice) {
 
 }  // namespace
 
-void check_postgres_url(const std::string& url) {
+void check_postgres_url(const std::string& url, std::string_view whose) {
   const bool has_scheme = url.starts_with("postgresql://") || url.starts_with("postgres://");
   if (has_scheme && !password_spills(url) && libpq_accepts(url)) return;
-  throw UsageError(
-      "the store's URL is malformed (it is not shown, since it may hold a password); write "
+  throw UsageError(fmt::format(
+      "the {}'s URL is malformed (it is not shown, since it may hold a password); write "
       "postgresql://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE with libpq's options, and "
-      "percent-encode any @, /, ? or % inside a part");
+      "percent-encode any @, /, ? or % inside a part",
+      whose));
 }
 
 std::string postgres_bigint(std::int64_t number) {
@@ -188,8 +191,37 @@ std::vector<PostgresResult> PostgresConnection::finish() {
     check(result);
     if (PQresultStatus(result.get()) == PGRES_TUPLES_OK) results.push_back(std::move(result));
   }
-  if (*unreplicated_) fail("a commit's wait for a synchronous replica was cancelled");
+  if (*unreplicated_) fail(unreplicated_commit);
   return results;
+}
+
+std::vector<PostgresResult> PostgresConnection::script(const std::string& sql) {
+  PGconn* connection = connection_.get();
+  if (PQexitPipelineMode(connection) != 1 || PQsendQuery(connection, sql.c_str()) != 1) fail();
+  flush();
+  std::vector<PostgresResult> results;
+  for (;;) {
+    while (PQisBusy(connection) != 0) wait(false);
+    PostgresResult result{PQgetResult(connection)};
+    if (result.get() == nullptr) break;
+    const ExecStatusType status = PQresultStatus(result.get());
+    if (status == PGRES_TUPLES_OK) {
+      results.push_back(std::move(result));
+    } else if (status != PGRES_COMMAND_OK) {
+      const char* message = PQresultErrorField(result.get(), PG_DIAG_MESSAGE_PRIMARY);
+      fail(message != nullptr ? message : PQerrorMessage(connection));
+    }
+  }
+  if (PQstatus(connection) != CONNECTION_OK || PQenterPipelineMode(connection) != 1) fail();
+  if (*unreplicated_) fail(unreplicated_commit);
+  return results;
+}
+
+std::string PostgresConnection::quote(std::string_view text) const {
+  const std::unique_ptr<char, decltype(&PQfreemem)> literal{
+      PQescapeLiteral(connection_.get(), text.data(), text.size()), PQfreemem};
+  if (!literal) fail();
+  return literal.get();
 }
 
 std::int64_t PostgresConnection::backend() {

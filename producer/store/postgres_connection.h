@@ -17,7 +17,7 @@ namespace drainq::producer {
 inline constexpr std::string_view deposed_state = "DQ001";
 
 // Throws UsageError, whose message holds no part of `url`.
-void check_postgres_url(const std::string& url);
+void check_postgres_url(const std::string& url, std::string_view whose = "store");
 
 // Parameters and results are in PostgreSQL's binary format. This is a bigint's.
 std::string postgres_bigint(std::int64_t number);
@@ -71,6 +71,14 @@ class PostgresConnection {
 
   // Commits likewise, and returns the result of each statement that has columns or is a SELECT.
   std::vector<PostgresResult> finish();
+
+  // Runs statements as one transaction, and returns the results of those that give rows, as text.
+  // They travel as one message and nothing is prepared, so the server never waits for this process
+  // in between, and a pooler may share the session. Every error is a StoreError.
+  std::vector<PostgresResult> script(const std::string& sql);
+
+  // `text` as a literal for script().
+  [[nodiscard]] std::string quote(std::string_view text) const;
 
   // Waits until everything sent has left this process.
   void flush();

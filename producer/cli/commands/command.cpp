@@ -7,7 +7,6 @@
 #include "producer/format/job_options.h"
 
 namespace drainq::cli {
-namespace {
 
 client::ClientOptions client_options(const Invocation& invocation) {
   const auto either = [](const std::string& given, const char* variable) -> std::string {
@@ -23,8 +22,6 @@ client::ClientOptions client_options(const Invocation& invocation) {
   }
   return options;
 }
-
-}  // namespace
 
 Command with_connection(
     Command command, std::function<int(client::Connection&, Console&, const Invocation&)> action) {

@@ -54,6 +54,9 @@ struct Command {
   int error_code = 0;  // Unless it is 0, the exit code for every error.
 };
 
+// From the flags, or else the environment.
+client::ClientOptions client_options(const Invocation& invocation);
+
 // Gives `command` the connection's flags, and an action that talks to a producer.
 Command with_connection(
     Command command, std::function<int(client::Connection&, Console&, const Invocation&)> action);
@@ -80,6 +83,7 @@ Command pause_command();
 Command resume_command();
 Command limit_command();
 Command release_command();
+Command outbox_command();
 Command backup_command();
 Command migrate_command();
 Command keygen_command();
