@@ -1,0 +1,63 @@
+#pragma once
+
+#include <drainq/client.pb.h>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "producer/cli/outbox/outbox_tables.h"
+#include "producer/cli/outbox/parcel.h"
+#include "producer/client/connection.h"
+
+namespace drainq::cli {
+
+// The relay's dealings with the producer. It sends nothing but Submits, so it needs no other right.
+//
+// Each queue's jobs go into one batch that stays open. The producer takes each place in a batch
+// once, which makes a resend harmless and leaves the jobs' own keys free for their users. The batch
+// is never sealed, since it then outlives `--keep` by a day, and sheds its old jobs as it goes.
+class Courier {
+ public:
+  struct Load {
+    std::vector<Parcel> parcels;
+    std::vector<wire::Request> submits;  // One for each parcel.
+    Settlement settlement;
+    bool has_culprit = false;  // A parcel was refused for one of its rows, but for which?
+  };
+
+  // `wait` waits on the connection once.
+  Courier(client::Connection& connection, std::function<void()> wait);
+
+  // Rows that no producer would take go straight to the settlement.
+  Load pack(std::span<const OutboxTables::Row> rows);
+
+  // Once its parcels are claimed. Completes the settlement.
+  void deliver(Load& load);
+
+  // For a parcel whose sender may have died, or may yet send it: takes its batch over, so that no
+  // more of it can be stored, and adds what was to `settlement`.
+  void recover(const Parcel& parcel, Settlement& settlement);
+
+ private:
+  struct Stream {
+    std::string batch;
+    std::uint64_t consumed = 0;
+  };
+
+  wire::Submitted await(const client::Connection::Call& call);
+  wire::Submitted ask(const Parcel& parcel, std::uint64_t submitter, std::uint64_t first_index);
+  void conclude(const Parcel& parcel, const client::Connection::Call& call, Load& load);
+  std::uint64_t take_over(const Parcel& parcel);
+  bool is_untouched(const Parcel& parcel);
+
+  client::Connection& connection_;
+  std::function<void()> wait_;
+  std::uint64_t submitter_;
+  std::map<std::string, Stream, std::less<>> streams_;  // By queue.
+};
+
+}  // namespace drainq::cli

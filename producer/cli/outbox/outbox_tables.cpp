@@ -1,0 +1,184 @@
+#include "producer/cli/outbox/outbox_tables.h"
+
+#include <drainq/error.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <charconv>
+#include <sstream>
+#include <utility>
+
+#include "common/ids.h"
+#include "common/limits.h"
+#include "common/text/text.h"
+#include "producer/cli/outbox/schema.h"
+
+namespace drainq::cli {
+namespace {
+
+// The server gives a statement up before the relay gives the server up, so none is left running.
+constexpr std::chrono::seconds outbox_patience{12};
+
+// The application's defaults are not for the relay. The table's size swings too fast for its
+// statistics, so plans are kept on the index.
+constexpr std::string_view outbox_settings =
+    "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = '10s'; "
+    "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off; ";
+
+// A read ends with the row that reaches this, so any one queue's rows fit in a message.
+constexpr std::size_t outbox_read_bytes = limits::mib;
+constexpr std::size_t outbox_options_bytes = limits::mib;
+
+std::int64_t number_at(const producer::PostgresResult& result, int row, int column) {
+  const std::string_view text = result.bytes(row, column);
+  std::int64_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
+// A line for each. Names have no spaces.
+std::string write_parcels(std::span<const Parcel> parcels) {
+  std::string text;
+  for (const Parcel& parcel : parcels) {
+    text += fmt::format("{} {} {} {}\n", parcel.queue, parcel.batch, parcel.first_index,
+                        fmt::join(parcel.rows, " "));
+  }
+  return text;
+}
+
+std::vector<Parcel> read_parcels(std::string_view text) {
+  std::vector<Parcel> parcels;
+  std::istringstream lines{std::string{text}};
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream words{line};
+    Parcel& parcel = parcels.emplace_back();
+    words >> parcel.queue >> parcel.batch >> parcel.first_index;
+    for (std::int64_t row = 0; words >> row;) parcel.rows.push_back(row);
+  }
+  return parcels;
+}
+
+}  // namespace
+
+OutboxTables::OutboxTables(const std::string& url, std::int64_t relay)
+    : connection_(url, outbox_patience), relay_(relay) {
+  // SQL_ASCII may hold any bytes, and one row that is not UTF-8 would fail every read.
+  connection_.script(
+      "SELECT set_config('client_encoding', CASE current_setting('server_encoding') "
+      "WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, false)");
+}
+
+std::vector<producer::PostgresResult> OutboxTables::run(std::string_view statements) {
+  return connection_.script(fmt::format("{}{}", outbox_settings, statements));
+}
+
+std::string OutboxTables::install() {
+  // IF NOT EXISTS does not see what another deploy is creating at this moment.
+  const auto results = run(fmt::format(
+      "SELECT pg_advisory_xact_lock(hashtext('drainq_outbox')); {} SELECT current_schema()",
+      outbox_schema));
+  return std::string{results.back().bytes(0, 0)};
+}
+
+void OutboxTables::check_installed() {
+  const auto found =
+      run("SELECT current_database(), current_setting('search_path') "
+          "WHERE to_regclass('drainq_outbox_relay') IS NULL");
+  if (found.at(0).rows() == 0) return;
+  throw UsageError(
+      fmt::format("the database {} has no outbox on the search path ({}): run `drainq outbox "
+                  "install`, or name its schema with ?options=-csearch_path%3DSCHEMA in the URL",
+                  printable(found[0].bytes(0, 0)), printable(found[0].bytes(0, 1))));
+}
+
+// Always from the lowest id: a transaction may commit long after later ones did.
+bool OutboxTables::has_rows() {
+  return run("SELECT FROM drainq_outbox ORDER BY id LIMIT 1").at(0).rows() != 0;
+}
+
+OutboxTables::View OutboxTables::read(std::size_t most_rows) {
+  // A hold that ends further off than any can be means that the clock was set back.
+  const std::string my_turn = fmt::format(
+      "(holder = {} OR held_until NOT BETWEEN now() AND clock_timestamp() + interval '{} s')",
+      relay_, longest_hold.count());
+  // The version is read first: if it still holds at the claim, so do the rows.
+  auto results = run(fmt::format(
+      "SELECT version, {0}::int, CASE WHEN {0} THEN parcels END FROM drainq_outbox_relay; "
+      "SELECT id, (date_part('epoch', now() - created_at) * 1000)::bigint, left(queue, {1}), "
+      "  CASE WHEN fits THEN payload END, CASE WHEN fits THEN options END, fits::int "
+      "FROM (SELECT *, octet_length(payload) <= {2} AND octet_length(options) <= {3} AS fits, "
+      "    sum(octet_length(payload) + octet_length(options)) OVER (ORDER BY id ROWS BETWEEN "
+      "      UNBOUNDED PRECEDING AND 1 PRECEDING) AS before "
+      "  FROM (SELECT id, created_at, queue, payload, coalesce(options::text, '') AS options "
+      "    FROM drainq_outbox "
+      "    WHERE EXISTS (SELECT FROM drainq_outbox_relay WHERE {0} AND parcels = '') "
+      "    ORDER BY id LIMIT {4}) oldest) measured "
+      "WHERE before IS NULL OR before < {5} ORDER BY id",
+      my_turn, limits::name_bytes + 1, limits::payload_bytes, outbox_options_bytes, most_rows,
+      outbox_read_bytes));
+  const producer::PostgresResult& turn = results.at(0);
+  if (turn.rows() == 0) {
+    run("INSERT INTO drainq_outbox_relay DEFAULT VALUES ON CONFLICT DO NOTHING");
+    return {};
+  }
+  version_ = number_at(turn, 0, 0);
+  View view{.my_turn = number_at(turn, 0, 1) != 0,
+            .unsettled = read_parcels(turn.bytes(0, 2)),
+            .text = std::move(results.at(1))};
+  view.rows.reserve(view.text.rows());
+  for (int row = 0; row < view.text.rows(); ++row) {
+    view.rows.push_back({.id = number_at(view.text, row, 0),
+                         .age = std::chrono::milliseconds{number_at(view.text, row, 1)},
+                         .queue = view.text.bytes(row, 2),
+                         .payload = view.text.bytes(row, 3),
+                         .options = view.text.bytes(row, 4),
+                         .too_large = number_at(view.text, row, 5) == 0});
+  }
+  return view;
+}
+
+// Versions are random, so that none comes twice even if the database loses its latest commits.
+std::string OutboxTables::advance(std::span<const Parcel> parcels, std::chrono::milliseconds hold) {
+  const std::int64_t before = std::exchange(version_, static_cast<std::int64_t>(random_id()));
+  return fmt::format(
+      "UPDATE drainq_outbox_relay SET version = {}, holder = {}, parcels = {}, "
+      "held_until = clock_timestamp() + interval '{} ms' WHERE version = {} RETURNING 1",
+      version_, relay_, connection_.quote(write_parcels(parcels)), hold.count(), before);
+}
+
+// This commit is synced, and with it the rows, even if their own commits were not.
+bool OutboxTables::claim(std::span<const Parcel> parcels, std::chrono::milliseconds hold) {
+  return run(fmt::format("SELECT set_config('synchronous_commit', "
+                         "replace(current_setting('synchronous_commit'), 'off', 'on'), true); {}",
+                         advance(parcels, hold)))
+             .back()
+             .rows() != 0;
+}
+
+// This one need not be: if it is lost, the claim is found again and settled the same way.
+bool OutboxTables::settle(const Settlement& settlement, std::chrono::milliseconds hold) {
+  std::vector<std::string> reasons;
+  reasons.reserve(settlement.refused.size());
+  for (const auto& [row, reason] : settlement.refused) {
+    reasons.push_back(fmt::format("({}, {})", row, connection_.quote(reason)));
+  }
+  std::string sql = fmt::format(
+      "SET LOCAL synchronous_commit = off; WITH mine AS ({}), stored AS (DELETE FROM drainq_outbox "
+      "WHERE id = ANY ('{{{}}}') AND EXISTS (SELECT FROM mine))",
+      advance({}, hold), fmt::join(settlement.stored, ","));
+  if (!reasons.empty()) {
+    sql += fmt::format(
+        ", refused AS (DELETE FROM drainq_outbox USING (VALUES {}) why (refused_id, reason) "
+        "WHERE id = refused_id AND EXISTS (SELECT FROM mine) RETURNING *), "
+        "kept AS (INSERT INTO drainq_outbox_refused (created_at, queue, payload, options, reason) "
+        "SELECT created_at, queue, payload, options, reason FROM refused ORDER BY id)",
+        fmt::join(reasons, ", "));
+  }
+  return run(sql + " SELECT FROM mine").back().rows() != 0;
+}
+
+void OutboxTables::release() {
+  run(fmt::format("UPDATE drainq_outbox_relay SET held_until = '-infinity' WHERE holder = {}",
+                  relay_));
+}
+
+}  // namespace drainq::cli

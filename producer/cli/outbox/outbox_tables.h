@@ -1,0 +1,69 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "producer/cli/outbox/parcel.h"
+#include "producer/store/postgres_connection.h"
+
+namespace drainq::cli {
+
+// The outbox in the application's database. It throws StoreError, and is useless after one.
+//
+// Each call is one message and one transaction. So a relay that freezes holds no row lock, and a
+// pooler may give every call another session. Each change names the version of the relays' row that
+// it builds on, and does nothing if another relay has moved that on.
+class OutboxTables {
+ public:
+  static constexpr std::chrono::seconds longest_hold{60};
+
+  struct Row {
+    std::int64_t id = 0;
+    std::chrono::milliseconds age{};
+    std::string_view queue;
+    std::string_view payload;  // These two are empty if the row is too large.
+    std::string_view options;
+    bool too_large = false;
+  };
+
+  struct View {
+    bool my_turn = false;
+    std::vector<Parcel> unsettled;
+    std::vector<Row> rows;  // The oldest, if it is this relay's turn and all is settled.
+    producer::PostgresResult text{nullptr};  // What `rows` point into.
+  };
+
+  OutboxTables(const std::string& url, std::int64_t relay);
+
+  // Returns the schema that it is in.
+  std::string install();
+
+  // Throws UsageError if the tables are not there.
+  void check_installed();
+
+  bool has_rows();
+  View read(std::size_t most_rows);
+
+  // These two return false if another relay has acted since read(). Each keeps other relays away
+  // for `hold`.
+  bool claim(std::span<const Parcel> parcels, std::chrono::milliseconds hold);
+  bool settle(const Settlement& settlement, std::chrono::milliseconds hold);
+
+  // Lets another relay go on at once.
+  void release();
+
+ private:
+  std::vector<producer::PostgresResult> run(std::string_view statements);
+  std::string advance(std::span<const Parcel> parcels, std::chrono::milliseconds hold);
+
+  producer::PostgresConnection connection_;
+  std::int64_t relay_;
+  std::int64_t version_ = 0;
+};
+
+}  // namespace drainq::cli
