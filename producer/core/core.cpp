@@ -61,6 +61,10 @@ class Core::Supervisor {
 
   void hang_up(const Route& route) { requests_.hang_up(route); }
 
+  void expect_consumers_back() {
+    if (turns_) turns_->expect_consumers_back();
+  }
+
   [[nodiscard]] std::string health() const { return failure_ ? store_text(*failure_) : "ok"; }
 
   [[nodiscard]] milliseconds patience() const {
@@ -81,7 +85,8 @@ class Core::Supervisor {
     std::uint64_t number = 0;  // The request's id or the handshake's, as far as it can be read.
     try {
       if (message.channel == Channel::clients) {
-        Pending pending{.route = message.route, .bytes = message.bytes.size()};
+        Pending pending{
+            .route = message.route, .sender = message.sender, .bytes = message.bytes.size()};
         parse_current(message.bytes, *pending.request, [&] { number = pending.request->id(); });
         squeeze_.check(message, now_.uptime);
         requests_.add(std::move(pending), now_);
@@ -89,7 +94,7 @@ class Core::Supervisor {
         wire::FromConsumer parsed;
         parse_current(message.bytes, parsed, [&] { number = parsed.handshake(); });
         if (parsed.body_case() == wire::FromConsumer::BODY_NOT_SET) return;
-        mail.jobs.push_back({&message.route, std::move(parsed)});
+        mail.jobs.push_back({&message, std::move(parsed)});
       } else {
         mail.results.push_back(&message);
       }
@@ -102,8 +107,8 @@ class Core::Supervisor {
   void refuse_work(const Mail& mail) {
     if (turns_ && !attempt([&] { turns_->read_only(now_, *failure_); })) turns_.reset();
     if (!turns_) requests_.answer_failing(nullptr, *failure_, now_);
-    for (const auto& [route, message] : mail.jobs) {
-      outbox_.refuse(Channel::jobs, *route, message.handshake(), *failure_);
+    for (const auto& [from, message] : mail.jobs) {
+      outbox_.refuse(Channel::jobs, from->route, message.handshake(), *failure_);
     }
     for (const Incoming* message : mail.results) {
       outbox_.refuse(Channel::results, message->route, 0, *failure_);
@@ -199,6 +204,8 @@ std::vector<Outgoing> Core::turn(Moment now, std::span<const Incoming> arrived) 
 void Core::undeliverable(const Outgoing& message) { supervisor_->undeliverable(message); }
 
 void Core::hang_up(const Route& route) { supervisor_->hang_up(route); }
+
+void Core::expect_consumers_back() { supervisor_->expect_consumers_back(); }
 
 std::string Core::health() const { return supervisor_->health(); }
 

@@ -45,6 +45,9 @@ class Core {
   // A client has left: its requests that are being held are dropped.
   void hang_up(const Route& route);
 
+  // All consumers' connections have been closed: they get as long to return as after a restart.
+  void expect_consumers_back();
+
   // "ok", "standby", or why the store fails.
   [[nodiscard]] std::string health() const;
 

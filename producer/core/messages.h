@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "common/net/address.h"
+#include "producer/core/principal.h"
 
 namespace drainq::producer {
 
@@ -14,6 +15,7 @@ struct Incoming {
   Channel channel = Channel::clients;
   Route route;
   std::string_view bytes;
+  Sender sender;
 };
 
 struct Outgoing {

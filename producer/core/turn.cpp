@@ -5,6 +5,7 @@
 
 #include "producer/core/fleet/dispatcher.h"
 #include "producer/core/ledger/parse_current.h"
+#include "producer/core/requests/access.h"
 #include "producer/core/upkeep/upgrade.h"
 
 namespace drainq::producer {
@@ -53,8 +54,10 @@ void Turns::receive(Mail& mail) {
     }
     receive_reports({first, next}, mail.most_report_bytes);
   }
-  for (const auto& [route, message] : mail.jobs) {
+  for (const auto& [from, message] : mail.jobs) {
+    const Route* route = &from->route;
     try {
+      if (from->sender) authorize(*from->sender, message, jobs_.leases);
       sessions_.receive(*route, message);
     } catch (const UsageError& error) {
       lasting_.outbox.refuse(Channel::jobs, *route, message.handshake(), refusal(error));
@@ -70,6 +73,7 @@ void Turns::receive_reports(std::span<const Incoming* const> messages, std::size
     auto* reports = Arena::CreateMessage<wire::Reports>(&arena);
     try {
       parse_current(message->bytes, *reports, [] {});
+      if (message->sender) authorize(*message->sender, *reports, jobs_.leases);
       parsed.push_back({reports});
       routes.push_back(&message->route);
     } catch (const UsageError& error) {

@@ -20,7 +20,7 @@ struct Lasting {
 // What consumers have sent since the last turn, and what could not be sent to them.
 struct Mail {
   struct FromConsumer {
-    const Route* route;
+    const Incoming* from;
     wire::FromConsumer message;
   };
 
@@ -49,6 +49,7 @@ class Turns {
   void read_only(Moment now, const wire::Refusal& failure);
 
   void ask_for_reports_again() { sessions_.ask_again(); }
+  void expect_consumers_back() { sessions_.expect_back(); }
 
   [[nodiscard]] bool backing_up() const { return backups_.active(); }
   [[nodiscard]] std::chrono::milliseconds patience() const;

@@ -248,6 +248,15 @@ void Sessions::ask_again() {
   }
 }
 
+void Sessions::expect_back() {
+  for (auto& [id, session] : sessions_) {
+    if (!session.present()) continue;
+    session.route.clear();
+    session.due = listened_ + timeout_.count();
+  }
+  served_.reset();
+}
+
 std::vector<Job> Sessions::held_by(SessionId session) const {
   std::vector<Job> jobs;
   for (const auto& [token, lease] : leases_.holding(session).leases) {

@@ -63,6 +63,9 @@ class Sessions {
   // Has every consumer send again what was not acknowledged.
   void ask_again();
 
+  // After the producer itself has closed their connections.
+  void expect_back();
+
   // Whether a running job waits at its consumer for a slot, and how many of each queue do.
   [[nodiscard]] bool prefetched(Job job) const;
   [[nodiscard]] std::map<const Queue*, std::uint64_t> prefetched() const;

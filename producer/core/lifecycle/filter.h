@@ -2,6 +2,7 @@
 
 #include "drainq/client.pb.h"
 #include "producer/core/jobs/chunk.h"
+#include "producer/core/principal.h"
 
 namespace drainq::producer {
 
@@ -30,6 +31,7 @@ struct Filter {
            (!request.has_job() || job.id == request.job()) &&
            (!request.has_batch() || job.batch() == batch) &&
            (!request.has_queue() || job.queue() == request.queue()) &&
+           (request.within().empty() || is_within(request.within(), job.queue())) &&
            (!request.has_since() || job.submitted_at() >= request.since()) &&
            (!request.has_until() || job.submitted_at() < request.until());
   }

@@ -123,7 +123,8 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
       }
       break;
     case wire::Request::kReleases:
-      verdicts.answer(request.releases(), *reply.mutable_releases());
+      verdicts.answer(request.releases(), pending.sender ? pending.sender->rights : Rights{},
+                      *reply.mutable_releases());
       break;
     case wire::Request::kSetBreaker:
       verdicts.set_breaker(request.set_breaker());

@@ -22,6 +22,7 @@ struct Watch {
 // A client's request, from its arrival until its answer is sent.
 struct Pending {
   Route route;
+  Sender sender;
   std::unique_ptr<Arena> arena = std::make_unique<Arena>();
   wire::Request* request = Arena::CreateMessage<wire::Request>(arena.get());
   std::size_t bytes = 0;
@@ -29,6 +30,7 @@ struct Pending {
   Watch watch;
   // Its batch's retries when it was first held, if few: a client is told of those at once.
   std::optional<std::uint64_t> retries_told;
+  std::string deed;  // For the log, once it is committed.
 };
 
 // In the order of arrival. A request moves between these as a node, and so keeps its place.

@@ -4,7 +4,10 @@
 #include <utility>
 #include <vector>
 
+#include "common/log.h"
 #include "producer/core/ledger/refused.h"
+#include "producer/core/requests/access.h"
+#include "producer/core/requests/deeds.h"
 #include "producer/core/requests/unknown_fields.h"
 
 namespace drainq::producer {
@@ -38,6 +41,9 @@ void Requests::add(Pending pending, Moment now) {
     throw UsageError{"the request is empty, or of a kind that this producer does not know"};
   }
   refuse_unknown_fields(sent);
+  if (!request.select().within().empty() || !request.failures().within().empty()) {
+    throw UsageError{"only the producer sets `within`"};
+  }
   constexpr std::size_t most_bytes = 4 * limits::kib;
   if (!request.has_submit() && pending.bytes > most_bytes) {
     throw UsageError{"a request that is not a Submit may have 4 KiB at most"};
@@ -101,6 +107,7 @@ Answers::Result Requests::respond(Answers& answers, Pending& pending, const Budg
   Arena arena;
   auto& reply = *Arena::CreateMessage<wire::Reply>(&arena);
   try {
+    if (pending.sender) authorize(*pending.sender, *pending.request, answers);
     const auto result = answers.respond(pending, now.uptime < pending.hold_until, budget, reply);
     if (result == Answers::Result::held && waiters_.size() >= limits::held_requests) {
       throw Refused{wire::Refusal::BUSY, "too many requests are waiting at the producer"};
@@ -108,6 +115,10 @@ Answers::Result Requests::respond(Answers& answers, Pending& pending, const Budg
     if (result != Answers::Result::answered) return result;
   } catch (const UsageError& error) {
     *reply.mutable_refusal() = refusal(error);
+  }
+  if (pending.sender) {
+    pending.deed = deed_of(*pending.request, reply);
+    conceal(pending.sender->rights, reply);
   }
   send(pending, reply);
   // An answer from memory costs the ledger nothing, however large it is.
@@ -119,7 +130,8 @@ void Requests::answer_failing(Answers* answers, const wire::Refusal& failure, Mo
   store_ = store_text(failure);
   behind_.clear();
   const auto refuse_all = [&](PendingRequests& requests) {
-    for (const auto& [number, pending] : requests) {
+    for (auto& [number, pending] : requests) {
+      pending.deed.clear();
       wire::Reply reply;
       pending.request->has_status() ? reply.mutable_status()->Clear()
                                     : reply.mutable_refusal()->CopyFrom(failure);
@@ -144,6 +156,7 @@ void Requests::send(const Pending& pending, wire::Reply& reply) {
 void Requests::confirm() {
   for (const auto& [number, pending] : answered_) {
     if (changes_something(*pending.request)) bytes_ -= pending.bytes;
+    if (!pending.deed.empty()) log().info("{} {}", pending.sender->label, pending.deed);
   }
   answered_.clear();
 }

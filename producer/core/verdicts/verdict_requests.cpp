@@ -52,7 +52,8 @@ void Verdicts::describe(const Jury& jury, const std::string& name, wire::Release
                    (queue != nullptr && queue->running > 0));
 }
 
-void Verdicts::answer(const wire::Releases& request, wire::ReleaseReport& report) {
+void Verdicts::answer(const wire::Releases& request, const Rights& rights,
+                      wire::ReleaseReport& report) {
   const wire::Verdict verdict = request.overrule();
   const bool overrules = verdict != wire::VERDICT_UNSPECIFIED;
   if (overrules && (!request.has_name() ||
@@ -62,6 +63,7 @@ void Verdicts::answer(const wire::Releases& request, wire::ReleaseReport& report
   if (!request.queue().empty()) check_name("queue", request.queue());
   for (auto& [queue, jury] : juries_) {
     if (!jury.labelled() || (!request.queue().empty() && queue != request.queue())) continue;
+    if (!rights.covers(queue)) continue;
     for (const auto& [name, release] : jury.releases()) {
       if (request.has_name() && name != request.name()) continue;
       if (overrules) summon(jury).overrule(name, verdict);

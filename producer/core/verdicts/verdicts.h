@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "drainq/client.pb.h"
+#include "producer/core/principal.h"
 #include "producer/core/verdicts/jury.h"
 
 namespace drainq::producer {
@@ -42,7 +43,7 @@ class Verdicts {
   [[nodiscard]] std::chrono::milliseconds patience() const;
 
   // ---- For clients (verdict_requests.cpp). The first two throw UsageError.
-  void answer(const wire::Releases& request, wire::ReleaseReport& report);
+  void answer(const wire::Releases& request, const Rights& rights, wire::ReleaseReport& report);
   void set_breaker(const wire::SetBreaker& request);
   void describe(const wire::Status& request, wire::StatusReport& report);
 

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace drainq::producer {
+
+// Whether one of `patterns` matches `queue`. No pattern at all stands for every queue.
+template <class Patterns>
+bool is_within(const Patterns& patterns, const std::string& queue) {
+  return patterns.empty() || std::ranges::any_of(patterns, [&](const std::string& pattern) {
+           return fnmatch(pattern.c_str(), queue.c_str(), 0) == 0;
+         });
+}
+
+struct Rights {
+  enum class Role : std::uint8_t { reader, submitter, client, consumer };
+  static constexpr std::array<std::string_view, 4> role_names{"reader", "submitter", "client",
+                                                              "consumer"};
+
+  Role role = Role::reader;
+  std::vector<std::string> queues;  // Patterns. Empty for all queues.
+
+  [[nodiscard]] std::string_view role_name() const {
+    return role_names.at(static_cast<std::size_t>(role));
+  }
+  [[nodiscard]] bool covers(const std::string& queue) const { return is_within(queues, queue); }
+  bool operator==(const Rights&) const = default;
+};
+
+// Who a message is from.
+struct Principal {
+  std::string label;  // "key 'shop'"
+  Rights rights;
+  // It lasts through reloads for as long as the key keeps its rights, under whatever name.
+  std::shared_ptr<std::atomic<bool>> revoked = std::make_shared<std::atomic<bool>>();
+};
+
+// Null where the producer asks for no key or token: anything is then allowed.
+using Sender = std::shared_ptr<const Principal>;
+
+}  // namespace drainq::producer
