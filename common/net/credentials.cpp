@@ -30,19 +30,6 @@ constexpr std::array<std::string_view, 3> role_names{"producer", "consumer", "cl
 
 std::string_view name_of(Role role) { return role_names.at(static_cast<std::size_t>(role)); }
 
-bool is_key(const std::string& text) {
-  std::array<std::uint8_t, 32> bytes{};
-  return text.size() == z85_key_length &&
-         std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; }) &&
-         zmq_z85_decode(bytes.data(), text.c_str()) != nullptr;
-}
-
-std::string public_key_of(const std::string& secret_key) {
-  std::array<char, z85_key_length + 1> key{};
-  if (zmq_curve_public(key.data(), secret_key.c_str()) != 0) throw_errno("deriving a public key");
-  return key.data();
-}
-
 // The errors from here to parse_key_file never quote the file: any part of it may be a secret.
 std::string read_key_file(const fs::path& file) {
   std::ifstream stream{file, std::ios::binary};
@@ -81,22 +68,12 @@ void read_key_line(std::string_view line, KeyFileFields& fields) {
   }
 }
 
-Credentials parse_key_file(std::string_view text) {
+Credentials parse_key_file(const fs::path& file) {
   KeyFileFields fields{{"role", {}},         {"public_key", {}},     {"secret_key", {}},
                        {"producer_key", {}}, {"admit_consumer", {}}, {"admit_client", {}}};
-  if (constexpr std::string_view bom = "\xef\xbb\xbf"; text.starts_with(bom)) {
-    text.remove_prefix(bom.size());
-  }
-  for (int number = 1; !text.empty(); ++number) {
-    const auto end = std::min(text.find_first_of("\r\n"), text.size());
-    const auto line = trim(text.substr(0, end));
-    text.remove_prefix(std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
-    try {
-      if (!line.empty() && !line.starts_with('#')) read_key_line(line, fields);
-    } catch (const UsageError& error) {
-      throw UsageError(fmt::format("line {}: {}", number, error.what()));
-    }
-  }
+  read_key_lines(file, [&](std::string_view line) {
+    if (!line.empty() && !line.starts_with('#')) read_key_line(line, fields);
+  });
 
   const auto required = [&fields](std::string_view name) {
     if (fields[name].empty()) throw UsageError(fmt::format("it has no {} line", name));
@@ -109,6 +86,7 @@ Credentials parse_key_file(std::string_view text) {
       .secret_key = required("secret_key"),
       .consumer_keys = fields["admit_consumer"],
       .client_keys = fields["admit_client"],
+      .file = absolute(file),
   };
   keys.producer_key = keys.role == Role::producer ? keys.public_key : required("producer_key");
   if (keys.public_key != public_key_of(keys.secret_key)) {
@@ -118,6 +96,21 @@ Credentials parse_key_file(std::string_view text) {
     throw UsageError("admit_consumer and admit_client belong in the producer's file");
   }
   return keys;
+}
+
+}  // namespace
+
+bool is_key(const std::string& text) {
+  std::array<std::uint8_t, 32> bytes{};
+  return text.size() == z85_key_length &&
+         std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; }) &&
+         zmq_z85_decode(bytes.data(), text.c_str()) != nullptr;
+}
+
+std::string public_key_of(const std::string& secret_key) {
+  std::array<char, z85_key_length + 1> key{};
+  if (zmq_curve_public(key.data(), secret_key.c_str()) != 0) throw_errno("deriving a public key");
+  return key.data();
 }
 
 std::string format_key_file(const Credentials& keys) {
@@ -139,11 +132,27 @@ Credentials new_keys(Role role, std::string producer_key) {
   return {role, public_key.data(), secret_key.data(), std::move(producer_key)};
 }
 
-}  // namespace
+void read_key_lines(const fs::path& file, const std::function<void(std::string_view)>& visit) {
+  const std::string whole = read_key_file(file);
+  std::string_view text = whole;
+  if (constexpr std::string_view bom = "\xef\xbb\xbf"; text.starts_with(bom)) {
+    text.remove_prefix(bom.size());
+  }
+  for (int number = 1; !text.empty(); ++number) {
+    const auto end = std::min(text.find_first_of("\r\n"), text.size());
+    const auto line = trim(text.substr(0, end));
+    text.remove_prefix(std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
+    try {
+      visit(line);
+    } catch (const UsageError& error) {
+      throw UsageError(fmt::format("line {}: {}", number, error.what()));
+    }
+  }
+}
 
 Credentials load_credentials(const fs::path& file, Role role) {
   try {
-    auto keys = parse_key_file(read_key_file(file));
+    auto keys = parse_key_file(file);
     if (keys.role == role || (keys.role == Role::producer && role == Role::client)) return keys;
     throw UsageError(fmt::format("it holds a {}'s key, and this needs a {}'s", name_of(keys.role),
                                  name_of(role)));
@@ -152,6 +161,21 @@ Credentials load_credentials(const fs::path& file, Role role) {
         fmt::format("cannot use the credentials in {}: {}. Give the {}.key that "
                     "`drainq keygen` wrote",
                     printable(file.string()), error.what(), name_of(role)));
+  }
+}
+
+bool renew_credentials(std::optional<Credentials>& keys, bool denied) {
+  // A pipe was emptied by the first reading, and might block a second.
+  if (std::error_code gone; !keys || !is_regular_file(keys->file, gone)) return false;
+  try {
+    Credentials now = load_credentials(keys->file, keys->role);
+    if (now.producer_key == keys->producer_key && (!denied || now.public_key == keys->public_key)) {
+      return false;
+    }
+    keys = std::move(now);
+    return true;
+  } catch (const UsageError&) {
+    return false;  // It may be half written. The caller tells why the connection failed.
   }
 }
 

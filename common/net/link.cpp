@@ -241,7 +241,8 @@ std::array<zmq::pollitem_t, 3> Link::poll_items() {
 std::string explain_rejection(Link::Event event, const std::optional<Credentials>& credentials) {
   if (event == Link::Event::denied) {
     return "the producer does not admit this key: give --credentials the file for this role from "
-           "the same `drainq keygen` as the producer's";
+           "the same `drainq keygen` as the producer's. A new key counts once the producer has had "
+           "SIGHUP, and a revoked one no longer";
   }
   if (event == Link::Event::hung_up) {
     return "the connection opens but nothing answers: what listens there is not a running "

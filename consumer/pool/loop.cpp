@@ -1,5 +1,6 @@
 #include "consumer/pool/loop.h"
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <utility>
@@ -86,7 +87,21 @@ void Loop::wait(Time patience) {
   while (const auto signal = ready(6) ? signals_->next() : std::nullopt) {
     arrived_signals_.push_back(*signal);
   }
+  take_up_new_key();
   voice_complaints();
+}
+
+// The core then sees only two lost connections, and no denial that would make it drain.
+void Loop::take_up_new_key() {
+  const auto seen = [this](Link::Event event) {
+    return std::ranges::count(jobs_events_, event) + std::ranges::count(results_events_, event) > 0;
+  };
+  const bool denied = seen(Link::Event::denied);
+  if (!(denied || seen(Link::Event::disconnected)) || !renew_credentials(credentials_, denied))
+    return;
+  log().info("going on with the new keys in {}", printable(credentials_->file.string()));
+  jobs_events_ = results_events_ = {Link::Event::disconnected};
+  act({.rebuild = {.jobs = true, .results = true, .address = producer_}});
 }
 
 void Loop::feed(Core& core, Time now) {
@@ -115,8 +130,8 @@ void Loop::feed(Core& core, Time now) {
 void Loop::act(const Actions& actions) {
   producer_ = actions.rebuild.address;
   const Producer& producer = options_.producers[producer_];
-  if (actions.rebuild.jobs) jobs_.emplace(context_, producer.jobs, options_.credentials);
-  if (actions.rebuild.results) results_.emplace(context_, producer.results, options_.credentials);
+  if (actions.rebuild.jobs) jobs_.emplace(context_, producer.jobs, credentials_);
+  if (actions.rebuild.results) results_.emplace(context_, producer.results, credentials_);
   for (const auto& message : actions.to_results) results_->send(*message);
   for (const auto& message : actions.to_jobs) jobs_->send(message);
 }
@@ -131,7 +146,7 @@ void Loop::voice_complaints() {
   };
   for (const Link::Event event : jobs_events_) {
     if (event != Link::Event::connected && event != Link::Event::disconnected) {
-      complain(explain_rejection(event, options_.credentials));
+      complain(explain_rejection(event, credentials_));
     }
   }
   for (const wire::ToConsumer& message : messages_) {

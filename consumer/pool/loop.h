@@ -58,9 +58,11 @@ class Loop {
   void act(const Actions& actions);
   void tell_absence() const;
   void narrate(const Pool::Turn& turn);
+  void take_up_new_key();
   void voice_complaints();
 
   const LoopOptions& options_;
+  std::optional<Credentials> credentials_ = options_.credentials;
   Pool& pool_;
   const DrainRequest& drain_request_;
   Signals* signals_;

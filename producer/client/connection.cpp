@@ -86,6 +86,7 @@ bool needs_strict(const wire::Request& request) {
     case wire::Refusal::CONFLICT:
       throw UsageError(refusal_text(refusal));
     case wire::Refusal::WRONG_VERSION:
+    case wire::Refusal::FORBIDDEN:
       throw Rejected(refusal_text(refusal));
     default:
       throw UnavailableError(refusal_text(refusal));
@@ -242,6 +243,10 @@ void Connection::read_events() {
   while (link_) {
     const auto event = link_->next_event();
     if (!event) return;
+    if (*event != Link::Event::connected &&
+        renew_credentials(options_.credentials, *event == Link::Event::denied)) {
+      return drop_link("the key file has changed");
+    }
     switch (*event) {
       case Link::Event::connected:
         connected_ = true;

@@ -23,6 +23,8 @@ Code code_of(wire::Refusal::Reason reason) {
       return Code::bad_request;
     case wire::Refusal::CONFLICT:
       return Code::conflict;
+    case wire::Refusal::FORBIDDEN:
+      return Code::forbidden;
     case wire::Refusal::NOT_FOUND:
       return Code::not_found;
     default:
@@ -46,10 +48,17 @@ Wait::Wait(const Request& request)
                                       max_wait)) {}
 
 Backend::Backend(CoreLink& core, std::size_t waits, Helper helper)
-    : core_(core), helper_(std::move(helper)), random_(random_id()), waits_(waits) {}
+    : core_(core),
+      shared_(new Shared{std::move(helper), std::mt19937_64{random_id()}, Quota{waits}}) {}
+
+std::shared_ptr<Backend> Backend::in_name_of(Sender sender) const {
+  auto backend = std::make_shared<Backend>(*this);
+  backend->sender_ = std::move(sender);
+  return backend;
+}
 
 Task<wire::Reply> Backend::ask(wire::Request& question) {
-  std::optional<std::string> bytes = co_await core_.call(question);
+  std::optional<std::string> bytes = co_await core_.call(question, sender_);
   co_return co_await read_reply(std::move(*bytes));
 }
 
@@ -61,11 +70,11 @@ Task<wire::Reply> Backend::fetch(Request& request, wire::Request question, const
   std::optional<std::string> bytes;
   if (wait != nullptr) {
     wire::Request held = held_until(question, wait->deadline);
-    bytes = co_await core_.call(held, &request.peer);
+    bytes = co_await core_.call(held, sender_, &request.peer);
   }
   if (!bytes) {
     wire::Request copy = question;
-    bytes = co_await core_.call(copy);
+    bytes = co_await core_.call(copy, sender_);
   }
   // A Show with its largest fields cut is never much over the size of a small body.
   if (const std::size_t size = bytes->size();
@@ -74,7 +83,7 @@ Task<wire::Reply> Backend::fetch(Request& request, wire::Request question, const
     if (!request.memory) {
       bytes.reset();
       co_await reserve(request, size, copies);
-      bytes = co_await core_.call(question);
+      bytes = co_await core_.call(question, sender_);
     }
   }
   co_return co_await read_reply(std::move(*bytes));
@@ -94,13 +103,13 @@ Task<wire::Reply> Backend::read_reply(std::string bytes) {
 }
 
 bool Backend::begin_wait(Request& request, Wait& wait, bool must) {
-  if (stopping_ || Clock::now() >= wait.deadline || request.peer.has_left()) return false;
-  if (!wait.place) wait.place = waits_.take(1);
+  if (shared_->stopping || Clock::now() >= wait.deadline || request.peer.has_left()) return false;
+  if (!wait.place) wait.place = shared_->waits.take(1);
   if (wait.place || !must) return static_cast<bool>(wait.place);
   throw Refused{Code::unavailable,
                 fmt::format("{} requests are waiting for jobs already; try again shortly, or "
                             "without `wait`",
-                            waits_.total())};
+                            shared_->waits.total())};
 }
 
 // Memory is reserved only for a client that has shown that it is sending. A chunked body counts as
@@ -124,7 +133,7 @@ Task<std::string> Backend::read_body(Request& request, const char* too_long) {
 }
 
 Quota& Backend::pool_for(std::size_t bytes) {
-  return bytes <= medium_body_bytes ? medium_memory_ : large_memory_;
+  return bytes <= medium_body_bytes ? shared_->medium_memory : shared_->large_memory;
 }
 
 Task<> Backend::reserve(Request& request, std::size_t bytes_each, std::size_t bodies) {
@@ -149,7 +158,7 @@ Task<> Backend::compute(std::size_t bytes, std::function<void()> work) {
       error = std::current_exception();
     }
   };
-  co_await Suspend{[&](std::coroutine_handle<> caller) { helper_(attempt, caller); }};
+  co_await Suspend{[&](std::coroutine_handle<> caller) { shared_->helper(attempt, caller); }};
   if (error) std::rethrow_exception(error);
 }
 
@@ -165,16 +174,16 @@ Task<Response> Backend::json(const wire::Reply& from, std::function<void(std::st
 
 std::uint64_t Backend::new_id() {
   return std::uniform_int_distribution<std::uint64_t>{
-      1, std::numeric_limits<std::uint64_t>::max()}(random_);
+      1, std::numeric_limits<std::uint64_t>::max()}(shared_->random);
 }
 
 void Backend::wake_memory_waits(Clock::time_point now) {
-  medium_memory_.wake(now);
-  large_memory_.wake(now);
+  shared_->medium_memory.wake(now);
+  shared_->large_memory.wake(now);
 }
 
 void Backend::end_waits() {
-  stopping_ = true;
+  shared_->stopping = true;
   core_.end_waits();
 }
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <random>
 #include <string>
 
@@ -32,6 +33,9 @@ class Backend {
   using Helper = std::function<void(std::function<void()>, std::coroutine_handle<>)>;
 
   Backend(CoreLink& core, std::size_t waits, Helper helper);
+
+  // The same, for a request with a token.
+  [[nodiscard]] std::shared_ptr<Backend> in_name_of(Sender sender) const;
 
   // These clear `question`. They throw Refused for a refusal, and if the core does not answer.
   Task<wire::Reply> ask(wire::Request& question);
@@ -70,13 +74,18 @@ class Backend {
   Task<wire::Reply> read_reply(std::string bytes);
   Quota& pool_for(std::size_t bytes);
 
+  struct Shared {
+    Helper helper;
+    std::mt19937_64 random;
+    Quota waits;
+    Quota medium_memory{medium_bodies_bytes};
+    Quota large_memory{large_bodies_bytes};
+    bool stopping = false;
+  };
+
   CoreLink& core_;
-  Helper helper_;
-  std::mt19937_64 random_;
-  bool stopping_ = false;
-  Quota waits_;
-  Quota medium_memory_{medium_bodies_bytes};
-  Quota large_memory_{large_bodies_bytes};
+  std::shared_ptr<Shared> shared_;
+  Sender sender_;
 };
 
 }  // namespace drainq::producer::http

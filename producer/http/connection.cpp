@@ -49,7 +49,8 @@ class Connection::Conversation final : public Peer {
       Response response = co_await respond(request);
       // Unless the request was read whole, there is no telling where the next one begins.
       goes_on = framed_ && parser_->is_done() && parser_->keep_alive() && !request.late &&
-                !traffic_.crowded && (!response.more || knows_chunks());
+                !traffic_.crowded && response.code != Code::unauthorized &&
+                (!response.more || knows_chunks());
       const bool sent = co_await send(response, goes_on);
       if (!request.late) --traffic_.in_progress;
       if (!sent) co_return;

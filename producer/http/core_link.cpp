@@ -13,14 +13,23 @@ bool is_announcement(const std::vector<Mailbox::Letter>& letters, std::size_t at
   return at + 1 < letters.size() && letters[at + 1].call == letters[at].call;
 }
 
+bool is_revoked(const Sender& sender) { return sender && *sender->revoked; }
+
+void refuse_if_revoked(const Sender& sender) {
+  if (is_revoked(sender)) throw Refused{Code::unauthorized, sender->label + " has been revoked"};
+}
+
 }  // namespace
 
-Task<std::optional<std::string>> CoreLink::call(wire::Request& request, Peer* waiter) {
+Task<std::optional<std::string>> CoreLink::call(wire::Request& request, const Sender& sender,
+                                                Peer* waiter) {
+  refuse_if_revoked(sender);
   if (closed_) throw Refused{Code::unavailable, "the producer is stopping"};
   const std::uint64_t number = ++last_call_;
   request.set_version(wire::VERSION_CURRENT);
   request.set_id(number);
   Call call{.bytes = request.SerializeAsString(),
+            .sender = sender,
             .deadline = Clock::now() + core_patience,
             .held = waiter != nullptr};
   call.deadline +=
@@ -30,7 +39,10 @@ Task<std::optional<std::string>> CoreLink::call(wire::Request& request, Peer* wa
   calls_.emplace_hint(calls_.end(), number, &call);
   if (call.held) waiter->watch([this, number] { finish(number, End::interrupted); });
   co_await Suspend{[&](std::coroutine_handle<> caller) { call.caller = caller; }};
-  if (call.held) waiter->watch({});
+  if (call.held) {
+    waiter->watch({});
+    refuse_if_revoked(sender);
+  }
 
   if (call.end == End::interrupted) co_return std::nullopt;
   if (call.end == End::timed_out) {
@@ -42,7 +54,9 @@ Task<std::optional<std::string>> CoreLink::call(wire::Request& request, Peer* wa
 
 void CoreLink::hand_over() {
   for (auto next = calls_.upper_bound(last_posted_);
-       next != calls_.end() && mailbox_.post(next->first, next->second->bytes); ++next) {
+       next != calls_.end() &&
+       mailbox_.post(next->first, next->second->bytes, next->second->sender);
+       ++next) {
     last_posted_ = next->first;
     has_news_ = true;
   }
@@ -82,6 +96,8 @@ void CoreLink::finish_if(const Condition& condition, End end) {
 
 void CoreLink::expire(Clock::time_point now) {
   finish_if([&](const Call& each) { return now >= each.deadline; }, End::timed_out);
+  finish_if([](const Call& each) { return each.held && is_revoked(each.sender); },
+            End::interrupted);
 }
 
 void CoreLink::end_waits() {

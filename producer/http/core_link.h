@@ -21,8 +21,9 @@ class CoreLink {
 
   // Clears `request`, and gives the bytes of its Reply. With a `waiter`, the core may hold the
   // request, and nothing is given if the waiter leaves or end_waits() comes first. Throws Refused
-  // if no reply comes in time.
-  Task<std::optional<std::string>> call(wire::Request& request, Peer* waiter = nullptr);
+  // if no reply comes in time, or the sender is revoked.
+  Task<std::optional<std::string>> call(wire::Request& request, const Sender& sender,
+                                        Peer* waiter = nullptr);
 
   void hand_over();
   void collect();
@@ -39,6 +40,7 @@ class CoreLink {
 
   struct Call {
     std::string bytes;  // The request until it is posted, and in the end the reply.
+    const Sender& sender;
     Clock::time_point deadline;
     bool held = false;
     End end = End::answered;

@@ -22,6 +22,8 @@ std::string_view status_text(Code code) {
       return "400 Bad Request";
     case Code::unauthorized:
       return "401 Unauthorized";
+    case Code::forbidden:
+      return "403 Forbidden";
     case Code::not_found:
       return "404 Not Found";
     case Code::wrong_method:

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,6 +21,7 @@ enum class Code : std::uint16_t {
   created = 201,
   bad_request = 400,
   unauthorized = 401,
+  forbidden = 403,
   not_found = 404,
   wrong_method = 405,
   conflict = 409,
@@ -71,6 +73,8 @@ class Peer {
   virtual void watch(std::function<void()> tell) = 0;
 };
 
+class Backend;
+
 struct Request {
   Peer& peer;
   std::string_view method;  // HEAD comes as GET.
@@ -81,6 +85,7 @@ struct Request {
   bool late = false;                      // It came after the stop began.
   std::string_view subject;               // What stands in the path for the route's "*".
   Quota::Share memory;                    // For a large body, until the response has been sent.
+  std::shared_ptr<Backend> backend;       // One that asks in the name of its token, if it has one.
 
   [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const {
     return peer.header(name);

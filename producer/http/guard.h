@@ -1,32 +1,27 @@
 #pragma once
 
-#include <array>
-#include <optional>
-#include <string_view>
+#include <memory>
 
+#include "producer/access/keyring.h"
 #include "producer/http/exchange.h"
 #include "producer/http/http_server.h"
 
 namespace drainq::producer::http {
 
-// Decides who may use the API: whoever has the token or, without one, anyone but another web page.
+// Finds out who asks: the holder of a token or, if there are none, anyone but another web page.
+// What they may do is for the core to say.
 class Guard {
  public:
-  // Throws UsageError for a bad token file, and for an open API beyond loopback.
+  // Throws UsageError for an open API beyond loopback.
   explicit Guard(const HttpOptions& options);
 
   // Throws Refused.
-  void check(const Request& request) const;
+  [[nodiscard]] Sender check(const Request& request) const;
 
  private:
-  // Comparing hashes hides the token's length too.
-  using Digest = std::array<unsigned char, 32>;
-  static Digest digest(std::string_view token);
-
-  void check_token(const Request& request) const;
   void check_site(const Request& request) const;
 
-  std::optional<Digest> token_;
+  std::shared_ptr<const Keyring> keyring_;
   bool any_host_;
 };
 

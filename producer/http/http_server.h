@@ -2,16 +2,16 @@
 
 #include <chrono>
 #include <memory>
-#include <string>
 
 #include "common/net/address.h"
+#include "producer/access/keyring.h"
 #include "producer/server/mailbox.h"
 
 namespace drainq::producer {
 
 struct HttpOptions {
   Address listen;
-  std::string token_file;  // Empty for none.
+  std::shared_ptr<const Keyring> keyring = std::make_shared<Keyring>();
   bool insecure = false;
 };
 

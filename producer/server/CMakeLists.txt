@@ -1,2 +1,2 @@
-drainq_library(drainq_server gatekeeper.cpp mailbox.cpp router.cpp server.cpp)
-target_link_libraries(drainq_server PUBLIC drainq_common drainq_store PRIVATE drainq_producer_core)
+drainq_library(drainq_server gatekeeper.cpp listeners.cpp mailbox.cpp router.cpp server.cpp)
+target_link_libraries(drainq_server PUBLIC drainq_access drainq_common drainq_store PRIVATE drainq_producer_core)

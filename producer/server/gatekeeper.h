@@ -1,29 +1,42 @@
 #pragma once
 
+#include <memory>
+#include <string_view>
 #include <zmq.hpp>
 
 #include "common/net/address.h"
-#include "common/net/credentials.h"
+#include "producer/access/keyring.h"
 
 namespace drainq::producer {
 
 // The ZAP handler. CURVE alone admits anyone who knows the producer's public key; this admits a
-// consumer's key only to the jobs and results sockets, and a client's only to the clients socket.
+// consumer's key only to the jobs and results sockets, and the others only to the clients socket.
 class Gatekeeper {
  public:
-  Gatekeeper(zmq::context_t& context, Credentials credentials);
+  Gatekeeper(zmq::context_t& context, const Keyring& keyring);
 
   // Before the socket is bound.
-  void guard(zmq::socket_t& socket, Channel channel) const;
+  static void guard(zmq::socket_t& socket, Channel channel);
 
   // Answers the handshakes that are waiting. Call it when socket() is readable.
   void answer();
   zmq::socket_t& socket() { return socket_; }
 
- private:
-  [[nodiscard]] bool admits(std::string_view domain, const std::string& key) const;
+  // Null if its key has been revoked since the handshake.
+  [[nodiscard]] Sender sender_of(zmq::message_t& frame, Channel channel) const;
 
-  Credentials credentials_;
+  // Takes up the keyring's keys. Returns the former ones, or null if it has not been reloaded.
+  std::shared_ptr<const Keys> refresh();
+  [[nodiscard]] const Keys& keys() const { return *keys_; }
+
+  // Whether any key that `former` admitted to `channel` has been revoked.
+  static bool has_revoked(const Keys& former, Channel channel);
+
+ private:
+  [[nodiscard]] Sender admit(std::string_view key, bool as_consumer) const;
+
+  const Keyring& keyring_;
+  std::shared_ptr<const Keys> keys_;
   zmq::socket_t socket_;
 };
 

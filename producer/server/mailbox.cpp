@@ -11,14 +11,14 @@ void Mailbox::set_bell(std::function<void()> ring) {
   ring_ = std::move(ring);
 }
 
-bool Mailbox::post(std::uint64_t call, std::string& bytes) {
+bool Mailbox::post(std::uint64_t call, std::string& bytes, const Sender& sender) {
   const std::lock_guard lock{mutex_};
   if (stage_ != Stage::open || post_.requests.size() >= turn_messages ||
       posted_bytes_ >= turn_bytes) {
     return false;
   }
   posted_bytes_ += bytes.size();
-  post_.requests.push_back({call, std::exchange(bytes, {})});
+  post_.requests.push_back({call, std::exchange(bytes, {}), sender});
   return true;
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/os/descriptor.h"
+#include "producer/core/principal.h"
 
 namespace drainq::producer {
 
@@ -24,6 +25,7 @@ class Mailbox {
   struct Letter {
     std::uint64_t call = 0;
     std::string bytes;
+    Sender sender;  // Of a request.
   };
 
   struct Health {
@@ -38,7 +40,7 @@ class Mailbox {
 
   // Takes `bytes`, unless a turn's worth is waiting, or the last requests have gone into a turn and
   // its end has not been collected. So the clients that one turn answers share the next commit.
-  bool post(std::uint64_t call, std::string& bytes);
+  bool post(std::uint64_t call, std::string& bytes, const Sender& sender);
 
   // The core is to forget that request, if it holds it.
   void hang_up(std::uint64_t call);

@@ -73,7 +73,7 @@ std::optional<std::uint64_t> call_of(const Route& route) {
 
 Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
                const Gatekeeper* gatekeeper)
-    : channel_(channel), socket_(context, zmq::socket_type::router) {
+    : channel_(channel), gatekeeper_(gatekeeper), socket_(context, zmq::socket_type::router) {
   const Address address = listen.at(channel);
   if (address.port == 0) check_path_is_free(address);
   socket_.set(zmq::sockopt::router_mandatory, true);
@@ -88,10 +88,15 @@ Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
   socket_.set(zmq::sockopt::sndhwm, channel == Channel::clients
                                         ? 8 * static_cast<int>(limits::requests_in_flight)
                                         : 4096);
-  if (gatekeeper != nullptr) gatekeeper->guard(socket_, channel);
 
   try {
-    socket_.bind(resolved(address).endpoint());
+    if (gatekeeper == nullptr) {
+      socket_.bind(resolved(address).endpoint());
+    } else {
+      Gatekeeper::guard(socket_, channel);
+      listeners_.emplace(socket_, resolved(address))
+          .answer_with(gatekeeper->keys().secret_keys, false);
+    }
   } catch (const zmq::error_t& error) {
     throw UsageError{fmt::format(
         "cannot listen on {}: {}{}", printable(address.text()), error.what(),
@@ -99,6 +104,11 @@ Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
             ? ". Is another producer running? Choose three free ports in a row with --listen"
             : "")};
   }
+}
+
+bool Router::follow_keys(const Keys& former) {
+  return listeners_->answer_with(gatekeeper_->keys().secret_keys,
+                                 Gatekeeper::has_revoked(former, channel_));
 }
 
 void Router::receive(std::vector<Incoming>& arrived) {
@@ -116,8 +126,11 @@ void Router::receive(std::vector<Incoming>& arrived) {
     }
     Route from = route.to_string();
     if (frames != 1 || call_of(from)) continue;
+    Sender sender = gatekeeper_ != nullptr ? gatekeeper_->sender_of(frame, channel_) : nullptr;
+    if (gatekeeper_ != nullptr && !sender) continue;
     frames_.push_back(std::move(frame));
-    arrived.push_back({channel_, std::move(from), frames_.back().to_string_view()});
+    arrived.push_back(
+        {channel_, std::move(from), frames_.back().to_string_view(), std::move(sender)});
   }
 }
 

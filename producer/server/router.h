@@ -12,6 +12,7 @@
 #include "common/net/address.h"
 #include "producer/core/core.h"
 #include "producer/server/gatekeeper.h"
+#include "producer/server/listeners.h"
 
 namespace drainq::producer {
 
@@ -34,6 +35,10 @@ class Router {
   // False if the route is gone, or its peer does not read.
   bool send(const Outgoing& message);
 
+  // After the gatekeeper has replaced its `former` keys. Returns whether that ended all
+  // connections.
+  bool follow_keys(const Keys& former);
+
   zmq::socket_t& socket() { return socket_; }
 
  private:
@@ -47,7 +52,9 @@ class Router {
   std::optional<zmq::message_t> frame_of(const Outgoing& message);
 
   Channel channel_;
+  const Gatekeeper* gatekeeper_;
   zmq::socket_t socket_;
+  std::optional<Listeners> listeners_;  // With a gatekeeper.
   std::deque<zmq::message_t> frames_;
   std::vector<Unsent> unsent_;
 };

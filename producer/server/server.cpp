@@ -65,9 +65,10 @@ class Server::Loop {
  public:
   Loop(zmq::context_t& context, ServerOptions options)
       : mailbox_(options.mailbox),
-        gatekeeper_(options.credentials
-                        ? std::make_unique<Gatekeeper>(context, *options.credentials)
-                        : nullptr),
+        keyring_(options.keyring),
+        gatekeeper_(keyring_->keys()->secret_keys.empty()
+                        ? nullptr
+                        : std::make_unique<Gatekeeper>(context, *keyring_)),
         routers_{Router{context, options.listen, Channel::clients, gatekeeper_.get()},
                  Router{context, options.listen, Channel::jobs, gatekeeper_.get()},
                  Router{context, options.listen, Channel::results, gatekeeper_.get()}},
@@ -96,6 +97,7 @@ class Server::Loop {
       poll(items, core_.patience());
       if (items.front().revents != 0) wakeup.clear();
       last = stop.stop_requested();
+      if (gatekeeper_) follow_keys();
       if (gatekeeper_ && items.back().revents != 0) gatekeeper_->answer();
       turn();
     }
@@ -104,12 +106,20 @@ class Server::Loop {
  private:
   Router& router(Channel channel) { return routers_.at(static_cast<std::size_t>(channel)); }
 
+  void follow_keys() {
+    const auto former = gatekeeper_->refresh();
+    if (!former) return;
+    router(Channel::clients).follow_keys(*former);
+    router(Channel::results).follow_keys(*former);
+    if (router(Channel::jobs).follow_keys(*former)) core_.expect_consumers_back();
+  }
+
   void turn() {
     const Mailbox::Post post = mailbox_->begin_turn();
     arrived_.clear();
     for (Router& each : routers_) each.receive(arrived_);
-    for (const auto& [call, bytes] : post.requests) {
-      arrived_.push_back({Channel::clients, route_of(call), bytes});
+    for (const auto& [call, bytes, sender] : post.requests) {
+      arrived_.push_back({Channel::clients, route_of(call), bytes, sender});
     }
     std::vector<Outgoing> owed = core_.turn(this_moment(), arrived_);
 
@@ -134,6 +144,7 @@ class Server::Loop {
   }
 
   std::shared_ptr<Mailbox> mailbox_;
+  std::shared_ptr<const Keyring> keyring_;
   std::unique_ptr<Gatekeeper> gatekeeper_;
   std::array<Router, 3> routers_;
   std::optional<std::chrono::nanoseconds> commit_took_;

@@ -2,13 +2,12 @@
 
 #include <chrono>
 #include <memory>
-#include <optional>
 #include <stop_token>
 #include <zmq.hpp>
 
 #include "common/limits.h"
 #include "common/net/address.h"
-#include "common/net/credentials.h"
+#include "producer/access/keyring.h"
 #include "producer/server/mailbox.h"
 #include "producer/store/store.h"
 
@@ -16,7 +15,8 @@ namespace drainq::producer {
 
 struct ServerOptions {
   Address listen;
-  std::optional<Credentials> credentials;
+  // After its reload, wake the server through `mailbox`.
+  std::shared_ptr<const Keyring> keyring = std::make_shared<Keyring>();
   StoreOpener open_store;
   std::chrono::milliseconds consumer_timeout = limits::default_consumer_timeout;
   std::chrono::milliseconds keep = std::chrono::days{7};

@@ -4,7 +4,9 @@
 
 #include <array>
 #include <csignal>
+#include <functional>
 #include <future>
+#include <memory>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -25,8 +27,10 @@
 namespace drainq::cli {
 namespace {
 
-producer::ServerOptions server_options(const ServeOptions& options) {
+producer::ServerOptions server_options(const ServeOptions& options,
+                                       std::shared_ptr<const producer::Keyring> keyring) {
   producer::ServerOptions server{.listen = parse_address(options.listen),
+                                 .keyring = std::move(keyring),
                                  .consumer_timeout = options.consumer_timeout,
                                  .keep = options.keep,
                                  .quarantines = !options.no_quarantine};
@@ -34,12 +38,7 @@ producer::ServerOptions server_options(const ServeOptions& options) {
     throw UsageError{fmt::format("--consumer-timeout must be at least {}",
                                  format_duration(limits::min_consumer_timeout))};
   }
-  if (options.http.empty() && !options.http_token_file.empty()) {
-    throw UsageError{"--http-token-file has no use without --http HOST:PORT"};
-  }
-  if (!options.credentials.empty()) {
-    server.credentials = load_credentials(options.credentials, Role::producer);
-  } else if (!server.listen.is_local() && !options.insecure) {
+  if (options.credentials.empty() && !server.listen.is_local() && !options.insecure) {
     throw UsageError{fmt::format(
         "{} can be reached from other machines: make keys with `drainq keygen DIR` and pass "
         "--credentials DIR/producer.key, or pass --insecure to let anyone submit and take jobs",
@@ -53,13 +52,13 @@ producer::ServerOptions server_options(const ServeOptions& options) {
 
 // SIGHUP is no reason to stop: it comes when a terminal closes, and just before the SIGCONT that a
 // stopped process gets when its parent exits.
-void await_stop(Signals& signals, const Wakeup& ended) {
+void await_stop(Signals& signals, const Wakeup& ended, const std::function<void()>& reload) {
   std::array items{readable(signals.fd()), readable(ended.fd())};
   while (items[1].revents == 0) {
     poll(items, std::chrono::hours{1});
     while (const auto signal = signals.next()) {
       if (*signal != SIGHUP) return;
-      log().info("got SIGHUP, and going on: SIGTERM stops the producer");
+      reload();
     }
   }
 }
@@ -71,7 +70,12 @@ int serve(const ServeOptions& options) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then a full disk, not a crash.
   raise_descriptor_limit();
   zmq::context_t context{1, static_cast<int>(limits::consumers)};
-  const producer::ServerOptions settings = server_options(options);
+  if (options.http.empty() && !options.http_token_file.empty()) {
+    throw UsageError{"--http-token-file has no use without --http HOST:PORT"};
+  }
+  const auto keyring = std::make_shared<producer::Keyring>(
+      producer::KeyFiles{options.credentials, options.access, options.http_token_file});
+  const producer::ServerOptions settings = server_options(options, keyring);
   std::optional<producer::Server> server{std::in_place, context, settings};
   std::optional<producer::HttpServer> http;
 
@@ -86,12 +90,14 @@ int serve(const ServeOptions& options) {
     }};
     if (!options.http.empty()) {
       http.emplace(*settings.mailbox,
-                   producer::HttpOptions{parse_address(options.http), options.http_token_file,
-                                         options.insecure});
+                   producer::HttpOptions{parse_address(options.http), keyring, options.insecure});
     }
     log().info("listening on {}", printable(options.listen));
 
-    await_stop(signals, ended);
+    await_stop(signals, ended, [&] {
+      keyring->reload();
+      settings.mailbox->wake_server();
+    });
     log().info("stopping");
     if (http) {
       http->release_server(options.store.empty() ? producer::http::stop_grace

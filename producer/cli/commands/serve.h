@@ -14,6 +14,7 @@ struct ServeOptions {
   std::string store;
   std::string listen{default_address};
   std::string credentials;
+  std::string access;
   bool insecure = false;
   std::string http;
   std::string http_token_file;

@@ -30,6 +30,8 @@ Command serve_command() {
   add("--store", "URL", "A postgresql:// database, in place of --data", options->store);
   add("--listen", "HOST:PORT", "Uses PORT to PORT+2 [127.0.0.1:7750]", options->listen);
   add("--credentials", "FILE", "producer.key, from `drainq keygen`", options->credentials);
+  add("--access", "FILE", "Further keys and tokens [access.list beside --credentials]",
+      options->access);
   add("--insecure", "", "Listen beyond loopback with no keys", options->insecure);
   add("--http", "HOST:PORT", "Serve the API, metrics and dashboard", options->http);
   add("--http-token-file", "FILE", "The token that HTTP needs", options->http_token_file);

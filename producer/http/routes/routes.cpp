@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "producer/format/job_options.h"
@@ -124,9 +125,12 @@ Task<Response> route(Backend& backend, const Guard& guard, Request& request) {
       continue;
     }
     if (endpoint.access != Access::always) refuse_if_late();
-    if (endpoint.access == Access::guarded) guard.check(request);
+    if (endpoint.access == Access::guarded) {
+      if (Sender sender = guard.check(request))
+        request.backend = backend.in_name_of(std::move(sender));
+    }
     check_query(request, endpoint);
-    return endpoint.handler(backend, request);
+    return endpoint.handler(request.backend ? *request.backend : backend, request);
   }
   refuse_if_late();
 
@@ -137,7 +141,7 @@ Task<Response> route(Backend& backend, const Guard& guard, Request& request) {
     allowed = "GET, HEAD";
   }
 
-  guard.check(request);
+  std::ignore = guard.check(request);
   const std::string asked = shown(fmt::format("{} {}", request.method, request.path));
   if (allowed.empty()) {
     throw Refused{Code::not_found,

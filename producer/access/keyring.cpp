@@ -1,0 +1,144 @@
+#include "producer/access/keyring.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <system_error>
+#include <utility>
+
+#include "common/limits.h"
+#include "common/log.h"
+#include "common/net/credentials.h"
+#include "common/text/text.h"
+#include "drainq/error.h"
+#include "producer/access/access_list.h"
+
+namespace drainq::producer {
+namespace {
+
+// No message may quote the file.
+std::string read_token(const std::string& path) {
+  const auto failure = [&](std::string_view cause) {
+    return UsageError{fmt::format("cannot use the HTTP token file {}: {}", printable(path), cause)};
+  };
+  std::string text(2 * limits::key_bytes, '\0');
+  std::ifstream file{path, std::ios::binary};
+  file.read(text.data(), static_cast<std::streamsize>(text.size()));
+  if (!file && !file.eof()) throw failure(std::generic_category().message(errno));
+  text.resize(file.gcount());
+
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  const std::string_view token = trim(text);
+  const auto holds = [&](char byte) { return token.find(byte) != std::string_view::npos; };
+  if (token.empty()) throw failure("it is empty; fill it with `openssl rand -hex 32`");
+  if (holds('\0')) throw failure("it looks like UTF-16 or binary; save it as plain text");
+  if (holds('\n')) throw failure("it has several lines; leave only the token");
+  if (!file.eof() || token.size() > limits::key_bytes) throw failure("it is over 1 KiB");
+  if (std::ranges::any_of(token, [](char byte) { return byte < ' ' || byte > '~'; })) {
+    throw failure("a token may hold only printable ASCII");
+  }
+  return std::string{token};
+}
+
+// Of two with one value the later counts, so the list can narrow a key that producer.key admits.
+std::vector<Grant> read_grants(const KeyFiles& files) {
+  const Rights client{.role = Rights::Role::client};
+  std::vector<Grant> grants;
+  AccessList list;
+  if (!files.credentials.empty()) {
+    const Credentials own = load_credentials(files.credentials, Role::producer);
+    grants.push_back({Grant::Kind::producer, "producer", client, own.secret_key});
+    for (const std::string& key : own.client_keys) {
+      grants.push_back({Grant::Kind::key, "client", client, key});
+    }
+    for (const std::string& key : own.consumer_keys) {
+      grants.push_back({Grant::Kind::key, "consumer", {.role = Rights::Role::consumer}, key});
+    }
+  }
+  if (!files.http_token.empty()) {
+    grants.push_back(
+        {Grant::Kind::token, "http", client, token_digest(read_token(files.http_token))});
+  }
+  if (!files.access_list.empty()) {
+    list = AccessList{files.access_list};
+  } else if (!files.credentials.empty()) {
+    list = AccessList::if_present(files.credentials.parent_path() / access_list_name);
+  }
+  for (const Grant& grant : list.grants()) {
+    if (grant.kind != Grant::Kind::token && files.credentials.empty()) {
+      throw UsageError{fmt::format(
+          "the access list has the key '{}', which would protect nothing: add --credentials with "
+          "the producer.key that goes with it",
+          grant.name)};
+    }
+    grants.push_back(grant);
+  }
+  return grants;
+}
+
+std::shared_ptr<const Keys> read_keys(const KeyFiles& files, const Keys& before) {
+  // Revoking the last token must not open the API to all.
+  Keys keys{.needs_token = before.needs_token};
+  for (const Grant& grant : read_grants(files)) {
+    const bool token = grant.kind == Grant::Kind::token;
+    std::string proof = grant.value;
+    if (grant.kind == Grant::Kind::producer) {
+      if (std::ranges::count(keys.secret_keys, proof) == 0) keys.secret_keys.push_back(proof);
+      proof = public_key_of(proof);
+    }
+    Principal principal{fmt::format("{} '{}'", token ? "token" : "key", grant.name), grant.rights};
+    const Keys::Senders& known = token ? before.by_token_digest : before.by_public_key;
+    if (const auto same = known.find(proof);
+        same != known.end() && same->second->rights == grant.rights) {
+      principal.revoked = same->second->revoked;
+    }
+    (token ? keys.by_token_digest : keys.by_public_key)[proof] =
+        std::make_shared<const Principal>(std::move(principal));
+    keys.needs_token = keys.needs_token || token;
+  }
+  return std::make_shared<const Keys>(std::move(keys));
+}
+
+// Adds a word on each change to `news`.
+void revoke_missing(const Keys::Senders& before, const Keys::Senders& after, std::string& news) {
+  const auto tell = [&](std::string_view what, const Sender& sender) {
+    news += fmt::format("{}{} {}", news.empty() ? "" : ", ", what, sender->label);
+  };
+  for (const auto& [proof, sender] : after) {
+    if (!before.contains(proof)) tell("added", sender);
+  }
+  for (const auto& [proof, sender] : before) {
+    const auto now = after.find(proof);
+    if (now != after.end() && now->second->revoked == sender->revoked) continue;
+    *sender->revoked = true;
+    tell(now == after.end() ? "revoked" : "changed the rights of", sender);
+  }
+}
+
+}  // namespace
+
+Keyring::Keyring(KeyFiles files) : files_(std::move(files)), keys_(read_keys(files_, {})) {}
+
+void Keyring::reload() {
+  std::string news;
+  try {
+    auto fresh = read_keys(files_, *keys_);
+    const std::lock_guard lock{mutex_};
+    revoke_missing(keys_->by_public_key, fresh->by_public_key, news);
+    revoke_missing(keys_->by_token_digest, fresh->by_token_digest, news);
+    keys_ = std::move(fresh);
+  } catch (const UsageError& error) {
+    return log().error("got SIGHUP, but the keys stay as they were: {}", error.what());
+  }
+  log().info("got SIGHUP, and reread the keys: {}", news.empty() ? "nothing has changed" : news);
+}
+
+std::shared_ptr<const Keys> Keyring::keys() const {
+  const std::lock_guard lock{mutex_};
+  return keys_;
+}
+
+}  // namespace drainq::producer
