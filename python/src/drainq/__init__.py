@@ -1,0 +1,49 @@
+"""Tasks on drainq, a durable job queue. docs/python.md is the manual."""
+
+from drainq._app import App, AsyncTask, Submitter, Task, Transactional
+from drainq._client import Client, Filter, schedule
+from drainq._current import CurrentJob, current_job
+from drainq._errors import (
+    ArgumentError,
+    Error,
+    JobFailed,
+    NotFound,
+    PermanentFailure,
+    Rejected,
+    Snooze,
+    Stopped,
+    Unavailable,
+    UsageError,
+)
+from drainq._options import Options, TaskOptions
+from drainq._results import Batch, Job, State
+from drainq._units import Duration
+
+__all__ = [
+    "App",
+    "ArgumentError",
+    "AsyncTask",
+    "Batch",
+    "Client",
+    "CurrentJob",
+    "Duration",
+    "Error",
+    "Filter",
+    "Job",
+    "JobFailed",
+    "NotFound",
+    "Options",
+    "PermanentFailure",
+    "Rejected",
+    "Snooze",
+    "State",
+    "Stopped",
+    "Submitter",
+    "Task",
+    "TaskOptions",
+    "Transactional",
+    "Unavailable",
+    "UsageError",
+    "current_job",
+    "schedule",
+]

@@ -1,0 +1,446 @@
+"""The untyped layer: bytes to any queue, and all else that the `drainq` command does."""
+
+import codecs
+import os
+import secrets
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, TypedDict, overload
+
+from typing_extensions import Unpack
+
+from drainq import _outbox, job_pb2
+from drainq import client_pb2 as wire
+from drainq._connection import Connection
+from drainq._errors import Error, UsageError
+from drainq._options import Options, TaskOptions, to_wire
+from drainq._programs import program
+from drainq._results import Batch, Job, State, deadline_after
+from drainq._submit import batch_status, check_name, check_payload, submit_many, submit_one
+from drainq._units import Duration, milliseconds, past_ms, per_second, seconds
+from drainq.client_pb2 import Request
+
+DEFAULT_ADDRESS = "127.0.0.1:7750"
+_SCHEDULES_IN_A_REQUEST = 1000
+_SCHEDULE_BYTES_IN_A_REQUEST = 512 << 10
+
+Missed = Literal["latest", "all", "skip"]
+Overlap = Literal["skip", "wait", "allow"]
+
+
+class Filter(TypedDict, total=False):
+    """Which jobs. The filters combine; of `job`, `batch` and `queue`, give one at most."""
+
+    job: int
+    batch: str
+    queue: str
+    state: State | Iterable[State]
+    since: datetime | Duration
+    until: datetime | Duration
+    cause: int | str
+    error: str
+    payload: str
+    tenant: str
+    group: str
+    consumer: str
+    release: str
+
+
+def schedule(
+    name: str,
+    queue: str,
+    payload: bytes | str = b"",
+    *,
+    cron: str | None = None,
+    every: Duration | None = None,
+    tz: str = "UTC",
+    missed: Missed = "latest",
+    overlap: Overlap = "skip",
+    **options: Unpack[TaskOptions],
+) -> wire.ScheduleSpec:
+    """Describes a schedule, for Client.set_schedules."""
+    if (cron is None) == (every is None):
+        raise UsageError(f"schedule {name}: give either cron or every")
+    try:
+        return wire.ScheduleSpec(
+            name=name,
+            queue=queue,
+            payload=check_payload(payload),
+            cron=cron,
+            every_ms=None if every is None else milliseconds(every),
+            tz="" if tz == "UTC" else tz,
+            missed=f"MISSED_{missed.upper()}",
+            overlap=f"OVERLAP_{overlap.upper()}",
+            options=to_wire(options),
+        )
+    except ValueError as error:
+        raise UsageError(f"schedule {name}: {error}") from None
+
+
+class Client:
+    """Safe to share among threads, event loops and forked children.
+
+    What is not given comes from DRAINQ_CONNECT, DRAINQ_CREDENTIALS and DRAINQ_CONNECT_TIMEOUT.
+    Descriptions are the messages of proto/drainq/client.proto, which explains their fields.
+    """
+
+    def __init__(
+        self,
+        connect: str | None = None,
+        credentials: str | os.PathLike[str] | None = None,
+        connect_timeout: Duration | None = None,
+    ) -> None:
+        self.connect = connect or os.environ.get("DRAINQ_CONNECT") or DEFAULT_ADDRESS
+        file = os.environ.get("DRAINQ_CREDENTIALS") if credentials is None else credentials
+        self.credentials = Path(file).absolute() if file else None
+        if connect_timeout is None:
+            connect_timeout = os.environ.get("DRAINQ_CONNECT_TIMEOUT") or "30s"
+        self.connect_timeout = seconds(connect_timeout)
+        self._connection = Connection(self.connect, self.credentials, self.connect_timeout)
+
+    def close(self) -> None:
+        """Closes the idle connections, as garbage collection would. A later call opens one."""
+        self._connection.close()
+
+    # ---- Submitting
+
+    @overload
+    def submit(
+        self, queue: str, payload: bytes | str, **options: Unpack[Options]
+    ) -> Job[bytes]: ...
+    @overload
+    def submit(
+        self, queue: str, payload: bytes | str, *, connection: object, **options: Unpack[Options]
+    ) -> None: ...
+    def submit(self, queue: str, payload: bytes | str, **options: Any) -> Job[bytes] | None:
+        """Returns once the job is on disk, or has joined the transaction of `connection`."""
+        if "connection" in options:
+            _outbox.stage(options.pop("connection"), queue, [payload], to_wire(options))
+            return None
+        stored = submit_one(self._connection, queue, payload, to_wire(options))
+        return Job(self, stored.id, bytes, stored.duplicates > 0)
+
+    @overload
+    async def asubmit(
+        self, queue: str, payload: bytes | str, **options: Unpack[Options]
+    ) -> Job[bytes]: ...
+    @overload
+    async def asubmit(
+        self, queue: str, payload: bytes | str, *, connection: object, **options: Unpack[Options]
+    ) -> None: ...
+    async def asubmit(self, queue: str, payload: bytes | str, **options: Any) -> Job[bytes] | None:
+        if "connection" in options:
+            await _outbox.astage(options.pop("connection"), queue, [payload], to_wire(options))
+            return None
+        return await self._connection.in_thread(partial(self.submit, queue, payload, **options))
+
+    def submit_batch(
+        self,
+        queue: str,
+        payloads: Iterable[bytes | str],
+        *,
+        batch: str | None = None,
+        max_failures: int = 0,
+        **options: Unpack[Options],
+    ) -> Batch[bytes]:
+        """With the name of a `batch` it is safe to repeat: jobs that it has are not added."""
+        if isinstance(payloads, str | bytes):
+            raise UsageError("submit_batch takes many payloads, and submit one")
+        name = submit_many(self._connection, queue, payloads, to_wire(options), batch, max_failures)
+        return self.batch(name)
+
+    def job(self, id: int) -> Job[bytes]:
+        return Job(self, id, bytes)
+
+    def batch(self, name: str) -> Batch[bytes]:
+        return Batch(self, name, bytes)
+
+    # ---- Looking
+
+    def status(self, queue: str | None = None) -> wire.StatusReport:
+        """The queues, consumers and releases; or one queue, with its busiest tenants."""
+        if queue is None:
+            return self._connection.call(Request(status=wire.Status())).status
+        query = wire.Status(queue=check_name("queue", queue), tenants=True)
+        return self._connection.call(Request(status=query), strict=True).status
+
+    def batch_status(self, name: str) -> wire.Batch:
+        return batch_status(self._connection, name)
+
+    def show(self, id: int) -> wire.Job:
+        return self._connection.call(Request(show=wire.Show(id=id))).job
+
+    def jobs(self, *, whole_payloads: bool = False, **filter: Unpack[Filter]) -> Iterator[wire.Job]:
+        """Streams the jobs that match, in the order of their ids, as `drainq list` does."""
+        select = _select(wire.Select.LIST, filter)
+        select.whole_payloads = whole_payloads
+        return (job for step in self._steps(select) for job in step.jobs)
+
+    def failures(
+        self, queue: str | None = None, since: datetime | Duration | None = None, limit: int = 100
+    ) -> wire.FailureReport:
+        """The failed jobs grouped by cause. A group's `cause` is a filter for retry and cancel."""
+        since_ms = None if since is None else past_ms(since)
+        query = wire.Failures(queue=queue, since=since_ms, limit=limit)
+        return self._connection.call(Request(failures=query)).failures
+
+    def logs(self, id: int, follow: bool = False) -> Iterator[str]:
+        """Streams a job's log so far, in pieces; with `follow`, until the job ends."""
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        page = wire.LogPage()
+
+        def look(hold_ms: int) -> wire.LogPage | None:
+            query = wire.Logs(id=id, run=page.run, offset=page.offset, hold_ms=hold_ms * follow)
+            found = self._connection.call(Request(logs=query)).logs
+            has_news = found.pieces or found.state >= job_pb2.STATE_SUCCEEDED
+            return found if has_news or not follow else None
+
+        while True:
+            page = self._connection.wait(look, deadline_after(None))
+            yield from (decoder.decode(piece.text) for piece in page.pieces)
+            if not follow or page.state >= job_pb2.STATE_SUCCEEDED:
+                return
+
+    # ---- Changing jobs and queues
+
+    def retry(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
+        """Gives the failed jobs, or those in `state`, fresh attempts. Returns how many."""
+        return self._change(_select(wire.Select.RETRY, filter), dry_run)
+
+    def cancel(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
+        """Cancels waiting jobs, and stops running ones. Returns how many."""
+        return self._change(_select(wire.Select.CANCEL, filter), dry_run)
+
+    def pause(self, queue: str, tenant: str | None = None) -> wire.Queue:
+        return self._configure(wire.Configure(queue=queue, paused=True), tenant)
+
+    def resume(self, queue: str, tenant: str | None = None) -> wire.Queue:
+        return self._configure(wire.Configure(queue=queue, paused=False), tenant)
+
+    def limit(
+        self,
+        queue: str,
+        *,
+        concurrency: int | None = None,
+        rate: str | float | None = None,
+        tenant: str | None = None,
+        each_tenant: bool = False,
+    ) -> wire.Queue:
+        """Changes the limits that are given; 0 lifts one. `rate` is as in "30/min"."""
+        if each_tenant and tenant is not None:
+            raise UsageError("give either tenant or each_tenant, not both")
+        change = wire.Configure(
+            queue=queue,
+            concurrency=concurrency,
+            rate=None if rate is None else per_second(rate),
+        )
+        if each_tenant:
+            change.each_tenant = True
+        return self._configure(change, tenant)
+
+    def set_breaker(self, queue: str, on: bool) -> wire.Queue:
+        return self._connection.call(Request(set_breaker=wire.SetBreaker(queue=queue, on=on))).queue
+
+    def delete(
+        self, *, queue: str | None = None, batch: str | None = None, dry_run: bool = False
+    ) -> wire.Counts:
+        """Removes a queue or a batch with its jobs, and returns the counts that it had."""
+        if (queue is None) == (batch is None):
+            raise UsageError("give either queue or batch")
+
+        def ask(action: wire.Delete.Action, hold_ms: int = 0) -> wire.Deletion:
+            request = wire.Delete(action=action, queue=queue, batch=batch, hold_ms=hold_ms)
+            return self._connection.call(Request(deletion=request)).deletion
+
+        counts = ask(wire.Delete.COUNT if dry_run else wire.Delete.BEGIN).counts
+        if not dry_run:
+            self._connection.wait(
+                lambda hold_ms: ask(wire.Delete.AWAIT, hold_ms).complete or None,
+                deadline_after(None),
+            )
+        return counts
+
+    # ---- Consumers and releases
+
+    def drain(
+        self,
+        *,
+        consumer: str | None = None,
+        release: str | None = None,
+        undo: bool = False,
+        wait: bool = False,
+        timeout: Duration | None = None,
+    ) -> wire.DrainReport:
+        """Those consumers take no more jobs. With `wait`, returns once they hold none."""
+        if (consumer is None) == (release is None):
+            raise UsageError("give either consumer or release")
+
+        def ask(action: wire.Drain.Action, hold_ms: int = 0) -> wire.DrainReport:
+            request = wire.Drain(
+                action=action, consumer=_bytes(consumer), release=_bytes(release), hold_ms=hold_ms
+            )
+            return self._connection.call(Request(drain=request)).drain
+
+        def idle(hold_ms: int) -> wire.DrainReport | None:
+            report = ask(wire.Drain.AWAIT, hold_ms)
+            return None if report.held else report
+
+        report = ask(wire.Drain.UNDO if undo else wire.Drain.DRAIN)
+        return self._connection.wait(idle, deadline_after(timeout)) if wait else report
+
+    def releases(self, name: str | None = None, queue: str | None = None) -> wire.ReleaseReport:
+        """The name of the consumers with no label is ""."""
+        return self._releases(name, queue, wire.VERDICT_UNSPECIFIED)
+
+    def accept_release(self, name: str, queue: str | None = None) -> wire.ReleaseReport:
+        return self._releases(name, queue, wire.VERDICT_PROVEN)
+
+    def reject_release(self, name: str, queue: str | None = None) -> wire.ReleaseReport:
+        return self._releases(name, queue, wire.VERDICT_REJECTED)
+
+    def wait_for_release(
+        self, name: str, queue: str | None = None, timeout: Duration | None = None
+    ) -> bool:
+        """True once it is proven, and False once it is rejected. Raises TimeoutError."""
+        verdicts = {wire.VERDICT_PROVEN: True, wire.VERDICT_REJECTED: False}
+        return self._connection.wait(
+            lambda _: verdicts.get(self.releases(name, queue).verdict),
+            deadline_after(timeout),
+            holds=False,
+        )
+
+    # ---- Schedules
+
+    def set_schedules(
+        self, schedules: Iterable[wire.ScheduleSpec], *, prune: bool = False, dry_run: bool = False
+    ) -> list[wire.Schedule]:
+        """Creates or updates each. `prune` removes all others. Each answer has its `change`."""
+        requests = [wire.SetSchedules(dry_run=dry_run)]
+        names, size = set(), 0
+
+        def with_room(more: int) -> wire.SetSchedules:
+            nonlocal size
+            count = len(requests[-1].set) + len(requests[-1].remove)
+            if count == _SCHEDULES_IN_A_REQUEST or size > _SCHEDULE_BYTES_IN_A_REQUEST:
+                requests.append(wire.SetSchedules(dry_run=dry_run))
+                size = 0
+            size += more
+            return requests[-1]
+
+        for spec in schedules:
+            names.add(spec.name)
+            with_room(spec.ByteSize()).set.append(spec)
+        for stored in self.schedules() if prune else ():
+            if stored.spec.name not in names:
+                with_room(len(stored.spec.name)).remove.append(stored.spec.name)
+        replies = [self._connection.call(Request(set_schedules=each)) for each in requests]
+        return [changed for reply in replies for changed in reply.schedules.schedules]
+
+    def schedules(self, queue: str | None = None) -> Iterator[wire.Schedule]:
+        query = wire.Schedules(queue=queue)
+        while True:
+            page = self._connection.call(Request(schedules=query)).schedules
+            yield from page.schedules
+            if not page.cursor:
+                return
+            query.cursor = page.cursor
+
+    def show_schedule(self, name: str) -> wire.Schedule:
+        return self._schedule(wire.Schedules(action=wire.Schedules.SHOW, name=name))
+
+    def run_schedule(self, name: str) -> Job[bytes]:
+        query = wire.Schedules(action=wire.Schedules.RUN, name=name, once=_once())
+        return self.job(self._schedule(query).last_job)
+
+    def pause_schedule(self, name: str) -> wire.Schedule:
+        return self._schedule(wire.Schedules(action=wire.Schedules.PAUSE, name=name))
+
+    def resume_schedule(self, name: str) -> wire.Schedule:
+        return self._schedule(wire.Schedules(action=wire.Schedules.RESUME, name=name))
+
+    def remove_schedule(self, name: str) -> None:
+        """It need not exist."""
+        self._connection.call(Request(set_schedules=wire.SetSchedules(remove=[name])))
+
+    # ---- The store
+
+    def backup(self, file: str | os.PathLike[str]) -> None:
+        """Runs `drainq backup`, which alone knows how to write a store."""
+        command = [program("drainq"), "backup", "--connect", self.connect]
+        command += ["--connect-timeout", str(self.connect_timeout)]
+        command += ["--credentials", str(self.credentials)] if self.credentials else []
+        done = subprocess.run([*command, os.path.abspath(file)], capture_output=True, check=False)
+        if done.returncode:
+            raise Error(done.stderr.decode(errors="replace").strip())
+
+    def _steps(self, select: wire.Select) -> Iterator[wire.Selected]:
+        while True:
+            step = self._connection.call(Request(select=select), select.HasField("match")).selected
+            yield step
+            if step.complete:
+                return
+            select.cursor, select.last_job = step.cursor, step.last_job
+
+    def _change(self, select: wire.Select, dry_run: bool) -> int:
+        if not select.WhichOneof("scope") and not select.HasField("match"):
+            raise UsageError("say which jobs, as with job=, batch= or queue=")
+        select.dry_run = dry_run
+        select.once = 0 if dry_run else _once()
+        return sum(step.matched for step in self._steps(select))
+
+    def _configure(self, change: wire.Configure, tenant: str | None) -> wire.Queue:
+        if tenant is not None:
+            change.tenant = tenant.encode()
+        return self._connection.call(Request(configure=change), change.HasField("whom")).queue
+
+    def _releases(
+        self, name: str | None, queue: str | None, overrule: wire.Verdict
+    ) -> wire.ReleaseReport:
+        query = wire.Releases(name=_bytes(name), queue=queue, overrule=overrule)
+        return self._connection.call(Request(releases=query)).releases
+
+    def _schedule(self, query: wire.Schedules) -> wire.Schedule:
+        return self._connection.call(Request(schedules=query)).schedules.schedules[0]
+
+
+def _bytes(text: str | None) -> bytes | None:
+    return None if text is None else text.encode()
+
+
+def _once() -> int:
+    return secrets.randbits(64) or 1
+
+
+def _select(action: wire.Select.Action, filter: Mapping[str, Any]) -> wire.Select:
+    select = wire.Select(action=action)
+    if len(filter.keys() & {"job", "batch", "queue"}) > 1:
+        raise UsageError("give only one of job, batch and queue")
+    for name, value in filter.items():
+        if name not in Filter.__optional_keys__:
+            raise UsageError(f"unknown filter {name!r}")
+        try:
+            _narrow(select, name, value)
+        except (AttributeError, TypeError, ValueError) as error:
+            raise UsageError(f"{name}: {error}") from None
+    return select
+
+
+def _narrow(select: wire.Select, name: str, value: Any) -> None:
+    if name == "state":
+        value = [value] if isinstance(value, str) else list(value)
+    # It is most often a mistake, and must not select more than was meant.
+    if value in (None, "", []):
+        raise ValueError("it must not be empty")
+    if name == "state":
+        select.MergeFrom(wire.Select(states=[f"STATE_{state.upper()}" for state in value]))
+    elif name in ("since", "until"):
+        setattr(select, name, past_ms(value))
+    elif name in ("job", "batch", "queue"):
+        setattr(select, name, value)
+    elif name == "cause":
+        select.match.cause = int(value, 16) if isinstance(value, str) else value
+    else:
+        setattr(select.match, name, value.encode())

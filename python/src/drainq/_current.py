@@ -1,0 +1,150 @@
+"""What a task can learn of its job, and tell about it."""
+
+import base64
+import time
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import from_json, to_json
+
+from drainq._errors import JobFailed, Stopped, UsageError
+from drainq._units import Duration, seconds
+
+if TYPE_CHECKING:
+    from drainq._app import App
+
+_CHECKPOINT_BYTES = 1 << 20
+
+current: ContextVar["CurrentJob"] = ContextVar("drainq.current_job")
+
+
+def current_job() -> "CurrentJob":
+    """The job that this task is running. Raises LookupError anywhere else."""
+    try:
+        return current.get()
+    except LookupError:
+        raise LookupError("no job is running here: the task was not called by a worker") from None
+
+
+def bytes_member(line: dict[str, Any], name: str) -> str | bytes | None:
+    coded = line.get(f"{name}_base64")
+    return line.get(name) if coded is None else base64.b64decode(coded)
+
+
+class CurrentJob:
+    def __init__(self, app: "App", line: dict[str, Any], send: Callable[[bytes], None]) -> None:
+        self.id: int = line["id"]
+        self.stopping = False
+        """It was cancelled, timed out, or has outlasted a drain's grace."""
+        self._app = app
+        self._line = line
+        self._send = send
+        self._ended = False
+
+    def __repr__(self) -> str:
+        return f"<drainq.CurrentJob {self.id} of {self.queue}>"
+
+    @property
+    def queue(self) -> str:
+        return str(self._line["queue"])
+
+    @property
+    def attempt(self) -> int:
+        """From 1. A deploy, a crash or a snooze does not raise it."""
+        return int(self._line["attempt"])
+
+    @property
+    def max_attempts(self) -> int | None:
+        return self._line.get("max_attempts")
+
+    @property
+    def lease(self) -> int:
+        """Grows with each run of the job: a fencing token."""
+        return int(self._line["lease"])
+
+    @property
+    def batch(self) -> str | None:
+        return self._line.get("batch")
+
+    @property
+    def group(self) -> str | None:
+        return self._line.get("group")
+
+    @property
+    def tenant(self) -> str | None:
+        return self._line.get("tenant")
+
+    @property
+    def traceparent(self) -> str | None:
+        return self._line.get("traceparent")
+
+    @property
+    def scheduled_at(self) -> datetime | None:
+        """The nominal time, if a schedule made the job."""
+        text = self._line.get("scheduled_at")
+        return datetime.fromisoformat(text.replace("Z", "+00:00")) if text else None
+
+    @property
+    def checkpoint(self) -> Any:
+        """What this run or an earlier one last saved, or None."""
+        saved = bytes_member(self._line, "checkpoint")
+        return None if saved is None else from_json(saved)
+
+    def save_checkpoint(self, value: object) -> None:
+        """Stores up to 1 MiB of JSON within 2 s, for the job's next run."""
+        saved = to_json(value)
+        if len(saved) > _CHECKPOINT_BYTES:
+            raise UsageError(f"a checkpoint of {len(saved)} bytes is over the limit of 1 MiB")
+        self._line["checkpoint"] = saved.decode()
+        self._tell("checkpoint", saved.decode())
+
+    def progress(self, text: object) -> None:
+        """For `drainq show` and the dashboard."""
+        self._tell("progress", str(text))
+
+    def sleep(self, duration: Duration) -> None:
+        """Like time.sleep, but a stop ends it on any thread."""
+        end = time.monotonic() + seconds(duration)
+        while not self.stopping:
+            if (left := end - time.monotonic()) <= 0:
+                return
+            time.sleep(min(left, 0.25))
+        raise Stopped
+
+    def results(self, *, return_exceptions: bool = False) -> Iterator[Any]:
+        """Streams the prerequisites' results, in order: bytes, unless the task is this app's.
+
+        One that did not succeed raises JobFailed, or yields it with `return_exceptions`.
+        """
+        if not (path := self._line.get("results_file")):
+            raise UsageError("this job has no results: submit it with after= and with_results=True")
+        with open(path, "rb") as file:
+            for job in map(from_json, file):
+                if job["state"] != "succeeded":
+                    error, log = (_as_text(bytes_member(job, name)) for name in ("error", "stderr"))
+                    failure = JobFailed(job["id"], job["state"], error, log)
+                    if not return_exceptions:
+                        raise failure
+                    yield failure
+                    continue
+                output = bytes_member(job, "output") or ""
+                if definition := self._app._definitions.get(job["queue"]):
+                    yield definition.codec.decode_result(output)
+                else:
+                    yield output.encode() if isinstance(output, str) else output
+
+    def _tell(self, member: str, text: str) -> None:
+        # Something that the task left behind must not speak for the job's next run.
+        if not self._ended:
+            self._send(b'{"id":%d,"%b":%b}\n' % (self.id, member.encode(), quote(text)))
+
+
+def quote(text: str) -> bytes:
+    """As a JSON string. A file's name can have lone surrogates, which UTF-8 has no place for."""
+    return to_json(text.encode(errors="backslashreplace").decode())
+
+
+def _as_text(value: str | bytes | None) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else value or ""

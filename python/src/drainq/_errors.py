@@ -1,0 +1,65 @@
+"""What the package raises, and what a task may raise."""
+
+from typing import Literal
+
+from drainq._units import Duration, milliseconds
+
+
+class Error(Exception):
+    """The base of the errors below."""
+
+
+class UsageError(Error, ValueError):
+    """A bad option, name or file, or a request that the producer will never take."""
+
+
+class ArgumentError(UsageError, TypeError):
+    """The arguments do not fit the task's signature."""
+
+
+class NotFound(UsageError):
+    """No such job, batch or schedule, or it has expired."""
+
+
+class Unavailable(Error, ConnectionError):
+    """No producer took the request in time. A submit may or may not be stored."""
+
+
+class Rejected(Error):
+    """The producer does not admit this key or this version, or the key lacks the right."""
+
+
+class JobFailed(Error):
+    """A job ended `failed` or `cancelled`. `log` ends with the task's traceback."""
+
+    def __init__(self, id: int, state: str, error: str, log: str) -> None:
+        super().__init__(id, state, error, log)
+        self.id = id
+        self.state = state
+        self.error = error
+        self.log = log
+
+    def __str__(self) -> str:
+        return f"job {self.id} {self.state}: {self.error}\n{self.log}".rstrip()
+
+
+class PermanentFailure(Exception):
+    """Raise it in a task to fail the job, whatever attempts are left."""
+
+
+class Snooze(Exception):
+    """Raise it in a task to run the job again later, at no cost in attempts."""
+
+    def __init__(
+        self, duration: Duration, scope: Literal["job", "tenant", "queue"] = "job"
+    ) -> None:
+        super().__init__(duration, scope)
+        self.milliseconds = milliseconds(duration)
+        self.scope = scope
+
+
+class Stopped(BaseException):
+    """Raised in a plain task at a cancel, a timeout or the end of a drain's grace.
+
+    Like KeyboardInterrupt, it passes through `except Exception`.
+    """

@@ -1,0 +1,115 @@
+"""Job options: as keyword arguments, on the wire, and as the fields of a job record."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timezone
+from typing import Any, Literal, TypedDict
+
+from drainq._errors import UsageError
+from drainq._results import Batch, Job
+from drainq._units import Duration, milliseconds, unix_ms
+from drainq.job_pb2 import JobOptions
+
+Prerequisite = Job[Any] | Batch[Any] | int | str
+"""A job or its id, or a batch or its name."""
+
+
+class TaskOptions(TypedDict, total=False):
+    """The options that can hold for all jobs of a task or a schedule. None means the default."""
+
+    attempts: int | None
+    backoff: Duration | None
+    max_backoff: Duration | None
+    job_timeout: Duration | None
+    priority: int | None
+    delay: Duration | None
+    group: str | None
+    tenant: str | None
+    expires: Duration | datetime | None
+
+
+class Options(TaskOptions, total=False):
+    """As in docs/jobs.md."""
+
+    at: datetime | None
+    idempotency_key: str | None
+    debounce: str | None
+    max_delay: Duration | None
+    traceparent: str | None
+    after: Prerequisite | Iterable[Prerequisite] | None
+    when: Literal["succeeded", "failed", "ended"] | None
+    with_results: bool | None
+
+
+_DURATIONS = ("backoff", "max_backoff", "job_timeout", "delay", "max_delay", "expires")
+_KEYS = ("idempotency_key", "group", "tenant", "debounce")
+_KEY_BYTES = 1024
+_LAST_FIELD_OF_FIRST_RELEASE = 9
+
+
+def to_wire(options: Mapping[str, Any], defaults: JobOptions | None = None) -> JobOptions:
+    wire = JobOptions()
+    if defaults is not None:
+        wire.CopyFrom(defaults)
+    if options.get("delay") is not None and options.get("at") is not None:
+        raise UsageError("give either delay or at, not both")
+    for name, value in options.items():
+        if name not in Options.__optional_keys__:
+            known = ", ".join(sorted(Options.__optional_keys__))
+            raise UsageError(f"unknown option {name!r}; the job options are {known}")
+        try:
+            _set(wire, name, value)
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"{name}: {error}") from None
+    return wire
+
+
+def _set(wire: JobOptions, name: str, value: Any) -> None:
+    if value is None:
+        for field in (name, f"{name}_ms", f"{name}_at", f"{name}_jobs", f"{name}_batches"):
+            if field in JobOptions.DESCRIPTOR.fields_by_name:
+                wire.ClearField(field)
+    elif name == "at":
+        wire.at = unix_ms(value)
+    elif name == "expires" and isinstance(value, datetime):
+        wire.expires_at = unix_ms(value)
+    elif name in _DURATIONS:
+        setattr(wire, f"{name}_ms", milliseconds(value))
+    elif name in _KEYS:
+        # On the wire, an empty key would silently mean "none".
+        if not isinstance(value, str) or not 0 < len(value.encode()) <= _KEY_BYTES:
+            raise ValueError(f"a key is a string of 1 to {_KEY_BYTES} bytes")
+        setattr(wire, name, value.encode())
+    elif name == "after":
+        for each in [value] if isinstance(value, Job | Batch | int | str) else value:
+            if isinstance(each, Job | int):
+                wire.after_jobs.append(each.id if isinstance(each, Job) else each)
+            else:
+                wire.after_batches.append(each.name if isinstance(each, Batch) else each)
+    elif name == "when":
+        if value not in ("succeeded", "failed", "ended"):
+            raise ValueError(f"{value!r} is none of succeeded, failed and ended")
+        wire.when = getattr(JobOptions, value.upper())
+    else:
+        setattr(wire, name, value)
+
+
+def needs_strict(wire: JobOptions) -> bool:
+    return any(field.number > _LAST_FIELD_OF_FIRST_RELEASE for field, _ in wire.ListFields())
+
+
+def to_record(wire: JobOptions) -> dict[str, object]:
+    record: dict[str, object] = {}
+    for field, value in wire.ListFields():
+        name = field.name
+        if name.endswith("_ms"):
+            record[name.removesuffix("_ms")] = f"{value}ms"
+        elif name in ("at", "expires_at"):
+            moment = datetime.fromtimestamp(value / 1000, timezone.utc)
+            record[name.removesuffix("_at")] = moment.isoformat(timespec="milliseconds")
+        elif name == "when":
+            record[name] = JobOptions.When.Name(value).lower()
+        elif name.startswith("after_"):
+            record[name] = list(value)
+        else:
+            record[name] = value.decode() if isinstance(value, bytes) else value
+    return record

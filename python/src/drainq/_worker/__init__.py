@@ -1,0 +1,1 @@
+"""The process that drainq-consumer runs, and the commands that start it."""

@@ -1,0 +1,18 @@
+"""The fixture `drainq_engine`, which pytest finds by itself."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from drainq.testing import Engine
+
+
+@pytest.fixture
+def drainq_engine() -> Iterator["Engine"]:
+    """A real producer with an empty store. `drainq_engine.work(app)` runs an app's tasks."""
+    from drainq.testing import Engine
+
+    with Engine() as engine:
+        yield engine

@@ -1,0 +1,208 @@
+"""The tests' tasks. A worker runs in the test's folder, which has the files `marks` and `gate`."""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import datetime
+import decimal
+import logging
+import os
+import socket
+import sys
+import time
+import uuid
+from contextlib import contextmanager
+
+import pydantic
+
+import drainq
+
+app = drainq.App()
+log = logging.getLogger("sample")
+
+
+def mark(text):
+    with open("marks", "a") as file:
+        file.write(f"{text}\n")
+
+
+def pass_gate():
+    while not os.path.exists("gate"):
+        time.sleep(0.05)
+
+
+@app.around
+@contextmanager
+def hook():
+    yield
+    if drainq.current_job().tenant == "hook-fails":
+        raise OSError("the commit failed")
+
+
+@app.task
+def add(a: int, b: int = 1) -> int:
+    return a + b
+
+
+@app.task
+async def double(n: int) -> int:
+    await asyncio.sleep(0)
+    return 2 * n
+
+
+@app.task
+def echo(order: Order) -> Order:
+    assert isinstance(order.lines[0], Line)
+    return order
+
+
+@dataclasses.dataclass
+class Line:
+    price: decimal.Decimal
+    day: datetime.date
+
+
+class Order(pydantic.BaseModel):
+    id: uuid.UUID = pydantic.Field(alias="orderId")
+    at: datetime.datetime
+    lines: list[Line]
+
+
+@app.task
+def shapes(first: bytes, /, second: float = 2, *rest: int, key: str = "k", **more: bool) -> str:
+    return repr((first, second, rest, key, more))
+
+
+@app.task
+def untyped(value):
+    return value
+
+
+@app.task(attempts=1)
+def fail(message: str) -> None:
+    print("a stray print")
+    log.info("about to fail")
+    raise ValueError(message)
+
+
+@app.task(attempts=1)
+async def afail(message: str) -> None:
+    log.warning("about to fail with %s", message)
+    raise ValueError(message)
+
+
+@app.task(attempts=3, backoff="1ms")
+def misbehave(how: str) -> int:
+    job = drainq.current_job()
+    if how == "twice" and job.attempt < 3:
+        raise OSError
+    if how == "for good":
+        raise drainq.PermanentFailure("no such customer")
+    if how == "snooze" and job.checkpoint is None:
+        job.save_checkpoint({"snoozed": True})
+        raise drainq.Snooze("10ms")
+    if how == "exit":
+        sys.exit(3)
+    if how == "die" and job.attempt == 1:
+        os._exit(1)
+    if how == "surrogate":
+        raise OSError("bad \udc80 name")
+    return object() if how == "bad result" else job.attempt
+
+
+@app.task
+def describe() -> dict[str, object]:
+    job = drainq.current_job()
+    names = "id queue attempt max_attempts batch group tenant traceparent scheduled_at checkpoint"
+    return {name: getattr(job, name) for name in names.split()}
+
+
+@app.task
+def held(n: int) -> int:
+    mark("started")
+    drainq.current_job().progress("at the gate")
+    log.info("held %d", n)
+    pass_gate()
+    mark(f"done {n}")
+    return os.getpid()
+
+
+@app.task
+async def aheld(n: int) -> int:
+    mark("started")
+    while not os.path.exists("gate"):
+        await asyncio.sleep(0.05)
+    mark(f"done {n}")
+    return os.getpid()
+
+
+@app.task(attempts=1)
+def endless(how: str) -> object:
+    job = drainq.current_job()
+    if job.checkpoint:
+        return job.checkpoint
+    try:
+        mark("started")
+        while how == "computing":
+            pass
+        if how == "sleeping":
+            job.sleep("1h")
+        if how == "waiting for a job":
+            app.client.submit("nobody", "").result()
+        near, _far = socket.socketpair()
+        return near.recv(1)
+    except Exception:
+        mark("swallowed")
+    finally:
+        mark("finally")
+        job.save_checkpoint("carried on")
+
+
+@app.task(attempts=1)
+async def aendless(how: str) -> object:
+    job = drainq.current_job()
+    if job.checkpoint:
+        return job.checkpoint
+    try:
+        mark("started")
+        await asyncio.sleep(3600)
+    finally:
+        await asyncio.sleep(0)
+        mark("finally")
+        job.save_checkpoint("carried on")
+
+
+@app.task
+def brief(n: int) -> int:
+    mark(n)
+    time.sleep(0.1)
+    return os.getpid()
+
+
+@app.task
+async def abrief(n: int) -> int:
+    mark(n)
+    await asyncio.sleep(0.1)
+    return os.getpid()
+
+
+@app.task(attempts=1)
+def spin(rounds: int) -> int:
+    return sum(1 for _ in range(rounds))
+
+
+@app.task
+def nested(n: int) -> int:
+    return add.submit(n, n).result()
+
+
+@app.task
+def gather() -> list[str]:
+    results = drainq.current_job().results(return_exceptions=True)
+    return [repr(each.error if isinstance(each, drainq.JobFailed) else each) for each in results]
+
+
+@app.task
+def total() -> int:
+    return sum(drainq.current_job().results())

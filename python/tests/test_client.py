@@ -1,0 +1,351 @@
+import asyncio
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from cluster import PATIENCE, PROJECT, Relay, eventually, free_port, postgres
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+
+import drainq
+from drainq import client_pb2, consumer_pb2, job_pb2
+from drainq._programs import program
+
+
+def stored(client):
+    return [job.payload for job in client.jobs()]
+
+
+def test_many_threads_share_a_client(cluster, tasks):
+    with ThreadPoolExecutor(100) as pool:
+        results = pool.map(lambda n: tasks.add.submit(n, n).result(), range(300))
+        # More threads wait than there are connections, and they must not keep others out.
+        eventually(lambda: len(stored(cluster.client)) == 100)
+        cluster.start_worker()
+        assert list(results) == list(range(0, 600, 2))
+    assert len(stored(cluster.client)) == 300
+
+
+def test_coroutines_share_a_client(cluster, tasks):
+    async def main():
+        jobs = await asyncio.gather(*(tasks.double.asubmit(n) for n in range(300)))
+        with pytest.raises(TimeoutError):
+            await jobs[0].aresult(timeout=0.05)
+        waits = [asyncio.create_task(job.aresult()) for job in jobs]
+        raw = await cluster.client.asubmit("sample.add", '{"a":1}')
+        waits.pop().cancel()
+        cluster.start_worker()
+        assert await asyncio.gather(*waits) == list(range(0, 598, 2))
+        assert await raw.aresult() == b"2"
+
+    async def in_another_loop():
+        batch = await tasks.add.amap(range(100))
+        assert [each async for each in batch.aresults()] == list(range(1, 101))
+
+    asyncio.run(main())
+    asyncio.run(in_another_loop())
+
+
+def test_a_cancelled_coroutine_stops_trying(cluster):
+    script = (
+        "import asyncio, drainq\n"
+        "try: asyncio.run(asyncio.wait_for(drainq.Client().asubmit('q', ''), 0.2))\n"
+        "except asyncio.TimeoutError: pass"
+    )
+    cluster.run(sys.executable, "-c", script, env={"DRAINQ_CONNECT_TIMEOUT": "1h"})
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_in_the_midst_of_calls_has_connections_of_its_own(cluster, tasks):
+    cluster.start_worker()
+    assert asyncio.run(tasks.add.asubmit(1)).result() == 2
+    done = threading.Event()
+
+    def busy():
+        while not done.is_set():
+            assert tasks.add.submit(1).result() == 2
+
+    def child(n):
+        assert tasks.add.submit(n, n).result() == 2 * n
+        assert asyncio.run(tasks.add.asubmit(n, 0)).result() == n
+
+    with ThreadPoolExecutor() as pool:
+        parents = [pool.submit(busy) for _ in range(2)]
+        try:
+            fork = multiprocessing.get_context("fork")
+            children = [fork.Process(target=child, args=(n,), daemon=True) for n in range(8)]
+            for each in children:
+                each.start()
+            for each in children:
+                each.join(PATIENCE)
+        finally:
+            done.set()
+        assert [each.result() for each in parents] == [None, None]
+    assert [each.exitcode for each in children] == [0] * 8
+
+
+def test_under_gunicorn_with_preload(cluster, tasks):
+    cluster.start_worker()
+    address = f"127.0.0.1:{free_port(1)}"
+    options = ("--preload", "--workers", "2", "--threads", "2", "--bind", address)
+    env = {"HOME": str(cluster.folder)}
+    server = cluster.start(sys.executable, "-m", "gunicorn", "web", *options, env=env)
+    server.until_logged("Booting worker", 2)
+
+    def get(n):
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            f"http://{address}/?{n}"
+        ) as page:
+            return int(page.read().split()[1])
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(get, range(40))) == list(range(40))
+    assert server.stop() == 0
+    assert "Traceback" not in server.log()
+
+
+@pytest.mark.parametrize("how", ["cut", "silence"])
+def test_a_resend_makes_no_second_job(cluster, how):
+    cluster.start_producer()
+    relay = Relay(cluster.port)
+    cluster.callback(relay.close)
+    client = drainq.Client(relay.address)
+    client.status()
+    relay.losing = True
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(client.submit, "q", "once")
+        assert relay.lost.wait(PATIENCE)
+        if how == "cut":
+            relay.cut()
+        assert not job.result().duplicate
+    assert [(each.id, each.payload) for each in client.jobs()] == [(job.result().id, b"once")]
+
+
+def test_a_batch_and_its_results_cross_the_producers_crashes(cluster):
+    cluster.start_producer()
+    cluster.start_echo("q")
+    expected = [b"%d" % n for n in range(20_000)]
+
+    def payloads():
+        for payload in expected:
+            if payload == b"10000":
+                cluster.restart_producer()
+            yield payload
+
+    results = cluster.client.submit_batch("q", payloads()).results()
+    first = next(results)
+    cluster.restart_producer()
+    assert [first, *results] == expected
+
+
+def test_a_client_follows_a_failover(cluster):
+    with postgres() as url:
+        standby_address = f"127.0.0.1:{free_port()}"
+        active = cluster.start_producer("--store", url)
+        cluster.client.submit("q", "before")
+        standby = cluster.start_producer("--store", url, address=standby_address)
+        both = f"{standby_address},{cluster.address}"
+        client = drainq.Client(both)
+        assert client.status().store == b"ok"
+        job = client.submit("q", "during")
+        with ThreadPoolExecutor() as pool:
+            result = pool.submit(job.result)
+            active.stop(signal.SIGKILL)
+            client.submit("q", "after")
+            cluster.start_echo("q", "--connect", both)
+            assert result.result() == b"during"
+        assert stored(client) == [b"before", b"during", b"after"]
+        standby.stop()
+
+
+def test_an_absent_producer_is_named(cluster):
+    client = drainq.Client(cluster.address, connect_timeout="200ms")
+    with pytest.raises(drainq.Unavailable, match=f"{cluster.address} .cannot connect"):
+        client.submit("q", "")
+    with pytest.raises(TimeoutError, match=cluster.address):
+        cluster.client.job(1).result(timeout=0)
+    cluster.start_producer()
+    assert not stored(drainq.Client(f"localhost:{cluster.port}"))
+    for address in ("tcp://127.0.0.1:1", "127.0.0.1", "::1:5", "127.0.0.1:0", "127.0.0.1:1,"):
+        with pytest.raises(drainq.UsageError, match="not a usable address"):
+            drainq.Client(address)
+
+
+def test_curve(cluster, monkeypatch):
+    import sample
+
+    monkeypatch.chdir(cluster.folder)
+    cluster.drainq("keygen", "keys")
+    cluster.drainq("keygen", "other")
+    cluster.start_producer("--credentials", "keys/producer.key")
+    keys = {"DRAINQ_CREDENTIALS": "keys/consumer.key"}
+    cluster.start_worker("--client-credentials", "keys/client.key", env=keys)
+    sample.app.client = drainq.Client(cluster.address, "keys/client.key")
+    assert sample.nested.submit(2).result() == 4
+
+    def status(text):
+        (cluster.folder / "file.key").write_bytes(text)
+        return drainq.Client(cluster.address, "file.key", connect_timeout="1s").status()
+
+    ours, theirs, producer, consumer = (
+        (cluster.folder / f"{name}.key").read_bytes()
+        for name in ("keys/client", "other/client", "keys/producer", "keys/consumer")
+    )
+    assert status(producer).queues
+    assert status(b"\xef\xbb\xbf" + ours.replace(b"\n", b" \r\n")).queues
+    for text, error, complaint in (
+        (theirs, drainq.Unavailable, "other credentials"),
+        (theirs + ours[ours.index(b"producer_key") :], drainq.Rejected, "does not admit"),
+        (consumer, drainq.UsageError, "a consumer's key"),
+        (ours.decode().encode("utf-16"), drainq.UsageError, "UTF-16"),
+        (ours[:-10], drainq.UsageError, "producer_key"),
+    ):
+        with pytest.raises(error, match=complaint):
+            status(text)
+    with pytest.raises(drainq.Unavailable, match="needs a key"):
+        drainq.Client(cluster.address, connect_timeout="1s").status()
+
+
+def test_a_client_goes_on_when_the_keys_are_replaced(cluster):
+    def reload(*change):
+        cluster.drainq("keygen", "keys", *change)
+        cluster.producer.send_signal(signal.SIGHUP)
+
+    keys, file = cluster.folder / "keys", cluster.folder / "held.key"
+    cluster.drainq("keygen", "keys")
+    cluster.drainq("keygen", "keys", "--add", "shop", "--role", "submitter", "--queues", "shop.*")
+    cluster.start_producer("--credentials", "keys/producer.key")
+    shutil.copy(keys / "shop.key", file)
+    client = drainq.Client(cluster.address, file)
+    with pytest.raises(drainq.Rejected, match="shop"):
+        client.submit("mail", "")
+
+    def is_admitted(key):
+        try:
+            return drainq.Client(cluster.address, key, connect_timeout="1s").submit("shop.x", "")
+        except (drainq.Rejected, drainq.Unavailable):
+            return False
+
+    for name in ("shop", "producer"):
+        old = shutil.copy(file, cluster.folder / "old.key")
+        reload("--replace", name)
+        eventually(lambda: is_admitted(keys / "shop.key"))
+        shutil.copy(keys / "shop.key", file)
+        reload("--revoke", f"{name}.old")
+        eventually(lambda old=old: not is_admitted(old))
+        assert client.submit("shop.add", name).state() == "waiting"
+
+
+def test_jobs_and_queues_are_controlled(cluster, tasks):
+    client = cluster.client
+    batch = client.submit_batch("q", ["a", "b" * 1000, "c"], tenant="t")
+    assert [len(job.payload) for job in client.jobs(queue="q", whole_payloads=True)] == [1, 1000, 1]
+    assert client.cancel(queue="q", since="1h", dry_run=True) == 3
+    assert client.cancel(queue="q", until="1h") == 0
+    assert batch.cancel() == 3
+    assert client.job(1).retry()
+    assert [job.id for job in client.jobs(state=["waiting", "running"])] == [1]
+    for bad in ({}, {"batch": None}, {"job": 1, "queue": "q"}, {"queue": "q", "state": []}):
+        with pytest.raises(drainq.UsageError):
+            client.cancel(**bad)
+    with pytest.raises(drainq.NotFound):
+        client.job(99).result()
+    with pytest.raises(drainq.UsageError, match="16 MiB"):
+        client.submit("q", bytes((16 << 20) + 1))
+
+    assert client.pause("q").paused and not client.resume("q").paused
+    limited = client.limit("q", concurrency=2, rate="30/min")
+    assert (limited.concurrency, limited.rate) == (2, 0.5)
+    assert client.limit("q", each_tenant=True, concurrency=3).tenant_concurrency == 3
+    assert client.limit("q", rate=0).rate == 0
+    client.pause("q", tenant="t")
+    assert client.status("q").queues[0].tenants[0].paused
+    assert client.set_breaker("q", True).breaker
+
+    cluster.start_echo("r", "--release", "v1")
+    assert client.submit("r", bytes(range(256)) * 60_000).result() == bytes(range(256)) * 60_000
+    assert client.wait_for_release("v1")
+    client.reject_release("v1")
+    assert not client.wait_for_release("v1")
+    assert client.accept_release("v1").verdict == client_pb2.VERDICT_PROVEN
+    with pytest.raises(TimeoutError):
+        client.wait_for_release("v2", timeout=0.05)
+
+    client.backup(cluster.folder / "copy.db")
+    with pytest.raises(drainq.Error, match="exists"):
+        client.backup(cluster.folder / "copy.db")
+
+
+def test_failures_logs_drains_and_deletions(cluster, tasks):
+    client = cluster.client
+    cluster.start_worker("--name", "w")
+    batch = tasks.fail.map(["no user 1", "no user 22", "disk full"])
+    list(batch.results(return_exceptions=True))
+    common, rare = client.failures("sample.fail", since="1h").groups
+    assert (common.count, rare.error) == (2, b"ValueError: disk full")
+    assert client.retry(cause=common.cause, dry_run=True) == 2
+    assert [job.id for job in client.jobs(error="disk", consumer="w")] == [rare.example]
+    assert "Traceback" in "".join(client.logs(rare.example))
+
+    held = tasks.held.submit(7)
+    log = client.logs(held.id, follow=True)
+    assert "held 7" in next(piece for piece in log if piece)
+    with pytest.raises(TimeoutError):
+        client.drain(consumer="w", wait=True, timeout=0.05)
+    cluster.open_gate()
+    assert "".join(log) == ""
+    assert client.drain(consumer="w", wait=True).consumers[0].drained
+    assert not client.drain(consumer="w", undo=True).consumers[0].drained
+
+    assert client.delete(batch=batch.name, dry_run=True).failed == 3
+    assert client.delete(queue="sample.fail").failed == 3
+    assert [job.id for job in client.jobs()] == [held.id]
+
+
+def test_schedules_are_managed(cluster, tasks):
+    client = cluster.client
+    specs = [drainq.schedule(f"s{n:04}", "q", "p", cron="0 0 29 2 *") for n in range(1500)]
+    assert len(client.set_schedules(specs)) == 1500
+    assert [each.spec.name for each in client.schedules()] == [spec.name for spec in specs]
+    assert client.pause_schedule("s0000").paused and not client.resume_schedule("s0000").paused
+    assert client.run_schedule("s0001").show().payload == b"p"
+    client.set_schedules(specs[:2], prune=True)
+    client.remove_schedule("s0000")
+    assert [each.spec.name for each in client.schedules("q")] == ["s0001"]
+    with pytest.raises(drainq.UsageError):
+        client.set_schedules([drainq.schedule("never", "q", cron="0 0 30 2 *")])
+
+
+def test_the_released_example_runs_on_the_packages_modules(cluster):
+    cluster.start_producer()
+    cluster.start_echo("q")
+    example = PROJECT / "examples/python_client.py"
+    assert cluster.run(sys.executable, example, cluster.address, "q", "a", "b") == "ab"
+
+
+def test_the_generated_modules_are_not_stale(tmp_path):
+    protos = sorted(PROJECT.glob("proto/drainq/*.proto"))
+    command = ["protoc", "-I", PROJECT / "proto", "-o", tmp_path / "set", *protos]
+    subprocess.run(command, check=True)
+    ours = {each.DESCRIPTOR.name: each for each in (client_pb2, consumer_pb2, job_pb2)}
+    for file in FileDescriptorSet.FromString((tmp_path / "set").read_bytes()).file:
+        messages = list(file.message_type)
+        for message in messages:
+            messages += message.nested_type
+            for field in message.field:
+                field.ClearField("json_name")
+        same = file == type(file).FromString(ours[file.name].DESCRIPTOR.serialized_pb)
+        assert same, f"{file.name} has changed: run python/generate"
+
+
+def test_the_package_has_the_programs_version():
+    from importlib.metadata import version
+
+    printed = subprocess.run([program("drainq"), "--version"], capture_output=True, check=True)
+    assert version("drainq") in os.fsdecode(printed.stdout).split()

@@ -1,0 +1,113 @@
+import asyncio
+import datetime
+import sys
+
+import psycopg
+import pytest
+import sqlalchemy
+from cluster import eventually, postgres
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from sqlalchemy.orm import Session
+
+import drainq
+from drainq._programs import program
+
+
+@pytest.fixture
+def database(cluster, tasks):
+    url = cluster.enter_context(postgres())
+    cluster.drainq("outbox", "install", "--database", url)
+    cluster.start(program("drainq"), "outbox", "relay", "--database", url)
+    return url
+
+
+DJANGO = """
+import sys, django, psycopg, sample
+from django.conf import settings
+from django.db import connection, transaction
+
+port = psycopg.conninfo.conninfo_to_dict(sys.argv[1])["port"]
+database = {"NAME": "postgres", "USER": "test", "HOST": "127.0.0.1", "PORT": port}
+settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.postgresql", **database}})
+django.setup()
+for outcome in ("rolled back", "django"):
+    with transaction.atomic():
+        sample.untyped.options(connection=connection).submit(outcome)
+        transaction.set_rollback(outcome == "rolled back")
+"""
+
+
+def test_a_job_exists_exactly_if_the_transaction_commits(cluster, tasks, database):
+    def on(connection):
+        return tasks.untyped.options(connection=connection)
+
+    def both_ways(connection, name):
+        on(connection).submit("rolled back")
+        connection.rollback()
+        on(connection).submit(name)
+        connection.commit()
+
+    async def both_ways_async(connection, name):
+        await on(connection).amap(["rolled back"])
+        await connection.rollback()
+        await on(connection).asubmit(name)
+        await connection.commit()
+        with pytest.raises(drainq.UsageError, match="asynchronous"):
+            on(connection).submit("never awaited")
+
+    async def asynchronous():
+        async with await psycopg.AsyncConnection.connect(database) as connection:
+            await both_ways_async(connection, "async psycopg")
+        engine = create_async_engine(alchemy_url)
+        async with AsyncSession(engine) as session:
+            await both_ways_async(session, "async session")
+        await engine.dispose()
+
+    alchemy_url = database.replace("postgresql:", "postgresql+psycopg:")
+    engine = sqlalchemy.create_engine(alchemy_url)
+    hostile = "'); DROP TABLE x; -- %s :name \\ \0 é"
+    with psycopg.connect(database) as raw, engine.connect() as core, Session(engine) as session:
+        both_ways(raw, hostile)
+        both_ways(core, "core")
+        both_ways(session, "session")
+    engine.dispose()
+    asyncio.run(asynchronous())
+    cluster.run(sys.executable, "-c", DJANGO, database)
+
+    eventually(lambda: any(b"django" in job.payload for job in cluster.client.jobs()))
+    cluster.start_worker()
+    results = [tasks.untyped.job(job.id).result() for job in cluster.client.jobs()]
+    assert results == [hostile, "core", "session", "async psycopg", "async session", "django"]
+
+
+def test_every_option_survives_the_outbox(cluster, tasks, database):
+    client = cluster.client
+    later = datetime.datetime(2100, 1, 1, 0, 0, 0, 123_000, tzinfo=datetime.timezone.utc)
+    common = {"attempts": 2, "backoff": 1, "max_backoff": "1m", "job_timeout": "1h", "priority": -1}
+    after = [client.submit("first", ""), client.submit_batch("first", [""])]
+    for n, options in enumerate(
+        [
+            {"at": later, "expires": later, "group": "g", "tenant": "é", **common},
+            {"delay": "1h", "expires": "2h", "debounce": "d", "max_delay": "1h"},
+            {"idempotency_key": "k", "traceparent": f"00-{'a' * 32}-{'b' * 16}-01"},
+            {"after": after, "when": "ended", "with_results": True},
+        ]
+    ):
+        with psycopg.connect(database) as connection:
+            client.submit(f"relayed{n}", "p", connection=connection, **options)
+        direct = client.submit(f"direct{n}", "p", **options).show().options
+        (job,) = eventually(lambda n=n: [j for j in client.jobs() if j.queue == f"relayed{n}"])
+        relayed = client.show(job.id).options
+        if "delay" in options:  # Those that count from the submission differ by its time.
+            assert (relayed.debounce, relayed.max_delay_ms) == (b"d", 3_600_000)
+            assert job.due_at == pytest.approx(job.submitted_at + 3_600_000, abs=60_000)
+        else:
+            assert relayed == direct
+
+    with psycopg.connect(database) as connection:
+        tasks.add.options(connection=connection).map(range(2500))
+        with pytest.raises(drainq.UsageError, match="UTF-8"):
+            client.submit("q", b"\xff", connection=connection)
+    with pytest.raises(drainq.UsageError, match="not NoneType"):
+        tasks.add.options(connection=None).submit(1)
+    eventually(lambda: client.cancel(queue="sample.add", dry_run=True) == 2500)

@@ -1,0 +1,39 @@
+"""For mypy --strict, which also fails on an `ignore` that has no error to hide."""
+
+from collections.abc import Iterator
+
+from typing_extensions import assert_type
+
+import drainq
+
+app = drainq.App()
+
+
+@app.task(attempts=5, job_timeout="1m")
+def add(a: int, b: int) -> int:
+    return a + b
+
+
+@app.task
+async def greet(name: str) -> str:
+    return name
+
+
+async def use(connection: object) -> None:
+    assert_type(add(1, 2), int)
+    assert_type(await greet("x"), str)
+    assert_type(add.submit(1, b=2).result(timeout=10), int)
+    assert_type(add.options(delay="5m", tenant="acme").submit(1, 2), drainq.Job[int])
+    assert_type(await (await greet.asubmit("x")).aresult(), str)
+    assert_type(add.map([(1, 2)]).results(), Iterator[int])
+    assert_type(add.map([]).results(return_exceptions=True), Iterator[int | drainq.JobFailed])
+    assert_type(app.client.submit("q", b"").result(), bytes)
+    greet.options(after=[add.submit(1, 2), add.map([])], when="ended").submit("x")
+    add.options(connection=connection).submit(1, 2)
+
+    add.submit("1", 2)  # type: ignore[arg-type]
+    add.submit(1)  # type: ignore[call-arg]
+    await greet.asubmit(nom="x")  # type: ignore[call-arg]
+    add.options(countdown=5)  # type: ignore[call-overload]
+    add.options(connection=connection).submit(1, "2")  # type: ignore[arg-type]
+    app.client.cancel(state="done")  # type: ignore[arg-type]
