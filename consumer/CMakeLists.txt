@@ -1,4 +1,5 @@
-drainq_library(drainq_consumer_core core/contact.cpp core/core.cpp core/outbox.cpp core/work.cpp)
+drainq_library(drainq_consumer_core
+  core/contact.cpp core/core.cpp core/fetches.cpp core/outbox.cpp core/work.cpp)
 target_link_libraries(drainq_consumer_core PUBLIC drainq_common)
 
 drainq_library(drainq_consumer

@@ -232,9 +232,11 @@ int Consumer::run() {
     guardian = std::make_unique<consumer::Guardian>(processes);
     if (state_->has_commands) command_entries = guardian->reserve(core.slots);
   }
-  consumer::Pool pool{core, [&](const consumer::Post& post) {
+  consumer::Pool pool{core,
+                      [&](const consumer::Post& post) {
                         return state_->make_handler(post, guardian.get(), command_entries);
-                      }};
+                      },
+                      guardian.get()};
   log().info("{} serves {} with {} slot{}", printable(core.name),
              consumer::name_queues(core.queues), core.slots, core.slots == 1 ? "" : "s");
 

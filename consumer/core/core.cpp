@@ -97,6 +97,9 @@ void Core::receive(wire::ToConsumer&& message, Time now) {
     case wire::ToConsumer::kStop:
       work_.stop(message.stop());
       break;
+    case wire::ToConsumer::kResults:
+      fetches_.receive(std::move(*message.mutable_results()));
+      break;
     case wire::ToConsumer::kHeartbeat:
       break;
     default:
@@ -173,15 +176,18 @@ void Core::on_push(wire::Push& push, Time now) {
 void Core::note_labels(wire::Lease& lease) {
   if (lease.batch() == labels_->batch && lease.group() == labels_->group &&
       lease.max_attempts() == labels_->max_attempts && lease.tenant() == labels_->tenant &&
-      lease.traceparent() == labels_->traceparent) {
+      lease.traceparent() == labels_->traceparent &&
+      lease.scheduled_at() == labels_->scheduled_at &&
+      lease.with_results() == labels_->with_results) {
     return;
   }
-  labels_ =
-      std::make_shared<Labels>(Labels{.batch = std::move(*lease.mutable_batch()),
-                                      .group = std::move(*lease.mutable_group()),
-                                      .max_attempts = lease.max_attempts(),
-                                      .tenant = std::move(*lease.mutable_tenant()),
-                                      .traceparent = std::move(*lease.mutable_traceparent())});
+  labels_ = std::make_shared<Labels>(Labels{.batch = std::move(*lease.mutable_batch()),
+                                            .group = std::move(*lease.mutable_group()),
+                                            .max_attempts = lease.max_attempts(),
+                                            .tenant = std::move(*lease.mutable_tenant()),
+                                            .traceparent = std::move(*lease.mutable_traceparent()),
+                                            .scheduled_at = lease.scheduled_at(),
+                                            .with_results = lease.with_results()});
 }
 
 // After a long pause the socket may hold jobs that have since been given to someone else.
@@ -193,7 +199,8 @@ void Core::notice_pause(Time now) {
 
 std::optional<Job> Core::take(std::size_t slot, Time now, std::optional<std::size_t> handler) {
   std::optional<Job> job = work_.take(slot, now, handler);
-  if (job && (work_.deadline() < next_turn_ || !work_.all_ready() ||
+  if (job && job->labels->with_results) fetches_.begin(slot, *job);
+  if (job && (job->labels->with_results || work_.deadline() < next_turn_ || !work_.all_ready() ||
               (job->bytes() >= limits::announced_bytes && allowance_changed()))) {
     wants_turn_ = true;
   }
@@ -218,6 +225,7 @@ void Core::finish(std::size_t slot, Time now, wire::Run&& run) {
     run.set_end(wire::Run::FAILED);
     run.set_error("the handler asked to snooze, which this producer cannot do: upgrade it");
   }
+  fetches_.forget(slot);
   work_.finish(slot, now, unix_offset_, std::move(run));
   if (wants_turn_ || (in_tiny_burst() && next_turn_ <= now + burst_interval)) return;
   const bool report_can_wait = well_stocked() && next_turn_ <= now + report_interval;
@@ -319,11 +327,22 @@ Actions Core::turn(Time now, std::int64_t unix_ms) {
   work_.expire(now);
   if (draining_) actions.exit_code = advance_drain(now);
   actions.stop_slots = work_.collect_stops();
+  for (const std::size_t slot : actions.stop_slots) fetches_.give_up(slot);
+  if (draining_) fetches_.give_up_all();
+  actions.pages = fetches_.collect_pages();
+  for (const auto& [slot, page] : actions.pages) {
+    if (page.then_case() == wire::FetchedResults::THEN_NOT_SET) work_.start_clock(slot, now);
+  }
   actions.wake_workers = workers_needed(now);
 
   actions.rebuild = contact_.judge(now, limits::silence(consumer_timeout_), outbox_.oldest_bytes());
   if (can_report()) report(now, actions);
   if (contact_.is_up(Channel::jobs)) speak(now, actions);
+  if (in_touch()) {
+    for (wire::FetchResults& asking : fetches_.collect_askings()) {
+      *new_message(actions).mutable_fetch_results() = std::move(asking);
+    }
+  }
 
   last_turn_ = now;
   next_turn_ = std::min({now + limits::heartbeat_interval(consumer_timeout_), work_.deadline(),
@@ -366,12 +385,11 @@ void Core::speak(Time now, Actions& actions) {
   told_ = credit();
   told_at_ = now;
 
-  wire::FromConsumer& message = actions.to_jobs.emplace_back();
-  message.set_version(wire::VERSION_CURRENT);
-  message.set_session(raw(options_.session));
   if (std::exchange(hello_due_, false)) {
     ++handshake_;
-    wire::Hello& hello = *message.mutable_hello();
+    fetches_.ask_again();
+    wire::Hello& hello = *new_message(actions).mutable_hello();
+    hello.set_fetches_results(true);
     hello.set_name(options_.name);
     hello.set_release(options_.release);
     for (const std::string& queue : options_.queues) hello.add_queues(queue);
@@ -381,9 +399,16 @@ void Core::speak(Time now, Actions& actions) {
     outbox_.list_held(hello);
     work_.list_held(hello);
   } else {
-    *message.mutable_credit() = told_;
+    *new_message(actions).mutable_credit() = told_;
   }
+}
+
+wire::FromConsumer& Core::new_message(Actions& actions) const {
+  wire::FromConsumer& message = actions.to_jobs.emplace_back();
+  message.set_version(wire::VERSION_CURRENT);
+  message.set_session(raw(options_.session));
   message.set_handshake(handshake_);
+  return message;
 }
 
 Core::Totals Core::allowance() const {

@@ -15,6 +15,7 @@
 #include "common/limits.h"
 #include "common/net/address.h"
 #include "consumer/core/contact.h"
+#include "consumer/core/fetches.h"
 #include "consumer/core/job.h"
 #include "consumer/core/outbox.h"
 #include "consumer/core/prefetch.h"
@@ -40,6 +41,7 @@ struct Actions {
   Rebuild rebuild;
   std::vector<wire::FromConsumer> to_jobs;
   Outbox::Messages to_results;
+  std::vector<FetchedPage> pages;       // After its last page a job is to start, or to be given up.
   std::vector<std::size_t> stop_slots;  // Ask their handlers to stop.
   std::size_t wake_workers = 0;         // So many idle workers should call take().
   std::optional<int> exit_code;         // The drain is over; `patience` is left to tidy up.
@@ -69,13 +71,17 @@ class Core {
 
   // For whoever runs jobs in the slots. A handler that gave up because it was asked to stop
   // finishes with INTERRUPTED; the core fills in the times, and turns a timeout into a failure.
-  // With a `handler`, take() gives the slot's next job only if it is for that one.
+  // With a `handler`, take() gives the slot's next job only if it is for that one. A job
+  // `with_results` starts only after its `pages` have come.
   std::optional<Job> take(std::size_t slot, Time now, std::optional<std::size_t> handler = {});
   void checkpoint(std::size_t slot, std::string bytes);
   void progress(std::size_t slot, std::string text);
   void finish(std::size_t slot, Time now, wire::Run&& run);
   // Every slot starts out ready for every handler.
   void set_ready(std::size_t slot, std::size_t handler, bool ready);
+  [[nodiscard]] bool is_ready(std::size_t slot, std::size_t handler) const {
+    return work_.is_ready(slot, handler);
+  }
   // Why a handler can run no job, for the producer to show. Empty once it can.
   void set_trouble(std::size_t handler, std::string trouble);
   [[nodiscard]] std::string_view trouble() const;  // That of the first handler that has any.
@@ -109,6 +115,7 @@ class Core {
   [[nodiscard]] Time drain_deadline(Time now) const;
 
   void speak(Time now, Actions& actions);
+  wire::FromConsumer& new_message(Actions& actions) const;
   void report(Time now, Actions& actions);
   [[nodiscard]] Totals allowance() const;
   [[nodiscard]] bool allowance_changed() const;
@@ -126,6 +133,7 @@ class Core {
   Outbox outbox_;
   Prefetch prefetch_;
   Work work_;
+  Fetches fetches_;
 
   std::chrono::milliseconds consumer_timeout_ = limits::default_consumer_timeout;
   std::uint64_t handshake_ = 0;

@@ -22,6 +22,8 @@ struct Labels {
   std::uint32_t max_attempts = 0;
   std::string tenant;
   std::string traceparent;
+  std::int64_t scheduled_at = 0;
+  bool with_results = false;
 };
 
 struct Job {
@@ -34,6 +36,7 @@ struct Job {
   std::string payload;
   std::optional<std::string> checkpoint;
   std::shared_ptr<const Labels> labels;  // Not null.
+  std::string results_file;
 
   // What it counts against the credit.
   [[nodiscard]] std::size_t bytes() const {

@@ -69,8 +69,16 @@ std::optional<Job> Work::take(std::size_t slot, Time now, std::optional<std::siz
   taker.started = last_start_ = now;
   taker.timeout = job->timeout;
   taker.stop = StopCause::none;
-  if (job->timeout.count() > 0) next_timeout_ = std::min(next_timeout_, now + job->timeout);
+  taker.timed = false;
+  if (!job->labels->with_results) start_clock(slot, now);
   return job;
+}
+
+void Work::start_clock(std::size_t slot, Time now) {
+  Slot& started = slots_[slot];
+  started.timed = started.timeout.count() > 0;
+  started.started = now;
+  if (started.timed) next_timeout_ = std::min(next_timeout_, now + started.timeout);
 }
 
 void Work::checkpoint(std::size_t slot, std::string bytes) {
@@ -169,7 +177,7 @@ void Work::expire(Time now) {
   if (now >= next_timeout_) {
     next_timeout_ = never;
     for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
-      if (!slots_[slot].busy || slots_[slot].timeout.count() == 0) continue;
+      if (!slots_[slot].busy || !slots_[slot].timed) continue;
       const Time due = slots_[slot].started + slots_[slot].timeout;
       if (now >= due) {
         request_stop(slot, StopCause::timeout);

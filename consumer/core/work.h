@@ -30,6 +30,8 @@ class Work {
   void hand_back_all();
 
   std::optional<Job> take(std::size_t slot, Time now, std::optional<std::size_t> handler);
+  // For a job that took its slot before it could start.
+  void start_clock(std::size_t slot, Time now);
   void checkpoint(std::size_t slot, std::string bytes);
   void progress(std::size_t slot, std::string text);
   void finish(std::size_t slot, Time now, Time unix_offset, wire::Run&& run);
@@ -53,6 +55,9 @@ class Work {
   std::vector<std::size_t> collect_stops();
 
   void set_ready(std::size_t slot, std::size_t handler, bool ready);
+  [[nodiscard]] bool is_ready(std::size_t slot, std::size_t handler) const {
+    return slots_[slot].ready[handler];
+  }
   [[nodiscard]] bool all_ready() const { return unready_.empty(); }
   [[nodiscard]] std::size_t ready_slots() const { return ready_slots_; }
   // The handlers whose jobs would find no slot ready for them, or wait while another is free.
@@ -76,6 +81,7 @@ class Work {
 
   struct Slot {
     bool busy = false;
+    bool timed = false;
     JobId job = 0;
     LeaseToken lease{};
     Time started{};

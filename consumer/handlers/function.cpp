@@ -22,6 +22,12 @@ class FunctionContext final : public JobContext {
   [[nodiscard]] std::uint32_t max_attempts() const override { return job_.labels->max_attempts; }
   [[nodiscard]] std::string_view tenant() const override { return job_.labels->tenant; }
   [[nodiscard]] std::string_view traceparent() const override { return job_.labels->traceparent; }
+  [[nodiscard]] std::optional<std::chrono::system_clock::time_point> scheduled_at() const override {
+    if (job_.labels->scheduled_at == 0) return std::nullopt;
+    return std::chrono::system_clock::time_point{
+        std::chrono::milliseconds{job_.labels->scheduled_at}};
+  }
+  [[nodiscard]] std::filesystem::path results_file() const override { return job_.results_file; }
   [[nodiscard]] std::stop_token stop_token() const override { return stop_; }
   [[nodiscard]] const std::optional<std::string>& checkpoint() const override {
     return job_.checkpoint;

@@ -10,6 +10,7 @@
 #include "common/limits.h"
 #include "common/text/json.h"
 #include "common/text/text.h"
+#include "common/text/time_text.h"
 #include "consumer/handlers/handler.h"
 #include "drainq/error.h"
 
@@ -155,12 +156,16 @@ void append_job_line(std::string& out, const Job& job, std::string_view queue) {
   fmt::format_to(std::back_inserter(out), R"({{"id":{},"queue":"{}","attempt":{},"lease":{},)",
                  job.id, queue, job.attempt, raw(job.lease));
   append_json_bytes(out, "payload", job.payload);
-  const auto& [batch, group, max_attempts, tenant, traceparent] = *job.labels;
+  const auto& [batch, group, max_attempts, tenant, traceparent, scheduled_at, with_results] =
+      *job.labels;
   append_optional(out, "checkpoint", job.checkpoint ? &*job.checkpoint : nullptr);
   append_optional(out, "batch", batch.empty() ? nullptr : &batch);
   append_optional(out, "group", group.empty() ? nullptr : &group);
   append_optional(out, "tenant", tenant.empty() ? nullptr : &tenant);
   append_optional(out, "traceparent", traceparent.empty() ? nullptr : &traceparent);
+  const std::string time = scheduled_at != 0 ? format_time(scheduled_at) : std::string{};
+  append_optional(out, "scheduled_at", time.empty() ? nullptr : &time);
+  append_optional(out, "results_file", with_results ? &job.results_file : nullptr);
   out += R"(,"max_attempts":)";
   out += max_attempts == 0 ? "null" : std::to_string(max_attempts);
   out += "}\n";

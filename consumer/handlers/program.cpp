@@ -128,10 +128,11 @@ void check_braces(const HandlerCommand& command) {
 }
 
 std::vector<std::string> inherited_environment() {
-  constexpr std::array<std::string_view, 12> withheld{
-      "DRAINQ_TENANT",       "DRAINQ_SNOOZE",  "DRAINQ_BATCH",       "DRAINQ_GROUP",
-      "DRAINQ_MAX_ATTEMPTS", "DRAINQ_FD",      "DRAINQ_CREDENTIALS", "DRAINQ_JOB_ID",
-      "DRAINQ_QUEUE",        "DRAINQ_ATTEMPT", "DRAINQ_LEASE",       "DRAINQ_CHECKPOINT"};
+  constexpr std::array<std::string_view, 14> withheld{
+      "DRAINQ_RESULTS",     "DRAINQ_SCHEDULED_AT", "DRAINQ_TENANT",       "DRAINQ_SNOOZE",
+      "DRAINQ_BATCH",       "DRAINQ_GROUP",        "DRAINQ_MAX_ATTEMPTS", "DRAINQ_FD",
+      "DRAINQ_CREDENTIALS", "DRAINQ_JOB_ID",       "DRAINQ_QUEUE",        "DRAINQ_ATTEMPT",
+      "DRAINQ_LEASE",       "DRAINQ_CHECKPOINT"};
   std::vector<std::string> variables;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable{*entry};

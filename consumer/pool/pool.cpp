@@ -4,6 +4,7 @@
 #include <exception>
 #include <numeric>
 #include <optional>
+#include <system_error>
 #include <utility>
 
 #include "common/limits.h"
@@ -18,8 +19,9 @@ Time steady_time() { return std::chrono::steady_clock::now().time_since_epoch();
 
 }  // namespace
 
-Pool::Pool(const CoreOptions& options, const MakeHandler& make_handler)
+Pool::Pool(const CoreOptions& options, const MakeHandler& make_handler, const Guardian* guardian)
     : queues_(options.queues),
+      guardian_(guardian),
       core_(options, steady_time()),
       slots_(options.slots),
       free_slots_(options.slots) {
@@ -92,6 +94,7 @@ Pool::Turn Pool::turn(const std::function<void(Core&, Time)>& feed) {
     }
   }
   for (std::stop_source& source : to_stop) source.request_stop();
+  for (FetchedPage& page : std::exchange(result.actions.pages, {})) store_page(page);
   if (wake_all) {
     work_arrived_.notify_all();
   } else {
@@ -100,14 +103,68 @@ Pool::Turn Pool::turn(const std::function<void(Core&, Time)>& feed) {
   return result;
 }
 
+bool Pool::park(Assignment& assignment) {
+  if (!assignment.job.labels->with_results) return false;
+  slots_[assignment.slot].parked = std::move(assignment);
+  return true;
+}
+
+void Pool::store_page(FetchedPage& fetched) {
+  auto& [slot, page] = fetched;
+  Slot& own = slots_[slot];
+  if (!own.parked) return;  // An earlier page could not be stored.
+  try {
+    if (!page.has_give_up()) {
+      if (!own.results) {
+        own.results.emplace(guardian_ != nullptr ? guardian_->slot_folder(slot)
+                                                 : std::filesystem::temp_directory_path());
+      }
+      own.results->append(page.lines(), !page.has_next());
+      if (page.has_next()) return;
+    }
+  } catch (const std::system_error& error) {
+    *page.mutable_give_up() =
+        ended(wire::Run::FAILED,
+              std::string{"cannot store the results of its prerequisites: "} + error.what());
+  }
+
+  std::unique_lock lock{mutex_};
+  Assignment assignment = std::move(*own.parked);
+  own.parked.reset();
+  if (!page.has_give_up() && !core_.is_ready(slot, own.handler)) {
+    *page.mutable_give_up() = ended(wire::Run::HANDED_BACK);
+  }
+  if (page.has_give_up()) {
+    own.results.reset();
+    log_end(own, page.give_up());
+    core_.finish(slot, steady_time(), std::move(*page.mutable_give_up()));
+    free_slots_.push_back(slot);
+    lock.unlock();
+    return wakeup_.notify();
+  }
+  assignment.job.results_file = own.results->path();
+  if (BackgroundHandler* handler = handlers_[own.handler].background) {
+    return handler->start(std::move(assignment));
+  }
+  unparked_.push_back(std::move(assignment));
+  work_arrived_.notify_one();
+}
+
 // Starts background jobs until it comes to one that needs a thread, or none can start.
 std::optional<Assignment> Pool::next_for_a_worker(Time now) {
+  if (!unparked_.empty()) {
+    Assignment assignment = std::move(unparked_.front());
+    unparked_.pop_front();
+    return assignment;
+  }
   for (std::size_t left = free_slots_.size(); left > 0 && core_.waiting() > 0; --left) {
     const std::size_t slot = free_slots_.front();
     free_slots_.pop_front();
     std::optional<Assignment> assignment = take(slot, now);
     if (!assignment) {
       free_slots_.push_back(slot);
+    } else if (park(*assignment)) {
+      continue;
     } else if (BackgroundHandler* handler = handlers_[assignment->job.handler].background) {
       handler->start(std::move(*assignment));
     } else {
@@ -150,6 +207,7 @@ void Pool::work() {
     wire::Run run = run_job(*assignment);
     const std::size_t slot = assignment->slot;
     assignment.reset();
+    slots_[slot].results.reset();
     log_end(slots_[slot], run);
     lock.lock();
     --in_handlers_;
@@ -170,6 +228,7 @@ wire::Run Pool::run_job(Assignment& assignment) {
 }
 
 void Pool::finish(std::size_t slot, wire::Run run) {
+  slots_[slot].results.reset();
   log_end(slots_[slot], run);
   std::unique_lock lock{mutex_};
   if (closing_) return;
@@ -178,7 +237,7 @@ void Pool::finish(std::size_t slot, wire::Run run) {
   // The usual case wakes no other thread.
   const std::size_t handler = slots_[slot].handler;
   if (std::optional<Assignment> next = take(slot, now, handler)) {
-    handlers_[handler].background->start(std::move(*next));
+    if (!park(*next)) handlers_[handler].background->start(std::move(*next));
   } else {
     free_slots_.push_back(slot);
     if (!has_workers_) next_for_a_worker(now);

@@ -18,7 +18,9 @@
 
 #include "common/os/descriptor.h"
 #include "consumer/core/core.h"
+#include "consumer/handlers/guardian.h"
 #include "consumer/handlers/handler.h"
+#include "consumer/handlers/results_file.h"
 
 namespace drainq::consumer {
 
@@ -36,8 +38,8 @@ class Pool final : public Host {
     std::string trouble;
   };
 
-  // `make_handler` is called for each of `options.handlers`.
-  Pool(const CoreOptions& options, const MakeHandler& make_handler);
+  // `make_handler` is called for each of `options.handlers`. `guardian` may be null.
+  Pool(const CoreOptions& options, const MakeHandler& make_handler, const Guardian* guardian);
   ~Pool();
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
@@ -68,6 +70,9 @@ class Pool final : public Host {
     std::size_t queue = 0;
     std::size_t handler = 0;
     std::uint32_t attempt = 0;
+    // While its results are fetched the job is parked, and these two are the loop's alone.
+    std::optional<Assignment> parked;
+    std::optional<ResultsFile> results;
   };
 
   // One of the two pointers is set.
@@ -81,18 +86,22 @@ class Pool final : public Host {
   std::optional<Assignment> next_for_a_worker(Time now);
   std::optional<Assignment> take(std::size_t slot, Time now,
                                  std::optional<std::size_t> handler = {});
+  bool park(Assignment& assignment);
+  void store_page(FetchedPage& fetched);
   wire::Run run_job(Assignment& assignment);
   void log_end(const Slot& slot, const wire::Run& run) const;
   void unlock_and_wake_loop(std::unique_lock<std::mutex>& lock);
   void dismiss_workers();
 
   std::vector<std::string> queues_;
+  const Guardian* guardian_;
   Wakeup wakeup_;
 
   std::mutex mutex_;  // Guards the members from here to `closing_`.
   Core core_;
   std::vector<Slot> slots_;
   std::deque<std::size_t> free_slots_;
+  std::deque<Assignment> unparked_;   // For the workers.
   std::size_t started_handlers_ = 0;  // All before this one have started.
   std::size_t in_handlers_ = 0;
   bool loop_woken_ = false;

@@ -18,7 +18,8 @@ Turns::Turns(std::unique_ptr<Store> store, const CoreOptions& options, Lasting& 
       lifecycle_(meta_, jobs_, backlog_, kept_, doom_, options.seed),
       verdicts_(ledger_, meta_, jobs_, lasting.metrics, options.quarantines),
       sessions_(jobs_.leases, lifecycle_, verdicts_, lasting.outbox, options.consumer_timeout),
-      retention_(ledger_, meta_, jobs_, kept_, lasting.readers, options.keep),
+      retention_(ledger_, meta_, jobs_, kept_, dependencies_.graph(), lasting.readers,
+                 options.keep),
       backups_(*store_, options.seed + static_cast<std::uint64_t>(now.uptime.count())) {}
 
 void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
@@ -31,13 +32,15 @@ void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
   lasting_.requests.apply_changes(answers_, now);
   lifecycle_.sweep(ledger_);
   backlog_.advance();
+  dependencies_.step();
   sessions_.send_heartbeats();
   verdicts_.judge();
   for_dispatch_ =
       Dispatcher{ledger_, meta_, jobs_, backlog_, doom_, lifecycle_, verdicts_, lasting_.outbox}
           .dispatch(sessions_.all());
   lasting_.requests.answer(answers_, now);
-  retention_.step();
+  result_feeds_.serve();
+  if (!vetting_.under_way() && !dependencies_.busy()) retention_.step();
   backups_.lapse(meta_.now());
   commit();
 }
@@ -58,7 +61,8 @@ void Turns::receive(Mail& mail) {
     const Route* route = &from->route;
     try {
       if (from->sender) authorize(*from->sender, message, jobs_.leases);
-      sessions_.receive(*route, message);
+      message.has_fetch_results() ? result_feeds_.ask(*route, message)
+                                  : sessions_.receive(*route, message);
     } catch (const UsageError& error) {
       lasting_.outbox.refuse(Channel::jobs, *route, message.handshake(), refusal(error));
     }
@@ -111,12 +115,13 @@ bool Turns::upgrade(Moment now) {
 }
 
 void Turns::prove(bool with_purge) {
-  if (with_purge) retention_.step();
+  if (with_purge && !dependencies_.busy()) retention_.step();
   meta_.touch();
   commit();
 }
 
 void Turns::commit() {
+  dependencies_.flush();
   backlog_.flush();
   kept_.flush();
   jobs_.flush();
@@ -126,7 +131,8 @@ void Turns::commit() {
 }
 
 std::chrono::milliseconds Turns::patience() const {
-  if (doom_.sweeping() || retention_.busy()) return {};
+  if (doom_.sweeping() || retention_.busy() || dependencies_.has_tasks() || result_feeds_.busy())
+    return {};
   const std::chrono::milliseconds for_backlog{std::max(backlog_.next_due(), meta_.now()) -
                                               meta_.now()};
   return std::min({for_backlog, for_dispatch_, sessions_.patience(), verdicts_.patience()});

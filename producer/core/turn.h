@@ -6,6 +6,7 @@
 
 #include "producer/core/core.h"
 #include "producer/core/requests/requests.h"
+#include "producer/core/requests/result_feeds.h"
 
 namespace drainq::producer {
 
@@ -71,12 +72,15 @@ class Turns {
   Timers kept_{ledger_, jobs_.chunks, Timers::Kind::keep};
   Doom doom_{ledger_, meta_, jobs_.chunks, jobs_.batches};
   Lifecycle lifecycle_;
-  Intake intake_{ledger_, meta_, jobs_, backlog_, lifecycle_};
+  Dependencies dependencies_{ledger_, meta_, jobs_, backlog_, doom_, lifecycle_};
+  Vetting vetting_{ledger_, jobs_, backlog_, lifecycle_, dependencies_};
+  ResultFeeds result_feeds_{ledger_, jobs_, dependencies_.graph(), lasting_.outbox};
+  Intake intake_{ledger_, meta_, jobs_, backlog_, lifecycle_, dependencies_, vetting_};
   Verdicts verdicts_;
   Sessions sessions_;
   Retention retention_;
   Backups backups_;
-  JobViews job_views_{ledger_, meta_, jobs_, backlog_.tenants(), sessions_};
+  JobViews job_views_{ledger_, meta_, jobs_, backlog_.tenants(), dependencies_.graph(), sessions_};
   StatusViews status_views_{ledger_,   meta_,      jobs_,           backlog_,
                             sessions_, job_views_, lasting_.metrics};
   Selections selections_{ledger_, meta_, jobs_, doom_, lifecycle_, sessions_, job_views_};

@@ -35,6 +35,14 @@ class JobContext {
   [[nodiscard]] virtual std::string_view tenant() const { return {}; }
   [[nodiscard]] virtual std::string_view traceparent() const { return {}; }
 
+  // Of a schedule's job: the time that it was due.
+  [[nodiscard]] virtual std::optional<std::chrono::system_clock::time_point> scheduled_at() const {
+    return std::nullopt;
+  }
+
+  // Of a job `with_results`: a file with a line of JSON for each of its prerequisite jobs.
+  [[nodiscard]] virtual std::filesystem::path results_file() const { return {}; }
+
   // A stop is requested when the job is cancelled or times out, or a drain's grace ends. Whatever
   // the handler returns or throws after that is dropped; its checkpoint is kept.
   [[nodiscard]] virtual std::stop_token stop_token() const = 0;

@@ -157,15 +157,16 @@ std::uint64_t Dispatcher::serve(Taker& taker, Pass pass,
   return moved;
 }
 
-// Those at the front of the queue, but for a few retries that this session is to leave to others.
+// Those at the front of the queue, but for a few jobs that this session is to leave to others.
 // Behind an open breaker it is one probe, from anywhere near the front.
-std::vector<Job> Dispatcher::next_jobs(SessionId session, Queue& queue, Pass pass, bool suspect,
-                                       std::size_t most) {
+std::vector<Job> Dispatcher::next_jobs(const Session& session, Queue& queue, Pass pass,
+                                       bool suspect, std::size_t most) {
   if (queue.record.breaker_open() && !suspect) {
     constexpr std::size_t probed_jobs = 65'536;
     const auto ids = backlog_.upcoming(queue, false, probed_jobs, budget_);
     if (ids.empty()) return {};
-    return {jobs_.chunks.get(verdicts_.choose_probe(queue, ids))};
+    const Job probe = jobs_.chunks.get(verdicts_.choose_probe(queue, ids));
+    return session.can_run(probe) ? std::vector{probe} : std::vector<Job>{};
   }
   constexpr std::size_t most_passed_over = 128;
   std::vector<Job> next;
@@ -178,7 +179,8 @@ std::vector<Job> Dispatcher::next_jobs(SessionId session, Queue& queue, Pass pas
       if (!next.empty() && (next.size() == most || budget_.spent())) break;
       const Job job = jobs_.chunks.get(id);
       if (!may_pin && job.chunk->leases == 0) return next;
-      if (suspect || !verdicts_.passes_over(session, queue, job)) next.push_back(job);
+      if (!session.can_run(job)) continue;
+      if (suspect || !verdicts_.passes_over(session.id, queue, job)) next.push_back(job);
     }
     if (!next.empty() || ids.empty()) break;
   }
@@ -190,7 +192,7 @@ std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspe
                                std::uint64_t jobs) {
   const auto searched = std::pair{queue.record.parked(), queue.search_from};
   const std::vector<Job> next =
-      next_jobs(taker.session->id, queue, pass, suspect,
+      next_jobs(*taker.session, queue, pass, suspect,
                 suspect ? 1 : std::min<std::uint64_t>(jobs, sizes_.step_jobs / 8 + 1));
   progressed_ = progressed_ || searched != std::pair{queue.record.parked(), queue.search_from};
   if (next.empty()) return 0;

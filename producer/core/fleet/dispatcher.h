@@ -46,7 +46,7 @@ class Dispatcher {
   void deal_bursts();
   void run_pass(Pass pass);
   std::uint64_t serve(Taker& taker, Pass pass, const std::map<Queue*, std::uint64_t>& shares);
-  std::vector<Job> next_jobs(SessionId session, Queue& queue, Pass pass, bool suspect,
+  std::vector<Job> next_jobs(const Session& session, Queue& queue, Pass pass, bool suspect,
                              std::size_t most);
   std::uint64_t push(Taker& taker, Queue& queue, Pass pass, bool suspect, std::uint64_t jobs);
   [[nodiscard]] std::uint64_t room(const Taker& taker, Pass pass) const;

@@ -103,6 +103,7 @@ void Sessions::greet(Session& session, const wire::Hello& hello) {
   session.left = hello.goodbye();
   session.queues.assign(hello.queues().begin(), hello.queues().end());
   session.slots = hello.slots();
+  session.fetches_results = hello.fetches_results();
   session.release = hello.release();
   session.pushed_jobs = 0;
   session.pushed_bytes = 0;
@@ -291,6 +292,14 @@ std::map<const Queue*, std::uint64_t> Sessions::prefetched() const {
     }
   }
   return counts;
+}
+
+bool Sessions::can_run(Job job) const {
+  return std::ranges::any_of(sessions_, [&](const auto& entry) {
+    const Session& session = entry.second;
+    return session.present() && session.can_run(job) &&
+           std::ranges::binary_search(session.open_queues, job.queue());
+  });
 }
 
 bool Sessions::serves(const std::string& queue) {

@@ -28,6 +28,7 @@ struct Session {
   std::vector<std::string> queues;
   std::vector<std::string> open_queues;  // Those that it takes jobs of now, sorted.
   std::uint32_t slots = 0;
+  bool fetches_results = false;
   wire::Credit credit;
   std::uint64_t pushed_jobs = 0;  // In this handshake.
   std::uint64_t pushed_bytes = 0;
@@ -36,6 +37,9 @@ struct Session {
   std::size_t next_queue = 0;
   LeaseToken last_lease{};
 
+  [[nodiscard]] bool can_run(Job job) const {
+    return fetches_results || !job.options().with_results();
+  }
   [[nodiscard]] bool present() const { return !route.empty() && !left; }
 };
 
@@ -71,6 +75,7 @@ class Sessions {
   [[nodiscard]] std::map<const Queue*, std::uint64_t> prefetched() const;
 
   bool serves(const std::string& queue);
+  [[nodiscard]] bool can_run(Job job) const;  // Whether any that serves its queue can.
   std::map<SessionId, Session>& all() { return sessions_; }
   [[nodiscard]] std::chrono::milliseconds patience() const;
 

@@ -33,7 +33,9 @@ wire::Lease& Shipment::entry_for(Job job, const Lease& lease) {
              entry_->job_timeout_ms() == options.job_timeout_ms() &&
              entry_->max_attempts() == job.max_attempts() && entry_->group() == options.group() &&
              entry_->tenant() == options.tenant() &&
-             entry_->traceparent() == options.traceparent()) {
+             entry_->traceparent() == options.traceparent() &&
+             entry_->scheduled_at() == options.scheduled_at() &&
+             entry_->with_results() == options.with_results()) {
     return *entry_;
   }
   entry_ = message_->mutable_push()->add_leases();
@@ -47,6 +49,8 @@ wire::Lease& Shipment::entry_for(Job job, const Lease& lease) {
   if (!options.group().empty()) entry_->set_group(options.group());
   if (!options.tenant().empty()) entry_->set_tenant(options.tenant());
   if (!options.traceparent().empty()) entry_->set_traceparent(options.traceparent());
+  entry_->set_scheduled_at(options.scheduled_at());
+  entry_->set_with_results(options.with_results());
   constexpr std::size_t numbers_bytes = 32;
   bytes_ += numbers_bytes + job.queue().size() + entry_->batch().size() + options.group().size() +
             options.tenant().size() + options.traceparent().size();

@@ -6,6 +6,7 @@
 
 #include "common/limits.h"
 #include "common/text/traceparent.h"
+#include "producer/core/jobs/chunk.h"
 #include "producer/core/ledger/refused.h"
 
 namespace drainq::producer {
@@ -29,8 +30,13 @@ void check_options(const wire::JobOptions& options) {
   expect(std::max({options.idempotency_key().size(), options.group().size(),
                    options.tenant().size(), options.debounce().size()}) <= limits::key_bytes,
          "a key, a group or a tenant is longer than the limit in bytes,", limits::key_bytes);
-  expect(options.ByteSizeLong() <= 4 * limits::key_bytes,
-         "the job options are larger than the limit in bytes,", 4 * limits::key_bytes);
+  if (!has_prerequisites(options)) {
+    if (options.when() != wire::JobOptions::SUCCEEDED || options.with_results()) {
+      throw UsageError{"when and with_results go only with a job or a batch to wait for"};
+    }
+  } else if (!options.debounce().empty() || !wire::JobOptions::When_IsValid(options.when())) {
+    throw UsageError{"prerequisites need a valid `when`, and do not go with debounce"};
+  }
   if (!options.traceparent().empty() && !is_traceparent(options.traceparent())) {
     throw UsageError{"traceparent is not a W3C trace context"};
   }

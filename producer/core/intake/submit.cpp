@@ -22,6 +22,7 @@ void Intake::foresee(std::span<const wire::Submit* const> requests) {
   jobs_.batches.foresee_names(names);
   jobs_.keys.foresee(keys);
   backlog_.foresee(newcomers);
+  vetting_.foresee(requests);
 }
 
 // Makes jobs of the part's payloads from `from` up to `to`, and returns the first. With no `batch`
@@ -42,12 +43,14 @@ Job Intake::add(const wire::Submit& request, const wire::Submit::Part& part, Bat
                       .single = batch == 0 ? &single : nullptr,
                       .due = options.has_at()
                                  ? meta_.from_unix(options.at())
-                                 : meta_.now() + static_cast<std::int64_t>(options.delay_ms())};
+                                 : meta_.now() + static_cast<std::int64_t>(options.delay_ms()),
+                      .after_batches = vetting_.batches_of(part)};
   Job first;
   for (int i = from; i < to; ++i) {
     const Job job = jobs_.chunks.add(origin, index++, part.payloads(i), i > from);
     backlog_.watch_expiry(job);
     lifecycle_.admit(job);
+    if (job.dependent()) dependencies_.add(job);
     if (!first) first = job;
   }
   jobs_.keys.add(first);
@@ -62,6 +65,7 @@ bool Intake::append(BatchNumber number, const wire::Submit& request, const Budge
   if (batch.submitter() != 0 && batch.submitter() != request.submitter())
     batch.set_resumed(meta_.now());
   batch.set_submitter(request.submitter());
+  jobs_.news.graph.note_batch(number, batch);
   if (request.max_failures() > 0) batch.set_max_failures(request.max_failures());
 
   const std::uint64_t before = batch.consumed();
@@ -106,6 +110,17 @@ void Intake::point_to(Job holder, wire::Submitted& answer) {
 }
 
 std::optional<wire::Submitted> Intake::submit(const wire::Submit& request, const Budget& budget) {
+  try {
+    auto answer = take(request, budget);
+    if (answer) vetting_.close(request);
+    return answer;
+  } catch (const UsageError&) {
+    vetting_.close(request);
+    throw;
+  }
+}
+
+std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const Budget& budget) {
   const std::uint64_t inputs = check_submit(request);
   jobs_.queues.check_room(request.queue());
   BatchNumber number = jobs_.batches.find(request.batch());
@@ -140,12 +155,16 @@ std::optional<wire::Submitted> Intake::submit(const wire::Submit& request, const
     answer.set_duplicates(1);
     point_to(holder, answer);
     return answer;
-  } else if (lone && request.max_failures() == 0 && !is_debounced(request)) {
+  }
+  if (!vetting_.passes(request, number, budget)) return std::nullopt;
+
+  if (number == 0 && lone && request.max_failures() == 0 && !is_debounced(request)) {
     const Job job = add(request, request.parts(0), 0, 0, 1, 0);
     jobs_.batches.name_single(job);
     one_job(job.id);
     return answer;
-  } else {
+  }
+  if (number == 0) {
     number = jobs_.batches.create(request.batch());
     jobs_.batches.edit(number).set_queue(request.queue());
     jobs_.batches.edit(number).set_tag(request.tag());

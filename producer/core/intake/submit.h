@@ -3,15 +3,22 @@
 #include <optional>
 #include <span>
 
-#include "producer/core/lifecycle/lifecycle.h"
+#include "producer/core/dependencies/vetting.h"
 
 namespace drainq::producer {
 
 // Turns Submits into jobs.
 class Intake {
  public:
-  Intake(Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog, Lifecycle& lifecycle)
-      : ledger_(ledger), meta_(meta), jobs_(jobs), backlog_(backlog), lifecycle_(lifecycle) {}
+  Intake(Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog, Lifecycle& lifecycle,
+         Dependencies& dependencies, Vetting& vetting)
+      : ledger_(ledger),
+        meta_(meta),
+        jobs_(jobs),
+        backlog_(backlog),
+        lifecycle_(lifecycle),
+        dependencies_(dependencies),
+        vetting_(vetting) {}
 
   void foresee(std::span<const wire::Submit* const> requests);
 
@@ -21,6 +28,7 @@ class Intake {
   std::optional<wire::Submitted> submit(const wire::Submit& request, const Budget& budget);
 
  private:
+  std::optional<wire::Submitted> take(const wire::Submit& request, const Budget& budget);
   Job add(const wire::Submit& request, const wire::Submit::Part& part, BatchNumber batch, int from,
           int to, std::uint64_t index);
   bool append(BatchNumber number, const wire::Submit& request, const Budget& budget);
@@ -32,6 +40,8 @@ class Intake {
   Jobs& jobs_;
   Backlog& backlog_;
   Lifecycle& lifecycle_;
+  Dependencies& dependencies_;
+  Vetting& vetting_;
 };
 
 }  // namespace drainq::producer

@@ -131,6 +131,7 @@ stored::Batch Batches::describe(BatchNumber number) {
   batch.set_created_at(job.submitted_at());
   batch.set_first_job(job.id);
   batch.set_jobs(1);
+  batch.set_awaited(job.state().awaited);
   const Place place = job.state().place;
   batch.set_succeeded(place == Place::succeeded ? 1 : 0);
   batch.set_failed(place == Place::failed ? 1 : 0);
@@ -229,6 +230,7 @@ void Batches::expire(BatchNumber number) {
 }
 
 void Batches::erase(BatchNumber number) {
+  news_.graph.note_batch(number, get(number));
   ledger_.erase(Table::expiry, named(sortable(get(number).kept_since()), number));
   ledger_.erase(Table::batches, descending(number));
   latest_ = {};

@@ -22,13 +22,16 @@ enum StateCode : std::uint16_t {
   replaced_bit = 0x80,
   debouncing_bit = 0x100,
   revived_bit = 0x200,
+  awaited_bit = 0x400,
+  unmet_bit = 0x800,
 };
 
 int code_of_state(const JobState& state) {
   return static_cast<int>(state.place) | (state.history ? history_bit : 0) |
          (state.checkpoint ? checkpoint_bit : 0) | (state.suspect ? suspect_bit : 0) |
          (state.replaced ? replaced_bit : 0) | (state.debouncing ? debouncing_bit : 0) |
-         (state.revived ? revived_bit : 0);
+         (state.revived ? revived_bit : 0) | (state.awaited ? awaited_bit : 0) |
+         (state.unmet ? unmet_bit : 0);
 }
 
 }  // namespace
@@ -118,7 +121,9 @@ void Chunk::decode_states(const stored::States& in) {
                   .suspect = (code & suspect_bit) != 0,
                   .replaced = (code & replaced_bit) != 0,
                   .debouncing = (code & debouncing_bit) != 0,
-                  .revived = (code & revived_bit) != 0};
+                  .revived = (code & revived_bit) != 0,
+                  .awaited = (code & awaited_bit) != 0,
+                  .unmet = (code & unmet_bit) != 0};
     if (like.final()) {
       like.outcome = static_cast<std::uint16_t>(in.runs(i + 3) + end - 1);
     } else {

@@ -27,6 +27,7 @@ enum class Place : std::uint8_t {
   ready = 4,
   delayed = 5,
   grouped = 6,
+  blocked = 7,
 };
 
 // All that changes about a job, but for what its history and its outcome have.
@@ -44,6 +45,8 @@ struct JobState {
   bool replaced : 1 = false;    // It has a row in `new_payloads`.
   bool debouncing : 1 = false;  // Its debounce key leads to it.
   bool revived : 1 = false;     // It was retried after its expiry, which no longer holds.
+  bool awaited : 1 = false;     // It is a prerequisite.
+  bool unmet : 1 = false;       // It is cancelled because of how its prerequisites ended.
   bool stopping : 1 = false;    // It runs, and was cancelled. Its lease stores this.
   bool put_off : 1 = false;     // Its run has ended, but the store has no room for the report.
 
@@ -103,6 +106,10 @@ struct Chunk {
   bool dirty = false;
 };
 
+inline bool has_prerequisites(const wire::JobOptions& options) {
+  return !options.after_jobs().empty() || !options.after_batches().empty();
+}
+
 // One job. It lasts until the next flush, or for as long as it runs.
 struct Job {
   Chunk* chunk = nullptr;
@@ -119,6 +126,9 @@ struct Job {
   [[nodiscard]] std::string_view idempotency_key() const {
     const std::size_t index = id - chunk->first();
     return index < chunk->keys.size() ? chunk->keys.at(index) : options().idempotency_key();
+  }
+  [[nodiscard]] bool dependent() const {
+    return !options().after_jobs().empty() || !part().record->after_batches().empty();
   }
   [[nodiscard]] bool single() const { return part().record->batch() == 0; }
   [[nodiscard]] BatchNumber batch() const {

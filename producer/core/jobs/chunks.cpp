@@ -63,6 +63,7 @@ Job Chunks::add(const Origin& origin, std::uint64_t index, std::string_view payl
     part.set_first_index(index);
     part.set_delay(origin.due - meta_.now());
     if (!open_options_.empty()) *part.mutable_options() = keyless_;
+    part.mutable_after_batches()->Add(origin.after_batches.begin(), origin.after_batches.end());
     if (origin.single != nullptr) *part.mutable_single() = *origin.single;
     chunk.parts.push_back({&part, queue, id});
   }

@@ -20,6 +20,7 @@ struct Origin {
   BatchNumber batch = 0;  // 0 for a Single.
   const stored::Single* single = nullptr;
   std::int64_t due = 0;
+  std::span<const BatchNumber> after_batches;
 };
 
 // What was submitted and the state of each job, behind a bounded cache. It also owns the index

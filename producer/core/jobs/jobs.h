@@ -25,6 +25,8 @@ struct Jobs {
       histories.purge(job);
       keys.purge(job);
       if (job.single()) batches.purge_single(job);
+      if (job.state().awaited) news.graph.ended.push_back(job.id);
+      if (job.dependent()) news.graph.gates.push_back(job.part().first);
     }
     outcomes.purge(gone);
   }

@@ -14,12 +14,25 @@ struct EndedRun {
   bool first_run = false;
 };
 
+// What concerns dependencies. Whoever reads it empties it.
+struct GraphNews {
+  std::vector<JobId> ended;  // Awaited jobs, also if they are purged.
+  std::vector<JobId> reopened;
+  std::vector<BatchNumber> batches;  // Awaited ones that have changed in any way.
+  std::vector<JobId> gates;          // A job of theirs was reopened or purged.
+
+  void note_batch(BatchNumber number, const stored::Batch& batch) {
+    if (batch.awaited() && (batches.empty() || batches.back() != number)) batches.push_back(number);
+  }
+};
+
 // What has happened in this turn, for those who wait for it.
 struct News {
   std::vector<JobId> finished;
   std::vector<BatchNumber> changed;  // Stored batches only.
   std::vector<BatchNumber> retried;  // A failed attempt of theirs will be followed by another.
   std::vector<EndedRun> ended;
+  GraphNews graph;
 
   void clear() {
     finished.clear();

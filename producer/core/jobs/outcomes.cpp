@@ -65,7 +65,13 @@ void OutcomeReader::name_consumer(Job job, wire::Run& run) {
 void Outcomes::count(Job job, std::int64_t change) {
   const Place place = job.state().place;
   count_final(queues_.edit(queues_.get(job.queue())), place, change);
-  if (!job.single()) count_final(batches_.edit(job.batch()), place, change);
+  if (!job.single()) {
+    stored::Batch& batch = batches_.edit(job.batch());
+    count_final(batch, place, change);
+    news_.graph.note_batch(job.batch(), batch);
+  }
+  if (job.state().awaited)
+    (change > 0 ? news_.graph.ended : news_.graph.reopened).push_back(job.id);
   if (place != Place::failed) return;
   change > 0 ? ledger_.put_bytes(Table::failures, descending(job.id), {})
              : ledger_.erase(Table::failures, descending(job.id));

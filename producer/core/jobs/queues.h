@@ -44,7 +44,7 @@ struct Queue {
 
   [[nodiscard]] std::uint64_t runnable() const { return record.ready() + record.suspects(); }
   [[nodiscard]] std::uint64_t waiting() const {
-    return runnable() + record.parked() + record.delayed() + record.grouped();
+    return runnable() + record.parked() + record.delayed() + record.grouped() + record.blocked();
   }
   [[nodiscard]] bool limited() const {
     return record.concurrency() > 0 || record.rate() > 0 || record.tenant_concurrency() > 0 ||

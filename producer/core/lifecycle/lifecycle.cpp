@@ -258,7 +258,7 @@ void Lifecycle::finish(const stored::Lease& under, std::vector<Ending> endings) 
   }
 }
 
-void Lifecycle::cancel(std::span<const Job> waiting) {
+void Lifecycle::cancel(std::span<const Job> waiting, const std::string& error) {
   if (waiting.empty()) return;
   jobs_.batches.foresee(waiting);
   backlog_.foresee(waiting);
@@ -271,7 +271,7 @@ void Lifecycle::cancel(std::span<const Job> waiting) {
     run->set_end(wire::Run::CANCELLED);
     run->set_error(job.expired(meta_.now()) ? "expired"
                    : stopped                ? "cancelled: its batch reached --max-failures"
-                                            : "cancelled");
+                                            : error.c_str());
     run->set_attempt(job.state().attempts);
     run->set_finished_at(meta_.unix_ms());
     by_chunk[job.chunk->first()].push_back({job, run});
@@ -287,7 +287,7 @@ void Lifecycle::foresee_retry(std::span<const Job> jobs) {
   backlog_.foresee(jobs);
 }
 
-void Lifecycle::retry(Job job, OutcomeReader& reader) {
+void Lifecycle::reopen(Job job, OutcomeReader& reader) {
   wire::Run& run = reader.run(job);
   const bool ran = run.end() != wire::Run::CANCELLED || run.started_at() != 0;
   if (ran || job.state().history) {
@@ -298,7 +298,27 @@ void Lifecycle::retry(Job job, OutcomeReader& reader) {
     jobs_.histories.put(job, history);
   }
   jobs_.outcomes.reopen(job, reader);
-  job.single() ? kept_.clear(job) : jobs_.batches.edit(job.batch()).set_stopped(false);
+  jobs_.chunks.edit(job).unmet = false;
+  if (job.single()) kept_.clear(job);
+  if (job.dependent()) jobs_.news.graph.gates.push_back(job.part().first);
+}
+
+void Lifecycle::revive(Ledger& ledger, std::span<const Job> jobs) {
+  if (jobs.empty()) return;
+  Arena arena;
+  OutcomeReader reader{ledger, arena};
+  if (jobs.size() > 1) reader.foresee(jobs);
+  foresee_retry(jobs);
+  for (const Job job : jobs) {
+    reopen(job, reader);
+    admit(job);
+  }
+  jobs_.outcomes.rewrite(reader);
+}
+
+void Lifecycle::retry(Job job, OutcomeReader& reader) {
+  reopen(job, reader);
+  if (!job.single()) jobs_.batches.edit(job.batch()).set_stopped(false);
   jobs_.chunks.edit(job).revived = job.expires() && job.expiry() <= meta_.now();
   admit(job);
   doom_.reprieve(job);

@@ -43,11 +43,15 @@ class Lifecycle {
   // Ends the runs of these jobs, with HANDED_BACK or LOST.
   void revoke(std::span<const Job> jobs, wire::Run::End end);
 
-  void cancel(std::span<const Job> waiting);
+  void cancel(std::span<const Job> waiting, const std::string& error = "cancelled");
 
   // For a final job. After the last, the caller has Outcomes rewrite what `reader` has read.
   void foresee_retry(std::span<const Job> jobs);
   void retry(Job job, OutcomeReader& reader);
+
+  // Has cancelled jobs wait again, for their prerequisites. Their expiry and their batch's stop
+  // hold.
+  void revive(Ledger& ledger, std::span<const Job> jobs);
 
   // One step of cancelling the waiting jobs that have expired, or whose batch is stopped.
   void sweep(const Ledger& ledger);
@@ -63,6 +67,7 @@ class Lifecycle {
   std::int64_t note_run(const Ending& ending);
   void note_retry(const Ending& ending, std::int64_t backoff_ms, stored::History& history);
   void finish(const stored::Lease& under, std::vector<Ending> endings);
+  void reopen(Job job, OutcomeReader& reader);
   void doom_if_stopped(Job job);
 
   Meta& meta_;

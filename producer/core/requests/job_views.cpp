@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "producer/core/ledger/refused.h"
+#include "producer/core/requests/neighbours.h"
 
 namespace drainq::producer {
 
@@ -101,8 +102,10 @@ void JobViews::show(Job job, const wire::Show& request, Arena& arena, wire::Job&
   *out.mutable_runs() = history.runs();
   out.set_crashes(history.crashes() + (out.outcome().end() == wire::Run::LOST ? 1 : 0));
   if (state.checkpoint) out.set_checkpoint_bytes(history.checkpoint_bytes());
-  if (!state.waiting()) return;
+  describe_neighbours(graph_, jobs_, job, out);
+  if (!state.waiting() || out.blocked_by() == wire::BLOCKER_DEPENDENCY) return;
   wire::Blocker cause = blocker(job.queue());
+  if (cause == wire::BLOCKER_NONE && !sessions_.can_run(job)) cause = wire::BLOCKER_NO_CONSUMER;
   if (cause == wire::BLOCKER_NONE || cause == wire::BLOCKER_TENANT) {
     const bool held =
         tenants_.allowance(jobs_.queues.get(job.queue()), job.options().tenant()) == 0;
@@ -124,6 +127,7 @@ wire::Blocker JobViews::blocker(const std::string& queue_name) {
     return wire::BLOCKER_TENANT;
   }
   if (queue->runnable() == 0) {
+    if (queue->record.blocked() > 0) return wire::BLOCKER_DEPENDENCY;
     return queue->record.grouped() > 0 ? wire::BLOCKER_GROUP : wire::BLOCKER_DELAY;
   }
   if (queue->record.breaker_open()) return wire::BLOCKER_BREAKER;

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "producer/core/dependencies/graph.h"
 #include "producer/core/fleet/sessions.h"
 
 namespace drainq::producer {
@@ -11,8 +12,14 @@ namespace drainq::producer {
 // Jobs as clients see them. It changes nothing.
 class JobViews {
  public:
-  JobViews(Ledger& ledger, const Meta& meta, Jobs& jobs, Tenants& tenants, Sessions& sessions)
-      : ledger_(ledger), meta_(meta), jobs_(jobs), tenants_(tenants), sessions_(sessions) {}
+  JobViews(Ledger& ledger, const Meta& meta, Jobs& jobs, Tenants& tenants, Graph& graph,
+           Sessions& sessions)
+      : ledger_(ledger),
+        meta_(meta),
+        jobs_(jobs),
+        tenants_(tenants),
+        graph_(graph),
+        sessions_(sessions) {}
 
   // A job that a client named. Throws Refused.
   Job require(JobId id);
@@ -37,6 +44,7 @@ class JobViews {
   const Meta& meta_;
   Jobs& jobs_;
   Tenants& tenants_;
+  Graph& graph_;
   Sessions& sessions_;
 };
 

@@ -19,12 +19,13 @@ std::vector<Job> jobs_left(BatchNumber batch, Chunk& chunk) {
 
 }  // namespace
 
-Retention::Retention(Ledger& ledger, Meta& meta, Jobs& jobs, Timers& kept, Readers& readers,
-                     std::chrono::milliseconds keep)
+Retention::Retention(Ledger& ledger, Meta& meta, Jobs& jobs, Timers& kept, Graph& graph,
+                     Readers& readers, std::chrono::milliseconds keep)
     : ledger_(ledger),
       meta_(meta),
       jobs_(jobs),
       kept_(kept),
+      graph_(graph),
       readers_(readers),
       keep_ms_(keep.count()) {
   const std::int64_t spared_ms = ledger.sizes().reader_patience_ms;
@@ -58,8 +59,10 @@ bool Retention::purge_singles(const Budget& budget) {
     for (const Timers::Due& row : rows) {
       std::vector<Job> jobs = kept_.take(row);
       std::erase_if(jobs, [&](Job job) {
-        if (!readers_.until.contains(job.batch())) return false;
-        jobs_.chunks.edit(job).time = horizon() + retention_check_ms;
+        const bool read = readers_.until.contains(job.batch());
+        if (!read && !graph_.held(job.batch(), budget)) return false;
+        const std::int64_t soon = horizon() + retention_check_ms;
+        jobs_.chunks.edit(job).time = read || budget.spent() ? soon : std::max(soon, meta_.now());
         kept_.set(job);
         return true;
       });
@@ -82,7 +85,12 @@ bool Retention::purge_batches(const Budget& budget) {
     for (const BatchNumber batch : numbers) {
       // An edit in this turn moves the batch's time when it is flushed.
       if (readers_.until.contains(batch) || jobs_.batches.edited(batch)) continue;
-      if (!purge(batch, for_page)) return false;
+      if (!jobs_.batches.get(batch).expired() && graph_.held(batch, for_page)) {
+        if (for_page.spent()) return false;
+        jobs_.batches.edit(batch);
+      } else if (!purge(batch, for_page)) {
+        return false;
+      }
     }
     if (budget.spent()) return false;
   }
@@ -124,6 +132,7 @@ bool Retention::purge(BatchNumber number, const Budget& budget) {
 // Purges the jobs that have been final for `keep`, in the order in which they ended.
 bool Retention::trim(BatchNumber number, std::int64_t before, const Budget& budget) {
   if (readers_.until.contains(number) || !jobs_.batches.exists(number)) return true;
+  if (graph_.held(number, budget)) return true;
   const stored::Batch& batch = jobs_.batches.get(number);
   while (!batch.sealed() && !batch.expired() && batch.trimmed_log() < batch.last_log()) {
     const auto [time, ids] = jobs_.outcomes.log_entry(number, batch.trimmed_log() + 1);

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <map>
 
-#include "producer/core/jobs/jobs.h"
+#include "producer/core/dependencies/graph.h"
 #include "producer/core/waiting/timers.h"
 
 namespace drainq::producer {
@@ -16,10 +16,11 @@ struct Readers {
   std::map<BatchNumber, std::int64_t> until;
 };
 
-// Purges batches whose jobs have all been final for `keep`, a step at a time.
+// Purges batches whose jobs have all been final for `keep`, a step at a time. One that a job
+// still waits for starts its time afresh.
 class Retention {
  public:
-  Retention(Ledger& ledger, Meta& meta, Jobs& jobs, Timers& kept, Readers& readers,
+  Retention(Ledger& ledger, Meta& meta, Jobs& jobs, Timers& kept, Graph& graph, Readers& readers,
             std::chrono::milliseconds keep);
 
   // A client is reading the batch, and its request may be held for so long.
@@ -47,6 +48,7 @@ class Retention {
   Meta& meta_;
   Jobs& jobs_;
   Timers& kept_;
+  Graph& graph_;
   Readers& readers_;
   std::int64_t keep_ms_;
   std::int64_t next_check_;

@@ -41,7 +41,8 @@ void Backlog::foresee(std::span<const Job> jobs) {
   std::vector<Job> delayed;
   for (const Job job : jobs) {
     const JobState& state = job.state();
-    if (Groups::has_group(job.options()) && (state.final() || state.place == Place::grouped)) {
+    if (Groups::has_group(job.options()) &&
+        (state.final() || state.place == Place::grouped || job.dependent())) {
       visits.groups.push_back({Groups::name_of(job), job.id});
     }
     if (state.place == Place::delayed) {
@@ -59,35 +60,61 @@ void Backlog::count(Job job, std::int64_t change) {
   stored::Queue& queue = queues_.edit(queues_.get(job.queue()));
   if (job.state().place == Place::delayed) queue.set_delayed(queue.delayed() + change);
   if (job.state().place == Place::grouped) queue.set_grouped(queue.grouped() + change);
+  if (job.state().place == Place::blocked) queue.set_blocked(queue.blocked() + change);
+}
+
+void Backlog::put(Job job, Place place, std::int64_t since) {
+  JobState& state = chunks_.edit(job);
+  state.place = place;
+  state.time = since;
+  if (place != Place::ready) count(job, 1);
 }
 
 void Backlog::admit(Job job) {
   const std::int64_t since = std::max(job.due(), meta_.now());
   if (!Groups::has_group(job.options()) || groups_.join(job)) return schedule(job, since);
-  JobState& state = chunks_.edit(job);
-  state.place = Place::grouped;
-  state.time = since;
-  count(job, 1);
+  put(job, Place::grouped, since);
+  if (const JobId holder = groups_.blocked_holder(job); holder > job.id) {
+    yield_group(chunks_.get(holder));
+  }
+}
+
+void Backlog::yield_group(Job holder) {
+  remove(holder);
+  put(holder, Place::grouped, holder.state().time);
+  groups_.yield(holder);
 }
 
 void Backlog::restore_group(const std::string& name, Job behind, std::int64_t since) {
   groups_.restore(name, behind.id);
-  if (!behind) return;
-  JobState& state = chunks_.edit(behind);
-  state.place = Place::grouped;
-  state.time = since;
-  count(behind, 1);
+  if (behind) put(behind, Place::grouped, since);
 }
 
 void Backlog::schedule(Job job, std::int64_t since) {
-  JobState& state = chunks_.edit(job);
-  state.time = since;
-  state.place = since > meta_.now() ? Place::delayed : Place::ready;
-  if (state.place == Place::ready) {
-    return job.options().tenant().empty() ? lanes_.add(job) : shares_.add(job);
+  if (!job.dependent()) return line_up(job, since);
+  put(job, Place::blocked, since);
+  if (newly_blocked_.empty() || newly_blocked_.back() != job.part().first) {
+    newly_blocked_.push_back(job.part().first);
   }
-  delays_.set(job);
-  count(job, 1);
+  if (!Groups::has_group(job.options())) return;
+  groups_.note_blocked(job, true);
+  if (const auto next = groups_.behind(job, 1); !next.empty() && next[0] < job.id) yield_group(job);
+}
+
+void Backlog::line_up(Job job, std::int64_t since) {
+  put(job, since > meta_.now() ? Place::delayed : Place::ready, since);
+  if (job.state().place == Place::delayed) return delays_.set(job);
+  job.options().tenant().empty() ? lanes_.add(job) : shares_.add(job);
+}
+
+void Backlog::unblock(Job job) {
+  remove(job);
+  line_up(job, std::max(job.state().time, meta_.now()));
+}
+
+void Backlog::block_again(Job job) {
+  remove(job);
+  schedule(job, job.state().time);
 }
 
 void Backlog::put_off(Job job, std::int64_t since) {
@@ -136,7 +163,10 @@ void Backlog::remove(Job job) {
   if (job.state().place == Place::ready) {
     return job.options().tenant().empty() ? lanes_.remove(job) : shares_.remove(job);
   }
-  job.state().place == Place::delayed ? delays_.clear(job) : groups_.leave(job);
+  const Place place = job.state().place;
+  if (place == Place::delayed) delays_.clear(job);
+  if (place == Place::grouped) groups_.leave(job);
+  if (place == Place::blocked && Groups::has_group(job.options())) groups_.note_blocked(job, false);
   count(job, -1);
 }
 
@@ -147,7 +177,7 @@ void Backlog::finished(Job job) {
 void Backlog::advance() {
   shares_.wake();
 
-  const auto make_ready = [&](std::span<const Job> jobs, bool keeps_its_time) {
+  const auto make_ready = [&](std::span<const Job> jobs, bool timed_out) {
     if (ledger_.remote()) {
       Visits visits;
       for (const Job job : jobs)
@@ -156,7 +186,8 @@ void Backlog::advance() {
     }
     for (const Job job : jobs) {
       count(job, -1);
-      schedule(job, keeps_its_time ? job.state().time : std::max(job.state().time, meta_.now()));
+      timed_out ? line_up(job, job.state().time)
+                : schedule(job, std::max(job.state().time, meta_.now()));
     }
   };
   groups_.pass_on([&](std::span<const Job> holders) { make_ready(holders, false); });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "producer/core/waiting/groups.h"
@@ -13,9 +14,9 @@ namespace drainq::producer {
 
 // The way into this folder: the waiting jobs. Each is in one place, and none in memory:
 //
-//   grouped ──────► delayed ──────► ready
-//   (behind the     (until it       (in a lane of its priority and tenant)
-//    holder)         is due)
+//   grouped ──────► blocked ──────► delayed ──────► ready
+//   (behind the     (by its         (until it       (in a lane of its priority and tenant)
+//    holder)         prerequisites)  is due)
 class Backlog {
  public:
   // A job that is about to be made.
@@ -42,8 +43,14 @@ class Backlog {
   // For a job that is new or reopened: it joins its group first.
   void admit(Job job);
 
-  // For a job that holds its group, if it has one. It is ready from `since` on.
+  // For a job that holds its group, if it has one. It is ready from `since` on, but one with
+  // prerequisites is blocked first, and its gate is among the next newly_blocked().
   void schedule(Job job, std::int64_t since);
+  std::vector<JobId> newly_blocked() { return std::exchange(newly_blocked_, {}); }
+  void unblock(Job job);
+  void block_again(Job job);  // One that is ready or delayed.
+
+  std::vector<JobId> behind_holder(Job member) { return groups_.behind(member, SIZE_MAX); }
 
   // Gives a waiting job another time to be ready from.
   void put_off(Job job, std::int64_t since);
@@ -94,6 +101,9 @@ class Backlog {
   };
 
   void foresee(const Visits& visits);
+  void put(Job job, Place place, std::int64_t since);
+  void line_up(Job job, std::int64_t since);
+  void yield_group(Job holder);
   void count(Job job, std::int64_t change);
 
   Ledger& ledger_;
@@ -106,6 +116,7 @@ class Backlog {
   Lanes lanes_;
   Tenants tenants_;
   Shares shares_;
+  std::vector<JobId> newly_blocked_;
 };
 
 }  // namespace drainq::producer

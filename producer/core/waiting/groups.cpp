@@ -26,6 +26,21 @@ bool Groups::join(Job job) {
 
 void Groups::leave(Job job) { lists_.remove(lists_.get(name_of(job)), job.id); }
 
+void Groups::note_blocked(Job holder, bool blocked) {
+  lists_.set_mark(lists_.get(name_of(holder)), blocked ? static_cast<std::int64_t>(holder.id) : 0);
+}
+
+void Groups::yield(Job holder) {
+  lists_.insert(lists_.get(name_of(holder)), holder.id);
+  release(holder);
+}
+
+std::vector<JobId> Groups::behind(Job member, std::size_t most) {
+  std::vector<JobId> ids;
+  lists_.peek(lists_.get(name_of(member)), ids, most);
+  return ids;
+}
+
 void Groups::restore(const std::string& name, JobId behind) {
   IdLists::List& group = lists_.get('g' + name);
   behind == 0 ? lists_.hold(group, true) : lists_.insert(group, behind);

@@ -29,6 +29,15 @@ class Groups {
   bool join(Job job);
   void leave(Job job);  // For a job that waits behind another.
 
+  // A holder that waits for its prerequisites must not keep out an earlier job, which was retried
+  // and may be one of them. So the group notes such a holder, and it can be made to yield.
+  void note_blocked(Job holder, bool blocked);
+  JobId blocked_holder(Job member) { return lists_.get(name_of(member)).mark(); }
+  void yield(Job holder);
+
+  // The first jobs that wait behind the holder.
+  std::vector<JobId> behind(Job member, std::size_t most);
+
   // The job that held its group is final. pass_on() gives the group to the next.
   void release(Job job) { released_.push_back(name_of(job)); }
 

@@ -1,0 +1,152 @@
+#include "producer/core/requests/result_feeds.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "producer/core/ledger/keys.h"
+#include "producer/format/json_output.h"
+
+namespace drainq::producer {
+namespace {
+
+// Fills one page. Its `next` names the first line that it lacks: `cursor` is the last job of a
+// batch that was passed, and `offset` how much of that line has been sent.
+class FeedPage {
+ public:
+  FeedPage(Ledger& ledger, Jobs& jobs, Graph& graph, wire::FetchedResults& page)
+      : ledger_(ledger),
+        jobs_(jobs),
+        graph_(graph),
+        page_(page),
+        next_(*page.mutable_next() = page.asked()),
+        reader_(ledger, arena_),
+        budget_(ledger, 2) {}
+
+  void fill(Gate gate) && {
+    foresee(gate);
+    for (; next_.prerequisite() < gate.width(); next_.set_prerequisite(next_.prerequisite() + 1)) {
+      const Node node = gate.prerequisite(next_.prerequisite());
+      const wire::State state = graph_.state_of(node);
+      if (state == wire::STATE_UNSPECIFIED || (node > 0 && jobs_.batches.get(node).has_trimmed())) {
+        return give_up(wire::Run::FAILED_FOR_GOOD,
+                       fmt::format("the results of {} are no longer kept",
+                                   node < 0 ? fmt::format("job {}", -node) : "a batch"));
+      }
+      // It has begun again, so the job goes back to wait for it.
+      if (!client::is_final(state)) return give_up(wire::Run::HANDED_BACK, {});
+      if (!(node < 0 ? add(jobs_.chunks.get(-node)) : add_batch(node))) return;
+      next_.clear_cursor();
+    }
+    page_.clear_next();
+  }
+
+ private:
+  void foresee(Gate gate) {
+    if (!ledger_.remote()) return;
+    constexpr std::size_t ahead = 256;
+    std::vector<Node> nodes;
+    for (std::size_t i = next_.prerequisite(); i < gate.width() && nodes.size() < ahead; ++i) {
+      nodes.push_back(gate.prerequisite(i));
+    }
+    graph_.foresee(nodes);
+  }
+
+  void give_up(wire::Run::End end, const std::string& error) {
+    page_.clear_lines();
+    page_.mutable_give_up()->set_end(end);
+    page_.mutable_give_up()->set_error(error);
+  }
+
+  // These return whether the page had room for it all.
+  bool add_batch(BatchNumber batch) {
+    while (Chunk* chunk = jobs_.chunks.next_in(batch, next_.cursor() + 1)) {
+      std::vector<Job> found;
+      for (Job job{chunk, std::max(next_.cursor() + 1, chunk->first())}; job.id <= chunk->last();
+           ++job.id) {
+        if (job.batch() == batch && job.state().final()) found.push_back(job);
+      }
+      if (found.size() > 1) reader_.foresee(found);
+      for (const Job job : found) {
+        if (!add(job)) return false;
+        next_.set_cursor(job.id);
+      }
+      next_.set_cursor(chunk->last());
+    }
+    return true;
+  }
+
+  bool add(Job job) {
+    std::string& lines = *page_.mutable_lines();
+    const std::size_t room = 4 * ledger_.sizes().row_bytes;
+    if (!lines.empty() && (lines.size() >= room || budget_.spent())) return false;
+
+    wire::Job out;
+    out.set_id(job.id);
+    out.set_batch(jobs_.batches.name_of(job));
+    out.set_index(job.index());
+    out.set_queue(job.queue());
+    out.set_state(job.state().state());
+    *out.mutable_outcome() = reader_.run(job);
+    out.set_attempts(out.outcome().attempt());
+    reader_.name_consumer(job, *out.mutable_outcome());
+    std::string line;
+    client::append_json(line, out);
+    line += '\n';
+
+    // Escaped, an output may be larger than a message.
+    const std::size_t most = 32 * room;
+    const std::size_t from = std::min(next_.offset(), line.size());
+    lines.append(line, from, most);
+    next_.set_offset(line.size() - from > most ? from + most : 0);
+    return next_.offset() == 0;
+  }
+
+  Ledger& ledger_;
+  Jobs& jobs_;
+  Graph& graph_;
+  wire::FetchedResults& page_;
+  wire::FetchResults& next_;
+  Arena arena_;
+  OutcomeReader reader_;
+  Budget budget_;
+};
+
+}  // namespace
+
+Job ResultFeeds::leased(const wire::FromConsumer& message) const {
+  const wire::FetchResults& fetch = message.fetch_results();
+  const Lease* lease = jobs_.leases.find(SessionId{message.session()}, fetch.lease());
+  const Job job = lease != nullptr ? lease->job(fetch.job()) : Job{};
+  return job && job.options().with_results() && fetch.cursor() < sign_bit / 2 ? job : Job{};
+}
+
+// A consumer that no longer holds the job is told to stop it anyway.
+void ResultFeeds::ask(const Route& route, const wire::FromConsumer& message) {
+  const Job job = leased(message);
+  if (!job) return;
+  const auto [entry, added] = askings_.try_emplace(job.id, Asking{route, message});
+  if (added) order_.push_back(job.id);
+  if (message.handshake() >= entry->second.message.handshake() || !leased(entry->second.message)) {
+    entry->second = {route, message};
+  }
+}
+
+void ResultFeeds::serve() {
+  for (const Budget budget{ledger_}; !order_.empty() && !budget.spent(); order_.pop_front()) {
+    const auto [route, asked] = std::move(askings_.extract(order_.front()).mapped());
+    const Job job = leased(asked);
+    if (!job) continue;
+    wire::ToConsumer message;
+    wire::FetchedResults& page = *message.mutable_results();
+    *page.mutable_asked() = asked.fetch_results();
+    FeedPage{ledger_, jobs_, graph_, page}.fill(Gate{job});
+    ledger_.charge(page.lines().size());
+    outbox_.tell(route, asked.handshake(), message);
+  }
+}
+
+}  // namespace drainq::producer

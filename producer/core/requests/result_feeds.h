@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+
+#include "producer/core/dependencies/graph.h"
+#include "producer/core/fleet/outbox.h"
+
+namespace drainq::producer {
+
+// Sends a consumer the results of the prerequisites of a job that it holds, a page for each asking.
+class ResultFeeds {
+ public:
+  ResultFeeds(Ledger& ledger, Jobs& jobs, Graph& graph, Outbox& outbox)
+      : ledger_(ledger), jobs_(jobs), graph_(graph), outbox_(outbox) {}
+
+  void ask(const Route& route, const wire::FromConsumer& message);
+  void serve();
+  [[nodiscard]] bool busy() const { return !order_.empty(); }
+
+ private:
+  struct Asking {
+    Route route;
+    wire::FromConsumer message;
+  };
+
+  [[nodiscard]] Job leased(const wire::FromConsumer& message) const;
+
+  Ledger& ledger_;
+  Jobs& jobs_;
+  Graph& graph_;
+  Outbox& outbox_;
+  std::map<JobId, Asking> askings_;
+  std::deque<JobId> order_;
+};
+
+}  // namespace drainq::producer
