@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timezone
 from inspect import iscoroutinefunction
-from typing import Any
+from typing import Any, TypeAlias
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.conf import settings
@@ -26,8 +26,9 @@ from drainq._errors import NotFound, PermanentFailure, Snooze
 from drainq.client_pb2 import Job
 from drainq.django import app
 
-AnyTask = Task[Any, Any]
-Result = TaskResult[Any, Any]
+# In quotes, as only Django's type stubs make these generic.
+AnyTask: TypeAlias = "Task[Any, Any]"
+Result: TypeAlias = "TaskResult[Any, Any]"
 
 _STATUS = {
     job_pb2.STATE_WAITING: TaskResultStatus.READY,
