@@ -123,6 +123,15 @@ class Process:
     def resident_mib(self) -> float:
         return self._mib("VmRSS:")
 
+    def family_resident_mib(self) -> float:
+        """With its descendants. Pages that they share count for each."""
+        pages, family = 0, [self._child.pid]
+        for pid in family:
+            pages += int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+            for children in Path(f"/proc/{pid}/task").glob("*/children"):
+                family += map(int, children.read_text().split())
+        return pages * os.sysconf("SC_PAGE_SIZE") / 1024**2
+
     def until_quiet(self) -> float:
         """Waits for 0.3 s in which it hardly runs, and returns the time at which they began."""
         busy, used = time.monotonic(), self.cpu_seconds()

@@ -13,6 +13,7 @@ from bench.trials import (
     peers,
     singles,
     slots,
+    tasks,
     tenants,
     throughput,
     web,
@@ -58,6 +59,7 @@ REDIS = Figure(peers.redis, label="Redis Streams")
 XADD = Figure(peers.xadd, label="Redis `XADD`")
 GNU_PARALLEL = Figure(commands.gnu_parallel, label="GNU parallel")
 CELERY = Figure(peers.celery, label="Celery")
+CELERY_THREADS = Figure(tasks.celery_waiting, "mib", "Celery's threads")
 PLAIN = Figure(throughput.plain, label="first row")
 QUARTER = "a quarter of the jobs"
 
@@ -140,6 +142,21 @@ ROWS = (
         Figure(web.many_queues, "health"), must=250, aim=50, unit="ms"),
     Row("persistent", "Persistent handlers in Python",
         Figure(throughput.persistent), CELERY, must=10),
+    Row("tasks-map", "Python tasks, from `map` to the last result",
+        Figure(tasks.map_), CELERY, must=20, aim=50),
+    Row("tasks-submit", "`submit`, one at a time from one thread",
+        Figure(tasks.submit), Figure(tasks.celery_submit, label="Celery, not synced"),
+        must=1, aim=2),
+    Row("tasks-memory", "Worker's and consumer's memory, 1,000 plain tasks waiting",
+        Figure(tasks.waiting, "mib"), must=143, unit="MiB"),
+    Row("tasks-memory-threads", "The same, beside Celery",
+        Figure(tasks.waiting, "mib"), CELERY_THREADS, aim=1, unit="MiB"),
+    Row("tasks-memory-async", "The same with `async def` tasks",
+        Figure(tasks.awaiting, "mib"), CELERY_THREADS, aim=1, unit="MiB"),
+    Row("tasks-chain", "A chain of 1,000 tasks, each with the last one's result",
+        Figure(tasks.chain), Figure(tasks.celery_chain, label="Celery's `chain`"), must=10),
+    Row("tasks-fan-in", "5,000 tasks, and one that sums their results",
+        Figure(tasks.fan_in), Figure(tasks.celery_chord, label="Celery's `chord`"), must=10),
     Row("run-xargs", "`drainq run -j 4 -- true`",
         Figure(commands.run), Figure(commands.xargs, label="xargs -P4"), must=1, aim=1.3),
     Row("run-parallel", "`drainq run -j 4 -- true`",

@@ -31,6 +31,11 @@ class Sizes:
     sleeps: int = 12_800
     persistent: int = 40_000
     celery: int = 1200
+    tasks: int = 100_000
+    task_submits: int = 4000
+    waiting_tasks: int = 1000
+    chain: int = 1000
+    fan_in: int = 5000
     seconds: int = 2
 
 
@@ -51,6 +56,11 @@ QUICK = Sizes(
     sleeps=1280,
     persistent=1000,
     celery=150,
+    tasks=1000,
+    task_submits=100,
+    waiting_tasks=50,
+    chain=25,
+    fan_in=100,
     seconds=1,
 )
 

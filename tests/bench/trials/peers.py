@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Mapping
 
-from bench.process import Command, require
+from bench.process import Command, Process, require
 from bench.rig import DRIVERS, PYTHON, Figures, Rig
 from bench.servers import start_redis
 from bench.trials.latency import percentiles
@@ -57,18 +57,29 @@ def redis_round_trip(rig: Rig) -> Figures:
     return percentiles(run.finish().output(), jobs)
 
 
+def celery_broker(rig: Rig) -> dict[str, str]:
+    """Returns the environment in which Celery's drivers find it."""
+    url = f"redis://127.0.0.1:{start_redis(rig, synced=False)}"
+    return {"BENCH_REDIS": url, "PYTHONPATH": str(DRIVERS)}
+
+
+def start_celery(
+    rig: Rig, environment: Mapping[str, str], app: str, pool: Command, count: int
+) -> list[Process]:
+    worker: Command = [
+        *(PYTHON, "-m", "celery", "--app", app, "worker"),
+        *("--without-gossip", "--without-mingle", "--without-heartbeat"),
+    ]
+    workers = [rig.start([*worker, *pool], environment) for _ in range(count)]
+    for each in workers:
+        each.until_logged("taking tasks")
+    return workers
+
+
 def celery(rig: Rig) -> Figures:
     def rate(pool: Command, count: int) -> float:
-        environment = {
-            "BENCH_REDIS": f"redis://127.0.0.1:{start_redis(rig, synced=False)}",
-            "PYTHONPATH": str(DRIVERS),
-        }
-        worker: Command = [
-            *(PYTHON, "-m", "celery", "--app", "celery_echo", "worker"),
-            *("--without-gossip", "--without-mingle", "--without-heartbeat"),
-        ]
-        for each in [rig.start([*worker, *pool], environment) for _ in range(2)]:
-            each.until_logged("taking tasks")
+        environment = celery_broker(rig)
+        start_celery(rig, environment, "celery_echo", pool, 2)
         jobs = rig.input(count)
         run = rig.start([PYTHON, DRIVERS / "celery_echo.py", jobs.path], environment).finish()
         seconds, *outputs = run.output().splitlines()
