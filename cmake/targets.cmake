@@ -43,7 +43,7 @@ endfunction()
 # The core's folders, from the bottom up. None may include one above it, or the turn.
 set(above core turn)
 set(core_checks)
-foreach(folder IN ITEMS requests upkeep fleet verdicts intake dependencies lifecycle waiting jobs ledger)
+foreach(folder IN ITEMS requests upkeep fleet verdicts schedules intake dependencies lifecycle waiting jobs ledger)
   list(JOIN above "|" names)
   list(APPEND core_checks
        COMMAND sh -c "! grep -rnE '#include .producer/core/(${names})[./]' producer/core/${folder}")

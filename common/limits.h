@@ -30,6 +30,8 @@ inline constexpr std::size_t queues = 10'000;
 inline constexpr std::size_t consumers = 10'000;
 inline constexpr std::size_t queues_per_consumer = 4096;
 inline constexpr std::uint32_t slots = 4096;
+inline constexpr std::size_t schedule_payload_bytes = 64 * kib;
+inline constexpr std::size_t schedules_at_once = 1000;  // In one request.
 
 // Job options that were not given.
 inline constexpr std::uint32_t default_attempts = 10;

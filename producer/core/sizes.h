@@ -36,6 +36,8 @@ struct Sizes {
 
   std::int64_t reader_patience_ms = 3000;  // How long a batch outlives its last reading.
 
+  int missed_jobs = 1000;  // What a schedule makes up for after downtime, at most.
+
   // See Dispatcher::deal_bursts.
   std::uint64_t burst_jobs = 1000;
   std::uint64_t tiny_jobs_a_slot = 100;

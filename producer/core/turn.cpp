@@ -29,6 +29,7 @@ void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
 
   receive(mail);
   sessions_.judge_silence();
+  scheduler_.advance();
   lasting_.requests.apply_changes(answers_, now);
   lifecycle_.sweep(ledger_);
   backlog_.advance();
@@ -38,6 +39,7 @@ void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
   for_dispatch_ =
       Dispatcher{ledger_, meta_, jobs_, backlog_, doom_, lifecycle_, verdicts_, lasting_.outbox}
           .dispatch(sessions_.all());
+  scheduler_.note_endings();
   lasting_.requests.answer(answers_, now);
   result_feeds_.serve();
   if (!vetting_.under_way() && !dependencies_.busy()) retention_.step();
@@ -124,6 +126,7 @@ void Turns::commit() {
   dependencies_.flush();
   backlog_.flush();
   kept_.flush();
+  schedule_rows_.flush();
   jobs_.flush();
   names_.flush();
   meta_.flush();
@@ -135,7 +138,8 @@ std::chrono::milliseconds Turns::patience() const {
     return {};
   const std::chrono::milliseconds for_backlog{std::max(backlog_.next_due(), meta_.now()) -
                                               meta_.now()};
-  return std::min({for_backlog, for_dispatch_, sessions_.patience(), verdicts_.patience()});
+  return std::min({for_backlog, for_dispatch_, sessions_.patience(), verdicts_.patience(),
+                   scheduler_.patience()});
 }
 
 }  // namespace drainq::producer

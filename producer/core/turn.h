@@ -76,6 +76,9 @@ class Turns {
   Vetting vetting_{ledger_, jobs_, backlog_, lifecycle_, dependencies_};
   ResultFeeds result_feeds_{ledger_, jobs_, dependencies_.graph(), lasting_.outbox};
   Intake intake_{ledger_, meta_, jobs_, backlog_, lifecycle_, dependencies_, vetting_};
+  ScheduleRows schedule_rows_{ledger_, meta_};
+  Scheduler scheduler_{ledger_, meta_, jobs_, backlog_, intake_, schedule_rows_};
+  ScheduleRequests schedules_{ledger_, meta_, jobs_.queues, schedule_rows_, scheduler_};
   Verdicts verdicts_;
   Sessions sessions_;
   Retention retention_;
@@ -84,9 +87,9 @@ class Turns {
   StatusViews status_views_{ledger_,   meta_,      jobs_,           backlog_,
                             sessions_, job_views_, lasting_.metrics};
   Selections selections_{ledger_, meta_, jobs_, doom_, lifecycle_, sessions_, job_views_};
-  Answers answers_{ledger_,     meta_,      jobs_,      backlog_.tenants(),
-                   sessions_,   intake_,    job_views_, status_views_,
-                   selections_, retention_, backups_,   verdicts_};
+  Answers answers_{ledger_,  meta_,      jobs_,         backlog_.tenants(), sessions_,
+                   intake_,  job_views_, status_views_, selections_,        retention_,
+                   backups_, verdicts_,  schedules_};
 };
 
 }  // namespace drainq::producer

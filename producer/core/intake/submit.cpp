@@ -58,6 +58,12 @@ Job Intake::add(const wire::Submit& request, const wire::Submit::Part& part, Bat
   return first;
 }
 
+Job Intake::add_single(const wire::Submit& request) {
+  const Job job = add(request, request.parts(0), 0, 0, 1, 0);
+  jobs_.batches.name_single(job);
+  return job;
+}
+
 // Skips what the batch has consumed already, so that a resend stores nothing twice. Returns whether
 // it came to the end.
 bool Intake::append(BatchNumber number, const wire::Submit& request, const Budget& budget) {
@@ -159,9 +165,7 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
   if (!vetting_.passes(request, number, budget)) return std::nullopt;
 
   if (number == 0 && lone && request.max_failures() == 0 && !is_debounced(request)) {
-    const Job job = add(request, request.parts(0), 0, 0, 1, 0);
-    jobs_.batches.name_single(job);
-    one_job(job.id);
+    one_job(add_single(request).id);
     return answer;
   }
   if (number == 0) {

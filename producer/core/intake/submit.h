@@ -27,6 +27,9 @@ class Intake {
   // changed.
   std::optional<wire::Submitted> submit(const wire::Submit& request, const Budget& budget);
 
+  // For a Submit of one payload that the producer has made itself, under a new name.
+  Job add_single(const wire::Submit& request);
+
  private:
   std::optional<wire::Submitted> take(const wire::Submit& request, const Budget& budget);
   Job add(const wire::Submit& request, const wire::Submit::Part& part, BatchNumber batch, int from,

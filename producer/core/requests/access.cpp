@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <tuple>
 
 #include "common/limits.h"
 #include "common/log.h"
@@ -61,8 +60,8 @@ class Clearance {
   }
   void has_schedule(Answers& parts, const std::string& name) const {
     if (!limited()) return;
-    std::ignore = parts;
-    if (!name.empty()) forbid("this producer has no schedules");
+    if (!is_valid_name(name)) return;
+    if (const auto queue = parts.schedules.queue_of(name)) owns(*queue, "schedule", name);
   }
   void has_session(const Leases& leases, std::uint64_t session) const {
     if (!limited()) return;
@@ -200,6 +199,7 @@ void authorize(const Principal& sender, wire::Request& request, Answers& parts) 
       return it.has_schedule(parts, request.schedules().name());
     case wire::Request::kSetSchedules:
       it.may_survey_or_change(request.set_schedules().dry_run());
+      if (it.limited()) parts.schedules.foresee(request.set_schedules());
       for (const wire::ScheduleSpec& spec : request.set_schedules().set()) {
         it.has_queue(spec.queue());
         it.has_schedule(parts, spec.name());

@@ -109,6 +109,7 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
     case wire::Request::kStatus:
       status_views.status(request.status(), arena, *reply.mutable_status());
       verdicts.describe(request.status(), *reply.mutable_status());
+      schedules.describe(request.status(), *reply.mutable_status());
       break;
     case wire::Request::kSelect:
       if (selections.must_wait(request.select())) return Result::later;
@@ -134,8 +135,11 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
       *reply.mutable_backup() = backups.page(request.backup(), meta.now());
       break;
     case wire::Request::kSetSchedules:
+      schedules.set(request.set_schedules(), *reply.mutable_schedules());
+      break;
     case wire::Request::kSchedules:
-      throw UsageError{"this producer has no schedules"};
+      schedules.answer(request.schedules(), *reply.mutable_schedules());
+      break;
     case wire::Request::kFailures:
     case wire::Request::kLogs:
     case wire::Request::kDrain:

@@ -7,6 +7,7 @@
 #include "producer/core/requests/pending.h"
 #include "producer/core/requests/selections.h"
 #include "producer/core/requests/status.h"
+#include "producer/core/schedules/schedule_requests.h"
 #include "producer/core/upkeep/backups.h"
 #include "producer/core/upkeep/retention.h"
 
@@ -37,6 +38,7 @@ struct Answers {
   Retention& retention;
   Backups& backups;
   Verdicts& verdicts;
+  ScheduleRequests& schedules;
 
  private:
   Result submit(const wire::Submit& request, const Budget& budget, wire::Reply& reply);

@@ -38,6 +38,7 @@ using PendingRequests = std::map<std::uint64_t, Pending>;
 
 inline bool changes_something(const wire::Request& request) {
   return request.has_submit() || request.has_configure() || request.has_set_breaker() ||
+         request.has_set_schedules() || request.schedules().action() >= wire::Schedules::RUN ||
          request.releases().overrule() != wire::VERDICT_UNSPECIFIED ||
          (request.select().action() != wire::Select::LIST && !request.select().dry_run());
 }

@@ -45,7 +45,9 @@ void Requests::add(Pending pending, Moment now) {
     throw UsageError{"only the producer sets `within`"};
   }
   constexpr std::size_t most_bytes = 4 * limits::kib;
-  if (!request.has_submit() && pending.bytes > most_bytes) {
+  if (request.has_set_schedules()) {
+    if (pending.bytes > limits::mib) throw UsageError{"a SetSchedules may have 1 MiB at most"};
+  } else if (!request.has_submit() && pending.bytes > most_bytes) {
     throw UsageError{"a request that is not a Submit may have 4 KiB at most"};
   }
   const bool change = changes_something(request);

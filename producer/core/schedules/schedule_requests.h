@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "producer/core/schedules/scheduler.h"
+
+namespace drainq::producer {
+
+// Answers what clients ask about schedules. It throws UsageError before anything has changed.
+class ScheduleRequests {
+ public:
+  ScheduleRequests(Ledger& ledger, Meta& meta, Queues& queues, ScheduleRows& rows,
+                   Scheduler& scheduler)
+      : ledger_(ledger), meta_(meta), queues_(queues), rows_(rows), scheduler_(scheduler) {}
+
+  void set(const wire::SetSchedules& request, wire::ScheduleReport& report);
+  void answer(const wire::Schedules& request, wire::ScheduleReport& report);
+  void describe(const wire::Status& request, wire::StatusReport& report);
+
+  // For checking a sender's rights.
+  void foresee(const wire::SetSchedules& request) { rows_.foresee(names_in(request)); }
+  std::optional<std::string> queue_of(const std::string& name);
+
+ private:
+  static std::vector<std::string> names_in(const wire::SetSchedules& request);
+  [[nodiscard]] wire::ScheduleSpec checked(wire::ScheduleSpec spec) const;
+  void set_one(wire::ScheduleSpec spec, bool dry_run, wire::Schedule& out);
+  void set_paused(Schedule& schedule, bool paused);
+  void view(const Schedule& schedule, std::size_t payload_bytes, wire::Schedule& out) const;
+
+  Ledger& ledger_;
+  Meta& meta_;
+  Queues& queues_;
+  ScheduleRows& rows_;
+  Scheduler& scheduler_;
+};
+
+}  // namespace drainq::producer

@@ -1,0 +1,156 @@
+#include "producer/core/schedules/schedule_rows.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "producer/core/ledger/keys.h"
+
+namespace drainq::producer {
+namespace {
+
+constexpr char wake_index = 'w';
+constexpr char overdue_index = 'o';
+constexpr std::size_t time_key_bytes = 1 + sizeof(std::int64_t);
+
+Key time_key(char kind, std::int64_t time, const std::string& name = {}) {
+  return named(kind + sortable(time) + name);
+}
+
+Scan rows_of_schedule(const std::string& name, ScheduleRows::Part part) {
+  return {Table::schedules, named(name), named(name, static_cast<std::uint64_t>(part)), 2};
+}
+
+Schedule read_schedule(std::span<const Row> rows) {
+  if (rows.front().key.number != 0) Ledger::missing(Table::schedules);
+  Schedule schedule{rows.front().key.name, Ledger::read<stored::Schedule>(rows.front())};
+  if (rows.size() > 1) Ledger::decode(rows[1], schedule.spec);
+  schedule.wake_key = schedule.state.wake_at();
+  schedule.overdue_key = schedule.state.overdue() ? schedule.state.unmet_at() : 0;
+  return schedule;
+}
+
+std::vector<std::string> indexed_names(const std::vector<Row>& rows) {
+  std::vector<std::string> names;
+  names.reserve(rows.size());
+  for (const Row& row : rows) {
+    Ledger::verify(row);
+    names.push_back(row.key.name.substr(time_key_bytes));
+  }
+  return names;
+}
+
+}  // namespace
+
+ScheduleRows::ScheduleRows(Ledger& ledger, Meta& meta) : ledger_(ledger), meta_(meta) {
+  if (!meta.uses("schedules")) return;
+  header_ = ledger.find<stored::Schedules>(Table::schedule_times, {}).value_or(header_);
+}
+
+void ScheduleRows::foresee(std::span<const std::string> names, Part part) {
+  if (!ledger_.remote()) return;
+  std::vector<Scan> scans;
+  scans.reserve(names.size());
+  for (const std::string& name : names) scans.push_back(rows_of_schedule(name, part));
+  ledger_.foresee(std::move(scans));
+}
+
+std::optional<Schedule> ScheduleRows::find(const std::string& name, Part part) {
+  const auto rows = ledger_.scan(rows_of_schedule(name, part));
+  if (rows.empty()) return std::nullopt;
+  if (part == Part::whole && rows.size() < 2) Ledger::missing(Table::schedules);
+  return read_schedule(rows);
+}
+
+std::vector<Schedule> ScheduleRows::load(std::span<const std::string> names) {
+  foresee(names);
+  std::vector<Schedule> schedules;
+  schedules.reserve(names.size());
+  const Budget budget{ledger_, 2};
+  for (const std::string& name : names) {
+    auto schedule = find(name);
+    if (!schedule) Ledger::missing(Table::schedules);
+    schedules.push_back(std::move(*schedule));
+    if (budget.spent()) break;
+  }
+  return schedules;
+}
+
+ScheduleRows::Page ScheduleRows::page(const std::string& cursor) {
+  constexpr std::size_t page_schedules = 1000;
+  const Scan scan{.table = Table::schedules,
+                  .from = named(cursor, 2),
+                  .max_rows = 2 * std::min(ledger_.sizes().step_jobs, page_schedules)};
+  const auto rows = ledger_.scan(scan);
+  Page page;
+  std::size_t bytes = 0;
+  for (const Row& row : rows) bytes += row.size;
+  for (std::size_t i = 0; i + 1 < rows.size(); i += 2) {
+    page.schedules.push_back(read_schedule(std::span{rows}.subspan(i, 2)));
+  }
+  if (rows.size() >= scan.max_rows || bytes >= scan.max_bytes) {
+    page.cursor = page.schedules.back().name;
+  }
+  return page;
+}
+
+std::vector<std::string> ScheduleRows::due(std::int64_t time) {
+  if (header_.count() == 0 || next_wake_ > time) return {};
+  const auto first = ledger_.first(Table::schedule_times, time_key(wake_index, next_wake_));
+  next_wake_ =
+      first ? from_sortable(first->key.name.substr(1, time_key_bytes - 1)) : highest_number;
+  if (next_wake_ > time) return {};
+  constexpr std::size_t step_schedules = 2048;
+  return indexed_names(
+      ledger_.scan({Table::schedule_times, first->key, time_key(wake_index, time + 1),
+                    std::min(ledger_.sizes().step_jobs, step_schedules)}));
+}
+
+std::vector<std::string> ScheduleRows::longest_overdue(std::size_t count) {
+  if (header_.count() == 0) return {};
+  return indexed_names(ledger_.scan({Table::schedule_times, time_key(overdue_index, lowest_number),
+                                     time_key(overdue_index, highest_number), count}));
+}
+
+void ScheduleRows::define(const Schedule& schedule, bool is_new) {
+  meta_.require("schedules");
+  if (is_new) edit_header().set_count(header_.count() + 1);
+  ledger_.put(Table::schedules, named(schedule.name, 1), schedule.spec);
+}
+
+void ScheduleRows::index(char kind, const std::string& name, std::int64_t& key, std::int64_t time) {
+  if (key == time) return;
+  if (key != 0) ledger_.erase(Table::schedule_times, time_key(kind, key, name));
+  if (time != 0) ledger_.put_bytes(Table::schedule_times, time_key(kind, time, name), {});
+  key = time;
+}
+
+void ScheduleRows::put(Schedule& schedule) {
+  const stored::Schedule& state = schedule.state;
+  index(wake_index, schedule.name, schedule.wake_key, state.wake_at());
+  index(overdue_index, schedule.name, schedule.overdue_key, state.overdue() ? state.unmet_at() : 0);
+  ledger_.put(Table::schedules, named(schedule.name), state);
+  if (state.wake_at() != 0) next_wake_ = std::min(next_wake_, state.wake_at());
+  if (meta_.unix_ms() > header_.latest_at()) edit_header().set_latest_at(meta_.unix_ms());
+}
+
+void ScheduleRows::erase(Schedule& schedule) {
+  index(wake_index, schedule.name, schedule.wake_key, 0);
+  index(overdue_index, schedule.name, schedule.overdue_key, 0);
+  ledger_.erase(Table::schedules, named(schedule.name));
+  ledger_.erase(Table::schedules, named(schedule.name, 1), schedule.spec.payload().size());
+  edit_header().set_count(header_.count() - 1);
+}
+
+stored::Schedules& ScheduleRows::edit_header() {
+  dirty_ = true;
+  return header_;
+}
+
+void ScheduleRows::flush() {
+  if (!std::exchange(dirty_, false)) return;
+  if (header_.count() > 0) return ledger_.put(Table::schedule_times, {}, header_);
+  header_.Clear();
+  ledger_.erase(Table::schedule_times, {});
+}
+
+}  // namespace drainq::producer

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ledger/records.pb.h"
+#include "producer/core/schedules/timetable.h"
+
+// A schedule's `spent` is a few spans, each as its first and last time, that cover every time that
+// has had a job. Only the widest gaps between them are kept. So when a clock that had leapt ahead
+// is put right, the schedule carries on at once, and still no time gets a second job.
+namespace drainq::producer {
+
+void spend_time(stored::Schedule& state, std::int64_t time);
+
+// The first time after `time` that is not spent, or 0.
+std::int64_t unspent_after(const stored::Schedule& state, const Timetable& timetable,
+                           std::int64_t time);
+
+}  // namespace drainq::producer
