@@ -1,15 +1,18 @@
 #include <drainq/client.h>
 #include <spdlog/fmt/fmt.h>
 
+#include <thread>
 #include <utility>
 
 #include "common/ids.h"
 #include "common/os/descriptor.h"
 #include "producer/client/connection.h"
+#include "producer/client/operations.h"
 #include "producer/client/results_reader.h"
 #include "producer/client/submitter.h"
 #include "producer/format/job_options.h"
 #include "producer/format/json_output.h"
+#include "producer/format/match.h"
 
 namespace drainq::client {
 namespace {
@@ -82,6 +85,56 @@ Job fetch_job(Connection& connection, std::uint64_t id, bool until_final) {
     auto& job = *reply.mutable_job();
     if (!until_final || is_final(job.state())) return from_wire(job, job.batch(), job.queue());
   }
+}
+
+wire::Select select_of(const Search& search, wire::Select::Action action) {
+  wire::Select select;
+  select.set_action(action);
+  if (!search.queue.empty() && !search.batch.empty()) {
+    throw UsageError("give either a batch or a queue, not both");
+  }
+  if (!search.queue.empty()) select.set_queue(search.queue);
+  if (!search.batch.empty()) select.set_batch(search.batch);
+  for (const State state : search.states) {
+    select.add_states(static_cast<wire::State>(static_cast<int>(state) + wire::STATE_WAITING));
+  }
+  const auto set_text = [&](std::string_view name, const std::string& text) {
+    if (!text.empty()) set_match(select, name, text);
+  };
+  set_text("cause", search.cause);
+  set_text("error", search.error);
+  set_text("payload", search.payload);
+  set_text("tenant", search.tenant);
+  set_text("group", search.group);
+  set_text("consumer", search.consumer);
+  set_text("release", search.release);
+  return select;
+}
+
+std::uint64_t change_all(Connection& connection, const Search& search,
+                         wire::Select::Action action) {
+  wire::Select select = select_of(search, action);
+  if (select.scope_case() == wire::Select::SCOPE_NOT_SET && !select.has_match()) {
+    throw UsageError("say which jobs, with a queue, a batch or a filter");
+  }
+  std::uint64_t matched = 0;
+  take_steps(connection, std::move(select), [&](const wire::Selected& step, bool /*resent*/) {
+    matched += step.matched();
+    return true;
+  });
+  return matched;
+}
+
+wire::Request drain_request(const Consumers& consumers, wire::Drain::Action action) {
+  if (consumers.name.empty() == consumers.release.empty()) {
+    throw UsageError("say which consumers, with either a name or a release");
+  }
+  wire::Request request;
+  wire::Drain& drain = *request.mutable_drain();
+  drain.set_action(action);
+  consumers.release.empty() ? drain.set_consumer(consumers.name)
+                            : drain.set_release(consumers.release);
+  return request;
 }
 
 // While it lives, a stop request makes `wakeup` readable.
@@ -194,6 +247,84 @@ void Client::cancel(std::uint64_t id) {
   request.mutable_select()->set_job(id);
   request.mutable_select()->set_once(random_id());
   parts_->connection.call(std::move(request));
+}
+
+void Client::list(const Search& search, const std::function<void(Job)>& visit,
+                  const std::stop_token& stop) {
+  const StopScope scope{parts_->stopped, stop};
+  take_steps(parts_->connection, select_of(search, wire::Select::LIST),
+             [&](wire::Selected& step, bool /*resent*/) {
+               for (auto& job : *step.mutable_jobs())
+                 visit(from_wire(job, job.batch(), job.queue()));
+               return true;
+             });
+}
+
+std::uint64_t Client::retry(const Search& search) {
+  return change_all(parts_->connection, search, wire::Select::RETRY);
+}
+
+std::uint64_t Client::cancel_all(const Search& search) {
+  return change_all(parts_->connection, search, wire::Select::CANCEL);
+}
+
+std::vector<FailureGroup> Client::failures(
+    std::string_view queue, std::optional<std::chrono::system_clock::time_point> since) {
+  using std::chrono::milliseconds;
+  wire::Request request;
+  wire::Failures& query = *request.mutable_failures();
+  query.set_queue(std::string{queue});
+  query.set_limit(1000);
+  if (since) query.set_since(std::chrono::floor<milliseconds>(since->time_since_epoch()).count());
+  wire::FailureReport report = parts_->connection.call(request).failures();
+  for (; report.indexing(); report = parts_->connection.call(request).failures()) {
+    std::this_thread::sleep_for(milliseconds{500});
+  }
+  std::vector<FailureGroup> groups;
+  for (const wire::FailureGroup& group : report.groups()) {
+    groups.push_back({cause_id(group.cause()), group.count(), group.error(), group.example(),
+                      std::chrono::system_clock::time_point{milliseconds{group.first_seen()}},
+                      std::chrono::system_clock::time_point{milliseconds{group.last_seen()}}});
+  }
+  return groups;
+}
+
+void Client::logs(std::uint64_t id, const std::function<void(std::string_view)>& visit, bool follow,
+                  const std::stop_token& stop) {
+  const StopScope scope{parts_->stopped, stop};
+  read_logs(parts_->connection, id, follow, [&](const wire::LogPage& page) {
+    for (const wire::LogPage::Piece& piece : page.pieces()) visit(piece.text());
+  });
+}
+
+std::size_t Client::drain(const Consumers& consumers, bool wait, const std::stop_token& stop) {
+  const StopScope scope{parts_->stopped, stop};
+  const wire::Request request = drain_request(consumers, wire::Drain::DRAIN);
+  const std::size_t count = parts_->connection.call(request).drain().consumers_size();
+  if (wait) await_drain(parts_->connection, request.drain(), {});
+  return count;
+}
+
+std::size_t Client::undrain(const Consumers& consumers) {
+  return parts_->connection.call(drain_request(consumers, wire::Drain::UNDO))
+      .drain()
+      .consumers_size();
+}
+
+void Client::delete_queue(std::string_view queue, const std::stop_token& stop) {
+  const StopScope scope{parts_->stopped, stop};
+  wire::Delete order;
+  order.set_queue(std::string{queue});
+  begin_deletion(parts_->connection, order);
+  await_deletion(parts_->connection, order);
+}
+
+void Client::delete_batch(std::string_view batch, const std::stop_token& stop) {
+  const StopScope scope{parts_->stopped, stop};
+  wire::Delete order;
+  order.set_batch(std::string{batch});
+  begin_deletion(parts_->connection, order);
+  await_deletion(parts_->connection, order);
 }
 
 }  // namespace drainq::client

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <utility>
 
+#include "common/hold.h"
 #include "common/limits.h"
 #include "common/os/poll.h"
 #include "common/text/text.h"
@@ -69,8 +70,9 @@ bool needs_strict(const wire::Request& request) {
            options.expiry_case() != wire::JobOptions::EXPIRY_NOT_SET ||
            !options.traceparent().empty();
   };
-  return std::ranges::any_of(request.submit().parts(), is_newer) ||
-         !request.status().queue().empty() ||
+  const wire::Select& select = request.select();
+  return std::ranges::any_of(request.submit().parts(), is_newer) || select.has_match() ||
+         select.newest_first() || select.limit() != 0 || !request.status().queue().empty() ||
          request.configure().whom_case() != wire::Configure::WHOM_NOT_SET;
 }
 
@@ -336,8 +338,7 @@ Connection::Clock::duration Connection::patience() const {
     if (exchange.reply) continue;
     const auto& request = exchange.request;
     bytes += request.ByteSizeLong();
-    hold = std::min(
-        hold, std::chrono::milliseconds{request.results().hold_ms() + request.show().hold_ms()});
+    hold = std::min(hold, hold_of(request));
   }
   return silence_borne + hold + limits::transfer_allowance(bytes, rebuilds_);
 }

@@ -16,6 +16,7 @@ struct Incoming {
   Route route;
   std::string_view bytes;
   Sender sender;
+  std::string_view address;  // Of a consumer, on the jobs socket.
 };
 
 struct Outgoing {

@@ -3,74 +3,15 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <cstdint>
-#include <iterator>
 
 #include "common/limits.h"
 #include "common/text/json.h"
 #include "common/text/time_text.h"
 #include "producer/format/job_options.h"
+#include "producer/format/json_object.h"
 
 namespace drainq::client {
 namespace {
-
-// Writes members in the order given, and the closing brace when it goes out of scope.
-class JsonObject {
- public:
-  explicit JsonObject(std::string& out) : out_(out) { out_ += '{'; }
-  ~JsonObject() { out_ += '}'; }
-  JsonObject(const JsonObject&) = delete;
-  JsonObject& operator=(const JsonObject&) = delete;
-  JsonObject(JsonObject&&) = delete;
-  JsonObject& operator=(JsonObject&&) = delete;
-
-  // Starts a member, whose value the caller appends.
-  std::string& key(std::string_view name) { return separate().append("\"").append(name) += "\":"; }
-
-  // A number or a boolean.
-  template <class Value>
-  void value(std::string_view name, Value plain) {
-    fmt::format_to(std::back_inserter(key(name)), "{}", plain);
-  }
-
-  template <class Value>
-  void value_or_null(std::string_view name, bool present, Value plain) {
-    if (present) return value(name, plain);
-    key(name) += "null";
-  }
-
-  void text(std::string_view name, std::string_view utf8) { append_json_string(key(name), utf8); }
-  void bytes(std::string_view name, std::string_view any) {
-    append_json_bytes(separate(), name, any);
-  }
-
-  void bytes_if_any(std::string_view name, std::string_view any) {
-    if (!any.empty()) bytes(name, any);
-  }
-
-  void time_if_any(std::string_view name, std::int64_t unix_ms) {
-    if (unix_ms != 0) text(name, format_time(unix_ms));
-  }
-
-  void text_or_null(std::string_view name, std::string_view utf8) {
-    if (!utf8.empty()) return text(name, utf8);
-    key(name) += "null";
-  }
-
-  template <class Items, class Append>
-  void array(std::string_view name, const Items& items, Append append) {
-    key(name) += '[';
-    for (const auto& item : items) {
-      if (out_.back() != '[') out_ += ',';
-      append(item);
-    }
-    out_ += ']';
-  }
-
- private:
-  std::string& separate() { return out_.back() == '{' ? out_ : out_ += ','; }
-
-  std::string& out_;
-};
 
 double as_seconds(std::uint64_t milliseconds) { return static_cast<double>(milliseconds) / 1000; }
 
@@ -157,21 +98,6 @@ void append_totals(std::string& out, const wire::QueueMetrics& metrics) {
   object.value("retries", metrics.retries());
   object.value("crashes", metrics.crashes());
   object.value("hand_backs", metrics.hand_backs());
-}
-
-void append_consumer(std::string& out, const wire::Consumer& consumer) {
-  JsonObject object{out};
-  object.text("name", consumer.name());
-  object.array("queues", consumer.queues(),
-               [&](const std::string& queue) { append_json_string(out, queue); });
-  object.value("slots", consumer.slots());
-  object.value("running", consumer.running());
-  object.value("draining", consumer.draining());
-  object.text_or_null("trouble", consumer.trouble());
-  object.text_or_null("release", consumer.release());
-  object.array("quarantined", consumer.quarantined(),
-               [&](const std::string& queue) { append_json_string(out, queue); });
-  object.text("session", fmt::format("{:016x}", consumer.session()));
 }
 
 }  // namespace
@@ -306,6 +232,7 @@ void append_json(std::string& out, const wire::Queue& queue) {
   object.value_or_null("oldest_waiting_seconds", queue.has_oldest_waiting_ms(),
                        as_seconds(queue.oldest_waiting_ms()));
   add_blocker(object, queue.blocked_by());
+  object.value("slots_wanted", queue.slots_wanted());
   object.value("delayed", queue.delayed());
   object.value("prefetched", queue.prefetched());
   object.value("suspects", queue.suspects());
@@ -325,6 +252,28 @@ void append_json(std::string& out, const wire::Queue& queue) {
   }
   object.text("breaker", queue.breaker_open() ? "open" : queue.breaker() ? "closed" : "off");
   if (queue.has_metrics()) append_totals(object.key("totals"), queue.metrics());
+}
+
+void append_json(std::string& out, const wire::Consumer& consumer) {
+  JsonObject object{out};
+  object.text("name", consumer.name());
+  object.array("queues", consumer.queues(),
+               [&](const std::string& queue) { append_json_string(out, queue); });
+  object.value("slots", consumer.slots());
+  object.value("running", consumer.running());
+  object.value("draining", consumer.draining());
+  object.text_or_null("trouble", consumer.trouble());
+  object.text_or_null("release", consumer.release());
+  object.array("quarantined", consumer.quarantined(),
+               [&](const std::string& queue) { append_json_string(out, queue); });
+  object.value("drained", consumer.drained());
+  object.text_or_null("address", consumer.address());
+  object.text_or_null("version", consumer.version());
+  object.value_or_null("uptime_seconds", consumer.has_uptime_ms(),
+                       as_seconds(consumer.uptime_ms()));
+  object.value("recent_attempts", consumer.recent_attempts());
+  object.value("recent_failures", consumer.recent_failures());
+  object.text("session", fmt::format("{:016x}", consumer.session()));
 }
 
 void append_json(std::string& out, const wire::Release& release) {
@@ -353,8 +302,7 @@ void append_json(std::string& out, const wire::StatusReport& report) {
   const auto append_each = [&](const auto& item) { append_json(out, item); };
   object.text("store", report.store());
   object.array("queues", report.queues(), append_each);
-  object.array("consumers", report.consumers(),
-               [&](const wire::Consumer& consumer) { append_consumer(out, consumer); });
+  object.array("consumers", report.consumers(), append_each);
   object.array("releases", report.releases(), append_each);
   if (!report.batches().empty()) object.array("batches", report.batches(), append_each);
   if (!report.failures().empty()) {

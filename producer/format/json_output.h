@@ -29,6 +29,7 @@ struct JobFields {
 void append_json(std::string& out, const wire::Job& job, const JobFields& fields = {});
 void append_json(std::string& out, const wire::Batch& batch);
 void append_json(std::string& out, const wire::Queue& queue);
+void append_json(std::string& out, const wire::Consumer& consumer);
 void append_json(std::string& out, const wire::Release& release);
 void append_json(std::string& out, const wire::ReleaseReport& report);
 

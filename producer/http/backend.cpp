@@ -37,6 +37,9 @@ wire::Request held_until(wire::Request question, Clock::time_point deadline) {
   const auto hold = static_cast<std::uint32_t>(std::clamp(left, {}, limits::hold).count());
   if (question.has_show()) question.mutable_show()->set_hold_ms(hold);
   if (question.has_results()) question.mutable_results()->set_hold_ms(hold);
+  if (question.has_logs()) question.mutable_logs()->set_hold_ms(hold);
+  if (question.has_drain()) question.mutable_drain()->set_hold_ms(hold);
+  if (question.has_deletion()) question.mutable_deletion()->set_hold_ms(hold);
   return question;
 }
 

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "common/hold.h"
+
 namespace drainq::producer::http {
 namespace {
 
@@ -32,8 +34,7 @@ Task<std::optional<std::string>> CoreLink::call(wire::Request& request, const Se
             .sender = sender,
             .deadline = Clock::now() + core_patience,
             .held = waiter != nullptr};
-  call.deadline +=
-      std::chrono::milliseconds{std::max(request.show().hold_ms(), request.results().hold_ms())};
+  call.deadline += hold_of(request);
   request.Clear();
 
   calls_.emplace_hint(calls_.end(), number, &call);

@@ -73,7 +73,10 @@ std::optional<std::uint64_t> call_of(const Route& route) {
 
 Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
                const Gatekeeper* gatekeeper)
-    : channel_(channel), gatekeeper_(gatekeeper), socket_(context, zmq::socket_type::router) {
+    : channel_(channel),
+      local_(listen.port == 0),
+      gatekeeper_(gatekeeper),
+      socket_(context, zmq::socket_type::router) {
   const Address address = listen.at(channel);
   if (address.port == 0) check_path_is_free(address);
   socket_.set(zmq::sockopt::router_mandatory, true);
@@ -128,9 +131,12 @@ void Router::receive(std::vector<Incoming>& arrived) {
     if (frames != 1 || call_of(from)) continue;
     Sender sender = gatekeeper_ != nullptr ? gatekeeper_->sender_of(frame, channel_) : nullptr;
     if (gatekeeper_ != nullptr && !sender) continue;
+    // It lasts as long as the frame does.
+    const char* peer =
+        channel_ == Channel::jobs ? zmq_msg_gets(frame.handle(), "Peer-Address") : "";
     frames_.push_back(std::move(frame));
-    arrived.push_back(
-        {channel_, std::move(from), frames_.back().to_string_view(), std::move(sender)});
+    arrived.push_back({channel_, std::move(from), frames_.back().to_string_view(),
+                       std::move(sender), local_ || peer == nullptr ? "local" : peer});
   }
 }
 

@@ -52,6 +52,7 @@ class Router {
   std::optional<zmq::message_t> frame_of(const Outgoing& message);
 
   Channel channel_;
+  bool local_;  // It listens on a path.
   const Gatekeeper* gatekeeper_;
   zmq::socket_t socket_;
   std::optional<Listeners> listeners_;  // With a gatekeeper.

@@ -170,10 +170,12 @@ int parse_and_run(CLI::App& app, const std::vector<Command>& commands, Invocatio
 
 int execute(std::vector<std::string> arguments) {
   const std::vector commands{
-      run_command(),    parallel_command(), serve_command(), submit_command(),  results_command(),
-      status_command(), show_command(),     list_command(),  retry_command(),   cancel_command(),
-      pause_command(),  resume_command(),   limit_command(), release_command(), outbox_command(),
-      backup_command(), migrate_command(),  keygen_command()};
+      run_command(),      parallel_command(), serve_command(),  submit_command(),
+      results_command(),  status_command(),   show_command(),   logs_command(),
+      failures_command(), list_command(),     retry_command(),  cancel_command(),
+      delete_command(),   pause_command(),    resume_command(), limit_command(),
+      release_command(),  drain_command(),    outbox_command(), backup_command(),
+      migrate_command(),  keygen_command()};
   Invocation invocation{.typed = std::move(arguments)};
   CLI::App app{"drainq: a durable job queue whose processes can be restarted at any moment",
                "drainq"};

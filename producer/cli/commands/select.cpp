@@ -10,14 +10,15 @@
 #include <vector>
 
 #include "common/exit_code.h"
-#include "common/ids.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/input/input.h"
 #include "producer/cli/output/table.h"
 #include "producer/cli/output/wording.h"
+#include "producer/client/operations.h"
 #include "producer/format/json_output.h"
+#include "producer/format/match.h"
 #include "producer/format/quantities.h"
 
 namespace drainq::cli {
@@ -71,19 +72,22 @@ void check_selection(const Selection& selection) {
   const auto& select = selection.select;
   if (select.action() == wire::Select::LIST) return;
   const bool retry = select.action() == wire::Select::RETRY;
-  if (select.scope_case() == wire::Select::SCOPE_NOT_SET && !selection.names_jobs()) {
-    throw UsageError("say which jobs, with --job ID, --batch NAME or --queue NAME");
+  if (select.scope_case() == wire::Select::SCOPE_NOT_SET && !selection.names_jobs() &&
+      !select.has_match()) {
+    throw UsageError(
+        "say which jobs, with --job ID, --batch NAME or --queue NAME, or with a filter such as "
+        "--cause ID");
   }
   for (const int state : select.states()) {
     if (client::is_final(static_cast<wire::State>(state)) == retry) continue;
     throw UsageError(retry ? "only failed, cancelled and succeeded jobs can be retried"
                            : "only waiting and running jobs can be cancelled");
   }
-  if (!retry && select.scope_case() == wire::Select::kQueue && !select.dry_run() &&
+  if (!retry && !select.has_batch() && !selection.names_jobs() && !select.dry_run() &&
       !selection.confirmed) {
-    throw UsageError(fmt::format(
-        "this cancels jobs of every batch in queue {}: add --yes, or --dry-run to count them",
-        select.queue()));
+    throw UsageError(
+        fmt::format("this cancels jobs of every batch in {}: add --yes, or --dry-run to count them",
+                    select.has_queue() ? "queue " + select.queue() : "every queue"));
   }
 }
 
@@ -126,19 +130,19 @@ class Selector {
   }
 
   void apply(const wire::Select& first) {
-    wire::Request request;
-    auto& next = *request.mutable_select() = first;
-    if (changes_jobs()) next.set_once(random_id());
-    for (bool complete = false; !complete;) {
-      const auto call = connection_.send(request);
-      const auto& step = call.await().selected();
+    const auto is_full = [&] { return first.limit() != 0 && matched_ >= first.limit(); };
+    if (is_full()) return;
+    client::take_steps(connection_, first, [&](wire::Selected& step, bool resent) {
+      if (first.limit() != 0 && matched_ + step.matched() > first.limit()) {
+        step.set_matched(first.limit() - matched_);
+        auto& jobs = *step.mutable_jobs();
+        jobs.erase(jobs.begin() + static_cast<int>(step.matched()), jobs.end());
+      }
       print_listed(step);
       matched_ += step.matched();
-      exact_ = exact_ && !(changes_jobs() && call.was_resent());
-      complete = step.complete();
-      next.set_cursor(step.cursor());
-      next.set_last_job(step.last_job());
-    }
+      exact_ = exact_ && !(changes_jobs() && resent);
+      return !is_full();
+    });
   }
 
   void print_listed(const wire::Selected& step) {
@@ -200,7 +204,9 @@ int select_jobs(client::Connection& connection, Console& console, Selection sele
   if (selection.jobs_on_stdin) read_job_ids(console, selection.jobs);
   std::vector<std::uint64_t> jobs{selection.jobs.begin(), selection.jobs.end()};
   // Cancelling a job lets the next of its group start, so that one must be gone by then.
-  if (selection.select.action() == wire::Select::CANCEL) std::ranges::reverse(jobs);
+  if (selection.select.action() == wire::Select::CANCEL || selection.select.newest_first()) {
+    std::ranges::reverse(jobs);
+  }
 
   Selector selector{connection, console, selection.select, json};
   bool all_known = true;
@@ -257,7 +263,18 @@ std::vector<Flag> selection_flags(Selection& selection) {
        [&](const auto& text) { select.set_since(client::parse_moment(text)); }},
       {"--until", "TIME", "Only those submitted before it",
        [&](const auto& text) { select.set_until(client::parse_moment(text)); }}};
+  for (const client::MatchField& field : client::match_fields) {
+    flags.push_back(
+        {"--" + std::string{field.name}, std::string{field.value}, std::string{field.help},
+         [&](const std::string& text) { client::set_match(select, field.name, text); }});
+  }
   if (select.action() == wire::Select::LIST) {
+    flags.push_back({"--newest-first", "", "Begin with the highest id",
+                     [&](const auto& /*none*/) { select.set_newest_first(true); }});
+    flags.push_back({"--limit", "N", "Stop after so many", [&](const std::string& text) {
+                       select.set_limit(
+                           static_cast<std::uint32_t>(parse_positive(text, UINT32_MAX)));
+                     }});
     flags.push_back({"--whole-payloads", "", "Print all of each payload, not its start",
                      [&](const auto& /*none*/) { select.set_whole_payloads(true); }});
   } else {
@@ -265,7 +282,7 @@ std::vector<Flag> selection_flags(Selection& selection) {
                      [&](const auto& /*none*/) { select.set_dry_run(true); }});
   }
   if (select.action() == wire::Select::CANCEL) {
-    flags.push_back({"--yes", "", "Needed with --queue", into(selection.confirmed)});
+    flags.push_back({"--yes", "", "Needed without --job and --batch", into(selection.confirmed)});
   }
   return flags;
 }
@@ -283,14 +300,18 @@ Command selecting(wire::Select::Action action, Command command) {
 
 Command list_command() {
   return selecting(wire::Select::LIST,
-                   {"list", "List jobs", {"drainq list --queue thumbs --state failed --since 2h"}});
+                   {"list",
+                    "List jobs",
+                    {"drainq list --queue thumbs --state failed --since 2h",
+                     "drainq list --payload order-1234 --newest-first --limit 10"}});
 }
 
 Command retry_command() {
   return selecting(wire::Select::RETRY,
                    {"retry",
                     "Give failed jobs, or those in --state, fresh attempts",
-                    {"drainq retry --batch photos", "drainq retry --job 17,18 --state cancelled"}});
+                    {"drainq retry --batch photos", "drainq retry --cause 5c1d0e93a7b2",
+                     "drainq retry --job 17,18 --state cancelled"}});
 }
 
 Command cancel_command() {

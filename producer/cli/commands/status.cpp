@@ -52,18 +52,23 @@ void print_consumers(std::string& out, const wire::StatusReport& report) {
     out += "No consumers are connected.\n";
     return;
   }
-  Table table{{"CONSUMER", "SLOTS", "RUNNING", "STATE", "QUEUES"}};
+  const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : printable(text); };
+  Table table{{"CONSUMER", "SLOTS", "RUNNING", "STATE", "FAILED", "UPTIME", "ADDRESS", "VERSION",
+               "QUEUES"}};
   for (const auto& consumer : report.consumers()) {
     std::string queues;
     for (const auto& queue : consumer.queues()) queues.append(queues.empty() ? "" : ", ") += queue;
     table.add({describe_consumer(consumer.name(), consumer.release()),
                std::to_string(consumer.slots()),
                std::to_string(std::min(consumer.running(), consumer.slots())),
-               consumer.draining()               ? "draining"
-               : !consumer.quarantined().empty() ? "quarantined"
-               : consumer.trouble().empty()      ? "active"
-                                                 : "unready",
-               queues});
+               consumer.drained() && consumer.running() == 0 ? "drained"
+               : consumer.draining()                         ? "draining"
+               : !consumer.quarantined().empty()             ? "quarantined"
+               : consumer.trouble().empty()                  ? "active"
+                                                             : "unready",
+               fmt::format("{}/{}", consumer.recent_failures(), consumer.recent_attempts()),
+               consumer.has_uptime_ms() ? describe_ms(consumer.uptime_ms()) : "-",
+               or_dash(consumer.address()), or_dash(consumer.version()), queues});
   }
   table.print(out);
 }

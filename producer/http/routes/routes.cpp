@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "producer/format/job_options.h"
+#include "producer/format/match.h"
 #include "producer/http/assets.h"
 
 namespace drainq::producer::http {
@@ -26,7 +27,8 @@ struct Endpoint {
   std::string_view method;
   std::string_view path;  // A "*" is one segment, and becomes the request's subject.
   Handler* handler;
-  std::string_view parameters;  // With "OPTIONS" for the job options. "*" ignores the query.
+  // With "OPTIONS" for the job options and "MATCH" for the further filters. "*" ignores the query.
+  std::string_view parameters;
   Access access = Access::guarded;
 };
 
@@ -43,9 +45,16 @@ constexpr std::array endpoints{
     Endpoint{"GET", "/v1/jobs/*", get_job, "wait details preview"},
     Endpoint{"POST", "/v1/jobs/*/retry", retry_job, "state"},
     Endpoint{"POST", "/v1/jobs/*/cancel", cancel_job, ""},
-    Endpoint{"GET", "/v1/jobs", list_jobs, "queue batch state since until payloads cursor"},
-    Endpoint{"POST", "/v1/retry", retry_jobs, "job queue batch state since until dry_run"},
-    Endpoint{"POST", "/v1/cancel", cancel_jobs, "job queue batch state since until dry_run yes"},
+    Endpoint{"GET", "/v1/jobs", list_jobs,
+             "queue batch state since until MATCH payloads newest_first limit cursor"},
+    Endpoint{"POST", "/v1/retry", retry_jobs, "job queue batch state since until MATCH dry_run"},
+    Endpoint{"POST", "/v1/cancel", cancel_jobs,
+             "job queue batch state since until MATCH dry_run yes"},
+    Endpoint{"GET", "/v1/failures", get_failures, "queue since limit"},
+    Endpoint{"GET", "/v1/jobs/*/logs", get_logs, "cursor wait"},
+    Endpoint{"POST", "/v1/drain", drain_consumers, "consumer release undo wait"},
+    Endpoint{"POST", "/v1/queues/*/delete", delete_queue, "yes dry_run wait"},
+    Endpoint{"POST", "/v1/batches/*/delete", delete_batch, "yes dry_run wait"},
     Endpoint{"GET", "/v1/batches", list_batches, ""},
     Endpoint{"GET", "/v1/batches/*", get_batch, "wait"},
     Endpoint{"GET", "/v1/batches/*/results", get_results, "wait unordered failed payloads cursor"},
@@ -71,6 +80,8 @@ void each_parameter(const Endpoint& endpoint, const Visit& visit) {
     const std::string_view name = take_until(names, ' ');
     if (name == "OPTIONS") {
       std::ranges::for_each(client::job_option_names, visit);
+    } else if (name == "MATCH") {
+      std::ranges::for_each(client::match_fields, visit, &client::MatchField::name);
     } else {
       visit(name);
     }

@@ -22,6 +22,8 @@ Handler get_job, retry_job, cancel_job;                      // job.cpp
 Handler list_jobs, retry_jobs, cancel_jobs;                  // selection.cpp
 Handler list_batches, get_batch, get_results;                // batches.cpp
 Handler pause_queue, resume_queue, limit_queue;              // queues.cpp
+Handler get_failures, get_logs, drain_consumers;             // operating.cpp
+Handler delete_queue, delete_batch;                          // operating.cpp
 Handler list_releases, accept_release, reject_release;       // releases.cpp
 Handler get_health, get_readiness, get_status, get_metrics;  // monitoring.cpp
 

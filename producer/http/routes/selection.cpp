@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "common/text/text.h"
+#include "producer/format/job_options.h"
 #include "producer/format/json_output.h"
+#include "producer/format/match.h"
 #include "producer/format/quantities.h"
 #include "producer/http/routes/routes.h"
 
@@ -38,10 +40,15 @@ wire::Select selection_of(const Request& request, wire::Select::Action action) {
     select.set_batch(std::string{*batch});
     ++scopes;
   }
-  if (action == wire::Select::LIST ? scopes > 1 : scopes != 1) {
-    throw UsageError{action == wire::Select::LIST
-                         ? "give either batch or queue, not both"
-                         : "say which jobs, with one of job, batch and queue"};
+  for (const client::MatchField& field : client::match_fields) {
+    if (const auto text = request.parameter(field.name))
+      client::set_match(select, field.name, *text);
+  }
+  const bool list = action == wire::Select::LIST;
+  if (scopes > 1 || (scopes == 0 && !list && !select.has_match())) {
+    throw UsageError{list ? "give either batch or queue, not both"
+                          : "say which jobs, with one of job, batch and queue, or with a filter "
+                            "such as cause"};
   }
   for (const auto name : items_of(request, "state")) select.add_states(state_named(name));
   if (const auto since = request.parameter("since")) select.set_since(client::parse_moment(*since));
@@ -56,10 +63,11 @@ void check_change(const Request& request, const wire::Select& select) {
     throw UsageError{retry ? "only failed, cancelled and succeeded jobs can be retried"
                            : "only waiting and running jobs can be cancelled"};
   }
-  if (!request.flag("yes") && !retry && select.has_queue() && !select.dry_run()) {
+  if (!request.flag("yes") && !retry && !select.has_batch() && !request.parameter("job") &&
+      !select.dry_run()) {
     throw UsageError{fmt::format(
-        "this cancels jobs of every batch in queue {}: add yes=true, or dry_run=true to count them",
-        select.queue())};
+        "this cancels jobs of every batch in {}: add yes=true, or dry_run=true to count them",
+        select.has_queue() ? "queue " + select.queue() : "every queue")};
   }
 }
 
@@ -118,6 +126,10 @@ Task<Response> list_jobs(Backend& backend, Request& request) {
   wire::Request question;
   wire::Select& select = *question.mutable_select() = selection_of(request, wire::Select::LIST);
   select.set_whole_payloads(request.flag("payloads"));
+  select.set_newest_first(request.flag("newest_first"));
+  if (const auto limit = request.parameter("limit")) {
+    select.set_limit(static_cast<std::uint32_t>(client::parse_whole_number(*limit, 1, 1000)));
+  }
   std::string_view cursor = request.parameter("cursor").value_or("0-0");
   select.set_cursor(parse_number("each half of a cursor", take_until(cursor, '-')));
   select.set_last_job(parse_number("each half of a cursor", cursor));

@@ -16,6 +16,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace drainq::client {
 
@@ -76,6 +77,36 @@ struct Job {
   std::optional<int> exit_code;
 };
 
+// Which jobs are meant. The filters combine, and one that is empty is none.
+struct Search {
+  std::string queue;
+  std::string batch;          // Not together with `queue`.
+  std::vector<State> states;  // [all that the action can take; for a retry, failed]
+  std::string cause;          // Of the job's last error. See FailureGroup.
+  std::string error;          // That error contains this.
+  std::string payload;        // The payload contains this.
+  std::string tenant;
+  std::string group;
+  std::string consumer;  // Where it runs, or last ran.
+  std::string release;
+};
+
+// Failed jobs whose errors differ only in ids, numbers and paths.
+struct FailureGroup {
+  std::string cause;
+  std::uint64_t count = 0;
+  std::string error;  // The example's.
+  std::uint64_t example = 0;
+  std::chrono::system_clock::time_point first_seen;
+  std::chrono::system_clock::time_point last_seen;
+};
+
+// The consumers of a name, or else of a release.
+struct Consumers {
+  std::string name;
+  std::string release;
+};
+
 // A wait was ended by its stop token. The jobs carry on.
 class Interrupted : public Error {
  public:
@@ -118,6 +149,32 @@ class Client {
 
   // Cancels a waiting job, or stops a running one. A final job is left as it is.
   void cancel(std::uint64_t id);
+
+  // Passes each job that matches to `visit`, by id, without its output and stderr.
+  void list(const Search& search, const std::function<void(Job)>& visit,
+            const std::stop_token& stop = {});
+
+  // These return how many jobs they changed. `search` needs more than its `states`.
+  std::uint64_t retry(const Search& search);
+  std::uint64_t cancel_all(const Search& search);
+
+  // The 1,000 largest groups at most, the largest first.
+  std::vector<FailureGroup> failures(
+      std::string_view queue = {}, std::optional<std::chrono::system_clock::time_point> since = {});
+
+  // Passes the job's stderr so far to `visit`, and with `follow` the rest, until the job is final.
+  void logs(std::uint64_t id, const std::function<void(std::string_view)>& visit,
+            bool follow = false, const std::stop_token& stop = {});
+
+  // They get no more jobs until undrain() or their restart. With `wait` it returns once they have
+  // none. Both return how many consumers were meant.
+  std::size_t drain(const Consumers& consumers, bool wait = false,
+                    const std::stop_token& stop = {});
+  std::size_t undrain(const Consumers& consumers);
+
+  // These remove it with its jobs, stopping those that run. A stop ends only the wait for that.
+  void delete_queue(std::string_view queue, const std::stop_token& stop = {});
+  void delete_batch(std::string_view batch, const std::stop_token& stop = {});
 
  private:
   struct Parts;

@@ -1,0 +1,82 @@
+// `drainq delete`.
+#include <spdlog/fmt/fmt.h>
+
+#include <memory>
+#include <string>
+
+#include "common/exit_code.h"
+#include "common/text/text.h"
+#include "producer/cli/commands/command.h"
+#include "producer/cli/output/wording.h"
+#include "producer/client/operations.h"
+#include "producer/format/operating_json.h"
+
+namespace drainq::cli {
+namespace {
+
+struct DeleteFlags {
+  std::string queue;
+  std::string batch;
+  bool confirmed = false;
+  bool dry_run = false;
+};
+
+int delete_jobs(client::Connection& connection, Console& console, const DeleteFlags& flags,
+                bool json) {
+  if (flags.queue.empty() && flags.batch.empty()) {
+    throw UsageError("say what to delete, with --queue NAME or --batch NAME");
+  }
+  const char* const kind = flags.batch.empty() ? "queue" : "batch";
+  const std::string& name = flags.batch.empty() ? flags.queue : flags.batch;
+  check_name(kind, name);
+  if (!flags.confirmed && !flags.dry_run) {
+    throw UsageError(fmt::format(
+        "this removes {} {} with its jobs and their results: add --yes, or --dry-run to count them",
+        kind, name));
+  }
+  wire::Delete order;
+  order.set_action(flags.dry_run ? wire::Delete::COUNT : wire::Delete::BEGIN);
+  flags.batch.empty() ? order.set_queue(name) : order.set_batch(name);
+
+  wire::Deletion deletion = client::begin_deletion(connection, order);
+  if (!flags.dry_run) {
+    try {
+      client::await_deletion(connection, order);
+    } catch (const Error&) {
+      console.say("the deletion has begun, and the producer will finish it");
+      throw;
+    }
+    deletion.set_complete(true);
+  }
+  if (json) {
+    client::append_json(console.out(), order, deletion);
+  } else {
+    console.out() += fmt::format("{} {} {}: {}", flags.dry_run ? "would delete" : "deleted", kind,
+                                 name, describe_counts(deletion.counts()));
+  }
+  console.out() += '\n';
+  return exit_code::done;
+}
+
+}  // namespace
+
+Command delete_command() {
+  const auto flags = std::make_shared<DeleteFlags>();
+  return with_connection(
+      {.name = "delete",
+       .summary = "Remove a queue or a batch with its jobs, stopping those that run",
+       .examples = {"drainq delete --queue thubms --yes", "drainq delete --batch photos --dry-run"},
+       .flags = {{"--queue", "NAME", "This queue, with its limits", into(flags->queue)},
+                 {.names = "--batch",
+                  .value = "NAME",
+                  .help = "This batch",
+                  .set = into(flags->batch),
+                  .excludes = {"--queue"}},
+                 {"--yes", "", "Needed, since it cannot be undone", into(flags->confirmed)},
+                 {"--dry-run", "", "Only count the jobs", into(flags->dry_run)}}},
+      [flags](auto& connection, auto& console, auto& given) {
+        return delete_jobs(connection, console, *flags, given.json);
+      });
+}
+
+}  // namespace drainq::cli

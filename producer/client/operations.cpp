@@ -1,0 +1,81 @@
+#include "producer/client/operations.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/ids.h"
+#include "producer/format/json_output.h"
+
+namespace drainq::client {
+
+void take_steps(Connection& connection, wire::Select select,
+                const std::function<bool(wire::Selected&, bool resent)>& visit) {
+  if (select.action() != wire::Select::LIST && !select.dry_run()) select.set_once(random_id());
+  wire::Request request;
+  wire::Select& next = *request.mutable_select() = std::move(select);
+  for (bool goes_on = true; goes_on;) {
+    const auto call = connection.send(request);
+    wire::Selected& step = *call.await().mutable_selected();
+    next.set_cursor(step.cursor());
+    next.set_last_job(step.last_job());
+    goes_on = visit(step, call.was_resent()) && !step.complete();
+  }
+}
+
+void read_logs(Connection& connection, std::uint64_t job, bool follow,
+               const std::function<void(const wire::LogPage&)>& visit) {
+  wire::Request request;
+  wire::Logs& next = *request.mutable_logs();
+  next.set_id(job);
+  while (true) {
+    const wire::Reply reply = connection.call(request);
+    visit(reply.logs());
+    if (!follow || is_final(reply.logs().state())) return;
+    next.set_run(reply.logs().run());
+    next.set_offset(reply.logs().offset());
+    next.set_hold_ms(hold_ms);
+  }
+}
+
+wire::DrainReport await_drain(Connection& connection, wire::Drain drain,
+                              std::optional<std::chrono::milliseconds> timeout) {
+  using std::chrono::milliseconds;
+  const auto start = std::chrono::steady_clock::now();
+  wire::Request request;
+  wire::Drain& next = *request.mutable_drain() = std::move(drain);
+  next.set_action(wire::Drain::AWAIT);
+  while (true) {
+    milliseconds hold{hold_ms};
+    if (timeout) {
+      const auto left = *timeout - (std::chrono::steady_clock::now() - start);
+      hold = std::clamp(std::chrono::ceil<milliseconds>(left), milliseconds{0}, hold);
+    }
+    next.set_hold_ms(static_cast<std::uint32_t>(hold.count()));
+    wire::DrainReport report = connection.call(request).drain();
+    if (report.held() == 0 || hold.count() == 0) return report;
+  }
+}
+
+wire::Deletion begin_deletion(Connection& connection, const wire::Delete& order) {
+  wire::Request request;
+  *request.mutable_deletion() = order;
+  const auto call = connection.send(std::move(request));
+  try {
+    return call.await().deletion();
+  } catch (const NotFound&) {
+    // The first sending may have been carried out, with only its answer lost.
+    if (order.action() != wire::Delete::BEGIN || !call.was_resent()) throw;
+    return {};
+  }
+}
+
+void await_deletion(Connection& connection, wire::Delete order) {
+  order.set_action(wire::Delete::AWAIT);
+  order.set_hold_ms(hold_ms);
+  wire::Request request;
+  *request.mutable_deletion() = std::move(order);
+  while (!connection.call(request).deletion().complete()) {
+  }
+}
+
+}  // namespace drainq::client

@@ -1,0 +1,31 @@
+// Operations that take several requests, for the library and the CLI.
+#pragma once
+
+#include <drainq/client.pb.h>
+
+#include <chrono>
+#include <functional>
+#include <optional>
+
+#include "producer/client/connection.h"
+
+namespace drainq::client {
+
+// Takes a Select's steps until the last, or until `visit` returns false. It is also told whether
+// the step was sent more than once.
+void take_steps(Connection& connection, wire::Select select,
+                const std::function<bool(wire::Selected&, bool resent)>& visit);
+
+// Passes on the job's stderr so far, and with `follow` the rest, until the job is final.
+void read_logs(Connection& connection, std::uint64_t job, bool follow,
+               const std::function<void(const wire::LogPage&)>& visit);
+
+// Waits until the drained consumers that `drain` names hold no job, or the time is up.
+wire::DrainReport await_drain(Connection& connection, wire::Drain drain,
+                              std::optional<std::chrono::milliseconds> timeout);
+
+// Returns the jobs that there were at its start. await_deletion() waits for its end.
+wire::Deletion begin_deletion(Connection& connection, const wire::Delete& order);
+void await_deletion(Connection& connection, wire::Delete order);
+
+}  // namespace drainq::client
