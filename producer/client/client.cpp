@@ -49,6 +49,11 @@ wire::JobOptions to_wire(const JobOptions& options) {
   set_text("tenant", options.tenant);
   set_text("debounce", options.debounce);
   set_text("traceparent", options.traceparent);
+  result.mutable_after_jobs()->Add(options.after_jobs.begin(), options.after_jobs.end());
+  for (const std::string& batch : options.after_batches) result.add_after_batches(batch);
+  if (options.when != When::succeeded)
+    result.set_when(static_cast<wire::JobOptions::When>(options.when));
+  if (options.with_results) result.set_with_results(true);
   return result;
 }
 

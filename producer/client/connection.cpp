@@ -68,7 +68,8 @@ bool needs_strict(const wire::Request& request) {
     const wire::JobOptions& options = part.options();
     return !options.tenant().empty() || !options.debounce().empty() || options.has_max_delay_ms() ||
            options.expiry_case() != wire::JobOptions::EXPIRY_NOT_SET ||
-           !options.traceparent().empty();
+           !options.traceparent().empty() || !options.after_jobs().empty() ||
+           !options.after_batches().empty() || options.has_when() || options.has_with_results();
   };
   const wire::Select& select = request.select();
   return std::ranges::any_of(request.submit().parts(), is_newer) || select.has_match() ||

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <nlohmann/json.hpp>
 #include <utility>
 #include <vector>
 
@@ -55,7 +56,12 @@ void read_option(wire::JobOptions& options, const JsonField& field) {
     auto* const last =
         std::to_chars(digits.begin(), digits.end(), number, std::chars_format::fixed).ptr;
     option.read(options, fits ? std::string_view{digits.data(), last} : field.text);
-  } else if (field.type == Type::string || field.type == Type::number) {
+  } else if (field.type == Type::array && option.is_list()) {
+    const auto items = nlohmann::json::parse(field.text, nullptr, false);
+    for (const auto& item : items)
+      option.read(options, item.is_string() ? item.get<std::string>() : item.dump());
+  } else if (field.type == Type::string || field.type == Type::number ||
+             (field.type == Type::boolean && option.kind == client::JobOption::Kind::yes_no)) {
     option.read(options, field.text);
   } else if (field.type != Type::null) {
     throw UsageError(fmt::format("{} must be a string or a number", field.name));

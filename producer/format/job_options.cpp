@@ -45,6 +45,23 @@ constexpr JobOption::Field expires_field{
       value.is_time ? options.set_expires_at(value.number) : options.set_expires_ms(value.number);
     }};
 
+constexpr std::array<std::string_view, 3> when_names{"succeeded", "failed", "ended"};
+
+constexpr JobOption::Field when_field{
+    [](const Wire& options) { return options.has_when() && Wire::When_IsValid(options.when()); },
+    [](const Wire& options) { return Value{.text = when_names.at(options.when())}; },
+    [](Wire& options, Value value) { options.set_when(static_cast<Wire::When>(value.number)); }};
+
+constexpr JobOption::Field after_jobs_field{
+    [](const Wire& options) { return !options.after_jobs().empty(); },
+    [](const Wire&) { return Value{}; },
+    [](Wire& options, Value value) { options.add_after_jobs(value.number); }};
+
+constexpr JobOption::Field after_batches_field{
+    [](const Wire& options) { return !options.after_batches().empty(); },
+    [](const Wire&) { return Value{}; },
+    [](Wire& options, Value value) { options.add_after_batches(std::string{value.text}); }};
+
 constexpr auto option_table = std::to_array<JobOption>({
     {"attempts", Kind::attempts,
      number_field<&Wire::has_attempts, &Wire::attempts, &Wire::set_attempts>,
@@ -81,6 +98,14 @@ constexpr auto option_table = std::to_array<JobOption>({
     {"expires", Kind::deadline, expires_field, "Cancel the job if it is waiting after this"},
     {"traceparent", Kind::trace, text_field<&Wire::traceparent, &Wire::mutable_traceparent>,
      "A W3C trace context, for the handler"},
+    {"after_jobs", Kind::jobs, after_jobs_field, "Wait until this job has ended; repeatable"},
+    {"after_batches", Kind::batches, after_batches_field,
+     "Wait until this batch has ended; repeatable"},
+    {"when", Kind::when, when_field,
+     "Then run if all succeeded, if any did not, or in either case [succeeded]"},
+    {"with_results", Kind::yes_no,
+     number_field<&Wire::has_with_results, &Wire::with_results, &Wire::set_with_results>,
+     "Give the handler their results, in the file $DRAINQ_RESULTS"},
 });
 
 constexpr auto option_table_names = [] {
@@ -117,6 +142,22 @@ Value parse_option_value(Kind kind, std::string_view text) {
       throw UsageError(
           fmt::format("'{}' is not a W3C trace context: 00-, 32 hex digits, -, 16 more, -, 2 more",
                       printable(text, quoted_bytes)));
+    case Kind::when:
+      if (const auto* const found = std::ranges::find(when_names, trim(text));
+          found != when_names.end()) {
+        return {found - when_names.begin()};
+      }
+      throw UsageError(fmt::format("'{}' is none of succeeded, failed and ended",
+                                   printable(text, quoted_bytes)));
+    case Kind::yes_no:
+      if (text == "true" || text == "false") return {text == "true" ? 1 : 0};
+      throw UsageError(
+          fmt::format("'{}' is neither true nor false", printable(text, quoted_bytes)));
+    case Kind::jobs:
+      return {parse_whole_number(text, 1, std::numeric_limits<std::int64_t>::max())};
+    case Kind::batches:
+      check_name("batch", trim(text));
+      return {.text = trim(text)};
     case Kind::key:
       break;
   }
@@ -136,6 +177,10 @@ constinit const std::span<const std::string_view> job_option_names = option_tabl
 void JobOption::read(wire::JobOptions& options, std::string_view text) const {
   try {
     const auto start = options.start_case();
+    for (std::size_t comma = 0; is_list() && (comma = text.find(',')) != std::string_view::npos;) {
+      field.set(options, parse_option_value(kind, text.substr(0, comma)));
+      text.remove_prefix(comma + 1);
+    }
     field.set(options, parse_option_value(kind, text));
     if (start != Wire::START_NOT_SET && start != options.start_case()) {
       throw UsageError("give either delay or at, not both");
@@ -143,6 +188,21 @@ void JobOption::read(wire::JobOptions& options, std::string_view text) const {
   } catch (const UsageError& error) {
     throw UsageError(fmt::format("{}: {}", name, error.what()));
   }
+}
+
+std::vector<std::string> JobOption::items(const wire::JobOptions& options) const {
+  if (kind == Kind::batches)
+    return {options.after_batches().begin(), options.after_batches().end()};
+  std::vector<std::string> ids;
+  for (const std::uint64_t id : options.after_jobs()) ids.push_back(std::to_string(id));
+  return ids;
+}
+
+std::string JobOption::flag() const {
+  if (is_list()) return kind == Kind::jobs ? "--after-job" : "--after-batch";
+  std::string dashed = "--" + std::string{name};
+  std::ranges::replace(dashed, '_', '-');
+  return dashed;
 }
 
 const JobOption& find_job_option(std::string_view name) {

@@ -6,16 +6,31 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace drainq::client {
 
 struct JobOption {
   // How a value is read and written.
-  enum class Kind : std::uint8_t { attempts, number, duration, time, key, deadline, trace };
+  enum class Kind : std::uint8_t {
+    attempts,
+    number,
+    duration,
+    time,
+    key,
+    deadline,
+    trace,
+    when,
+    yes_no,
+    jobs,
+    batches
+  };
 
-  // A key or a trace is `text`, and the other kinds are `number`: milliseconds, for durations and
-  // times. A deadline is either of those two.
+  // A key, a trace or a `when` is `text`, and the other kinds are `number`: milliseconds, for
+  // durations and times. A deadline is either of those two. A list is set an item at a time, and
+  // read by items().
   struct Value {
     std::int64_t number = 0;
     std::string_view text;
@@ -35,13 +50,18 @@ struct JobOption {
   std::string_view help;
   bool in_run = false;  // Whether `drainq run` has the flag too.
 
-  // What its value in `options` is written as: never a deadline or a trace.
+  [[nodiscard]] bool is_list() const { return kind == Kind::jobs || kind == Kind::batches; }
+  [[nodiscard]] std::vector<std::string> items(const wire::JobOptions& options) const;
+  [[nodiscard]] std::string flag() const;  // A list's is in the singular.
+
+  // What its value in `options` is written as: never a deadline, a trace or a `when`.
   [[nodiscard]] Kind kind_in(const wire::JobOptions& options) const {
     if (kind == Kind::deadline) return field.get(options).is_time ? Kind::time : Kind::duration;
-    return kind == Kind::trace ? Kind::key : kind;
+    return kind == Kind::trace || kind == Kind::when ? Kind::key : kind;
   }
 
-  // Sets it from what a user typed. Throws UsageError, with the name in front.
+  // Sets it from what a user typed; a list gains the items between the commas. Throws UsageError,
+  // with the name in front.
   void read(wire::JobOptions& options, std::string_view text) const;
 };
 

@@ -66,11 +66,35 @@ void append_options(std::string& out, wire::JobOptions options) {
       case JobOption::Kind::time:
         object.text(option.name, format_time(value.number));
         break;
+      case JobOption::Kind::yes_no:
+        object.value(option.name, value.number != 0);
+        break;
+      case JobOption::Kind::jobs:
+      case JobOption::Kind::batches:
+        object.array(option.name, option.items(options), [&](const std::string& item) {
+          option.kind == JobOption::Kind::jobs ? void(out += item) : append_json_string(out, item);
+        });
+        break;
       default:
         object.bytes(option.name, value.text);
         break;
     }
   }
+}
+
+void add_neighbours(JsonObject& object, std::string& out, const std::string& name,
+                    const wire::Neighbours& neighbours) {
+  object.array(name, neighbours.first(), [&](const wire::Neighbours::Neighbour& each) {
+    JsonObject entry{out};
+    entry.value_or_null("id", each.job() != 0, each.job());
+    entry.text_or_null("batch", each.batch());
+    entry.text_or_null("queue", each.queue());
+    entry.text_or_null("state",
+                       each.state() != wire::STATE_UNSPECIFIED ? name_of(each.state()) : "");
+    entry.value("jobs", each.jobs());
+    entry.value("input_ended", each.input_ended());
+  });
+  object.value("more_" + name, neighbours.more());
 }
 
 template <class Limited>
@@ -135,6 +159,8 @@ std::string_view name_of(wire::Blocker blocker) {
       return "group";
     case wire::BLOCKER_TENANT:
       return "tenant";
+    case wire::BLOCKER_DEPENDENCY:
+      return "dependency";
     case wire::BLOCKER_DELAY:
       return "delay";
     case wire::BLOCKER_BREAKER:
@@ -207,6 +233,9 @@ void append_json(std::string& out, const wire::Job& job, const JobFields& fields
   if (!fields.details) return;
 
   add_blocker(object, job.blocked_by());
+  add_neighbours(object, out, "prerequisites", job.prerequisites());
+  add_neighbours(object, out, "awaiting", job.awaiting());
+  add_neighbours(object, out, "dependents", job.dependents());
   object.value("crashes", job.crashes());
   if (job.has_checkpoint_bytes()) object.value("checkpoint_bytes", job.checkpoint_bytes());
   object.array("runs", job.runs(), [&](const wire::Run& run) { append_run(out, run); });

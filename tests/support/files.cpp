@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <optional>
 #include <sstream>
+#include <stdexcept>
 
 #include "common/os/descriptor.h"
 
@@ -20,6 +22,20 @@ std::string read_file(const fs::path& file) {
   std::ostringstream text;
   text << std::ifstream{file, std::ios::binary}.rdbuf();
   return text.str();
+}
+
+std::string recipe(const std::string& page, std::string_view part) {
+  std::optional<std::string> block;
+  for (const std::string& line : split_lines(read_file(source_dir() / page))) {
+    if (!line.starts_with("```")) {
+      if (block) *block += line + '\n';
+    } else if (block && contains(*block, part)) {
+      return *block;
+    } else {
+      block = block ? std::nullopt : std::optional{std::string{}};
+    }
+  }
+  throw std::runtime_error(page + " has no recipe with " + std::string{part});
 }
 
 std::vector<std::string> split_lines(std::string_view text) {

@@ -13,6 +13,9 @@ std::filesystem::path build_dir();  // The programs are in its bin/.
 // Empty if the file does not exist.
 std::string read_file(const std::filesystem::path& file);
 
+// The first block of code in a page of the manual that has `part` in it. Throws if none has.
+std::string recipe(const std::string& page, std::string_view part);
+
 // Without their line ends.
 std::vector<std::string> split_lines(std::string_view text);
 

@@ -66,6 +66,14 @@ class LoneProducer {
     turn({});
   }
 
+  // Runs turns until the producer has nothing left to do at once.
+  void settle() {
+    for (int turns = 0; core_->patience().count() == 0; ++turns) {
+      REQUIRE(turns < 10'000);
+      turn({});
+    }
+  }
+
   // Runs turns until the answer comes.
   wire::Reply ask(const wire::Request& request) {
     const std::uint64_t id = post(request);

@@ -28,6 +28,7 @@ struct Flag {
   bool from_environment = false;  // DRAINQ_SOME_NAME stands in for --some-name.
   std::string needs;              // These name flags that come before it.
   std::vector<std::string> excludes;
+  bool again = false;  // It may come again, with one word each time.
 };
 
 // What a command is given besides its own flags.

@@ -61,6 +61,7 @@ void declare(CLI::App& app, const Flag& flag) {
   option->required(flag.required);
   if (!flag.group.empty()) option->group(flag.group);
   if (flag.repeated) option->expected(-1)->take_all()->allow_extra_args();
+  if (flag.again) option->take_all();
   if (!flag.needs.empty()) option->needs(flag.needs);
   for (const auto& other : flag.excludes) option->excludes(other);
   if (flag.from_environment) {

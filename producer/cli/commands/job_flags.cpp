@@ -1,6 +1,5 @@
 #include "producer/cli/commands/job_flags.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "producer/format/job_options.h"
@@ -20,6 +19,14 @@ const char* value_name(client::JobOption::Kind kind) {
       return "DURATION|TIME";
     case client::JobOption::Kind::trace:
       return "VALUE";
+    case client::JobOption::Kind::when:
+      return "succeeded|failed|ended";
+    case client::JobOption::Kind::yes_no:
+      return "";
+    case client::JobOption::Kind::jobs:
+      return "ID";
+    case client::JobOption::Kind::batches:
+      return "NAME";
     default:
       return "N";
   }
@@ -60,10 +67,16 @@ void JobFlags::add_to(std::vector<Flag>& flags, bool for_run) {
   auto& submission = options.submission;
   for (const auto& option : client::job_options) {
     if (for_run && !option.in_run) continue;
-    auto name = "--" + std::string{option.name};
-    std::ranges::replace(name, '_', '-');
-    flags.push_back({name, value_name(option.kind), std::string{option.help},
-                     [&](const auto& text) { option.read(submission.options, text); }, group});
+    const auto set = [&](const std::string& text) {
+      option.read(submission.options,
+                  option.kind == client::JobOption::Kind::yes_no ? "true" : text);
+    };
+    flags.push_back({.names = option.flag(),
+                     .value = value_name(option.kind),
+                     .help = std::string{option.help},
+                     .set = set,
+                     .group = group,
+                     .again = option.is_list()});
   }
   flags.push_back({"--max-failures", "N", "Cancel the waiting jobs once N have failed",
                    [&](const auto& text) { submission.batch.max_failures = parse_positive(text); },

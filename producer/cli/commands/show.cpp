@@ -34,7 +34,7 @@ void add_text(Table& table, std::string label, std::string_view text) {
 void add_options(Table& table, const wire::JobOptions& options) {
   using Kind = client::JobOption::Kind;
   for (const auto& option : client::job_options) {
-    if (!option.field.has(options) || option.kind == Kind::attempts) continue;
+    if (!option.field.has(options) || option.kind == Kind::attempts || option.is_list()) continue;
     std::string label{option.name};
     std::ranges::replace(label, '_', ' ');
     const auto value = option.field.get(options);
@@ -42,9 +42,30 @@ void add_options(Table& table, const wire::JobOptions& options) {
     add_text(table, label,
              kind == Kind::key        ? std::string{value.text}
              : kind == Kind::duration ? describe_ms(value.number)
+             : kind == Kind::yes_no   ? std::string{value.number != 0 ? "yes" : "no"}
              : kind == Kind::time     ? format_time(value.number)
                                       : std::to_string(value.number));
   }
+}
+
+void add_neighbours(Table& table, std::string label, const wire::Neighbours& neighbours) {
+  for (const auto& each : neighbours.first()) {
+    std::string text = each.job() == 0 ? "batch " + each.batch()
+                       : each.jobs() > 1
+                           ? fmt::format("job {} and the next {}", each.job(), each.jobs() - 1)
+                           : fmt::format("job {}", each.job());
+    if (each.state() == wire::STATE_UNSPECIFIED) {
+      text += ": no longer kept";
+    } else {
+      text += fmt::format(
+          " of queue {}: {}", each.queue(),
+          each.input_ended()
+              ? client::name_of(each.state())
+              : "its input has not ended; if its `submit` is gone, carry it on with --resume");
+    }
+    table.add({std::exchange(label, {}), text});
+  }
+  if (neighbours.more()) table.add({label, "and more"});
 }
 
 void print_runs(std::string& out, const wire::Job& job) {
@@ -71,7 +92,9 @@ void print_job(std::string& out, const wire::Job& job) {
   Table table{{"job", std::to_string(job.id())}};
   table.add({"state", std::string{client::name_of(job.state())}});
   if (job.prefetched()) table.add({"prefetched", "it waits at its consumer for a free slot"});
-  if (job.blocked_by() != wire::BLOCKER_NONE) {
+  if (!job.awaiting().first().empty()) {
+    add_neighbours(table, "waits for", job.awaiting());
+  } else if (job.blocked_by() != wire::BLOCKER_NONE) {
     table.add({"blocked", explain_blocker(job.blocked_by(), job.queue())});
   }
   table.add({"queue", job.queue()});
@@ -81,6 +104,8 @@ void print_job(std::string& out, const wire::Job& job) {
                          options.has_attempts() ? options.attempts() : limits::default_attempts)});
   if (job.crashes() != 0) table.add({"crashes", std::to_string(job.crashes())});
   add_options(table, options);
+  add_neighbours(table, "after", job.prerequisites());
+  add_neighbours(table, "before", job.dependents());
   table.add({"submitted", format_time(job.submitted_at())});
   if (job.due_at() != 0) table.add({"due", format_time(job.due_at())});
   if (job.started_at() != 0) table.add({"started", format_time(job.started_at())});

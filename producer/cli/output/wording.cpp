@@ -76,6 +76,9 @@ std::string explain_blocker(wire::Blocker blocker, std::string_view queue) {
           "jobs in queue {0} wait for their tenant's limit, pause or snooze; see `drainq status "
           "--queue {0}`",
           queue);
+    case wire::BLOCKER_DEPENDENCY:
+      return fmt::format("jobs in queue {} wait for other jobs to end; `drainq show ID` names them",
+                         queue);
     case wire::BLOCKER_DELAY:
       return fmt::format("jobs in queue {} wait for a delay or a backoff to end", queue);
     case wire::BLOCKER_BREAKER:

@@ -26,6 +26,9 @@ struct ClientOptions {
   std::chrono::milliseconds connect_timeout = std::chrono::seconds{30};
 };
 
+// Once all its prerequisites have ended, a job runs if all succeeded, if any did not, or anyway.
+enum class When : std::uint8_t { succeeded, failed, ended };
+
 // What is left unset takes the default in brackets.
 struct JobOptions {
   std::optional<std::uint32_t> attempts;                    // [10]
@@ -44,6 +47,11 @@ struct JobOptions {
   std::optional<std::chrono::milliseconds> expires;    // [never] Not together with `expires_at`.
   std::optional<std::chrono::system_clock::time_point> expires_at;
   std::string traceparent;  // [none] A W3C trace context.
+
+  std::vector<std::uint64_t> after_jobs;  // These two are its prerequisites, which must exist.
+  std::vector<std::string> after_batches;
+  When when = When::succeeded;
+  bool with_results = false;  // Its handler gets their results.
 };
 
 struct BatchOptions {
