@@ -87,9 +87,9 @@ bool needs_strict(const wire::Request& request) {
       }
       [[fallthrough]];
     case wire::Refusal::CONFLICT:
+    case wire::Refusal::FORBIDDEN:
       throw UsageError(refusal_text(refusal));
     case wire::Refusal::WRONG_VERSION:
-    case wire::Refusal::FORBIDDEN:
       throw Rejected(refusal_text(refusal));
     default:
       throw UnavailableError(refusal_text(refusal));

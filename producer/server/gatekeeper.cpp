@@ -39,7 +39,8 @@ Sender Gatekeeper::admit(std::string_view key, bool as_consumer) const {
 
 Sender Gatekeeper::sender_of(zmq::message_t& frame, Channel channel) const {
   const char* key = zmq_msg_gets(frame.handle(), "User-Id");
-  return key == nullptr ? nullptr : admit(key, channel != Channel::clients);
+  Sender sender = admit(key != nullptr ? key : "", channel != Channel::clients);
+  return sender && !*sender->revoked ? sender : nullptr;
 }
 
 std::shared_ptr<const Keys> Gatekeeper::refresh() {
