@@ -36,6 +36,7 @@ class Backend {
 
   // The same, for a request with a token.
   [[nodiscard]] std::shared_ptr<Backend> in_name_of(Sender sender) const;
+  [[nodiscard]] const Sender& sender() const { return sender_; }
 
   // These clear `question`. They throw Refused for a refusal, and if the core does not answer.
   Task<wire::Reply> ask(wire::Request& question);

@@ -60,8 +60,13 @@ Task<Response> get_status(Backend& backend, Request& request) {
     status.set_recent_failures(recent);
   }
   const wire::Reply reply = co_await backend.fetch(request, question);
-  co_return co_await backend.json(
-      reply, [&](std::string& out) { client::append_json(out, reply.status()); });
+  const bool with_role = request.flag("details") && backend.sender();
+  co_return co_await backend.json(reply, [&](std::string& out) {
+    client::append_json(out, reply.status());
+    if (!with_role) return;
+    out.back() = ',';
+    out += fmt::format(R"("role":"{}"}})", backend.sender()->rights.role_name());
+  });
 }
 
 Task<Response> get_metrics(Backend& backend, Request& request) {
