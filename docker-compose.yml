@@ -29,6 +29,7 @@ services:
         test -e producer.key || drainq keygen .
         test -s token || head -c 24 /dev/urandom | basenc --base16 >token
         cp --update producer.key token ../producer/
+        test ! -e access.list || cp --update access.list ../producer/
         cp --update consumer.key ../consumer/
     volumes:
       - keys:/keys/all

@@ -135,3 +135,29 @@ class Fleet(Site):
 
     def test_released_commands_work_on_the_new_producer(self) -> None:
         self.check_commands(RELEASED, CURRENT)
+
+    def test_released_keys_and_programs_outlast_a_change_of_keys(self) -> None:
+        def keygen(programs: Path, *words: str) -> None:
+            done = self.attempt(programs, "keygen", "keys", *words)
+            self.assertEqual(done.returncode, 0, done.stderr)
+
+        keygen(RELEASED)
+        producer = self.serve(CURRENT, "--credentials", "keys/producer.key")
+        self.consume(RELEASED, "q", None, "--credentials", "keys/consumer.key")
+        self.ask(RELEASED, "submit", "q", "before", "--wait", "--credentials", "keys/client.key")
+
+        keygen(CURRENT, "--add", "shop", "--role", "submitter", "--queues", "q")
+        keygen(CURRENT, "--replace", "client")
+        keygen(CURRENT, "--add", "spare", "--role", "consumer")
+        producer.send_signal(signal.SIGHUP)
+        self.until_logged(producer, "added key 'shop'")
+        keygen(CURRENT, "--revoke", "spare")  # Which closes the released consumer's connections.
+        producer.send_signal(signal.SIGHUP)
+        self.until_logged(producer, "revoked key 'spare'")
+        for name in ["producer", "client", "shop"]:
+            key = ["--credentials", f"keys/{name}.key"]
+            (job,) = self.ask(RELEASED, "submit", "q", name, "--wait", *key)
+            self.assertEqual(job["output"], name)
+        refused = self.attempt(RELEASED, "pause", "q", "--credentials", "keys/shop.key")
+        self.assertEqual(refused.returncode, 3)
+        self.assertIn("its role, submitter, may not", refused.stderr)

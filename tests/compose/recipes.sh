@@ -32,10 +32,11 @@ the_documented_backup_restores() {
 the_documented_key_copy_and_key_change_work() {
   follow 'cat consumer.key'
   expect "the copy" "$(<"$TEST_RECORD/consumer.key")" "$(compose exec -T consumer cat /keys/consumer/consumer.key)"
-  quietly compose down
-  follow 'rm *.key token'
-  quietly compose up --detach
-  await healthy consumer 1
+  local before
+  before=$(running consumer)
+  follow 'change_keys --replace'
+  expect output "$(drainq submit demo hello --wait --json | jq -r .state)" succeeded
+  expect consumers "$(running consumer)" "$before"
   [[ $(compose exec -T consumer cat /keys/consumer/consumer.key) != "$(<"$TEST_RECORD/consumer.key")" ]] ||
     fail "the key is the same"
 }

@@ -265,6 +265,6 @@ def _error_for(refusal: Refusal) -> Exception:
         return UsageError("the producer is too old for this: upgrade the producer first")
     if refusal.reason == Refusal.NOT_FOUND:
         return NotFound(message)
-    if refusal.reason in (Refusal.INVALID, Refusal.CONFLICT):
+    if refusal.reason in (Refusal.INVALID, Refusal.CONFLICT, Refusal.FORBIDDEN):
         return UsageError(message)
     return Rejected(message)
