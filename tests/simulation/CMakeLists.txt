@@ -1,7 +1,7 @@
 drainq_executable(drainq_simulation
   client.cpp cluster.cpp consumer.cpp describe.cpp faults.cpp main.cpp model_audit.cpp
   model_runs.cpp model_wire.cpp network.cpp plan.cpp producer.cpp schedule.cpp users.cpp
-  operator.cpp rehearsal.cpp verdict_cases.cpp)
+  operator.cpp rehearsal.cpp scheduled.cpp verdict_cases.cpp)
 target_link_libraries(drainq_simulation
   PRIVATE drainq_consumer_core drainq_producer_core drainq_fake_disk)
 

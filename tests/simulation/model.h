@@ -38,6 +38,10 @@ class Model {
   void commit_was_hidden() { commit_hidden_ = true; }
   void producer_restarted();
   void wall_clock_stepped() { wall_clock_stepped_ = true; }
+  [[nodiscard]] bool wall_clock_has_stepped() const { return wall_clock_stepped_; }
+
+  // The wall clock at the first turn on each opening of the store.
+  [[nodiscard]] const std::vector<std::int64_t>& first_turns() const { return first_turns_; }
 
   // ---- At the handlers (model_runs.cpp)
 
@@ -181,6 +185,8 @@ class Model {
   std::size_t runs_ = 0;
   std::size_t running_ = 0;
   Time last_run_end_{};
+  std::vector<std::int64_t> first_turns_;
+  bool reopened_ = false;
   bool wall_clock_stepped_ = false;
   bool crashes_excused_ = false;
   bool commit_hidden_ = false;

@@ -22,6 +22,7 @@ void Model::producer_turned(std::span<const producer::Incoming> in,
                             std::span<const producer::Outgoing> out) {
   if (closed_) return;
   ++turn_;
+  if (std::exchange(reopened_, false)) first_turns_.push_back(world_.unix_ms());
   std::map<Numbered, wire::Reports> reports;
   on<wire::Reports>(Channel::results, in, [&](const auto& route, wire::Reports& some) {
     read(some);
@@ -70,6 +71,7 @@ void Model::producer_turned(std::span<const producer::Incoming> in,
 }
 
 void Model::producer_restarted() {
+  reopened_ = true;
   requests_.clear();
   for (auto& [name, queue] : queues_) queue.dispatches.clear();
 }

@@ -93,6 +93,7 @@ producer::Sizes draw_sizes(World& world) {
   shrink(sizes.name_bits, 2, 3);
   shrink(sizes.name_shard_entries, 1, 16);
   shrink(sizes.burst_jobs, 1, 5);
+  sizes.missed_jobs = world.between(2, 20);
   shrink(sizes.tiny_jobs_a_slot, 1, 2);
   return sizes;
 }

@@ -7,6 +7,7 @@
 #include "tests/simulation/cluster.h"
 #include "tests/simulation/faults.h"
 #include "tests/simulation/operator.h"
+#include "tests/simulation/scheduled.h"
 #include "tests/simulation/users.h"
 
 namespace drainq::simulation {
@@ -19,17 +20,20 @@ class Schedule {
         cluster_(world),
         users_(world, cluster_.plan, cluster_.client, cluster_.model),
         operator_(cluster_),
-        faults_(cluster_) {}
+        faults_(cluster_),
+        scheduled_(cluster_, faults_.healed_at()) {}
 
   Summary run() {
     const Plan& plan = cluster_.plan;
     world_.trace("a {} schedule, with a consumer timeout of {}", plan.gentle ? "gentle" : "harsh",
                  plan.consumer_timeout.count());
     converge();
+    ask(scheduled_.removals());
     // What is read back must have been on the disk.
     if (world_.chance(10)) cluster_.producer.crash(world_.now());
     wire::StatusReport report = status_with_every_batch();
     std::vector<wire::Job> jobs = show_all();
+    scheduled_.audit(jobs, report);
     audit_edits(report, jobs);
     cluster_.model.audit(jobs, report);
     operator_.audit(jobs, report);
@@ -119,7 +123,7 @@ class Schedule {
         return cluster_.model.last_busy() < world_.now() &&
                std::ranges::none_of(cluster_.consumers, &Consumer::draining);
       });
-      const bool users_done = users_.done() && operator_.done();
+      const bool users_done = users_.done() && operator_.done() && scheduled_.done();
       if (all_final(status()) && users_done) return;
       wait(pause);
     }
@@ -203,6 +207,7 @@ class Schedule {
   Users users_;
   Operator operator_;
   Faults faults_;
+  Scheduled scheduled_;
   std::size_t steps_ = 0;
   bool purging_ = false;
 };
