@@ -1,49 +1,20 @@
 #include "consumer/cli/config.h"
 
 #include <spdlog/fmt/fmt.h>
-#include <toml++/toml.h>
 
-#include <cerrno>
 #include <cstdint>
-#include <cstring>
-#include <fstream>
 
 #include "common/limits.h"
 #include "common/net/address.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
+#include "common/text/toml_file.h"
 #include "consumer/core/queue_list.h"
 
 namespace drainq::consumer {
 namespace {
 
-constexpr std::size_t config_bytes = limits::mib;
-
-// A UsageError that already names its line.
-class PlacedError : public UsageError {
- public:
-  using UsageError::UsageError;
-};
-
-std::string toml_place(const toml::source_region& region) {
-  return fmt::format("{}, line {}", printable(region.path ? *region.path : ""), region.begin.line);
-}
-
-// Calls `read` for each member, and puts the member's place in front of its complaint.
-template <class Read>
-void each_member(const toml::node& node, Read read) {
-  if (!node.is_table()) throw UsageError("expected a table, such as [queues.NAME]");
-  for (const auto& [key, value] : *node.as_table()) {
-    try {
-      read(key.str(), value);
-    } catch (const PlacedError&) {
-      throw;
-    } catch (const UsageError& error) {
-      throw PlacedError(fmt::format("{}: '{}': {}", toml_place(key.source()),
-                                    printable(key.str(), limits::preview_bytes), error.what()));
-    }
-  }
-}
+constexpr std::string_view queue_heading = "[queues.NAME]";
 
 template <class Value>
 Value toml_value(const toml::node& node, const char* expected) {
@@ -92,7 +63,7 @@ QueueConfig read_queue_table(std::string_view name, const toml::node& table) {
   parse_queue_list(name);
   HandlerCommand command;
   bool echo = false;
-  each_member(table, [&](std::string_view key, const toml::node& value) {
+  each_member(table, queue_heading, [&](std::string_view key, const toml::node& value) {
     if (key == "command") {
       command.arguments = toml_command(value);
     } else if (key == "persistent") {
@@ -125,7 +96,7 @@ QueueConfig read_queue_table(std::string_view name, const toml::node& table) {
 void read_setting(Config& config, std::string_view key, const toml::node& value) {
   ConsumerOptions& options = config.options;
   if (key == "queues") {
-    each_member(value, [&](std::string_view name, const toml::node& table) {
+    each_member(value, queue_heading, [&](std::string_view name, const toml::node& table) {
       config.queues.push_back(read_queue_table(name, table));
     });
   } else if (key == "connect") {
@@ -158,31 +129,13 @@ void read_setting(Config& config, std::string_view key, const toml::node& value)
 }  // namespace
 
 Config load_config(const std::filesystem::path& file) {
-  std::ifstream stream{file, std::ios::binary};
-  std::string text(config_bytes + 1, '\0');
-  stream.read(text.data(), static_cast<std::streamsize>(text.size()));
-  if (!stream.is_open() || stream.bad()) {
-    throw UsageError(
-        fmt::format("cannot read {}: {}", printable(file.native()), std::strerror(errno)));
-  }
-  text.resize(static_cast<std::size_t>(stream.gcount()));
-  if (text.size() > config_bytes) {
-    throw UsageError(
-        fmt::format("{} is over 1 MiB: is it the right file?", printable(file.native())));
-  }
-  return parse_config(text, file);
+  return parse_config(read_toml_text(file, 1), file);
 }
 
 Config parse_config(std::string_view text, const std::string& file_name) {
-  toml::table root;
-  try {
-    root = toml::parse(text, std::string_view{file_name});
-  } catch (const toml::parse_error& error) {
-    throw UsageError(fmt::format("{}: {} (the file must be TOML, saved as UTF-8)",
-                                 toml_place(error.source()), printable(error.description())));
-  }
+  const toml::table root = parse_toml(text, file_name);
   Config config;
-  each_member(root, [&](std::string_view key, const toml::node& value) {
+  each_member(root, queue_heading, [&](std::string_view key, const toml::node& value) {
     read_setting(config, key, value);
   });
   if (config.queues.empty()) {

@@ -6,6 +6,7 @@
 
 #include "common/ids.h"
 #include "common/os/descriptor.h"
+#include "common/text/text.h"
 #include "producer/client/connection.h"
 #include "producer/client/operations.h"
 #include "producer/client/results_reader.h"
@@ -13,6 +14,7 @@
 #include "producer/format/job_options.h"
 #include "producer/format/json_output.h"
 #include "producer/format/match.h"
+#include "producer/format/schedule_fields.h"
 
 namespace drainq::client {
 namespace {
@@ -70,6 +72,26 @@ Job from_wire(wire::Job& job, const std::string& batch, const std::string& queue
           .error = std::move(*outcome.mutable_error()),
           .stderr_tail = std::move(*outcome.mutable_stderr_tail()),
           .exit_code = outcome.has_exit_code() ? std::optional{outcome.exit_code()} : std::nullopt};
+}
+
+ScheduleStatus from_wire(const wire::Schedule& schedule) {
+  using std::chrono::milliseconds;
+  const auto time = [](std::int64_t at) {
+    return at == 0 ? std::nullopt
+                   : std::optional{std::chrono::system_clock::time_point{milliseconds{at}}};
+  };
+  return {.name = schedule.spec().name(),
+          .queue = schedule.spec().queue(),
+          .paused = schedule.paused(),
+          .next_at = time(schedule.next_at()),
+          .succeeded_at = time(schedule.succeeded_at()),
+          .overdue = schedule.has_overdue_ms() ? std::optional{milliseconds{schedule.overdue_ms()}}
+                                               : std::nullopt,
+          .last_job = schedule.last_job()};
+}
+
+ScheduleStatus fetch_schedule(Connection& connection, const wire::Request& request) {
+  return from_wire(connection.call(request).schedules().schedules().at(0));
 }
 
 wire::Results awaited_results(std::string_view batch) {
@@ -330,6 +352,58 @@ void Client::delete_batch(std::string_view batch, const std::stop_token& stop) {
   order.set_batch(std::string{batch});
   begin_deletion(parts_->connection, order);
   await_deletion(parts_->connection, order);
+}
+
+ScheduleStatus Client::set_schedule(const Schedule& schedule) {
+  wire::Request request;
+  wire::ScheduleSpec& spec = *request.mutable_set_schedules()->add_set();
+  spec.set_name(schedule.name);
+  set_schedule_field(spec, "queue", schedule.queue);
+  if (!schedule.cron.empty()) set_schedule_field(spec, "cron", schedule.cron);
+  if (!schedule.tz.empty()) set_schedule_field(spec, "tz", schedule.tz);
+  if (schedule.every)
+    set_schedule_field(spec, "every", fmt::format("{}ms", schedule.every->count()));
+  spec.set_missed(static_cast<wire::ScheduleSpec::Missed>(schedule.missed));
+  spec.set_overlap(static_cast<wire::ScheduleSpec::Overlap>(schedule.overlap));
+  spec.set_payload(schedule.payload);
+  *spec.mutable_options() = to_wire(schedule.options);
+  check_schedule(spec);
+  return fetch_schedule(parts_->connection, request);
+}
+
+ScheduleStatus Client::schedule(std::string_view name) {
+  return fetch_schedule(parts_->connection, schedule_request(wire::Schedules::SHOW, name));
+}
+
+std::vector<ScheduleStatus> Client::schedules() {
+  std::vector<ScheduleStatus> all;
+  wire::Request request;
+  wire::Schedules& list = *request.mutable_schedules();
+  do {
+    const wire::Reply reply = parts_->connection.call(request);
+    for (const wire::Schedule& each : reply.schedules().schedules()) all.push_back(from_wire(each));
+    list.set_cursor(reply.schedules().cursor());
+  } while (!list.cursor().empty());
+  return all;
+}
+
+std::uint64_t Client::run_schedule(std::string_view name) {
+  return fetch_schedule(parts_->connection, schedule_request(wire::Schedules::RUN, name)).last_job;
+}
+
+void Client::pause_schedule(std::string_view name) {
+  parts_->connection.call(schedule_request(wire::Schedules::PAUSE, name));
+}
+
+void Client::resume_schedule(std::string_view name) {
+  parts_->connection.call(schedule_request(wire::Schedules::RESUME, name));
+}
+
+void Client::remove_schedule(std::string_view name) {
+  check_name("schedule", name);
+  wire::Request request;
+  request.mutable_set_schedules()->add_remove(std::string{name});
+  parts_->connection.call(std::move(request));
 }
 
 }  // namespace drainq::client

@@ -9,6 +9,7 @@
 #include "common/text/time_text.h"
 #include "producer/format/job_options.h"
 #include "producer/format/json_object.h"
+#include "producer/format/schedule_fields.h"
 
 namespace drainq::client {
 namespace {
@@ -241,6 +242,54 @@ void append_json(std::string& out, const wire::Job& job, const JobFields& fields
   object.array("runs", job.runs(), [&](const wire::Run& run) { append_run(out, run); });
 }
 
+void append_json(std::string& out, const wire::JobOptions& options) {
+  append_options(out, options);
+}
+
+void append_json(std::string& out, const wire::Schedule& schedule, std::string_view change) {
+  const wire::ScheduleSpec& spec = schedule.spec();
+  JsonObject object{out};
+  const auto time = [&](std::string_view name, std::int64_t at) {
+    object.text_or_null(name, at == 0 ? "" : format_time(at));
+  };
+  object.text("name", spec.name());
+  if (!change.empty()) object.text("change", change);
+  object.text("queue", spec.queue());
+  object.text_or_null("cron", spec.cron());
+  object.value_or_null("every", spec.has_every_ms(), as_seconds(spec.every_ms()));
+  object.text("tz", spec.tz().empty() ? "UTC" : spec.tz());
+  object.text("missed", name_of(spec.missed()));
+  object.text("overlap", name_of(spec.overlap()));
+  object.bytes(schedule.payload_cut() ? "payload_start" : "payload", spec.payload());
+  append_options(object.key("options"), spec.options());
+  object.value("paused", schedule.paused());
+  time("next_at", schedule.next_at());
+  time("held_at", schedule.held_at());
+  object.value_or_null("last_job", schedule.last_job() != 0, schedule.last_job());
+  time("last_scheduled_at", schedule.last_scheduled_at());
+  time("succeeded_at", schedule.succeeded_at());
+  object.value_or_null("overdue_seconds", schedule.has_overdue_ms(),
+                       as_seconds(schedule.overdue_ms()));
+  object.text_or_null("trouble", schedule.trouble());
+  if (object.key("last_outcome"); schedule.has_outcome()) {
+    JsonObject outcome{out};
+    outcome.value("job", schedule.outcome().job());
+    outcome.text("state", name_of(schedule.outcome().state()));
+    outcome.text("finished_at", format_time(schedule.outcome().finished_at()));
+    outcome.text_or_null("error", schedule.outcome().error());
+  } else {
+    out += "null";
+  }
+  if (object.key("last_skip"); schedule.has_skip()) {
+    JsonObject skip{out};
+    skip.text("reason", name_of(schedule.skip().reason()));
+    skip.text("first_at", format_time(schedule.skip().first_at()));
+    skip.text("last_at", format_time(schedule.skip().last_at()));
+  } else {
+    out += "null";
+  }
+}
+
 void append_json(std::string& out, const wire::Batch& batch) {
   JsonObject object{out};
   object.text("name", batch.name());
@@ -333,6 +382,9 @@ void append_json(std::string& out, const wire::StatusReport& report) {
   object.array("queues", report.queues(), append_each);
   object.array("consumers", report.consumers(), append_each);
   object.array("releases", report.releases(), append_each);
+  if (!report.overdue_schedules().empty()) {
+    object.array("overdue_schedules", report.overdue_schedules(), append_each);
+  }
   if (!report.batches().empty()) object.array("batches", report.batches(), append_each);
   if (!report.failures().empty()) {
     object.array("failures", report.failures(), [&](const wire::Job& job) {

@@ -27,6 +27,8 @@ struct JobFields {
 };
 
 void append_json(std::string& out, const wire::Job& job, const JobFields& fields = {});
+void append_json(std::string& out, const wire::JobOptions& options);
+void append_json(std::string& out, const wire::Schedule& schedule, std::string_view change = {});
 void append_json(std::string& out, const wire::Batch& batch);
 void append_json(std::string& out, const wire::Queue& queue);
 void append_json(std::string& out, const wire::Consumer& consumer);

@@ -12,7 +12,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 drainq_library(drainq_http ${sources} ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp)
 target_link_libraries(drainq_http
   PUBLIC drainq_common drainq_server
-  PRIVATE drainq_client Boost::url PkgConfig::drainq_xxhash)
+  PRIVATE drainq_client drainq_producer_core Boost::url PkgConfig::drainq_xxhash)
 # What a client sends must never end the process, whatever the build type.
 target_compile_definitions(drainq_http PRIVATE BOOST_DISABLE_ASSERTS)
 # In a unity build GCC takes every source for a header, and so objects to a coroutine with a lambda.

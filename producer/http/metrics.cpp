@@ -162,6 +162,18 @@ void append_verdicts(std::string& out, const wire::StatusReport& status) {
   }
 }
 
+void append_schedules(std::string& out, const wire::StatusReport& status) {
+  begin_family(out, "drainq_schedules", "gauge", "Schedules, paused or not.")
+      .add(status.schedules());
+  constexpr std::string_view overdue = "drainq_schedule_overdue_seconds";
+  begin_family(out, overdue, "gauge",
+               "How long a schedule has been waiting for a success. Only the 100 worst appear.");
+  for (const wire::Schedule& schedule : status.overdue_schedules()) {
+    Samples{out, overdue, schedule.spec().queue()}.add(
+        static_cast<double>(schedule.overdue_ms()) / 1000, "schedule", schedule.spec().name());
+  }
+}
+
 void count_consumer(Capacity& capacity, const wire::Consumer& consumer) {
   ++capacity.consumers;
   capacity.slots += consumer.slots();
@@ -225,6 +237,7 @@ void MetricsText::append_producer(std::string& out) const {
       .add(std::ranges::count_if(status_.consumers(),
                                  [](const auto& each) { return !each.trouble().empty(); }));
   append_verdicts(out, status_);
+  append_schedules(out, status_);
 }
 
 }  // namespace drainq::producer::http

@@ -13,6 +13,7 @@ JOBS = "/v1/queues/{queue}/jobs"
 JOB = "/v1/jobs/{id}"
 QUEUE = "/v1/queues/{queue}"
 BATCH = "/v1/batches/{batch}"
+SCHEDULE = "/v1/schedules/{schedule}"
 
 
 def closed(node):
@@ -68,6 +69,7 @@ class OpenApiTest(ProducerTest):
         self.try_selections()
         self.try_tenants()
         self.try_releases()
+        self.try_schedules()
         self.try_errors(operations)
         self.try_stopping(operations)
         # Only a producer without a token looks at Origin, the one way to get this.
@@ -154,6 +156,37 @@ class OpenApiTest(ProducerTest):
             self.call(route, 400)
         self.assertEqual(len(self.call("/v1/status", 200)["releases"]), 2)
         self.assertIn(r'release="shop/web:\"1\"",verdict="proven"} 1', self.call("/metrics", 200))
+
+    def try_schedules(self):
+        cron = {"cron": "30 2 * * *", "tz": "Europe/Berlin"}
+        times = self.call("/v1/schedule-times", 200, count=1, **cron, **{"from": "2030-03-31T00:00Z"})
+        self.assertEqual(times["times"], ["2030-03-31T03:00:00+02:00"])
+        self.assertEqual(len(self.call("/v1/schedule-times", 200, every="1h")["times"]), 5)
+
+        options = {"backoff": 1, "max_backoff": 1, "job_timeout": "1m", "priority": 1, "delay": 0}
+        options |= {"attempts": 1, "group": "s", "tenant": "t", "expires": "1h"}
+        for change in ["created", "unchanged"]:
+            told = self.call(SCHEDULE + "/set", 200, "s", "no" * 200, queue="q", **cron, **options)
+            self.assertEqual(told["change"], change)
+        policies = {"missed": "all", "overlap": "wait", "dry_run": "true"}
+        self.call(SCHEDULE + "/set", 200, "s", queue="other", every="1h", **policies)
+        self.call(SCHEDULE + "/set", 413, "s", bytes(65 << 10), queue="q", every="1h")
+        self.assertEqual(self.call(SCHEDULE, 200, "s")["payload"], "no" * 200)
+        (listed,) = self.call("/v1/schedules", 200, queue="q", cursor="")["schedules"]
+        self.assertEqual(listed["next_at"], told["next_at"])
+
+        self.call(SCHEDULE + "/set", 200, "s", queue="unserved", every="100ms")
+        eventually(lambda: self.call(SCHEDULE, 200, "s")["last_skip"])
+        metric = 'drainq_schedule_overdue_seconds{queue="unserved",schedule="s"} '
+        self.assertIn(metric, self.call("/metrics", 200))
+        self.assertTrue(self.call("/v1/status", 200, details="true")["overdue_schedules"])
+        self.assertIsNone(self.call(SCHEDULE + "/pause", 200, "s")["next_at"])
+        job = self.call(SCHEDULE + "/run", 200, "s")["id"]
+        self.call(JOB + "/cancel", 200, job)
+        self.assertEqual(self.call(SCHEDULE + "/resume", 200, "s")["last_outcome"]["job"], job)
+        self.call(SCHEDULE + "/remove", 200, "s")
+        for action in ["", "/run", "/pause", "/resume", "/remove"]:
+            self.call(SCHEDULE + action, 404, "s")
 
     def try_errors(self, operations):
         for route, operation in operations.items():

@@ -74,6 +74,8 @@ class LoneProducer {
     }
   }
 
+  void step_wall_clock(std::chrono::milliseconds by) { now_.unix_ms += by.count(); }
+
   // Runs turns until the answer comes.
   wire::Reply ask(const wire::Request& request) {
     const std::uint64_t id = post(request);

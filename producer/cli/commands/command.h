@@ -87,6 +87,7 @@ Command pause_command();
 Command resume_command();
 Command limit_command();
 Command release_command();
+Command schedule_command();
 Command drain_command();
 Command outbox_command();
 Command backup_command();

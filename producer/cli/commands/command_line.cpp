@@ -175,8 +175,8 @@ int execute(std::vector<std::string> arguments) {
       results_command(),  status_command(),   show_command(),   logs_command(),
       failures_command(), list_command(),     retry_command(),  cancel_command(),
       delete_command(),   pause_command(),    resume_command(), limit_command(),
-      release_command(),  drain_command(),    outbox_command(), backup_command(),
-      migrate_command(),  keygen_command()};
+      release_command(),  schedule_command(), drain_command(),  outbox_command(),
+      backup_command(),   migrate_command(),  keygen_command()};
   Invocation invocation{.typed = std::move(arguments)};
   CLI::App app{"drainq: a durable job queue whose processes can be restarted at any moment",
                "drainq"};

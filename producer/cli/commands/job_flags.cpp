@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "producer/format/job_options.h"
-
 namespace drainq::cli {
 namespace {
 
@@ -33,6 +31,18 @@ const char* value_name(client::JobOption::Kind kind) {
 }
 
 }  // namespace
+
+Flag job_option_flag(const client::JobOption& option, wire::JobOptions& options) {
+  const auto set = [&option, &options](const std::string& text) {
+    option.read(options, option.kind == client::JobOption::Kind::yes_no ? "true" : text);
+  };
+  return {.names = option.flag(),
+          .value = value_name(option.kind),
+          .help = std::string{option.help},
+          .set = set,
+          .group = "Job options",
+          .again = option.is_list()};
+}
 
 void add_results_flags(std::vector<Flag>& flags, ResultsOptions& results,
                        const std::string& needs) {
@@ -67,16 +77,7 @@ void JobFlags::add_to(std::vector<Flag>& flags, bool for_run) {
   auto& submission = options.submission;
   for (const auto& option : client::job_options) {
     if (for_run && !option.in_run) continue;
-    const auto set = [&](const std::string& text) {
-      option.read(submission.options,
-                  option.kind == client::JobOption::Kind::yes_no ? "true" : text);
-    };
-    flags.push_back({.names = option.flag(),
-                     .value = value_name(option.kind),
-                     .help = std::string{option.help},
-                     .set = set,
-                     .group = group,
-                     .again = option.is_list()});
+    flags.push_back(job_option_flag(option, submission.options));
   }
   flags.push_back({"--max-failures", "N", "Cancel the waiting jobs once N have failed",
                    [&](const auto& text) { submission.batch.max_failures = parse_positive(text); },

@@ -6,8 +6,12 @@
 
 #include "producer/cli/commands/command.h"
 #include "producer/cli/commands/submit.h"
+#include "producer/format/job_options.h"
 
 namespace drainq::cli {
+
+// `options` must outlive it.
+Flag job_option_flag(const client::JobOption& option, wire::JobOptions& options);
 
 // `needs` names a flag without which they mean nothing.
 void add_results_flags(std::vector<Flag>& flags, ResultsOptions& results,

@@ -26,6 +26,8 @@ Handler get_failures, get_logs, drain_consumers;             // operating.cpp
 Handler delete_queue, delete_batch;                          // operating.cpp
 Handler list_releases, accept_release, reject_release;       // releases.cpp
 Handler get_health, get_readiness, get_status, get_metrics;  // monitoring.cpp
+Handler list_schedules, get_schedule, set_schedule, run_schedule, pause_schedule, resume_schedule,
+    remove_schedule, get_schedule_times;  // schedules.cpp
 
 // Throws UsageError.
 wire::State state_named(std::string_view name);

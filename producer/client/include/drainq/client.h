@@ -115,6 +115,32 @@ struct Consumers {
   std::string release;
 };
 
+// A job that the producer submits again and again. Give either `cron` or `every`.
+struct Schedule {
+  enum class Missed : std::uint8_t { latest, all, skip };   // What follows downtime.
+  enum class Overlap : std::uint8_t { skip, wait, allow };  // If the last job has not ended.
+
+  std::string name;
+  std::string queue;
+  std::string cron;
+  std::string tz;  // [UTC] An IANA name, for `cron`.
+  std::optional<std::chrono::milliseconds> every;
+  Missed missed = Missed::latest;
+  Overlap overlap = Overlap::skip;
+  std::string payload;
+  JobOptions options;  // With no key, debounce, fixed time, trace context or dependency.
+};
+
+struct ScheduleStatus {
+  std::string name;
+  std::string queue;
+  bool paused = false;
+  std::optional<std::chrono::system_clock::time_point> next_at;
+  std::optional<std::chrono::system_clock::time_point> succeeded_at;
+  std::optional<std::chrono::milliseconds> overdue;
+  std::uint64_t last_job = 0;  // 0 before the first.
+};
+
 // A wait was ended by its stop token. The jobs carry on.
 class Interrupted : public Error {
  public:
@@ -157,6 +183,15 @@ class Client {
 
   // Cancels a waiting job, or stops a running one. A final job is left as it is.
   void cancel(std::uint64_t id);
+
+  // Creates it or changes it. Repeating this does not move its next time.
+  ScheduleStatus set_schedule(const Schedule& schedule);
+  ScheduleStatus schedule(std::string_view name);
+  std::vector<ScheduleStatus> schedules();
+  std::uint64_t run_schedule(std::string_view name);  // Makes a job now, and returns its id.
+  void pause_schedule(std::string_view name);
+  void resume_schedule(std::string_view name);
+  void remove_schedule(std::string_view name);  // It need not exist.
 
   // Passes each job that matches to `visit`, by id, without its output and stderr.
   void list(const Search& search, const std::function<void(Job)>& visit,

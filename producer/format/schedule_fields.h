@@ -1,0 +1,28 @@
+// What users say of a schedule. A flag, a key in a file and a query parameter are all read here.
+#pragma once
+
+#include <drainq/client.pb.h>
+
+#include <string_view>
+
+namespace drainq::client {
+
+// `name` is queue, cron, every, tz, missed, overlap or a job option. Throws UsageError, with the
+// name in front.
+void set_schedule_field(wire::ScheduleSpec& spec, std::string_view name, std::string_view text);
+
+// Whether it means anything for a job that is made again and again.
+bool suits_schedule(std::string_view job_option);
+
+// Throws UsageError for what would not even reach the producer, which checks the rest.
+void check_schedule(const wire::ScheduleSpec& spec);
+
+// For an action on one schedule. Throws UsageError.
+wire::Request schedule_request(wire::Schedules::Action action, std::string_view name);
+
+std::string_view name_of(wire::ScheduleSpec::Missed missed);
+std::string_view name_of(wire::ScheduleSpec::Overlap overlap);
+std::string_view name_of(wire::Schedule::Skip::Reason reason);
+std::string_view name_of(wire::Schedule::Change change);
+
+}  // namespace drainq::client
