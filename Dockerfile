@@ -12,11 +12,13 @@ RUN cmake --preset release ${CMAKE_OPTIONS} \
  && cd build/release && cpack && mv drainq_*.deb /drainq.deb
 
 FROM ${BASE_IMAGE}
-# The package knows which libraries the programs need. apt is asked only if some are missing.
+# The package knows which libraries and zone data it needs. apt is asked only if some are missing.
 COPY --from=build /drainq.deb /tmp/
 RUN (dpkg --install /tmp/drainq.deb 2>/dev/null \
-     || (apt-get update -qq && apt-get install -qq --no-install-recommends --fix-broken)) \
+     || (apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+         apt-get install -qq --no-install-recommends --fix-broken)) \
  && drainq --version && drainq-consumer --version \
+ && drainq schedule next --cron @daily --tz Europe/Berlin --count 1 \
  && rm -rf /tmp/drainq.deb /var/lib/apt/lists/*
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --home-dir /var/lib/drainq drainq \

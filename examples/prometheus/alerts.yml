@@ -100,6 +100,13 @@ groups:
         annotations:
           summary: "Nearly every job of {{ $labels.queue }} failed, so it waits and probes."
 
+      # The hour counts from the time that it was due, and should exceed what its job takes.
+      - alert: DrainqScheduleOverdue
+        expr: drainq_schedule_overdue_seconds > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "Schedule {{ $labels.schedule }} was due {{ $value | humanizeDuration }} ago, and has not succeeded since."
+
       - alert: DrainqConsumersCrashing
         expr: increase(drainq_crashes_total[10m]) > 0
         for: 15m

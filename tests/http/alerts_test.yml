@@ -41,6 +41,8 @@ tests:
       - {series: 'drainq_queue_consumers_quarantined{queue="fine"}', values: 0x24 1 0x4}
       - {series: 'drainq_release_consumers{queue="bad",release="v2",verdict="rejected"}', values: 1x30}
       - {series: 'drainq_release_consumers{queue="fine",release="v2",verdict="trial"}', values: 1x30}
+      - {series: 'drainq_schedule_overdue_seconds{queue="reports",schedule="nightly"}', values: 3000+60x30}
+      - {series: 'drainq_schedule_overdue_seconds{queue="fine",schedule="poll"}', values: 0+60x30}
       - {series: 'drainq_queue_blocked{queue="outage",reason="breaker"}', values: 1x30}
     alert_rule_test:
       - {eval_time: 9m, alertname: DrainqNoActiveProducer, exp_alerts: []}
@@ -61,5 +63,6 @@ tests:
           - {labels: '{alertname="DrainqConsumersCrashing",queue="often"}', value: 1}
           - {labels: '{alertname="DrainqConsumersQuarantined",queue="sick"}', value: 1}
           - {labels: '{alertname="DrainqReleaseRejected",queue="bad"}', value: 1}
+          - {labels: '{alertname="DrainqScheduleOverdue",queue="reports"}', value: 1}
           - {labels: '{alertname="DrainqBreakerOpen",queue="outage"}', value: 1}
           - {labels: '{alertname="DrainqCommitsSlow",instance="slow"}', value: 1}
