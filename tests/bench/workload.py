@@ -19,6 +19,7 @@ class Sizes:
     redis: int = 200_000
     groups: int = 1000
     tenants: int = 1_000_000
+    schedules: int = 100_000
     large: int = 96
     backlog: int = 10_000_000
     consumers: int = 200
@@ -45,6 +46,7 @@ QUICK = Sizes(
     redis=4000,
     groups=50,
     tenants=2000,
+    schedules=200,
     large=8,
     backlog=40_000,
     consumers=10,
