@@ -237,7 +237,10 @@ Child::Events Child::wait(const Wakeup& wakeup, Clock::time_point deadline) {
   constexpr std::chrono::milliseconds group_interval{10};
   const auto now = Clock::now();
   if (kill_at_ && !killed_) {
-    if (now >= *kill_at_) kill();
+    if (now >= *kill_at_) {
+      hung_up_ = !terminating_;
+      kill();
+    }
     deadline = std::min(deadline, *kill_at_);
   }
   if (status_) deadline = std::min(deadline, now + group_interval);
@@ -310,6 +313,7 @@ std::optional<int> Child::exit_code() const {
 
 std::string Child::describe_end() const {
   if (const auto code = exit_code()) return fmt::format("exit status {}", *code);
+  if (hung_up_) return "killed, since it had closed its channel";
   const int signal = WTERMSIG(*status_);
   const char* name = ::sigabbrev_np(signal);
   return fmt::format("killed by signal {}{}", signal,

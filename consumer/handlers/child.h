@@ -110,6 +110,7 @@ class Child {
   bool errors_ended_ = false;
   bool terminating_ = false;
   bool killed_ = false;
+  bool hung_up_ = false;  // It was killed for living on without its channel.
   bool spared_ = false;
 };
 

@@ -163,6 +163,8 @@ void PersistentProcess::tell_to_stop(JobId id, Held& job) {
   if (shared_) {
     append_stop_line(queued_, id);
     stopping_.emplace_back(id, *job.stop_by);
+    told_to_stop_.push_back(id);
+    if (told_to_stop_.size() > limits::slots) told_to_stop_.pop_front();
   } else {
     proved_itself_ = true;
     child_.terminate();
@@ -200,14 +202,20 @@ void PersistentProcess::interpret(std::string_view line) {
   };
   if (!said.fault.empty()) return spoilt(said.fault);
   if (job == jobs_.end()) {
-    if (!said.id || !said.answer) return log_.stray(line);
+    // A job that is being stopped easily answers twice: for the stop, and for the error it causes.
+    if (!said.id || !said.answer || std::ranges::count(told_to_stop_, answered_id(*said.id)) != 0) {
+      return log_.stray(line);
+    }
     return condemn(fmt::format(
         "answered with the wrong id: {} while it had {}",
         printable(*said.id, limits::preview_bytes),
         jobs_.size() == 1 ? fmt::format("job {}", jobs_.begin()->first) : "other jobs"));
   }
-  if (!said.answer && said.stopped && job->second.stop_by) {
-    said.answer = ended(wire::Run::INTERRUPTED);
+  if (!said.answer && said.stopped) {
+    // Unasked, it uses an attempt, or such a job would go round for ever.
+    said.answer = job->second.stop_by ? ended(wire::Run::INTERRUPTED)
+                                      : ended(wire::Run::FAILED,
+                                              "the handler stopped the job without being told to");
   }
   if (!said.answer && !said.is_note) return spoilt(R"(has neither "output" nor "error")");
   if (!said.answer && !said.checkpoint && !said.progress && !said.log) return log_.stray(line);

@@ -95,6 +95,7 @@ class PersistentProcess {
   Jobs jobs_;
   std::vector<Assignment> deferred_;  // Until an earlier run of the same job has been stopped.
   std::deque<std::pair<JobId, Child::Clock::time_point>> stopping_;  // The soonest first.
+  std::deque<JobId> told_to_stop_;  // The latest, whether they have ended or not.
   std::vector<Ending> endings_;
 
   std::string sending_;          // The child is writing this,

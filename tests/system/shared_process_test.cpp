@@ -29,7 +29,13 @@ for line in sys.stdin:
         if held.get(id) == "hold":
             del held[id]
             send(id=id, stopped=True)
-    elif what in ("hold", "deaf"):
+        elif held.get(id) == "abort":
+            del held[id]
+            send(id=id, stopped=True)
+            send(id=id, error="aborted")
+    elif what == "quit":
+        send(id=id, stopped=True)
+    elif what in ("hold", "deaf", "abort"):
         held[id] = what
         send(id=id, log=f"holding {id}")
         note("held", id)
@@ -81,6 +87,9 @@ TEST_CASE("a job in a shared process is stopped or fails alone", "[handlers]") {
   CHECK(
       contains(cluster.run_one({"hold", "--job-timeout", "50ms"}).value("error", ""), "timed out"));
   CHECK(contains(cluster.run_one({"nan"}).value("error", ""), R"("output" has NaN)"));
+  CHECK(contains(cluster.run_one({"abort", "--job-timeout", "50ms"}).value("error", ""),
+                 "timed out"));
+  CHECK(contains(cluster.run_one({"quit"}).value("error", ""), "without being told to"));
   cluster.release_and_check(others);
   CHECK(cluster.dir.lines("starts").size() == 1);
 }
@@ -101,6 +110,21 @@ TEST_CASE("a shared process that does not stop a job is replaced at no cost to t
 TEST_CASE("a shared process that dies with one job fails that attempt", "[handlers]") {
   JugglingCluster cluster;
   CHECK(cluster.run_one({"die"})["error"] == "the handler died: exit status 1: out of luck");
+}
+
+TEST_CASE("a process that closes its channel and lives on is killed for that", "[handlers]") {
+  Cluster cluster;
+  cluster.start_producer();
+  cluster.start_consumer({"q", "--persistent", "--channel", "--", "python3", "-c", R"py(
+import os, signal, socket
+channel = socket.socket(fileno=int(os.environ["DRAINQ_FD"]))
+channel.sendall(b'{"ready":true}\n')
+channel.recv(4096)
+channel.shutdown(socket.SHUT_WR)
+signal.pause()
+)py"});
+  CHECK(cluster.wait_for_results(cluster.submit("q", {"--attempts", "1", "a"})).at(0)["error"] ==
+        "the handler died: killed, since it had closed its channel");
 }
 
 TEST_CASE("a shared process that dies with several jobs counts a crash for each", "[handlers]") {
