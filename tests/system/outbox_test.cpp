@@ -167,6 +167,38 @@ TEST_CASE("a bad outbox row is set aside with the reason, and can be submitted a
   CHECK(scene.postgres.sql("SELECT count(*) FROM drainq_outbox_refused") == "5");
 }
 
+TEST_CASE("a relay with a narrow key sets aside only what that key may not submit", "[outbox]") {
+  OutboxScene scene;
+  REQUIRE(scene.cluster.drainq({"keygen", "keys"}).exit == 0);
+  REQUIRE(scene.cluster
+              .drainq({"keygen", "keys", "--add", "relay", "--role", "submitter", "--queues", "q"})
+              .exit == 0);
+  scene.cluster.env["DRAINQ_CREDENTIALS"] = "keys/client.key";
+  scene.postgres.sql("SELECT drainq_submit('other', 'in doubt')");
+  scene.submit(1, 2);
+  auto& first = scene.start_relay();
+  scene.wait_for_claim();
+  first.stop(SIGKILL);
+
+  scene.postgres.sql("SELECT drainq_submit('other', n::text) FROM generate_series(1, 3) n");
+  scene.submit(3, 4);
+  scene.cluster.start_producer({"--credentials", "keys/producer.key"});
+  scene.start_relay({"--credentials", "keys/relay.key"});
+  scene.wait_until_relayed();
+  CHECK(scene.payloads() == numbered_lines(1, 4));
+  const auto reasons =
+      split_lines(scene.postgres.sql("SELECT reason FROM drainq_outbox_refused ORDER BY id"));
+  REQUIRE(reasons.size() == 4);
+  for (const auto& reason : reasons) {
+    CHECK(contains(reason, "key 'relay'"));
+    CHECK(contains(reason, "it may be a job already") == (&reason == reasons.data()));
+  }
+
+  scene.submit(5, 5);
+  scene.wait_until_relayed();
+  CHECK(scene.payloads() == numbered_lines(1, 5));
+}
+
 TEST_CASE("a round that was stored but not settled is not stored again", "[outbox]") {
   OutboxScene scene;
   // The jobs are purged at once, so nothing but their batch remembers them.
