@@ -45,6 +45,7 @@ Core::Core(CoreOptions options, Time now)
       outbox_(options_.session),
       work_(options_.slots, options_.handlers.empty() ? 0 : options_.handlers.back() + 1, outbox_,
             prefetch_),
+      started_(now),
       last_turn_(now),
       next_turn_(now) {
   for (std::size_t queue = 0; queue < options_.queues.size(); ++queue) {
@@ -99,6 +100,9 @@ void Core::receive(wire::ToConsumer&& message, Time now) {
       break;
     case wire::ToConsumer::kResults:
       fetches_.receive(std::move(*message.mutable_results()));
+      break;
+    case wire::ToConsumer::kTail:
+      work_.tail(message.tail());
       break;
     case wire::ToConsumer::kHeartbeat:
       break;
@@ -215,6 +219,12 @@ void Core::checkpoint(std::size_t slot, std::string bytes) {
 void Core::progress(std::size_t slot, std::string text) {
   wants_turn_ = wants_turn_ || !work_.has_notes();
   work_.progress(slot, std::move(text));
+}
+
+void Core::note_stderr(std::size_t slot, std::string_view bytes) {
+  const bool had_notes = work_.has_notes();
+  work_.note_stderr(slot, bytes);
+  wants_turn_ = wants_turn_ || work_.has_notes() != had_notes;
 }
 
 void Core::finish(std::size_t slot, Time now, wire::Run&& run) {
@@ -367,7 +377,8 @@ void Core::report(Time now, Actions& actions) {
     auto message = outbox_.blank_message();
     work_.collect_notes(*message);
     notes_end_ = outbox_.next_number();
-    if (message->progress_size() > 0) actions.to_results.push_back(std::move(message));
+    if (message->progress_size() + message->logs_size() > 0)
+      actions.to_results.push_back(std::move(message));
   }
   if (well_stocked() && now < reports_due_) return;
   reports_due_ = now + report_interval;
@@ -392,6 +403,9 @@ void Core::speak(Time now, Actions& actions) {
     hello.set_fetches_results(true);
     hello.set_name(options_.name);
     hello.set_release(options_.release);
+    hello.set_program_version(DRAINQ_VERSION);
+    hello.set_uptime_ms(duration_cast<milliseconds>(now - started_).count());
+    hello.set_tails(true);
     for (const std::string& queue : options_.queues) hello.add_queues(queue);
     hello.set_slots(static_cast<std::uint32_t>(options_.slots));
     hello.set_goodbye(goodbye_end_ != never);

@@ -76,6 +76,7 @@ class Core {
   std::optional<Job> take(std::size_t slot, Time now, std::optional<std::size_t> handler = {});
   void checkpoint(std::size_t slot, std::string bytes);
   void progress(std::size_t slot, std::string text);
+  void note_stderr(std::size_t slot, std::string_view bytes);
   void finish(std::size_t slot, Time now, wire::Run&& run);
   // Every slot starts out ready for every handler.
   void set_ready(std::size_t slot, std::size_t handler, bool ready);
@@ -153,6 +154,7 @@ class Core {
   std::uint64_t notes_end_ = 0;  // The report number that follows the last round of checkpoints.
 
   Time unix_offset_{};
+  Time started_;
   Time last_turn_;
   Time next_turn_;
   Time distrust_until_{};

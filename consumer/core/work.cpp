@@ -94,11 +94,26 @@ void Work::progress(std::size_t slot, std::string text) {
   has_notes_ = true;
 }
 
+void Work::note_stderr(std::size_t slot, std::string_view bytes) {
+  if (!slots_[slot].busy) return;
+  slots_[slot].log.append(bytes);
+  has_notes_ = has_notes_ || slots_[slot].log.has_answer();
+}
+
+void Work::tail(const wire::Tail& tail) {
+  for (Slot& slot : slots_) {
+    if (!slot.busy || slot.job != tail.job() || raw(slot.lease) != tail.lease()) continue;
+    slot.log.ask(tail);
+    has_notes_ = has_notes_ || slot.log.has_answer();
+  }
+}
+
 void Work::finish(std::size_t slot, Time now, Time unix_offset, wire::Run&& run) {
   Slot& done = slots_[slot];
   if (!done.busy) return;  // It was abandoned.
   done.busy = false;
   done.progress.reset();
+  done.log.clear();
   --running_;
   std::erase(stops_, slot);
 
@@ -196,8 +211,18 @@ void Work::collect_checkpoint(Slot& slot) {
 
 void Work::collect_notes(wire::Reports& message) {
   has_notes_ = false;
+  std::size_t log_bytes = 0;
   for (Slot& slot : slots_) {
     collect_checkpoint(slot);
+    if (slot.log.has_answer() && log_bytes >= 4 * limits::mib) {
+      has_notes_ = true;
+    } else if (slot.log.has_answer()) {
+      wire::LogPart& part = *message.add_logs();
+      part.set_job(slot.job);
+      part.set_lease(raw(slot.lease));
+      slot.log.answer(part);
+      log_bytes += part.text().size();
+    }
     if (!slot.progress) continue;
     wire::Progress& progress = *message.add_progress();
     progress.set_job(slot.job);

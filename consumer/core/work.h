@@ -8,9 +8,11 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "consumer/core/job.h"
+#include "consumer/core/live_log.h"
 #include "consumer/core/outbox.h"
 #include "consumer/core/prefetch.h"
 #include "drainq/consumer.pb.h"
@@ -34,6 +36,8 @@ class Work {
   void start_clock(std::size_t slot, Time now);
   void checkpoint(std::size_t slot, std::string bytes);
   void progress(std::size_t slot, std::string text);
+  void note_stderr(std::size_t slot, std::string_view bytes);
+  void tail(const wire::Tail& tail);
   void finish(std::size_t slot, Time now, Time unix_offset, wire::Run&& run);
 
   void stop(const wire::Stop& stop);
@@ -47,7 +51,8 @@ class Work {
   [[nodiscard]] bool is_returning() const { return returns_end_ != 0; }
   [[nodiscard]] Time deadline() const { return std::min(next_expiry_, next_timeout_); }
 
-  // Moves checkpoints to the outbox, and progress to `message`. Until then each replaces the last.
+  // Moves checkpoints to the outbox, and progress and the logs that were asked for to
+  // `message`. Until then each replaces the last.
   void collect_notes(wire::Reports& message);
   [[nodiscard]] bool has_notes() const { return has_notes_; }
 
@@ -89,6 +94,7 @@ class Work {
     StopCause stop = StopCause::none;
     std::optional<std::string> checkpoint;
     std::optional<std::string> progress;
+    LiveLog log;
     std::vector<bool> ready;  // For each handler.
     std::size_t ready_handlers = 0;
   };

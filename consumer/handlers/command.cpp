@@ -167,7 +167,7 @@ wire::Run CommandHandler::supervise(std::size_t slot, Child& child, CheckpointFi
   const std::stop_callback on_stop{stop, [&wakeup] { wakeup.notify(); }};
 
   std::string output;
-  StderrTail errors;
+  StderrTail errors{post_.host, slot};
   std::optional<wire::Run> verdict;  // Set when a limit is passed.
   auto next_look = Child::Clock::now() + checkpoint_interval;
   for (bool exited = false, over = false; !over && !verdict;) {

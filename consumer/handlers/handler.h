@@ -17,6 +17,8 @@ class Host {
  public:
   virtual void checkpoint(std::size_t slot, std::string bytes) = 0;
   virtual void progress(std::size_t slot, std::string text) = 0;
+  // For whoever follows the job's log.
+  virtual void note_stderr(std::size_t slot, std::string_view bytes) = 0;
   // Ends a job that was given to a BackgroundHandler, which may at once be given the slot's next
   // job.
   virtual void finish(std::size_t slot, wire::Run run) = 0;

@@ -19,10 +19,10 @@ bool Remarks::is_new(const std::string& remark) {
   return made_.size() < most_remarks && made_.insert(remark).second;
 }
 
-void ProcessLog::begin_job(JobId job, std::string_view queue) {
+void ProcessLog::begin_job(JobId job, std::string_view queue, StderrTail tail) {
   job_ = job;
   queue_ = queue;
-  tail_.clear();
+  tail_ = std::move(tail);
 }
 
 void ProcessLog::end_job(wire::Run& run) {

@@ -8,6 +8,7 @@
 namespace drainq::consumer {
 
 void StderrTail::append(std::string_view bytes) {
+  if (host_ != nullptr && !bytes.empty()) host_->note_stderr(slot_, bytes);
   text_ += bytes;
   if (text_.size() > 2 * limits::stderr_bytes) trim();
 }
@@ -18,7 +19,7 @@ void StderrTail::trim() {
   // Not in the middle of a UTF-8 character, or the whole text would count as binary.
   for (int skipped = 0; skipped < 3 && (text_[start] & 0xC0) == 0x80; ++skipped) ++start;
   text_.erase(0, start);
-  cut_ = true;
+  skipped_ += start;
 }
 
 std::string StderrTail::explain(std::string cause) const {
@@ -30,10 +31,11 @@ std::string StderrTail::explain(std::string cause) const {
 }
 
 void StderrTail::move_to(wire::Run& run) {
-  if (text_.empty()) return;
+  if (text_.empty()) return clear();
   trim();
   run.set_stderr_tail(std::move(text_));
-  run.set_stderr_cut(cut_);
+  run.set_stderr_cut(skipped_ != 0);
+  run.set_stderr_skipped(skipped_);
   clear();
 }
 

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
+#include "consumer/handlers/handler.h"
 #include "drainq/job.pb.h"
 
 namespace drainq::consumer {
@@ -10,6 +13,10 @@ namespace drainq::consumer {
 // The end of what a handler wrote to stderr.
 class StderrTail {
  public:
+  StderrTail() = default;
+  // That of the job in `slot`: until it is cleared or moved, the host gets all that is appended.
+  StderrTail(Host& host, std::size_t slot) : host_(&host), slot_(slot) {}
+
   void append(std::string_view bytes);
   void clear() { *this = {}; }
 
@@ -22,7 +29,9 @@ class StderrTail {
   void trim();
 
   std::string text_;
-  bool cut_ = false;
+  std::uint64_t skipped_ = 0;
+  Host* host_ = nullptr;
+  std::size_t slot_ = 0;
 };
 
 }  // namespace drainq::consumer

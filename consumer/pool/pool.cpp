@@ -283,6 +283,12 @@ void Pool::progress(std::size_t slot, std::string text) {
   unlock_and_wake_loop(lock);
 }
 
+void Pool::note_stderr(std::size_t slot, std::string_view bytes) {
+  std::unique_lock lock{mutex_};
+  core_.note_stderr(slot, bytes);
+  unlock_and_wake_loop(lock);
+}
+
 void Pool::set_ready(std::span<const std::size_t> slots, std::size_t handler, bool ready) {
   std::unique_lock lock{mutex_};
   for (const std::size_t slot : slots) core_.set_ready(slot, handler, ready);

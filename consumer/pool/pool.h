@@ -58,6 +58,7 @@ class Pool final : public Host {
 
   void checkpoint(std::size_t slot, std::string bytes) override;
   void progress(std::size_t slot, std::string text) override;
+  void note_stderr(std::size_t slot, std::string_view bytes) override;
   void finish(std::size_t slot, wire::Run run) override;
   void set_ready(std::span<const std::size_t> slots, std::size_t handler, bool ready) override;
   void set_trouble(std::size_t handler, std::string_view trouble) override;

@@ -17,7 +17,8 @@ Turns::Turns(std::unique_ptr<Store> store, const CoreOptions& options, Lasting& 
       meta_(ledger_, now, options.seed),
       lifecycle_(meta_, jobs_, backlog_, kept_, doom_, options.seed),
       verdicts_(ledger_, meta_, jobs_, lasting.metrics, options.quarantines),
-      sessions_(jobs_.leases, lifecycle_, verdicts_, lasting.outbox, options.consumer_timeout),
+      sessions_(ledger_, meta_, jobs_.leases, lifecycle_, verdicts_, lasting.outbox,
+                options.consumer_timeout),
       retention_(ledger_, meta_, jobs_, kept_, dependencies_.graph(), lasting.readers,
                  options.keep),
       backups_(*store_, options.seed + static_cast<std::uint64_t>(now.uptime.count())) {}
@@ -31,10 +32,12 @@ void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
   sessions_.judge_silence();
   scheduler_.advance();
   lasting_.requests.apply_changes(answers_, now);
+  deletions_.cancel_step();
   lifecycle_.sweep(ledger_);
   backlog_.advance();
   dependencies_.step();
   sessions_.send_heartbeats();
+  sessions_.observe(jobs_.news.ended);
   verdicts_.judge();
   for_dispatch_ =
       Dispatcher{ledger_, meta_, jobs_, backlog_, doom_, lifecycle_, verdicts_, lasting_.outbox}
@@ -42,7 +45,11 @@ void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
   scheduler_.note_endings();
   lasting_.requests.answer(answers_, now);
   result_feeds_.serve();
-  if (!vetting_.under_way() && !dependencies_.busy()) retention_.step();
+  if (!vetting_.under_way() && !dependencies_.busy()) {
+    retention_.step();
+    deletions_.purge_step();
+  }
+  jobs_.outcomes.index_failures();
   backups_.lapse(meta_.now());
   commit();
 }
@@ -64,7 +71,7 @@ void Turns::receive(Mail& mail) {
     try {
       if (from->sender) authorize(*from->sender, message, jobs_.leases);
       message.has_fetch_results() ? result_feeds_.ask(*route, message)
-                                  : sessions_.receive(*route, message);
+                                  : sessions_.receive(*from, message);
     } catch (const UsageError& error) {
       lasting_.outbox.refuse(Channel::jobs, *route, message.handshake(), refusal(error));
     }
@@ -89,6 +96,7 @@ void Turns::receive_reports(std::span<const Incoming* const> messages, std::size
   lifecycle_.report(parsed, most_bytes);
   for (std::size_t i = 0; i < parsed.size(); ++i) {
     const auto [reports, taken] = parsed[i];
+    log_views_.receive(*reports);
     if (!taken || reports->reports_size() == 0) continue;
     wire::Acknowledgement acknowledgement;
     acknowledgement.set_first_number(reports->first_number());
@@ -134,12 +142,13 @@ void Turns::commit() {
 }
 
 std::chrono::milliseconds Turns::patience() const {
-  if (doom_.sweeping() || retention_.busy() || dependencies_.has_tasks() || result_feeds_.busy())
+  if (doom_.sweeping() || retention_.busy() || jobs_.causes.has_unindexed() ||
+      dependencies_.has_tasks() || result_feeds_.busy())
     return {};
   const std::chrono::milliseconds for_backlog{std::max(backlog_.next_due(), meta_.now()) -
                                               meta_.now()};
   return std::min({for_backlog, for_dispatch_, sessions_.patience(), verdicts_.patience(),
-                   scheduler_.patience()});
+                   deletions_.patience(), scheduler_.patience()});
 }
 
 }  // namespace drainq::producer

@@ -70,7 +70,7 @@ class Turns {
   Jobs jobs_{ledger_, meta_, names_, lasting_.metrics};
   Backlog backlog_{ledger_, meta_, jobs_.queues, jobs_.chunks};
   Timers kept_{ledger_, jobs_.chunks, Timers::Kind::keep};
-  Doom doom_{ledger_, meta_, jobs_.chunks, jobs_.batches};
+  Doom doom_{ledger_, meta_, jobs_.chunks, jobs_.batches, jobs_.histories};
   Lifecycle lifecycle_;
   Dependencies dependencies_{ledger_, meta_, jobs_, backlog_, doom_, lifecycle_};
   Vetting vetting_{ledger_, jobs_, backlog_, lifecycle_, dependencies_};
@@ -87,9 +87,14 @@ class Turns {
   StatusViews status_views_{ledger_,   meta_,      jobs_,           backlog_,
                             sessions_, job_views_, lasting_.metrics};
   Selections selections_{ledger_, meta_, jobs_, doom_, lifecycle_, sessions_, job_views_};
-  Answers answers_{ledger_,  meta_,      jobs_,         backlog_.tenants(), sessions_,
-                   intake_,  job_views_, status_views_, selections_,        retention_,
-                   backups_, verdicts_,  schedules_};
+  FailureViews failure_views_{ledger_, meta_, jobs_};
+  LogViews log_views_{ledger_, jobs_, sessions_, job_views_};
+  Deletions deletions_{ledger_,     meta_,      jobs_,         backlog_.tenants(), verdicts_,
+                       selections_, retention_, status_views_, schedule_rows_};
+  Answers answers_{ledger_,        meta_,      jobs_,      backlog_.tenants(),
+                   sessions_,      intake_,    job_views_, status_views_,
+                   selections_,    retention_, backups_,   verdicts_,
+                   failure_views_, log_views_, deletions_, schedules_};
 };
 
 }  // namespace drainq::producer

@@ -31,9 +31,11 @@ void check_hello(const wire::Hello& hello) {
 
 }  // namespace
 
-Sessions::Sessions(Leases& leases, Lifecycle& lifecycle, Verdicts& verdicts, Outbox& outbox,
-                   std::chrono::milliseconds timeout)
-    : leases_(leases),
+Sessions::Sessions(Ledger& ledger, const Meta& meta, Leases& leases, Lifecycle& lifecycle,
+                   Verdicts& verdicts, Outbox& outbox, std::chrono::milliseconds timeout)
+    : meta_(meta),
+      drains_(ledger),
+      leases_(leases),
       lifecycle_(lifecycle),
       verdicts_(verdicts),
       outbox_(outbox),
@@ -43,6 +45,7 @@ Sessions::Sessions(Leases& leases, Lifecycle& lifecycle, Verdicts& verdicts, Out
     session.id = lease.session();
     session.handshake = std::max(session.handshake, lease.record.handshake());
     session.name = lease.record.consumer();
+    session.release = lease.record.release();
     session.due = timeout.count();
   }
 }
@@ -66,7 +69,8 @@ void Sessions::tell(const Session& session, wire::ToConsumer message) {
   }
 }
 
-void Sessions::receive(const Route& route, const wire::FromConsumer& message) {
+void Sessions::receive(const Incoming& from, const wire::FromConsumer& message) {
+  const Route& route = from.route;
   const SessionId id{message.session()};
   const auto known = sessions_.find(id);
   const std::uint64_t latest = known == sessions_.end() ? 0 : known->second.handshake;
@@ -82,6 +86,7 @@ void Sessions::receive(const Route& route, const wire::FromConsumer& message) {
     session.handshake = message.handshake();
     session.name = message.hello().name().substr(0, limits::name_bytes);
     session.route = route;
+    session.address = from.address;
     greet(session, message.hello());
   } else if (message.handshake() < latest) {
     return;
@@ -105,6 +110,13 @@ void Sessions::greet(Session& session, const wire::Hello& hello) {
   session.slots = hello.slots();
   session.fetches_results = hello.fetches_results();
   session.release = hello.release();
+  session.version = hello.program_version().substr(0, limits::name_bytes);
+  session.tails = hello.tails();
+  if (hello.has_uptime_ms()) {
+    session.started = meta_.now() - static_cast<std::int64_t>(std::min<std::uint64_t>(
+                                        hello.uptime_ms(), limits::duration.count()));
+  }
+  if (session.left) drains_.remove(session.id);
   session.pushed_jobs = 0;
   session.pushed_bytes = 0;
   served_.reset();
@@ -155,9 +167,13 @@ void Sessions::accept_credit(Session& session, const wire::Credit& credit, bool 
       !fresh && credit.draining() == session.credit.draining() &&
       std::ranges::equal(credit.closed_queues(), session.credit.closed_queues());
   session.credit = credit;
-  if (same_queues) return;
+  if (!same_queues) open_queues(session);
+}
+
+void Sessions::open_queues(Session& session) {
+  const wire::Credit& credit = session.credit;
   std::vector<std::string> open;
-  if (!session.left && !credit.draining()) {
+  if (!session.left && !credit.draining() && !drains_.has(session.id)) {
     const std::set<std::string_view> closed{credit.closed_queues().begin(),
                                             credit.closed_queues().end()};
     std::ranges::copy_if(session.queues, std::back_inserter(open),
@@ -169,6 +185,50 @@ void Sessions::accept_credit(Session& session, const wire::Credit& credit, bool 
   session.open_queues = std::move(open);
   if (session.left) return verdicts_.unseat(session.id);
   verdicts_.seat(session.id, session.name, session.release, session.queues, session.open_queues);
+}
+
+void Sessions::set_drained(SessionId id, bool drained) {
+  if (drained == drains_.has(id)) return;
+  const auto known = sessions_.find(id);
+  if (!drained) drains_.remove(id);
+  if (known == sessions_.end()) return;
+  Session& session = known->second;
+  if (drained) {
+    stored::Drained record;
+    record.set_consumer(session.name);
+    record.set_release(session.release);
+    record.set_since(meta_.now());
+    drains_.add(id, std::move(record));
+  }
+  log().info("consumer {} {}", printable(session.name),
+             drained ? "is drained" : "takes jobs again");
+  open_queues(session);
+}
+
+void Sessions::observe(std::span<const EndedRun> runs) {
+  const Lease* lease = nullptr;
+  Session* session = nullptr;
+  for (const EndedRun& run : runs) {
+    const bool failed = run.end == wire::Run::FAILED || run.end == wire::Run::FAILED_FOR_GOOD ||
+                        run.end == wire::Run::LOST;
+    if (!failed && run.end != wire::Run::SUCCEEDED) continue;
+    if (std::exchange(lease, run.lease) != run.lease) {
+      const auto known = sessions_.find(lease->session());
+      session = known != sessions_.end() ? &known->second : nullptr;
+    }
+    if (session != nullptr) session->recent.observe(meta_.now(), failed);
+  }
+}
+
+void Sessions::ask_for_log(Job job, std::uint64_t offset, bool wait) {
+  const Lease& lease = *job.state().lease;
+  wire::ToConsumer message;
+  wire::Tail& tail = *message.mutable_tail();
+  tail.set_job(job.id);
+  tail.set_lease(raw(lease.token));
+  tail.set_offset(offset);
+  tail.set_wait(wait);
+  tell(sessions_.at(lease.session()), std::move(message));
 }
 
 void Sessions::undeliverable(const Outgoing& message) {

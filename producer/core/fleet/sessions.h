@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "producer/core/fleet/drains.h"
 #include "producer/core/fleet/outbox.h"
 #include "producer/core/lifecycle/lifecycle.h"
 #include "producer/core/verdicts/verdicts.h"
@@ -33,6 +34,12 @@ struct Session {
   std::uint64_t pushed_jobs = 0;  // In this handshake.
   std::uint64_t pushed_bytes = 0;
 
+  std::string address;
+  std::string version;                  // The first release tells neither this,
+  std::optional<std::int64_t> started;  // nor when its process began, on the queue clock,
+  bool tails = false;                   // nor what a running job has written.
+  RecentAttempts recent;
+
   // For taking turns: among its queues, and with other sessions.
   std::size_t next_queue = 0;
   LeaseToken last_lease{};
@@ -47,19 +54,31 @@ struct Session {
 class Sessions {
  public:
   // The holders of stored leases get `timeout` to come back.
-  Sessions(Leases& leases, Lifecycle& lifecycle, Verdicts& verdicts, Outbox& outbox,
-           std::chrono::milliseconds timeout);
+  Sessions(Ledger& ledger, const Meta& meta, Leases& leases, Lifecycle& lifecycle,
+           Verdicts& verdicts, Outbox& outbox, std::chrono::milliseconds timeout);
 
   // Starts a turn, `elapsed` after the last.
   void advance(std::chrono::milliseconds elapsed);
 
   // Throws UsageError.
-  void receive(const Route& route, const wire::FromConsumer& message);
+  void receive(const Incoming& from, const wire::FromConsumer& message);
   void undeliverable(const Outgoing& message);
 
   // Call it after all that has arrived was received.
   void judge_silence();
   void send_heartbeats();
+
+  // Counts the turn's ended runs for their consumers.
+  void observe(std::span<const EndedRun> runs);
+
+  // A drained session gets no jobs. One that is not known can only be let back.
+  void set_drained(SessionId id, bool drained);
+  [[nodiscard]] const Drains& drains() const { return drains_; }
+  // Whether the consumers of the last producer have had the time to find this one.
+  [[nodiscard]] bool gathered() const { return listened_ >= limits::reconnect_window.count(); }
+
+  // Asks a running job's consumer for its stderr. See wire::Tail.
+  void ask_for_log(Job job, std::uint64_t offset, bool wait);
 
   // Marks these running jobs as cancelled, and tells their consumers.
   void cancel(std::span<const Job> jobs);
@@ -83,9 +102,12 @@ class Sessions {
   void greet(Session& session, const wire::Hello& hello);
   wire::Stop reconcile(const Session& session, const wire::Hello& hello);
   void accept_credit(Session& session, const wire::Credit& credit, bool fresh);
+  void open_queues(Session& session);
   [[nodiscard]] std::vector<Job> held_by(SessionId session) const;
   void tell(const Session& session, wire::ToConsumer message);
 
+  const Meta& meta_;
+  Drains drains_;
   Leases& leases_;
   Lifecycle& lifecycle_;
   Verdicts& verdicts_;

@@ -9,6 +9,7 @@ namespace drainq::producer {
 
 void keep_stderr_tail(wire::Run& run, std::size_t bytes) {
   if (run.stderr_tail().size() <= bytes) return;
+  run.set_stderr_skipped(run.stderr_skipped() + run.stderr_tail().size() - bytes);
   run.mutable_stderr_tail()->erase(0, run.stderr_tail().size() - bytes);
   run.set_stderr_cut(true);
 }
@@ -47,7 +48,9 @@ void Histories::append(stored::History& history, wire::Run run) {
   keep_stderr_tail(run, limits::error_bytes);
   if (run.ByteSizeLong() > 4 * limits::error_bytes) return;  // Only unknown fields can do that.
   *history.add_runs() = std::move(run);
-  if (history.runs_size() > kept_runs) history.mutable_runs()->DeleteSubrange(0, 1);
+  if (history.runs_size() <= kept_runs) return;
+  history.mutable_runs()->DeleteSubrange(0, 1);
+  history.set_dropped_runs(history.dropped_runs() + 1);
 }
 
 std::string Histories::checkpoint(Job job) {

@@ -16,7 +16,8 @@ struct Jobs {
         batches(ledger, meta, names, chunks, histories, news),
         keys(ledger, names, chunks, batches),
         leases(ledger, queues, chunks),
-        outcomes(ledger, meta, chunks, queues, batches, news) {}
+        causes(ledger),
+        outcomes(ledger, meta, chunks, queues, batches, causes, news) {}
 
   // Removes final jobs of one chunk from every table.
   void purge(std::span<const Job> gone) {
@@ -34,6 +35,7 @@ struct Jobs {
   // Hands what is cached to the ledger, for its commit.
   void flush() {
     leases.flush();
+    causes.flush();
     chunks.flush();
     batches.flush();
     queues.flush();
@@ -47,6 +49,7 @@ struct Jobs {
   Batches batches;
   IdempotencyKeys keys;
   Leases leases;
+  Causes causes;
   Outcomes outcomes;
 };
 

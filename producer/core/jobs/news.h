@@ -1,7 +1,9 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
+#include "drainq/consumer.pb.h"
 #include "producer/core/jobs/chunk.h"
 
 namespace drainq::producer {
@@ -32,6 +34,7 @@ struct News {
   std::vector<BatchNumber> changed;  // Stored batches only.
   std::vector<BatchNumber> retried;  // A failed attempt of theirs will be followed by another.
   std::vector<EndedRun> ended;
+  std::map<JobId, wire::LogPart> logs;  // Of running jobs, as their consumers were asked.
   GraphNews graph;
 
   void clear() {
@@ -39,6 +42,7 @@ struct News {
     changed.clear();
     retried.clear();
     ended.clear();
+    logs.clear();
   }
 };
 

@@ -72,9 +72,6 @@ void Outcomes::count(Job job, std::int64_t change) {
   }
   if (job.state().awaited)
     (change > 0 ? news_.graph.ended : news_.graph.reopened).push_back(job.id);
-  if (place != Place::failed) return;
-  change > 0 ? ledger_.put_bytes(Table::failures, descending(job.id), {})
-             : ledger_.erase(Table::failures, descending(job.id));
 }
 
 // Writes ascending jobs as one row.
@@ -125,6 +122,9 @@ void Outcomes::record(const stored::Lease& under, std::span<Ending> endings) {
     state.attempts = 0;
     state.suspect = false;
     count(job, 1);
+    if (state.place == Place::failed) {
+      causes_.add(job.id, {job.queue(), cause_of(run->error()), state.time});
+    }
     QueueMetrics& metrics = queues_.get(job.queue()).metrics;
     ++(state.place == Place::succeeded ? metrics.succeeded
        : state.place == Place::failed  ? metrics.failed
@@ -147,6 +147,7 @@ void Outcomes::record(const stored::Lease& under, std::span<Ending> endings) {
 void Outcomes::reopen(Job job, OutcomeReader& reader) {
   reader.row(job).reopened_in = job.chunk;
   count(job, -1);
+  if (job.state().place == Place::failed) causes_.remove(job.id);
   chunks_.edit(job).outcome = 0;
 }
 
@@ -174,13 +175,29 @@ Outcomes::LogEntry Outcomes::log_entry(BatchNumber batch, std::uint64_t position
                                              : IdSet::decode(entry.ids())};
 }
 
-std::vector<JobId> Outcomes::latest_failures(std::size_t count) {
-  std::vector<JobId> ids;
-  if (count == 0) return ids;
-  for (const Row& row : ledger_.scan({.table = Table::failures, .max_rows = count})) {
-    ids.push_back(-row.key.number);
+void Outcomes::index_failures() {
+  for (const Budget budget{ledger_}; causes_.has_unindexed() && !budget.spent();) {
+    const std::vector<JobId> ids = causes_.unindexed();
+    chunks_.foresee(ids);
+    // Whatever the reading ahead has cost, something is indexed.
+    const Budget for_page{ledger_};
+    std::vector<Job> jobs;
+    for (auto id = ids.begin(); id != ids.end() && (jobs.empty() || !for_page.spent()); ++id) {
+      jobs.push_back(chunks_.get(*id));
+    }
+    Arena arena;
+    OutcomeReader reader{ledger_, arena};
+    reader.foresee(jobs);
+    const Budget for_outcomes{ledger_};
+    for (const Job job : jobs) {
+      const wire::Run& run = reader.run(job);
+      chunks_.edit(job);  // Format 1 derives a job's state from the row that now goes.
+      const std::int64_t at =
+          std::clamp(run.finished_at(), job.submitted_at(), limits::latest_time);
+      causes_.add(job.id, {job.queue(), cause_of(run.error()), meta_.from_unix(at)});
+      if (for_outcomes.spent()) return;
+    }
   }
-  return ids;
 }
 
 void Outcomes::purge(std::span<const Job> jobs) {
@@ -189,7 +206,7 @@ void Outcomes::purge(std::span<const Job> jobs) {
   for (const Job job : jobs) {
     JobState& state = chunks_.edit(job);
     rows.set(state.outcome);
-    if (state.place == Place::failed) ledger_.erase(Table::failures, descending(job.id));
+    if (state.place == Place::failed) causes_.remove(job.id);
     state = {.part = state.part};
   }
   const Chunk& chunk = *jobs.front().chunk;

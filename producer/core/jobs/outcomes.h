@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "producer/core/jobs/batches.h"
+#include "producer/core/jobs/causes.h"
 #include "producer/core/jobs/queues.h"
 
 namespace drainq::producer {
@@ -50,12 +51,14 @@ class Outcomes {
     IdSet ids;
   };
 
-  Outcomes(Ledger& ledger, Meta& meta, Chunks& chunks, Queues& queues, Batches& batches, News& news)
+  Outcomes(Ledger& ledger, Meta& meta, Chunks& chunks, Queues& queues, Batches& batches,
+           Causes& causes, News& news)
       : ledger_(ledger),
         meta_(meta),
         chunks_(chunks),
         queues_(queues),
         batches_(batches),
+        causes_(causes),
         news_(news) {}
 
   // The jobs are of one chunk.
@@ -69,7 +72,8 @@ class Outcomes {
   // Adds final jobs to the log of their stored batch, and returns their position.
   std::uint64_t log(BatchNumber batch, const IdSet& ids);
 
-  std::vector<JobId> latest_failures(std::size_t count);
+  // One step of giving their causes to the jobs that failed under an earlier release.
+  void index_failures();
 
   // The jobs are final and of one chunk. It leaves them gone.
   void purge(std::span<const Job> jobs);
@@ -86,6 +90,7 @@ class Outcomes {
   Chunks& chunks_;
   Queues& queues_;
   Batches& batches_;
+  Causes& causes_;
   News& news_;
 };
 

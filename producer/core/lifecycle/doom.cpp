@@ -22,8 +22,12 @@ std::int64_t number_of_cancel(wire::Select request) {
 
 }  // namespace
 
-Doom::Doom(Ledger& ledger, const Meta& meta, Chunks& chunks, Batches& batches)
-    : ledger_(ledger), meta_(meta), chunks_(chunks), batches_(batches) {
+Doom::Doom(Ledger& ledger, const Meta& meta, Chunks& chunks, Batches& batches, Histories& histories)
+    : ledger_(ledger),
+      meta_(meta),
+      chunks_(chunks),
+      batches_(batches),
+      matcher_(chunks, histories) {
   ledger.for_each(Table::sweeps, {}, {}, [&](const Row& row) { sweeps_[row.key.number]; });
   ledger.for_each(Table::cancels, {}, {}, [&](const Row& row) {
     Filter rest{Ledger::read<wire::Select>(row)};
@@ -32,9 +36,13 @@ Doom::Doom(Ledger& ledger, const Meta& meta, Chunks& chunks, Batches& batches)
   });
 }
 
+bool Doom::covers(const Cancel& cancel, Job job) {
+  return cancel.rest.matches(job) && matcher_.matches(cancel.rest.request.match(), job, nullptr);
+}
+
 bool Doom::claims(Job job) {
   for (auto& [number, cancel] : cancels_) {
-    if (!cancel.rest.matches(job)) continue;
+    if (!covers(cancel, job)) continue;
     ++cancel.claimed;
     return true;
   }
@@ -89,7 +97,7 @@ void Doom::lapse() {
 }
 
 void Doom::reprieve(Job job) {
-  forget_cancels([&](const Cancel& cancel) { return cancel.rest.matches(job); });
+  forget_cancels([&](const Cancel& cancel) { return covers(cancel, job); });
 }
 
 }  // namespace drainq::producer

@@ -6,6 +6,7 @@
 
 #include "producer/core/jobs/batches.h"
 #include "producer/core/lifecycle/filter.h"
+#include "producer/core/lifecycle/matcher.h"
 
 namespace drainq::producer {
 
@@ -14,7 +15,7 @@ namespace drainq::producer {
 // meanwhile.
 class Doom {
  public:
-  Doom(Ledger& ledger, const Meta& meta, Chunks& chunks, Batches& batches);
+  Doom(Ledger& ledger, const Meta& meta, Chunks& chunks, Batches& batches, Histories& histories);
 
   // Whether the job is doomed. If it is, the caller cancels it.
   bool claims(Job job);
@@ -42,6 +43,7 @@ class Doom {
     std::uint64_t claimed = 0;
   };
 
+  bool covers(const Cancel& cancel, Job job);
   template <class Condition>
   void forget_cancels(const Condition& over);
 
@@ -49,6 +51,7 @@ class Doom {
   const Meta& meta_;
   Chunks& chunks_;
   Batches& batches_;
+  Matcher matcher_;
   std::map<BatchNumber, JobId> sweeps_;  // To the job that each goes on from.
   std::map<std::int64_t, Cancel> cancels_;
 };

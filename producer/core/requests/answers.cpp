@@ -4,10 +4,17 @@
 #include <utility>
 #include <vector>
 
+#include "producer/core/requests/fleet_views.h"
 #include "producer/core/requests/results.h"
 #include "producer/core/requests/tenant_views.h"
 
 namespace drainq::producer {
+namespace {
+
+constexpr std::chrono::milliseconds log_interval{250};  // A job may start, or a Tail be lost.
+constexpr std::chrono::milliseconds await_interval{50};
+
+}  // namespace
 
 void Answers::foresee(std::span<const wire::Request* const> requests) {
   if (!ledger.remote()) return;
@@ -18,6 +25,7 @@ void Answers::foresee(std::span<const wire::Request* const> requests) {
     if (request->has_submit()) submits.push_back(&request->submit());
     if (request->has_results()) batches.push_back(&request->results().batch());
     if (request->has_show()) ids.push_back(request->show().id());
+    if (request->has_logs()) ids.push_back(request->logs().id());
     if (request->select().has_job()) ids.push_back(request->select().job());
   }
   intake.foresee(submits);
@@ -27,6 +35,7 @@ void Answers::foresee(std::span<const wire::Request* const> requests) {
 
 Answers::Result Answers::submit(const wire::Submit& request, const Budget& budget,
                                 wire::Reply& reply) {
+  deletions.check(request);
   const auto submitted = intake.submit(request, budget);
   if (!submitted) return Result::later;
   *reply.mutable_submitted() = *submitted;
@@ -54,6 +63,16 @@ Answers::Result Answers::results(Pending& pending, bool may_hold, wire::ResultsP
   pending.watch = {.finished = batch < 0 ? static_cast<JobId>(-batch) : stopped_at,
                    .changed = stopped_at == 0 ? batch : 0,
                    .retried = pending.retries_told ? batch : 0};
+  return Result::held;
+}
+
+Answers::Result Answers::drain(Pending& pending, bool may_hold, wire::DrainReport& report) {
+  const wire::Drain& request = pending.request->drain();
+  const bool awaits = request.action() == wire::Drain::AWAIT;
+  if (!awaits && !sessions.gathered()) return Result::later;
+  answer_drain(sessions, jobs.leases, meta, request, report);
+  if (!awaits || !may_hold || report.held() == 0) return Result::answered;
+  pending.watch = {.again = await_interval};
   return Result::held;
 }
 
@@ -141,10 +160,27 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
       schedules.answer(request.schedules(), *reply.mutable_schedules());
       break;
     case wire::Request::kFailures:
+      return failure_views.step(request.failures(), pending.failure_count,
+                                *reply.mutable_failures())
+                 ? Result::answered
+                 : Result::later;
     case wire::Request::kLogs:
+      if (log_views.page(request.logs(), may_hold, arena, *reply.mutable_logs())) break;
+      pending.watch = {.finished = request.logs().id(), .again = log_interval};
+      return Result::held;
     case wire::Request::kDrain:
+      return drain(pending, may_hold, *reply.mutable_drain());
     case wire::Request::kDeletion:
-      throw UsageError{"the request is of a kind that this producer does not know"};
+      if (!deletions.answer(request.deletion(), pending.schedule_cursor,
+                            *reply.mutable_deletion())) {
+        return Result::later;
+      }
+      if (request.deletion().action() != wire::Delete::AWAIT || !may_hold ||
+          reply.deletion().complete()) {
+        break;
+      }
+      pending.watch = {.again = await_interval};
+      return Result::held;
     case wire::Request::kStrict:
     case wire::Request::BODY_NOT_SET:
       break;

@@ -4,6 +4,9 @@
 #include <span>
 
 #include "producer/core/intake/submit.h"
+#include "producer/core/requests/deletions.h"
+#include "producer/core/requests/failures.h"
+#include "producer/core/requests/logs.h"
 #include "producer/core/requests/pending.h"
 #include "producer/core/requests/selections.h"
 #include "producer/core/requests/status.h"
@@ -38,11 +41,15 @@ struct Answers {
   Retention& retention;
   Backups& backups;
   Verdicts& verdicts;
+  FailureViews& failure_views;
+  LogViews& log_views;
+  Deletions& deletions;
   ScheduleRequests& schedules;
 
  private:
   Result submit(const wire::Submit& request, const Budget& budget, wire::Reply& reply);
   Result results(Pending& pending, bool may_hold, wire::ResultsPage& page);
+  Result drain(Pending& pending, bool may_hold, wire::DrainReport& report);
   void configure(const wire::Configure& request);
 };
 

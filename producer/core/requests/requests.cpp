@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/hold.h"
 #include "common/log.h"
 #include "producer/core/ledger/refused.h"
 #include "producer/core/requests/access.h"
@@ -56,9 +57,7 @@ void Requests::add(Pending pending, Moment now) {
       (change && bytes_ >= most_change_bytes)) {
     throw Refused{wire::Refusal::BUSY, "the producer is behind with its requests"};
   }
-  const std::chrono::milliseconds hold{
-      std::max(request.results().hold_ms(), request.show().hold_ms())};
-  pending.hold_until = now.uptime + std::min(hold, limits::hold);
+  pending.hold_until = now.uptime + hold_of(request);
   if (change) bytes_ += pending.bytes;
   PendingRequests& requests = change ? changes_ : questions_;
   requests.emplace_hint(requests.end(), ++arrivals_, std::move(pending));
@@ -113,6 +112,10 @@ Answers::Result Requests::respond(Answers& answers, Pending& pending, const Budg
     const auto result = answers.respond(pending, now.uptime < pending.hold_until, budget, reply);
     if (result == Answers::Result::held && waiters_.size() >= limits::held_requests) {
       throw Refused{wire::Refusal::BUSY, "too many requests are waiting at the producer"};
+    }
+    pending.wake_at = pending.hold_until;
+    if (pending.watch.again.count() != 0) {
+      pending.wake_at = std::min(pending.wake_at, now.uptime + pending.watch.again);
     }
     if (result != Answers::Result::answered) return result;
   } catch (const UsageError& error) {

@@ -4,8 +4,20 @@
 #include <vector>
 
 #include "common/text/text.h"
+#include "producer/core/requests/walk.h"
 
 namespace drainq::producer {
+namespace {
+
+// Reading ahead serves only those who go upwards.
+void foresee_payloads(Chunks& chunks, std::span<const Job> jobs) {
+  std::vector<JobId> ids;
+  ids.reserve(jobs.size());
+  for (const Job job : jobs) ids.push_back(job.id);
+  chunks.foresee(ids, true);
+}
+
+}  // namespace
 
 Filter Selections::filter_of(const wire::Select& request) {
   if (!wire::Select::Action_IsValid(request.action()) || request.cursor() > sign_bit / 2 ||
@@ -13,12 +25,16 @@ Filter Selections::filter_of(const wire::Select& request) {
       !std::ranges::all_of(request.states(), [](int s) { return wire::State_IsValid(s); })) {
     throw UsageError{"the action, a state or the cursor of a Select is not valid"};
   }
+  if ((request.newest_first() || request.limit() != 0) && request.action() != wire::Select::LIST) {
+    throw UsageError{"only a list can have a limit, or begin with the newest job"};
+  }
   Filter filter{request};
+  if (request.newest_first()) filter.request.clear_cursor();
   JobId last = meta_.last_job();
   if (request.last_job() != 0) last = std::min(last, request.last_job());
   if (request.has_job()) {
     last = views_.require(request.job()).id;
-    filter.request.set_cursor(std::max(request.cursor(), last - 1));
+    filter.request.set_cursor(std::max(filter.request.cursor(), last - 1));
   } else if (request.has_batch()) {
     filter.batch = jobs_.batches.require(request.batch());
   } else if (request.has_queue()) {
@@ -29,7 +45,25 @@ Filter Selections::filter_of(const wire::Select& request) {
   return filter;
 }
 
-// Returns to how many of the jobs, which are of one chunk: at least one.
+// Keeps those that pass the further filters. If it stops early, it returns the last that it tried.
+std::optional<JobId> Selections::narrow(const wire::Match& match, std::vector<Job>& jobs,
+                                        OutcomeReader& reader) {
+  if (match.has_payload() && !jobs.empty() && jobs.front().id > jobs.back().id) {
+    foresee_payloads(jobs_.chunks, jobs);
+  }
+  matcher_.foresee(match, jobs, reader);
+  const Budget budget{ledger_, 4};
+  std::optional<JobId> stopped_at;
+  std::erase_if(jobs, [&](Job job) {
+    if (stopped_at) return true;
+    const bool passes = matcher_.matches(match, job, &reader);
+    if (budget.spent()) stopped_at = job.id;
+    return !passes;
+  });
+  return stopped_at;
+}
+
+// Returns to how many of the jobs: at least one. Unless they are listed, they are of one chunk.
 std::size_t Selections::apply(const wire::Select& request, std::span<const Job> jobs,
                               OutcomeReader& reader, const Budget& budget, wire::Selected& answer) {
   if (request.dry_run()) return jobs.size();
@@ -45,6 +79,7 @@ std::size_t Selections::apply(const wire::Select& request, std::span<const Job> 
   const bool list = request.action() == wire::Select::LIST;
   if (list) {
     views_.foresee_list(jobs, reader);
+    if (request.newest_first()) foresee_payloads(jobs_.chunks, jobs);
   } else {
     reader.foresee(jobs);
     lifecycle_.foresee_retry(jobs);
@@ -73,30 +108,37 @@ void Selections::step(const wire::Select& request, Arena& arena, wire::Selected&
   Filter filter = filter_of(request);
   const JobId last = filter.request.last_job();
   const Sizes& sizes = ledger_.sizes();
-  const Budget budget{ledger_, request.action() == wire::Select::LIST ? 4U : 1U};
+  const std::size_t parts = request.action() == wire::Select::LIST || request.dry_run() ? 4 : 1;
+  const Budget budget{ledger_, parts};
+  const std::size_t most_listed = request.limit() == 0
+                                      ? sizes.row_jobs
+                                      : std::min<std::size_t>(request.limit(), sizes.row_jobs);
   OutcomeReader reader{ledger_, arena};
 
-  JobId cursor = filter.request.cursor();
+  // Either way the cursor is the last id that is done.
+  const bool down = request.newest_first();
+  const JobId end = down ? filter.request.cursor() + 1 : last;
+  JobId cursor = !down                   ? filter.request.cursor()
+                 : request.cursor() == 0 ? last + 1
+                                         : std::min(request.cursor(), last + 1);
+  const auto is_complete = [&] { return down ? cursor <= end : cursor >= end; };
+  Walk walk{ledger_, jobs_, filter};
   std::vector<Job> matches;
-  while (cursor < last) {
-    Chunk* chunk = filter.batch != 0 ? jobs_.chunks.next_in(filter.batch, cursor + 1)
-                                     : jobs_.chunks.next(cursor + 1);
-    if (chunk == nullptr || chunk->first() > last) {
-      cursor = last;
-      break;
+  while (!is_complete()) {
+    cursor = down ? walk.down_from(cursor, matches) : walk.up_from(cursor, matches);
+    if (request.has_match()) cursor = narrow(request.match(), matches, reader).value_or(cursor);
+    if (const std::size_t room = most_listed - answer.jobs_size();
+        request.limit() != 0 && matches.size() > room) {
+      matches.resize(room);
+      cursor = matches.back().id;
     }
-    matches.clear();
-    for (Job job{chunk, std::max(cursor + 1, chunk->first())}; job.id <= chunk->last(); ++job.id) {
-      if (filter.matches(job)) matches.push_back(job);
-    }
-    ledger_.charge(chunk->states.size() * sizeof(JobState) / 4);
-    jobs_.batches.foresee(matches);
-    std::erase_if(matches, [&](Job job) { return !jobs_.batches.visible(job); });
-
-    const std::size_t done = matches.empty() ? 0 : apply(request, matches, reader, budget, answer);
+    // What it took to find them is not to be wasted.
+    const Budget for_found = request.has_match() || down ? Budget{ledger_, parts} : budget;
+    const std::size_t done =
+        matches.empty() ? 0 : apply(request, matches, reader, for_found, answer);
     answer.set_matched(answer.matched() + done);
-    cursor = done < matches.size() ? matches[done - 1].id : std::min(chunk->last(), last);
-    if (budget.spent() || std::cmp_greater_equal(answer.jobs_size(), sizes.row_jobs) ||
+    if (done < matches.size()) cursor = matches[done - 1].id;
+    if (budget.spent() || std::cmp_greater_equal(answer.jobs_size(), most_listed) ||
         answer.matched() >= sizes.step_jobs) {
       break;
     }
@@ -105,7 +147,7 @@ void Selections::step(const wire::Select& request, Arena& arena, wire::Selected&
 
   answer.set_cursor(cursor);
   answer.set_last_job(last);
-  answer.set_complete(cursor >= last);
+  answer.set_complete(is_complete());
   if (!changes) return;
   if (request.action() == wire::Select::CANCEL) {
     filter.request.set_cursor(cursor);

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "producer/core/requests/job_views.h"
 #include "producer/core/requests/receipts.h"
@@ -20,6 +21,7 @@ class Selections {
         lifecycle_(lifecycle),
         sessions_(sessions),
         views_(views),
+        matcher_(jobs.chunks, jobs.histories),
         receipts_(ledger) {}
 
   // A retry ends its batch's stop, and so has to wait until that has cancelled all that it will.
@@ -32,6 +34,8 @@ class Selections {
 
  private:
   Filter filter_of(const wire::Select& request);
+  std::optional<JobId> narrow(const wire::Match& match, std::vector<Job>& jobs,
+                              OutcomeReader& reader);
   std::size_t apply(const wire::Select& request, std::span<const Job> jobs, OutcomeReader& reader,
                     const Budget& budget, wire::Selected& answer);
 
@@ -42,6 +46,7 @@ class Selections {
   Lifecycle& lifecycle_;
   Sessions& sessions_;
   JobViews& views_;
+  Matcher matcher_;
   Receipts receipts_;
 };
 

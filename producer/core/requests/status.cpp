@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "common/text/text.h"
+#include "producer/core/requests/demand.h"
+#include "producer/core/requests/fleet_views.h"
 #include "producer/core/requests/tenant_views.h"
 
 namespace drainq::producer {
@@ -54,7 +56,7 @@ void StatusViews::batch(BatchNumber number, wire::Batch& out) {
   *out.mutable_first_retries() = record.first_retries();
 }
 
-void StatusViews::queue(const std::string& name, wire::Queue& out) {
+void StatusViews::queue(const std::string& name, wire::Queue& out, bool reads_tenants) {
   out.set_name(name);
   wire::Counts& counts = *out.mutable_counts();
   const Queue* queue = jobs_.queues.find(name);
@@ -68,6 +70,7 @@ void StatusViews::queue(const std::string& name, wire::Queue& out) {
     out.set_oldest_waiting_ms(std::max<std::int64_t>(now - queue->ages.oldest().value_or(now), 0));
   }
   out.set_blocked_by(job_views_.blocker(name));
+  out.set_slots_wanted(slots_wanted(*queue, reads_tenants ? &backlog_.tenants() : nullptr, now));
   out.set_paused(queue->record.paused());
   out.set_concurrency(queue->record.concurrency());
   out.set_rate(queue->record.rate());
@@ -94,9 +97,10 @@ void StatusViews::add_queues(const std::set<std::string_view>& names, bool with_
                              wire::StatusReport& report) {
   constexpr std::size_t few_queues = 100;
   const auto prefetched = sessions_.prefetched();
+  const Budget for_tenants{ledger_};
   for (const std::string_view name : names) {
     wire::Queue& out = *report.add_queues();
-    queue(std::string{name}, out);
+    queue(std::string{name}, out, !for_tenants.spent());
     const Queue* found = jobs_.queues.find(out.name());
     if (const auto held = prefetched.find(found); held != prefetched.end()) {
       out.set_prefetched(held->second);
@@ -112,16 +116,7 @@ void StatusViews::add_consumers(const std::string& only_queue, wire::StatusRepor
   for (const auto& [id, session] : sessions_.all()) {
     if (!session.present()) continue;
     if (!only_queue.empty() && std::ranges::count(session.queues, only_queue) == 0) continue;
-    wire::Consumer& consumer = *report.add_consumers();
-    consumer.set_name(session.name);
-    consumer.set_release(session.release);
-    for (const std::string& queue : session.queues) consumer.add_queues(queue);
-    consumer.set_slots(session.slots);
-    consumer.set_running(static_cast<std::uint32_t>(
-        std::min<std::uint64_t>(jobs_.leases.holding(id).jobs, session.slots)));
-    consumer.set_draining(session.credit.draining());
-    consumer.set_session(raw(id));
-    consumer.set_trouble(session.credit.trouble().substr(0, limits::key_bytes));
+    describe_consumer(sessions_, jobs_.leases, meta_, session, *report.add_consumers());
   }
   std::ranges::sort(*report.mutable_consumers(), {}, [](const wire::Consumer& consumer) {
     return std::pair{std::string_view{consumer.name()}, consumer.session()};
@@ -179,7 +174,7 @@ void StatusViews::add_recent_batches(std::size_t count, wire::StatusReport& repo
 
 void StatusViews::add_recent_failures(std::size_t count, Arena& arena, wire::StatusReport& report) {
   const Budget budget{ledger_};
-  const auto ids = jobs_.outcomes.latest_failures(count);
+  const auto ids = jobs_.causes.latest(count);
   jobs_.chunks.foresee(ids, true);
   OutcomeReader reader{ledger_, arena};
   for (const JobId id : ids) {

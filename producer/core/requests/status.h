@@ -9,7 +9,8 @@
 
 namespace drainq::producer {
 
-// Batches, queues and consumers as clients see them. It reads nothing for each queue.
+// Batches, queues and consumers as clients see them. It reads nothing for a queue, but for
+// the busiest tenants of one that limits its tenants.
 class StatusViews {
  public:
   StatusViews(Ledger& ledger, const Meta& meta, Jobs& jobs, Backlog& backlog, Sessions& sessions,
@@ -23,7 +24,7 @@ class StatusViews {
         metrics_(metrics) {}
 
   void batch(BatchNumber number, wire::Batch& out);
-  void queue(const std::string& name, wire::Queue& out);
+  void queue(const std::string& name, wire::Queue& out, bool reads_tenants = true);
   void status(const wire::Status& request, Arena& arena, wire::StatusReport& report);
 
  private:

@@ -5,14 +5,11 @@
 #include <vector>
 
 namespace drainq::producer {
-namespace {
 
 // A lane's name there is its priority and then its tenant.
 std::string tenant_of(const stored::Queue::Lane& lane) {
   return lane.name().substr(1 + sizeof(std::int64_t));
 }
-
-}  // namespace
 
 void describe_tenant(Tenants& tenants, const Meta& meta, const Queue& queue,
                      const std::string& name, wire::Tenant& out) {

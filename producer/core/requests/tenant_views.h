@@ -6,6 +6,8 @@
 
 namespace drainq::producer {
 
+std::string tenant_of(const stored::Queue::Lane& lane);
+
 void describe_tenant(Tenants& tenants, const Meta& meta, const Queue& queue,
                      const std::string& name, wire::Tenant& out);
 

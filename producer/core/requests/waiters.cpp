@@ -7,7 +7,7 @@ void Waiters::hold(PendingRequests::node_type request) {
   if (pending.watch.finished != 0) by_finished_.emplace(pending.watch.finished, number);
   if (pending.watch.changed != 0) by_changed_.emplace(pending.watch.changed, number);
   if (pending.watch.retried != 0) by_retried_.emplace(pending.watch.retried, number);
-  by_time_.emplace(pending.hold_until, number);
+  by_time_.emplace(pending.wake_at, number);
   by_route_.emplace(pending.route, number);
 }
 
@@ -16,7 +16,7 @@ void Waiters::wake_one(std::uint64_t number, PendingRequests& woken) {
   by_finished_.erase({pending.watch.finished, number});
   by_changed_.erase({pending.watch.changed, number});
   by_retried_.erase({pending.watch.retried, number});
-  by_time_.erase({pending.hold_until, number});
+  by_time_.erase({pending.wake_at, number});
   by_route_.erase({pending.route, number});
 }
 
@@ -29,6 +29,7 @@ void Waiters::wake_all(const Index<What>& index, const What& what, PendingReques
 
 void Waiters::wake(const News& news, PendingRequests& woken) {
   for (const JobId job : news.finished) wake_all(by_finished_, job, woken);
+  for (const auto& [job, part] : news.logs) wake_all(by_finished_, job, woken);
   for (const BatchNumber batch : news.changed) wake_all(by_changed_, batch, woken);
   for (const BatchNumber batch : news.retried) wake_all(by_retried_, batch, woken);
 }

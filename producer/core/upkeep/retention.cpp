@@ -74,6 +74,16 @@ bool Retention::purge_singles(const Budget& budget) {
   return true;
 }
 
+void Retention::purge_now(std::span<const Job> singles) {
+  kept_.foresee_clear(singles);
+  jobs_.keys.foresee_purge(singles);
+  for (const Job job : singles) {
+    kept_.clear(job);
+    uncount(job);
+  }
+  jobs_.purge(singles);
+}
+
 bool Retention::purge_batches(const Budget& budget) {
   constexpr std::size_t page = 256;
   for (Key from;;) {

@@ -29,6 +29,11 @@ class Retention {
   // The batch's submitter is still adding to it. One that never ends loses its old jobs.
   void still_open(BatchNumber batch) { open_[batch] = horizon(); }
 
+  // For a deletion: a batch whose jobs are all final, or final Singles of one chunk, whatever their
+  // age. The first returns whether it finished.
+  bool purge_now(BatchNumber batch, const Budget& budget) { return purge(batch, budget); }
+  void purge_now(std::span<const Job> singles);
+
   void step();
   [[nodiscard]] bool busy() const { return next_check_ <= meta_.now(); }
 

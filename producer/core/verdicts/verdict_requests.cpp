@@ -87,6 +87,14 @@ void Verdicts::set_breaker(const wire::SetBreaker& request) {
   summon(jury_of(request.queue())).set_breaker(jobs_.queues.get(request.queue()), request.on());
 }
 
+void Verdicts::forget(const std::string& queue) {
+  const auto found = juries_.find(queue);
+  if (found == juries_.end()) return;
+  Jury& jury = summon(found->second);
+  if (Queue* stored = jobs_.queues.find(queue)) jury.set_breaker(*stored, false);
+  if (jury.members().empty()) jury.forget_releases();
+}
+
 void Verdicts::describe(const wire::Status& request, wire::StatusReport& report) {
   const auto shown = [&](const Jury& jury) {
     if (!request.queue().empty()) return jury.queue() == request.queue();

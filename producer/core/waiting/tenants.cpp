@@ -120,6 +120,19 @@ void Tenants::configure(Queue& queue, const wire::Configure& change) {
   set_timer(meta_.now(), within(queue.name, change.tenant()));
 }
 
+bool Tenants::forget(Queue& queue) {
+  stored::Queue& settings = queues_.edit(queue);
+  settings.clear_tenant_concurrency();
+  settings.clear_tenant_rate();
+  const auto rows = ledger_.scan(tenants_from(queue, {}));
+  for (const Row& row : rows) {
+    stored::Tenant& record = edit(queue, row.key.name.substr(queue.name.size() + 1));
+    if (is_limited(record)) settings.set_limited_tenants(settings.limited_tenants() - 1);
+    record.Clear();
+  }
+  return rows.empty();
+}
+
 std::vector<std::string> Tenants::with_settings(const Queue& queue, std::size_t most) {
   std::vector<std::string> names;
   if (queue.record.tenant_rows() == 0) return names;

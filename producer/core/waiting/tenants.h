@@ -40,6 +40,10 @@ class Tenants {
   // For one tenant or for each. Those that it frees come from the next wake().
   void configure(Queue& queue, const wire::Configure& change);
 
+  // Lifts the limits for each tenant, and erases the next few tenants' rows. Returns whether none
+  // was left. The queue has no waiting job.
+  bool forget(Queue& queue);
+
   // The first few that have a pause, a snooze or a limit of their own.
   std::vector<std::string> with_settings(const Queue& queue, std::size_t most);
 

@@ -1,0 +1,95 @@
+#include "producer/core/jobs/cause.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+
+namespace drainq::producer {
+namespace {
+
+bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_ascii_lower(char c) { return c >= 'a' && c <= 'z'; }
+bool is_ascii_upper(char c) { return c >= 'A' && c <= 'Z'; }
+bool is_of_word(char c) {
+  return is_ascii_lower(c) || is_ascii_upper(c) || is_ascii_digit(c) || c == '_' || c == '-' ||
+         static_cast<unsigned char>(c) >= 0x80;
+}
+bool is_of_term(char c) {
+  return is_of_word(c) || std::string_view{"./\\@~%+?&#"}.find(c) != std::string_view::npos;
+}
+
+// Takes the next run of characters that `fits` off the front of `text`. Empty if there is none.
+template <class Fits>
+std::string_view take_run(std::string_view& text, Fits fits) {
+  const auto* const first = std::ranges::find_if(text, fits);
+  const auto* const end = std::find_if_not(first, text.end(), fits);
+  text = {end, text.end()};
+  return {first, end};
+}
+
+// "/var/x", "me@example.org" and "cat.jpg", but not "socket.timeout".
+bool names_a_place(std::string_view term) {
+  if (term.find_first_of("/\\@") != std::string_view::npos) return true;
+  term = term.substr(0, term.find_last_not_of('.') + 1);
+  const std::size_t dot = term.rfind('.');
+  constexpr std::size_t longest_ending = 4;
+  return dot != std::string_view::npos && term.size() - dot - 1 <= longest_ending;
+}
+
+// Some random ids have no digit, but they do not look like words either.
+bool is_id_or_number(std::string_view word) {
+  if (word.ends_with("Error") || word.ends_with("Exception")) return false;
+  if (std::ranges::any_of(word, is_ascii_digit)) return true;
+  const auto is_hex = [](char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'f'; };
+  if (word.size() >= 4 && std::ranges::all_of(word, is_hex)) return true;
+  const auto upper = static_cast<std::size_t>(std::ranges::count_if(word, is_ascii_upper));
+  const auto lower = static_cast<std::size_t>(std::ranges::count_if(word, is_ascii_lower));
+  return word.size() >= 12 && 4 * upper >= word.size() && 5 * lower >= word.size();
+}
+
+// Appends the words that say what went wrong.
+void append_telling_words(std::string& out, std::string_view text) {
+  for (auto term = take_run(text, is_of_term); !term.empty(); term = take_run(text, is_of_term)) {
+    if (names_a_place(term)) continue;
+    for (auto word = take_run(term, is_of_word); !word.empty(); word = take_run(term, is_of_word)) {
+      if (!is_id_or_number(word)) out.append(word) += ' ';
+    }
+  }
+}
+
+// Of a quoted path or file name that begins at `at`, which may have spaces. Otherwise 0.
+std::size_t quoted_place_length(std::string_view text, std::size_t at) {
+  if (at > 0 && is_of_word(text[at - 1])) return 0;  // An apostrophe, or the end of a quote.
+  const std::size_t end = text.find(text[at], at + 1);
+  if (end == std::string_view::npos) return 0;
+  std::string_view quoted = text.substr(at + 1, end - at - 1);
+  const bool is_path = quoted.starts_with('/') || quoted.starts_with("./") ||
+                       quoted.starts_with("~/") || quoted.find(":\\") == 1;
+  // A quoted sentence or document may have a path in it too, but it has punctuation as well.
+  const bool is_file =
+      std::ranges::all_of(quoted, [](char c) { return is_of_term(c) || c == ' '; }) &&
+      names_a_place(quoted.substr(quoted.rfind(' ') + 1));
+  return is_path || is_file ? end + 1 - at : 0;
+}
+
+}  // namespace
+
+Cause cause_of(std::string_view error) {
+  std::string words;
+  words.reserve(error.size() + 1);
+  std::size_t from = 0;
+  for (std::size_t at = 0; at < error.size(); ++at) {
+    const bool quote = error[at] == '\'' || error[at] == '"';
+    if (const std::size_t length = quote ? quoted_place_length(error, at) : 0) {
+      append_telling_words(words, error.substr(from, at - from));
+      from = at + length;
+      at = from - 1;
+    }
+  }
+  append_telling_words(words, error.substr(from));
+  return XXH3_64bits(words.data(), words.size()) >> 16U;
+}
+
+}  // namespace drainq::producer

@@ -1,0 +1,171 @@
+#include "producer/core/requests/failures.h"
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "common/text/text.h"
+#include "producer/core/principal.h"
+
+namespace drainq::producer {
+
+struct FailureCount {
+  struct Group {
+    using Sighting = std::pair<std::int64_t, JobId>;
+
+    Cause cause = 0;
+    std::uint64_t jobs = 0;
+    Sighting first{highest_number, 0};
+    Sighting last{lowest_number, 0};
+    std::vector<std::string> queues;
+  };
+
+  // Takes the groups out, and returns the largest `most`, in order. The rest count as others.
+  std::vector<Group> take_largest(std::size_t most) {
+    std::vector<Group> all;
+    all.reserve(groups.size());
+    for (auto& [cause, group] : groups) all.push_back(std::move(group));
+    groups.clear();
+    const auto kept = all.begin() + static_cast<std::ptrdiff_t>(std::min(most, all.size()));
+    std::ranges::partial_sort(all, kept, std::greater{},
+                              [](const Group& group) { return std::tie(group.jobs, group.last); });
+    std::for_each(kept, all.end(), [&](const Group& group) { others += group.jobs; });
+    all.erase(kept, all.end());
+    return all;
+  }
+
+  Key next{{}, lowest_number};
+  bool counted = false;
+  std::unordered_map<Cause, Group> groups;
+  std::vector<Group> ranked;  // Once counted: those that still lack their example.
+  std::uint64_t others = 0;
+  wire::FailureReport report;
+  stored::Causes record;  // It only saves allocations.
+};
+
+namespace {
+
+constexpr std::uint32_t usual_groups = 100;
+constexpr std::uint32_t most_groups = 1000;
+constexpr std::size_t most_group_queues = 10;
+// Past this many causes the rare ones are forgotten, so a group's count may be a little low.
+constexpr std::size_t tracked_causes = 20'000;
+constexpr std::size_t group_work = 64;
+
+}  // namespace
+
+void FailureViews::count_row(const wire::Failures& request, const Row& row, FailureCount& count) {
+  const std::int64_t since =
+      request.has_since()
+          ? meta_.from_unix(std::clamp<std::int64_t>(request.since(), 0, limits::latest_time))
+          : lowest_number;
+  Ledger::decode(row, count.record);
+  ledger_.charge(count.record.groups_size() * group_work);
+  for (const stored::Causes::Group& stored : count.record.groups()) {
+    const std::string& queue = count.record.queues().at(static_cast<int>(stored.queue()));
+    if (!request.queue().empty() && queue != request.queue()) continue;
+    if (!is_within(request.within(), queue)) continue;
+
+    std::uint64_t jobs = 0;
+    FailureCount::Group::Sighting first;
+    FailureCount::Group::Sighting last;
+    Causes::for_each(row, stored, [&](JobId id, std::int64_t time) {
+      if (time < since) return;
+      last = {time, id};
+      if (jobs++ == 0) first = last;
+    });
+    if (jobs == 0) continue;
+    FailureCount::Group& group = count.groups[stored.cause()];
+    group.cause = stored.cause();
+    group.jobs += jobs;
+    group.first = std::min(group.first, first);
+    group.last = std::max(group.last, last);
+    if (group.queues.size() < most_group_queues && std::ranges::count(group.queues, queue) == 0) {
+      group.queues.push_back(queue);
+    }
+  }
+  if (count.groups.size() <= tracked_causes) return;
+  for (FailureCount::Group& group : count.take_largest(most_groups)) {
+    count.groups[group.cause] = std::move(group);
+  }
+}
+
+// A job may have been retried or purged since it was counted. If both a group's first and its last
+// have, the whole group is most likely on its way out.
+bool FailureViews::find_examples(FailureCount& count, const Budget& budget) {
+  const auto if_failed = [&](JobId id) {
+    const Job job = jobs_.chunks.find(id);
+    return jobs_.batches.visible(job) && job.state().place == Place::failed ? job : Job{};
+  };
+  constexpr std::size_t wave = 32;
+  const std::span next = std::span{count.ranked}.first(std::min(count.ranked.size(), wave));
+  std::vector<JobId> ids;
+  for (const FailureCount::Group& group : next) ids.push_back(group.last.second);
+  jobs_.chunks.foresee(ids);
+  std::vector<Job> examples;
+  for (const JobId id : ids) {
+    if (const Job job = jobs_.chunks.find(id)) examples.push_back(job);
+  }
+  Arena arena;
+  OutcomeReader reader{ledger_, arena};
+  jobs_.batches.foresee(examples);
+  reader.foresee(examples);
+
+  std::ptrdiff_t done = 0;
+  const Budget for_wave{ledger_, 4};
+  for (FailureCount::Group& group : next) {
+    if (done > 0 && for_wave.spent()) break;
+    ++done;
+    Job example = if_failed(group.last.second);
+    if (!example) example = if_failed(group.first.second);
+    if (!example) continue;
+    wire::FailureGroup& out = *count.report.add_groups();
+    out.set_cause(group.cause);
+    out.set_count(group.jobs);
+    out.set_error(reader.run(example).error());
+    out.set_example(example.id);
+    out.set_first_seen(meta_.to_unix(group.first.first));
+    out.set_last_seen(meta_.to_unix(group.last.first));
+    std::ranges::sort(group.queues);
+    for (std::string& queue : group.queues) out.add_queues(std::move(queue));
+  }
+  count.ranked.erase(count.ranked.begin(), count.ranked.begin() + done);
+  return !count.ranked.empty() && !budget.spent();
+}
+
+bool FailureViews::step(const wire::Failures& request, std::shared_ptr<FailureCount>& count,
+                        wire::FailureReport& report) {
+  if (!request.queue().empty()) check_name("queue", request.queue());
+  if (const auto active = active_.lock(); active && active != count) return false;
+  if (!count) {
+    count = std::make_shared<FailureCount>();
+    count->report.set_indexing(jobs_.causes.has_unindexed());
+  }
+  active_ = count;
+
+  const Budget budget{ledger_, 8};
+  while (!count->counted) {
+    const auto rows = jobs_.causes.page(count->next);
+    for (const Row& row : rows) count_row(request, row, *count);
+    if (rows.empty()) {
+      count->counted = true;
+      count->ranked = count->take_largest(
+          request.limit() == 0 ? usual_groups : std::min(request.limit(), most_groups));
+    } else if (budget.spent()) {
+      return false;
+    }
+  }
+  while (find_examples(*count, budget)) {
+  }
+  if (!count->ranked.empty()) return false;
+  report = count->report;
+  report.set_others(count->others);
+  count.reset();
+  return true;
+}
+
+}  // namespace drainq::producer
