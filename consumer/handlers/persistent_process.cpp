@@ -80,7 +80,8 @@ void PersistentProcess::add(Assignment assignment) {
     wakeup_.notify();
   });
   append_job_line(queued_, job, post_.queues[job.queue]);
-  if (!shared_) log_.begin_job(job.id, post_.queues[job.queue]);
+  held.log = {post_.host, held.slot};
+  if (!shared_) log_.begin_job(job.id, post_.queues[job.queue], held.log);
 }
 
 void PersistentProcess::step() {

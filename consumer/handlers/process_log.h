@@ -30,7 +30,7 @@ class ProcessLog {
       : handler_name_(std::move(handler_name)), remarks_(remarks) {}
 
   // Until end_job(), all that the process prints belongs to this job. `queue` must outlive that.
-  void begin_job(JobId job, std::string_view queue, StderrTail tail = {});
+  void begin_job(JobId job, std::string_view queue, StderrTail tail);
   void end_job(wire::Run& run);
 
   void read_errors(const Pipe& errors);
