@@ -19,6 +19,10 @@ target_link_libraries(drainq-bench-client PRIVATE drainq_client spdlog::spdlog)
 drainq_executable(drainq-bench-consumer drivers/consumer.cpp)
 target_link_libraries(drainq-bench-consumer PRIVATE drainq_consumer spdlog::spdlog)
 
+drainq_executable(drainq-bench-failing-consumer drivers/failing_consumer.cpp)
+target_link_libraries(drainq-bench-failing-consumer PRIVATE drainq_consumer drainq_common)
+
 add_custom_target(drainq_bench)
 add_dependencies(drainq_bench drainq drainq-consumer drainq-bench-client
-  drainq-bench-consumer drainq-bench-redis drainq-bench-relay drainq-bench-slow-sync)
+  drainq-bench-consumer drainq-bench-failing-consumer drainq-bench-redis drainq-bench-relay
+  drainq-bench-slow-sync)

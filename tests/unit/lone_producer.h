@@ -188,6 +188,7 @@ class LoneProducer {
         report.set_lease(lease.token());
         report.mutable_run()->set_end(end);
         report.mutable_run()->set_output("did " + lease.payloads(i) + more_output);
+        if (end != wire::Run::SUCCEEDED) report.mutable_run()->set_error(lease.payloads(i));
       }
     }
     send(Channel::results, reports);
