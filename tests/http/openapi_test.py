@@ -196,6 +196,8 @@ class OpenApiTest(ProducerTest):
                 self.call(route, 400, 1, misspelt=1)
             if route.startswith((JOB, BATCH)):
                 self.call(route, 404, 999)
+        # access_test.cpp tries each route with each role, and checks which of them list this.
+        self.untried -= {(route, "403") for route in operations}
         for route in ["/v1/status", "/v1/jobs", "/v1/retry", "/v1/cancel"]:
             self.call(route, 404, batch="unknown")
         for route in [JOBS, QUEUE + "/batches"]:

@@ -196,12 +196,7 @@ wire::Submitted Courier::ask(const Parcel& parcel, std::uint64_t submitter,
 
 wire::Submitted Courier::await(const client::Connection::Call& call) {
   while (true) {
-    try {
-      if (const auto reply = call.reply()) return reply->submitted();
-    } catch (const client::Rejected& forbidden) {
-      // The key was admitted, and lacks the right to this Submit alone.
-      throw UsageError(forbidden.what());
-    }
+    if (const auto reply = call.reply()) return reply->submitted();
     wait_();
   }
 }

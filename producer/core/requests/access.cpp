@@ -59,8 +59,7 @@ class Clearance {
     }
   }
   void has_schedule(Answers& parts, const std::string& name) const {
-    if (!limited()) return;
-    if (!is_valid_name(name)) return;
+    if (!limited() || !is_valid_name(name)) return;
     if (const auto queue = parts.schedules.queue_of(name)) owns(*queue, "schedule", name);
   }
   void has_session(const Leases& leases, std::uint64_t session) const {
@@ -119,6 +118,7 @@ void conceal_status(const Rights& rights, wire::StatusReport& status) {
   keep_covered(rights, *status.mutable_releases(), own_queue);
   keep_covered(rights, *status.mutable_overdue_schedules(), queue_of_schedule);
   status.clear_verdict_counts();
+  status.clear_schedules();
 
   const auto itself = [](const std::string& name) -> const std::string& { return name; };
   auto& consumers = *status.mutable_consumers();
