@@ -1,10 +1,9 @@
 # shellcheck shell=bash
 # A Compose project of the test's own, removed when the test ends.
 source tests/support/checks.sh
-source tests/support/debian_root.sh
+source tests/support/images.sh
 
-command -v docker >/dev/null || skip "docker is not installed"
-engine=$(docker info 2>&1) || skip "no Docker engine answers: $(grep -im 1 -E 'error|cannot|denied' <<<"$engine")"
+need_docker
 compose_command=(docker compose)
 docker compose version &>/dev/null || compose_command=(docker-compose)
 command -v "${compose_command[0]}" >/dev/null || skip "Docker Compose is not installed"
@@ -68,13 +67,7 @@ export DRAINQ_IMAGE=drainq-test:$$
 # The engine picks free ports.
 export DRAINQ_DASHBOARD_PORT=0 DRAINQ_DASHBOARD_PORT_B=0
 
-# The tests pull nothing. Without the usual base image they make one that has the packages inside.
-export DRAINQ_BASE_IMAGE=${DRAINQ_BASE_IMAGE:-debian:12-slim} TEST_BUILD_NETWORK=default
-if ! docker image inspect "$DRAINQ_BASE_IMAGE" &>/dev/null; then
-  mapfile -t packages < <(scripts/packages --list build package)
-  DRAINQ_BASE_IMAGE=$(root_image drainq-test-base "${packages[@]}")
-  TEST_BUILD_NETWORK=none
-fi
+choose_base_image
 
 TEST_RECORD=$(mktemp -d)
 export TEST_RECORD

@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# The Dockerfile's image, made with no registry, and built once for all the tests that need it.
+source tests/support/debian_root.sh
+
+need_docker() {
+  local engine
+  command -v docker >/dev/null || skip "docker is not installed"
+  engine=$(docker info 2>&1) || skip "no Docker engine answers: $(grep -im 1 -E 'error|cannot|denied' <<<"$engine")"
+}
+
+# The tests pull nothing. Without the usual base image they make one that has the packages inside.
+choose_base_image() {
+  local packages
+  export DRAINQ_BASE_IMAGE=${DRAINQ_BASE_IMAGE:-debian:12-slim} TEST_BUILD_NETWORK=default
+  if ! docker image inspect "$DRAINQ_BASE_IMAGE" &>/dev/null; then
+    mapfile -t packages < <(scripts/packages --list build package)
+    DRAINQ_BASE_IMAGE=$(root_image drainq-test-base "${packages[@]}")
+    TEST_BUILD_NETWORK=none
+  fi
+}
+
+# Changes with any file that the build reads.
+built_image_tag() {
+  local digest
+  digest=$(sed -n 's/^!//p' .dockerignore | xargs git ls-files --cached --others --exclude-standard | sort |
+    xargs -d '\n' sha256sum Dockerfile | sha256sum)
+  echo "drainq-test-built:${digest:0:12}"
+}
+
+# keep_image IMAGE: as the one that is built from the present sources, in place of any earlier one.
+keep_image() {
+  local tag
+  tag=$(built_image_tag)
+  docker tag "$1" "$tag"
+  docker image ls --format '{{.Repository}}:{{.Tag}}' "${tag%:*}" | grep -vxF "$tag" |
+    xargs -r docker image rm &>/dev/null || true
+}
+
+# tag_built_image NAME: builds it as tests/compose/test.yml does, unless one has been kept.
+tag_built_image() {
+  docker tag "$(built_image_tag)" "$1" 2>/dev/null && return
+  choose_base_image
+  echo "Building the image, which takes a few minutes" >&2
+  quietly docker build --tag "$1" --network "$TEST_BUILD_NETWORK" --build-arg "BASE_IMAGE=$DRAINQ_BASE_IMAGE" \
+    --build-arg CMAKE_OPTIONS=-DCMAKE_BUILD_TYPE=None .
+  keep_image "$1"
+}
