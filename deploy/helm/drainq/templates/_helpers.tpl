@@ -1,0 +1,81 @@
+{{- define "drainq.name" -}}
+{{- if contains "drainq" .Release.Name }}{{ .Release.Name }}{{ else }}{{ .Release.Name }}-drainq{{ end }}
+{{- end }}
+
+{{- define "drainq.image" -}}
+{{ required "set `image` to one that was built from drainq's Dockerfile" .Values.image }}
+{{- end }}
+
+{{- define "drainq.producers" -}}
+{{ if .Values.postgres.secret }}2{{ else }}1{{ end }}
+{{- end }}
+
+{{/* The value of --connect. */}}
+{{- define "drainq.connect" -}}
+{{- range $index := until (include "drainq.producers" . | int) }}
+{{- if $index }},{{ end }}{{ include "drainq.name" $ }}-{{ $index }}.{{ $.Release.Namespace }}.svc:7750
+{{- end }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT), as does drainq.labels. */}}
+{{- define "drainq.selector" -}}
+app.kubernetes.io/name: drainq
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "drainq.labels" -}}
+{{ include "drainq.selector" . }}
+app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+helm.sh/chart: drainq-{{ (first .).Chart.Version | replace "+" "_" }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT SETTINGS). Nothing here changes with the chart's version, which would
+restart the pods. */}}
+{{- define "drainq.podMetadata" -}}
+labels:
+  {{- include "drainq.selector" (initial .) | nindent 2 }}
+  {{- with (last .).podLabels }}{{ toYaml . | nindent 2 }}{{ end }}
+{{- with (last .).podAnnotations }}
+annotations: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* What all pods have in common. Takes (list $ SETTINGS). */}}
+{{- define "drainq.pod" -}}
+{{- $values := (first .).Values -}}
+{{- $settings := last . -}}
+# The variables of a Service named drainq would look like options.
+enableServiceLinks: false
+automountServiceAccountToken: {{ not (empty $settings.serviceAccountName) }}
+securityContext: {{ toJson $values.podSecurityContext }}
+{{- with $values.imagePullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- range $field := list "serviceAccountName" "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
+{{- with get $settings $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* What all containers have in common. Takes (list $ IMAGE RESOURCES). */}}
+{{- define "drainq.container" -}}
+image: {{ index . 1 | quote }}
+imagePullPolicy: {{ (first .).Values.imagePullPolicy }}
+securityContext: {{ toJson (first .).Values.securityContext }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- with last . }}
+resources: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* A volume with one file of the keys' Secret, as ROLE.key. Takes (list $ ROLE FILE). */}}
+{{- define "drainq.keyVolume" -}}
+- name: {{ index . 1 }}-key
+  secret:
+    secretName: {{ (first .).Values.keys.secret | quote }}
+    defaultMode: 288 # 0440
+    items:
+      - {key: {{ last . | quote }}, path: {{ index . 1 }}.key}
+{{- end }}
