@@ -70,6 +70,7 @@ class OpenApiTest(ProducerTest):
         self.try_tenants()
         self.try_releases()
         self.try_schedules()
+        self.try_operating()
         self.try_errors(operations)
         self.try_stopping(operations)
         # Only a producer without a token looks at Origin, the one way to get this.
@@ -116,7 +117,9 @@ class OpenApiTest(ProducerTest):
         page = self.call("/v1/jobs", 200, queue="q", state="failed", payloads="true", **times)
         self.call("/v1/jobs", 200, batch="b", cursor=page["cursor"])
         self.call("/v1/retry", 200, queue="q", state="failed", dry_run="true", **times)
-        self.call("/v1/cancel", 200, queue="q", state="waiting", dry_run="true", yes="true", **times)
+        self.call(
+            "/v1/cancel", 200, queue="q", state="waiting", dry_run="true", yes="true", **times
+        )
         for route in ["/v1/retry", "/v1/cancel"]:
             self.call(route, 200, batch="b")
             self.call(route, 200, job=page["jobs"][0]["id"])
@@ -159,7 +162,9 @@ class OpenApiTest(ProducerTest):
 
     def try_schedules(self):
         cron = {"cron": "30 2 * * *", "tz": "Europe/Berlin"}
-        times = self.call("/v1/schedule-times", 200, count=1, **cron, **{"from": "2030-03-31T00:00Z"})
+        times = self.call(
+            "/v1/schedule-times", 200, count=1, **cron, **{"from": "2030-03-31T00:00Z"}
+        )
         self.assertEqual(times["times"], ["2030-03-31T03:00:00+02:00"])
         self.assertEqual(len(self.call("/v1/schedule-times", 200, every="1h")["times"]), 5)
 
@@ -188,13 +193,55 @@ class OpenApiTest(ProducerTest):
         for action in ["", "/run", "/pause", "/resume", "/remove"]:
             self.call(SCHEDULE + action, 404, "s")
 
+    def try_operating(self):
+        script = "echo no user $DRAINQ_JOB_ID >&2; exit 1"
+        self.start_consumer("op", "ops", script, "--release", "r")
+        job = self.call(JOBS, 201, "ops", "needle", attempts=1, tenant="t", group="g")
+        self.call(JOB, 200, job["id"], wait="1m")
+        (group,) = self.call("/v1/failures", 200, queue="ops", since="1h", limit=5)["groups"]
+        log = self.call(JOB + "/logs", 200, group["example"], wait="1m")
+        self.assertEqual([each["text"] for each in log["pieces"]], [f"no user {job['id']}\n"])
+        self.assertEqual(
+            self.call(JOB + "/logs", 200, job["id"], cursor=log["cursor"])["pieces"], []
+        )
+
+        self.assertEqual(self.call("/v1/drain", 200, consumer="op", wait="1m")["held"], 0)
+        match = {"cause": group["cause"], "error": "user", "payload": "eedl", "tenant": "t"}
+        match |= {"group": "g", "consumer": "op", "release": "r"}
+        page = self.call("/v1/jobs", 200, newest_first="true", limit=1, **match)
+        self.assertEqual([each["id"] for each in page["jobs"]], [job["id"]])
+        self.assertEqual(self.call("/v1/retry", 200, **match)["matched"], 1)
+        self.assertIn('drainq_queue_slots_wanted{queue="ops"} 1', self.call("/metrics", 200))
+        self.call("/v1/cancel", 400, **match)
+        self.assertEqual(self.call("/v1/cancel", 200, yes="true", **match)["matched"], 1)
+        self.call("/v1/drain", 200, release="r", undo="true")
+        self.call("/v1/drain", 404, consumer="unknown")
+
+        for route, name in [(BATCH + "/delete", job["batch"]), (QUEUE + "/delete", "typo")]:
+            self.call(JOBS, 201, "typo")
+            self.call(route, 400, name)
+            self.assertFalse(self.call(route, 200, name, dry_run="true")["complete"])
+            self.assertTrue(self.call(route, 200, name, yes="true", wait="1m")["complete"])
+            self.call(route, 404, name, yes="true")
+
+        frozen = self.start_consumer("frozen", "slow", "sleep 600")
+        job = self.call(JOBS, 201, "slow")
+        eventually(lambda: self.call(JOB, 200, job["id"])["state"] == "running")
+        frozen.send_signal(signal.SIGSTOP)
+        self.assertFalse(self.call(QUEUE + "/delete", 200, "slow", yes="true", wait=0)["complete"])
+        self.call(JOBS, 409, "slow")
+        frozen.send_signal(signal.SIGCONT)
+        daily = ["schedule", "set", "daily", "--queue", "fed", "--every", "1d", "x"]
+        self.assertEqual(self.start("drainq", *daily).wait(), 0)
+        self.call(QUEUE + "/delete", 409, "fed", yes="true")
+
     def try_errors(self, operations):
         for route, operation in operations.items():
             is_open = operation.get("security") == []
             self.call(route, 200 if is_open else 401, 1, headers={"Authorization": "Bearer no"})
             if route.startswith("/v1/"):
                 self.call(route, 400, 1, misspelt=1)
-            if route.startswith((JOB, BATCH)):
+            if route.startswith((JOB, BATCH)) and not route.endswith("/delete"):
                 self.call(route, 404, 999)
         # access_test.cpp tries each route with each role, and checks which of them list this.
         self.untried -= {(route, "403") for route in operations}
