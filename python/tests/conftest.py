@@ -5,8 +5,6 @@ from pathlib import Path
 import pytest
 from cluster import Cluster
 
-pytest_plugins = ["pytester"]
-
 for name in [name for name in os.environ if name.startswith(("DRAINQ_", "PG"))]:
     del os.environ[name]
 sys.path.insert(0, str(Path(__file__).parent / "apps"))
