@@ -223,7 +223,7 @@ def test_a_client_goes_on_when_the_keys_are_replaced(cluster):
     cluster.start_producer("--credentials", "keys/producer.key")
     shutil.copy(keys / "shop.key", file)
     client = drainq.Client(cluster.address, file)
-    with pytest.raises(drainq.Rejected, match="shop"):
+    with pytest.raises(drainq.UsageError, match="shop"):
         client.submit("mail", "")
 
     def is_admitted(key):

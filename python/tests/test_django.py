@@ -44,7 +44,7 @@ def test_django_tasks_run_on_drainq(cluster, monkeypatch):
 
     later = datetime.datetime(2100, 1, 1, tzinfo=datetime.timezone.utc)
     deferred = tasks.add.using(run_after=later).enqueue(1, 1)
-    assert cluster.client.show(int(deferred.id)).due_at == later.timestamp() * 1000
+    assert cluster.client.show(int(deferred.id)).options.at == later.timestamp() * 1000
     cluster.client.cancel(job=int(deferred.id))
     assert finished(deferred).status == TaskResultStatus.FAILED
 

@@ -106,7 +106,9 @@ def test_tracebacks_and_logging_reach_the_right_job(tasks, worker):
         assert failure.log.count("sample: about to fail") == 1
         assert "raise ValueError(message)" in str(failure)
         assert "_worker" not in failure.log
-    assert "a stray print" in worker.log()
+    worker.until_logged("a stray print")
+    assert tasks.forking.submit().result() == 0
+    worker.until_logged("from a child")
 
 
 def test_retries_snoozes_and_failures_for_good(tasks, worker):

@@ -53,7 +53,7 @@ def test_a_stop_lets_finally_run_and_spares_the_other_jobs(cluster, tasks, cause
 
 def test_with_a_process_for_each_job_a_stop_ends_a_system_call(cluster, tasks):
     cluster.start_worker("-j", "2", "--per-process", "1")
-    batch = tasks.endless.options(job_timeout="500ms").map(["in recv"] * 4)
+    batch = tasks.endless.options(job_timeout="1s").map(["in recv"] * 4)
     for failure in batch.results(return_exceptions=True):
         assert "near.recv(1)" in failure.log
     assert cluster.marks().count("finally") == 4

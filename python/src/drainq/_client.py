@@ -5,6 +5,7 @@ import os
 import secrets
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing_extensions import Unpack
 from drainq import _outbox, job_pb2
 from drainq import client_pb2 as wire
 from drainq._connection import Connection
-from drainq._errors import Error, UsageError
+from drainq._errors import Error, NotFound, UsageError
 from drainq._options import Options, TaskOptions, to_wire
 from drainq._programs import program
 from drainq._results import Batch, Job, State, deadline_after
@@ -255,8 +256,10 @@ class Client:
             request = wire.Delete(action=action, queue=queue, batch=batch, hold_ms=hold_ms)
             return self._connection.call(Request(deletion=request)).deletion
 
-        counts = ask(wire.Delete.COUNT if dry_run else wire.Delete.BEGIN).counts
+        counts = ask(wire.Delete.COUNT).counts
         if not dry_run:
+            with suppress(NotFound):  # A resend may find the work done.
+                ask(wire.Delete.BEGIN)
             self._connection.wait(
                 lambda hold_ms: ask(wire.Delete.AWAIT, hold_ms).complete or None,
                 deadline_after(None),

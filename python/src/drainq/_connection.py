@@ -82,6 +82,7 @@ class Connection:
 
     def call(self, request: Request, strict: bool = False, deadline: float = math.inf) -> Reply:
         """`strict` is for a request with fields that the first release would ignore."""
+        _check_abandoned()
         body = getattr(request, request.WhichOneof("body") or "")
         hold = getattr(body, "hold_ms", 0) / 1000
         if strict:

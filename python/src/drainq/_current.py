@@ -1,6 +1,7 @@
 """What a task can learn of its job, and tell about it."""
 
 import base64
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -17,15 +18,16 @@ if TYPE_CHECKING:
 
 _CHECKPOINT_BYTES = 1 << 20
 
-current: ContextVar["CurrentJob"] = ContextVar("drainq.current_job")
+current: ContextVar["CurrentJob | None"] = ContextVar("drainq.current_job", default=None)
+# A task's forked child has no thread that writes to the consumer.
+os.register_at_fork(after_in_child=lambda: current.set(None))
 
 
 def current_job() -> "CurrentJob":
     """The job that this task is running. Raises LookupError anywhere else."""
-    try:
-        return current.get()
-    except LookupError:
-        raise LookupError("no job is running here: the task was not called by a worker") from None
+    if job := current.get():
+        return job
+    raise LookupError("no job is running here: the task was not called by a worker")
 
 
 def bytes_member(line: dict[str, Any], name: str) -> str | bytes | None:

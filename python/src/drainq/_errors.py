@@ -10,7 +10,7 @@ class Error(Exception):
 
 
 class UsageError(Error, ValueError):
-    """A bad option, name or file, or a request that the producer will never take."""
+    """A bad option, name or file, or a request that the producer refuses, as for lack of a right."""
 
 
 class ArgumentError(UsageError, TypeError):
@@ -26,7 +26,7 @@ class Unavailable(Error, ConnectionError):
 
 
 class Rejected(Error):
-    """The producer does not admit this key or this version, or the key lacks the right."""
+    """The producer does not admit this key or this version."""
 
 
 class JobFailed(Error):

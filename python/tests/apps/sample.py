@@ -7,6 +7,7 @@ import dataclasses
 import datetime
 import decimal
 import logging
+import multiprocessing
 import os
 import socket
 import sys
@@ -190,6 +191,14 @@ async def abrief(n: int) -> int:
 @app.task(attempts=1)
 def spin(rounds: int) -> int:
     return sum(1 for _ in range(rounds))
+
+
+@app.task(attempts=1)
+def forking() -> int | None:
+    child = multiprocessing.get_context("fork").Process(target=log.info, args=("from a child",))
+    child.start()
+    child.join()
+    return child.exitcode
 
 
 @app.task

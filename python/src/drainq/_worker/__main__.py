@@ -23,7 +23,7 @@ def configure_logging() -> None:
     if not root.handlers:
         # The consumer prints the jobs' records.
         others = logging.StreamHandler()
-        others.addFilter(lambda _: current.get(None) is None)
+        others.addFilter(lambda _: current.get() is None)
         logging.basicConfig(level=logging.INFO, handlers=[others])
     root.addHandler(JobLog())
 

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from drainq._app import App
+from drainq._codec import Codec
 from drainq._current import current
 from drainq._worker.loop import Loop
 from drainq._worker.run import LOG_CHARACTERS, Run
@@ -29,6 +30,8 @@ class Handler:
         self._loop: Loop | None = None
         self._open = True
         self.threads = Threads(most_jobs, self._finish)
+        # Pydantic imports much at its first use, which no job should pay for or be stopped in.
+        Codec("", lambda value: None)
 
     def serve(self) -> None:
         """Returns when the consumer closes the channel."""
@@ -111,7 +114,7 @@ class JobLog(logging.Handler):
 
     def handle(self, record: logging.LogRecord) -> bool:
         # With no lock, which a stop could leave held.
-        if job := current.get(None):
+        if job := current.get():
             try:
                 job._tell("log", self.format(record)[-LOG_CHARACTERS:])
             except Exception:

@@ -73,18 +73,23 @@ class Threads:
                 runner.execute(run)
 
     def _take(self, runner: "_Runner") -> Run | None:
+        # Without the lock if it can be: threads that queue for it would switch at every job.
+        if self._waking:
+            try:
+                return self._waiting.popleft()
+            except IndexError:
+                pass
         with self._lock:
             if self._closed:
                 runner.bell.release()
-            elif self._waiting:
+                return None
+            try:
                 run = self._waiting.popleft()
-                self._wake_one()
-                return run
-            elif runner is self._main:
-                self._idle.append(runner.bell)
-            else:
-                self._idle.appendleft(runner.bell)
-            return None
+            except IndexError:
+                (self._idle.append if runner is self._main else self._idle.appendleft)(runner.bell)
+                return None
+            self._wake_one()
+            return run
 
 
 class _Runner:
