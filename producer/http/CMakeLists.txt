@@ -17,3 +17,5 @@ target_link_libraries(drainq_http
 target_compile_definitions(drainq_http PRIVATE BOOST_DISABLE_ASSERTS)
 # In a unity build GCC takes every source for a header, and so objects to a coroutine with a lambda.
 target_compile_options(drainq_http PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+# openapi.json is embedded as one literal, longer than the standard asks compilers to take.
+target_compile_options(drainq_http PRIVATE -Wno-overlength-strings)
