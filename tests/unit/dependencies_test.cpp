@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "common/ids.h"
 #include "producer/core/ledger/ledger.h"
 #include "tests/support/files.h"
 #include "tests/unit/lone_producer.h"
