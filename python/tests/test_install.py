@@ -11,7 +11,7 @@ from cluster import PROJECT
 from drainq._programs import program
 
 # What every system with glibc has, by the manylinux policy.
-OF_THE_SYSTEM = ("libc.", "libm.", "libgcc_s.", "libstdc++.", "libresolv.", "libz.", "ld-linux")
+OF_THE_SYSTEM = tuple(f"lib{name}." for name in "c dl gcc_s m pthread resolv rt stdc++ z".split())
 
 
 def test_the_wheel_holds_the_programs_and_their_libraries(cluster):

@@ -83,8 +83,8 @@ def test_a_stop_that_comes_as_a_job_ends_hits_no_other(cluster, tasks):
 
 def test_a_worker_rolled_under_load_loses_and_repeats_nothing(cluster, tasks):
     options = ("-j", "200", "--per-process", "100")
-    worker, rolled = cluster.start_worker(*options), threading.Event()
-    jobs = {}
+    worker, rolled = cluster.start_worker(*options, "--name", "0"), threading.Event()
+    jobs, hold = {}, cluster.folder / "hold"
 
     def load():
         while not rolled.wait(0.02):
@@ -100,15 +100,20 @@ def test_a_worker_rolled_under_load_loses_and_repeats_nothing(cluster, tasks):
     loader = threading.Thread(target=load)
     loader.start()
     try:
-        eventually(cluster.marks)
-        for name in ("second", "third"):
-            old, worker = worker, cluster.start_worker(*options, "--name", name)
-            eventually(lambda name=name: is_full(name))
-            assert old.stop() == 0
+        for n in (1, 2):
+            old, worker = worker, cluster.start_worker(*options, "--name", str(n))
+            eventually(lambda n=n: len(cluster.marks()) > 1000 * n)
+            # Jobs are held for a moment, so that the signal finds both processes full.
+            hold.touch()
+            eventually(lambda n=n: is_full(str(n)) and is_full(str(n - 1)))
+            old.terminate()
+            old.until_logged("draining")
+            hold.unlink()
+            assert old.wait(PATIENCE) == 0
     finally:
         rolled.set()
         loader.join()
-    assert len({pid for batch in jobs.values() for pid in batch.results()}) >= 5
+    assert len({pid for batch in jobs.values() for pid in batch.results()}) == 6
     assert sorted(map(int, cluster.marks())) == list(range(200 * len(jobs)))
 
 

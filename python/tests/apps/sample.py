@@ -178,6 +178,8 @@ async def aendless(how: str) -> object:
 def brief(n: int) -> int:
     mark(n)
     time.sleep(0.1)
+    while os.path.exists("hold"):
+        time.sleep(0.2)
     return os.getpid()
 
 
@@ -185,6 +187,8 @@ def brief(n: int) -> int:
 async def abrief(n: int) -> int:
     mark(n)
     await asyncio.sleep(0.1)
+    while os.path.exists("hold"):
+        await asyncio.sleep(0.2)
     return os.getpid()
 
 
