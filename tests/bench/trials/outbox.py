@@ -62,7 +62,7 @@ def latency(rig: Rig) -> Figures:
     pgbench: Command = [postgres_programs() / "pgbench", "--no-vacuum", "--rate=50"]
     rig.start([*pgbench, f"--transactions={count}", "--file", script, url]).finish()
     relay.until("every job ran", lambda: producer.count("succeeded") == count)
-    (batch,) = producer.status()["batches"]
-    results = producer.ask("results", batch["name"], "--json").splitlines()
+    batch = json.loads(producer.ask("show", "1", "--json"))["batch"]
+    results = producer.ask("results", batch, "--json").splitlines()
     seconds = "\n".join(json.loads(line)["output"] for line in results)
     return percentiles(seconds.encode(), Input(script, count))
