@@ -81,6 +81,8 @@ void append_options(std::string& out, wire::JobOptions options) {
         break;
     }
   }
+  object.bytes_if_any("schedule", options.schedule());
+  object.time_if_any("scheduled_at", options.scheduled_at());
 }
 
 void add_neighbours(JsonObject& object, std::string& out, const std::string& name,

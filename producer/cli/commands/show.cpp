@@ -104,6 +104,9 @@ void print_job(std::string& out, const wire::Job& job) {
                          options.has_attempts() ? options.attempts() : limits::default_attempts)});
   if (job.crashes() != 0) table.add({"crashes", std::to_string(job.crashes())});
   add_options(table, options);
+  if (!options.schedule().empty()) {
+    table.add({"schedule", options.schedule() + ", for " + format_time(options.scheduled_at())});
+  }
   add_neighbours(table, "after", job.prerequisites());
   add_neighbours(table, "before", job.dependents());
   table.add({"submitted", format_time(job.submitted_at())});

@@ -37,6 +37,9 @@ void check_options(const wire::JobOptions& options) {
   } else if (!options.debounce().empty() || !wire::JobOptions::When_IsValid(options.when())) {
     throw UsageError{"prerequisites need a valid `when`, and do not go with debounce"};
   }
+  if (!options.schedule().empty() || options.scheduled_at() != 0) {
+    throw UsageError{"only the producer sets schedule and scheduled_at"};
+  }
   if (!options.traceparent().empty() && !is_traceparent(options.traceparent())) {
     throw UsageError{"traceparent is not a W3C trace context"};
   }
