@@ -1,19 +1,77 @@
-// Asks the producer for its status once a second while the page is in view, and shows it.
+// Asks the producer for its status once a second while the page is in view, and draws the page that
+// the address names.
+import { setReadOnly } from "./actions.js";
+import { here, to } from "./address.js";
 import { call, getToken, setToken } from "./api.js";
-import { byId, setText } from "./dom.js";
+import { batchesPage, batchPage } from "./batches.js";
+import { consumerPage, consumersPage, recordConsumers } from "./consumers.js";
+import { byId, el, patch, setText } from "./dom.js";
+import { causePage, failuresPage } from "./failures.js";
+import { dropUnusedFeeds, refreshFeeds } from "./feeds.js";
 import { moment } from "./format.js";
 import { record, recordGap } from "./history.js";
-import { closeJob, refreshJob } from "./job.js";
-import { showOverview } from "./overview.js";
-import { showPlots } from "./plots.js";
+import { jobPage } from "./job.js";
+import { jobsPage } from "./jobs.js";
+import { overviewPage } from "./overview.js";
+import { card, empty, heading } from "./parts.js";
+import { queuePage, queuesPage } from "./queues.js";
+import { schedulePage, schedulesPage } from "./schedules.js";
 
 const intervalMs = 1000;
+const patienceMs = 8000;
 
+// Each section's title, and its pages by their kind. A page is a function from {name, query, status}
+// to nodes, and the first is where the section's link leads.
+const sections = {
+  Overview: { "": overviewPage },
+  Queues: { queues: queuesPage, queue: queuePage },
+  Jobs: { jobs: jobsPage, job: jobPage },
+  Failures: { failures: failuresPage, cause: causePage },
+  Consumers: { consumers: consumersPage, consumer: consumerPage },
+  Batches: { batches: batchesPage, batch: batchPage },
+  Schedules: { schedules: schedulesPage, schedule: schedulePage },
+};
+const pages = new Map(Object.values(sections).flatMap(Object.entries));
+const noPage = () => [heading("", "No such page"), card({}, empty("Choose a section above."))];
+
+const main = byId("main");
 let latest = null;
 let latestAt = null;
+let alarm = "";
 let round = 0;
 let nextRound;
-let toastEnd;
+
+function draw() {
+  const { kind, name, query } = here();
+  const focused = document.activeElement;
+  patch(byId("sections"), Object.entries(sections).map(([title, kinds]) =>
+    el("a", { href: to(Object.keys(kinds)[0]), "aria-current": Object.hasOwn(kinds, kind) && "page" }, title)));
+  patch(main, main.hidden ? [] : (pages.get(kind) ?? noPage)({ name, query, status: latest }));
+  dropUnusedFeeds();
+  // A row loses the focus when it is moved.
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true });
+  document.title = [alarm, kind && main.querySelector("h2")?.textContent, "drainq"].filter(Boolean).join(" · ");
+}
+
+let drawn = here();
+
+function navigate() {
+  const [before, now] = [drawn, drawn = here()];
+  const opened = before.kind !== now.kind || before.name !== now.name;
+  byId("question").close();
+  if (opened) main.replaceChildren();
+  draw();
+  // A filter that acts as it is typed may be ahead of the address.
+  for (const input of main.querySelectorAll("input:not([type=search]:focus)")) input.value = input.defaultValue;
+  if (opened) {
+    main.querySelector("h2")?.focus();
+    scrollTo(0, 0);
+  } else if (before.query.cursor !== now.query.cursor && !document.activeElement.matches("input")) {
+    const list = main.querySelector("section:last-child h3");
+    list?.setAttribute("tabindex", -1);
+    list?.focus();
+  }
+}
 
 function showLink(tone, name, explanation = "") {
   byId("link").className = `badge ${tone}`;
@@ -21,7 +79,7 @@ function showLink(tone, name, explanation = "") {
   byId("banner").className = `banner ${tone}`;
   byId("banner").hidden = !explanation;
   setText(byId("banner"), explanation);
-  document.title = tone === "good" ? "drainq" : `${name} · drainq`;
+  alarm = tone === "good" ? "" : name;
 }
 
 // Leaves the last view as it is, greyed, and a gap in its plots.
@@ -29,37 +87,44 @@ function showOutage(name, explanation) {
   recordGap();
   const shown = latest ? ` This is how things stood at ${moment(latestAt)}.` : "";
   showLink("bad", name, `${explanation}.${shown}`);
-  byId("main").classList.add("stale");
+  main.classList.add("stale");
 }
 
 function showStatus(status) {
-  const { store, queues } = status;
+  const { store, queues, consumers, role } = status;
   const failing = `New jobs are refused until the store works again: ${store}`;
   byId("login").hidden = true;
+  byId("account").hidden = !role;
+  byId("read-only").hidden = role !== "reader";
+  setReadOnly(role === "reader");
   if (store === "standby") {
     recordGap();
-    byId("main").hidden = true;
+    main.hidden = true;
     return showLink("warn", "Standby", "This producer is a standby. The active one has the queues.");
   }
   // A store that cannot even be read has no queues to report.
   if (store !== "ok" && queues.length === 0) return showOutage("Store failing", failing);
 
+  // Their requests may hang on connections that the outage has left dead.
+  if (main.classList.contains("stale")) dropUnusedFeeds();
   [latest, latestAt] = [status, Date.now()];
-  byId("main").hidden = false;
-  byId("main").classList.remove("stale");
+  main.hidden = false;
+  main.classList.remove("stale");
   if (store === "ok") showLink("good", "Live");
   else showLink("bad", "Store failing", failing);
   record(queues);
-  showOverview(status);
-  showPlots();
+  recordConsumers(consumers);
 }
 
-function askForToken() {
-  if (byId("job").open) closeJob();
+function askForToken(refusal) {
+  byId("question").close();
   showLink("", "Signed out");
-  byId("main").hidden = true;
+  main.hidden = byId("account").hidden = byId("read-only").hidden = true;
   byId("login").hidden = false;
-  setText(byId("login-error"), getToken() ? "The producer did not accept that token." : "");
+  const why = refusal.status === 403 ? `That token cannot show the dashboard: ${refusal.message}`
+    : getToken() && "The producer did not accept that token.";
+  setText(byId("login-error"), why);
+  draw();
   byId("token").select();
   byId("token").focus();
 }
@@ -69,62 +134,43 @@ async function refresh() {
   clearTimeout(nextRound);
   const mine = ++round;
   const started = performance.now();
-  const answer = await call("GET", "status?details=true").catch((error) => error);
+  const answer = await call("GET", "status", { details: true }, AbortSignal.timeout(patienceMs)).catch((error) => error);
   if (mine !== round) return;
-  if (answer.status === 401) return askForToken();
-  if (answer instanceof Error) {
-    showOutage("Disconnected", `Reconnecting: ${answer.message}`);
-  } else {
-    showStatus(answer);
-    refreshJob();
-  }
+  if (answer.status === 401 || answer.status === 403) return askForToken(answer);
   // A producer that is slow to answer is asked less often.
   const pause = Math.min(Math.max(intervalMs, 5 * (performance.now() - started)), 5 * intervalMs);
   if (!document.hidden) nextRound = setTimeout(refresh, pause);
+  if (answer instanceof Error) showOutage("Disconnected", `Reconnecting: ${answer.message}`);
+  else showStatus(answer);
+  draw();
 }
 
-function toast(text) {
-  setText(byId("toast"), text);
-  clearTimeout(toastEnd);
-  toastEnd = setTimeout(() => setText(byId("toast"), ""), 5000);
-}
-
-async function act({ job, action }) {
-  try {
-    const { matched, state } = await call("POST", `jobs/${job}/${action}`);
-    if (matched && action !== "cancel") toast(`Job #${job} will run again.`);
-    else if (matched) toast(`Job #${job} is ${state === "running" ? "being stopped" : "cancelled"}.`);
-    else toast(`Nothing to do: job #${job} is already ${state}.`);
-  } catch (error) {
-    toast(`Job #${job}: ${error.message}.`);
-  }
+function refreshAll() {
+  draw();
+  refreshFeeds();
   refresh();
 }
 
-async function overrule({ overrule: action, release, queue }) {
-  try {
-    await call("POST", `releases/${action}?${new URLSearchParams({ name: release, queue })}`);
-    toast(`The release is ${action}ed on ${queue}.`);
-  } catch (error) {
-    toast(`The verdict stands: ${error.message}.`);
-  }
-  refresh();
+// Starts afresh, so that nothing stays of what another token could see.
+function signOut() {
+  setToken("");
+  location.reload();
 }
 
-document.addEventListener("click", ({ target }) => {
-  if (target.dataset?.overrule) overrule(target.dataset);
-  if (target.dataset?.action) act(target.dataset);
-});
+addEventListener("hashchange", navigate);
+addEventListener("redraw", draw);
+addEventListener("changed", refreshAll);
+document.addEventListener("visibilitychange", () => document.hidden || refreshAll());
 document.addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target.matches("input")) return;
+  if (event.key !== "/" || event.target.matches("input, select")) return;
   event.preventDefault();
-  byId("find-id").focus();
+  byId("find-text").focus();
 });
-document.addEventListener("visibilitychange", () => document.hidden || refresh());
-byId("filter").addEventListener("input", () => showOverview(latest));
 byId("find").addEventListener("submit", (event) => {
   event.preventDefault();
-  location.hash = `job/${byId("find-id").value.match(/\d+/)}`;
+  const text = byId("find-text").value.trim();
+  const id = text.match(/^#?(\d+)$/)?.[1];
+  location.hash = id ? to("job", id) : to("jobs", "", { payload: text || null });
   event.target.reset();
 });
 byId("login").addEventListener("submit", (event) => {
@@ -132,5 +178,6 @@ byId("login").addEventListener("submit", (event) => {
   setToken(byId("token").value.trim());
   refresh();
 });
+byId("sign-out").addEventListener("click", signOut);
 
 refresh();

@@ -2,12 +2,20 @@
 
 export const byId = (id) => document.getElementById(id);
 
+const handlers = ["onclick", "oninput", "onsubmit"];
+const nodesOf = (children) => children.flat(Infinity).filter((child) => child || child === 0)
+  .map((child) => (child instanceof Node ? child : new Text(child)));
+
 function build(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children.flat().filter((child) => child || child === 0));
+  for (const [name, value] of Object.entries(attributes)) {
+    if (handlers.includes(name)) node[name] = value;
+    else if (value || value === 0) node.setAttribute(name, value);
+  }
+  node.append(...nodesOf(children));
   return node;
 }
 
+// Attributes and children that are false, empty or missing are left out.
 export function el(tag, attributes = {}, ...children) {
   return build(document.createElement(tag), attributes, children);
 }
@@ -16,42 +24,46 @@ export function svg(tag, attributes = {}, ...children) {
   return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-export const badge = (tone, text) => el("span", { class: `badge ${tone}` }, text);
+// Whether a <details> is open is up to the reader.
+function update(old, fresh) {
+  if (old instanceof Text) {
+    // A log only grows, and replacing its text would drop the reader's selection.
+    if (!fresh.data.startsWith(old.data)) old.data = fresh.data;
+    else if (fresh.length > old.length) old.appendData(fresh.data.slice(old.length));
+    return;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  for (const name of handlers) old[name] = fresh[name];
+  patch(old, [...fresh.childNodes]);
+}
 
-// Gives `parent` these children, but keeps the nodes that are unchanged, and with them the focus,
-// the selection and the scroll position.
+// Nodes are told apart by their kind and their `id` or `data-key`, and failing that by their order.
+function keyed(nodes) {
+  const seen = new Map();
+  return new Map(nodes.map((node) => {
+    const key = `${node.nodeName} ${node.id || (node.dataset?.key ?? "")}`;
+    seen.set(key, (seen.get(key) ?? 0) + 1);
+    return [`${seen.get(key)} ${key}`, node];
+  }));
+}
+
+// Makes the children of `parent` like these, but keeps its nodes, and with them the focus, the
+// selection, the scroll position and what has been typed.
 export function patch(parent, children) {
-  const fresh = children.flat().filter(Boolean);
-  fresh.forEach((child, i) => {
-    const old = parent.childNodes[i];
-    if (!old) parent.append(child);
-    else if (!(child instanceof Node && old.isEqualNode(child))) old.replaceWith(child);
-  });
-  while (parent.childNodes.length > fresh.length) parent.lastChild.remove();
+  const [had, wanted] = [keyed([...parent.childNodes]), keyed(nodesOf(children))];
+  for (const [key, old] of had) if (!wanted.has(key)) old.remove();
+  let next = parent.firstChild;
+  for (const [key, fresh] of wanted) {
+    const node = had.get(key) ?? fresh;
+    if (node !== fresh) update(node, fresh);
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
 }
 
-export function setText(node, text) {
-  if (node.textContent !== text) node.textContent = text;
-}
-
-// Shows `rows`, each a key and its cells, in a section's table. A row stays the same node for as
-// long as its key is shown.
-export function fillTable(section, rows, summary) {
-  const headings = section.querySelectorAll("th");
-  const body = section.querySelector("tbody");
-  const wanted = new Set(rows.map((row) => String(row.key)));
-  for (const tr of [...body.rows]) if (!wanted.has(tr.dataset.key)) tr.remove();
-  const kept = new Map([...body.rows].map((tr) => [tr.dataset.key, tr]));
-
-  rows.forEach(({ key, cells }, i) => {
-    const tr = kept.get(String(key)) ?? el("tr", { "data-key": key });
-    if (body.rows[i] !== tr) body.insertBefore(tr, body.rows[i] ?? null);
-    patch(tr, cells.map((cell, column) => {
-      const heading = headings[column];
-      return el("td", { class: heading.className, "data-label": heading.textContent }, cell);
-    }));
-  });
-  section.querySelector("table").hidden = rows.length === 0;
-  section.querySelector(".empty").hidden = rows.length > 0 || summary !== "";
-  setText(section.querySelector(".count"), summary);
-}
+export const setText = (node, text) => patch(node, [text]);

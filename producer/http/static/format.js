@@ -5,6 +5,9 @@ export const count = (number) => exact.format(number);
 export const rough = (number) => rounded.format(Math.round(number * 10) / 10);
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+export const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
+export const byName = new Intl.Collator("en", { numeric: true }).compare;
+
 export function duration(seconds) {
   if (seconds < 1) return `${Math.max(0, Math.round(seconds * 1000))}ms`;
   if (seconds < 10) return `${seconds.toFixed(1)}s`;
@@ -24,21 +27,60 @@ export function moment(time) {
   return date.toLocaleString([], { timeStyle: "medium", dateStyle: today ? undefined : "medium" });
 }
 
-// A field that comes as `name_base64` when it is not UTF-8. What can be read of it is shown.
-export function field(object, name) {
-  const encoded = object[`${name}_base64`];
-  if (encoded === undefined) return object[name];
-  return new TextDecoder().decode(Uint8Array.from(atob(encoded), (byte) => byte.charCodeAt(0)));
+export const secondsSince = (time) => (Date.now() - new Date(time)) / 1000;
+
+export function fromNow(time) {
+  const seconds = Math.round(secondsSince(time));
+  const span = Math.abs(seconds) < 10 ? `${Math.abs(seconds)}s` : duration(Math.abs(seconds));
+  return seconds < 0 ? `in ${span}` : `${span} ago`;
 }
+
+export function limits(concurrency, rate) {
+  const [, seconds, unit] = [[1, 1, "a second"], [1 / 60, 60, "a minute"], [0, 3600, "an hour"]].find(([least]) => rate >= least) ?? [];
+  return [concurrency && `${count(concurrency)} at a time`, rate && `${count(rate * seconds)} ${unit}`].filter(Boolean).join(", ");
+}
+
+// A field comes as `name_base64` when it is not UTF-8.
+export function bytesOf(object, name) {
+  const encoded = object[`${name}_base64`];
+  if (encoded === undefined) return new TextEncoder().encode(object[name]);
+  return Uint8Array.from(atob(encoded), (byte) => byte.charCodeAt(0));
+}
+
+// What can be read of such a field.
+export function field(object, name) {
+  return `${name}_base64` in object ? new TextDecoder().decode(bytesOf(object, name)) : object[name];
+}
+
+// The start of a payload or an output, if that is all there is.
+export const fieldOrStart = (object, name) => field(object, name) ?? `${field(object, `${name}_start`) ?? ""}…`;
+
+export const jobStates = ["waiting", "running", "succeeded", "failed", "cancelled"];
+export const isFinal = (state) => state !== "waiting" && state !== "running";
+
+// For the state of a job or the end of a run: its tone and its name.
+export const states = {
+  waiting: ["", "Waiting"],
+  running: ["info", "Running"],
+  prefetched: ["info", "Prefetched"],
+  succeeded: ["good", "Succeeded"],
+  failed: ["bad", "Failed"],
+  cancelled: ["", "Cancelled"],
+  handed_back: ["warn", "Handed back"],
+  interrupted: ["warn", "Interrupted"],
+  snoozed: ["", "Snoozed"],
+  lost: ["odd", "Consumer lost"],
+};
 
 // For each `blocked_by`: its tone, its name and what it means.
 export const blockers = {
-  paused: ["warn", "Paused", "Until “drainq resume”"],
+  paused: ["warn", "Paused", "Until the queue is resumed"],
   no_consumer: ["bad", "No consumer", "Nothing takes this queue’s jobs"],
   rate: ["info", "Rate limit", "Held to the queue’s rate"],
   concurrency: ["info", "Concurrency limit", "As many are running as the queue allows"],
   group: ["info", "Grouped", "Behind earlier jobs of the same group"],
   tenant: ["info", "Tenant held", "By its tenant’s limit, pause or snooze"],
   breaker: ["bad", "Breaker open", "Nearly every job failed, so only probes run"],
+  dependency: ["", "Awaiting", "Waiting for other jobs to end"],
   delay: ["", "Delayed", "Waiting for a delay or a backoff"],
 };

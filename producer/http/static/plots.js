@@ -1,12 +1,13 @@
-import { byId, el, patch, svg } from "./dom.js";
+import { el, svg } from "./dom.js";
 import { duration, rough } from "./format.js";
-import { lately, overall, windowSeconds } from "./history.js";
+import { lately, windowSeconds } from "./history.js";
+import { card } from "./parts.js";
 
 // For each plot, its series: the field of a point, its label and its tone.
 const plots = {
-  throughput: [["succeeded", "succeeded", "good"]],
-  trouble: [["failed", "failed", "bad"], ["retries", "retried", "warn"], ["crashes", "lost", "odd"]],
-  backlog: [["waiting", "waiting", "info"]],
+  Throughput: [["succeeded", "succeeded", "good"]],
+  Failures: [["failed", "failed", "bad"], ["retries", "retried", "warn"], ["crashes", "lost", "odd"]],
+  Backlog: [["waiting", "waiting", "info"]],
 };
 
 // The least of 2, 4, 6, 10, 20… that is at least `value`: its half is round too.
@@ -40,24 +41,24 @@ function peak(points, series) {
 }
 
 export function sparkline(points) {
-  const series = [plots.throughput[0], plots.trouble[0]];
+  const series = [plots.Throughput[0], plots.Failures[0]];
   return el("div", { class: "spark" }, draw(points, series, 60, peak(points, series) || 1));
 }
 
-export function showPlots() {
-  const seen = overall.at(-1).time - overall[0].time;
+export function plotCards(points) {
+  const seen = points.at(-1)?.time - points[0]?.time || 0;
   const seconds = [60, 120].find((span) => span >= seen) ?? windowSeconds;
-  for (const [id, series] of Object.entries(plots)) {
-    const top = roundUp(peak(overall, series));
-    const labels = (axis, texts) => el("div", { class: axis }, texts.map((text) => el("span", {}, text)));
-    patch(byId(id), [
-      labels("y", [rough(top), rough(top / 2), "0"]),
-      draw(overall, series, seconds, top),
-      labels("x", [`${duration(seconds).replace(" 0s", "")} ago`, "now"]),
-    ]);
-    patch(byId(`${id}-legend`), series.map(([name, label, tone]) => {
-      const value = name === "waiting" ? rough(overall.at(-1).waiting) : `${rough(lately(overall, name))}/s`;
+  const labels = (axis, texts) => el("div", { class: axis }, texts.map((text) => el("span", {}, text)));
+  return Object.entries(plots).map(([title, series]) => {
+    const top = roundUp(peak(points, series));
+    const legend = series.map(([name, label, tone]) => {
+      const value = name === "waiting" ? rough(points.at(-1)?.waiting ?? 0) : `${rough(lately(points, name))}/s`;
       return el("span", {}, el("i", { class: tone }), el("b", {}, value), ` ${label}`);
-    }));
-  }
+    });
+    return card({ id: `plot-${title.toLowerCase()}`, title, tools: el("p", { class: "legend" }, legend), width: "third" },
+      el("div", { class: "plot" },
+        labels("y", [rough(top), rough(top / 2), "0"]),
+        draw(points, series, seconds, top),
+        labels("x", [`${duration(seconds).replace(" 0s", "")} ago`, "now"])));
+  });
 }

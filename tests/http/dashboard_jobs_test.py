@@ -1,0 +1,144 @@
+"""Finding jobs in the dashboard, and acting on them."""
+
+import unittest
+from urllib.parse import quote
+
+from browser import MARKUP, NAME, BrowserTest, Keys
+from harness import eventually
+
+
+class JobsTest(BrowserTest):
+    def test_one_cause_of_failure_is_read_and_retried_alone(self):
+        errors = [f"no file /data/{n}.png" for n in range(3)] + [MARKUP]
+        *missing, other = self.submit_batch("thumbs", "b", errors, "attempts=1")
+        script = "[ -e fixed ] || { echo opening >&2; cat >&2; exit 1; }"
+        self.start_consumer("c", "thumbs", script)
+        self.get("batches/b?wait=1m")
+
+        self.sign_in("failures")
+        self.see_exactly("#failures td.id", ["3", "1"])
+        self.check_page()
+        self.use("#failures a", "no file")
+        self.see("#log", "opening\nno file /data/")
+        self.see_jobs(reversed(missing))
+        self.check_page()
+
+        (self.dir / "fixed").touch()
+        self.use("#heading button", "Retry 3 jobs")
+        self.agree("Retry 3 failed jobs?")
+        self.see("#facts", "No failed job has this cause now")
+        self.assertEqual(self.get("batches/b?wait=1m")["succeeded"], 3)
+        self.assertEqual(self.get(f"jobs/{other}")["state"], "failed")
+
+        self.use("#sections a", "Failures")
+        self.use("#heading button", "Retry all")
+        self.agree("Retry 1 failed job?", "In every queue")
+        self.assertEqual(self.get("batches/b?wait=1m")["succeeded"], 4)
+
+    def test_jobs_are_paged_searched_and_cancelled_by_filter(self):
+        ids = self.submit_batch("mail", "b", [f"to user-{n}@" for n in range(120)])
+        odd = [self.submit("mail", NAME, f"tenant={quote(NAME)}") for _ in range(2)]
+        self.sign_in("jobs")
+        newest = (ids + odd)[::-1]
+        self.see_jobs(newest[:50])
+        self.use(".pager a", "Next")
+        self.see_jobs(newest[50:100])
+        self.use(".pager a", "Next")
+        self.see_jobs(newest[100:])
+        self.see_exactly(".pager a", ["First page"])
+        self.use("#jobs .tabs a", "Waiting 122")
+        self.see_jobs(ids[:50])
+
+        self.press("/", "user-77@", Keys.ENTER)
+        self.see_jobs([ids[77]])
+        self.use("#jobs a", "Clear")
+        self.use("#jobs summary")
+        self.fill("#jobs [name=since]", "soon" + Keys.ENTER)
+        self.see("#jobs .banner", "soon")
+        self.fill("#jobs [name=since]", "1h")
+        self.fill("#jobs [name=tenant]", NAME + Keys.ENTER)
+        self.see_jobs(reversed(odd))
+        self.use("#jobs .tabs a", "Waiting")
+        self.browser.refresh()
+        self.see_jobs(odd)
+        self.check_page()
+
+        # Enter alone declines.
+        self.use("#jobs button", "Cancel all")
+        self.see("dialog", "Cancel 2 waiting jobs?", NAME)
+        self.press(Keys.ENTER)
+        self.see_exactly("dialog", [])
+        self.assertEqual(self.get("status")["queues"][0]["cancelled"], 0)
+        self.use("#jobs button", "Cancel all")
+        self.agree("Cancel 2 waiting jobs?")
+        self.see("#jobs", "No job matches")
+        self.assertEqual(self.get("status")["queues"][0]["waiting"], 120)
+
+        self.use("#jobs .tabs a", "Cancelled")
+        self.use("#jobs td button", "Retry")
+        self.see_jobs(odd[:1])
+
+    def test_a_hung_job_is_found_followed_and_stopped(self):
+        later = self.submit("video", options="tenant=held")
+        self.post("queues/video/pause?tenant=held")
+        hung = self.submit("video")
+        # The second half of the é comes only after the first has been shown.
+        script = r"printf '<u>start \033[1m\303' >&2; until [ -e go ]; do sleep 0.1; done"
+        self.start_consumer(NAME, "video", script + r"; printf '\251 more' >&2; exec sleep 600")
+        eventually(lambda: self.get(f"jobs/{hung}").get("started_at"))
+
+        self.sign_in()
+        self.use("#running")
+        self.see_jobs([hung])
+        (elapsed,) = self.texts("#jobs td b")
+        self.until(lambda: self.texts("#jobs td b") != [elapsed], "change in the elapsed time")
+        self.post("queues/video/resume?tenant=held")
+        self.see_jobs([hung, later])
+        self.use("#jobs td a", NAME)
+        self.see("#heading", f"Consumer {NAME}")
+        self.see_jobs([hung, later])
+
+        self.use("#jobs td a", f"#{hung}")
+        self.see("#log", "Following", "<u>start")
+        (self.dir / "go").touch()
+        self.see("#log", "<u>start é more")
+        self.check_page()
+        self.use("#heading button", "Cancel")
+        self.agree(f"Cancel job #{hung}?")
+        self.see("#heading", "Cancelled")
+        self.see_exactly("#log pre", ["<u>start é more"])
+
+    def test_the_graph_leads_to_a_jobs_neighbours(self):
+        done = self.submit("quick")
+        self.start_consumer("c", "quick", "cat")
+        self.get(f"jobs/{done}?wait=1m")
+        self.submit_batch("resize", "photos", ["a", "b"])
+        album = self.submit("album", options=f"after_jobs={done}&after_batches=photos")
+        mails = [self.submit("mail", options=f"after_jobs={album}&when=ended") for _ in range(25)]
+
+        self.sign_in(f"job/{album}")
+        self.see("#facts", "Waiting for other jobs")
+        self.see("#graph .count", "if all succeeded", "It awaits batch photos.")
+        self.see("#prerequisites .awaited", "batch photos", "2 jobs")
+        self.see("#prerequisites a:not(.awaited)", f"#{done}", "Succeeded")
+        self.see("#dependents li:last-child", "and more")
+        self.check_page()
+
+        # Each edge starts at the middle of its box.
+        misses = self.script("""
+            const middle = (node) => (({ top, bottom }) => (top + bottom) / 2)(node.getBoundingClientRect());
+            const start = (path) => path.getPointAtLength(0).matrixTransform(path.getScreenCTM()).y;
+            const paths = document.querySelectorAll("#prerequisites + .edges path");
+            return [...document.querySelectorAll("#prerequisites li")].map((box, i) => Math.abs(middle(box) - start(paths[i])));
+        """)
+        self.assertEqual([miss < 1 for miss in misses], [True, True])
+
+        self.use("#dependents a", f"#{mails[0]}")
+        self.see("#graph .count", "however they ended", f"It awaits #{album}.")
+        self.use("#prerequisites a")
+        self.use("#prerequisites a", "photos")
+        self.see("#heading", "Batch photos")
+
+
+if __name__ == "__main__":
+    unittest.main()
