@@ -19,6 +19,11 @@ unset "${!HELM_KUBE@}" HELM_NAMESPACE HELM_DRIVER
 PATH=$tools/bin:$PATH
 servers=()
 
+# It fails while a request of node.py's is still under way.
+remove_containers() {
+  docker ps --all --quiet --filter "label=$TEST_NETWORK" | xargs -r docker rm --force &>/dev/null
+}
+
 tear_down() {
   local status=$?
   if ((status != 0)); then
@@ -29,7 +34,7 @@ tear_down() {
   fi >&2
   kill -KILL -- "${servers[@]}" 2>/dev/null || true
   wait 2>/dev/null
-  docker ps --all --quiet --filter "label=$TEST_NETWORK" | xargs -r docker rm --force >/dev/null
+  await remove_containers
   docker network rm "$TEST_NETWORK" &>/dev/null || true
   docker image ls --format '{{.Repository}}:{{.Tag}}' "$TEST_NETWORK/*" | xargs -r docker image rm >/dev/null
   as_root rm -rf "$TEST_WORK"

@@ -69,7 +69,7 @@ consumerDefaults:
   startSeconds: 120
   # Of the disruption budget.
   maxUnavailable: 1
-  # Names the code. If empty, the image's tag and a digest of the image's name, command and env.
+  # Names the code in the release's label. If empty, the image's tag.
   release: ""
   trial:
     enabled: true

@@ -8,7 +8,7 @@
 {{- $tag := regexFind "[^:/]*$" $image | trunc 40 }}
 {{- $digest := list $image $group.command $group.env $group.envFrom | toJson | sha256sum | trunc 8 }}
 {{- /* With the group's name in the label, one group's verdict cannot stand for another's. */}}
-{{- $release := printf "%s-%s" $name ($group.release | default (printf "%s-%s" $tag $digest)) }}
+{{- $release := printf "%s-%s-%s" $name ($group.release | default $tag) $digest }}
 {{- $deployment := printf "%s-consumer-%s" (include "drainq.name" $root) $name }}
 {{- mergeOverwrite $group (dict "image" $image "release" $release "deployment" $deployment) | toJson }}
 {{- end }}
