@@ -1,9 +1,9 @@
 drainq_executable(drainq_simulation
   client.cpp cluster.cpp consumer.cpp describe.cpp faults.cpp main.cpp model_audit.cpp
-  model_runs.cpp model_wire.cpp network.cpp plan.cpp producer.cpp schedule.cpp users.cpp
+  model_dependencies.cpp model_runs.cpp model_wire.cpp network.cpp plan.cpp producer.cpp schedule.cpp users.cpp
   operator.cpp rehearsal.cpp scheduled.cpp verdict_cases.cpp)
 target_link_libraries(drainq_simulation
-  PRIVATE drainq_consumer_core drainq_producer_core drainq_fake_disk)
+  PRIVATE drainq_consumer_core drainq_producer_core drainq_fake_disk nlohmann_json::nlohmann_json)
 
 # A sanitizer's build is unoptimised too, and many times slower.
 add_test(NAME "every promise holds under seeded faults"

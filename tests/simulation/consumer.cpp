@@ -100,9 +100,12 @@ void Consumer::turn() {
   if (actions.rebuild.results) results_.rebuild();
   for (const auto& message : actions.to_jobs) jobs_.send(message.SerializeAsString());
   for (const auto& message : actions.to_results) results_.send(message->SerializeAsString());
-  for (const std::size_t slot : actions.stop_slots) ask_to_stop(slots_.at(slot).value());
+  for (consumer::FetchedPage& page : actions.pages) store_page(page);
+  for (const std::size_t slot : actions.stop_slots) {
+    if (slots_.at(slot)) ask_to_stop(*slots_[slot]);
+  }
   for (std::size_t slot = 0; slot < slots_.size() && actions.wake_workers > 0; ++slot) {
-    if (slots_[slot]) continue;
+    if (slots_[slot] || parked_.contains(slot)) continue;
     --actions.wake_workers;
     start(slot);
   }
@@ -118,14 +121,35 @@ void Consumer::start(std::size_t slot) {
   if (!job) return;
   world_.trace("{} starts job {} under lease {}", name(), job->id, raw(job->lease));
   require(!draining(), "{} starts job {} while it drains", name(), job->id);
-  model_.run_started(job->id, raw(job->lease), job->payload);
+  if (job->labels->with_results) {
+    parked_[slot] = *job;
+  } else {
+    launch(slot, *job);
+  }
+}
 
-  const Input& input = plan_.input(job->payload);
-  Run run{.job = job->id, .lease = raw(job->lease), .input = &input};
-  run.end = job->attempt <= input.failures ? wire::Run::FAILED : wire::Run::SUCCEEDED;
+void Consumer::store_page(consumer::FetchedPage& fetched) {
+  auto& [slot, page] = fetched;
+  parked_.at(slot).results_file += page.lines();
+  if (page.has_next()) return;
+  const consumer::Job job = parked_.extract(slot).mapped();
+  if (page.has_give_up()) {
+    require(page.give_up().end() == wire::Run::HANDED_BACK, "job {} is denied its results", job.id);
+    return core_.finish(slot, world_.now(), std::move(*page.mutable_give_up()));
+  }
+  model_.run_got_results(job.id, job.results_file);
+  launch(slot, job);
+}
+
+void Consumer::launch(std::size_t slot, const consumer::Job& job) {
+  model_.run_started(job.id, raw(job.lease), job.payload);
+
+  const Input& input = plan_.input(job.payload);
+  Run run{.job = job.id, .lease = raw(job.lease), .input = &input};
+  run.end = job.attempt <= input.failures ? wire::Run::FAILED : wire::Run::SUCCEEDED;
   if (broken_ && world_.now() < plan_.broken_until) run.end = wire::Run::FAILED;
   if (input.kind == Input::Kind::hopeless) run.end = wire::Run::FAILED_FOR_GOOD;
-  if (input.snoozes && !model_.has_snoozed(job->id)) run.end = wire::Run::SNOOZED;
+  if (input.snoozes && !model_.has_snoozed(job.id)) run.end = wire::Run::SNOOZED;
   if (input.kind != Input::Kind::hanging && input.kind != Input::Kind::endless) {
     run.ends_at = world_.now() + input.work;
   }

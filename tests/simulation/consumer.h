@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -48,6 +49,8 @@ class Consumer {
   void read_sockets();
   void turn();
   void start(std::size_t slot);
+  void launch(std::size_t slot, const consumer::Job& job);
+  void store_page(consumer::FetchedPage& fetched);
   void advance(std::size_t slot);
   void restart_handler(std::size_t slot);
   void ask_to_stop(Run& run);
@@ -64,6 +67,7 @@ class Consumer {
   Socket jobs_;
   Socket results_;
   std::vector<std::optional<Run>> slots_;
+  std::map<std::size_t, consumer::Job> parked_;  // Their `results_file` is its content.
   std::vector<std::pair<JobId, std::uint64_t>> finished_;
   Time next_turn_{};
   Time grace_end_ = Time::max();

@@ -46,6 +46,7 @@ class Model {
   // ---- At the handlers (model_runs.cpp)
 
   void run_started(JobId job, std::uint64_t lease, const std::string& payload);
+  void run_got_results(JobId job, const std::string& lines);
   void run_checkpointed(JobId job, std::uint64_t lease, int step);
   void run_asked_to_stop(JobId job, std::uint64_t lease, bool grace_is_over);
   void run_ended(JobId job, std::uint64_t lease, wire::Run::End end);
@@ -168,6 +169,14 @@ class Model {
   void audit_job(const Job& job, const wire::Job& shown, const wire::Batch& batch) const;
   void audit_order(const Job& first, const Job& second) const;
   void audit_inputs() const;
+
+  // model_dependencies.cpp
+  static bool is_unmet(const wire::Job& shown) {
+    return shown.outcome().error().starts_with("cancelled: it wa");
+  }
+  std::vector<Job*> prerequisites_of(const Job& dependent);
+  void check_condition(const Job& leased);
+  void audit_unmet(const std::vector<wire::Job>& shown);
 
   World& world_;
   const Plan& plan_;

@@ -58,6 +58,7 @@ void Model::audit(const std::vector<wire::Job>& shown, const wire::StatusReport&
   }
   require(shown.size() == by_id_.size(), "a job that was dispatched is no longer stored");
   audit_inputs();
+  audit_unmet(shown);
 
   for (const wire::Queue& queue : status.queues()) {
     require_counts(queue.name(), queue.counts(), counts[queue.name()]);
@@ -102,7 +103,7 @@ void Model::audit_job(const Job& known, const wire::Job& shown, const wire::Batc
             jobs_,
             [&](const Job& each) { return each.batch == known.batch && each.maybe_retried; }) +
         batch.counts().failed();
-    require(known.maybe_cancelled ||
+    require(known.maybe_cancelled || is_unmet(shown) ||
                 (known.batch->max_failures > 0 && failed >= known.batch->max_failures),
             "job {} is cancelled for no reason", id);
     return;
@@ -140,7 +141,7 @@ void Model::audit_order(const Job& first, const Job& second) const {
 
   if (queues_.at(first.batch->queue).plan->breaker) return;  // A probe may be any job.
   const wire::JobOptions& options = first.input->options;
-  const bool was_ready = options.group().empty() &&
+  const bool was_ready = options.group().empty() && !first.input->dependent() &&
                          options.start_case() == wire::JobOptions::START_NOT_SET &&
                          !first.maybe_leased && first.confirmed_in_turn <= dispatched;
   const wire::JobOptions& others = second.input->options;

@@ -121,8 +121,8 @@ void Model::check_nothing_lingers() const {
     }
     if (!plan_.gentle || crashes_excused_ || each.leases.empty()) continue;
     const Lease& last = each.leases.back();
-    require(last.started || last.acknowledged || last.pushed_at < world_.calm_from ||
-                !overdue(last.pushed_at),
+    require(last.started || last.acknowledged || each.input->options.with_results() ||
+                last.pushed_at < world_.calm_from || !overdue(last.pushed_at),
             "job {} is neither started nor handed back", each.id);
     require(!last.ended || last.acknowledged || !overdue(last.ended_at),
             "job {}'s report lingers although nothing is wrong", each.id);

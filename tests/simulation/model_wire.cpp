@@ -128,6 +128,7 @@ void Model::read(const wire::Select& select) {
   const auto [command, is_new] = commands_.try_emplace(select.once());
   const bool cancel = select.action() == wire::Select::CANCEL;
   any_retry_ |= !cancel;
+  for (Job& each : jobs_) each.maybe_retried |= !cancel && each.input->dependent();
   for (Job* each : jobs_in(select)) {
     if (is_new && each->confirmed_in_turn) {
       command->second.covered.push_back(each);
@@ -211,6 +212,7 @@ void Model::pushed(const wire::Lease& lease, int offset) {
   require(lease.job_timeout_ms() == leased.input->options.job_timeout_ms(),
           "job {} has the wrong timeout", leased.id);
   check_may_run(leased);
+  check_condition(leased);
   if (leased.leases.empty()) {
     require(lease.attempt() == 1, "job {} begins with attempt {}", leased.id, lease.attempt());
   } else {

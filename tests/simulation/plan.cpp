@@ -70,6 +70,17 @@ void draw_behaviour(World& world, const Features& with, bool gentle, Input& inpu
   }
 }
 
+void draw_prerequisites(World& world, const std::vector<BatchPlan>& earlier, Input& input) {
+  for (int left = world.between(1, 3); left > 0; --left) {
+    const BatchPlan& batch = world.pick(earlier);
+    world.chance(50) ? input.after_inputs.push_back(batch.first)
+                     : input.options.add_after_batches(batch.name);
+  }
+  if (world.chance(50))
+    input.options.set_when(static_cast<wire::JobOptions::When>(world.between(1, 2)));
+  if (world.chance(40)) input.options.set_with_results(true);
+}
+
 // Each is as in a real producer, or so small that a few jobs cross it.
 producer::Sizes draw_sizes(World& world) {
   producer::Sizes sizes;
@@ -107,7 +118,9 @@ Plan::Plan(World& world)
       span(world.between(100ms, 900ms)),
       sizes(draw_sizes(world)),
       remote(world.chance(50)) {
-  const Features with(world);
+  Features with(world);
+  dependencies = world.chance(25);
+  if (dependencies) with.keys = false;
   tenants_held = with.snoozes || (with.tenants && world.chance(60));
   if (world.chance(15)) edits = world.between(2, 6);
   if (world.chance(30)) releases = {"", "v1", "v2"};
@@ -122,18 +135,25 @@ Plan::Plan(World& world)
     if (world.chance(30)) queue.tenant_rate = world.between(5, 20);
   }
   const bool singles = world.chance(30);
-  for (int left = world.between(1, singles ? 7 : 2); left > 0; --left) {
+  for (int left = world.between(1, singles ? 7 : 2) + (dependencies ? 1 : 0); left > 0; --left) {
     const std::size_t largest = singles && world.chance(75) ? 1 : with.instant ? 24 : 6;
     BatchPlan batch{.name = fmt::format("b{}", batches.size()),
                     .queue = world.pick(queues).name,
                     .first = inputs.size(),
                     .size = world.between<std::size_t>(1, largest)};
     if (with.failures && world.chance(25)) batch.max_failures = world.between(1U, 2U);
-    wire::JobOptions options;
+    Input like{.batch = batches.size()};
     for (std::size_t index = 0; index < batch.size; ++index) {
-      if (index == 0 || world.chance(with.instant ? 60 : 40)) options = draw_options(world, with);
-      inputs.push_back({.batch = batches.size(), .options = options});
-      draw_behaviour(world, with, gentle, inputs.back());
+      if (index == 0 || world.chance(with.instant ? 60 : 40)) {
+        like = {.batch = like.batch, .options = draw_options(world, with)};
+        if (dependencies && !batches.empty() && world.chance(75))
+          draw_prerequisites(world, batches, like);
+      }
+      Input& input = inputs.emplace_back(like);
+      draw_behaviour(world, with, gentle, input);
+      // It could come back after the cancel that is to end it.
+      if (input.dependent() && input.kind == Input::Kind::endless)
+        input.kind = Input::Kind::hopeless;
     }
     batches.push_back(batch);
   }

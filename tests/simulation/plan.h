@@ -31,6 +31,12 @@ struct Input {
   std::optional<wire::Run::Scope> snoozes;  // Its first run does, for `snooze`.
   Time snooze{};
   int checkpoints = 0;  // Written in each run.
+  std::vector<std::size_t>
+      after_inputs;  // Each is the first of its batch, whose id users are told.
+
+  [[nodiscard]] bool dependent() const {
+    return !after_inputs.empty() || !options.after_batches().empty();
+  }
 };
 
 struct BatchPlan {
@@ -65,6 +71,7 @@ struct Plan {
   Time span;  // Submissions, commands and the first faults come within this time.
   producer::Sizes sizes;
   bool remote;                // The store says that it is, so the core reads it in waves.
+  bool dependencies = false;  // Then a batch may name those before it.
   bool tenants_held = false;  // By a limit, a pause or a snooze, at some time.
   int edits = 0;              // Debounced submissions of one key, to `edits_queue`.
   std::vector<std::string> releases{""};  // The labels that consumers draw from.

@@ -96,8 +96,19 @@ void Users::begin() {
   }
 }
 
+// What a batch names must exist. Where a group could close a cycle, it must be sealed too.
+bool Users::may_begin(std::size_t batch) const {
+  const bool groups = std::ranges::any_of(
+      plan_.inputs, [](const Input& input) { return !input.options.group().empty(); });
+  for (std::size_t earlier = 0; plan_.dependencies && earlier < batch; ++earlier) {
+    if (submissions_[earlier].confirmed < (groups ? plan_.batches[earlier].size : 1)) return false;
+  }
+  return true;
+}
+
 // Does not wait for the last part to be confirmed. If it has been, another submitter may take over.
 void Users::submit_more(std::size_t batch) {
+  if (!may_begin(batch)) return later(20ms, [this, batch] { submit_more(batch); });
   const std::size_t size = plan_.batches[batch].size;
   const std::size_t from = submissions_[batch].sent;
   const std::size_t to = world_.chance(50) ? size : world_.between(from + 1, size);
@@ -124,7 +135,10 @@ void Users::submit(std::size_t batch, std::size_t from, std::size_t to) {
   part_of_batch.set_max_failures(planned.max_failures);
   wire::Submit::Part* part = nullptr;
   for (std::size_t input = planned.first + from; input < planned.first + to; ++input) {
-    const wire::JobOptions& options = plan_.inputs[input].options;
+    wire::JobOptions options = plan_.inputs[input].options;
+    for (const std::size_t other : plan_.inputs[input].after_inputs) {
+      options.add_after_jobs(submissions_[plan_.inputs[other].batch].first_job);
+    }
     if (part == nullptr || !options.idempotency_key().empty() ||
         part->options().SerializeAsString() != options.SerializeAsString()) {
       part = part_of_batch.add_parts();
@@ -148,6 +162,7 @@ void Users::confirmed(std::size_t batch, const wire::Submitted& submitted) {
   const std::size_t before = submissions_[batch].confirmed;
   if (submitted.consumed() <= before) return;
   submissions_[batch].confirmed = submitted.consumed();
+  submissions_[batch].first_job = submitted.id();
   if (submitted.batch() != plan_.batches[batch].name) return;  // Its only input was a duplicate.
 
   if (before == 0 && world_.chance(30)) {

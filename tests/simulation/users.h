@@ -28,6 +28,7 @@ class Users {
     std::size_t unanswered = 0;
     std::size_t sent = 0;
     std::size_t confirmed = 0;
+    JobId first_job = 0;
   };
 
   // Both count as an errand until their function has returned.
@@ -38,6 +39,7 @@ class Users {
   void set_tenant_limits(std::size_t queue);
   void begin();
   void edit(int version, JobId job);
+  [[nodiscard]] bool may_begin(std::size_t batch) const;
   void submit_more(std::size_t batch);
   void submit(std::size_t batch, std::size_t from, std::size_t to);
   void confirmed(std::size_t batch, const wire::Submitted& submitted);

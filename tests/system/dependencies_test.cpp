@@ -47,7 +47,7 @@ TEST_CASE(
         "cancelled: it waited for the batch 'photos', which did not succeed");
 
   cluster.dir.write("mended", "");
-  REQUIRE(cluster.drainq({"retry", "2"}).exit == 0);
+  REQUIRE(cluster.drainq({"retry", "--job", "2"}).exit == 0);
   const Json made = cluster.wait_for_results(album["batch"]).at(0);
   CHECK(made["output"] == cluster.drainq({"results", "photos", "--json"}).out);
   CHECK(cluster.show(4)["attempts"] == 1);
@@ -93,7 +93,7 @@ TEST_CASE("the map and reduce example adds nothing twice when its first job runs
   CHECK(paste_dependencies_recipe(cluster, "word_total").out == "5\n");
 
   cluster.start_consumer({"split,count,sum", "--", "examples/word_total.sh", "{}"});
-  REQUIRE(cluster.drainq({"retry", "1", "--state", "succeeded"}).exit == 0);
+  REQUIRE(cluster.drainq({"retry", "--job", "1", "--state", "succeeded"}).exit == 0);
   const Json again = cluster.wait_for_results(cluster.show(1)["batch"]).at(0);
   CHECK(again["output"] == "total-1\n");
   CHECK(cluster.show(1)["runs"].size() == 1);
