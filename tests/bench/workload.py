@@ -37,6 +37,7 @@ class Sizes:
     waiting_tasks: int = 1000
     chain: int = 1000
     fan_in: int = 5000
+    long_chain: int = 10_000
     seconds: int = 2
 
 
@@ -63,6 +64,7 @@ QUICK = Sizes(
     waiting_tasks=50,
     chain=25,
     fan_in=100,
+    long_chain=100,
     seconds=1,
 )
 

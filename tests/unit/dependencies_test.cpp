@@ -169,8 +169,9 @@ class RandomGraph {
       revivals += was_unmet && !unmet(id) ? 1 : 0;
     }
     std::set<JobId> started;
-    for (wire::Lease lease : std::exchange(producer_.held, {})) {
-      for (const std::string& payload : wire::Lease{lease}.payloads()) {
+    for (const wire::Lease& several : std::exchange(producer_.held, {})) {
+      wire::Lease lease = several;
+      for (const std::string& payload : several.payloads()) {
         lease.clear_payloads();
         lease.add_payloads(payload);
         started.insert(lease.first_job());

@@ -222,6 +222,11 @@ std::vector<BatchNumber> Batches::kept_since(std::int64_t time, Key& from, std::
   return numbers;
 }
 
+void Batches::keep_again(BatchNumber number, std::int64_t delay_ms) {
+  edit(number);
+  load(number).keep_delay_ms = delay_ms;
+}
+
 void Batches::expire(BatchNumber number) {
   stored::Batch& batch = edit(number);
   batch.set_expired(true);
@@ -237,7 +242,7 @@ void Batches::erase(BatchNumber number) {
   cache_.erase(number);
 }
 
-void Batches::update_kept_since(BatchNumber number, stored::Batch& batch) {
+void Batches::update_kept_since(BatchNumber number, stored::Batch& batch, std::int64_t delay_ms) {
   if (batch.has_kept_since()) {
     ledger_.erase(Table::expiry, named(sortable(batch.kept_since()), number));
     batch.clear_kept_since();
@@ -245,7 +250,7 @@ void Batches::update_kept_since(BatchNumber number, stored::Batch& batch) {
   if (unfinished(batch) > 0) return;
   // A batch that is not sealed may belong to a quiet pipe, or be about to be resumed.
   constexpr std::chrono::milliseconds open_allowance = std::chrono::days{1};
-  batch.set_kept_since(meta_.now() + (batch.sealed() ? 0 : open_allowance.count()));
+  batch.set_kept_since(meta_.now() + (batch.sealed() ? delay_ms : open_allowance.count()));
   ledger_.put_bytes(Table::expiry, named(sortable(batch.kept_since()), number), {});
 }
 
@@ -254,9 +259,9 @@ void Batches::flush() {
   for (const BatchNumber number : std::exchange(dirty_, {})) {
     const auto cached = cache_.find(number);
     if (cached == cache_.end()) continue;  // It was erased.
-    auto& [batch, dirty] = cached->second;
+    auto& [batch, dirty, keep_delay_ms] = cached->second;
     dirty = false;
-    if (!batch.expired()) update_kept_since(number, batch);
+    if (!batch.expired()) update_kept_since(number, batch, std::exchange(keep_delay_ms, 0));
     ledger_.put(Table::batches, descending(number), batch);
   }
   if (cache_.size() > ledger_.sizes().cached_records) cache_.clear();

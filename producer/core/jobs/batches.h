@@ -55,6 +55,9 @@ class Batches {
   // Up to `most` whose jobs have all been final since `time`, after `from`, which it moves on.
   std::vector<BatchNumber> kept_since(std::int64_t time, Key& from, std::size_t most);
 
+  // Starts the time for which it is kept afresh, `delay_ms` from now.
+  void keep_again(BatchNumber number, std::int64_t delay_ms);
+
   // Frees the name and hides the jobs. Those are then purged, and last the batch is erased.
   void expire(BatchNumber number);
   void erase(BatchNumber number);
@@ -69,13 +72,14 @@ class Batches {
   struct Entry {
     stored::Batch record;
     bool dirty = false;
+    std::int64_t keep_delay_ms = 0;
   };
 
   [[nodiscard]] Names::Hash hash(const std::string& name) const {
     return names_.hash(Names::Kind::batch, {}, name);
   }
   Entry& load(BatchNumber number);
-  void update_kept_since(BatchNumber number, stored::Batch& batch);
+  void update_kept_since(BatchNumber number, stored::Batch& batch, std::int64_t delay_ms);
 
   Ledger& ledger_;
   Meta& meta_;

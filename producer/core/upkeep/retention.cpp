@@ -59,10 +59,10 @@ bool Retention::purge_singles(const Budget& budget) {
     for (const Timers::Due& row : rows) {
       std::vector<Job> jobs = kept_.take(row);
       std::erase_if(jobs, [&](Job job) {
-        const bool read = readers_.until.contains(job.batch());
-        if (!read && !graph_.held(job.batch(), budget)) return false;
+        const Graph::Held held = graph_.held(job.batch(), budget);
+        if (held == Graph::Held::no && !readers_.until.contains(job.batch())) return false;
         const std::int64_t soon = horizon() + retention_check_ms;
-        jobs_.chunks.edit(job).time = read || budget.spent() ? soon : std::max(soon, meta_.now());
+        jobs_.chunks.edit(job).time = held == Graph::Held::yes ? std::max(soon, meta_.now()) : soon;
         kept_.set(job);
         return true;
       });
@@ -95,12 +95,11 @@ bool Retention::purge_batches(const Budget& budget) {
     for (const BatchNumber batch : numbers) {
       // An edit in this turn moves the batch's time when it is flushed.
       if (readers_.until.contains(batch) || jobs_.batches.edited(batch)) continue;
-      if (!jobs_.batches.get(batch).expired() && graph_.held(batch, for_page)) {
-        if (for_page.spent()) return false;
-        jobs_.batches.edit(batch);
-      } else if (!purge(batch, for_page)) {
-        return false;
-      }
+      if (for_page.spent()) return false;
+      const Graph::Held held = graph_.held(batch, for_page);
+      if (held == Graph::Held::unknown) return false;
+      if (held == Graph::Held::yes) jobs_.batches.keep_again(batch, retention_check_ms);
+      if (held == Graph::Held::no && !purge(batch, for_page)) return false;
     }
     if (budget.spent()) return false;
   }
@@ -123,7 +122,6 @@ void Retention::purge(BatchNumber batch, Chunk& chunk, std::span<const Job> jobs
 }
 
 bool Retention::purge(BatchNumber number, const Budget& budget) {
-  if (budget.spent()) return false;
   expire(number);
   const stored::Batch& batch = jobs_.batches.get(number);
   while (batch.trimmed_log() < batch.last_log()) {
@@ -142,7 +140,7 @@ bool Retention::purge(BatchNumber number, const Budget& budget) {
 // Purges the jobs that have been final for `keep`, in the order in which they ended.
 bool Retention::trim(BatchNumber number, std::int64_t before, const Budget& budget) {
   if (readers_.until.contains(number) || !jobs_.batches.exists(number)) return true;
-  if (graph_.held(number, budget)) return true;
+  if (graph_.held(number, budget) != Graph::Held::no) return true;
   const stored::Batch& batch = jobs_.batches.get(number);
   while (!batch.sealed() && !batch.expired() && batch.trimmed_log() < batch.last_log()) {
     const auto [time, ids] = jobs_.outcomes.log_entry(number, batch.trimmed_log() + 1);
