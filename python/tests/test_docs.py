@@ -50,6 +50,17 @@ def test_the_manuals_django_settings(cluster, manual):
     assert cluster.client.show(1).options.attempts == 3
 
 
+def test_the_readmes_task(cluster):
+    readme = (PROJECT / "README.md").read_text()
+    name, text = re.search(r"```python\n# (\S+)\n(.*?)```", readme, re.DOTALL).groups()
+    (cluster.folder / name).write_text(text)
+    dev = re.search(r"^python (-m drainq dev \S+) &", readme, re.MULTILINE)[1].split()
+    options = ("--listen", cluster.address, "--http", f"127.0.0.1:{free_port(1)}")
+    cluster.callback(cluster.start(sys.executable, *dev, *options).stop)
+    use = re.search(r"^python -c '(.*)'$", readme, re.MULTILINE)[1]
+    assert cluster.run(sys.executable, "-c", use) == "Hello, Ada\n"
+
+
 def test_the_example_application(cluster):
     for file in Path(PROJECT, "examples/shop").glob("*.py"):
         shutil.copy(file, cluster.folder)
