@@ -167,6 +167,22 @@ TEST_CASE("a bad outbox row is set aside with the reason, and can be submitted a
   CHECK(scene.postgres.sql("SELECT count(*) FROM drainq_outbox_refused") == "5");
 }
 
+TEST_CASE("the rows that only the producer can refuse are found among the others", "[outbox]") {
+  OutboxScene scene;
+  scene.cluster.start_producer();
+  scene.cluster.submit("earlier", {"--batch", "photos", "a"});
+  scene.submit(1, 600,
+               R"(CASE WHEN n IN (1, 300, 301, 600) THEN '{"after_batches":["missing"]}'
+                       WHEN n % 2 = 0 THEN '{"after_batches":["photos"],"after_jobs":[1]}'
+                  END::jsonb)");
+  scene.start_relay();
+  scene.wait_until_relayed();
+  CHECK(scene.payloads() == numbered_lines(2, 299) + numbered_lines(302, 599));
+  CHECK(scene.cluster.show(scene.jobs().at(0).at("id")).at("blocked_by") == "dependency");
+  CHECK(scene.postgres.sql("SELECT payload FROM drainq_outbox_refused "
+                           "WHERE reason LIKE '%missing%' ORDER BY id") == "1\n300\n301\n600");
+}
+
 TEST_CASE("a relay with a narrow key sets aside only what that key may not submit", "[outbox]") {
   OutboxScene scene;
   REQUIRE(scene.cluster.drainq({"keygen", "keys"}).exit == 0);
