@@ -62,7 +62,8 @@ std::string explain_blocker(wire::Blocker blocker, std::string_view queue) {
       return fmt::format("queue {0} is paused; `drainq resume {0}` lets it run", queue);
     case wire::BLOCKER_NO_CONSUMER:
       return fmt::format(
-          "no consumer serves queue {0}, or its handler is not ready: see the consumer's log, or "
+          "no consumer serves queue {0}, or it is drained, or its handler is not ready: see the "
+          "consumer's log, or "
           "start one with `drainq-consumer {0} -- COMMAND`",
           queue);
     case wire::BLOCKER_RATE:

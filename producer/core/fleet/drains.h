@@ -17,7 +17,7 @@ namespace drainq::producer {
 class Drains {
  public:
   explicit Drains(Ledger& ledger) : ledger_(ledger) {
-    ledger.for_each(Table::drains, {}, {}, [&](const Row& row) {
+    ledger.for_each(Table::drains, {{}, lowest_number}, {}, [&](const Row& row) {
       drained_[SessionId{static_cast<std::uint64_t>(row.key.number)}] =
           Ledger::read<stored::Drained>(row);
     });

@@ -52,7 +52,8 @@ bool is_id_or_number(std::string_view word) {
 // Appends the words that say what went wrong.
 void append_telling_words(std::string& out, std::string_view text) {
   for (auto term = take_run(text, is_of_term); !term.empty(); term = take_run(text, is_of_term)) {
-    if (names_a_place(term)) continue;
+    const bool is_drive = term.size() == 1 && text.starts_with(":\\");
+    if (is_drive || names_a_place(term)) continue;
     for (auto word = take_run(term, is_of_word); !word.empty(); word = take_run(term, is_of_word)) {
       if (!is_id_or_number(word)) out.append(word) += ' ';
     }

@@ -58,9 +58,11 @@ std::uint64_t jobs_that_tenants_allow(const Queue& queue, Tenants& tenants, std:
   std::uint64_t other_jobs = queue.runnable() + queue.record.parked();
   std::uint64_t other_parked = queue.record.parked();
   std::uint64_t other_lanes = queue.record.ring_lanes();
+  std::uint64_t other_running = queue.running_with_tenant;
   for (const auto& [tenant, lanes] : known) {
     allowed += std::min(lanes.jobs, room_of_tenant(queue, tenants, tenant, now));
     other_jobs = excess_of(other_jobs, lanes.jobs);
+    other_running = excess_of(other_running, queue.running_for(tenant));
     if (tenants.allowance_when_idle(queue, tenant) == 0 && other_parked >= lanes.jobs) {
       other_parked -= lanes.jobs;
     } else {
@@ -69,13 +71,12 @@ std::uint64_t jobs_that_tenants_allow(const Queue& queue, Tenants& tenants, std:
   }
   other_jobs = excess_of(other_jobs, other_parked);
 
-  std::uint64_t each = other_jobs;
+  std::uint64_t each = UINT32_MAX;
   if (queue.record.tenant_concurrency() > 0) each = queue.record.tenant_concurrency();
   if (queue.record.tenant_rate() > 0) {
     each = std::min(each, slots_at_rate(queue, queue.record.tenant_rate()));
   }
-  const std::uint64_t in_lanes =
-      other_lanes > 0 && each > other_jobs / other_lanes ? other_jobs : other_lanes * each;
+  const std::uint64_t in_lanes = std::min(other_jobs, excess_of(other_lanes * each, other_running));
   return allowed + in_lanes +
          std::min(other_jobs - in_lanes, room_of_tenant(queue, tenants, {}, now));
 }

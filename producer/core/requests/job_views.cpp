@@ -13,9 +13,10 @@ namespace drainq::producer {
 Job JobViews::require(JobId id) {
   if (const Job job = jobs_.chunks.find(id); jobs_.batches.visible(job)) return job;
   const bool expired = id > 0 && id <= meta_.last_job();
-  throw Refused{wire::Refusal::NOT_FOUND,
-                fmt::format("there is no job {}{}", id,
-                            expired ? " any more: its batch was older than --keep" : "")};
+  throw Refused{
+      wire::Refusal::NOT_FOUND,
+      fmt::format("there is no job {}{}", id,
+                  expired ? " any more: it was deleted, or its batch was older than --keep" : "")};
 }
 
 void JobViews::final_job(Job job, OutcomeReader& reader, wire::Job& out) {
