@@ -326,6 +326,27 @@ TEST_CASE("retention keeps what a waiting job needs, and then leaves nothing of 
   CHECK(ledger.scan({.table = Table::edges}).empty());
 }
 
+TEST_CASE("a batch that never ends sheds its old jobs, up to one that is waited for",
+          "[dependencies]") {
+  LoneProducer producer{{.keep = std::chrono::minutes{10}}};
+  producer.boot();
+  wire::Request next = one_job("endless", {});
+  next.mutable_submit()->set_last(false);
+  const auto run_one = [&] {
+    REQUIRE(producer.ask(next).has_submitted());
+    next.mutable_submit()->set_first_index(next.submit().first_index() + 1);
+    producer.report_held_jobs();
+  };
+  run_one();
+  run_one();
+  producer.ask(one_job("waits", after_job(2), "unserved"));
+  producer.pass(std::chrono::minutes{11});
+  run_one();
+  producer.pass(std::chrono::seconds{2});
+  CHECK(producer.show(1).id() == 0);
+  CHECK(producer.show(2).id() == 2);
+}
+
 TEST_CASE("a consumer that cannot fetch results gets the other jobs", "[dependencies]") {
   LoneProducer producer;
   producer.boot();

@@ -140,12 +140,18 @@ bool Retention::purge(BatchNumber number, const Budget& budget) {
 // Purges the jobs that have been final for `keep`, in the order in which they ended.
 bool Retention::trim(BatchNumber number, std::int64_t before, const Budget& budget) {
   if (readers_.until.contains(number) || !jobs_.batches.exists(number)) return true;
-  if (graph_.held(number, budget) != Graph::Held::no) return true;
+  const bool held = graph_.held(number, budget) != Graph::Held::no;
+  if (held && graph_.needed(number)) return true;
+  const auto is_needed = [&](JobId id) {
+    const Job job = jobs_.chunks.find(id);
+    return job && job.state().awaited && graph_.needed(node_of(id));
+  };
   const stored::Batch& batch = jobs_.batches.get(number);
   while (!batch.sealed() && !batch.expired() && batch.trimmed_log() < batch.last_log()) {
     const auto [time, ids] = jobs_.outcomes.log_entry(number, batch.trimmed_log() + 1);
     // Whoever resumes a batch wants the results that it has.
     if (std::max({time, batch.resumed(), meta_.upgraded()}) > before) break;
+    if (held && std::ranges::any_of(ids.all(), is_needed)) break;
     std::vector<Job> jobs;
     for (const JobId id : ids.all()) {
       // One that was retried since is further on in the log.
