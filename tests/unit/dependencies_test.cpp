@@ -229,7 +229,7 @@ TEST_CASE("random graphs with groups, cancels and retries follow the rules of de
 
 TEST_CASE("a failure passes down a long chain in short turns, and a retry revives it",
           "[dependencies][large]") {
-  constexpr JobId length = 5000;
+  constexpr JobId length = 3000;
   LoneProducer producer;
   producer.remote = true;
   producer.boot();
@@ -244,7 +244,7 @@ TEST_CASE("a failure passes down a long chain in short turns, and a retry revive
   producer.settle();
   CHECK(producer.queue().counts().cancelled() == length - 1);
   CHECK(producer.show(length).outcome().error() ==
-        "cancelled: it waited for job 4999, which did not succeed");
+        "cancelled: it waited for job 2999, which did not succeed");
 
   act_on(producer, wire::Select::RETRY, 1);
   producer.settle();

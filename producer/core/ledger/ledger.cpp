@@ -168,6 +168,12 @@ void Ledger::foresee(std::vector<Scan> scans) {
   reads_.foresee(std::move(scans));
 }
 
+void Ledger::foresee_in_order(std::vector<Scan> scans) {
+  if (!remote()) return;
+  if (scans.size() == 1) first(scans[0].table, scans[0].from);
+  foresee(std::move(scans));
+}
+
 std::optional<Row> Ledger::first(Table table, Key from, std::optional<Key> to) {
   auto rows = scan({.table = table, .from = std::move(from), .to = std::move(to)});
   return rows.empty() ? std::nullopt : std::optional{std::move(rows.front())};

@@ -41,6 +41,8 @@ class Ledger {
   // On a remote store, fetches what these scans will need in one round trip. It is only a hint, so
   // callers work out their scans only if remote().
   void foresee(std::vector<Scan> scans);
+  // The same, but one scan alone reads on past its end: the next call is likely to want those rows.
+  void foresee_in_order(std::vector<Scan> scans);
   [[nodiscard]] bool remote() const { return reads_.remote(); }
 
   // The first row from `from` to `to`.

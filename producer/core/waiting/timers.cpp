@@ -25,7 +25,7 @@ void Timers::foresee_clear(std::span<const Job> jobs) {
   std::vector<Scan> scans;
   scans.reserve(jobs.size());
   for (const Job job : jobs) scans.push_back(rows_near(job));
-  ledger_.foresee(std::move(scans));
+  ledger_.foresee_in_order(std::move(scans));
 }
 
 void Timers::clear(Job job) {
