@@ -68,6 +68,7 @@ class OpenApiTest(ProducerTest):
         self.try_batches()
         self.try_selections()
         self.try_tenants()
+        self.try_dependencies()
         self.try_releases()
         self.try_schedules()
         self.try_operating()
@@ -124,6 +125,17 @@ class OpenApiTest(ProducerTest):
             self.call(route, 200, batch="b")
             self.call(route, 200, job=page["jobs"][0]["id"])
         self.call(QUEUE + "/resume", 200, "q")
+
+    def try_dependencies(self):
+        first = self.call(JOBS, 201, "before", "x")
+        after = {"after_jobs": f"{first['id']},{first['id']}", "after_batches": first["batch"]}
+        after |= {"when": "ended", "with_results": "true"}
+        job = self.call(JOBS, 201, "after", "x", **after)["id"]
+        self.call(QUEUE + "/batches", 201, "after", '{"payload":"y"}', **after)
+        waiting = self.call(JOB, 200, job, details="true")
+        self.assertEqual(waiting["blocked_by"], "dependency")
+        self.assertEqual([each["id"] for each in waiting["awaiting"]], [first["id"], None])
+        self.assertEqual(len(self.call(JOB, 200, first["id"], details="true")["dependents"]), 2)
 
     def try_tenants(self):
         trace = f"00-{'a' * 32}-{'b' * 16}-01"

@@ -27,7 +27,7 @@ def _fan(rig: Rig, count: int) -> Figures:
         require(lines == count, f"the last job got {lines} results")
         return {"time": 1e6 * (time.monotonic() - began) / count}
 
-    figures = producer.watching_health(work)
+    figures = producer.watched(work)
     return {**figures, "producer_mib": producer.process.peak_mib(), "reader_mib": reader.peak_mib()}
 
 
@@ -58,7 +58,7 @@ def _chain(rig: Rig, count: int) -> Figures:
         producer.ask("results", receipt["batch"], "--wait")
         return {"time": 1e6 * (time.monotonic() - began) / count}
 
-    figures = producer.watching_health(work)
+    figures = producer.watched(work)
     require(producer.count("succeeded") == count, "the chain's last job ran before the others")
     return {**figures, "producer_mib": producer.process.peak_mib()}
 
