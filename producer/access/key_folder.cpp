@@ -131,9 +131,9 @@ Grant KeyFolder::require(const std::string& name) const {
 void KeyFolder::issue(Grant grant) {
   std::string secret;
   if (grant.kind == Grant::Kind::token) {
+    // No line end: a Kubernetes Secret would carry it into variables and headers.
     secret = new_token();
     grant.value = token_digest(secret);
-    secret += '\n';
   } else {
     const Credentials keys = new_keys(file_role(grant.rights), producer_keys().public_key);
     grant.value = keys.public_key;

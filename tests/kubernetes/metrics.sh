@@ -5,9 +5,10 @@
 start_prometheus() {
   local monitor token
   monitor=$(field podmonitor/drainq '.spec.podMetricsEndpoints[0]')
+  # Kept as JSON, since the operator passes on every byte and the shell would drop a line end.
   token=$(kubectl get secret "$(jq -r .authorization.credentials.name <<<"$monitor")" --output json |
-    jq -r --argjson monitor "$monitor" '.data[$monitor.authorization.credentials.key] | @base64d')
-  jq --arg token "$token" --arg namespace "$1" --arg target "$(field service/drainq-0 .spec.clusterIP):8080" '
+    jq --argjson monitor "$monitor" '.data[$monitor.authorization.credentials.key] | @base64d')
+  jq --argjson token "$token" --arg namespace "$1" --arg target "$(field service/drainq-0 .spec.clusterIP):8080" '
     {scrape_configs: [{job_name: "monitor", scrape_interval: "1s", authorization: {credentials: $token},
       static_configs: [{targets: [$target], labels: {$namespace}}],
       relabel_configs: [.relabelings[] | {action, replacement, target_label: .targetLabel}]}]}' \

@@ -43,6 +43,7 @@ TEST_CASE("an access list reads the same after an editor has saved it, and keeps
   CHECK(list.find("shop")->rights == grant.rights);
   CHECK(list.text().starts_with("# For the web shop\n"));
   CHECK_FALSE(contains(list.text(), dir.lines("metrics.token").at(0)));
+  CHECK(list.find("metrics")->value == producer::token_digest(dir.read("metrics.token")));
 }
 
 TEST_CASE("a damaged access list is refused by line, and its secret is never shown", "[access]") {
