@@ -71,7 +71,7 @@ evict() {
 http_endpoints() {
   kubectl get service/drainq --output json | cat - <(kubectl get pods --output json) | jq -rs '
     .[0].spec as $service | .[1].items[] | select(.metadata.labels | contains($service.selector))
-    | (.spec | (.containers + .initContainers)[].ports[] | select(.name == $service.ports[0].targetPort)) as $port
+    | (.spec | (.containers + .initContainers)[].ports[] | select(.containerPort == $service.ports[0].targetPort)) as $port
     | "\(.status.podIP):\($port.containerPort)"'
 }
 

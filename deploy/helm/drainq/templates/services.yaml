@@ -7,7 +7,8 @@ metadata:
 spec:
   selector: {{- include "drainq.selector" (list . "producer") | nindent 4 }}
   ports:
-    - {name: http, port: 8080, targetPort: {{ if .Values.postgres.secret }}proxy{{ else }}http{{ end }}}
+    {{- /* By number: before Kubernetes 1.33, a Service cannot find a sidecar's port by its name. */}}
+    - {name: http, port: 8080, targetPort: {{ if .Values.postgres.secret }}8081{{ else }}8080{{ end }}}
 {{- /*
 Each producer has an address that outlasts its pod. With a headless Service, a cached DNS answer
 could keep consumers from a new pod for longer than it waits for them, and their jobs would repeat.

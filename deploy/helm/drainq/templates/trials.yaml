@@ -5,9 +5,14 @@ until the producer has a verdict. It is a sidecar, so it is drained as soon as t
 {{- range $name, $_ := .Values.consumers }}
 {{- $group := include "drainq.group" (list $ $name) | fromJson }}
 {{- $deployed := lookup "apps/v1" "Deployment" $.Release.Namespace $group.deployment }}
-{{- if and $group.trial.enabled (ne $group.release (dig "metadata" "annotations" "drainq/release" $group.release $deployed)) }}
-{{- $component := list $ (print "trial-" $name) }}
 {{- $job := printf "%s-trial-%s" (include "drainq.name" $) $name }}
+{{- /* Checked at the installation, or only the first upgrade would fail. */}}
+{{- if and $group.trial.enabled (gt (len $job) 63) }}
+{{- fail (printf "the name %s is too long for a Job; shorten the release's or the entry's" $job) }}
+{{- end }}
+{{- $on_duty := or $group.replicas $group.autoscaling.enabled }}
+{{- if and $group.trial.enabled $on_duty (ne $group.release (dig "metadata" "annotations" "drainq/release" $group.release $deployed)) }}
+{{- $component := list $ (print "trial-" $name) }}
 ---
 apiVersion: batch/v1
 kind: Job
