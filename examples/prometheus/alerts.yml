@@ -100,9 +100,10 @@ groups:
         annotations:
           summary: "Nearly every job of {{ $labels.queue }} failed, so it waits and probes."
 
-      # The hour counts from the time that it was due, and should exceed what its job takes.
+      # The hour counts from the time that it was due. `for` lets it catch up after downtime.
       - alert: DrainqScheduleOverdue
         expr: drainq_schedule_overdue_seconds > 3600
+        for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Schedule {{ $labels.schedule }} was due {{ $value | humanizeDuration }} ago, and has not succeeded since."

@@ -190,6 +190,21 @@ TEST_CASE("a schedule carries on at once when a clock that leapt ahead is put ri
                                          : Minutes{1, leap.count() + 1, 2, 3, 4, 5, 6, 7}));
 }
 
+TEST_CASE("the years that a wrong clock went back are not made up for", "[schedules]") {
+  constexpr std::chrono::days decade{3650};
+  ScheduleScene scene;
+  scene.spec.set_missed(GENERATE(ScheduleSpec::MISSED_LATEST, ScheduleSpec::MISSED_ALL));
+  scene.set();
+  scene.run_for(70s);
+  scene.step_wall_clock(-decade);
+  scene.run_for(10s);
+  REQUIRE(scene.act().next_at() < ScheduleScene::began);
+  scene.step_wall_clock(decade);
+  scene.run_for(60s);
+  CHECK(scene.minutes() == Minutes{1, 2});
+  CHECK_FALSE(scene.act().has_skip());
+}
+
 TEST_CASE("a paused schedule makes only the jobs that are asked for, each once", "[schedules]") {
   ScheduleScene scene;
   scene.set();
@@ -219,6 +234,46 @@ TEST_CASE("a schedule is overdue from a failure or a second time until a success
   scene.report_held_jobs();
   CHECK(scene.metrics().overdue_schedules().empty());
   CHECK(scene.act().succeeded_at() == ScheduleScene::began + 130'000);
+}
+
+TEST_CASE("a job that does not end makes its schedule overdue before the next time",
+          "[schedules]") {
+  const auto [timeout, grace] =
+      GENERATE(table<std::chrono::milliseconds, std::chrono::seconds>({{0h, 1h}, {3h, 3h}}));
+  constexpr std::chrono::days month{30};
+  ScheduleScene scene;
+  scene.spec.set_queue("unserved");
+  scene.spec.set_every_ms(std::chrono::milliseconds{month}.count());
+  scene.spec.mutable_options()->set_job_timeout_ms(timeout.count());
+  scene.set();
+  if (GENERATE(false, true)) {
+    scene.stay_down_for(month);
+  } else {
+    scene.act(wire::Schedules::RUN, 7);
+  }
+  scene.run_for(10s);
+  scene.spec.set_payload("changed meanwhile");
+  scene.set();
+  scene.stay_down_for(grace - 20s);
+  scene.run_for(5s);
+  CHECK(scene.metrics().overdue_schedules().empty());
+  scene.run_for(10s);
+  CHECK(scene.metrics().overdue_schedules().at(0).overdue_ms() ==
+        static_cast<std::uint64_t>((grace + 5s) / 1ms));
+}
+
+TEST_CASE("a time that was missed and has no job counts as one with no success", "[schedules]") {
+  ScheduleScene scene;
+  scene.spec.set_every_ms(24h / 1ms);
+  scene.spec.set_missed(ScheduleSpec::MISSED_SKIP);
+  scene.set();
+  scene.stay_down_for(26h);
+  scene.run_for(5s);
+  CHECK(scene.minutes().empty());
+  CHECK(scene.metrics().overdue_schedules().at(0).overdue_ms() == 7'205'000);
+  scene.act(wire::Schedules::RUN, 7);
+  scene.run_for(5s);
+  CHECK(scene.metrics().overdue_schedules().empty());
 }
 
 TEST_CASE("a schedule that is made anew does not inherit its namesake's jobs", "[schedules]") {

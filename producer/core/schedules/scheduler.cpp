@@ -21,6 +21,9 @@ constexpr std::int64_t unseen_ms = 10'000;     // So long between two turns is d
 constexpr std::int64_t too_late_ms = 300'000;  // A time that is served this late counts as missed.
 constexpr std::int64_t step_back_ms = 60'000;  // A smaller step is simply waited out.
 constexpr std::int64_t trouble_pause_ms = 60'000;
+constexpr std::int64_t surely_wrong_ms =
+    86'400'000;  // A clock this far before a schedule's making.
+constexpr std::uint64_t least_grace_ms = 3'600'000;
 constexpr std::int64_t at_once = 1;
 constexpr std::size_t time_search_cost = 256;
 
@@ -41,6 +44,31 @@ void group_if_need_be(Spec& spec) {
       spec.options().group().empty()) {
     spec.mutable_options()->set_group("schedule:" + spec.name());
   }
+}
+
+// The next time may be a month away, which is too late to notice a job that hangs or never starts.
+void watch_for_success(Schedule& schedule, std::int64_t now) {
+  stored::Schedule& state = schedule.state;
+  if (state.unmet_at() == 0 || state.overdue()) return;
+  const wire::JobOptions& options = schedule.spec.options();
+  const std::uint64_t grace =
+      options.delay_ms() + std::max(options.job_timeout_ms(), least_grace_ms);
+  const std::int64_t deadline = state.unmet_at() + static_cast<std::int64_t>(grace);
+  if (deadline <= now) {
+    state.set_overdue(true);
+  } else if (state.wake_at() == 0 || deadline < state.wake_at()) {
+    state.set_wake_at(deadline);
+  }
+}
+
+// A clock that was far behind has been put right. The times between the two were never missed.
+void leave_false_past(stored::Schedule& state, const Timetable& timetable, std::int64_t now) {
+  std::int64_t reached = state.created_at();
+  if (state.next_at() == 0 || reached > now || reached - state.next_at() <= surely_wrong_ms) return;
+  for (const std::int64_t time : state.spent()) {
+    if (time <= now) reached = std::max(reached, time);
+  }
+  state.set_next_at(unspent_after(state, timetable, reached));
 }
 
 std::string scheduled_batch(const std::string& schedule, std::uint64_t once) {
@@ -87,7 +115,6 @@ void Scheduler::watch_clock() {
 
 // One step of bringing next times back from where a clock that was ahead has put them.
 void Scheduler::rewind() {
-  constexpr std::chrono::milliseconds surely_wrong = std::chrono::days{1};
   const std::int64_t now = meta_.unix_ms();
   auto [schedules, cursor] = rows_.page(rows_.header().rewind_after());
   for (Schedule& schedule : schedules) {
@@ -95,7 +122,7 @@ void Scheduler::rewind() {
     if (state.paused()) continue;
     // It has no times from before it was made, unless the clock was wrong then.
     const std::int64_t from =
-        state.created_at() - now > surely_wrong.count() ? now : std::max(now, state.created_at());
+        state.created_at() - now > surely_wrong_ms ? now : std::max(now, state.created_at());
     try {
       const auto next = unspent_after(state, {schedule.spec, state.anchor_at()}, from);
       if (next == 0 || (state.next_at() != 0 && next >= state.next_at())) continue;
@@ -121,6 +148,7 @@ void Scheduler::serve(Schedule& schedule, const Budget& budget) {
       submit(schedule, state.held_at());
       state.clear_held_at();
     }
+    leave_false_past(state, timetable, now);
     pass_over_missed(schedule, timetable);
     while (state.next_at() != 0 && state.next_at() <= now) {
       take_time(schedule, state.next_at());
@@ -129,6 +157,7 @@ void Scheduler::serve(Schedule& schedule, const Budget& budget) {
       if (budget.spent()) break;
     }
     state.set_wake_at(state.next_at());
+    watch_for_success(schedule, now);
   } catch (const UsageError& error) {
     // This producer lacks the zone, or has no room for one more queue.
     state.set_trouble(error.what());
@@ -161,6 +190,7 @@ void Scheduler::pass_over_missed(Schedule& schedule, const Timetable& timetable)
     ledger_.charge(2 * time_search_cost);
   }
   note_skip(state, Skip::MISSED, first, last);
+  if (state.unmet_at() == 0) state.set_unmet_at(first);
   state.set_next_at(unspent_after(state, timetable, last));
 }
 
@@ -221,13 +251,14 @@ JobId Scheduler::run(Schedule& schedule, std::uint64_t once) {
   group_if_need_be(grouped.spec);
   const JobId job = submit(grouped, meta_.unix_ms(), once);
   schedule.state = grouped.state;
-  rows_.put(schedule);
+  put(schedule);
   return job;
 }
 
 void Scheduler::put(Schedule& schedule) {
   stored::Schedule& state = schedule.state;
-  const bool needs_a_look = state.held_at() != 0 || !state.trouble().empty();
+  const bool needs_a_look = state.held_at() != 0 || !state.trouble().empty() ||
+                            (state.unmet_at() != 0 && !state.overdue());
   state.set_wake_at(state.paused() ? 0 : needs_a_look ? at_once : state.next_at());
   rows_.put(schedule);
 }
