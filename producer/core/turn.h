@@ -87,7 +87,7 @@ class Turns {
   StatusViews status_views_{ledger_,   meta_,      jobs_,           backlog_,
                             sessions_, job_views_, lasting_.metrics};
   Selections selections_{ledger_, meta_, jobs_, doom_, lifecycle_, sessions_, job_views_};
-  FailureViews failure_views_{ledger_, meta_, jobs_};
+  FailureViews failure_views_{ledger_, jobs_};
   LogViews log_views_{ledger_, jobs_, sessions_, job_views_};
   Deletions deletions_{ledger_,     meta_,      jobs_,         backlog_.tenants(), verdicts_,
                        selections_, retention_, status_views_, schedule_rows_};

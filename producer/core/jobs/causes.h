@@ -22,7 +22,7 @@ class Causes {
   struct Failure {
     std::string queue;
     Cause cause = 0;
-    std::int64_t time = 0;
+    std::int64_t time = 0;  // On the wall clock, as users ask for it.
   };
 
   explicit Causes(Ledger& ledger);

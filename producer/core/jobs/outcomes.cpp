@@ -123,7 +123,7 @@ void Outcomes::record(const stored::Lease& under, std::span<Ending> endings) {
     state.suspect = false;
     count(job, 1);
     if (state.place == Place::failed) {
-      causes_.add(job.id, {job.queue(), cause_of(run->error()), state.time});
+      causes_.add(job.id, {job.queue(), cause_of(run->error()), meta_.unix_ms()});
     }
     QueueMetrics& metrics = queues_.get(job.queue()).metrics;
     ++(state.place == Place::succeeded ? metrics.succeeded
@@ -194,7 +194,7 @@ void Outcomes::index_failures() {
       chunks_.edit(job);  // Format 1 derives a job's state from the row that now goes.
       const std::int64_t at =
           std::clamp(run.finished_at(), job.submitted_at(), limits::latest_time);
-      causes_.add(job.id, {job.queue(), cause_of(run.error()), meta_.from_unix(at)});
+      causes_.add(job.id, {job.queue(), cause_of(run.error()), at});
       if (for_outcomes.spent()) return;
     }
   }

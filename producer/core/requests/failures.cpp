@@ -59,10 +59,7 @@ constexpr std::size_t group_work = 64;
 }  // namespace
 
 void FailureViews::count_row(const wire::Failures& request, const Row& row, FailureCount& count) {
-  const std::int64_t since =
-      request.has_since()
-          ? meta_.from_unix(std::clamp<std::int64_t>(request.since(), 0, limits::latest_time))
-          : lowest_number;
+  const std::int64_t since = request.has_since() ? request.since() : lowest_number;
   Ledger::decode(row, count.record);
   ledger_.charge(count.record.groups_size() * group_work);
   for (const stored::Causes::Group& stored : count.record.groups()) {
@@ -128,8 +125,8 @@ bool FailureViews::find_examples(FailureCount& count, const Budget& budget) {
     out.set_count(group.jobs);
     out.set_error(reader.run(example).error());
     out.set_example(example.id);
-    out.set_first_seen(meta_.to_unix(group.first.first));
-    out.set_last_seen(meta_.to_unix(group.last.first));
+    out.set_first_seen(group.first.first);
+    out.set_last_seen(group.last.first);
     std::ranges::sort(group.queues);
     for (std::string& queue : group.queues) out.add_queues(std::move(queue));
   }

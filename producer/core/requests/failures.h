@@ -12,8 +12,7 @@ struct FailureCount;  // What one request has counted so far.
 // Groups the failed jobs by cause, over as many turns as it takes, for one request at a time.
 class FailureViews {
  public:
-  FailureViews(Ledger& ledger, const Meta& meta, Jobs& jobs)
-      : ledger_(ledger), meta_(meta), jobs_(jobs) {}
+  FailureViews(Ledger& ledger, Jobs& jobs) : ledger_(ledger), jobs_(jobs) {}
 
   // Returns whether `report` is complete. The caller keeps `count`, which begins as null, between
   // the steps. Throws UsageError.
@@ -25,7 +24,6 @@ class FailureViews {
   bool find_examples(FailureCount& count, const Budget& budget);
 
   Ledger& ledger_;
-  const Meta& meta_;
   Jobs& jobs_;
   std::weak_ptr<FailureCount> active_;
 };
