@@ -49,10 +49,16 @@ bool is_id_or_number(std::string_view word) {
   return word.size() >= 12 && 4 * upper >= word.size() && 5 * lower >= word.size();
 }
 
+// What may follow the first slash: "/day=monday/cat(copy).jpg", "https://host/find?q=cats".
+bool is_of_path(char c) { return is_of_term(c) || c == '=' || c == '(' || c == ')'; }
+
 // Appends the words that say what went wrong.
 void append_telling_words(std::string& out, std::string_view text) {
   for (auto term = take_run(text, is_of_term); !term.empty(); term = take_run(text, is_of_term)) {
     const bool is_drive = term.size() == 1 && text.starts_with(":\\");
+    if (term.find('/') != std::string_view::npos) {
+      text = {std::ranges::find_if_not(text, is_of_path), text.end()};
+    }
     if (is_drive || names_a_place(term)) continue;
     for (auto word = take_run(term, is_of_word); !word.empty(); word = take_run(term, is_of_word)) {
       if (!is_id_or_number(word)) out.append(word) += ' ';
