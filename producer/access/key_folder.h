@@ -23,6 +23,7 @@ class KeyFolder {
 
   // The names of the files that the change has written, in order.
   [[nodiscard]] const std::vector<std::string>& written() const { return written_; }
+  [[nodiscard]] bool has(const std::string& name) const { return list_.find(name) != nullptr; }
   [[nodiscard]] bool has_tokens() const;
 
  private:

@@ -226,6 +226,15 @@ TEST_CASE("a producer with keys does not share its ports with another", "[access
   CHECK(contains(second.err, "Is another producer running?"));
 }
 
+TEST_CASE("revoking a key in mid-replacement says that the former one still works", "[access]") {
+  KeyedCluster cluster;
+  cluster.keygen({"--add", "shop", "--role", "reader"});
+  cluster.keygen({"--replace", "shop"});
+  CHECK(contains(cluster.drainq({"keygen", "keys", "--revoke", "shop"}).err,
+                 "shop.old is still admitted"));
+  CHECK_FALSE(contains(cluster.drainq({"keygen", "keys", "--revoke", "shop.old"}).err, "still"));
+}
+
 TEST_CASE("keygen refuses what makes no sense, and then changes nothing", "[access]") {
   KeyedCluster cluster;
   cluster.keygen({"--add", "shop", "--role", "reader"});

@@ -39,6 +39,9 @@ std::string change_keys(const KeygenSettings& settings, producer::KeyFolder& fol
   }
   const bool had_tokens = folder.has_tokens();
   folder.revoke(settings.revoke);
+  if (folder.has(settings.revoke + ".old")) {
+    return fmt::format(". {}.old is still admitted: --revoke that too", settings.revoke);
+  }
   return had_tokens && !folder.has_tokens()
              ? ". No token is left: without --http-token-file, HTTP asks for none after a restart"
              : "";
