@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -42,6 +43,8 @@ struct Principal {
   Rights rights;
   // It lasts through reloads for as long as the key keeps its rights, under whatever name.
   std::shared_ptr<std::atomic<bool>> revoked = std::make_shared<std::atomic<bool>>();
+  // Why its consumers have been refused, as far as that is in the log. Only for the core's thread.
+  mutable std::set<std::string> refusals_logged = {};
 };
 
 // Null where the producer asks for no key or token: anything is then allowed.

@@ -366,6 +366,25 @@ TEST_CASE("what spans queues covers all of a key's own, and no other", "[access]
         wire::VERDICT_PROVEN);
 }
 
+TEST_CASE("the log says which filters a key's retry or cancel had", "[access]") {
+  TwoSides cluster;
+  REQUIRE(cluster.drainq({"pause", "own.q"}).exit == 0);
+  const auto cause = Json::parse(cluster.drainq({"failures", "--queue", "own.q", "--json"}).out)
+                         .at("cause")
+                         .get<std::string>();
+  REQUIRE(cluster.drainq({"retry", "--cause", cause, "--consumer", "both"}).exit == 0);
+  cluster.producer().wait_for_log("key 'client' retried 1 job of any of its queues (cause " +
+                                  cause + ", consumer 'both')");
+
+  cluster.submit("own.q", {"a\nb", "--tenant", "acme"});
+  cluster.ask("client-own",
+              "select {action: CANCEL queue: 'own.q' states: STATE_WAITING since: 1000 "
+              "match {payload: 'a\\nb' tenant: 'acme'}}");
+  cluster.producer().wait_for_log(
+      "key 'client-own' cancelled 1 job of queue own.q (state waiting, since "
+      "1970-01-01T00:00:01.000Z, payload 'a\\nb', tenant 'acme')");
+}
+
 TEST_CASE("a cancel in many steps keeps to the key's queues, through a restart", "[access]") {
   TwoSides cluster;
   constexpr int count = 20'000;
@@ -426,6 +445,17 @@ TEST_CASE("a consumer's key takes, and reports on, jobs of its queues alone", "[
   CHECK(exchange_on<wire::ToConsumer>(cluster.link("worker", Channel::jobs), hello)
             .refusal()
             .reason() == wire::Refusal::FORBIDDEN);
+  // However often a consumer asks, the log has each reason once.
+  hello.mutable_hello()->add_queues("hidden.more");
+  REQUIRE(
+      exchange_on<wire::ToConsumer>(cluster.link("worker", Channel::jobs), hello).has_refusal());
+  REQUIRE(cluster.drainq({"pause", "own.q"}).exit == 0);
+  cluster.producer().wait_for_log("paused queue own.q");
+  const std::string said = cluster.producer().err();
+  const std::string refusal = "refused key 'worker': it is not for the queue 'hidden.more'";
+  CHECK(contains(said, refusal));
+  CHECK(said.find(refusal) == said.rfind(refusal));
+
   wire::Reports reports;
   reports.set_version(wire::VERSION_CURRENT);
   reports.set_session(holders[0].session());

@@ -21,7 +21,7 @@ class Clearance {
   explicit Clearance(const Principal& sender) : sender_(sender) {}
 
   [[noreturn]] void forbid(std::string_view why) const {
-    log().warn("refused {}: {}", sender_.label, why);
+    if (is_news(why)) log().warn("refused {}: {}", sender_.label, why);
     throw Refused{wire::Refusal::FORBIDDEN, fmt::format("{} is refused: {}", sender_.label, why)};
   }
 
@@ -79,6 +79,14 @@ class Clearance {
 
  private:
   using Role = Rights::Role;
+
+  // A consumer that is refused goes on asking, several times a second.
+  [[nodiscard]] bool is_news(std::string_view why) const {
+    if (sender_.rights.role != Role::consumer) return true;
+    constexpr std::size_t most_remembered = 64;
+    if (sender_.refusals_logged.size() >= most_remembered) sender_.refusals_logged.clear();
+    return sender_.refusals_logged.emplace(why).second;
+  }
 
   void role_may(std::string_view what, std::initializer_list<Role> roles) const {
     if (std::ranges::count(roles, sender_.rights.role) > 0) return;
