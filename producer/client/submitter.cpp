@@ -154,7 +154,7 @@ void Submitter::collect() {
     if (stored_ && consumed < stored_->consumed()) {
       throw UnavailableError(
           fmt::format("the producer has only {} of the {} jobs that it had confirmed for batch {}: "
-                      "was its store replaced?",
+                      "was the batch deleted, or the store replaced?",
                       consumed, stored_->consumed(), batch()));
     }
     if (consumed < oldest.end) {

@@ -275,6 +275,22 @@ TEST_CASE("delete stops a queue's running jobs and removes it, unless a schedule
   CHECK(printed(cluster, {"list"}).size() == 1);
 }
 
+TEST_CASE("a submit whose open batch is deleted fails, and does not make it anew",
+          "[operating][delete]") {
+  Cluster cluster;
+  cluster.start_producer();
+  Process& submit = cluster.start({"drainq", "submit", "q", "--batch", "b", "--lines", "-"},
+                                  {.input_pipe = true});
+  submit.write("1\n");
+  submit.wait_for_log("no consumer serves");  // So it has had the producer's answer.
+  printed(cluster, {"delete", "--batch", "b", "--yes"});
+  submit.write("2\n");
+  const Finished done = submit.finish();
+  CHECK(done.exit == 3);
+  CHECK(contains(done.err, "was the batch deleted"));
+  CHECK(printed(cluster, {"list"}).empty());
+}
+
 TEST_CASE("the client library searches, retries, reads logs, drains and deletes",
           "[operating][library]") {
   Cluster cluster;
