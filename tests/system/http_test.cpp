@@ -116,7 +116,11 @@ TEST_CASE("HTTP retries a failed job and cancels a running one", "[http]") {
   CHECK(cluster.http("POST " + job + "/retry").json()["matched"] == 0);
   CHECK(cluster.http("POST " + job + "/retry?state=cancelled").json()["matched"] == 1);
   CHECK(final_state() == "succeeded");
-  CHECK(cluster.http("GET /v1/status").json() == cluster.status());
+  const auto timeless = [](Json status) {
+    CHECK(status["consumers"][0].erase("uptime_seconds") == 1);
+    return status;
+  };
+  CHECK(timeless(cluster.http("GET /v1/status").json()) == timeless(cluster.status()));
 }
 
 TEST_CASE("A bad HTTP request gets an error that names the cause, and stores nothing", "[http]") {
@@ -304,6 +308,9 @@ TEST_CASE("Metrics count what happened, and promtool accepts them and the alerts
     cluster.http("GET " + cluster.post_job(status, "?attempts=2&backoff=1ms") + "?wait=1m");
   }
   cluster.http("POST /v1/queues/unserved/jobs");
+  cluster.drainq({"schedule", "set", "overdue", "--queue", "timed", "--every", "1000d"});
+  cluster.drainq({"schedule", "run", "overdue"});
+  cluster.drainq({"cancel", "--queue", "timed"});
 
   const std::string metrics = cluster.http("GET /metrics").body;
   INFO(metrics);

@@ -156,18 +156,19 @@ TEST_CASE("a producer that lacks a schedule's zone says so, and loses no time", 
   cluster.start_producer({}, with_clock(cluster, "2030-01-01 12:00:00"));
   schedule_json(cluster, {"set", "s", "--queue", "q", "--cron", "@daily", "--tz", "Asia/Tokyo"});
   const auto restart_until = [&](const ProcessOptions& options, const char* field) {
-    cluster.producer().stop();
     cluster.start_producer({}, options);
     REQUIRE(eventually(
         [&] { return !schedule_json(cluster, {"show", "s"}).at(0).at(field).is_null(); }));
     return schedule_json(cluster, {"show", "s"}).at(0);
   };
+  cluster.producer().stop();
   ProcessOptions without_zones = with_clock(cluster, "2030-01-01 15:00:01");
   without_zones.env["TZDIR"] = cluster.dir.path();
   const Json troubled = restart_until(without_zones, "trouble");
   CHECK(contains(troubled.at("trouble").get<std::string>(), "tzdata"));
   CHECK(troubled.at("overdue_seconds").is_number());
 
+  cluster.producer().stop();
   CHECK(restart_until(with_clock(cluster, "2030-01-01 15:02:00"), "last_job")
             .at("trouble")
             .is_null());

@@ -170,7 +170,9 @@ void Ledger::foresee(std::vector<Scan> scans) {
 
 void Ledger::foresee_in_order(std::vector<Scan> scans) {
   if (!remote()) return;
-  if (scans.size() == 1) first(scans[0].table, scans[0].from);
+  if (scans.size() <= few) {
+    for (const Scan& scan : scans) first(scan.table, scan.from);
+  }
   foresee(std::move(scans));
 }
 

@@ -41,7 +41,9 @@ class Ledger {
   // On a remote store, fetches what these scans will need in one round trip. It is only a hint, so
   // callers work out their scans only if remote().
   void foresee(std::vector<Scan> scans);
-  // The same, but one scan alone reads on past its end: the next call is likely to want those rows.
+  // The same, but up to `few` scans read on past their ends: they are most likely links of a chain,
+  // and the next call will want those rows.
+  static constexpr std::size_t few = 4;
   void foresee_in_order(std::vector<Scan> scans);
   [[nodiscard]] bool remote() const { return reads_.remote(); }
 
