@@ -23,9 +23,16 @@ class JobsTest(BrowserTest):
         self.see_jobs(reversed(missing))
         self.check_page()
 
+        # The example stays while more fail.
+        (example,) = self.texts("#facts a[href^='#job/']")
+        latest = self.submit("thumbs", "no file /data/9.png", "attempts=1")
+        self.see("#heading", "Retry 4 jobs")
+        self.see_exactly("#facts a[href^='#job/']", [example])
+
         (self.dir / "fixed").touch()
-        self.use("#heading button", "Retry 3 jobs")
-        self.agree("Retry 3 failed jobs?")
+        self.use("#heading button", "Retry 4 jobs")
+        self.agree("Retry 4 failed jobs?")
+        self.assertEqual(self.get(f"jobs/{latest}?wait=1m")["state"], "succeeded")
         self.see("#facts", "No failed job has this cause now")
         self.assertEqual(self.get("batches/b?wait=1m")["succeeded"], 3)
         self.assertEqual(self.get(f"jobs/{other}")["state"], "failed")
@@ -107,6 +114,26 @@ class JobsTest(BrowserTest):
         self.agree(f"Cancel job #{hung}?")
         self.see("#heading", "Cancelled")
         self.see_exactly("#log pre", ["<u>start é more"])
+
+    def test_a_long_log_shows_its_end_within_bounds(self):
+        job = self.submit("noisy")
+        self.sign_in(f"job/{job}")
+        script = "for n in $(seq 20); do seq 4000 >&2; sleep 0.1; done; echo the end >&2"
+        self.start_consumer("c", "noisy", script + "; exec sleep 600")
+        self.see("#log pre", "[…]", "4000\nthe end")
+        self.assertLessEqual(len(self.texts("#log pre")[0]), 200_010)
+        bottoms = "return ['.log', '.log pre'].map((s) => document.querySelector(s).getBoundingClientRect().bottom)"
+        self.assertAlmostEqual(*self.script(bottoms), delta=20)
+
+    def test_a_search_crosses_many_steps_of_the_producer(self):
+        self.submit_batch("bulk", "b", [f"row {n};" for n in range(60_000)])
+        self.sign_in("jobs?payload=+7777;")
+        self.see_exactly("#jobs samp", ["row 7777;"])
+        self.fill("#jobs [name=payload]", "999;" + Keys.ENTER)
+        rows = [f"row {n};" for n in range(59_999, 0, -1000)]
+        self.see_exactly("#jobs samp", rows[:50])
+        self.use(".pager a", "Next")
+        self.see_exactly("#jobs samp", rows[50:])
 
     def test_the_graph_leads_to_a_jobs_neighbours(self):
         done = self.submit("quick")

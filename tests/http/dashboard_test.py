@@ -84,6 +84,8 @@ class OverviewTest(BrowserTest):
         self.sign_in()
         self.see("#consumers", "Active")
         self.see("#batches tbody tr:first-child", "large")
+        height = "return document.querySelector('#batches tr:last-child strong').offsetHeight"
+        self.assertLess(self.script(height), 30)  # A generated name takes one line.
 
         status = self.get("status?details=true")
         queue, (consumer,) = {**status["queues"][0], "blocked_by": None}, status["consumers"]

@@ -39,11 +39,12 @@ export function batchTable(batches) {
 export function batchesPage({ query }) {
   const feed = read("batches");
   const items = mostTelling(feed.value?.batches ?? []);
+  const textOf = (batch) => `${batch.name}\n${batch.queue}`;
   const wanted = query.filter?.trim();
   return [
     heading("", "Batches", note("The newest 100, and those that are running or head a queue. ",
       wanted && ["An older one opens by its name: ", linkTo("batch", wanted)])),
-    shown(feed, () => listing({ id: "batches", items, textOf: (batch) => `${batch.name}\n${batch.queue}`, query }, batchTable)),
+    shown(feed, () => listing({ id: "batches", title: "Unfinished first", items, textOf, query }, batchTable)),
   ];
 }
 

@@ -92,7 +92,7 @@ export function consumerTable(consumers, { brief = false, queue = "demo" } = {})
     ...consumer.gone ? [] : [
       slotBar(consumer), `${consumer.running} / ${consumer.slots}`, failureShare(consumer), consumer.address,
       consumer.version ?? nothing(), consumer.uptime_seconds ? duration(consumer.uptime_seconds) : nothing(),
-      drainAction({ consumer: consumer.name }, consumer.name, consumer.drained),
+      buttons(drainAction({ consumer: consumer.name }, consumer.name, consumer.drained)),
     ],
   ]), "No consumer is connected. Try ", el("code", {}, `drainq-consumer ${queue} -- cat`));
 }

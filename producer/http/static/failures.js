@@ -1,7 +1,8 @@
 // Failed jobs by cause, and one cause with its example.
 import { hereWith, link, linkTo, to } from "./address.js";
+import { call } from "./api.js";
 import { el } from "./dom.js";
-import { read } from "./feeds.js";
+import { read, watch } from "./feeds.js";
 import { count, field, fromNow, moment, plural } from "./format.js";
 import { contentsCard, readJob } from "./job.js";
 import { jobsCard } from "./jobs.js";
@@ -46,10 +47,18 @@ export function failuresPage({ query, status }) {
   ];
 }
 
+// The example stays while more jobs fail, so that its log can be read. Null if there is no such cause.
+async function findCause(name, queue, signal, previous) {
+  const { groups } = await call("GET", "failures", { queue, limit: 1000 }, signal);
+  const group = groups.find(({ cause }) => cause === name) ?? null;
+  if (!group || !previous || group.count < previous.count) return group;
+  return { ...previous, count: group.count, last_seen: group.last_seen, queues: group.queues };
+}
+
 export function causePage({ name, query }) {
   const { queue } = query;
-  const feed = readCauses({ queue }, 1000);
-  const group = feed.value?.groups.find(({ cause }) => cause === name);
+  const feed = watch(`cause ${name} ${queue}`, (signal, { previous }) => findCause(name, queue, signal, previous));
+  const group = feed.value;
   const example = group && readJob(group.example).value;
   return [
     heading("Cause", name, queue && note("in ", linkTo("queue", queue)),

@@ -86,14 +86,14 @@ export function filterBox(what, { filter }) {
 }
 
 // For a list that is all at hand: a card with a filter, and a page of the items whose `textOf` fits it.
-export function listing({ id, items, textOf, query }, show) {
+export function listing({ id, title = `All ${id}`, items, textOf, query }, show) {
   const wanted = (query.filter ?? "").trim().toLowerCase();
   const matching = items.filter((item) => textOf(item).toLowerCase().includes(wanted));
   const from = Number(query.cursor) < matching.length ? Number(query.cursor) : 0;
   const page = matching.slice(from, from + pageSize);
   return card(
     {
-      id, title: `All ${id}`,
+      id, title,
       summary: page.length > 0 && page.length < items.length
         && `${count(from + 1)}–${count(from + page.length)} of ${count(matching.length)}`,
       tools: filterBox(id, query),
