@@ -166,6 +166,23 @@ class JobsTest(BrowserTest):
         self.use("#prerequisites a", "photos")
         self.see("#heading", "Batch photos")
 
+        self.post("cancel?batch=photos")
+        self.visit(f"job/{album}")
+        self.see("#facts", "photos", "did not succeed")
+
+    def test_a_long_name_does_not_break_a_short_one(self):
+        job = self.submit("video")
+        self.start_consumer("drainq-consumer-video-7f9c8d6b54-xk2lp" * 2, "video", "cat")
+        self.get(f"jobs/{job}?wait=1m")
+        self.sign_in("jobs")
+        self.see_jobs([job])
+        lines = """
+            const range = new Range();
+            range.selectNodeContents(document.querySelector("#jobs a[href='#queue/video']"));
+            return range.getClientRects().length;"""
+        self.assertEqual(self.script(lines), 1)
+        self.check_page()
+
 
 if __name__ == "__main__":
     unittest.main()

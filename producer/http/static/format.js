@@ -27,6 +27,10 @@ export function moment(time) {
   return date.toLocaleString([], { timeStyle: "medium", dateStyle: today ? undefined : "medium" });
 }
 
+// The browser's zone at that time, as in "GMT+1".
+export const zoneAt = (time) => new Intl.DateTimeFormat([], { timeZoneName: "short" }).formatToParts(new Date(time))
+  .find(({ type }) => type === "timeZoneName").value;
+
 export const secondsSince = (time) => (Date.now() - new Date(time)) / 1000;
 
 export function fromNow(time) {

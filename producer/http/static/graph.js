@@ -16,10 +16,11 @@ function box(entry, { awaited = false, self = false } = {}) {
   const state = !entry.state ? badge("", "Purged")
     : isBatch(entry) && !isFinal(entry.state) ? badge("", "Not ended") : stateBadge(entry.state);
   const href = !self && hrefOf(entry);
+  // The queue comes last, since a long line is cut off.
   return el("li", { "data-key": keyOf(entry) },
     el(href ? "a" : "div", { href, class: `node ${awaited ? "awaited" : ""} ${self ? "self" : ""}` },
       el("strong", {}, nameOf(entry)), state,
-      note(joined([awaited && "awaited", entry.queue, size, entry.state && entry.input_ended === false && "input not ended"], " · "))));
+      note(joined([awaited && "awaited", entry.state && entry.input_ended === false && "input not ended", size, entry.queue], " · "))));
 }
 
 // The boxes of a column are equally high and centred, so row i of n is at a known height. `open`

@@ -70,7 +70,7 @@ export function jobPage({ name }) {
   return [
     heading("Job", `#${name}`, feed.value && [stateBadge(stateOf(feed.value)), buttons(jobAction(feed.value))]),
     shown(feed, (job) => [
-      card({ id: "facts" }, jobFacts(job)), graphCard(job),
+      card({ id: "facts" }, field(job, "error") && block(field(job, "error"), { class: "bad" }), jobFacts(job)), graphCard(job),
       contentsCard(job, "payload", "Payload"), contentsCard(job, "output", "Output"), logCard(job), historyCard(job),
     ]),
     feed.error?.status === 404 && note(link(to("jobs", "", { payload: name }), `Search the payloads for ${name}`)),

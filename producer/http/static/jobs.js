@@ -47,8 +47,8 @@ function timing(job) {
 function jobTable(jobs, state, ifEmpty) {
   const time = { running: "Elapsed", waiting: "Waiting", all: "When" }[state] ?? "Ended";
   const columns = [
-    ["Job", "id"], "State", "Queue", ["Payload and error", "wide text"], "Consumer", ["Attempts", "number"],
-    [time, "number"], ["Action", "actions"],
+    ["Job", "id"], "State", ["Queue", "name"], ["Payload and error", "wide text"], ["Consumer", "name"],
+    ["Attempts", "number"], [time, "number"], ["Action", "actions"],
   ];
   return table(columns, jobs.map((job) => {
     const consumer = field(job, "consumer");

@@ -3,7 +3,7 @@ import { link, linkTo, to } from "./address.js";
 import { call, queryOf } from "./api.js";
 import { el } from "./dom.js";
 import { read, watch } from "./feeds.js";
-import { duration, field, fromNow, moment, secondsSince } from "./format.js";
+import { duration, field, fromNow, moment, secondsSince, zoneAt } from "./format.js";
 import { contentsCard } from "./job.js";
 import {
   badge, buttons, card, facts, filterBox, heading, named, note, nothing, pager, pageSize, sample, seeAll, shown, stateBadge, table,
@@ -21,8 +21,9 @@ function scheduleState({ paused, trouble, overdue_seconds: overdue }) {
   return overdue === null ? badge("good", "Active") : [badge("bad", "Overdue"), note(`No success for ${duration(overdue)}`)];
 }
 
+// It names the zone, which need not be the schedule's.
 function nextTime({ next_at: next, held_at: held }) {
-  return [next ? [secondsSince(next) > -1 ? "now" : fromNow(next), note(moment(next))] : nothing(), held && note(`The job of ${moment(held)} waits for the last`)];
+  return [next ? [secondsSince(next) > -1 ? "now" : fromNow(next), note(moment(next), " ", zoneAt(next))] : nothing(), held && note(`The job of ${moment(held)} waits for the last`)];
 }
 
 function lastOutcome({ last_outcome: outcome, last_job: job }) {
