@@ -102,7 +102,7 @@ std::span<Guardian::Entry> Guardian::reserve(std::size_t count) {
   return entries_.subspan(reserved_ - count, count);
 }
 
-std::filesystem::path Guardian::slot_folder(std::size_t slot) const {
+const std::filesystem::path& Guardian::folder() const {
   struct stat status{};
   if (::lstat(folder_.c_str(), &status) != 0) {
     const bool exists = ::mkdir(folder_.c_str(), S_IRWXU) == 0 || errno == EEXIST;
@@ -116,9 +116,13 @@ std::filesystem::path Guardian::slot_folder(std::size_t slot) const {
         std::make_error_code(std::errc::permission_denied),
         fmt::format("{} is no longer this consumer's folder; restart it", folder_.native()));
   }
-  auto folder = folder_ / std::to_string(slot);
-  if (::access(folder.c_str(), F_OK) != 0) std::filesystem::create_directory(folder);
-  return folder;
+  return folder_;
+}
+
+std::filesystem::path Guardian::slot_folder(std::size_t slot) const {
+  auto part = folder() / std::to_string(slot);
+  if (::access(part.c_str(), F_OK) != 0) std::filesystem::create_directory(part);
+  return part;
 }
 
 void Guardian::reap_orphans() const {

@@ -31,8 +31,9 @@ class Guardian {
   // The next `count` entries, for one handler to keep.
   std::span<Entry> reserve(std::size_t count);
 
-  // A slot's part of the scratch folder, private to this user. Both are made if they are missing,
-  // as after a cleaning of /tmp. Throws std::system_error.
+  // The scratch folder, private to this user, and a slot's part of it. Both are made if they are
+  // missing, as after a cleaning of /tmp. Throws std::system_error.
+  [[nodiscard]] const std::filesystem::path& folder() const;
   [[nodiscard]] std::filesystem::path slot_folder(std::size_t slot) const;
 
   // PID 1 inherits every orphan, and must collect those that have ended. Elsewhere it does nothing.

@@ -116,7 +116,8 @@ void Pool::store_page(FetchedPage& fetched) {
   try {
     if (!page.has_give_up()) {
       if (!own.results) {
-        own.results.emplace(guardian_ != nullptr ? guardian_->slot_folder(slot)
+        // Not in the slot's own folder: making one costs more than all else that a short job needs.
+        own.results.emplace(guardian_ != nullptr ? guardian_->folder()
                                                  : std::filesystem::temp_directory_path());
       }
       own.results->append(page.lines(), !page.has_next());
