@@ -12,7 +12,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from pathlib import Path
 from typing import TypeVar
@@ -31,6 +31,11 @@ _SILENCE = 3.0
 _SLICE = 0.1  # No wait is longer, so that a stop reaches a task that is waiting here.
 _SLOWEST_BYTES_PER_SECOND = 256_000
 _NOT_NOW = (Refusal.STORE_FAILED, Refusal.STANDBY, Refusal.BUSY)
+_MAY_HOLD = {
+    kind.name
+    for kind in Request.DESCRIPTOR.fields
+    if kind.message_type and "hold_ms" in kind.message_type.fields_by_name
+}
 
 # Set in the thread that works for a coroutine, once that coroutine has been cancelled.
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
@@ -83,8 +88,8 @@ class Connection:
     def call(self, request: Request, strict: bool = False, deadline: float = math.inf) -> Reply:
         """`strict` is for a request with fields that the first release would ignore."""
         _check_abandoned()
-        body = getattr(request, request.WhichOneof("body") or "")
-        hold = getattr(body, "hold_ms", 0) / 1000
+        kind = request.WhichOneof("body") or ""
+        hold = getattr(request, kind).hold_ms / 1000 if kind in _MAY_HOLD else 0
         if strict:
             request = Request(strict=request)
         request.version = VERSION_CURRENT
@@ -106,8 +111,10 @@ class Connection:
         return reply
 
     def _answer(self, pool: _Pool, exchange: "_Exchange") -> Reply:
-        with suppress(IndexError, Lost):
+        try:
             return exchange.run(pool.idle.pop(), pool.idle)
+        except (IndexError, Lost):
+            pass
         while True:
             # Read anew, as the file may have been replaced.
             keys = read_keys(self._credentials) if self._credentials else None
@@ -236,25 +243,25 @@ class _Exchange:
             if (silent := silent + _SLICE) > _SILENCE:
                 raise Lost("no answer")
             self.check(patient=silent < _HOLD)
-        link.send(self._message)
+        message = link.ask(self._message)
         silent, under_way = 0.0, len(self._message)
         # It doubles with each try, so a large message passes on a link of any speed.
         per_byte = 2 ** min(self._silences, 8) / _SLOWEST_BYTES_PER_SECOND
         # Slices are counted, not the clock: a process that was suspended was not listening.
         while silent < _SILENCE + self._hold + under_way * per_byte:
-            message = link.wait(_SLICE)
-            if message is None:
+            if message is None and (message := link.wait(_SLICE)) is None:
                 silent += _SLICE
                 self.check(patient=silent < _HOLD + under_way * per_byte)
                 continue
-            reply = Reply.FromString(message)
-            if reply.coming_bytes:
+            reply, message = Reply.FromString(message), None
+            kind = reply.WhichOneof("body")
+            if kind == "coming_bytes":
                 silent, under_way = 0.0, reply.coming_bytes
-            elif reply.refusal.reason in _NOT_NOW:
+            elif kind == "refusal" and reply.refusal.reason in _NOT_NOW:
                 raise Lost(reply.refusal.message.decode(errors="replace"))
-            elif len(self._addresses) > 1 and reply.status.store == b"standby":
+            elif kind == "status" and len(self._addresses) > 1 and reply.status.store == b"standby":
                 raise Lost("it is a standby")
-            elif reply.id == self._id or reply.HasField("refusal"):
+            elif reply.id == self._id or kind == "refusal":
                 return reply
         self._silences += 1
         raise Lost("no answer")

@@ -44,6 +44,7 @@ class CurrentJob:
         self._line = line
         self._send = send
         self._ended = False
+        self._has_told = False
 
     def __repr__(self) -> str:
         return f"<drainq.CurrentJob {self.id} of {self.queue}>"
@@ -122,7 +123,7 @@ class CurrentJob:
         """
         if not (path := self._line.get("results_file")):
             raise UsageError("this job has no results: submit it with after= and with_results=True")
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=1 << 16) as file:
             for job in map(from_json, file):
                 if job["state"] != "succeeded":
                     error, log = (_as_text(bytes_member(job, name)) for name in ("error", "stderr"))
@@ -140,6 +141,7 @@ class CurrentJob:
     def _tell(self, member: str, text: str) -> None:
         # Something that the task left behind must not speak for the job's next run.
         if not self._ended:
+            self._has_told = True
             self._send(b'{"id":%d,"%b":%b}\n' % (self.id, member.encode(), quote(text)))
 
 

@@ -15,6 +15,7 @@ from drainq._errors import UsageError
 
 _REPLY_BYTES = 40 << 20
 _KEY_FILE_BYTES = 1 << 20
+_PROMPT_MS = 2
 _EVENTS = (
     zmq.Event.HANDSHAKE_SUCCEEDED
     | zmq.Event.HANDSHAKE_FAILED_AUTH
@@ -116,6 +117,7 @@ class Link:
         self._socket = context.socket(zmq.DEALER)
         self._socket.linger = 0
         self._socket.reconnect_ivl = -1
+        self._socket.rcvtimeo = _PROMPT_MS
         self._socket.maxmsgsize = _REPLY_BYTES
         self._socket.ipv6 = endpoint.startswith("tcp://[")
         if keys:
@@ -136,11 +138,16 @@ class Link:
         self._monitor.close(0)
         self._socket.close()
 
-    def send(self, message: bytes) -> None:
+    def ask(self, message: bytes) -> bytes | None:
+        """Sends, and returns an answer that comes promptly, for less than `wait` would cost."""
         try:
             self._socket.send(message, zmq.NOBLOCK)
         except zmq.Again:
             raise Lost("the connection was lost") from None
+        try:
+            return self._socket.recv()
+        except zmq.Again:
+            return None
 
     def wait(self, seconds: float) -> bytes | None:
         """The next message, or None if the time passes or the link has just become ready."""

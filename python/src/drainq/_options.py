@@ -94,7 +94,8 @@ def _set(wire: JobOptions, name: str, value: Any) -> None:
 
 
 def needs_strict(wire: JobOptions) -> bool:
-    return any(field.number > _LAST_FIELD_OF_FIRST_RELEASE for field, _ in wire.ListFields())
+    fields = wire.ListFields()  # In the order of their numbers.
+    return bool(fields) and fields[-1][0].number > _LAST_FIELD_OF_FIRST_RELEASE
 
 
 def to_record(wire: JobOptions) -> dict[str, object]:

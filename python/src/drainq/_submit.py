@@ -1,8 +1,8 @@
 """Stores payloads, so that no resend and no resumption stores one twice."""
 
 import hashlib
+import os
 import re
-import secrets
 import time
 from collections.abc import Iterable, Iterator
 
@@ -43,9 +43,10 @@ def batch_status(connection: Connection, name: str) -> Batch:
 def submit_one(
     connection: Connection, queue: str, payload: bytes | str, options: JobOptions
 ) -> Submitted:
-    request = _first_request(queue, None, options)
-    request.submit.parts[0].payloads.append(check_payload(payload))
-    request.submit.last = True
+    request = Request()
+    submit = request.submit
+    _begin(submit, queue, None, options).payloads.append(check_payload(payload))
+    submit.last = True
     return connection.call(request, needs_strict(options)).submitted
 
 
@@ -60,8 +61,9 @@ def submit_many(
     """Returns the batch's name. A named batch that exists is checked, and then completed."""
     if options.idempotency_key:
         raise UsageError("an idempotency key is for a single job; name the batch instead")
-    request = _first_request(queue, name, options)
+    request = Request()
     submit = request.submit
+    part = _begin(submit, queue, name, options)
     submit.max_failures = max_failures
     inputs: Iterator[bytes] = map(check_payload, payloads)
     digest = _Digest()
@@ -70,7 +72,6 @@ def submit_many(
         if _resume(connection, submit, inputs, digest):
             return name
     while not submit.last:
-        part = submit.parts[0].payloads
         try:
             gathered, submit.last = _gather(inputs)
         except Exception as error:
@@ -78,7 +79,7 @@ def submit_many(
                 note = f"Batch {submit.batch} stays open with its first {submit.first_index} jobs."
                 error.__dict__.setdefault("__notes__", []).append(note)
             raise
-        part[:] = gathered
+        part.payloads[:] = gathered
         submit.digest = digest.value()
         consumed = connection.call(request, needs_strict(options)).submitted.consumed
         submit.first_index += len(gathered)
@@ -91,14 +92,14 @@ def submit_many(
     return submit.batch
 
 
-def _first_request(queue: str, name: str | None, options: JobOptions) -> Request:
-    request = Request()
-    submit = request.submit
+def _begin(submit: Submit, queue: str, name: str | None, options: JobOptions) -> Submit.Part:
+    random = os.urandom(8)
     submit.queue = queue
-    submit.submitter = secrets.randbits(64) or 1
-    submit.batch = f"b-{submit.submitter:016x}" if name is None else name
-    submit.parts.add(options=options)
-    return request
+    submit.submitter = int.from_bytes(random, "big") or 1
+    submit.batch = "b-" + random.hex() if name is None else name
+    part = submit.parts.add()
+    part.options.CopyFrom(options)
+    return part
 
 
 def _gather(inputs: Iterator[bytes]) -> tuple[list[bytes], bool]:

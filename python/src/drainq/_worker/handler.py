@@ -25,8 +25,9 @@ class Handler:
         self._app = app
         self._channel = channel
         self._runs: dict[int, Run] = {}
-        # One thread writes, so no stop can tear a line, and a burst of answers is one write.
+        # No job's own code writes, so no stop can tear a line. A burst of answers is one write.
         self._unsent: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._writing = threading.Lock()
         self._loop: Loop | None = None
         self._open = True
         self.threads = Threads(most_jobs, self._finish)
@@ -81,7 +82,12 @@ class Handler:
         run._ended = True
         del self._runs[run.id]
         run.__dict__.pop("interrupt", None)  # It may refer back to the run.
-        self._unsent.put(run.answer or b'{"id":%d,"stopped":true}\n' % run.id)
+        answer = run.answer or b'{"id":%d,"stopped":true}\n' % run.id
+        # A lone answer, as in a chain, need not wait for the writer, unless it would pass its notes.
+        if self._runs or run._has_told or not self._open or not self._unsent.empty():
+            return self._unsent.put(answer)
+        with self._writing, suppress(OSError):
+            self._channel.sendall(answer)
 
     def _send_note(self, line: bytes) -> None:
         while self._open and self._unsent.qsize() > _UNSENT_LINES:
@@ -94,7 +100,8 @@ class Handler:
             while True:
                 lines = [self._unsent.get()]
                 lines += [self._unsent.get() for _ in range(self._unsent.qsize())]
-                self._channel.sendall(b"".join(lines))
+                with self._writing:
+                    self._channel.sendall(b"".join(lines))
                 if b"" in lines:
                     return
 
