@@ -80,6 +80,9 @@ for line in sys.stdin:
       split_lines(cluster.wait_for_results(batch).at(0).at("output").get<std::string>());
   CHECK(lines.at(0) == "[(4, 3), (1, 1), (1, 1), (2, " + zeros + "), (3, 2)]");
   CHECK(!std::filesystem::exists(lines.at(1)));
+  // No folder was made for its slot.
+  const auto folder = std::filesystem::path{lines.at(1)}.parent_path();
+  CHECK(folder.filename().native().starts_with("drainq-consumer-"));
 }
 
 TEST_CASE("the map and reduce example adds nothing twice when its first job runs again",
