@@ -70,6 +70,8 @@ def test_a_job_exists_exactly_if_the_transaction_commits(cluster, tasks, databas
         both_ways(raw, hostile)
         both_ways(core, "core")
         both_ways(session, "session")
+    with pytest.raises(drainq.UsageError, match="not Engine"):
+        on(engine).submit("in no transaction")
     engine.dispose()
     asyncio.run(asynchronous())
     cluster.run(sys.executable, "-c", DJANGO, database)

@@ -23,6 +23,7 @@ def test_arguments_and_results_go_by_the_annotations(cluster, tasks, worker):
     assert tasks.add.submit(1, b=2).result() == 3
     assert tasks.add.submit(1).result() == 2
     assert tasks.double.submit(4).result() == 8
+    assert tasks.wrapped.submit(4).result() == 5
 
     line = tasks.Line(decimal.Decimal("0.10"), datetime.date(2030, 1, 31))
     now = datetime.datetime.now(datetime.timezone.utc)
@@ -104,11 +105,19 @@ def test_tracebacks_and_logging_reach_the_right_job(tasks, worker):
         assert (failure.id, failure.state) == (job.id, "failed")
         assert failure.error == f"ValueError: {message}"
         assert failure.log.count("sample: about to fail") == 1
+        assert failure.log.count("audit: kept apart") == 1
         assert "raise ValueError(message)" in str(failure)
         assert "_worker" not in failure.log
     worker.until_logged("a stray print")
     assert tasks.forking.submit().result() == 0
     worker.until_logged("from a child")
+
+
+def test_a_lone_answer_does_not_pass_its_log(tasks, worker):
+    for n in range(50):
+        with pytest.raises(drainq.JobFailed) as caught:
+            tasks.fail.submit(f"m{n}").result()
+        assert caught.value.log.rstrip().endswith(f"ValueError: m{n}")
 
 
 def test_retries_snoozes_and_failures_for_good(tasks, worker):
@@ -187,6 +196,8 @@ def test_map_streams_in_order(tasks, worker):
 def test_a_named_map_is_safe_to_repeat(cluster, tasks):
     with pytest.raises(drainq.ArgumentError):
         tasks.add.map([*range(5000), "x"])
+    with pytest.raises(drainq.UsageError, match="each character"):
+        tasks.untyped.map("abc")
     assert not cluster.client.status().queues
 
     with pytest.raises(drainq.ArgumentError) as caught:
@@ -218,7 +229,7 @@ def test_a_job_gets_the_results_of_its_prerequisites(cluster, tasks, worker):
 
 
 def test_a_worker_sets_the_declared_schedules(cluster):
-    cluster.start_worker(app="scheduled:app")
+    worker = cluster.start_worker(app="scheduled:app")
     cluster.start_producer()
     client = cluster.client
     ticks = eventually(lambda: list(client.jobs(state="succeeded")))
@@ -227,6 +238,8 @@ def test_a_worker_sets_the_declared_schedules(cluster):
     )
     assert round(nominal.timestamp() * 1000) == ticks[0].options.scheduled_at
 
+    worker.until_logged("cannot set the schedule scheduled.mistyped")
+    eventually(lambda: list(client.schedules("scheduled.nightly")))
     spec = client.show_schedule("scheduled.nightly").spec
     assert (spec.cron, spec.tz, spec.options.attempts) == ("30 2 * * *", "Europe/Berlin", 2)
     assert client.run_schedule("scheduled.nightly").result() == b"1"

@@ -48,6 +48,8 @@ class Definition:
         return Codec(self.queue, self.function)
 
     def payloads(self, calls: Iterable[Any]) -> Iterable[bytes]:
+        if isinstance(calls, str | bytes):
+            raise UsageError("map takes many calls, and would make a job of each character")
         encode = self.codec.encode_arguments
         each: Iterator[bytes] = (encode(c if type(c) is tuple else (c,), {}) for c in calls)
         # What is in memory already is checked whole, so that a bad call stores nothing.

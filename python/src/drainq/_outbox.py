@@ -38,7 +38,8 @@ def _text(payload: bytes | str) -> str:
 
 
 def _statement(connection: Any) -> Any:
-    if any(base.__module__.startswith("sqlalchemy.") for base in type(connection).__mro__):
+    of_sqlalchemy = any(b.__module__.startswith("sqlalchemy.") for b in type(connection).__mro__)
+    if of_sqlalchemy and hasattr(connection, "execute"):
         from sqlalchemy import text
 
         return text(_SQL.format_map({name: f":{name}" for name in _NAMES}))

@@ -6,6 +6,7 @@ import asyncio
 import dataclasses
 import datetime
 import decimal
+import functools
 import logging
 import multiprocessing
 import os
@@ -21,6 +22,8 @@ import drainq
 
 app = drainq.App()
 log = logging.getLogger("sample")
+audit = logging.getLogger("audit")
+audit.propagate = False
 
 
 def mark(text):
@@ -50,6 +53,21 @@ def add(a: int, b: int = 1) -> int:
 async def double(n: int) -> int:
     await asyncio.sleep(0)
     return 2 * n
+
+
+def traced(function):
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+@app.task
+@traced
+async def wrapped(n: int) -> int:
+    await asyncio.sleep(0)
+    return n + drainq.current_job().attempt
 
 
 @app.task
@@ -84,12 +102,14 @@ def untyped(value):
 def fail(message: str) -> None:
     print("a stray print")
     log.info("about to fail")
+    audit.warning("kept apart")
     raise ValueError(message)
 
 
 @app.task(attempts=1)
 async def afail(message: str) -> None:
     log.warning("about to fail with %s", message)
+    audit.warning("kept apart")
     raise ValueError(message)
 
 

@@ -5,6 +5,10 @@ import drainq
 app = drainq.App()
 
 
+@app.task(cron="61 * * * *")
+def mistyped() -> None: ...
+
+
 @app.task(every="200ms")
 def tick() -> datetime:
     return drainq.current_job().scheduled_at

@@ -13,6 +13,7 @@ from drainq._current import current
 from drainq._errors import Error, Unavailable
 from drainq._worker.handler import Handler, JobLog
 from drainq._worker.launch import import_app
+from drainq.client_pb2 import ScheduleSpec
 
 log = logging.getLogger("drainq")
 
@@ -25,19 +26,30 @@ def configure_logging() -> None:
         others = logging.StreamHandler()
         others.addFilter(lambda _: current.get() is None)
         logging.basicConfig(level=logging.INFO, handlers=[others])
-    root.addHandler(JobLog())
+    job_log = JobLog()
+    for logger in [root, *root.manager.loggerDict.values()]:
+        # A record's way up ends at exactly one of these.
+        if logger is root or (isinstance(logger, logging.Logger) and not logger.propagate):
+            logger.addHandler(job_log)
 
 
 def set_schedules(app: App) -> None:
+    """One at a time, so that one which is refused keeps no other from running."""
+    for make in app._schedules:
+        _set_schedule(app, make())
+
+
+def _set_schedule(app: App, schedule: ScheduleSpec) -> None:
     """Like its consumer, a worker waits for ever for a producer."""
     while True:
         try:
-            return app.set_schedules()
+            app.client.set_schedules([schedule])
+            return
         except Unavailable as error:
             log.warning("the schedules are not set yet: %s", error)
             time.sleep(1)
         except Error as error:
-            return log.error("cannot set the schedules: %s", error)
+            return log.error("cannot set the schedule %s: %s", schedule.name, error)
 
 
 def main(target: str, most_jobs: str, *flags: str) -> None:

@@ -1,7 +1,9 @@
 """One run of one job, from its line to its answer."""
 
+import asyncio
 import traceback
 from contextlib import ExitStack
+from types import CoroutineType
 from typing import Any
 
 from pydantic_core import to_json
@@ -29,9 +31,9 @@ class Run(CurrentJob):
             if self._app._around:
                 value = None  # If a hook swallows an exception.
                 with self._hooks():
-                    value = self.definition.function(*args, **kwargs)
+                    value = _settled(self.definition.function(*args, **kwargs))
             else:
-                value = self.definition.function(*args, **kwargs)
+                value = _settled(self.definition.function(*args, **kwargs))
             self._succeed(value)
         except BaseException as error:
             self.fail(error)
@@ -83,6 +85,11 @@ class Run(CurrentJob):
             return
         retry = b"false" if isinstance(error, PermanentFailure) else b"true"
         self.answer = b'{"id":%d,"error":%b,"retry":%b}\n' % (self.id, _summary(error), retry)
+
+
+def _settled(value: object) -> object:
+    """Only its call tells that a plain decorator has an `async def` behind it."""
+    return asyncio.run(value) if isinstance(value, CoroutineType) else value
 
 
 def _summary(error: BaseException) -> bytes:
