@@ -347,6 +347,29 @@ TEST_CASE("a batch that never ends sheds its old jobs, up to one that is waited 
   CHECK(producer.show(2).id() == 2);
 }
 
+TEST_CASE("a job that was cancelled for its prerequisite still expires", "[dependencies]") {
+  using std::chrono::minutes;
+  LoneProducer producer;
+  producer.boot();
+  producer.ask(one_job("cause", {}));
+  wire::JobOptions options = after_job(1);
+  options.set_expires_ms(60'000);
+  producer.ask(one_job("soon", options, "unserved"));
+  options.set_expires_ms(180'000);
+  producer.ask(one_job("later", options, "unserved"));
+  producer.ask(one_job("last", after_job(2), "unserved"));
+  producer.report_held_jobs(wire::Run::FAILED_FOR_GOOD);
+  producer.pass(minutes{2});
+
+  act_on(producer, wire::Select::RETRY, 1);
+  producer.settle();
+  CHECK(producer.show(2).outcome().error() == "expired");
+  CHECK(producer.show(3).state() == wire::STATE_WAITING);
+  CHECK(producer.show(4).state() == wire::STATE_CANCELLED);
+  producer.pass(minutes{2});
+  CHECK(producer.show(3).outcome().error() == "expired");
+}
+
 TEST_CASE("a consumer that cannot fetch results gets the other jobs", "[dependencies]") {
   LoneProducer producer;
   producer.boot();

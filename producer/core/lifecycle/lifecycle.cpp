@@ -309,11 +309,14 @@ void Lifecycle::revive(Ledger& ledger, std::span<const Job> jobs) {
   OutcomeReader reader{ledger, arena};
   if (jobs.size() > 1) reader.foresee(jobs);
   foresee_retry(jobs);
+  std::vector<Job> expired;  // Their timers went off while they were cancelled.
   for (const Job job : jobs) {
     reopen(job, reader);
     admit(job);
+    if (job.expired(meta_.now())) expired.push_back(job);
   }
   jobs_.outcomes.rewrite(reader);
+  cancel(expired);
 }
 
 void Lifecycle::retry(Job job, OutcomeReader& reader) {
