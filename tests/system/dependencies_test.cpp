@@ -85,6 +85,57 @@ for line in sys.stdin:
   CHECK(folder.filename().native().starts_with("drainq-consumer-"));
 }
 
+TEST_CASE("a job gets whole results after a kill or a drain that came while they were fetched",
+          "[dependencies][large]") {
+  Cluster cluster;
+  cluster.start_producer();
+  cluster.start_shell_consumer("in", "head -c 300000 /dev/zero");
+  cluster.submit("in", {"--batch", "in"}, "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n");
+  cluster.dir.write("expected", cluster.drainq({"results", "in", "--wait", "--json"}).out);
+  std::filesystem::create_directory(cluster.dir / "tmp");
+  cluster.env["TMPDIR"] = cluster.dir / "tmp";
+  const auto has_file = [&] {
+    return !cluster.start({"find", "tmp", "-name", "drainq-results-*"}).finish().out.empty();
+  };
+  // The file lasts until the handler may end, so even a fetch that is over at once is seen.
+  const std::string script =
+      R"(until [ -e go ]; do sleep 0.02; done; cmp expected "$DRAINQ_RESULTS")";
+  auto& first = cluster.start_shell_consumer("out", script);
+  const std::string batch =
+      cluster.submit("out", {"--after-batch", "in", "--with-results", "--attempts", "1", "x"});
+  REQUIRE(eventually(has_file));
+
+  if (GENERATE(true, false)) {
+    cluster.restart_producer(SIGKILL);
+  } else {
+    first.signal(SIGTERM);
+    cluster.start_shell_consumer("out", script);
+  }
+  cluster.dir.write("go", "");
+  CHECK(cluster.wait_for_results(batch).at(0)["state"] == "succeeded");
+  CHECK(!has_file());
+}
+
+TEST_CASE("a bad line does not pass a part of a batch off as the whole", "[dependencies]") {
+  Cluster cluster;
+  cluster.start_producer();
+  const std::string good = "{\"payload\":\"a\"}\n";
+  auto& open = cluster.start({"drainq", "submit", "q", "--batch", "parts", "--jsonl", "-"},
+                             {.input_pipe = true});
+  open.write(good);
+  REQUIRE(eventually([&] { return cluster.drainq({"show", "1"}).exit == 0; }));
+  const std::string sum = cluster.submit("sum", {"--after-batch", "parts", "--with-results", "x"});
+  open.write(good + "bad\n");
+  CHECK(open.wait() == 2);
+  CHECK(contains(open.err(), "2 jobs were accepted before it, in batch parts, which stays open"));
+  CHECK(contains(cluster.drainq({"show", "2"}).out, "its input has not ended"));
+
+  cluster.start_consumer({"q", "--echo"});
+  cluster.start_shell_consumer("sum", R"(wc -l <"$DRAINQ_RESULTS")");
+  cluster.submit("q", {"--batch", "parts", "--resume", "--jsonl", "-"}, good + good + good);
+  CHECK(cluster.wait_for_results(sum).at(0)["output"] == "3\n");
+}
+
 TEST_CASE("the map and reduce example adds nothing twice when its first job runs again",
           "[dependencies]") {
   Cluster cluster;

@@ -117,19 +117,37 @@ void store_batch(client::Connection& connection, Input& input, client::Submitter
   }
 }
 
+bool is_open_and_awaited(client::Connection& connection, client::Submitter& submitter) {
+  if (!submitter.stored() && !submitter.resumed()) return false;
+  submitter.flush();
+  submitter.drain();
+  const auto& stored = submitter.stored();
+  if (!stored || stored->sealed()) return false;
+  wire::Request request;
+  request.mutable_show()->set_id(stored->id());
+  try {
+    return !connection.call(request).job().dependents().first().empty();
+  } catch (const client::NotFound&) {
+    return false;
+  }
+}
+
 // Seals what came before the bad line, so that it can be waited for; --resume can still add to it.
-[[noreturn]] void keep_what_came_before(const BadInput& error, client::Submitter& submitter) {
+// Not if jobs wait for the batch: they would take a part of it for the whole.
+[[noreturn]] void keep_what_came_before(const BadInput& error, client::Connection& connection,
+                                        client::Submitter& submitter) {
   if (submitter.added() == 0 || submitter.is_checking()) {
     throw UsageError(fmt::format("{}. 0 jobs were accepted", error.what()));
   }
-  submitter.finish();
+  const bool stays_open = is_open_and_awaited(connection, submitter);
+  if (!stays_open) submitter.finish();
   submitter.drain();
   const auto receipt = submitter.receipt();
   throw UsageError(fmt::format(
-      "{0}. {1} accepted before it, in batch {2}; to add the rest, submit the mended input with "
+      "{0}. {1} accepted before it, in batch {2}{3}; to add the rest, submit the mended input with "
       "--batch {2} --resume",
       error.what(), count_of(receipt.accepted, "job") + (receipt.accepted == 1 ? " was" : " were"),
-      submitter.batch()));
+      submitter.batch(), stays_open ? ", which stays open since other jobs wait for it" : ""));
 }
 
 void tell_how_to_carry_on(Console& console, const client::Submitter& submitter) {
@@ -155,7 +173,7 @@ int submit(client::Connection& connection, Console& console, const SubmitOptions
     try {
       store_batch(connection, input, submitter, follower, options, console.is_terminal());
     } catch (const BadInput& error) {
-      keep_what_came_before(error, submitter);
+      keep_what_came_before(error, connection, submitter);
     }
     tell_surprises(console, submitter);
     if (!options.results.wait) {
