@@ -239,7 +239,7 @@ class TwoSides : public KeyedCluster {
 // "select", and also "select CANCEL" for a kind that has actions.
 std::set<std::string> kinds_in(const google::protobuf::FieldDescriptor& kind,
                                const wire::Request* request = nullptr) {
-  const std::string name{kind.name()};
+  const std::string name{std::string_view{kind.name()}};
   std::set<std::string> names{name};
   const auto* action = kind.message_type()->FindFieldByName("action");
   for (int i = 0; action != nullptr && i < action->enum_type()->value_count(); ++i) {
@@ -289,7 +289,8 @@ TEST_CASE("every kind of request is allowed to the roles and queues of its rule 
     }
     cluster.check_deed("key", rule);
   }
-  CHECK(without_rule == std::set<std::string>{});
+  CAPTURE(without_rule);
+  CHECK(without_rule.empty());
 }
 
 TEST_CASE("every route is allowed to the roles and queues of its rule alone", "[access]") {
@@ -332,7 +333,8 @@ TEST_CASE("every route is allowed to the roles and queues of its rule alone", "[
     }
     cluster.check_deed("token", rule);
   }
-  CHECK(without_rule == std::set<std::string>{});
+  CAPTURE(without_rule);
+  CHECK(without_rule.empty());
   CHECK(seen_to_forbid == said_to_forbid);
 }
 

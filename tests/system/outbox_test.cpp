@@ -19,15 +19,7 @@
 namespace drainq::test {
 namespace {
 
-// The block of SQL in the manual that has `part` in it.
-std::string outbox_recipe(const std::string& part) {
-  const std::string page = read_file(source_dir() / "docs/outbox.md");
-  const std::string fence = "```sql\n";
-  const auto found = page.find(part);
-  REQUIRE(found != std::string::npos);
-  const auto start = page.rfind(fence, found) + fence.size();
-  return page.substr(start, page.find("```", start) - start);
-}
+std::string outbox_recipe(std::string_view part) { return recipe("docs/outbox.md", part); }
 
 class OutboxScene {
  public:

@@ -103,7 +103,8 @@ class ScheduleCommand {
     std::size_t items = limits::schedules_at_once;
     std::size_t bytes = 0;
     const auto with_room = [&](std::size_t more) {
-      if (++items > limits::schedules_at_once || (bytes += more) > limits::message_fill_bytes) {
+      bytes += more;
+      if (++items > limits::schedules_at_once || bytes > limits::message_fill_bytes) {
         requests.emplace_back();
         items = 1;
         bytes = more;
@@ -270,16 +271,20 @@ Command schedule_command() {
     };
     command.flags.push_back(std::move(flag));
   };
-  const auto field = [&](const char* name) -> Setter {
-    return [flags, name](const auto& text) { client::set_schedule_field(flags->spec, name, text); };
+  const auto add_field = [&](std::string_view actions, const std::string& name, const char* value,
+                             const char* help) {
+    Flag flag{"--" + name, value, help};
+    flag.set = [flags, name](const auto& text) {
+      client::set_schedule_field(flags->spec, name, text);
+    };
+    add(actions, std::move(flag));
   };
-  add(" set list ", {"--queue", "QUEUE", "Where its jobs go", field("queue")});
-  add(" set next ", {"--cron", "EXPR", "Five fields, as in a crontab", field("cron")});
-  add(" set next ", {"--every", "DURATION", "In place of --cron", field("every")});
-  add(" set next ", {"--tz", "ZONE", "The time zone of --cron [UTC]", field("tz")});
-  add(" set ", {"--missed", "latest|all|skip", "What follows downtime [latest]", field("missed")});
-  add(" set ",
-      {"--overlap", "skip|wait|allow", "If the last job has not ended [skip]", field("overlap")});
+  add_field(" set list ", "queue", "QUEUE", "Where its jobs go");
+  add_field(" set next ", "cron", "EXPR", "Five fields, as in a crontab");
+  add_field(" set next ", "every", "DURATION", "In place of --cron");
+  add_field(" set next ", "tz", "ZONE", "The time zone of --cron [UTC]");
+  add_field(" set ", "missed", "latest|all|skip", "What follows downtime [latest]");
+  add_field(" set ", "overlap", "skip|wait|allow", "If the last job has not ended [skip]");
   add(" apply ", {"--prune", "", "Remove the schedules that FILE lacks", into(flags->prune)});
   add(" set apply ", {"--dry-run", "", "Only say what would change", into(flags->dry_run)});
   add(" next ", {"--from", "TIME", "For next: the times after this [now]",

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -128,7 +129,7 @@ void conceal_status(const Rights& rights, wire::StatusReport& status) {
   status.clear_verdict_counts();
   status.clear_schedules();
 
-  const auto itself = [](const std::string& name) -> const std::string& { return name; };
+  const std::identity itself;
   auto& consumers = *status.mutable_consumers();
   for (wire::Consumer& consumer : consumers) {
     // The trouble may be that of another queue's handler, in its own words.

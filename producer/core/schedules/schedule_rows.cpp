@@ -1,6 +1,9 @@
 #include "producer/core/schedules/schedule_rows.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "producer/core/ledger/keys.h"
@@ -11,9 +14,14 @@ namespace {
 constexpr char wake_index = 'w';
 constexpr char overdue_index = 'o';
 constexpr std::size_t time_key_bytes = 1 + sizeof(std::int64_t);
+constexpr std::size_t step_schedules = 2048;
 
 Key time_key(char kind, std::int64_t time, const std::string& name = {}) {
   return named(kind + sortable(time) + name);
+}
+
+std::int64_t time_of_row(const Row& row) {
+  return from_sortable(row.key.name.substr(1, time_key_bytes - 1));
 }
 
 Scan rows_of_schedule(const std::string& name, ScheduleRows::Part part) {
@@ -44,6 +52,7 @@ std::vector<std::string> indexed_names(const std::vector<Row>& rows) {
 ScheduleRows::ScheduleRows(Ledger& ledger, Meta& meta) : ledger_(ledger), meta_(meta) {
   if (!meta.uses("schedules")) return;
   header_ = ledger.find<stored::Schedules>(Table::schedule_times, {}).value_or(header_);
+  next_wake_ = lowest_number;
 }
 
 void ScheduleRows::foresee(std::span<const std::string> names, Part part) {
@@ -93,16 +102,40 @@ ScheduleRows::Page ScheduleRows::page(const std::string& cursor) {
   return page;
 }
 
-std::vector<std::string> ScheduleRows::due(std::int64_t time) {
-  if (header_.count() == 0 || next_wake_ > time) return {};
-  const auto first = ledger_.first(Table::schedule_times, time_key(wake_index, next_wake_));
-  next_wake_ =
-      first ? from_sortable(first->key.name.substr(1, time_key_bytes - 1)) : highest_number;
+std::vector<Schedule> ScheduleRows::take_due(std::int64_t time) {
+  // Once the last schedule is gone, so are the names that it left behind.
+  if (header_.count() == 0) time = highest_number - 1;
   if (next_wake_ > time) return {};
-  constexpr std::size_t step_schedules = 2048;
-  return indexed_names(
-      ledger_.scan({Table::schedule_times, first->key, time_key(wake_index, time + 1),
-                    std::min(ledger_.sizes().step_jobs, step_schedules)}));
+  write_wakes();
+  const auto first = ledger_.first(Table::schedule_times, time_key(wake_index, next_wake_));
+  next_wake_ = first ? time_of_row(*first) : highest_number;
+  if (next_wake_ > time) return {};
+
+  const std::size_t most = std::min(ledger_.sizes().step_jobs, step_schedules);
+  std::vector<std::string> names;
+  std::vector<std::int64_t> times;
+  for (const Row& row : ledger_.scan({Table::schedule_times, first->key,
+                                      time_key(wake_index, time + 1), most, 64 * limits::kib})) {
+    if (names.size() >= most) break;
+    const auto record = Ledger::read<stored::Payloads>(row);
+    names.insert(names.end(), record.payloads().begin(), record.payloads().end());
+    times.resize(names.size(), time_of_row(row));
+    ledger_.erase(Table::schedule_times, row.key);
+  }
+  foresee(names);
+  std::vector<Schedule> due;
+  std::set<std::string_view> taken;
+  const Budget budget{ledger_, 2};
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (i > 0 && budget.spent()) {
+      wake(names[i], times[i]);
+    } else if (auto schedule = find(names[i]);
+               schedule && schedule->wake_key == times[i] && taken.insert(names[i]).second) {
+      schedule->wake_key = 0;
+      due.push_back(std::move(*schedule));
+    }
+  }
+  return due;
 }
 
 std::vector<std::string> ScheduleRows::longest_overdue(std::size_t count) {
@@ -117,25 +150,50 @@ void ScheduleRows::define(const Schedule& schedule, bool is_new) {
   ledger_.put(Table::schedules, named(schedule.name, 1), schedule.spec);
 }
 
-void ScheduleRows::index(char kind, const std::string& name, std::int64_t& key, std::int64_t time) {
-  if (key == time) return;
-  if (key != 0) ledger_.erase(Table::schedule_times, time_key(kind, key, name));
-  if (time != 0) ledger_.put_bytes(Table::schedule_times, time_key(kind, time, name), {});
-  key = time;
+void ScheduleRows::wake(const std::string& name, std::int64_t time) {
+  unwritten_[time].push_back(name);
+  next_wake_ = std::min(next_wake_, time);
+}
+
+// A row's number is a hash of its names, so it can only replace one that is the same.
+void ScheduleRows::write_wakes() {
+  const std::size_t most = (std::min(ledger_.sizes().step_jobs, step_schedules) / 8) + 1;
+  for (const auto& [time, names] : std::exchange(unwritten_, {})) {
+    for (std::size_t from = 0; from < names.size(); from += most) {
+      stored::Payloads record;
+      for (std::size_t i = from; i < std::min(from + most, names.size()); ++i) {
+        record.add_payloads(names[i]);
+      }
+      const std::string bytes = record.SerializeAsString();
+      Key key = time_key(wake_index, time);
+      key.number = static_cast<std::int64_t>(XXH3_64bits(bytes.data(), bytes.size()) / 2) | 1;
+      ledger_.put_bytes(Table::schedule_times, std::move(key), bytes);
+    }
+  }
+}
+
+void ScheduleRows::index_overdue(Schedule& schedule, std::int64_t time) {
+  const std::int64_t old = std::exchange(schedule.overdue_key, time);
+  if (old == time) return;
+  if (old != 0) ledger_.erase(Table::schedule_times, time_key(overdue_index, old, schedule.name));
+  if (time != 0) {
+    ledger_.put_bytes(Table::schedule_times, time_key(overdue_index, time, schedule.name), {});
+  }
 }
 
 void ScheduleRows::put(Schedule& schedule) {
   const stored::Schedule& state = schedule.state;
-  index(wake_index, schedule.name, schedule.wake_key, state.wake_at());
-  index(overdue_index, schedule.name, schedule.overdue_key, state.overdue() ? state.unmet_at() : 0);
+  if (std::exchange(schedule.wake_key, state.wake_at()) != state.wake_at() &&
+      state.wake_at() != 0) {
+    wake(schedule.name, state.wake_at());
+  }
+  index_overdue(schedule, state.overdue() ? state.unmet_at() : 0);
   ledger_.put(Table::schedules, named(schedule.name), state);
-  if (state.wake_at() != 0) next_wake_ = std::min(next_wake_, state.wake_at());
   if (meta_.unix_ms() > header_.latest_at()) edit_header().set_latest_at(meta_.unix_ms());
 }
 
 void ScheduleRows::erase(Schedule& schedule) {
-  index(wake_index, schedule.name, schedule.wake_key, 0);
-  index(overdue_index, schedule.name, schedule.overdue_key, 0);
+  index_overdue(schedule, 0);
   ledger_.erase(Table::schedules, named(schedule.name));
   ledger_.erase(Table::schedules, named(schedule.name, 1), schedule.spec.payload().size());
   edit_header().set_count(header_.count() - 1);
@@ -147,6 +205,7 @@ stored::Schedules& ScheduleRows::edit_header() {
 }
 
 void ScheduleRows::flush() {
+  write_wakes();
   if (!std::exchange(dirty_, false)) return;
   if (header_.count() > 0) return ledger_.put(Table::schedule_times, {}, header_);
   header_.Clear();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -23,6 +24,9 @@ struct Schedule {
 
 // The schedules in the store, and an index of when each is next to be looked at. None stays in
 // memory, and one that is not due costs nothing.
+//
+// A row of that index has the names that one turn gave one time. It is left as it is when a
+// schedule moves on, and a name whose schedule has another time by then is passed over.
 class ScheduleRows {
  public:
   // A spec may be large, so what only follows a job's end does without.
@@ -41,7 +45,9 @@ class ScheduleRows {
   std::vector<Schedule> load(std::span<const std::string> names);
   Page page(const std::string& cursor);
 
-  std::vector<std::string> due(std::int64_t time);  // One step's worth, the earliest first.
+  // Takes one step's worth out of the index, the earliest first. Each is to be put, or put back.
+  std::vector<Schedule> take_due(std::int64_t time);
+  void put_back(const Schedule& schedule) { wake(schedule.name, schedule.state.wake_at()); }
   std::vector<std::string> longest_overdue(std::size_t count);
   [[nodiscard]] std::int64_t next_wake() const { return next_wake_; }  // None is earlier.
 
@@ -54,13 +60,16 @@ class ScheduleRows {
   void flush();
 
  private:
-  void index(char kind, const std::string& name, std::int64_t& key, std::int64_t time);
+  void wake(const std::string& name, std::int64_t time);
+  void write_wakes();
+  void index_overdue(Schedule& schedule, std::int64_t time);
 
   Ledger& ledger_;
   Meta& meta_;
   stored::Schedules header_;
   bool dirty_ = false;
-  std::int64_t next_wake_ = lowest_number;
+  std::map<std::int64_t, std::vector<std::string>> unwritten_;
+  std::int64_t next_wake_ = highest_number;
 };
 
 }  // namespace drainq::producer

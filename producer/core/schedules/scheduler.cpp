@@ -81,10 +81,9 @@ std::string scheduled_batch(const std::string& schedule, std::uint64_t once) {
 void Scheduler::advance() {
   watch_clock();
   if (rows_.header().has_rewind_after()) rewind();
-  const auto names = rows_.due(meta_.unix_ms());
-  if (names.empty()) return;
+  std::vector<Schedule> due = rows_.take_due(meta_.unix_ms());
+  if (due.empty()) return;
 
-  std::vector<Schedule> due = rows_.load(names);
   std::vector<JobId> last_jobs;
   std::vector<Backlog::Newcomer> newcomers;
   for (Schedule& schedule : due) {
@@ -98,8 +97,7 @@ void Scheduler::advance() {
   backlog_.foresee(newcomers);
   const Budget budget{ledger_};
   for (Schedule& schedule : due) {
-    serve(schedule, budget);
-    if (budget.spent()) break;
+    &schedule == due.data() || !budget.spent() ? serve(schedule, budget) : rows_.put_back(schedule);
   }
 }
 
@@ -311,8 +309,9 @@ void Scheduler::note_ending(stored::Schedule& state, Job job, OutcomeReader& rea
 }
 
 std::chrono::milliseconds Scheduler::patience() const {
-  if (rows_.header().count() == 0) return std::chrono::milliseconds::max();
-  if (rows_.header().has_rewind_after()) return {};
+  const bool none = rows_.header().count() == 0;
+  if (none && rows_.next_wake() == highest_number) return std::chrono::milliseconds::max();
+  if (none || rows_.header().has_rewind_after()) return {};
   const std::int64_t now = meta_.unix_ms();
   return std::chrono::milliseconds{std::clamp(rows_.next_wake(), now, now + clock_glance_ms) - now};
 }

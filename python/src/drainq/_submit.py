@@ -87,7 +87,7 @@ def submit_many(
         if consumed < submit.first_index:
             raise Unavailable(
                 f"the producer has only {consumed} of the {submit.first_index} jobs of batch "
-                f"{submit.batch}: was its store replaced?"
+                f"{submit.batch}: was the batch deleted, or the store replaced?"
             )
     return submit.batch
 
