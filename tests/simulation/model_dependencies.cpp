@@ -8,6 +8,7 @@ namespace drainq::simulation {
 
 std::vector<Model::Job*> Model::prerequisites_of(const Job& dependent) {
   std::vector<Job*> found;
+  found.reserve(dependent.input->after_inputs.size());
   for (const std::size_t input : dependent.input->after_inputs) found.push_back(&jobs_.at(input));
   for (const std::string& batch : dependent.input->options.after_batches()) {
     for (Job& each : jobs_of(batch)) found.push_back(&each);

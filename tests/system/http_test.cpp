@@ -310,7 +310,7 @@ TEST_CASE("Metrics count what happened, and promtool accepts them and the alerts
   cluster.http("POST /v1/queues/unserved/jobs");
   cluster.drainq({"schedule", "set", "overdue", "--queue", "timed", "--every", "1000d"});
   cluster.drainq({"schedule", "run", "overdue"});
-  cluster.drainq({"cancel", "--queue", "timed"});
+  REQUIRE(cluster.drainq({"cancel", "--queue", "timed", "--yes"}).exit == 0);
 
   const std::string metrics = cluster.http("GET /metrics").body;
   INFO(metrics);
