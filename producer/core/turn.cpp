@@ -45,7 +45,7 @@ void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
   scheduler_.note_endings();
   lasting_.requests.answer(answers_, now);
   result_feeds_.serve();
-  if (!vetting_.under_way() && !dependencies_.busy()) {
+  if (!vetting_.under_way() && !dependencies_.busy() && !schedule_rows_.has_endings()) {
     retention_.step();
     deletions_.purge_step();
   }

@@ -13,6 +13,7 @@ namespace {
 
 constexpr char wake_index = 'w';
 constexpr char overdue_index = 'o';
+constexpr char endings_kind = 'e';
 constexpr std::size_t time_key_bytes = 1 + sizeof(std::int64_t);
 constexpr std::size_t step_schedules = 2048;
 
@@ -22,6 +23,10 @@ Key time_key(char kind, std::int64_t time, const std::string& name = {}) {
 
 std::int64_t time_of_row(const Row& row) {
   return from_sortable(row.key.name.substr(1, time_key_bytes - 1));
+}
+
+Scan next_endings() {
+  return {Table::schedule_times, named({endings_kind}), named({endings_kind}, highest_number)};
 }
 
 Scan rows_of_schedule(const std::string& name, ScheduleRows::Part part) {
@@ -53,6 +58,7 @@ ScheduleRows::ScheduleRows(Ledger& ledger, Meta& meta) : ledger_(ledger), meta_(
   if (!meta.uses("schedules")) return;
   header_ = ledger.find<stored::Schedules>(Table::schedule_times, {}).value_or(header_);
   next_wake_ = lowest_number;
+  has_endings_ = !ledger.scan(next_endings()).empty();
 }
 
 void ScheduleRows::foresee(std::span<const std::string> names, Part part) {
@@ -103,6 +109,7 @@ ScheduleRows::Page ScheduleRows::page(const std::string& cursor) {
 }
 
 std::vector<Schedule> ScheduleRows::take_due(std::int64_t time) {
+  in_burst_ = false;
   // Once the last schedule is gone, so are the names that it left behind.
   if (header_.count() == 0) time = highest_number - 1;
   if (next_wake_ > time) return {};
@@ -122,6 +129,7 @@ std::vector<Schedule> ScheduleRows::take_due(std::int64_t time) {
     times.resize(names.size(), time_of_row(row));
     ledger_.erase(Table::schedule_times, row.key);
   }
+  in_burst_ = names.size() >= most;
   foresee(names);
   std::vector<Schedule> due;
   std::set<std::string_view> taken;
@@ -155,7 +163,28 @@ void ScheduleRows::wake(const std::string& name, std::int64_t time) {
   next_wake_ = std::min(next_wake_, time);
 }
 
-// A row's number is a hash of its names, so it can only replace one that is the same.
+// Such a row can only replace one that is the same.
+void ScheduleRows::put_hashed(std::string name, const std::string& bytes) {
+  const std::uint64_t number = (XXH3_64bits(bytes.data(), bytes.size()) / 2) | 1U;
+  ledger_.put_bytes(Table::schedule_times, named(std::move(name), number), bytes);
+}
+
+void ScheduleRows::put_off_endings(const IdSet& jobs) {
+  stored::Ids record;
+  jobs.encode(*record.mutable_ids());
+  put_hashed({endings_kind}, record.SerializeAsString());
+  has_endings_ = true;
+}
+
+std::vector<JobId> ScheduleRows::take_endings() {
+  if (!has_endings_) return {};
+  const auto rows = ledger_.scan(next_endings());
+  has_endings_ = !rows.empty();
+  if (rows.empty()) return {};
+  ledger_.erase(Table::schedule_times, rows[0].key);
+  return IdSet::decode(Ledger::read<stored::Ids>(rows[0]).ids()).all();
+}
+
 void ScheduleRows::write_wakes() {
   const std::size_t most = (std::min(ledger_.sizes().step_jobs, step_schedules) / 8) + 1;
   for (const auto& [time, names] : std::exchange(unwritten_, {})) {
@@ -164,10 +193,7 @@ void ScheduleRows::write_wakes() {
       for (std::size_t i = from; i < std::min(from + most, names.size()); ++i) {
         record.add_payloads(names[i]);
       }
-      const std::string bytes = record.SerializeAsString();
-      Key key = time_key(wake_index, time);
-      key.number = static_cast<std::int64_t>(XXH3_64bits(bytes.data(), bytes.size()) / 2) | 1;
-      ledger_.put_bytes(Table::schedule_times, std::move(key), bytes);
+      put_hashed(time_key(wake_index, time).name, record.SerializeAsString());
     }
   }
 }

@@ -48,6 +48,13 @@ class ScheduleRows {
   // Takes one step's worth out of the index, the earliest first. Each is to be put, or put back.
   std::vector<Schedule> take_due(std::int64_t time);
   void put_back(const Schedule& schedule) { wake(schedule.name, schedule.state.wake_at()); }
+  [[nodiscard]] bool in_burst() const { return in_burst_; }  // That step was a full one.
+
+  // Jobs that have ended, of which their schedules are yet to be told.
+  void put_off_endings(const IdSet& jobs);
+  std::vector<JobId> take_endings();  // Some of them.
+  [[nodiscard]] bool has_endings() const { return has_endings_; }
+
   std::vector<std::string> longest_overdue(std::size_t count);
   [[nodiscard]] std::int64_t next_wake() const { return next_wake_; }  // None is earlier.
 
@@ -62,12 +69,15 @@ class ScheduleRows {
  private:
   void wake(const std::string& name, std::int64_t time);
   void write_wakes();
+  void put_hashed(std::string name, const std::string& bytes);
   void index_overdue(Schedule& schedule, std::int64_t time);
 
   Ledger& ledger_;
   Meta& meta_;
   stored::Schedules header_;
   bool dirty_ = false;
+  bool in_burst_ = false;
+  bool has_endings_ = false;
   std::map<std::int64_t, std::vector<std::string>> unwritten_;
   std::int64_t next_wake_ = highest_number;
 };

@@ -262,13 +262,26 @@ void Scheduler::put(Schedule& schedule) {
 }
 
 void Scheduler::note_endings() {
-  if (rows_.header().count() == 0) return;
+  if (rows_.header().count() == 0 && !rows_.has_endings()) return;
+  // Outcomes cost as much as making the jobs does, and those have a time to keep. But a burst that
+  // never ends must not put them off for ever.
+  constexpr std::size_t most_burst_turns = 1000;
+  burst_turns_ = rows_.in_burst() ? burst_turns_ + 1 : 0;
+  const bool later = burst_turns_ > 0 && burst_turns_ <= most_burst_turns;
+  std::vector<JobId> ids = later ? std::vector<JobId>{} : rows_.take_endings();
+  jobs_.chunks.foresee(ids);
+  ids.insert(ids.end(), jobs_.news.finished.begin(), jobs_.news.finished.end());
+
   std::map<std::string, std::vector<Job>> ended;
-  for (const JobId id : jobs_.news.finished) {
+  IdSet put_off;
+  std::ranges::sort(ids);
+  ids.erase(std::ranges::unique(ids).begin(), ids.end());
+  for (const JobId id : ids) {
     const Job job = jobs_.chunks.find(id);
     if (!job || !job.state().final() || job.options().schedule().empty()) continue;
-    ended[job.options().schedule()].push_back(job);
+    later ? put_off.insert(id) : ended[job.options().schedule()].push_back(job);
   }
+  if (!put_off.empty()) rows_.put_off_endings(put_off);
   std::vector<std::string> names;
   names.reserve(ended.size());
   for (const auto& [name, jobs] : ended) names.push_back(name);
@@ -309,6 +322,7 @@ void Scheduler::note_ending(stored::Schedule& state, Job job, OutcomeReader& rea
 }
 
 std::chrono::milliseconds Scheduler::patience() const {
+  if (rows_.has_endings()) return {};
   const bool none = rows_.header().count() == 0;
   if (none && rows_.next_wake() == highest_number) return std::chrono::milliseconds::max();
   if (none || rows_.header().has_rewind_after()) return {};

@@ -55,6 +55,7 @@ class Scheduler {
   ScheduleRows& rows_;
   std::int64_t seen_at_ = 0;        // The wall clock in the last turn.
   std::int64_t missed_before_ = 0;  // Earlier times went by unseen, or too long ago.
+  std::size_t burst_turns_ = 0;
 };
 
 }  // namespace drainq::producer

@@ -56,10 +56,17 @@ def _midnights(rig: Rig, store: Command | None) -> Figures:
         producer.process.until("submitting", lambda: stored() >= night * count)
         seconds = time.time() - due
         producer.process.until("running", lambda: producer.count("succeeded") == night * count)
+        producer.process.until_quiet()
         return seconds
 
+    first = submit_all(1)
+    # A day passes, in which the producer checks that each job has succeeded.
+    producer.process.stop()
+    set_clock(today + DAY + DAY // 2)
+    producer.start()
+    producer.process.until_quiet()
     # On the second night each schedule has a last job to look at.
-    seconds = max(submit_all(night) for night in (1, 2))
+    seconds = max(first, submit_all(2))
     require(producer.count("waiting") == 0, "some schedule made a job too many")
     return {"cpu": cpu, "seconds": seconds, "producer_mib": producer.process.peak_mib()}
 
