@@ -26,6 +26,7 @@ inline constexpr std::size_t json_depth = 256;
 inline constexpr std::uint32_t attempts = 1'000'000;
 inline constexpr milliseconds duration = std::chrono::days{36'500};
 inline constexpr std::int64_t latest_time = 253'402'300'800'000;  // The year 10000, in Unix ms.
+inline constexpr std::size_t prerequisites = 20'000;  // Jobs and batches that one job names.
 inline constexpr std::size_t queues = 10'000;
 inline constexpr std::size_t consumers = 10'000;
 inline constexpr std::size_t queues_per_consumer = 4096;

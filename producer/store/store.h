@@ -113,6 +113,17 @@ class Store : public StoreReader {
   // Makes all of `changes` durable, or none. After an exception it may have been either.
   virtual void commit(const Changes& changes) = 0;
 
+  // Lets the next commit take some of the room that is held back for a full disk, although it frees
+  // nothing. Enough always stays for the commits that do.
+  virtual void allow_reserve() {}
+
+  // Differs from what it was if the store may have gone back in time: it is a copy, was restored,
+  // or is a replica that was promoted.
+  virtual std::string lineage() { return {}; }
+
+  // What slows the store although it works. Empty if nothing does.
+  [[nodiscard]] virtual std::string warning() const { return {}; }
+
   // Called at least four times a second. Throws StoreError if this producer is no longer the
   // store's only writer.
   virtual void keep_alive() = 0;

@@ -60,6 +60,7 @@ enum class Table : std::uint8_t {
   causes,
   drains,
   deletions,
+  outputs,
 };
 
 struct TableInfo {
@@ -108,6 +109,7 @@ inline constexpr std::array tables{
     TableInfo{Table::causes, "causes", false},
     TableInfo{Table::drains, "drains", false},
     TableInfo{Table::deletions, "deletions", false},
+    TableInfo{Table::outputs, "outputs", false},
 };
 
 constexpr std::size_t index_of(Table table) { return static_cast<std::size_t>(table); }

@@ -73,8 +73,21 @@ stored::Queue& Queues::edit(Queue& queue) {
   return queue.record;
 }
 
+void Queues::set_deleting(const std::string& name, bool deleting) {
+  if (deleting) {
+    deleting_.insert(name);
+  } else {
+    deleting_.erase(name);
+  }
+}
+
 void Queues::check_room(const std::string& name) const {
   check_name("queue", name);
+  if (deleting(name)) {
+    throw Refused{
+        wire::Refusal::CONFLICT,
+        fmt::format("queue {} is being deleted, and takes no jobs until that is done", name)};
+  }
   if (queues_.size() >= limits::queues && !queues_.contains(name)) {
     throw Refused{wire::Refusal::INVALID,
                   fmt::format("there are {} queues already, which is the limit; use one of them",

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -76,7 +77,11 @@ class Queues {
   [[nodiscard]] const std::map<std::string_view, Queue*>& runnable() const { return runnable_; }
   void note_runnable(Queue& queue) { runnable_.emplace(queue.name, &queue); }
 
-  // Throws Refused if `name` is not valid, or would be one queue too many.
+  // A queue that is being deleted takes no job, schedule or setting.
+  void set_deleting(const std::string& name, bool deleting);
+  [[nodiscard]] bool deleting(const std::string& name) const { return deleting_.contains(name); }
+
+  // Throws Refused if `name` is not valid, is being deleted, or would be one queue too many.
   void check_room(const std::string& name) const;
 
   void flush();
@@ -86,6 +91,7 @@ class Queues {
   Metrics& metrics_;
   std::map<std::string, Queue> queues_;
   std::map<std::string_view, Queue*> runnable_;
+  std::set<std::string> deleting_;
   Queue* latest_ = nullptr;
   std::vector<Queue*> dirty_;
 };

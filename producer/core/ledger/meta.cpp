@@ -1,6 +1,7 @@
 #include "producer/core/ledger/meta.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "common/text/text.h"
@@ -19,11 +20,14 @@ Meta::Meta(Ledger& ledger, Moment now, std::uint64_t seed) : ledger_(ledger), mo
     }
   }
   for (const std::string& feature : record_.features()) {
-    if (feature == "dependencies" || feature == "schedules") continue;
+    constexpr std::array known{"dependencies", "schedules", "duplicates", "outputs"};
+    if (std::ranges::count(known, feature) != 0) continue;
     throw StoreRefused{"the store uses " + printable(feature) +
                        ", which this drainq lacks; run the release that wrote it, or a newer one"};
   }
   if (record_.name_seed() == 0) record_.set_name_seed(seed | 1U);
+  if (!record_.has_last_late_job())
+    record_.set_last_late_job(uses("dependencies") ? last_job() : 0);
   recent_singles_ = IdSet::decode(record_.recent_singles());
   time_ = std::max(record_.time(), now.unix_ms + record_.offset());
   // A store that went back in time must not repeat a token: a consumer may still report under it,
@@ -44,6 +48,11 @@ JobId Meta::new_job() {
   dirty_ = true;
   record_.set_last_job(record_.last_job() + 1);
   return record_.last_job();
+}
+
+void Meta::note_late_job(JobId job) {
+  dirty_ = true;
+  record_.set_last_late_job(job);
 }
 
 std::int64_t Meta::new_batch() {

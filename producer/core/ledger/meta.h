@@ -29,6 +29,14 @@ class Meta {
 
   [[nodiscard]] JobId last_job() const { return record_.last_job(); }
   JobId new_job();
+  // Whether the job is from before the store went back in time, and so may have run unrecorded.
+  [[nodiscard]] bool predates_restore(JobId job) const { return job <= record_.restored_job(); }
+
+  // No job after this one came to a batch that was already awaited, with prerequisites or a group.
+  // Every cycle has such a job.
+  [[nodiscard]] JobId last_late_job() const { return record_.last_late_job(); }
+  void note_late_job(JobId job);
+
   std::int64_t new_batch();
   LeaseToken new_lease();
 

@@ -147,6 +147,14 @@ void Backlog::watch_expiry(Job job) {
   if (job.expires()) expiries_.set(job);
 }
 
+void Backlog::forget_expiries(std::span<const Job> jobs) {
+  std::vector<Job> watched;
+  std::ranges::copy_if(jobs, std::back_inserter(watched),
+                       [&](Job job) { return job.expires() && job.expiry() >= expiries_.next(); });
+  expiries_.foresee_clear(watched);
+  for (const Job job : watched) expiries_.discard(job);
+}
+
 std::vector<Job> Backlog::expired(const Budget& budget) {
   std::vector<Job> jobs;
   bool first = true;

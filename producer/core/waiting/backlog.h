@@ -64,6 +64,7 @@ class Backlog {
 
   // Call it once for a new job. expired() gives those that still wait then, a few at a time.
   void watch_expiry(Job job);
+  void forget_expiries(std::span<const Job> jobs);
   std::vector<Job> expired(const Budget& budget);
 
   Tenants& tenants() { return tenants_; }

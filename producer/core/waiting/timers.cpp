@@ -29,13 +29,17 @@ void Timers::foresee_clear(std::span<const Job> jobs) {
 }
 
 void Timers::clear(Job job) {
+  if (!discard(job)) Ledger::missing(Table::timers);
+}
+
+bool Timers::discard(Job job) {
   IdSet& ids = unwritten_[{time_of(job), job.chunk->first()}];
-  if (ids.erase(job.id)) return;
+  if (ids.erase(job.id)) return true;
   for (const Row& row : ledger_.scan(rows_near(job))) {
     for (const JobId id : IdSet::decode(Ledger::read<stored::Ids>(row).ids()).all()) ids.insert(id);
     ledger_.erase(Table::timers, row.key);
   }
-  if (!ids.erase(job.id)) Ledger::missing(Table::timers);
+  return ids.erase(job.id);
 }
 
 std::vector<Timers::Due> Timers::due(std::int64_t time) {

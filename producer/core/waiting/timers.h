@@ -27,6 +27,7 @@ class Timers {
   void set(Job job);
   void foresee_clear(std::span<const Job> jobs);
   void clear(Job job);
+  bool discard(Job job);  // For a timer that may have gone off. Returns whether it had not.
 
   // The first few rows up to `time`. The caller takes as many as it has room for, in order.
   std::vector<Due> due(std::int64_t time);

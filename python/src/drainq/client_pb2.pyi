@@ -796,18 +796,22 @@ class Select(_message.Message):
     def __init__(self, action: _Optional[_Union[Select.Action, str]] = ..., job: _Optional[int] = ..., batch: _Optional[str] = ..., queue: _Optional[str] = ..., states: _Optional[_Iterable[_Union[_job_pb2.State, str]]] = ..., since: _Optional[int] = ..., until: _Optional[int] = ..., dry_run: bool = ..., cursor: _Optional[int] = ..., last_job: _Optional[int] = ..., once: _Optional[int] = ..., whole_payloads: bool = ..., within: _Optional[_Iterable[str]] = ..., match: _Optional[_Union[Match, _Mapping]] = ..., newest_first: bool = ..., limit: _Optional[int] = ...) -> None: ...
 
 class Selected(_message.Message):
-    __slots__ = ["complete", "cursor", "jobs", "last_job", "matched"]
+    __slots__ = ["complete", "cursor", "in_cycle", "jobs", "last_job", "matched", "outdated"]
     COMPLETE_FIELD_NUMBER: _ClassVar[int]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
+    IN_CYCLE_FIELD_NUMBER: _ClassVar[int]
     JOBS_FIELD_NUMBER: _ClassVar[int]
     LAST_JOB_FIELD_NUMBER: _ClassVar[int]
     MATCHED_FIELD_NUMBER: _ClassVar[int]
+    OUTDATED_FIELD_NUMBER: _ClassVar[int]
     complete: bool
     cursor: int
+    in_cycle: int
     jobs: _containers.RepeatedCompositeFieldContainer[Job]
     last_job: int
     matched: int
-    def __init__(self, jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., matched: _Optional[int] = ..., cursor: _Optional[int] = ..., last_job: _Optional[int] = ..., complete: bool = ...) -> None: ...
+    outdated: int
+    def __init__(self, jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., matched: _Optional[int] = ..., cursor: _Optional[int] = ..., last_job: _Optional[int] = ..., complete: bool = ..., outdated: _Optional[int] = ..., in_cycle: _Optional[int] = ...) -> None: ...
 
 class SetBreaker(_message.Message):
     __slots__ = ["on", "queue"]
@@ -856,7 +860,7 @@ class Status(_message.Message):
     def __init__(self, batch: _Optional[str] = ..., metrics: bool = ..., recent_batches: _Optional[int] = ..., recent_failures: _Optional[int] = ..., queue: _Optional[str] = ..., tenants: bool = ...) -> None: ...
 
 class StatusReport(_message.Message):
-    __slots__ = ["batches", "commit", "commit_failures", "consumers", "failures", "overdue_schedules", "queues", "releases", "schedules", "store", "verdict_counts"]
+    __slots__ = ["batches", "commit", "commit_failures", "consumers", "failures", "overdue_schedules", "queues", "releases", "schedules", "store", "store_warning", "verdict_counts"]
     class VerdictCount(_message.Message):
         __slots__ = ["times", "verdict"]
         TIMES_FIELD_NUMBER: _ClassVar[int]
@@ -874,6 +878,7 @@ class StatusReport(_message.Message):
     RELEASES_FIELD_NUMBER: _ClassVar[int]
     SCHEDULES_FIELD_NUMBER: _ClassVar[int]
     STORE_FIELD_NUMBER: _ClassVar[int]
+    STORE_WARNING_FIELD_NUMBER: _ClassVar[int]
     VERDICT_COUNTS_FIELD_NUMBER: _ClassVar[int]
     batches: _containers.RepeatedCompositeFieldContainer[Batch]
     commit: Histogram
@@ -885,8 +890,9 @@ class StatusReport(_message.Message):
     releases: _containers.RepeatedCompositeFieldContainer[Release]
     schedules: int
     store: bytes
+    store_warning: bytes
     verdict_counts: _containers.RepeatedCompositeFieldContainer[StatusReport.VerdictCount]
-    def __init__(self, store: _Optional[bytes] = ..., queues: _Optional[_Iterable[_Union[Queue, _Mapping]]] = ..., consumers: _Optional[_Iterable[_Union[Consumer, _Mapping]]] = ..., batches: _Optional[_Iterable[_Union[Batch, _Mapping]]] = ..., failures: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., commit: _Optional[_Union[Histogram, _Mapping]] = ..., commit_failures: _Optional[int] = ..., releases: _Optional[_Iterable[_Union[Release, _Mapping]]] = ..., verdict_counts: _Optional[_Iterable[_Union[StatusReport.VerdictCount, _Mapping]]] = ..., schedules: _Optional[int] = ..., overdue_schedules: _Optional[_Iterable[_Union[Schedule, _Mapping]]] = ...) -> None: ...
+    def __init__(self, store: _Optional[bytes] = ..., queues: _Optional[_Iterable[_Union[Queue, _Mapping]]] = ..., consumers: _Optional[_Iterable[_Union[Consumer, _Mapping]]] = ..., batches: _Optional[_Iterable[_Union[Batch, _Mapping]]] = ..., failures: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., commit: _Optional[_Union[Histogram, _Mapping]] = ..., commit_failures: _Optional[int] = ..., releases: _Optional[_Iterable[_Union[Release, _Mapping]]] = ..., verdict_counts: _Optional[_Iterable[_Union[StatusReport.VerdictCount, _Mapping]]] = ..., store_warning: _Optional[bytes] = ..., schedules: _Optional[int] = ..., overdue_schedules: _Optional[_Iterable[_Union[Schedule, _Mapping]]] = ...) -> None: ...
 
 class Submit(_message.Message):
     __slots__ = ["batch", "digest", "first_index", "last", "max_failures", "parts", "queue", "resume", "submitter", "tag"]
