@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bench.rig import Figures, Rig
 from bench.trials import (
     backlog,
+    busy_purge,
     commands,
     failures,
     graphs,
@@ -161,6 +162,15 @@ ROWS = (
         Figure(options.keyed, "purge")),
     Row("purge-single", "Purging keyed jobs that came one at a time",
         Figure(singles.client, "purge")),
+    Row("purge-submit-slowest", "Slowest submit of 50 connections while 2M keyed jobs are purged",
+        Figure(busy_purge.submits, "slowest"), must=100, unit="ms"),
+    Row("purge-submit-beside", "The same, beside that store with no purge",
+        Figure(busy_purge.submits, "slowest"),
+        Figure(busy_purge.submits, "slowest_before", "no purge"), unit="ms"),
+    Row("purge-submit-rate", "Submits meanwhile",
+        Figure(busy_purge.submits), Figure(busy_purge.submits, "rate_before", "no purge")),
+    Row("purge-submit-time", "How long that purge takes",
+        Figure(busy_purge.submits, "seconds"), unit="s"),
     Row("failures", "`drainq failures`, 10M jobs stored and all failed",
         Figure(failures.stored, "grouping"), must=1, aim=0.3, unit="s"),
     Row("failures-search-payload", "Searching those with `list --payload`",

@@ -11,8 +11,8 @@ function request()
   return string.format("%s%08x%08x%s", before, math.random(2^31), math.random(2^31), after)
 end
 
-function done(summary)
+function done(summary, latency)
   local e = summary.errors
   local errors = e.connect + e.read + e.write + e.status + e.timeout
-  print(string.format("%d %d %d", summary.requests, errors, summary.duration))
+  print(string.format("%d %d %d %d", summary.requests, errors, summary.duration, latency.max))
 end

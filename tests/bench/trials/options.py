@@ -96,7 +96,7 @@ def distant_postgres(rig: Rig) -> Figures:
     return {**_echo(rig, producer, _keyed_records(rig)), "query": query}
 
 
-def _store_keyed(rig: Rig, producer: Producer, copies: int, lines: int) -> int:
+def store_keyed(rig: Rig, producer: Producer, copies: int, lines: int) -> int:
     """Submits the input's first lines, each copy with other keys. Returns how many were new."""
     head: Command = ["head", "-n", lines, rig.input(rig.sizes.jobs).path]
     submit = producer.client("submit", STORED, "--jsonl", "-", "--json")
@@ -112,7 +112,7 @@ def _fill(rig: Rig, data: Path) -> float:
     """Returns the producer's peak memory."""
     with rig.trial():
         producer = Producer(rig, store=["--data", data])
-        _store_keyed(rig, producer, rig.sizes.backlog // rig.sizes.jobs, rig.sizes.jobs)
+        store_keyed(rig, producer, rig.sizes.backlog // rig.sizes.jobs, rig.sizes.jobs)
         require(producer.count("waiting", STORED) == rig.sizes.backlog, "not every job is waiting")
         peak = producer.process.peak_mib()
         producer.process.stop()
@@ -128,7 +128,7 @@ def keyed_beside_millions(rig: Rig) -> Figures:
     before = producer.count("succeeded")
     figures = _echo(rig, producer, records)
     require(producer.count("succeeded") - before == rig.sizes.with_options, "a key was not new")
-    require(_store_keyed(rig, producer, 2, 500) == 0, "stored keys were forgotten")
+    require(store_keyed(rig, producer, 2, 500) == 0, "stored keys were forgotten")
 
     peak = max(filling_peak, producer.process.peak_mib())
     producer.process.stop()
