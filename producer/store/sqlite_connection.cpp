@@ -21,6 +21,19 @@ SqliteConnection::SqliteConnection(std::filesystem::path file, std::string vfs)
   checkpoint_on_close(false);
 }
 
+SqliteConnection SqliteConnection::reader() const {
+  // Opening the name again would make a new file, or apply this one's log to another.
+  int moved = 0;
+  sqlite3_file_control(db_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+  if (moved != 0) {
+    throw StoreError(
+        fmt::format("the store {} was moved or replaced while the producer ran", file_.string()));
+  }
+  SqliteConnection other{file_, vfs_};
+  other.execute("PRAGMA query_only = ON");
+  return other;
+}
+
 SqliteConnection::Statement SqliteConnection::prepare(const std::string& sql) {
   sqlite3_stmt* statement = nullptr;
   check(sqlite3_prepare_v3(db_.get(), sql.c_str(), -1, SQLITE_PREPARE_PERSISTENT, &statement,
@@ -99,10 +112,15 @@ sqlite3_file& SqliteConnection::handle(int which) {
   return *file;
 }
 
-void SqliteConnection::checkpoint() {
+bool SqliteConnection::checkpoint() {
+  int pages = 0;
+  int copied = 0;
   errno = 0;
-  const int code = sqlite3_wal_checkpoint(db_.get(), nullptr);
-  if (code != SQLITE_FULL) check(code);
+  const int code =
+      sqlite3_wal_checkpoint_v2(db_.get(), "main", SQLITE_CHECKPOINT_PASSIVE, &pages, &copied);
+  if (code == SQLITE_FULL) return false;
+  check(code);
+  return copied == pages;
 }
 
 void SqliteConnection::shrink_files() {

@@ -27,8 +27,8 @@ class SqliteConnection {
   // Reads nothing yet.
   SqliteConnection(std::filesystem::path file, std::string vfs);
 
-  // Another connection to the same file.
-  [[nodiscard]] SqliteConnection twin() const { return {file_, vfs_}; }
+  // Another connection to the same file, which cannot write.
+  [[nodiscard]] SqliteConnection reader() const;
 
   Statement prepare(const std::string& sql);
 
@@ -53,8 +53,9 @@ class SqliteConnection {
   void cut_log(std::int64_t bytes);
   void buffer_log();  // Only once.
 
-  // Copies the write-ahead log into the file and syncs both, as far as the disk has room.
-  void checkpoint();
+  // Copies the write-ahead log into the file and syncs both, as far as snapshots and the disk's
+  // room allow. Returns whether that was all of it.
+  bool checkpoint();
 
   // Does the same, and gives back the log's room and what allocate() took in vain, unless a
   // snapshot is open.

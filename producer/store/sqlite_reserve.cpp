@@ -21,11 +21,19 @@ constexpr std::int64_t reserve_headroom = 256 * limits::kib;
 
 // The commit that needs it also moves the journal into the tables, and in a larger store it
 // touches more pages.
-std::int64_t reserve_for(std::int64_t store_bytes) {
+std::int64_t room_to_erase(std::int64_t store_bytes) {
   constexpr std::int64_t for_journal = 4 * limits::journal_bytes;
   constexpr std::int64_t most = 16 * limits::mib;
   const std::int64_t bytes = std::min({2 * store_bytes, for_journal + store_bytes / 16, most});
   return bytes / reserve_step * reserve_step;
+}
+
+std::int64_t room_to_lend(std::int64_t store_bytes) {
+  return room_to_erase(store_bytes) / 2 / reserve_step * reserve_step;
+}
+
+std::int64_t reserve_for(std::int64_t store_bytes) {
+  return room_to_erase(store_bytes) + room_to_lend(store_bytes);
 }
 
 // Returns for a lack of room, and throws for any other error.
@@ -52,6 +60,14 @@ bool SqliteReserve::hold(std::int64_t store_bytes) {
   }
   shrink_to(std::min(held_, wanted));
   return !short_;
+}
+
+bool SqliteReserve::can_lend(std::int64_t bytes, std::int64_t store_bytes) const {
+  return bytes <= 0 || held_ - bytes >= room_to_erase(store_bytes);
+}
+
+std::int64_t SqliteReserve::lent(std::int64_t store_bytes) const {
+  return std::clamp<std::int64_t>(reserve_for(store_bytes) - held_, 0, room_to_lend(store_bytes));
 }
 
 void SqliteReserve::give_up() {

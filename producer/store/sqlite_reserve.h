@@ -18,6 +18,10 @@ class SqliteReserve {
   // blocks is still full.
   bool hold(std::int64_t store_bytes);
 
+  // A third of it is for the writes that must come before rows can be erased, such as a cancel.
+  [[nodiscard]] bool can_lend(std::int64_t bytes, std::int64_t store_bytes) const;
+  [[nodiscard]] std::int64_t lent(std::int64_t store_bytes) const;
+
   void give_up();
 
  private:

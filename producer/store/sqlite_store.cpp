@@ -13,7 +13,6 @@
 
 #include "common/limits.h"
 #include "common/os/descriptor.h"
-#include "producer/store/sqlite_checkpointer.h"
 #include "producer/store/sqlite_connection.h"
 #include "producer/store/sqlite_reserve.h"
 #include "producer/store/sqlite_tables.h"
@@ -29,9 +28,11 @@ constexpr const char* exclusive_vfs = "unix-excl";
 
 constexpr std::size_t page_bytes = sqlite_page_bytes;
 constexpr std::size_t cache_bytes = 2 * limits::mib;
-constexpr std::size_t checkpoint_after_bytes = 8 * limits::mib;
+// A commit waits for the copying of this much of the log into the file.
+constexpr std::size_t checkpoint_after_bytes = 4 * limits::mib;
+constexpr int checkpoint_after_pages = checkpoint_after_bytes / page_bytes;
 // Syncing a file that grew takes much longer, so the log keeps its usual size between checkpoints.
-constexpr std::size_t kept_log_bytes = 5 * checkpoint_after_bytes;
+constexpr std::size_t kept_log_bytes = 10 * checkpoint_after_bytes;
 // A larger store would delay the start. Its damage shows when the row is read.
 constexpr std::size_t checked_store_bytes = 32 * limits::mib;
 
@@ -39,51 +40,65 @@ constexpr std::size_t checked_store_bytes = 32 * limits::mib;
 constexpr std::int64_t spare_pages = 64;
 
 // The store of a data folder, which can erase rows and reuse their space on a full disk.
+//
+// Only this connection writes or checkpoints, and snapshots read on its thread. Up to SQLite
+// 3.51.2, a checkpoint that races another connection's commit can corrupt the file.
 class ReservedStore final : public SqliteTables {
  public:
   // `file` is a descriptor of the database, and outlives this.
   ReservedStore(SqliteConnection opened, int file, const std::filesystem::path& reserve)
       : SqliteTables(std::move(opened)), file_(file), reserve_(reserve), pages_(count_pages()) {
     reserve_.hold(pages_ * sqlite_page_bytes);
+    connection().count_log_pages(log_pages_);
   }
 
   void commit(const Changes& changes) override {
-    bool committed = false;
-    if (reserve_.hold(pages_ * sqlite_page_bytes)) {
-      try {
-        apply(changes);
-        allocate_and_finish();
-        committed = true;
-      } catch (const DiskFull&) {  // NOLINT(bugprone-empty-catch): the reserve is next.
-      }
-    }
-    committed ? checkpointer_.committed(pages_) : commit_from_reserve(changes);
+    const bool may_borrow = std::exchange(may_borrow_, false);
+    commit_beside_reserve(changes) ? checkpoint_if_due() : commit_from_reserve(changes, may_borrow);
   }
 
+  void allow_reserve() override { may_borrow_ = true; }
+
  private:
+  bool commit_beside_reserve(const Changes& changes) try {
+    if (!reserve_.hold(pages_ * sqlite_page_bytes)) return false;
+    apply(changes);
+    const std::int64_t pages = count_pages();
+    if (!reserve_.hold(pages * sqlite_page_bytes)) return false;
+    allocate_and_finish(pages);
+    return true;
+  } catch (const DiskFull&) {
+    return false;
+  }
+
   // New work must not use the reserve up, so the commit has to free pages or to leave some free.
   // Until that is known nothing is written, since other programs may take whatever is given up.
-  void commit_from_reserve(const Changes& changes) {
+  void commit_from_reserve(const Changes& changes, bool may_borrow) {
     if (connection().in_transaction()) connection().execute("ROLLBACK");
-    checkpointer_.wait();
     connection().shrink_files();
+    checkpointed_at_ = 0;
+    reserve_.hold(pages_ * sqlite_page_bytes);
     const auto free_pages = [&] { return connection().number("PRAGMA freelist_count"); };
     const std::int64_t used_before = count_pages() - free_pages();
     connection().execute("PRAGMA cache_spill = OFF");
     apply(changes);
-    if (free_pages() < spare_pages && count_pages() - free_pages() >= used_before) {
-      connection().throw_disk_full();
-    }
+    const std::int64_t pages = count_pages();
+    // The file never shrinks, so what it has borrowed is kept free in it for the next borrower.
+    const std::int64_t lent_pages = reserve_.lent(pages_ * sqlite_page_bytes) / sqlite_page_bytes;
+    const bool fits =
+        pages - free_pages() < used_before || free_pages() >= spare_pages + lent_pages ||
+        (may_borrow &&
+         reserve_.can_lend((pages - pages_) * sqlite_page_bytes, pages * sqlite_page_bytes));
+    if (!fits) connection().throw_disk_full();
     reserve_.give_up();
-    allocate_and_finish();
+    allocate_and_finish(pages);
     connection().execute("PRAGMA cache_spill = ON");
     connection().shrink_files();
     reserve_.hold(pages_ * sqlite_page_bytes);
   }
 
   // A log whose pages the file has no room for could never be emptied again.
-  void allocate_and_finish() {
-    const std::int64_t pages = count_pages();
+  void allocate_and_finish(std::int64_t pages) {
     const int error = pages <= pages_ ? 0
                                       : ::posix_fallocate(file_, pages_ * sqlite_page_bytes,
                                                           (pages - pages_) * sqlite_page_bytes);
@@ -94,12 +109,21 @@ class ReservedStore final : public SqliteTables {
     pages_ = pages;
   }
 
+  // SQLite's own checkpoints hide their failures. And while a snapshot keeps the log from starting
+  // again, they would go through all of it after every commit.
+  void checkpoint_if_due() {
+    if (log_pages_ - checkpointed_at_ < checkpoint_after_pages) return;
+    checkpointed_at_ = connection().checkpoint() ? 0 : log_pages_;
+  }
+
   std::int64_t count_pages() { return connection().number("PRAGMA page_count"); }
 
   int file_;
   SqliteReserve reserve_;
   std::int64_t pages_;
-  SqliteCheckpointer checkpointer_{connection(), file_};
+  int log_pages_ = 0;
+  int checkpointed_at_ = 0;  // The log's length at a checkpoint that could not copy all of it.
+  bool may_borrow_ = false;
 };
 
 // Keeps a data folder locked while its store is read.

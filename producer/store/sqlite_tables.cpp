@@ -74,7 +74,7 @@ void SqliteTables::finish() {
 }
 
 std::unique_ptr<StoreReader> SqliteTables::snapshot() {
-  SqliteConnection reader = connection_.twin();
+  SqliteConnection reader = connection_.reader();
   // A transaction's view is fixed by its first read.
   reader.execute("PRAGMA cache_size = 64; BEGIN; SELECT 1 FROM meta LIMIT 1");
   return std::make_unique<SqliteTables>(std::move(reader));
