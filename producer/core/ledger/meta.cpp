@@ -20,7 +20,8 @@ Meta::Meta(Ledger& ledger, Moment now, std::uint64_t seed) : ledger_(ledger), mo
     }
   }
   for (const std::string& feature : record_.features()) {
-    constexpr std::array known{"dependencies", "schedules", "duplicates", "outputs"};
+    constexpr std::array known{"dependencies", "schedules", "duplicates", "outputs",
+                               "tenant priorities"};
     if (std::ranges::count(known, feature) != 0) continue;
     throw StoreRefused{"the store uses " + printable(feature) +
                        ", which this drainq lacks; run the release that wrote it, or a newer one"};
