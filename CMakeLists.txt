@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(drainq VERSION 0.1.0 LANGUAGES CXX
+project(drainq VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "A durable job queue whose processes can be restarted at any moment")
 
 option(DRAINQ_BUILD_PROGRAMS "Build drainq and drainq-consumer, not only the libraries"

@@ -32,6 +32,7 @@ def test_an_install_from_git_takes_the_programs_from_path(cluster):
     shutil.copytree(
         PROJECT / "python", clone / "python", ignore=shutil.ignore_patterns(".*", "tests")
     )
+    shutil.copy(PROJECT / "CMakeLists.txt", clone)
     git = ["git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
         subprocess.run([*git, *command], check=True)
