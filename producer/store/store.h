@@ -117,9 +117,15 @@ class Store : public StoreReader {
   // nothing. Enough always stays for the commits that do.
   virtual void allow_reserve() {}
 
-  // Differs from what it was if the store may have gone back in time: it is a copy, was restored,
-  // or is a replica that was promoted.
+  // The first commit must store lineage(). At the next opening, continues() says whether the store
+  // has carried on from there. If not, it may have gone back in time: it is a copy, was restored,
+  // or is a replica that was promoted. A store that has never had a lineage is asked with an empty
+  // one.
   virtual std::string lineage() { return {}; }
+  virtual bool continues(std::string_view stored) { return stored == lineage(); }
+
+  // Whether, for now, each erased row makes later writes of its key slower.
+  [[nodiscard]] virtual bool keeps_erased_rows() const { return false; }
 
   // What slows the store although it works. Empty if nothing does.
   [[nodiscard]] virtual std::string warning() const { return {}; }
