@@ -79,6 +79,23 @@ TEST_CASE("a release that hangs gets no verdict, and is seen to hold its job", "
   gate.open();
 }
 
+TEST_CASE("a release holds a job only on the queue that it is from", "[verdicts]") {
+  Cluster cluster;
+  Gate gate;
+  cluster.start_producer();
+  cluster.start_shell_consumer("q,idle", gate.pass() + "true", {"-j", "1", "--release", "v1"});
+  cluster.wait_for_consumers(1);
+  cluster.start_shell_consumer("q,idle", gate.pass() + "true", {"-j", "1", "--release", "v2"});
+  cluster.wait_for_consumers(2);
+  cluster.submit("q", {}, numbered_lines(1, 2));
+  gate.wait_for_arrivals(2);
+  CHECK(contains(cluster.drainq({"release", "list", "--queue", "q"}).out, "; it holds 1 job"));
+  const auto idle = cluster.drainq({"release", "list", "--queue", "idle"}).out;
+  CHECK(contains(idle, "v2 is on trial"));
+  CHECK_FALSE(contains(idle, "holds"));
+  gate.open();
+}
+
 TEST_CASE("a breaker holds a queue through an outage, and no job fails", "[verdicts]") {
   Cluster cluster;
   cluster.start_producer();

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "producer/core/fleet/shipment.h"
@@ -14,7 +16,7 @@ namespace drainq::producer {
 //
 // But for bursts of tiny jobs, free slots everywhere are filled before anything is prefetched. In
 // each of those two passes a queue's jobs are shared among its consumers, and a consumer's room
-// among its queues.
+// among its queues. It looks only at the queues that are on offer: see Offers.
 class Dispatcher {
  public:
   Dispatcher(const Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog, Doom& doom,
@@ -27,10 +29,11 @@ class Dispatcher {
         doom_(doom),
         lifecycle_(lifecycle),
         verdicts_(verdicts),
+        offers_(verdicts.offers()),
         outbox_(outbox),
         budget_(ledger) {}
 
-  // Returns how soon there may be more to push although nothing arrives.
+  // Returns no time if it has more to push. Verdicts::patience has the offers that are to come.
   std::chrono::milliseconds dispatch(std::map<SessionId, Session>& sessions);
 
  private:
@@ -38,18 +41,27 @@ class Dispatcher {
 
   struct Taker {
     Session* session = nullptr;
-    std::vector<Queue*> queues;  // Its open ones that have runnable jobs.
+    Offers::Line* line = nullptr;
     std::unique_ptr<Shipment> shipment;
   };
 
-  std::vector<Queue*> runnable_queues(const Session& session);
-  void deal_bursts();
-  void run_pass(Pass pass);
-  std::uint64_t serve(Taker& taker, Pass pass, const std::map<Queue*, std::uint64_t>& shares);
+  using Portions = std::unordered_map<const Queue*, std::uint64_t>;  // For a taker, in one round.
+
+  Queue* movable(const std::string& name);
+  std::vector<Queue*> offer_changes();
+  void add_takers(std::map<SessionId, Session>& sessions);
+  void deal_bursts(std::vector<Queue*> changed);
+  void run_pass(Pass pass, std::map<SessionId, Session>& sessions);
+  std::uint64_t serve(Taker& taker, Pass pass, Portions& portions);
+  std::size_t read_ahead(const Taker& taker, std::uint64_t jobs, std::uint64_t slice);
+  std::uint64_t send(Taker& taker, Queue& queue, Pass pass, std::uint64_t wanted);
   std::vector<Job> next_jobs(const Session& session, Queue& queue, Pass pass, bool suspect,
                              std::size_t most);
   std::uint64_t push(Taker& taker, Queue& queue, Pass pass, bool suspect, std::uint64_t jobs);
-  [[nodiscard]] std::uint64_t room(const Taker& taker, Pass pass) const;
+  std::uint64_t room(const Taker& taker, Pass pass);
+  bool keeps_a_slot_free(const Taker& taker);
+  void note_suspects(Offers::Seat& seat, const Queue& queue) const;
+  [[nodiscard]] bool may_pin(Pass pass) const;
   // A turn that has done nothing goes on, or the next would only repeat it.
   [[nodiscard]] bool spent() const { return progressed_ && budget_.spent(); }
   [[nodiscard]] bool needs_free_slot(const Taker& taker, const Queue& queue) const;
@@ -63,10 +75,12 @@ class Dispatcher {
   Doom& doom_;
   Lifecycle& lifecycle_;
   Verdicts& verdicts_;
+  Offers& offers_;
   Outbox& outbox_;
   Budget budget_;
   bool progressed_ = false;
   std::vector<Taker> takers_;
+  std::size_t lines_seen_ = 0;
 };
 
 }  // namespace drainq::producer

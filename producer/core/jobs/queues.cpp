@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -46,6 +47,13 @@ void Queue::refill(std::int64_t now) {
   refilled = now;
 }
 
+std::int64_t Queue::next_start() const {
+  const double ms = record.rate() > 0 ? std::ceil(1000 * (1 - tokens) / record.rate()) : 0;
+  return std::max<std::int64_t>(
+      record.snoozed_until(),
+      refilled + std::llround(std::clamp<double>(ms, 0, limits::duration.count())));
+}
+
 Queues::Queues(Ledger& ledger, Metrics& metrics, std::int64_t now)
     : ledger_(ledger), metrics_(metrics) {
   ledger.for_each(Table::queues, {}, {}, [&](const Row& row) {
@@ -70,7 +78,22 @@ Queue& Queues::get(const std::string& name) {
 
 stored::Queue& Queues::edit(Queue& queue) {
   if (!std::exchange(queue.dirty, true)) dirty_.push_back(&queue);
+  note_change(queue);
   return queue.record;
+}
+
+void Queues::note_change(Queue& queue) {
+  if (!std::exchange(queue.changed, true)) changed_.push_back(queue.name);
+}
+
+std::vector<Queue*> Queues::take_changed() {
+  std::vector<Queue*> changed;
+  for (const std::string& name : changed_) {
+    Queue* queue = find(name);
+    if (queue != nullptr && std::exchange(queue->changed, false)) changed.push_back(queue);
+  }
+  changed_.clear();
+  return changed;
 }
 
 void Queues::set_deleting(const std::string& name, bool deleting) {

@@ -22,6 +22,7 @@ struct Queue {
   stored::Queue record;  // Change it through Queues::edit.
   Ages ages;             // Likewise.
   bool dirty = false;
+  bool changed = false;  // Since Queues::take_changed.
 
   // Without those that have no tenant.
   std::unordered_map<std::string, std::uint64_t> running_by_tenant;
@@ -61,6 +62,8 @@ struct Queue {
   [[nodiscard]] std::uint64_t allowance() const;
   [[nodiscard]] double tokens_at(std::int64_t now) const;
   void refill(std::int64_t now);
+  // When the snooze and the rate next let a job go, as of the last refill().
+  [[nodiscard]] std::int64_t next_start() const;
 };
 
 // Every queue, in memory. One exists while it has a job or a setting.
@@ -76,6 +79,10 @@ class Queues {
   // Those that have had a runnable job since the last flush, by name.
   [[nodiscard]] const std::map<std::string_view, Queue*>& runnable() const { return runnable_; }
   void note_runnable(Queue& queue) { runnable_.emplace(queue.name, &queue); }
+
+  // Those that may have a job for a consumer for which they had none. An edit counts as a change.
+  void note_change(Queue& queue);
+  std::vector<Queue*> take_changed();
 
   // A queue that is being deleted takes no job, schedule or setting.
   void set_deleting(const std::string& name, bool deleting);
@@ -94,6 +101,7 @@ class Queues {
   std::set<std::string> deleting_;
   Queue* latest_ = nullptr;
   std::vector<Queue*> dirty_;
+  std::vector<std::string> changed_;  // By name, since a flush may remove a queue.
 };
 
 }  // namespace drainq::producer

@@ -44,16 +44,18 @@ Release& Jury::admit(const std::string& name) {
   return release;
 }
 
-void Jury::seat(SessionId session, const std::string& name, const std::string& release,
+bool Jury::seat(SessionId session, const std::string& name, const std::string& release,
                 bool serving) {
   Release& admitted = admit(release);
   Member& member = members_[session];
+  member.name = name;
+  if (member.release == &admitted && member.serving == serving) return false;
   if (member.release != nullptr) --member.release->consumers;
   ++admitted.consumers;
   member.release = &admitted;
-  member.name = name;
   member.serving = serving;
   spotless_ = false;
+  return true;
 }
 
 void Jury::unseat(SessionId session) {

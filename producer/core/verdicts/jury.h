@@ -42,7 +42,8 @@ class Jury {
   Jury(Court& court, std::string queue) : court_(court), queue_(std::move(queue)) {}
 
   void restore(const std::string& release, stored::Release record);
-  void seat(SessionId session, const std::string& name, const std::string& release, bool serving);
+  // Returns whether that changes anything.
+  bool seat(SessionId session, const std::string& name, const std::string& release, bool serving);
   void unseat(SessionId session);
   void overrule(const std::string& release, wire::Verdict verdict);
   void set_breaker(Queue& queue, bool on);

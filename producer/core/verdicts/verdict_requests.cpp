@@ -30,7 +30,27 @@ wire::Verdict overall_verdict(const wire::ReleaseReport& report) {
 
 }  // namespace
 
-void Verdicts::describe(const Jury& jury, const std::string& name, wire::Release& out) {
+// Of all queues, if `only_queue` is empty.
+std::vector<Jury*> Verdicts::labelled(const std::string& only_queue) {
+  const auto [first, end] = only_queue.empty() ? std::pair{juries_.begin(), juries_.end()}
+                                               : juries_.equal_range(only_queue);
+  std::vector<Jury*> found;
+  for (auto each = first; each != end; ++each) {
+    if (each->second.labelled()) found.push_back(&each->second);
+  }
+  return found;
+}
+
+Verdicts::Holds Verdicts::holds() const {
+  Holds holds;
+  for (const auto& [token, lease] : jobs_.leases.all()) {
+    holds[{&lease.queue, lease.record.release()}] += lease.jobs;
+  }
+  return holds;
+}
+
+void Verdicts::describe(const Jury& jury, const std::string& name, const Holds& holds,
+                        wire::Release& out) {
   const Release& release = jury.releases().at(name);
   const stored::Release& record = release.record;
   out.set_name(name);
@@ -42,10 +62,8 @@ void Verdicts::describe(const Jury& jury, const std::string& name, wire::Release
   out.set_control_failed(record.control_failed());
   out.set_overruled(record.overruled());
   out.set_consumers(release.consumers);
-  for (const auto& [session, member] : jury.members()) {
-    if (member.release == &release) out.set_holds(out.holds() + jobs_.leases.holding(session).jobs);
-  }
   const Queue* queue = jobs_.queues.find(jury.queue());
+  if (const auto held = holds.find({queue, name}); held != holds.end()) out.set_holds(held->second);
   out.set_had_jobs(record.succeeded() + record.failed() + record.control_succeeded() +
                            record.control_failed() >
                        0 ||
@@ -61,13 +79,13 @@ void Verdicts::answer(const wire::Releases& request, const Rights& rights,
     throw UsageError{"only a release that is named can be accepted or rejected"};
   }
   if (!request.queue().empty()) check_name("queue", request.queue());
-  for (auto& [queue, jury] : juries_) {
-    if (!jury.labelled() || (!request.queue().empty() && queue != request.queue())) continue;
-    if (!rights.covers(queue)) continue;
-    for (const auto& [name, release] : jury.releases()) {
+  const Holds held = holds();
+  for (Jury* jury : labelled(request.queue())) {
+    if (!rights.covers(jury->queue())) continue;
+    for (const auto& [name, release] : jury->releases()) {
       if (request.has_name() && name != request.name()) continue;
-      if (overrules) summon(jury).overrule(name, verdict);
-      describe(jury, name, *report.add_releases());
+      if (overrules) summon(*jury).overrule(name, verdict);
+      describe(*jury, name, held, *report.add_releases());
     }
   }
   if (overrules && report.releases().empty()) {
@@ -96,20 +114,22 @@ void Verdicts::forget(const std::string& queue) {
 }
 
 void Verdicts::describe(const wire::Status& request, wire::StatusReport& report) {
-  const auto shown = [&](const Jury& jury) {
-    if (!request.queue().empty()) return jury.queue() == request.queue();
-    return request.batch().empty() || jury.queue() == report.batches(0).queue();
-  };
-  for (const auto& [queue, jury] : juries_) {
-    if (!jury.labelled() || !shown(jury)) continue;
-    for (const auto& [name, release] : jury.releases())
-      describe(jury, name, *report.add_releases());
+  const bool by_batch = request.queue().empty() && !request.batch().empty();
+  const auto shown = labelled(by_batch ? report.batches(0).queue() : request.queue());
+  const Holds held = shown.empty() ? Holds{} : holds();
+  for (const Jury* jury : shown) {
+    for (const auto& [name, release] : jury->releases()) {
+      describe(*jury, name, held, *report.add_releases());
+    }
   }
+  std::map<SessionId, wire::Consumer*> consumers;
   for (wire::Consumer& consumer : *report.mutable_consumers()) {
-    for (const auto& [queue, jury] : wary_) {
-      const auto member = jury->members().find(SessionId{consumer.session()});
-      if (member != jury->members().end() && member->second.health.quarantined()) {
-        consumer.add_quarantined(jury->queue());
+    consumers.emplace(SessionId{consumer.session()}, &consumer);
+  }
+  for (const auto& [queue, jury] : wary_) {
+    for (const auto& [session, member] : jury->members()) {
+      if (member.health.quarantined() && consumers.contains(session)) {
+        consumers.at(session)->add_quarantined(jury->queue());
       }
     }
   }

@@ -31,10 +31,13 @@ Jury& Verdicts::summon(Jury& jury) {
 
 void Verdicts::seat(SessionId session, const std::string& name, const std::string& release,
                     std::span<const std::string> queues, std::span<const std::string> open_queues) {
+  offers_.seat(session, queues, open_queues);
   std::vector<Jury*> seats;
   for (const std::string& queue : queues) {
-    seats.push_back(&summon(jury_of(queue)));
-    seats.back()->seat(session, name, release, std::ranges::binary_search(open_queues, queue));
+    Jury& jury = *seats.emplace_back(&jury_of(queue));
+    if (jury.seat(session, name, release, std::ranges::binary_search(open_queues, queue))) {
+      summon(jury);
+    }
   }
   std::ranges::sort(seats, {}, &Jury::queue);
   seats.erase(std::ranges::unique(seats).begin(), seats.end());
@@ -49,11 +52,13 @@ void Verdicts::seat(SessionId session, const std::string& name, const std::strin
 void Verdicts::unseat(SessionId session) {
   for (Jury* jury : seats_[session]) summon(*jury).unseat(session);
   seats_.erase(session);
+  offers_.unseat(session);
 }
 
 // The runs are of one lease.
 void Verdicts::hear(std::span<const EndedRun> runs) {
   const Lease& lease = *runs.front().lease;
+  if (lease.record.suspect()) offers_.suspect_ended(lease.session());
   const auto jury = juries_.find(lease.queue.name);
   if (jury == juries_.end()) return;
   summon(jury->second).hear(runs);
@@ -80,11 +85,11 @@ void Verdicts::judge() {
     gathering_ = false;
     for (auto& [queue, jury] : juries_) summon(jury);
   }
-  wake_ = gathering_ ? court_.gathering_until : highest_number;
 
   for (Jury* jury : summoned_) {
     jury->summoned = false;
     jury->judge();
+    if (Queue* queue = jobs_.queues.find(jury->queue())) jobs_.queues.note_change(*queue);
     if (jury->calm()) {
       wary_.erase(jury->queue());
     } else {
@@ -110,7 +115,10 @@ std::uint64_t Verdicts::allowance(SessionId session, const Queue& queue, bool pr
   const auto found = wary_.find(queue.name);
   if (found == wary_.end()) return UINT64_MAX;
   const Jury& jury = *found->second;
-  return jury.allowance(jury.members().at(session), queue, prefetch, wake_);
+  std::int64_t wake = highest_number;
+  const std::uint64_t jobs = jury.allowance(jury.members().at(session), queue, prefetch, wake);
+  offers_.offer_at(queue.name, wake);
+  return jobs;
 }
 
 bool Verdicts::trusts(SessionId session, const Queue& queue) const {
@@ -133,7 +141,7 @@ bool Verdicts::holds_back(SessionId session, const Queue& queue, Job job) {
     until += for_another_ms;
   }
   if (until <= court_.meta.now()) return false;
-  wake_ = std::min(wake_, until);
+  offers_.offer_at(queue.name, until);
   return true;
 }
 
@@ -156,8 +164,10 @@ void Verdicts::note_sent(SessionId session, const Queue& queue, std::uint64_t jo
 }
 
 std::chrono::milliseconds Verdicts::patience() const {
-  if (wake_ == highest_number) return std::chrono::milliseconds::max();
-  return std::chrono::milliseconds{std::max<std::int64_t>(wake_ - court_.meta.now(), 0)};
+  const std::int64_t wake =
+      std::min(offers_.next(), gathering_ ? court_.gathering_until : highest_number);
+  if (wake == highest_number) return std::chrono::milliseconds::max();
+  return std::chrono::milliseconds{std::max<std::int64_t>(wake - court_.meta.now(), 0)};
 }
 
 }  // namespace drainq::producer

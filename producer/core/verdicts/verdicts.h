@@ -6,11 +6,13 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "drainq/client.pb.h"
 #include "producer/core/principal.h"
 #include "producer/core/verdicts/jury.h"
+#include "producer/core/verdicts/offers.h"
 
 namespace drainq::producer {
 
@@ -28,7 +30,9 @@ class Verdicts {
   // Takes in the turn's news. Call it once, just before the dispatch.
   void judge();
 
-  // ---- For the dispatcher, about a session and a queue that it serves.
+  // ---- For the dispatcher, about a session and a queue that it serves. What is denied only for
+  // now is offered again then.
+  Offers& offers() { return offers_; }
   std::uint64_t allowance(SessionId session, const Queue& queue, bool prefetch);
   [[nodiscard]] bool trusts(SessionId session, const Queue& queue) const;
   // Whether the job has run before, and is to wait a little for another consumer or a better time.
@@ -39,7 +43,7 @@ class Verdicts {
   JobId choose_probe(const Queue& queue, std::span<const JobId> upcoming);
   void note_sent(SessionId session, const Queue& queue, std::uint64_t jobs);
 
-  // How soon something that was denied may be allowed, although nothing arrives.
+  // How soon a queue is offered again, although nothing arrives.
   [[nodiscard]] std::chrono::milliseconds patience() const;
 
   // ---- For clients (verdict_requests.cpp). The first two throw UsageError.
@@ -50,22 +54,26 @@ class Verdicts {
   void forget(const std::string& queue);
 
  private:
+  using Holds = std::map<std::pair<const Queue*, std::string_view>, std::uint64_t>;  // By release.
+
   Jury& jury_of(const std::string& queue);
   Jury& summon(Jury& jury);
   void hear(std::span<const EndedRun> runs);
   void dismiss_if_idle(Jury& jury);
   bool holds_back(SessionId session, const Queue& queue, Job job);
-  void describe(const Jury& jury, const std::string& name, wire::Release& out);
+  std::vector<Jury*> labelled(const std::string& only_queue);
+  [[nodiscard]] Holds holds() const;
+  void describe(const Jury& jury, const std::string& name, const Holds& holds, wire::Release& out);
 
   Jobs& jobs_;
   Court court_;
+  Offers offers_;
   std::map<std::string, Jury> juries_;
   std::map<std::string_view, Jury*> wary_;  // Those that are not calm: usually none.
   std::vector<Jury*> summoned_;             // To judge in this turn.
   std::map<SessionId, std::vector<Jury*>> seats_;
   std::map<JobId, SessionId> failed_on_;  // Of some of the jobs that will be retried.
   bool gathering_ = false;
-  std::int64_t wake_ = highest_number;
 };
 
 }  // namespace drainq::producer

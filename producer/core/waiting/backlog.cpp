@@ -156,14 +156,8 @@ void Backlog::forget_expiries(std::span<const Job> jobs) {
 }
 
 std::vector<Job> Backlog::expired(const Budget& budget) {
-  std::vector<Job> jobs;
-  bool first = true;
-  for (const Timers::Due& row : expiries_.due(meta_.now())) {
-    if (!std::exchange(first, false) && budget.spent()) break;
-    for (const Job job : expiries_.take(row)) {
-      if (job.state().waiting() && job.expired(meta_.now())) jobs.push_back(job);
-    }
-  }
+  std::vector<Job> jobs = expiries_.take_due(meta_.now(), budget);
+  std::erase_if(jobs, [&](Job job) { return !job.state().waiting() || !job.expired(meta_.now()); });
   return jobs;
 }
 
@@ -200,15 +194,8 @@ void Backlog::advance() {
   };
   groups_.pass_on([&](std::span<const Job> holders) { make_ready(holders, false); });
 
-  const Budget budget{ledger_};
-  for (auto rows = delays_.due(meta_.now()); !rows.empty(); rows = delays_.due(meta_.now())) {
-    std::vector<Job> jobs;
-    for (const Timers::Due& row : rows) {
-      if (!jobs.empty() && budget.spent()) break;
-      std::ranges::copy(delays_.take(row), std::back_inserter(jobs));
-    }
-    make_ready(jobs, true);
-    if (budget.spent()) return;
+  for (const Budget budget{ledger_}; delays_.next() <= meta_.now() && !budget.spent();) {
+    make_ready(delays_.take_due(meta_.now(), budget), true);
   }
 }
 

@@ -81,6 +81,7 @@ class Backlog {
                           : std::min({delays_.next(), expiries_.next(), tenants_.next()});
   }
 
+  void foresee_upcoming(std::span<Queue* const> queues) { shares_.foresee_upcoming(queues); }
   std::vector<JobId> upcoming(Queue& queue, bool suspects, std::size_t most, const Budget& budget) {
     return shares_.upcoming(queue, suspects, most, budget);
   }

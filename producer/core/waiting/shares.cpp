@@ -1,6 +1,7 @@
 #include "producer/core/waiting/shares.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <iterator>
 #include <queue>
@@ -90,7 +91,20 @@ void Shares::remove(Job job) {
   count(queue, lane, state.suspect, -1);
   queue.ages.remove(state.time);
   note_size(queue, lane);
-  if (lane.size() == 0 && !is_parked(lane)) leave_ring(queue, lane, level);
+  if (lane.size() > 0) return;
+  if (!is_parked(lane)) leave_ring(queue, lane, level);
+  lane_emptied(queue, level, job.options().tenant());
+}
+
+// It may have been the tenant's best, so the next comes off the shelf.
+void Shares::lane_emptied(Queue& queue, const std::string& level, const std::string& tenant) {
+  constexpr std::size_t read_ahead = 64;
+  const auto next = shelves_.from(level, tenant, ledger_.remote() ? read_ahead : 1);
+  if (next.empty()) return;
+  if (next.front() == level) return shelves_.remove(level, tenant);
+  foresee_lanes(tenant, next);
+  put_back(queue, next.front(), tenant);
+  if (tenants_.allowance(queue, tenant) == UINT64_MAX) tenants_.wake_again(queue, tenant);
 }
 
 // A round ends with the lanes that there were when it began. Otherwise a steady stream of new
@@ -109,18 +123,85 @@ void Shares::started(Queue& queue, Job job) {
   last_place = place;
 }
 
-void Shares::park(Queue& queue, IdLists::List& lane, const std::string& level,
-                  const std::string& tenant) {
+void Shares::take_out(Queue& queue, IdLists::List& lane, const std::string& level) {
   const auto jobs = static_cast<std::int64_t>(lane.size());
   const bool suspects = Lanes::has_suspects(queue.name, level);
   count(queue, lane, suspects, -jobs);
   leave_ring(queue, lane, level);
   count(queue, lane, suspects, jobs);
-  auto& parked = *tenants_.edit(queue, tenant).mutable_parked();
-  constexpr int compared = 16;  // One that is there twice does no harm.
-  if (std::count(parked.end() - std::min(parked.size(), compared), parked.end(), level) == 0)
-    *parked.Add() = level;
   parked_ = true;
+}
+
+void Shares::put_back(Queue& queue, const std::string& level, const std::string& tenant) {
+  IdLists::List& lane = lists_.get(tenant_lane(level, tenant));
+  if (lane.size() == 0 || !is_parked(lane)) return;
+  shelves_.remove(level, tenant);
+  const auto jobs = static_cast<std::int64_t>(lane.size());
+  const bool suspects = Lanes::has_suspects(queue.name, level);
+  count(queue, lane, suspects, -jobs);
+  join_ring(queue, lane, level, tenant, -lane.mark());
+  count(queue, lane, suspects, jobs);
+}
+
+// For a lane whose tenant may start no job. A search meets a tenant's lanes from the best on.
+void Shares::pass_over(Queue& queue, IdLists::List& lane, const std::string& level,
+                       const std::string& tenant) {
+  if (!passed_.insert(tenant).second && ++passed_again_ > few_lanes()) {
+    take_out(queue, lane, level);
+    shelves_.add(level, tenant);
+  } else if (tenants_.allowance_when_idle(queue, tenant) == 0) {
+    park(queue, lane, level, tenant);
+  }
+}
+
+void Shares::park(Queue& queue, IdLists::List& lane, const std::string& level,
+                  const std::string& tenant) {
+  take_out(queue, lane, level);
+  auto& parked = *tenants_.edit(queue, tenant).mutable_parked();
+  if (std::ranges::count(parked, level) == 0) *parked.Add() = level;
+  if (std::cmp_greater(parked.size(), 2 * few_lanes())) shelve_parked(queue, tenant);
+}
+
+// Leaves in the tenant's row only its best lane of jobs, and its best of suspects.
+void Shares::shelve_parked(Queue& queue, const std::string& tenant) {
+  auto& parked = *tenants_.edit(queue, tenant).mutable_parked();
+  std::vector<std::string> levels{parked.begin(), parked.end()};
+  std::ranges::sort(levels);
+  levels.erase(std::ranges::unique(levels).begin(), levels.end());
+  foresee_lanes(tenant, levels);
+  parked.Clear();
+  std::array<bool, 2> kept{};
+  for (const std::string& level : levels) {
+    const IdLists::List& lane = lists_.get(tenant_lane(level, tenant));
+    if (lane.size() == 0 || !is_parked(lane)) continue;
+    if (std::exchange(kept[Lanes::has_suspects(queue.name, level) ? 1 : 0], true)) {
+      shelves_.add(level, tenant);
+    } else {
+      *parked.Add() = level;
+    }
+  }
+}
+
+// One step of that, for a tenant with no limit: its jobs are to count as ready.
+void Shares::clear_shelves(Queue& queue, const std::string& tenant) {
+  constexpr std::size_t step_lanes = 256;
+  for (const bool suspects : {false, true}) {
+    wire::JobOptions best;
+    best.set_priority(INT32_MAX);
+    const auto levels = shelves_.from(Lanes::level(queue.name, best, suspects), tenant, step_lanes);
+    foresee_lanes(tenant, levels);
+    for (const std::string& level : levels) put_back(queue, level, tenant);
+    if (levels.size() == step_lanes) tenants_.wake_again(queue, tenant);
+  }
+}
+
+void Shares::foresee_lanes(const std::string& tenant, std::span<const std::string> levels) {
+  if (!ledger_.remote()) return;
+  std::vector<IdLists::Visit> visits;
+  visits.reserve(levels.size());
+  for (const std::string& level : levels)
+    visits.push_back({tenant_lane(level, tenant), UINT64_MAX});
+  lists_.foresee(visits);
 }
 
 void Shares::wake() {
@@ -135,7 +216,9 @@ void Shares::wake() {
     lists_.foresee(visits);
     for (const auto& [queue, tenant] : woken) {
       queue->search_from = {};
+      queues_.note_change(*queue);
       unpark(*queue, tenant);
+      if (tenants_.allowance(*queue, tenant) == UINT64_MAX) clear_shelves(*queue, tenant);
     }
   }
 }
@@ -146,15 +229,7 @@ void Shares::unpark(Queue& queue, const std::string& tenant) {
     return;
   }
   stored::Tenant& record = tenants_.edit(queue, tenant);
-  for (const std::string& level : record.parked()) {
-    IdLists::List& lane = lists_.get(tenant_lane(level, tenant));
-    if (lane.size() == 0 || !is_parked(lane)) continue;
-    const auto jobs = static_cast<std::int64_t>(lane.size());
-    const bool suspects = Lanes::has_suspects(queue.name, level);
-    count(queue, lane, suspects, -jobs);
-    join_ring(queue, lane, level, tenant, -lane.mark());
-    count(queue, lane, suspects, jobs);
-  }
+  for (const std::string& level : record.parked()) put_back(queue, level, tenant);
   record.clear_parked();
 }
 
@@ -181,11 +256,11 @@ void Shares::gather(Queue& queue, const std::string& level, std::int64_t from, s
     tenants_.foresee(queue, tenants);
 
     for (std::size_t i = 0; i < rows.size() && found.size() < wanted; ++i) {
-      if (tenants_.allowance_when_idle(queue, tenants[i]) == 0) {
-        park(queue, lists_.get(visits[i].name), level, tenants[i]);
-      } else if (const std::uint64_t room = tenants_.allowance(queue, tenants[i])) {
-        found.push_back(
-            {&lists_, &lists_.get(visits[i].name), queue.running_for(tenants[i]), room});
+      IdLists::List& lane = lists_.get(visits[i].name);
+      if (const std::uint64_t room = tenants_.allowance(queue, tenants[i])) {
+        found.push_back({&lists_, &lane, queue.running_for(tenants[i]), room});
+      } else {
+        pass_over(queue, lane, level, tenants[i]);
       }
     }
     if (rows.size() < scan.max_rows) return;
@@ -227,6 +302,53 @@ std::vector<JobId> Shares::deal(std::vector<Candidate>& candidates, std::size_t 
   return ids;
 }
 
+// Reads the lanes of the next few levels together. Returns the last of those levels.
+std::string Shares::foresee_rings(const Queue& queue, const std::string& from,
+                                  const std::string& end) {
+  constexpr std::size_t most_lanes = 256;
+  std::vector<std::string> tenants;
+  std::vector<IdLists::Visit> visits;
+  const auto rows = ledger_.scan({Table::rings, named(from), Key{end, lowest_number}, most_lanes});
+  visits.reserve(rows.size());
+  for (const Row& row : rows) {
+    visits.push_back({tenant_lane(row.key.name, tenants.emplace_back(Ledger::verify(row)))});
+  }
+  lists_.foresee(visits);
+  tenants_.foresee(queue, tenants);
+  return rows.empty() ? end : rows.back().key.name;
+}
+
+void Shares::foresee_upcoming(std::span<Queue* const> queues) {
+  constexpr std::size_t lanes_each = 4;
+  std::vector<IdLists::Visit> plain;
+  std::vector<Scan> scans;
+  for (const Queue* queue : queues) {
+    const auto [first, end] = Lanes::levels(queue->name, false);
+    const bool has_ring = queue->record.ring_lanes() > 0;
+    const Key last{end, lowest_number};
+    if (has_ring) scans.push_back({Table::rings, named(first), last, lanes_each});
+    if (queue->record.tenant_rows() > 0) {
+      scans.push_back({Table::tenants, named(within(queue->name, {})),
+                       Key{queue->name + '\1', lowest_number}, lanes_each});
+    }
+    if (has_ring || queue->floors[0].empty()) {
+      scans.push_back({Table::lists, named(first), last, lanes_each});
+    } else {
+      plain.push_back({queue->floors[0]});
+    }
+  }
+  ledger_.foresee(scans);
+  lanes_.foresee(plain);
+  std::vector<IdLists::Visit> visits;
+  for (const Scan& scan : scans) {
+    if (scan.table != Table::rings) continue;
+    for (const Row& row : ledger_.scan(scan)) {
+      visits.push_back({tenant_lane(row.key.name, std::string{Ledger::verify(row)})});
+    }
+  }
+  lists_.foresee(visits);
+}
+
 std::vector<JobId> Shares::upcoming(Queue& queue, bool suspects, std::size_t most,
                                     const Budget& budget) {
   const std::uint64_t plain_room = tenants_.allowance(queue, {});
@@ -241,11 +363,16 @@ std::vector<JobId> Shares::upcoming(Queue& queue, bool suspects, std::size_t mos
       most + std::min<std::size_t>(queue.running_by_tenant.size() + 1, (2 * most) + 64);
   const auto [first, end] = Lanes::levels(queue.name, suspects);
   parked_ = false;
+  passed_.clear();
+  passed_again_ = 0;
+  std::string read_to;
   std::string& resume = queue.search_from[suspects ? 1 : 0];
   std::string from = resume = std::max(resume, first);
   std::vector<JobId> ids;
   for (bool first_level = true; from < end && (first_level || !budget.spent());
        first_level = false) {
+    if (!first_level && ledger_.remote() && from > read_to)
+      read_to = foresee_rings(queue, from, end);
     IdLists::List* plain = plain_room > 0 ? lanes_.first(from, end) : nullptr;
     const auto ring = ledger_.first(Table::rings, named(from), Key{end, lowest_number});
     if (plain == nullptr && !ring) {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "producer/core/waiting/lanes.h"
+#include "producer/core/waiting/shelves.h"
 #include "producer/core/waiting/tenants.h"
 
 namespace drainq::producer {
@@ -17,9 +19,13 @@ namespace drainq::producer {
 // whose tenant has to wait for a time or for an operator is parked outside the ring, so neither it
 // nor a tenant with no jobs costs anything. The lane of the jobs with no tenant stays with Lanes,
 // and counts as the ring's first.
+//
+// A tenant that is held back may have lanes at any number of levels. Once they are many, those
+// behind its best are parked on a *shelf*, where they stay when it may run again, and come back one
+// by one as the lanes before them empty. A tenant's best lane is never on the shelf.
 class Shares {
  public:
-  Shares(Ledger& ledger, const Meta& meta, Queues& queues, Lanes& lanes, Tenants& tenants)
+  Shares(Ledger& ledger, Meta& meta, Queues& queues, Lanes& lanes, Tenants& tenants)
       : ledger_(ledger),
         meta_(meta),
         queues_(queues),
@@ -37,6 +43,7 @@ class Shares {
   // Moves the ring on. Call it before the job is removed.
   void started(Queue& queue, Job job);
 
+  void foresee_upcoming(std::span<Queue* const> queues);
   // As Lanes::upcoming, but there may be none if tenants are held back.
   std::vector<JobId> upcoming(Queue& queue, bool suspects, std::size_t most, const Budget& budget);
 
@@ -59,6 +66,17 @@ class Shares {
   void leave_ring(Queue& queue, IdLists::List& lane, const std::string& level);
   void park(Queue& queue, IdLists::List& lane, const std::string& level, const std::string& tenant);
   void unpark(Queue& queue, const std::string& tenant);
+  void take_out(Queue& queue, IdLists::List& lane, const std::string& level);
+  void put_back(Queue& queue, const std::string& level, const std::string& tenant);
+  void pass_over(Queue& queue, IdLists::List& lane, const std::string& level,
+                 const std::string& tenant);
+  void shelve_parked(Queue& queue, const std::string& tenant);
+  void lane_emptied(Queue& queue, const std::string& level, const std::string& tenant);
+  void clear_shelves(Queue& queue, const std::string& tenant);
+  void foresee_lanes(const std::string& tenant, std::span<const std::string> levels);
+  std::string foresee_rings(const Queue& queue, const std::string& from, const std::string& end);
+  // So many lanes of tenants that are held back are too few for the shelf to be worth its rows.
+  [[nodiscard]] std::size_t few_lanes() const { return ledger_.sizes().page_runs / 4; }
   void count(Queue& queue, const IdLists::List& lane, bool suspects, std::int64_t jobs);
   void note_size(Queue& queue, const IdLists::List& lane);
   void gather(Queue& queue, const std::string& level, std::int64_t from, std::int64_t to,
@@ -66,12 +84,17 @@ class Shares {
   std::vector<JobId> deal(std::vector<Candidate>& candidates, std::size_t most);
 
   Ledger& ledger_;
-  const Meta& meta_;
+  Meta& meta_;
   Queues& queues_;
   Lanes& lanes_;
   Tenants& tenants_;
   IdLists lists_;
-  bool parked_ = false;  // Since upcoming() began.
+  Shelves shelves_{ledger_, meta_};
+
+  // Since upcoming() began.
+  bool parked_ = false;
+  std::set<std::string> passed_;  // Tenants.
+  std::size_t passed_again_ = 0;  // Further lanes of those.
 };
 
 }  // namespace drainq::producer

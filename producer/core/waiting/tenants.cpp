@@ -154,6 +154,10 @@ void Tenants::set_timer(std::int64_t time, const std::string& what) {
   next_ = std::min(next_, time);
 }
 
+void Tenants::wake_again(const Queue& queue, const std::string& tenant) {
+  set_timer(meta_.now() + 1, within(queue.name, tenant));
+}
+
 // The rate for each tenant has changed, so their next starts are void. The rest is a later timer's.
 void Tenants::wake_all(Queue& queue, const std::string& from) {
   const auto rows = ledger_.scan(tenants_from(queue, from));

@@ -47,6 +47,7 @@ class Tenants {
   // The first few that have a pause, a snooze or a limit of their own.
   std::vector<std::string> with_settings(const Queue& queue, std::size_t most);
 
+  void wake_again(const Queue& queue, const std::string& tenant);  // In a moment.
   // The next few whose time has come, if next() says that it has.
   std::vector<Woken> wake();
   [[nodiscard]] std::int64_t next() const { return next_; }

@@ -1,10 +1,16 @@
 #include "producer/core/waiting/timers.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "producer/core/ledger/keys.h"
 
 namespace drainq::producer {
+namespace {
+
+constexpr std::size_t timer_wave_rows = 1024;  // Their chunks are read together.
+
+}  // namespace
 
 std::string Timers::name(std::int64_t time) const {
   return static_cast<char>(kind_) + sortable(time);
@@ -42,28 +48,54 @@ bool Timers::discard(Job job) {
   return ids.erase(job.id);
 }
 
-std::vector<Timers::Due> Timers::due(std::int64_t time) {
+std::vector<Timers::Due> Timers::rows_until(std::int64_t time, std::size_t most) {
   std::vector<Due> found;
   if (next_ > time) return found;
   flush();
-  constexpr std::size_t page_rows = 1024;
   const Key from = named(name(next_));
   const auto first =
       ledger_.first(Table::timers, from, named(name(highest_number), highest_number));
   next_ = first ? from_sortable(first->key.name.substr(1)) : highest_number;
   if (next_ > time) return found;
 
-  std::vector<JobId> lasts;
   std::size_t jobs = 0;
   for (const Row& row :
-       ledger_.scan({Table::timers, first->key, named(name(time), highest_number), page_rows})) {
+       ledger_.scan({Table::timers, first->key, named(name(time), highest_number), most})) {
     if (jobs >= ledger_.sizes().step_jobs) break;
     found.push_back({row.key, IdSet::decode(Ledger::read<stored::Ids>(row).ids()).all()});
     jobs += found.back().ids.size();
-    lasts.push_back(row.key.number);
   }
-  chunks_.foresee(lasts);
   return found;
+}
+
+void Timers::foresee_chunks(std::span<const Due> rows) {
+  std::vector<JobId> lasts;
+  lasts.reserve(rows.size());
+  for (const Due& row : rows) lasts.push_back(row.key.number);
+  chunks_.foresee(lasts);
+}
+
+std::vector<Timers::Due> Timers::due(std::int64_t time) {
+  std::vector<Due> rows = rows_until(time, timer_wave_rows);
+  foresee_chunks(rows);
+  return rows;
+}
+
+std::vector<Job> Timers::take_due(std::int64_t time, const Budget& budget) {
+  std::vector<Due> rows = rows_until(time, ledger_.sizes().step_jobs);
+  if (rows.empty()) return {};
+  // By id from the earliest row on, and then round, so that none is put off for ever.
+  const auto earliest = static_cast<JobId>(rows.front().key.number);
+  std::ranges::sort(rows, {},
+                    [&](const Due& row) { return static_cast<JobId>(row.key.number) - earliest; });
+  std::vector<Job> jobs;
+  for (std::size_t i = 0; i < rows.size() && (i == 0 || !budget.spent()); ++i) {
+    if (i % timer_wave_rows == 0) {
+      foresee_chunks(std::span{rows}.subspan(i, std::min(timer_wave_rows, rows.size() - i)));
+    }
+    std::ranges::copy(take(rows[i]), std::back_inserter(jobs));
+  }
+  return jobs;
 }
 
 std::vector<Job> Timers::take(const Due& row) {

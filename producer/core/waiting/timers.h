@@ -33,6 +33,10 @@ class Timers {
   std::vector<Due> due(std::int64_t time);
   std::vector<Job> take(const Due& row);  // Without any that have been purged.
 
+  // Some of the jobs that are due at `time`, the earliest among them. They come chunk by chunk, so
+  // that times in any order cost about the same.
+  std::vector<Job> take_due(std::int64_t time, const Budget& budget);
+
   // No timer is earlier.
   [[nodiscard]] std::int64_t next() const { return next_; }
 
@@ -44,6 +48,8 @@ class Timers {
   }
   [[nodiscard]] std::string name(std::int64_t time) const;
   [[nodiscard]] Scan rows_near(Job job) const;
+  std::vector<Due> rows_until(std::int64_t time, std::size_t most);
+  void foresee_chunks(std::span<const Due> rows);
 
   Ledger& ledger_;
   Chunks& chunks_;
