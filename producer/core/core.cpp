@@ -106,7 +106,7 @@ class Core::Supervisor {
   // One turn without a store that can be written.
   void refuse_work(const Mail& mail) {
     if (turns_ && !attempt([&] { turns_->read_only(now_, *failure_); })) turns_.reset();
-    if (!turns_) requests_.answer_failing(nullptr, *failure_, now_);
+    if (!turns_) requests_.answer_failing(nullptr, *failure_, false, now_);
     for (const auto& [from, message] : mail.jobs) {
       outbox_.refuse(Channel::jobs, from->route, message.handshake(), *failure_);
     }
@@ -147,14 +147,15 @@ class Core::Supervisor {
     ++options_.seed;
   }
 
-  // The store counts as working once it has taken a write. Every other try, that is a purge, which
-  // may be what makes room; but a purge that does not fit must not keep out a smaller write.
+  // The store counts as working once it has taken a write.
   void open() {
     bool ready = false;
     const bool works = attempt([&] {
       if (!upgrading_) load();
       ready = turns_->upgrade(now_);
-      if (ready) turns_->prove(failure_ && ++tries_ % 2 == 1);
+      constexpr unsigned efforts = 3;
+      if (ready)
+        turns_->recover(static_cast<Turns::Effort>(failure_ ? ++tries_ % efforts : 0), now_);
     });
     if (!works) return;
     if (!ready) {
@@ -163,6 +164,7 @@ class Core::Supervisor {
       failure_ = refusal(wire::Refusal::BUSY, text);
       next_open_ = now_.uptime;
     } else if (upgrading_ = false; std::exchange(failure_, std::nullopt)) {
+      requests_.confirm();
       requests_.rewind();
       log().info("the store is open, and this producer is active");
     }

@@ -19,7 +19,7 @@ Turns::Turns(std::unique_ptr<Store> store, const CoreOptions& options, Lasting& 
       verdicts_(ledger_, meta_, jobs_, lasting.metrics, options.quarantines),
       sessions_(ledger_, meta_, jobs_.leases, lifecycle_, verdicts_, lasting.outbox,
                 options.consumer_timeout),
-      retention_(ledger_, meta_, jobs_, kept_, dependencies_.graph(), lasting.readers,
+      retention_(ledger_, meta_, jobs_, kept_, dependencies_.graph(), purge_, lasting.readers,
                  options.keep),
       backups_(*store_, options.seed + static_cast<std::uint64_t>(now.uptime.count())) {}
 
@@ -31,7 +31,8 @@ void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
   receive(mail);
   sessions_.judge_silence();
   scheduler_.advance();
-  lasting_.requests.apply_changes(answers_, now);
+  lasting_.requests.apply_changes(answers_, store_->warning(), now);
+  purge_.begin_turn();
   deletions_.cancel_step();
   lifecycle_.sweep(ledger_);
   backlog_.advance();
@@ -45,10 +46,7 @@ void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
   scheduler_.note_endings();
   lasting_.requests.answer(answers_, now);
   result_feeds_.serve();
-  if (!vetting_.under_way() && !dependencies_.busy() && !schedule_rows_.has_endings()) {
-    retention_.step();
-    deletions_.purge_step();
-  }
+  purge();
   jobs_.outcomes.index_failures();
   backups_.lapse(meta_.now());
   commit();
@@ -107,7 +105,10 @@ void Turns::receive_reports(std::span<const Incoming* const> messages, std::size
 
 void Turns::read_only(Moment now, const wire::Refusal& failure) {
   meta_.advance(now);
-  lasting_.requests.answer_failing(meta_.upgraded() != 0 ? &answers_ : nullptr, failure, now);
+  // A backup holds off the next try for as long as it takes.
+  const bool readable = meta_.upgraded() != 0;
+  lasting_.requests.answer_failing(readable ? &answers_ : nullptr, failure,
+                                   readable && !backing_up(), now);
   backups_.lapse(meta_.now());
   // Nothing is edited or committed: this bounds the caches.
   backlog_.flush();
@@ -124,13 +125,34 @@ bool Turns::upgrade(Moment now) {
   return meta_.upgraded() != 0;
 }
 
-void Turns::prove(bool with_purge) {
-  if (with_purge && !dependencies_.busy()) retention_.step();
+void Turns::recover(Effort effort, Moment now) {
+  const bool asked = lasting_.requests.make_room(answers_, now);
+  const bool settles = effort == Effort::settle && unsettled();
+  if (asked || settles) store_->allow_reserve();
+  if (settles) dependencies_.step();
+  purge_.begin_turn();
+  const bool purges = asked || effort != Effort::write;
+  if (purges) deletions_.cancel_step(true);
+  if (settles || !jobs_.news.finished.empty()) scheduler_.note_endings();
+  if (purges) purge();
   meta_.touch();
   commit();
 }
 
+bool Turns::unsettled() { return dependencies_.busy() || schedule_rows_.has_endings(); }
+
+// The one place where jobs are removed.
+void Turns::purge() {
+  const bool behind = unsettled();
+  retention_.set_unsettled(behind);
+  // A new dependent has named its prerequisites, and does not hold them yet.
+  if (vetting_.under_way() || dependencies_.linking()) return;
+  deletions_.purge_step(behind);
+  retention_.step();
+}
+
 void Turns::commit() {
+  if (unsettled()) retention_.set_unsettled(true);
   dependencies_.flush();
   backlog_.flush();
   kept_.flush();
@@ -143,12 +165,13 @@ void Turns::commit() {
 
 std::chrono::milliseconds Turns::patience() const {
   if (doom_.sweeping() || retention_.busy() || jobs_.causes.has_unindexed() ||
-      dependencies_.has_tasks() || result_feeds_.busy())
+      dependencies_.has_tasks() || result_feeds_.busy() || deletions_.busy()) {
     return {};
+  }
   const std::chrono::milliseconds for_backlog{std::max(backlog_.next_due(), meta_.now()) -
                                               meta_.now()};
   return std::min({for_backlog, for_dispatch_, sessions_.patience(), verdicts_.patience(),
-                   deletions_.patience(), scheduler_.patience()});
+                   scheduler_.patience()});
 }
 
 }  // namespace drainq::producer

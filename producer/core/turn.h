@@ -40,8 +40,17 @@ class Turns {
   // Commits a step of the upgrade, if one is left, and returns whether the store is then ready.
   bool upgrade(Moment now);
 
-  // Commits what has expired, or else nothing but the time, to show that the store takes a write.
-  void prove(bool with_purge);
+  // What a producer tries in turn to get going again. Any of them may be too large for a full disk,
+  // and must not keep out the others.
+  enum class Effort : std::uint8_t {
+    write,   // Nothing but the time.
+    purge,   // What has expired or is being deleted.
+    settle,  // That, after a step of the work that keeps jobs from being purged.
+  };
+
+  // Commits something, to show that the store takes a write. That includes the cancels and
+  // deletions that have been waiting for it.
+  void recover(Effort effort, Moment now);
 
   // One turn of a healthy producer. Nothing that it puts in the outbox is sent unless it returns.
   void work(Moment now, std::chrono::milliseconds elapsed, Mail& mail);
@@ -58,6 +67,8 @@ class Turns {
  private:
   void receive(Mail& mail);
   void receive_reports(std::span<const Incoming* const> messages, std::size_t most_bytes);
+  bool unsettled();
+  void purge();
   void commit();
 
   Lasting& lasting_;
@@ -70,31 +81,32 @@ class Turns {
   Jobs jobs_{ledger_, meta_, names_, lasting_.metrics};
   Backlog backlog_{ledger_, meta_, jobs_.queues, jobs_.chunks};
   Timers kept_{ledger_, jobs_.chunks, Timers::Kind::keep};
-  Doom doom_{ledger_, meta_, jobs_.chunks, jobs_.batches, jobs_.histories};
+  Doom doom_{ledger_, meta_, jobs_};
   Lifecycle lifecycle_;
   Dependencies dependencies_{ledger_, meta_, jobs_, backlog_, doom_, lifecycle_};
-  Vetting vetting_{ledger_, jobs_, backlog_, lifecycle_, dependencies_};
+  Vetting vetting_{ledger_, meta_, jobs_, backlog_, lifecycle_, dependencies_};
   ResultFeeds result_feeds_{ledger_, jobs_, dependencies_.graph(), lasting_.outbox};
-  Intake intake_{ledger_, meta_, jobs_, backlog_, lifecycle_, dependencies_, vetting_};
+  Intake intake_{ledger_, meta_, jobs_, backlog_, doom_, lifecycle_, dependencies_, vetting_};
   ScheduleRows schedule_rows_{ledger_, meta_};
   Scheduler scheduler_{ledger_, meta_, jobs_, backlog_, intake_, schedule_rows_};
   ScheduleRequests schedules_{ledger_, meta_, jobs_.queues, schedule_rows_, scheduler_};
   Verdicts verdicts_;
   Sessions sessions_;
+  Purge purge_{ledger_, meta_, jobs_, backlog_, kept_, dependencies_.graph()};
   Retention retention_;
   Backups backups_;
   JobViews job_views_{ledger_, meta_, jobs_, backlog_.tenants(), dependencies_.graph(), sessions_};
   StatusViews status_views_{ledger_,   meta_,      jobs_,           backlog_,
                             sessions_, job_views_, lasting_.metrics};
-  Selections selections_{ledger_, meta_, jobs_, doom_, lifecycle_, sessions_, job_views_};
+  Selections selections_{ledger_, meta_, jobs_, doom_, lifecycle_, vetting_, sessions_, job_views_};
   FailureViews failure_views_{ledger_, jobs_};
   LogViews log_views_{ledger_, jobs_, sessions_, job_views_};
-  Deletions deletions_{ledger_,     meta_,      jobs_,         backlog_.tenants(), verdicts_,
-                       selections_, retention_, status_views_, schedule_rows_};
-  Answers answers_{ledger_,        meta_,      jobs_,      backlog_.tenants(),
-                   sessions_,      intake_,    job_views_, status_views_,
-                   selections_,    retention_, backups_,   verdicts_,
-                   failure_views_, log_views_, deletions_, schedules_};
+  Deletions deletions_{ledger_,   jobs_,  backlog_.tenants(), lifecycle_,    verdicts_,
+                       sessions_, purge_, status_views_,      schedule_rows_};
+  Answers answers_{ledger_,    meta_,     jobs_,      backlog_.tenants(), sessions_,
+                   vetting_,   intake_,   job_views_, status_views_,      selections_,
+                   retention_, backups_,  verdicts_,  failure_views_,     log_views_,
+                   deletions_, schedules_};
 };
 
 }  // namespace drainq::producer

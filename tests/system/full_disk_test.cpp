@@ -88,6 +88,29 @@ TEST_CASE("a full disk refuses new jobs, keeps the accepted ones over a restart,
   CHECK(cluster.status()["store"] == "ok");
 }
 
+TEST_CASE("a disk that waiting jobs have filled is freed from inside", "[storage]") {
+  Cluster cluster;
+  const auto data = start_producer_on_small_disk(cluster, 8);
+  if (!data) return;
+  cluster.submit("other", {"kept"});
+  std::string lines;
+  for (int i = 0; i < 100'000; ++i) lines.append(100, 'x') += '\n';
+  const auto filled = cluster.drainq({"submit", "q", "--batch", "flood", "--connect-timeout", "1s",
+                                      "--lines", cluster.dir.write("lines", lines)});
+  REQUIRE(contains(filled.err, "the disk is full"));
+  std::ofstream{*data / "filler"} << std::string(8 * limits::mib, 'x');
+  REQUIRE(eventually([&] {
+    return cluster.drainq({"submit", "q", lines.substr(0, 60'000), "--connect-timeout", "1s"})
+               .exit != 0;
+  }));
+
+  CHECK(cluster.drainq({"cancel", "--job", "2"}).out == "cancelled 1 job\n");
+  CHECK(cluster.drainq({"delete", "--queue", "q", "--yes"}).exit == 0);
+  cluster.start_consumer({"other", "--echo"});
+  CHECK(cluster.drainq({"submit", "other", "more", "--wait"}).out == "more");
+  CHECK(cluster.show(1)["state"] == "succeeded");
+}
+
 TEST_CASE("a store that has filled its disk can be backed up, and retention frees it",
           "[storage]") {
   Cluster cluster;

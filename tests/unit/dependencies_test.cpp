@@ -372,6 +372,7 @@ TEST_CASE("a job that was cancelled for its prerequisite still expires", "[depen
 
 TEST_CASE("a consumer that cannot fetch results gets the other jobs", "[dependencies]") {
   LoneProducer producer;
+  producer.fetches_results = false;
   producer.boot();
   producer.ask(one_job("first", {}));
   producer.report_held_jobs();

@@ -2,6 +2,7 @@
 
 #include <drainq/client.pb.h>
 #include <drainq/consumer.pb.h>
+#include <google/protobuf/text_format.h>
 
 #include <algorithm>
 #include <chrono>
@@ -19,6 +20,7 @@
 #include "tests/support/catch.h"
 #include "tests/support/fake_disk.h"
 #include "tests/support/remote_store.h"
+#include "tests/support/store_rows.h"
 
 namespace drainq::producer {
 
@@ -47,6 +49,7 @@ class LoneProducer {
     hello.set_handshake(1);
     hello.mutable_hello()->add_queues("q");
     hello.mutable_hello()->set_slots(100);
+    hello.mutable_hello()->set_fetches_results(fetches_results);
     wire::Credit& credit = *hello.mutable_hello()->mutable_credit();
     credit.set_slots(100);
     credit.set_jobs(1'000'000);
@@ -151,17 +154,70 @@ class LoneProducer {
 
   // Batches of one job each, with their names as payloads, which arrive in one turn.
   void submit_together(const std::vector<std::string>& names) {
+    std::vector<wire::Request> requests;
+    for (const std::string& name : names) {
+      wire::Request& request =
+          requests.emplace_back(batch(name, "q", 1, [&](int, wire::JobOptions& options) {
+            options.set_idempotency_key(name);
+          }));
+      request.mutable_submit()->mutable_parts(0)->set_payloads(0, name);
+    }
+    post_together(std::move(requests));
+  }
+
+  // Runs one turn, and returns the id of the last.
+  std::uint64_t post_together(std::vector<wire::Request> requests) {
     std::deque<std::string> frames;
     std::vector<Incoming> arrived;
-    for (const std::string& name : names) {
-      wire::Request request = batch(
-          name, "q", 1, [&](int, wire::JobOptions& options) { options.set_idempotency_key(name); });
-      request.mutable_submit()->mutable_parts(0)->set_payloads(0, name);
+    for (wire::Request& request : requests) {
+      request.set_id(++requests_);
       request.set_version(wire::VERSION_CURRENT);
       arrived.push_back(
           {Channel::clients, "peer", frames.emplace_back(request.SerializeAsString())});
     }
     turn(arrived);
+    return requests_;
+  }
+
+  // From protobuf's text format. A Submit gets a submitter.
+  static wire::Request parse(const std::string& text) {
+    wire::Request request;
+    REQUIRE(google::protobuf::TextFormat::ParseFromString(text, &request));
+    if (request.has_submit() && request.submit().submitter() == 0) {
+      request.mutable_submit()->set_submitter(1);
+    }
+    return request;
+  }
+  wire::Reply ask(const std::string& text) { return ask(parse(text)); }
+
+  // Reports the run of one job that is held, which must be alone in its entry.
+  void end_job(std::uint64_t id, wire::Run::End end = wire::Run::SUCCEEDED,
+               const std::string& more_output = {}) {
+    const auto found = std::ranges::find(held, id, &wire::Lease::first_job);
+    REQUIRE((found != held.end() && found->payloads_size() == 1));
+    const wire::Lease lease = *found;
+    held.erase(found);
+    report({lease}, end, more_output);
+  }
+
+  // The consumer asks for a page of the results of a job's prerequisites.
+  wire::FetchedResults fetch_results(const wire::FetchResults& page) {
+    wire::FromConsumer message;
+    message.set_session(session_);
+    message.set_handshake(1);
+    *message.mutable_fetch_results() = page;
+    send(Channel::jobs, message);
+    return std::exchange(fetched_, {});
+  }
+
+  // All that is stored, after a power cut. It boots again.
+  Changes stored_rows() {
+    lose_power(1);
+    boot();  // Which moves the journal into the tables.
+    lose_power(1);
+    Changes rows = test::all_rows(*disk.opener()());
+    boot();
+    return rows;
   }
 
   wire::Job show(std::uint64_t id) {
@@ -196,6 +252,7 @@ class LoneProducer {
 
   test::FakeDisk disk;
   bool remote = false;
+  bool fetches_results = true;
   std::vector<wire::Lease> held;
   std::vector<std::uint64_t> pushed;     // Jobs, in order.
   std::set<std::uint64_t> acknowledged;  // Jobs.
@@ -222,6 +279,7 @@ class LoneProducer {
       if (sent.channel == Channel::jobs) REQUIRE(told.ParseFromString(sent.bytes));
       if (sent.channel == Channel::results) REQUIRE(stored.ParseFromString(sent.bytes));
       if (reply.id() != 0 && !reply.has_coming_bytes()) replies[reply.id()] = reply;
+      if (told.has_results()) fetched_ = told.results();
       for (const wire::Lease& lease : told.push().leases()) {
         held.push_back(lease);
         for (int i = 0; i < lease.payloads_size(); ++i) pushed.push_back(lease.first_job() + i);
@@ -239,6 +297,7 @@ class LoneProducer {
   Moment now_{{}, 1'800'000'000'000};
   std::optional<Core> core_;
   std::vector<std::uint64_t> reported_;  // Jobs, by the number of their report.
+  wire::FetchedResults fetched_;
   std::size_t round_trips_ = 0;
   std::uint64_t requests_ = 0;
   std::uint64_t session_ = 0;

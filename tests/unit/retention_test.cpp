@@ -1,8 +1,8 @@
 #include <chrono>
 #include <cstdint>
 #include <string>
+#include <vector>
 
-#include "tests/support/store_rows.h"
 #include "tests/unit/lone_producer.h"
 
 namespace drainq::producer {
@@ -47,7 +47,7 @@ TEST_CASE("a batch is kept for --keep after its last job, and then frees its nam
 
   CHECK(producer.show(1).payload() == "first");
   CHECK(producer.submit("name", "second").refusal().reason() == wire::Refusal::CONFLICT);
-  CHECK(producer.submit("other", "second", "key").submitted().duplicates() == 1);
+  CHECK(producer.submit("b-0000000000000003", "second", "key").submitted().duplicates() == 1);
   producer.pass(minutes{2});
   CHECK(producer.show(1).id() == 0);
   CHECK(producer.submit("name", "second", "key").submitted().id() == 2);
@@ -75,25 +75,17 @@ TEST_CASE("a purge that a power cut interrupts is finished by the next producer"
   REQUIRE(producer.select(cancel) > jobs / 2);
   producer.report_held_jobs(wire::Run::INTERRUPTED);
 
-  const auto rows_after_a_cut = [&] {
-    producer.lose_power(1);
-    producer.boot();  // Which moves the journal into the tables.
-    producer.lose_power(1);
-    return test::all_rows(*producer.disk.opener()());
-  };
-  const auto stored = rows_after_a_cut().at(index_of(Table::payloads)).size();
-  producer.boot();
+  const auto stored = producer.stored_rows().at(index_of(Table::payloads)).size();
   for (int turn = 0; producer.show(1).id() == 1; ++turn) {
     REQUIRE(turn < 100);
     producer.pass(minutes{61});
   }
-  const auto left = rows_after_a_cut().at(index_of(Table::payloads)).size();
+  const auto left = producer.stored_rows().at(index_of(Table::payloads)).size();
   REQUIRE((left > 0 && left < stored));
 
-  producer.boot();
   CHECK(producer.show(jobs).id() == 0);
   for (int turn = 0; turn < 200; ++turn) producer.pass(seconds{1});
-  const Changes rows = rows_after_a_cut();
+  const Changes rows = producer.stored_rows();
   for (const TableInfo& table : tables) {
     CAPTURE(table.name);
     if (table.table != Table::meta) CHECK(rows.at(index_of(table.table)).empty());
@@ -174,6 +166,113 @@ TEST_CASE("a batch whose input never ends loses the jobs that are older than --k
   producer.pass(std::chrono::days{2});
   CHECK(producer.show(60).id() == 0);
   CHECK(producer.queue().counts().succeeded() == 0);
+}
+
+TEST_CASE("an endless batch is purged behind its reader, and around a job that is awaited",
+          "[retention]") {
+  LoneProducer producer{{.consumer_timeout = minutes{60}, .keep = seconds{1}}};
+  producer.remote = GENERATE(false, true);
+  producer.boot();
+  wire::Request read = LoneProducer::parse("results {batch: 'pipe'}");
+  read.mutable_results()->set_order(GENERATE(wire::Results::SUBMITTED, wire::Results::FINISHED));
+  std::uint64_t printed = 0;
+  for (int round = 0; round < 40; ++round) {
+    wire::Request more = LoneProducer::batch("pipe", "q", 10, [](int, wire::JobOptions&) {});
+    more.mutable_submit()->set_first_index(10 * round);
+    more.mutable_submit()->set_last(false);
+    producer.ask(more);
+    if (round == 0) {
+      // Job 1 is awaited for good, job 2 by many that end, and the batch without its results.
+      producer.ask(R"(submit {queue: 'idle' batch: 'waits' last: true
+          parts {payloads: '' options {after_jobs: 1 after_batches: 'pipe'}}})");
+      producer.ask(LoneProducer::batch("many", "q", 20, [](int index, wire::JobOptions& options) {
+        options.add_after_jobs(2);
+        options.set_priority(index);
+      }));
+    }
+    producer.report_held_jobs();
+    const wire::ResultsPage page = producer.ask(read).results();
+    read.mutable_results()->set_cursor(page.cursor());
+    printed += page.jobs_size();
+    producer.pass(seconds{1});
+  }
+  CHECK(printed == 400);
+  CHECK(producer.queue().counts().succeeded() <= 61);
+  CHECK(producer.show(1).state() == wire::STATE_SUCCEEDED);
+  CHECK(producer.show(2).id() == 0);
+}
+
+TEST_CASE("timers, edges and outputs are purged with their jobs", "[retention]") {
+  LoneProducer producer{{.consumer_timeout = minutes{60}, .keep = seconds{1}}};
+  producer.remote = GENERATE(false, true);
+  producer.boot();
+  producer.submit("held", "x");
+  producer.report_held_jobs();
+  producer.ask(R"(submit {queue: 'idle' batch: 'holder' last: true
+      parts {payloads: '' options {after_jobs: 1}}})");
+  const auto rows = [&] {
+    for (int turn = 0; turn < 15; ++turn) producer.pass(seconds{1});
+    const Changes all = producer.stored_rows();
+    return std::vector{all.at(index_of(Table::edges)).size(),
+                       all.at(index_of(Table::timers)).size(),
+                       all.at(index_of(Table::outputs)).size()};
+  };
+  const auto before = rows();
+  for (int i = 0; i < 5; ++i) {
+    producer.ask(
+        "submit {queue: 'q' batch: 'b" + std::to_string(i) +
+        "' last: true parts {payloads: '' options {after_jobs: 1 expires_ms: 999999999}}}");
+    REQUIRE(producer.held.size() == 1);
+    producer.report(std::exchange(producer.held, {}), wire::Run::SUCCEEDED,
+                    std::string(50'000, 'x'));
+  }
+  CHECK(rows() == before);
+}
+
+TEST_CASE("a turn with a submit purges only a little, however much is due", "[retention]") {
+  LoneProducer producer{keep_an_hour};
+  producer.boot();
+  constexpr int jobs = 12'000;
+  producer.ask(LoneProducer::batch("old", "idle", jobs, [](int, wire::JobOptions&) {}));
+  producer.select(LoneProducer::parse("select {action: CANCEL}").select());
+  producer.pass(minutes{60} - seconds{1});
+  for (int turn = 0; turn < 140; ++turn) {
+    producer.submit("new-" + std::to_string(turn), "x");
+    producer.pass(std::chrono::milliseconds{turn < 120 ? 10 : 0});
+  }
+  REQUIRE(producer.show(1).id() == 0);
+  const Changes rows = producer.stored_rows();
+  const auto& payloads = rows.at(index_of(Table::payloads));
+  CHECK_FALSE(payloads.contains({{}, 1000}));
+  CHECK(payloads.contains({{}, jobs}));
+}
+
+TEST_CASE("a schedule learns of its success, though the store fails for longer than --keep",
+          "[retention]") {
+  LoneProducer producer{
+      {.consumer_timeout = minutes{60}, .keep = seconds{1}, .sizes = {.step_jobs = 8}}};
+  producer.boot();
+  constexpr int schedules = 40;
+  for (int i = 0; i < schedules; ++i) {
+    producer.ask("set_schedules {set {name: 's" + std::to_string(i) +
+                 "' queue: 'q' cron: '* * * * *'}}");
+  }
+  for (int turn = 0; turn < 12; ++turn) producer.pass(seconds{5});
+  const std::vector<std::uint64_t> ended = producer.pushed;
+  REQUIRE((!ended.empty() && ended.size() < schedules));
+  producer.report_held_jobs();
+  producer.disk.fail(test::FakeDisk::Fault::failed_write);
+  for (int tries = GENERATE(4, 5, 6); tries > 0; --tries) producer.pass(seconds{1});
+  producer.disk.heal();
+  producer.pass(seconds{1});
+  producer.settle();
+
+  std::size_t succeeded = 0;
+  for (int i = 0; i < schedules; ++i) {
+    const auto shown = producer.ask("schedules {action: SHOW name: 's" + std::to_string(i) + "'}");
+    succeeded += shown.schedules().schedules(0).succeeded_at() != 0 ? 1 : 0;
+  }
+  CHECK(succeeded == ended.size());
 }
 
 }  // namespace drainq::producer

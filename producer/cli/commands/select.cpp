@@ -99,14 +99,14 @@ class Selector {
 
   void apply() { apply(select_); }
 
-  // Returns false, and says so, if there is no such job.
+  // Returns false, and says so, if there is no such job or it cannot be retried.
   bool apply_to(std::uint64_t job) {
     auto one = select_;
     one.set_job(job);
     try {
       apply(one);
       return true;
-    } catch (const client::NotFound& error) {
+    } catch (const UsageError& error) {
       console_.say(error.what());
       return false;
     }
@@ -140,6 +140,8 @@ class Selector {
       }
       print_listed(step);
       matched_ += step.matched();
+      outdated_ += step.outdated();
+      in_cycle_ += step.in_cycle();
       exact_ = exact_ && !(changes_jobs() && resent);
       return !is_full();
     });
@@ -172,8 +174,11 @@ class Selector {
     const bool retry = select_.action() == wire::Select::RETRY;
     auto& out = console_.out();
     if (json_) {
-      out += fmt::format(R"({{"matched":{},"dry_run":{},"exact":{}}})", matched_, select_.dry_run(),
+      out += fmt::format(R"({{"matched":{},"dry_run":{},"exact":{})", matched_, select_.dry_run(),
                          exact_);
+      if (outdated_ != 0) out += fmt::format(R"(,"outdated":{})", outdated_);
+      if (in_cycle_ != 0) out += fmt::format(R"(,"in_cycle":{})", in_cycle_);
+      out += '}';
     } else {
       const auto* const done = retry ? "retried" : "cancelled";
       const auto* const would = retry ? "would retry" : "would cancel";
@@ -181,10 +186,19 @@ class Selector {
                          count_of(matched_, "job"));
     }
     out += '\n';
+    if (outdated_ != 0) {
+      console_.say(
+          fmt::format("left {} alone whose payload is outdated: a later job has its debounce key",
+                      count_of(outdated_, "job")));
+    }
+    if (in_cycle_ != 0) {
+      console_.say(fmt::format("left {} alone that would close a cycle of dependencies",
+                               count_of(in_cycle_, "job")));
+    }
     if (!exact_) {
       console_.say(
           "the connection broke on the way, so more jobs may have been changed than counted");
-    } else if (matched_ == 0 && select_.states().empty()) {
+    } else if (matched_ + outdated_ + in_cycle_ == 0 && select_.states().empty()) {
       console_.say(retry ? "no failed job matches; --state picks cancelled or succeeded ones"
                          : "no waiting or running job matches");
     }
@@ -196,6 +210,8 @@ class Selector {
   bool json_;
   Table table_{{"ID", "STATE", "ATTEMPTS", "QUEUE", "BATCH", "SUBMITTED", "PAYLOAD", "ERROR"}};
   std::uint64_t matched_ = 0;
+  std::uint64_t outdated_ = 0;
+  std::uint64_t in_cycle_ = 0;
   bool exact_ = true;
 };
 

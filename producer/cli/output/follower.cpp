@@ -171,8 +171,7 @@ void Follower::draw_progress() {
   const auto width = console_.bar_width();
   const auto& batch = page_->batch();
   if (width == 0) return;
-  auto total = batch.sealed() ? std::optional{batch.consumed()} : total_;
-  if (total) *total -= batch.duplicates();
+  const auto total = batch.sealed() ? std::optional{batch.consumed()} : total_;
   console_.draw_bar(bar_.line(batch.counts(), total, Clock::now(), width));
 }
 

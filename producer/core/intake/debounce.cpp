@@ -1,38 +1,73 @@
 #include "producer/core/intake/debounce.h"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 
 namespace drainq::producer {
 
-Job debounce(const Meta& meta, Jobs& jobs, Backlog& backlog, const std::string& queue,
-             const wire::JobOptions& options, std::string_view payload) {
-  const Job job = jobs.keys.debouncing(queue, options.debounce());
-  if (!job) return {};
+// The jobs of one part have one expiry, and an earlier release let debounced jobs share a part.
+bool Debounce::may_lose_payload(Job job, BatchNumber batch) {
+  return doom_.threatens(job) || (job.expires() && job.part().record->jobs() > 1) ||
+         (!job.single() && job.batch() != batch &&
+          jobs_.batches.get(job.batch()).max_failures() > 0);
+}
+
+Debounce::Plan Debounce::plan(const std::string& queue, const wire::JobOptions& options,
+                              BatchNumber batch) {
+  const Job job = jobs_.keys.debouncing(queue, options.debounce());
+  if (!job || !job.state().waiting() || job.options().tenant() != options.tenant() ||
+      may_lose_payload(job, batch)) {
+    return {.latest = job};
+  }
   constexpr std::int64_t default_delays = 10;
   const auto delay = static_cast<std::int64_t>(options.delay_ms());
   const std::int64_t longest = options.has_max_delay_ms()
                                    ? static_cast<std::int64_t>(options.max_delay_ms())
                                    : default_delays * delay;
-  const std::int64_t due = options.has_at()
-                               ? meta.from_unix(options.at())
-                               : std::min(meta.now() + delay, job.stored_at() + longest);
+  const std::int64_t replaced_since = job.part().record->debounced_since();
+  const std::int64_t since = replaced_since != 0 ? replaced_since : job.stored_at();
+  const std::int64_t due = options.has_at() ? meta_.from_unix(options.at())
+                                            : std::min(meta_.now() + delay, since + longest);
   // A snooze or a backoff is the handler's word, which a further submission does not override.
-  const std::int64_t earliest = job.state().history ? job.state().time : lowest_number;
-  const std::int64_t start = std::max({due, earliest, std::min(job.state().time, meta.now())});
+  const std::int64_t earliest = job.state().history   ? job.state().time
+                                : replaced_since != 0 ? job.due()
+                                                      : lowest_number;
+  // A handler may drop repeats by the job's id, so an id that it has seen gets no other payload.
+  const bool seen = job.state().history || meta_.predates_restore(job.id);
+  return {.action = seen ? Plan::Action::replace : Plan::Action::merge,
+          .latest = job,
+          .start = std::max({due, earliest, std::min(job.state().time, meta_.now())}),
+          .since = since};
+}
 
-  // The payload must neither be lost with this job nor reach another tenant.
-  if (!job.state().waiting() || job.expired(std::max(start, meta.now())) ||
-      job.options().tenant() != options.tenant() ||
-      (!job.single() && jobs.batches.get(job.batch()).stopped())) {
-    jobs.keys.end_debounce(job);
-    return {};
+void Debounce::merge(const Plan& plan, const wire::JobOptions& options, std::string_view payload) {
+  const Job job = plan.latest;
+  jobs_.chunks.replace_payload(job, payload);
+  backlog_.put_off(job, plan.start);
+  if (!job.expires()) return;
+
+  // The expiry belongs to the payload.
+  backlog_.forget_expiries({&job, 1});
+  wire::JobOptions& kept = jobs_.chunks.edit_options(job);
+  kept.clear_expiry();
+  if (options.has_expires_ms()) {
+    kept.set_expires_ms(options.expires_ms() + (meta_.now() - job.stored_at()));
+  } else if (options.has_expires_at()) {
+    kept.set_expires_at(meta_.from_unix(options.expires_at()) - job.stored_at() +
+                        job.submitted_at());
   }
-  jobs.chunks.replace_payload(job, payload);
-  // What its earlier runs did was for another payload.
-  jobs.histories.drop_checkpoint(job);
-  jobs.chunks.edit(job).attempts = 0;
-  backlog.put_off(job, start);
-  return job;
+  jobs_.chunks.edit(job).revived = false;
+  backlog_.watch_expiry(job);
+}
+
+void Debounce::make_way(const Plan& plan, Job successor) {
+  if (!plan.latest) return;
+  jobs_.keys.outdate(plan.latest);
+  if (plan.action != Plan::Action::replace) return;
+  lifecycle_.cancel(
+      {&plan.latest, 1},
+      fmt::format("cancelled: job {} has a later payload for its debounce key", successor.id));
 }
 
 }  // namespace drainq::producer

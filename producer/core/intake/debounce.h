@@ -1,16 +1,48 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
-#include "producer/core/jobs/jobs.h"
-#include "producer/core/waiting/backlog.h"
+#include "producer/core/lifecycle/lifecycle.h"
 
 namespace drainq::producer {
 
-// If the latest job with the debounce key of `options` is waiting, gives it this payload and this
-// delay, and returns it. Otherwise the caller makes a job, which waits behind any that runs.
-Job debounce(const Meta& meta, Jobs& jobs, Backlog& backlog, const std::string& queue,
-             const wire::JobOptions& options, std::string_view payload);
+// What a new payload does to the latest job with its debounce key.
+class Debounce {
+ public:
+  struct Plan {
+    enum class Action : std::uint8_t {
+      follow,   // It makes a job, which waits behind any other with the key.
+      merge,    // The latest job takes the payload.
+      replace,  // It makes a job, and the latest is cancelled.
+    };
+
+    Action action = Action::follow;
+    Job latest;
+    std::int64_t start = 0;  // These two are for a merge or a replacement.
+    std::int64_t since = 0;  // When the first payload of this line came.
+
+    [[nodiscard]] bool merges() const { return action == Action::merge; }
+  };
+
+  Debounce(const Meta& meta, Jobs& jobs, Backlog& backlog, Doom& doom, Lifecycle& lifecycle)
+      : meta_(meta), jobs_(jobs), backlog_(backlog), doom_(doom), lifecycle_(lifecycle) {}
+
+  // It changes nothing. `batch` is the payload's, or 0 if that is not stored.
+  Plan plan(const std::string& queue, const wire::JobOptions& options, BatchNumber batch);
+
+  void merge(const Plan& plan, const wire::JobOptions& options, std::string_view payload);
+  void make_way(const Plan& plan, Job successor);  // For any other plan.
+
+ private:
+  bool may_lose_payload(Job job, BatchNumber batch);
+
+  const Meta& meta_;
+  Jobs& jobs_;
+  Backlog& backlog_;
+  Doom& doom_;
+  Lifecycle& lifecycle_;
+};
 
 }  // namespace drainq::producer

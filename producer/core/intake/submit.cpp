@@ -1,11 +1,27 @@
 #include "producer/core/intake/submit.h"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <vector>
 
 #include "producer/core/intake/checks.h"
-#include "producer/core/intake/debounce.h"
 
 namespace drainq::producer {
+namespace {
+
+bool is_lone(const wire::Submit& request) {
+  return request.parts_size() == 1 && request.parts(0).payloads_size() == 1 && request.last() &&
+         request.first_index() == 0;
+}
+
+// Clients make up such a name when the user gives none. Nobody will ask for that batch, so a lone
+// duplicate need not stand in it.
+bool is_lone_and_unnamed(const wire::Submit& request) {
+  return is_lone(request) &&
+         request.batch().ends_with(fmt::format("-{:016x}", request.submitter()));
+}
+
+}  // namespace
 
 void Intake::foresee(std::span<const wire::Submit* const> requests) {
   if (!ledger_.remote()) return;
@@ -28,7 +44,7 @@ void Intake::foresee(std::span<const wire::Submit* const> requests) {
 // Makes jobs of the part's payloads from `from` up to `to`, and returns the first. With no `batch`
 // it is a Single.
 Job Intake::add(const wire::Submit& request, const wire::Submit::Part& part, BatchNumber batch,
-                int from, int to, std::uint64_t index) {
+                int from, int to, std::uint64_t index, const Debounce::Plan& plan) {
   stored::Single single;
   if (batch == 0) {
     single.set_name(request.batch());
@@ -37,14 +53,17 @@ Job Intake::add(const wire::Submit& request, const wire::Submit::Part& part, Bat
     if (!request.tag().empty()) single.set_tag(request.tag());
   }
   const wire::JobOptions& options = part.options();
+  const bool replaces = plan.action == Debounce::Plan::Action::replace;
+  const std::int64_t due = options.has_at()
+                               ? meta_.from_unix(options.at())
+                               : meta_.now() + static_cast<std::int64_t>(options.delay_ms());
   const Origin origin{.queue = request.queue(),
                       .options = options,
                       .batch = batch,
                       .single = batch == 0 ? &single : nullptr,
-                      .due = options.has_at()
-                                 ? meta_.from_unix(options.at())
-                                 : meta_.now() + static_cast<std::int64_t>(options.delay_ms()),
-                      .after_batches = vetting_.batches_of(part)};
+                      .due = replaces ? plan.start : due,
+                      .after_batches = vetting_.batches_of(part),
+                      .debounced_since = plan.since};
   Job first;
   for (int i = from; i < to; ++i) {
     const Job job = jobs_.chunks.add(origin, index++, part.payloads(i), i > from);
@@ -53,13 +72,31 @@ Job Intake::add(const wire::Submit& request, const wire::Submit::Part& part, Bat
     if (job.dependent()) dependencies_.add(job);
     if (!first) first = job;
   }
+  debounce_.make_way(plan, first);
   jobs_.keys.add(first);
   jobs_.queues.get(request.queue()).metrics.submitted += to - from;
   return first;
 }
 
-Job Intake::add_single(const wire::Submit& request) {
-  const Job job = add(request, request.parts(0), 0, 0, 1, 0);
+void Intake::add_stand_in(BatchNumber number, std::string_view payload, Job holder) {
+  meta_.require("duplicates");
+  stored::Batch& batch = jobs_.batches.edit(number);
+  wire::JobOptions options;
+  options.add_after_jobs(holder.id);
+  const Origin origin{.queue = batch.queue(),
+                      .options = options,
+                      .batch = number,
+                      .due = meta_.now(),
+                      .stand_in = true};
+  const Job job = jobs_.chunks.add(origin, batch.consumed(), payload, false);
+  batch.set_jobs(batch.jobs() + 1);
+  batch.set_stand_ins(batch.stand_ins() + 1);
+  lifecycle_.admit(job);
+  dependencies_.add(job);
+}
+
+Job Intake::add_single(const wire::Submit& request, const Debounce::Plan& plan) {
+  const Job job = add(request, request.parts(0), 0, 0, 1, 0, plan);
   jobs_.batches.name_single(job);
   return job;
 }
@@ -83,14 +120,17 @@ bool Intake::append(BatchNumber number, const wire::Submit& request, const Budge
       if (batch.consumed() > before && budget.spent()) return false;
       const int from = part.payloads_size() - static_cast<int>(end - batch.consumed());
       const int to = options.debounce().empty() ? part.payloads_size() : from + 1;
-      Job first =
-          options.debounce().empty()
-              ? jobs_.keys.holder(request.queue(), options.idempotency_key())
-              : debounce(meta_, jobs_, backlog_, request.queue(), options, part.payloads(from));
+      const Debounce::Plan plan = debounce_.plan(request.queue(), options, number);
+      if (plan.merges()) debounce_.merge(plan, options, part.payloads(from));
+      Job first = plan.merges() ? plan.latest
+                                : jobs_.keys.holder(request.queue(), options.idempotency_key());
       if (!first) {
-        first = add(request, part, number, from, to, batch.consumed());
+        first = add(request, part, number, from, to, batch.consumed(), plan);
         batch.set_jobs(batch.jobs() + to - from);
+      } else if (!is_lone_and_unnamed(request)) {
+        add_stand_in(number, part.payloads(from), first);
       }
+      if (batch.awaited()) jobs_.news.revised.insert(number);
       if (batch.consumed() == 0) batch.set_first_job(first.id);
       batch.set_consumed(batch.consumed() + to - from);
       batch.set_sealed(false);
@@ -103,15 +143,9 @@ bool Intake::append(BatchNumber number, const wire::Submit& request, const Budge
   return true;
 }
 
-// A Submit that may only change another job needs a batch, by which its resend is recognised.
-bool Intake::is_debounced(const wire::Submit& request) {
-  return static_cast<bool>(
-      jobs_.keys.debouncing(request.queue(), request.parts(0).options().debounce()));
-}
-
-void Intake::point_to(Job holder, wire::Submitted& answer) {
+void Intake::point_to(Job holder, bool to_its_batch, wire::Submitted& answer) {
   if (!jobs_.batches.visible(holder)) return;
-  answer.set_batch(jobs_.batches.name_of(holder));
+  if (to_its_batch) answer.set_batch(jobs_.batches.name_of(holder));
   answer.set_state(holder.state().state());
 }
 
@@ -127,9 +161,14 @@ std::optional<wire::Submitted> Intake::submit(const wire::Submit& request, const
 }
 
 std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const Budget& budget) {
-  const std::uint64_t inputs = check_submit(request);
+  check_submit(request);
   jobs_.queues.check_room(request.queue());
   BatchNumber number = jobs_.batches.find(request.batch());
+  if (jobs_.batches.deleting(number)) {
+    throw Refused{wire::Refusal::CONFLICT,
+                  fmt::format("batch {} is being deleted, and takes no jobs until that is done",
+                              request.batch())};
+  }
 
   wire::Submitted answer;
   answer.set_batch(request.batch());
@@ -138,9 +177,11 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
     answer.set_sealed(true);
     answer.set_id(id);
   };
-  const bool lone =
-      inputs == 1 && request.parts_size() == 1 && request.last() && request.first_index() == 0;
-
+  const bool lone = is_lone(request);
+  const Job holder =
+      lone && number == 0
+          ? jobs_.keys.holder(request.queue(), request.parts(0).options().idempotency_key())
+          : Job{};
   if (number < 0) {
     const stored::Batch single = jobs_.batches.describe(number);
     check_owner(single, request);
@@ -153,20 +194,21 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
     check_owner(jobs_.batches.get(number), request);
   } else if (request.first_index() > 0) {
     return answer;
-  } else if (const Job holder =
-                 lone ? jobs_.keys.holder(request.queue(),
-                                          request.parts(0).options().idempotency_key())
-                      : Job{}) {
+  } else if (holder && is_lone_and_unnamed(request)) {
     one_job(holder.id);
     answer.set_duplicates(1);
-    point_to(holder, answer);
+    point_to(holder, true, answer);
     return answer;
   }
   if (!vetting_.passes(request, number, budget)) return std::nullopt;
 
-  if (number == 0 && lone && request.max_failures() == 0 && !is_debounced(request)) {
-    one_job(add_single(request).id);
-    return answer;
+  if (number == 0 && lone && !holder && request.max_failures() == 0) {
+    // A Submit that only changes another job needs a batch, by which its resend is recognised.
+    if (const auto plan = debounce_.plan(request.queue(), request.parts(0).options(), 0);
+        !plan.merges()) {
+      one_job(add_single(request, plan).id);
+      return answer;
+    }
   }
   if (number == 0) {
     number = jobs_.batches.create(request.batch());
@@ -175,15 +217,17 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
   }
 
   const stored::Batch& batch = jobs_.batches.get(number);
-  if (request.first_index() <= batch.consumed() && !append(number, request, budget)) {
-    return std::nullopt;
+  if (request.first_index() <= batch.consumed()) {
+    const bool complete = append(number, request, budget);
+    vetting_.note_added(request, number);
+    if (!complete) return std::nullopt;
   }
   answer.set_consumed(batch.consumed());
-  answer.set_duplicates(batch.consumed() - batch.jobs());
+  answer.set_duplicates(duplicates(batch));
   answer.set_sealed(batch.sealed());
   answer.set_id(batch.first_job());
-  if (batch.consumed() == 1 && batch.jobs() == 0 && batch.sealed()) {
-    point_to(jobs_.chunks.find(batch.first_job()), answer);
+  if (batch.consumed() == 1 && duplicates(batch) == 1 && batch.sealed()) {
+    point_to(jobs_.chunks.find(batch.first_job()), batch.jobs() == 0, answer);
   }
   return answer;
 }

@@ -4,13 +4,14 @@
 #include <span>
 
 #include "producer/core/dependencies/vetting.h"
+#include "producer/core/intake/debounce.h"
 
 namespace drainq::producer {
 
 // Turns Submits into jobs.
 class Intake {
  public:
-  Intake(Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog, Lifecycle& lifecycle,
+  Intake(Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog, Doom& doom, Lifecycle& lifecycle,
          Dependencies& dependencies, Vetting& vetting)
       : ledger_(ledger),
         meta_(meta),
@@ -18,7 +19,8 @@ class Intake {
         backlog_(backlog),
         lifecycle_(lifecycle),
         dependencies_(dependencies),
-        vetting_(vetting) {}
+        vetting_(vetting),
+        debounce_(meta, jobs, backlog, doom, lifecycle) {}
 
   void foresee(std::span<const wire::Submit* const> requests);
 
@@ -28,15 +30,15 @@ class Intake {
   std::optional<wire::Submitted> submit(const wire::Submit& request, const Budget& budget);
 
   // For a Submit of one payload that the producer has made itself, under a new name.
-  Job add_single(const wire::Submit& request);
+  Job add_single(const wire::Submit& request, const Debounce::Plan& plan = {});
 
  private:
   std::optional<wire::Submitted> take(const wire::Submit& request, const Budget& budget);
   Job add(const wire::Submit& request, const wire::Submit::Part& part, BatchNumber batch, int from,
-          int to, std::uint64_t index);
+          int to, std::uint64_t index, const Debounce::Plan& plan);
+  void add_stand_in(BatchNumber number, std::string_view payload, Job holder);
   bool append(BatchNumber number, const wire::Submit& request, const Budget& budget);
-  bool is_debounced(const wire::Submit& request);
-  void point_to(Job holder, wire::Submitted& answer);
+  void point_to(Job holder, bool to_its_batch, wire::Submitted& answer);
 
   Ledger& ledger_;
   Meta& meta_;
@@ -45,6 +47,7 @@ class Intake {
   Lifecycle& lifecycle_;
   Dependencies& dependencies_;
   Vetting& vetting_;
+  Debounce debounce_;
 };
 
 }  // namespace drainq::producer

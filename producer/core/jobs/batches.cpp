@@ -149,7 +149,20 @@ const std::string& Batches::name_of(Job job) {
   return job.single() ? job.part().record->single().name() : get(job.batch()).name();
 }
 
-bool Batches::visible(Job job) {
+BatchNumber Batches::present_number(BatchNumber number) {
+  const Job job = number < 0 ? chunks_.find(-number) : Job{};
+  return job ? job.batch() : number;
+}
+
+void Batches::set_deleting(BatchNumber number, bool deleting) {
+  if (deleting) {
+    deleting_.insert(number);
+  } else {
+    deleting_.erase(number);
+  }
+}
+
+bool Batches::kept(Job job) {
   return job && job.state().place != Place::gone && (job.single() || !get(job.batch()).expired());
 }
 
@@ -198,6 +211,7 @@ BatchNumber Batches::promote(Job job) {
   purge_single(job);
   const BatchNumber number = create(batch.name());
   edit(number) = batch;
+  if (deleting_.erase(job.batch()) != 0) deleting_.insert(number);
   chunks_.adopt(job, number);
   return number;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -16,6 +17,10 @@ namespace drainq::producer {
 
 inline std::uint64_t unfinished(const stored::Batch& batch) {
   return batch.jobs() - batch.succeeded() - batch.failed() - batch.cancelled();
+}
+
+inline std::uint64_t duplicates(const stored::Batch& batch) {
+  return batch.consumed() - batch.jobs() + batch.stand_ins();
 }
 
 // The batches and their names. Stored ones are behind a bounded cache, and references to them last
@@ -41,8 +46,16 @@ class Batches {
   stored::Batch describe(BatchNumber number);
   const std::string& name_of(Job job);
 
-  // Whether users can still see the job.
-  bool visible(Job job);
+  // Whether the job is still kept, and whether users can see it too.
+  bool kept(Job job);
+  bool visible(Job job) { return kept(job) && !job.stand_in(); }
+
+  // A Single's number changes when it is promoted. This gives the present one for either.
+  BatchNumber present_number(BatchNumber number);
+
+  // A batch that is being deleted takes no jobs, and starts none.
+  void set_deleting(BatchNumber number, bool deleting);
+  [[nodiscard]] bool deleting(BatchNumber number) const { return deleting_.contains(number); }
 
   // The newest that users can see, up to `count` stored ones and as many Singles.
   std::vector<BatchNumber> newest(std::size_t count);
@@ -91,6 +104,7 @@ class Batches {
   std::unordered_map<BatchNumber, Entry> cache_;
   std::pair<BatchNumber, Entry*> latest_{};
   std::vector<BatchNumber> dirty_;
+  std::set<BatchNumber> deleting_;
 };
 
 }  // namespace drainq::producer

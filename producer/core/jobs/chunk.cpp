@@ -24,6 +24,8 @@ enum StateCode : std::uint16_t {
   revived_bit = 0x200,
   awaited_bit = 0x400,
   unmet_bit = 0x800,
+  outdated_bit = 0x1000,
+  large_output_bit = 0x2000,
 };
 
 int code_of_state(const JobState& state) {
@@ -31,7 +33,8 @@ int code_of_state(const JobState& state) {
          (state.checkpoint ? checkpoint_bit : 0) | (state.suspect ? suspect_bit : 0) |
          (state.replaced ? replaced_bit : 0) | (state.debouncing ? debouncing_bit : 0) |
          (state.revived ? revived_bit : 0) | (state.awaited ? awaited_bit : 0) |
-         (state.unmet ? unmet_bit : 0);
+         (state.unmet ? unmet_bit : 0) | (state.outdated ? outdated_bit : 0) |
+         (state.large_output ? large_output_bit : 0);
 }
 
 }  // namespace
@@ -123,7 +126,9 @@ void Chunk::decode_states(const stored::States& in) {
                   .debouncing = (code & debouncing_bit) != 0,
                   .revived = (code & revived_bit) != 0,
                   .awaited = (code & awaited_bit) != 0,
-                  .unmet = (code & unmet_bit) != 0};
+                  .unmet = (code & unmet_bit) != 0,
+                  .outdated = (code & outdated_bit) != 0,
+                  .large_output = (code & large_output_bit) != 0};
     if (like.final()) {
       like.outcome = static_cast<std::uint16_t>(in.runs(i + 3) + end - 1);
     } else {

@@ -46,9 +46,11 @@ struct JobState {
   bool debouncing : 1 = false;  // Its debounce key leads to it.
   bool revived : 1 = false;     // It was retried after its expiry, which no longer holds.
   bool awaited : 1 = false;     // It is a prerequisite.
-  bool unmet : 1 = false;       // It is cancelled because of how its prerequisites ended.
-  bool stopping : 1 = false;    // It runs, and was cancelled. Its lease stores this.
-  bool put_off : 1 = false;     // Its run has ended, but the store has no room for the report.
+  bool unmet : 1 = false;  // It was ended by how its prerequisites did, and comes back with them.
+  bool outdated : 1 = false;      // A later job has its debounce key.
+  bool large_output : 1 = false;  // It has a row in `outputs`.
+  bool stopping : 1 = false;      // It runs, and was cancelled. Its lease stores this.
+  bool put_off : 1 = false;       // Its run has ended, but the store has no room for the report.
 
   [[nodiscard]] bool final() const {
     return place >= Place::succeeded && place <= Place::cancelled;
@@ -104,6 +106,7 @@ struct Chunk {
   std::uint64_t used = 0;
   std::uint32_t leases = 0;
   bool dirty = false;
+  bool record_dirty = false;
 };
 
 inline bool has_prerequisites(const wire::JobOptions& options) {
@@ -130,6 +133,9 @@ struct Job {
   [[nodiscard]] bool dependent() const {
     return !options().after_jobs().empty() || !part().record->after_batches().empty();
   }
+  // A duplicate input of a batch. It never runs, but ends as the job that has its key does.
+  [[nodiscard]] bool stand_in() const { return part().record->stand_in(); }
+  [[nodiscard]] JobId shown_id() const { return stand_in() ? options().after_jobs(0) : id; }
   [[nodiscard]] bool single() const { return part().record->batch() == 0; }
   [[nodiscard]] BatchNumber batch() const {
     return single() ? -static_cast<BatchNumber>(id) : part().record->batch();

@@ -52,7 +52,8 @@ Job Chunks::add(const Origin& origin, std::uint64_t index, std::string_view payl
     keyless_.SerializeToString(&keyless_bytes_);
     const stored::Chunk::Part* last = chunk.parts.empty() ? nullptr : chunk.parts.back().record;
     like_last = last != nullptr && origin.batch != 0 && last->batch() == origin.batch &&
-                last->first_index() + last->jobs() == index && keyless_bytes_ == open_options_;
+                last->first_index() + last->jobs() == index && keyless_bytes_ == open_options_ &&
+                last->stand_in() == origin.stand_in && origin.options.debounce().empty();
   }
   if (!like_last) {
     open_options_.swap(keyless_bytes_);
@@ -61,6 +62,8 @@ Job Chunks::add(const Origin& origin, std::uint64_t index, std::string_view payl
     if (queue == nullptr || *queue != origin.queue) queue = &(*part.mutable_queue() = origin.queue);
     part.set_batch(origin.batch);
     part.set_first_index(index);
+    part.set_stand_in(origin.stand_in);
+    part.set_debounced_since(origin.debounced_since);
     part.set_delay(origin.due - meta_.now());
     if (!open_options_.empty()) *part.mutable_options() = keyless_;
     part.mutable_after_batches()->Add(origin.after_batches.begin(), origin.after_batches.end());
@@ -96,6 +99,7 @@ void Chunks::seal() {
 }
 
 void Chunks::write(Chunk& chunk) {
+  chunk.record_dirty = false;
   chunk.record->set_keys(chunk.keys.record());
   ledger_.put(Table::segments, numbered(chunk.last()), *chunk.record);
   std::string{}.swap(*chunk.record->mutable_keys());
@@ -266,6 +270,12 @@ JobState& Chunks::edit(Job job) {
   return job.chunk->states[job.id - job.chunk->first()];
 }
 
+wire::JobOptions& Chunks::edit_options(Job job) {
+  edit(job);
+  job.chunk->record_dirty = true;
+  return *job.part().record->mutable_options();
+}
+
 void Chunks::adopt(Job job, BatchNumber batch) {
   seal();
   job.part().record->set_batch(batch);
@@ -311,6 +321,7 @@ void Chunks::flush() {
       ledger_.erase(Table::states, key);
       drop(*chunk);
     } else {
+      if (chunk->record_dirty) write(*chunk);
       stored::States states;
       chunk->encode_states(states);
       ledger_.put(Table::states, key, states);

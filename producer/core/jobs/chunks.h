@@ -21,6 +21,8 @@ struct Origin {
   const stored::Single* single = nullptr;
   std::int64_t due = 0;
   std::span<const BatchNumber> after_batches;
+  bool stand_in = false;
+  std::int64_t debounced_since = 0;
 };
 
 // What was submitted and the state of each job, behind a bounded cache. It also owns the index
@@ -52,6 +54,9 @@ class Chunks {
     return std::string{payload(job).substr(0, limits::preview_bytes)};
   }
   JobState& edit(Job job);
+
+  // For a job that shares its part with no other.
+  wire::JobOptions& edit_options(Job job);
 
   // Makes a Single the first job of a stored batch.
   void adopt(Job job, BatchNumber batch);

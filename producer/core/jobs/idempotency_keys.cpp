@@ -25,6 +25,14 @@ void IdempotencyKeys::foresee(std::span<const Wanted> wanted) {
   chunks_.foresee(ids);
 }
 
+void IdempotencyKeys::foresee_debounce(std::span<const Job> jobs) {
+  std::vector<Wanted> wanted;
+  for (const Job job : jobs) {
+    if (!job.options().debounce().empty()) wanted.push_back({&job.queue(), &job.options()});
+  }
+  foresee(wanted);
+}
+
 void IdempotencyKeys::foresee_purge(std::span<const Job> jobs) {
   if (!ledger_.remote() || !old_keys_.in_use()) return;
   std::vector<std::string> old;
@@ -39,7 +47,8 @@ Job IdempotencyKeys::holder(const std::string& queue, const std::string& key) {
   if (key.empty()) return {};
   const auto has_key = [&](std::int64_t id) {
     const Job job = chunks_.find(id);
-    return batches_.visible(job) && job.idempotency_key() == key && job.queue() == queue;
+    return batches_.visible(job) && job.idempotency_key() == key && job.queue() == queue &&
+           !batches_.deleting(job.batch());
   };
   std::int64_t id = names_.find(hash(queue, key), has_key);
   if (id == 0 && old_keys_.in_use()) id = old_keys_.find(within(queue, key));
@@ -54,6 +63,16 @@ Job IdempotencyKeys::debouncing(const std::string& queue, const std::string& key
         return job.options().debounce() == key && job.queue() == queue;
       });
   return id != 0 ? chunks_.get(id) : Job{};
+}
+
+void IdempotencyKeys::outdate(Job job) {
+  end_debounce(job);
+  chunks_.edit(job).outdated = true;
+}
+
+// A job that an earlier release ended has lost its key without being marked.
+bool IdempotencyKeys::is_outdated(Job job) {
+  return job.state().outdated || debouncing(job.queue(), job.options().debounce()).id > job.id;
 }
 
 void IdempotencyKeys::end_debounce(Job job) {
@@ -74,6 +93,7 @@ void IdempotencyKeys::add(Job job) {
 }
 
 void IdempotencyKeys::purge(Job job) {
+  end_debounce(job);
   const std::string_view key = job.idempotency_key();
   if (key.empty()) return;
   const auto id = static_cast<std::int64_t>(job.id);

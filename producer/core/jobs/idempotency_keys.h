@@ -24,18 +24,24 @@ class IdempotencyKeys {
         old_keys_(ledger, Table::idempotency_keys) {}
 
   void foresee(std::span<const Wanted> wanted);
+  void foresee_debounce(std::span<const Job> jobs);
   void foresee_purge(std::span<const Job> jobs);
 
   Job holder(const std::string& queue, const std::string& key);  // False if the key is free.
 
   Job debouncing(const std::string& queue, const std::string& key);  // Likewise.
 
+  // A later job is about to take the debounce key of this one.
+  void outdate(Job job);
+  bool is_outdated(Job job);
+
   // These do nothing for a job with no key.
-  void end_debounce(Job job);
   void add(Job job);
   void purge(Job job);
 
  private:
+  void end_debounce(Job job);
+
   [[nodiscard]] Names::Hash hash(std::string_view queue, std::string_view key) const {
     return names_.hash(Names::Kind::idempotency_key, queue, key);
   }

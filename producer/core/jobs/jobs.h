@@ -19,6 +19,10 @@ struct Jobs {
         causes(ledger),
         outcomes(ledger, meta, chunks, queues, batches, causes, news) {}
 
+  [[nodiscard]] bool deleting(Job job) const {
+    return batches.deleting(job.batch()) || queues.deleting(job.queue());
+  }
+
   // Removes final jobs of one chunk from every table.
   void purge(std::span<const Job> gone) {
     for (const Job job : gone) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "drainq/consumer.pb.h"
@@ -33,6 +34,8 @@ struct News {
   std::vector<JobId> finished;
   std::vector<BatchNumber> changed;  // Stored batches only.
   std::vector<BatchNumber> retried;  // A failed attempt of theirs will be followed by another.
+  // Awaited batches, and minus the ids of awaited jobs, whose results are no longer what they were.
+  std::set<std::int64_t> revised;
   std::vector<EndedRun> ended;
   std::map<JobId, wire::LogPart> logs;  // Of running jobs, as their consumers were asked.
   GraphNews graph;
@@ -41,6 +44,7 @@ struct News {
     finished.clear();
     changed.clear();
     retried.clear();
+    revised.clear();
     ended.clear();
     logs.clear();
   }

@@ -26,6 +26,9 @@ void OutcomeReader::foresee(std::span<const Job> jobs) {
   if (!ledger_.remote()) return;
   std::vector<Scan> scans;
   for (const Job job : jobs) {
+    if (job.state().large_output && outputs_ == Outputs::all) {
+      scans.push_back(exactly(Table::outputs, numbered(job.id)));
+    }
     if (!job.state().final() || rows_.contains(job.outcome_key())) continue;
     const Key key = numbered(job.outcome_key());
     if (scans.empty() || scans.back().from != key) scans.push_back(exactly(Table::outcomes, key));
@@ -53,7 +56,13 @@ wire::Run& OutcomeReader::run(Job job) {
           ? parsed.ids.begin() + static_cast<std::ptrdiff_t>(job.id - parsed.ids.front())
           : std::ranges::lower_bound(parsed.ids, job.id);
   if (found == parsed.ids.end() || *found != job.id) Ledger::missing(Table::outcomes);
-  return *parsed.record->mutable_runs(static_cast<int>(found - parsed.ids.begin()));
+  wire::Run& run = *parsed.record->mutable_runs(static_cast<int>(found - parsed.ids.begin()));
+  if (job.state().large_output && outputs_ == Outputs::all && run.output().empty()) {
+    const auto rows = ledger_.scan(exactly(Table::outputs, numbered(job.id)));
+    if (rows.empty()) Ledger::missing(Table::outputs);
+    run.mutable_output()->assign(Ledger::verify(rows[0]));
+  }
+  return run;
 }
 
 void OutcomeReader::name_consumer(Job job, wire::Run& run) {
@@ -64,12 +73,16 @@ void OutcomeReader::name_consumer(Job job, wire::Run& run) {
 
 void Outcomes::count(Job job, std::int64_t change) {
   const Place place = job.state().place;
-  count_final(queues_.edit(queues_.get(job.queue())), place, change);
+  if (!job.stand_in()) count_final(queues_.edit(queues_.get(job.queue())), place, change);
   if (!job.single()) {
     stored::Batch& batch = batches_.edit(job.batch());
     count_final(batch, place, change);
+    if (job.stand_in()) count_final(*batch.mutable_final_stand_ins(), place, change);
+    if (change > 0) batch.set_last_ending(meta_.now());
+    if (change < 0 && batch.awaited()) news_.revised.insert(job.batch());
     news_.graph.note_batch(job.batch(), batch);
   }
+  if (change < 0 && job.state().awaited) news_.revised.insert(-static_cast<std::int64_t>(job.id));
   if (job.state().awaited)
     (change > 0 ? news_.graph.ended : news_.graph.reopened).push_back(job.id);
 }
@@ -88,6 +101,12 @@ void Outcomes::write(std::span<const Ending> endings, std::uint64_t log,
   ids_of(endings).encode(*row->mutable_ids());
   row->mutable_runs()->Reserve(static_cast<int>(endings.size()));
   for (const auto& [job, run] : endings) {
+    if (run->output().size() > ledger_.sizes().row_bytes / 4) {
+      meta_.require("outputs");
+      ledger_.put_bytes(Table::outputs, numbered(job.id), run->output());
+      std::string{}.swap(*run->mutable_output());
+      chunks_.edit(job).large_output = true;
+    }
     row->mutable_runs()->UnsafeArenaAddAllocated(run);
     chunks_.edit(job).outcome = static_cast<std::uint16_t>(last.id - last.chunk->first());
   }
@@ -122,6 +141,8 @@ void Outcomes::record(const stored::Lease& under, std::span<Ending> endings) {
     state.attempts = 0;
     state.suspect = false;
     count(job, 1);
+    news_.finished.push_back(job.id);
+    if (job.stand_in()) continue;
     if (state.place == Place::failed) {
       causes_.add(job.id, {job.queue(), cause_of(run->error()), meta_.unix_ms()});
     }
@@ -129,7 +150,6 @@ void Outcomes::record(const stored::Lease& under, std::span<Ending> endings) {
     ++(state.place == Place::succeeded ? metrics.succeeded
        : state.place == Place::failed  ? metrics.failed
                                        : metrics.cancelled);
-    news_.finished.push_back(job.id);
   }
   for (auto next = endings.begin(); next != endings.end();) {
     const auto first = next;
@@ -144,9 +164,16 @@ void Outcomes::record(const stored::Lease& under, std::span<Ending> endings) {
   }
 }
 
+void Outcomes::erase_output(Job job) {
+  if (!job.state().large_output) return;
+  ledger_.erase(Table::outputs, numbered(job.id), ledger_.sizes().row_bytes);
+  chunks_.edit(job).large_output = false;
+}
+
 void Outcomes::reopen(Job job, OutcomeReader& reader) {
   reader.row(job).reopened_in = job.chunk;
   count(job, -1);
+  erase_output(job);
   if (job.state().place == Place::failed) causes_.remove(job.id);
   chunks_.edit(job).outcome = 0;
 }
@@ -186,7 +213,7 @@ void Outcomes::index_failures() {
       jobs.push_back(chunks_.get(*id));
     }
     Arena arena;
-    OutcomeReader reader{ledger_, arena};
+    OutcomeReader reader{ledger_, arena, OutcomeReader::Outputs::small};
     reader.foresee(jobs);
     const Budget for_outcomes{ledger_};
     for (const Job job : jobs) {
@@ -206,6 +233,7 @@ void Outcomes::purge(std::span<const Job> jobs) {
   for (const Job job : jobs) {
     JobState& state = chunks_.edit(job);
     rows.set(state.outcome);
+    erase_output(job);
     if (state.place == Place::failed) causes_.remove(job.id);
     state = {.part = state.part};
   }

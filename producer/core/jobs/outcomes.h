@@ -26,7 +26,11 @@ class OutcomeReader {
     Chunk* reopened_in = nullptr;  // Set once a job of it is no longer final.
   };
 
-  OutcomeReader(Ledger& ledger, Arena& arena) : ledger_(ledger), arena_(arena) {}
+  // Large outputs have rows of their own, which those who show no output need not read.
+  enum class Outputs : std::uint8_t { all, small };
+
+  OutcomeReader(Ledger& ledger, Arena& arena, Outputs outputs = Outputs::all)
+      : ledger_(ledger), arena_(arena), outputs_(outputs) {}
 
   // These are for final jobs.
   void foresee(std::span<const Job> jobs);
@@ -39,6 +43,7 @@ class OutcomeReader {
  private:
   Ledger& ledger_;
   Arena& arena_;
+  Outputs outputs_;
   std::map<JobId, Parsed> rows_;
 };
 
@@ -65,6 +70,7 @@ class Outcomes {
   void record(const stored::Lease& under, std::span<Ending> endings);
 
   // Takes a final job out of the counts. After the last, rewrite() takes them out of their rows.
+  // The reader is one of small outputs.
   void reopen(Job job, OutcomeReader& reader);
   void rewrite(OutcomeReader& reader);
 
@@ -84,6 +90,7 @@ class Outcomes {
   void write(std::span<const Ending> endings, std::uint64_t log, const std::string& consumer,
              const std::string& release);
   void count(Job job, std::int64_t change);
+  void erase_output(Job job);
 
   Ledger& ledger_;
   Meta& meta_;

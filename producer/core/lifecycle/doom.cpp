@@ -22,16 +22,12 @@ std::int64_t number_of_cancel(wire::Select request) {
 
 }  // namespace
 
-Doom::Doom(Ledger& ledger, const Meta& meta, Chunks& chunks, Batches& batches, Histories& histories)
-    : ledger_(ledger),
-      meta_(meta),
-      chunks_(chunks),
-      batches_(batches),
-      matcher_(chunks, histories) {
+Doom::Doom(Ledger& ledger, const Meta& meta, Jobs& jobs)
+    : ledger_(ledger), meta_(meta), jobs_(jobs), matcher_(jobs.chunks, jobs.histories) {
   ledger.for_each(Table::sweeps, {}, {}, [&](const Row& row) { sweeps_[row.key.number]; });
   ledger.for_each(Table::cancels, {}, {}, [&](const Row& row) {
     Filter rest{Ledger::read<wire::Select>(row)};
-    if (rest.request.has_batch()) rest.batch = batches.find(rest.request.batch());
+    if (rest.request.has_batch()) rest.batch = jobs.batches.find(rest.request.batch());
     cancels_[row.key.number] = {std::move(rest), meta.now() + cancel_patience_ms};
   });
 }
@@ -40,13 +36,18 @@ bool Doom::covers(const Cancel& cancel, Job job) {
   return cancel.rest.matches(job) && matcher_.matches(cancel.rest.request.match(), job, nullptr);
 }
 
+bool Doom::threatens(Job job) {
+  return job.expired(meta_.now()) || sweeps_.contains(job.batch()) || jobs_.deleting(job) ||
+         std::ranges::any_of(cancels_, [&](const auto& each) { return covers(each.second, job); });
+}
+
 bool Doom::claims(Job job) {
   for (auto& [number, cancel] : cancels_) {
     if (!covers(cancel, job)) continue;
     ++cancel.claimed;
     return true;
   }
-  return job.expired(meta_.now()) || sweeps_.contains(job.batch());
+  return threatens(job);
 }
 
 void Doom::stop(BatchNumber batch, JobId from) {
@@ -58,8 +59,8 @@ void Doom::stop(BatchNumber batch, JobId from) {
 std::vector<Job> Doom::sweep() {
   auto& [batch, from] = *sweeps_.begin();
   std::vector<Job> jobs;
-  Chunk* chunk = chunks_.next_in(batch, from);
-  if (chunk == nullptr || !batches_.get(batch).stopped()) {
+  Chunk* chunk = jobs_.chunks.next_in(batch, from);
+  if (chunk == nullptr || !jobs_.batches.get(batch).stopped()) {
     ledger_.erase(Table::sweeps, numbered(batch));
     sweeps_.erase(sweeps_.begin());
     return jobs;

@@ -4,20 +4,21 @@
 #include <map>
 #include <vector>
 
-#include "producer/core/jobs/batches.h"
+#include "producer/core/jobs/jobs.h"
 #include "producer/core/lifecycle/filter.h"
 #include "producer/core/lifecycle/matcher.h"
 
 namespace drainq::producer {
 
 // Waiting jobs that are as good as cancelled: they have expired, their batch has reached its
-// max_failures, or a cancel that takes several steps has not come to them yet. None of them may run
-// meanwhile.
+// max_failures, they are being deleted, or a cancel that takes several steps has not come to them
+// yet. None of them may run meanwhile, or be given anything that must not be lost.
 class Doom {
  public:
-  Doom(Ledger& ledger, const Meta& meta, Chunks& chunks, Batches& batches, Histories& histories);
+  Doom(Ledger& ledger, const Meta& meta, Jobs& jobs);
 
-  // Whether the job is doomed. If it is, the caller cancels it.
+  // Whether the job is doomed. If claims() says so, the caller cancels it.
+  bool threatens(Job job);
   bool claims(Job job);
 
   // The batch is stopped, and may have waiting jobs from `from` on.
@@ -49,8 +50,7 @@ class Doom {
 
   Ledger& ledger_;
   const Meta& meta_;
-  Chunks& chunks_;
-  Batches& batches_;
+  Jobs& jobs_;
   Matcher matcher_;
   std::map<BatchNumber, JobId> sweeps_;  // To the job that each goes on from.
   std::map<std::int64_t, Cancel> cancels_;

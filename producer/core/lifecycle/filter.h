@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "drainq/client.pb.h"
 #include "producer/core/jobs/chunk.h"
 #include "producer/core/principal.h"
@@ -25,11 +27,18 @@ struct Filter {
     return request.action() == wire::Select::CANCEL ? bits & unfinished : bits;
   }
 
+  // A Single may have been promoted since. A duplicate input is changed with its batch, but is no
+  // job to list.
+  [[nodiscard]] bool is_of_batch(Job job) const {
+    return (job.batch() == batch || std::cmp_equal(job.id, -batch)) &&
+           (!job.stand_in() || request.action() != wire::Select::LIST);
+  }
+
   [[nodiscard]] bool matches(Job job) const {
     return job.id > request.cursor() && job.id <= request.last_job() &&
            job.state().place != Place::gone && (states() & bit(job.state().state())) != 0 &&
            (!request.has_job() || job.id == request.job()) &&
-           (!request.has_batch() || job.batch() == batch) &&
+           (request.has_batch() ? is_of_batch(job) : !job.stand_in()) &&
            (!request.has_queue() || job.queue() == request.queue()) &&
            (request.within().empty() || is_within(request.within(), job.queue())) &&
            (!request.has_since() || job.submitted_at() >= request.since()) &&

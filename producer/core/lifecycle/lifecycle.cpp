@@ -11,7 +11,11 @@
 namespace drainq::producer {
 
 void Lifecycle::admit(Job job) {
-  backlog_.admit(job);
+  if (job.stand_in()) {
+    jobs_.chunks.edit(job).place = Place::blocked;  // In no list: only its gate leads to it.
+  } else {
+    backlog_.admit(job);
+  }
   doom_if_stopped(job);
 }
 
@@ -244,12 +248,12 @@ void Lifecycle::finish(const stored::Lease& under, std::vector<Ending> endings) 
   jobs_.outcomes.record(under, endings);
   for (const Ending& ending : endings) {
     const Job job = ending.job;
-    jobs_.keys.end_debounce(job);
     if (job.single()) {
       kept_.set(job);
-    } else if (job.state().place == Place::failed) {
+    } else if (job.state().place == Place::failed && !job.stand_in()) {
       stored::Batch& batch = jobs_.batches.edit(job.batch());
-      if (batch.max_failures() == 0 || batch.failed() < batch.max_failures() || batch.stopped()) {
+      const std::uint64_t failed = batch.failed() - batch.final_stand_ins().failed();
+      if (batch.max_failures() == 0 || failed < batch.max_failures() || batch.stopped()) {
         continue;
       }
       batch.set_stopped(true);
@@ -265,7 +269,7 @@ void Lifecycle::cancel(std::span<const Job> waiting, const std::string& error) {
   Arena arena;
   std::map<JobId, std::vector<Ending>> by_chunk;
   for (const Job job : waiting) {
-    backlog_.remove(job);
+    if (!job.stand_in()) backlog_.remove(job);
     const bool stopped = !job.single() && jobs_.batches.get(job.batch()).stopped();
     auto* run = Arena::CreateMessage<wire::Run>(&arena);
     run->set_end(wire::Run::CANCELLED);
@@ -290,7 +294,7 @@ void Lifecycle::foresee_retry(std::span<const Job> jobs) {
 void Lifecycle::reopen(Job job, OutcomeReader& reader) {
   wire::Run& run = reader.run(job);
   const bool ran = run.end() != wire::Run::CANCELLED || run.started_at() != 0;
-  if (ran || job.state().history) {
+  if ((ran || job.state().history) && !job.stand_in()) {
     stored::History history = jobs_.histories.get(job);
     reader.name_consumer(job, run);
     if (ran) Histories::append(history, std::move(run));
@@ -306,7 +310,7 @@ void Lifecycle::reopen(Job job, OutcomeReader& reader) {
 void Lifecycle::revive(Ledger& ledger, std::span<const Job> jobs) {
   if (jobs.empty()) return;
   Arena arena;
-  OutcomeReader reader{ledger, arena};
+  OutcomeReader reader{ledger, arena, OutcomeReader::Outputs::small};
   if (jobs.size() > 1) reader.foresee(jobs);
   foresee_retry(jobs);
   std::vector<Job> expired;  // Their timers went off while they were cancelled.
@@ -325,6 +329,19 @@ void Lifecycle::retry(Job job, OutcomeReader& reader) {
   jobs_.chunks.edit(job).revived = job.expires() && job.expiry() <= meta_.now();
   admit(job);
   doom_.reprieve(job);
+}
+
+void Lifecycle::copy_endings(std::span<const Job> stand_ins, Job holder, OutcomeReader& reader) {
+  std::deque<wire::Run> runs;
+  std::vector<Ending> endings;
+  for (const Job job : stand_ins) {
+    endings.push_back({job, &runs.emplace_back(reader.run(holder))});
+    jobs_.chunks.edit(job).unmet = true;
+  }
+  stored::Lease under;
+  under.set_consumer(reader.row(holder).record->consumer());
+  under.set_release(reader.row(holder).record->release());
+  finish(under, std::move(endings));
 }
 
 void Lifecycle::sweep(const Ledger& ledger) {

@@ -35,7 +35,6 @@ void Answers::foresee(std::span<const wire::Request* const> requests) {
 
 Answers::Result Answers::submit(const wire::Submit& request, const Budget& budget,
                                 wire::Reply& reply) {
-  deletions.check(request);
   const auto submitted = intake.submit(request, budget);
   if (!submitted) return Result::later;
   *reply.mutable_submitted() = *submitted;
@@ -49,7 +48,7 @@ Answers::Result Answers::submit(const wire::Submit& request, const Budget& budge
 Answers::Result Answers::results(Pending& pending, bool may_hold, wire::ResultsPage& page) {
   const wire::Results& request = pending.request->results();
   const BatchNumber batch = jobs.batches.require(request.batch());
-  retention.spare(batch);
+  retention.spare(batch, request, pending.route);
   const JobId stopped_at = find_results(ledger, jobs, job_views, batch, request, page);
   status_views.batch(batch, *page.mutable_batch());
 
@@ -58,7 +57,8 @@ Answers::Result Answers::results(Pending& pending, bool may_hold, wire::ResultsP
       retries != pending.retries_told.value_or(retries)) {
     return Result::answered;
   }
-  retention.spare(batch, std::min<std::int64_t>(request.hold_ms(), limits::hold.count()));
+  retention.spare(batch, request, pending.route,
+                  std::min<std::int64_t>(request.hold_ms(), limits::hold.count()));
   if (retries < limits::notices) pending.retries_told = retries;
   pending.watch = {.finished = batch < 0 ? static_cast<JobId>(-batch) : stopped_at,
                    .changed = stopped_at == 0 ? batch : 0,
@@ -131,7 +131,7 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
       schedules.describe(request.status(), *reply.mutable_status());
       break;
     case wire::Request::kSelect:
-      if (selections.must_wait(request.select())) return Result::later;
+      if (selections.must_wait(request.select(), budget)) return Result::later;
       selections.step(request.select(), arena, *reply.mutable_selected());
       break;
     case wire::Request::kConfigure:
@@ -175,6 +175,8 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
                             *reply.mutable_deletion())) {
         return Result::later;
       }
+      // The keys of its jobs are free from now on.
+      if (request.deletion().action() == wire::Delete::BEGIN) vetting.start_over();
       if (request.deletion().action() != wire::Delete::AWAIT || !may_hold ||
           reply.deletion().complete()) {
         break;

@@ -34,6 +34,7 @@ struct Answers {
   Jobs& jobs;
   Tenants& tenants;
   Sessions& sessions;
+  Vetting& vetting;
   Intake& intake;
   JobViews& job_views;
   StatusViews& status_views;

@@ -14,25 +14,29 @@ namespace drainq::producer {
 namespace {
 
 constexpr std::size_t most_deletions = 16;
-constexpr std::int64_t recancel_ms = 1000;  // A retry may have brought a job back meanwhile.
 
 }  // namespace
 
-Deletions::Deletions(Ledger& ledger, const Meta& meta, Jobs& jobs, Tenants& tenants,
-                     Verdicts& verdicts, Selections& selections, Retention& retention,
-                     StatusViews& views, ScheduleRows& schedules)
+Deletions::Deletions(Ledger& ledger, Jobs& jobs, Tenants& tenants, Lifecycle& lifecycle,
+                     Verdicts& verdicts, Sessions& sessions, Purge& purge, StatusViews& views,
+                     ScheduleRows& schedules)
     : ledger_(ledger),
-      meta_(meta),
       jobs_(jobs),
       tenants_(tenants),
+      lifecycle_(lifecycle),
       verdicts_(verdicts),
-      selections_(selections),
-      retention_(retention),
+      sessions_(sessions),
+      purge_(purge),
       views_(views),
       schedules_(schedules) {
   ledger.for_each(Table::deletions, {}, {}, [&](const Row& row) {
-    orders_[row.key.number].record = Ledger::read<stored::Deletion>(row);
+    mark(orders_[row.key.number].record = Ledger::read<stored::Deletion>(row), true);
   });
+}
+
+void Deletions::mark(const stored::Deletion& record, bool deleting) {
+  if (record.batch() == 0) return jobs_.queues.set_deleting(record.queue(), deleting);
+  jobs_.batches.set_deleting(jobs_.batches.present_number(record.batch()), deleting);
 }
 
 const Deletions::Order* Deletions::find(const wire::Delete& request) const {
@@ -45,17 +49,6 @@ const Deletions::Order* Deletions::find(const wire::Delete& request) const {
   return nullptr;
 }
 
-void Deletions::check(const wire::Submit& submit) const {
-  for (const auto& [number, order] : orders_) {
-    const bool whole = order.record.batch() == 0;
-    const std::string& name = whole ? order.record.queue() : order.record.batch_name();
-    if (name != (whole ? submit.queue() : submit.batch())) continue;
-    throw Refused{wire::Refusal::CONFLICT,
-                  fmt::format("{} {} is being deleted, and takes no jobs until that is done",
-                              whole ? "queue" : "batch", name)};
-  }
-}
-
 wire::Counts Deletions::counts(const stored::Deletion& record) {
   if (record.batch() == 0) {
     wire::Queue queue;
@@ -64,9 +57,8 @@ wire::Counts Deletions::counts(const stored::Deletion& record) {
   }
   wire::Batch batch;
   // Retention may have come first, and its name may even be another's by now.
-  if (jobs_.batches.find(record.batch_name()) == record.batch()) {
-    views_.batch(record.batch(), batch);
-  }
+  const BatchNumber number = jobs_.batches.present_number(record.batch());
+  if (jobs_.batches.find(record.batch_name()) == number) views_.batch(number, batch);
   return batch.counts();
 }
 
@@ -118,68 +110,99 @@ bool Deletions::answer(const wire::Delete& request, std::string& schedule_cursor
   }
   const std::int64_t number = orders_.empty() ? 1 : orders_.rbegin()->first + 1;
   ledger_.put(Table::deletions, numbered(number), record);
+  mark(record, true);
   orders_[number] = {.record = std::move(record)};
   return true;
 }
 
-void Deletions::cancel_step() {
-  for (auto& [number, order] : orders_) cancel(order);
-}
-
-void Deletions::cancel(Order& order) {
-  const wire::Counts left = counts(order.record);
-  const bool unfinished = left.waiting() + left.running() > 0;
-  // One quiet turn lies between the last job's end and its purge, so all who wait learn of it.
-  order.settled = !unfinished && !order.cancel && !order.unfinished;
-  order.unfinished = unfinished;
-  order.running = left.running() > 0;
-  if (unfinished) {
-    order.next_batch = Order{}.next_batch;
-    order.next_single = 1;
-  }
-  if (!order.cancel) {
-    if (left.waiting() == 0 && (!unfinished || meta_.now() < order.cancel_again)) return;
-    wire::Select& select = order.cancel.emplace();
-    select.set_action(wire::Select::CANCEL);
-    order.record.batch() == 0 ? select.set_queue(order.record.queue())
-                              : select.set_batch(order.record.batch_name());
-    if (left.waiting() == 0) select.add_states(wire::STATE_RUNNING);
-  } else if (!unfinished) {
-    order.cancel.reset();  // Doom forgets it by itself.
-    return;
-  }
-  Arena arena;
-  wire::Selected step;
-  selections_.step(*order.cancel, arena, step);
-  order.cancel->set_cursor(step.cursor());
-  order.cancel->set_last_job(step.last_job());
-  if (step.complete()) order.cancel.reset();
-  order.cancel_again = meta_.now() + recancel_ms;
-}
-
-void Deletions::purge_step() {
-  const Budget budget{ledger_};
-  for (auto next = orders_.begin(); next != orders_.end() && !budget.spent();) {
-    auto& [number, order] = *next++;
-    if (!order.settled) continue;
-    // A prerequisite's retry may have revived a job since this turn began.
+void Deletions::cancel_step(bool must_find) {
+  for (auto& [number, order] : orders_) {
+    stored::Deletion& record = order.record;
+    if (jobs_.batches.present_number(record.batch()) != record.batch()) {
+      record.set_batch(jobs_.batches.present_number(record.batch()));
+      ledger_.put(Table::deletions, numbered(number), record);
+    }
+    order.left_some = order.left_some || !std::exchange(order.found, {}).empty();
     const wire::Counts left = counts(order.record);
-    if (left.waiting() + left.running() > 0 || !purge(order, budget)) continue;
+    if (order.next == 0 && (order.left_some || left.waiting() + left.running() > 0)) {
+      order.awaits_runs = left.waiting() == 0 && left.running() > 0;
+      if (!order.awaits_runs) order = {.record = std::move(order.record)};
+    }
+    if (order.next != 0 && purge_.allowance() > 0) cancel(order, must_find);
+  }
+}
+
+void Deletions::cancel(Order& order, bool must_find) {
+  const BatchNumber batch = order.record.batch();
+  const wire::Counts left = counts(order.record);
+  const std::uint64_t jobs =
+      left.waiting() + left.running() + left.succeeded() + left.failed() + left.cancelled();
+  for (const Budget budget{ledger_, 2}; std::ssize(order.found) < purge_.allowance();) {
+    Chunk* chunk = jobs == 0    ? nullptr
+                   : batch == 0 ? jobs_.chunks.next(order.next)
+                                : jobs_.chunks.next_in(batch, order.next);
+    order.next = chunk != nullptr ? chunk->last() + 1 : 0;
+    if (chunk == nullptr) return;
+    cancel_in(order, *chunk);
+    if (!budget.spent()) continue;
+    if (!must_find || !order.found.empty()) return;
+    jobs_.chunks.flush();  // Which bounds their cache.
+  }
+}
+
+void Deletions::cancel_in(Order& order, Chunk& chunk) {
+  const BatchNumber batch = order.record.batch();
+  std::vector<Job> jobs;
+  for (Job job{&chunk, chunk.first()}; job.id <= chunk.last(); ++job.id) {
+    if (job.state().place != Place::gone &&
+        (batch == 0 ? job.queue() == order.record.queue() : job.batch() == batch)) {
+      jobs.push_back(job);
+    }
+  }
+  ledger_.charge(chunk.states.size() * sizeof(JobState) / 4);
+  jobs_.batches.foresee(jobs);
+  std::vector<Job> waiting;
+  std::vector<Job> running;
+  for (const Job job : jobs) {
+    if (!jobs_.batches.kept(job)) continue;
+    order.found.push_back(job.id);
+    if (job.state().waiting()) waiting.push_back(job);
+    if (job.state().lease != nullptr && !job.state().stopping) running.push_back(job);
+  }
+  lifecycle_.cancel(waiting);
+  sessions_.cancel(running);
+}
+
+void Deletions::purge_found(Order& order, bool unsettled) {
+  std::map<JobId, std::vector<Job>> by_chunk;
+  for (const JobId id : std::exchange(order.found, {})) {
+    const Job job = jobs_.chunks.find(id);
+    if (!jobs_.batches.kept(job)) continue;
+    if (job.state().final() && !(unsettled && job.state().place == Place::succeeded)) {
+      by_chunk[job.chunk->first()].push_back(job);
+    } else {
+      order.left_some = true;
+    }
+  }
+  for (const auto& [first, jobs] : by_chunk) purge_.remove_early(jobs);
+}
+
+void Deletions::purge_step(bool unsettled) {
+  const Budget budget{ledger_};
+  for (auto next = orders_.begin(); next != orders_.end();) {
+    auto& [number, order] = *next++;
+    purge_found(order, unsettled);
+    if (order.next != 0 || order.left_some || unsettled || !finish(order, budget)) continue;
+    mark(order.record, false);
     ledger_.erase(Table::deletions, numbered(number));
     orders_.erase(std::prev(next));
   }
 }
 
-bool Deletions::purge(Order& order, const Budget& budget) {
+bool Deletions::finish(Order& order, const Budget& budget) {
   const BatchNumber batch = order.record.batch();
-  if (batch > 0) return !jobs_.batches.exists(batch) || retention_.purge_now(batch, budget);
-  if (batch < 0) {
-    const Job job = jobs_.chunks.find(-batch);
-    if (job && job.state().final()) retention_.purge_now({&job, 1});
-    return true;
-  }
-  return purge_batches(order, budget) && purge_singles(order, budget) &&
-         forget_settings(order.record.queue());
+  if (batch == 0) return purge_batches(order, budget) && forget_settings(order.record.queue());
+  return batch < 0 || !jobs_.batches.exists(batch) || purge_.remove_batch(batch, budget);
 }
 
 bool Deletions::purge_batches(Order& order, const Budget& budget) {
@@ -197,28 +220,11 @@ bool Deletions::purge_batches(Order& order, const Budget& budget) {
     // Whatever the reading ahead has cost, something is purged.
     const Budget for_page{ledger_};
     for (const BatchNumber number : numbers) {
-      if (!retention_.purge_now(number, for_page)) return false;
+      if (!purge_.remove_batch(number, for_page)) return false;
     }
     order.next_batch = rows.empty() ? std::nullopt : std::optional{after(rows.back().key)};
   }
   return !order.next_batch;
-}
-
-bool Deletions::purge_singles(Order& order, const Budget& budget) {
-  const Queue* queue = jobs_.queues.find(order.record.queue());
-  while (queue != nullptr &&
-         queue->record.succeeded() + queue->record.failed() + queue->record.cancelled() > 0) {
-    if (budget.spent()) return false;
-    Chunk* chunk = jobs_.chunks.next(order.next_single);
-    if (chunk == nullptr) break;
-    std::vector<Job> singles;
-    for (Job job{chunk, chunk->first()}; job.id <= chunk->last(); ++job.id) {
-      if (job.single() && job.state().final() && job.queue() == queue->name) singles.push_back(job);
-    }
-    retention_.purge_now(singles);
-    order.next_single = chunk->last() + 1;
-  }
-  return true;
 }
 
 // A queue that has neither a job nor a setting is gone with the next flush.
@@ -238,14 +244,9 @@ bool Deletions::forget_settings(const std::string& name) {
   return true;
 }
 
-std::chrono::milliseconds Deletions::patience() const {
-  auto patience = std::chrono::milliseconds::max();
-  for (const auto& [number, order] : orders_) {
-    if (order.cancel || !order.running) return {};
-    // The last report of its jobs brings a turn sooner.
-    patience = std::chrono::milliseconds{recancel_ms};
-  }
-  return patience;
+// The last report of its jobs brings a turn by itself.
+bool Deletions::busy() const {
+  return std::ranges::any_of(orders_, [](const auto& each) { return !each.second.awaits_runs; });
 }
 
 }  // namespace drainq::producer

@@ -1,66 +1,66 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "producer/core/requests/selections.h"
 #include "producer/core/requests/status.h"
 #include "producer/core/schedules/schedule_rows.h"
-#include "producer/core/upkeep/retention.h"
+#include "producer/core/upkeep/purge.h"
 
 namespace drainq::producer {
 
-// Deletes queues and batches, a step each turn: it cancels their jobs as `drainq cancel` does, and
-// once none is left running, purges them as their retention would. Only the order is stored, since
-// every step can be taken again.
+// Deletes queues and batches. Each turn it cancels the next few of their jobs, and purges those in
+// the same commit, so it needs no room on a full disk. Only the order is stored, since every step
+// can be taken again.
 class Deletions {
  public:
-  Deletions(Ledger& ledger, const Meta& meta, Jobs& jobs, Tenants& tenants, Verdicts& verdicts,
-            Selections& selections, Retention& retention, StatusViews& views,
-            ScheduleRows& schedules);
+  Deletions(Ledger& ledger, Jobs& jobs, Tenants& tenants, Lifecycle& lifecycle, Verdicts& verdicts,
+            Sessions& sessions, Purge& purge, StatusViews& views, ScheduleRows& schedules);
 
-  // These throw UsageError. The first returns false if it is to be called again in the next turn,
-  // with the same `schedule_cursor`, which begins empty.
+  // Returns false if it is to be called again in the next turn, with the same `schedule_cursor`,
+  // which begins empty. Throws UsageError.
   bool answer(const wire::Delete& request, std::string& schedule_cursor, wire::Deletion& out);
-  void check(const wire::Submit& submit) const;
 
-  // A turn cancels before it dispatches, and purges after its answers.
-  void cancel_step();
-  void purge_step();
-  [[nodiscard]] std::chrono::milliseconds patience() const;
+  // A turn cancels before it dispatches, and purges after its answers, so that those who wait learn
+  // of the cancel. With `must_find`, it reads on until it has found jobs, whatever that costs.
+  void cancel_step(bool must_find = false);
+  // With `unsettled`, dependents or schedules may not know yet that a job has succeeded.
+  void purge_step(bool unsettled);
+  [[nodiscard]] bool busy() const;
 
  private:
+  // It passes over the jobs until a pass has left none, and then removes what else there is.
   struct Order {
     stored::Deletion record;
-    std::optional<wire::Select> cancel;  // While it takes its steps.
-    std::int64_t cancel_again = 0;
-    bool unfinished = true;  // These two are of its jobs, at the last look.
-    bool running = false;
-    bool settled = false;  // They may be purged.
+    JobId next = 1;            // Of this pass; 0 at its end.
+    std::vector<JobId> found;  // In this turn.
+    bool left_some = false;
+    bool awaits_runs = false;  // The next pass begins when those that were stopped have ended.
     std::optional<Key> next_batch = Key{{}, lowest_number};
-    JobId next_single = 1;
   };
 
+  void mark(const stored::Deletion& record, bool deleting);
   [[nodiscard]] const Order* find(const wire::Delete& request) const;
   bool check_schedules(const std::string& queue, std::string& cursor);
   wire::Counts counts(const stored::Deletion& record);
-  void cancel(Order& order);
+  void cancel(Order& order, bool must_find);
+  void cancel_in(Order& order, Chunk& chunk);
+  void purge_found(Order& order, bool unsettled);
   // These return whether they have finished.
-  bool purge(Order& order, const Budget& budget);
+  bool finish(Order& order, const Budget& budget);
   bool purge_batches(Order& order, const Budget& budget);
-  bool purge_singles(Order& order, const Budget& budget);
   bool forget_settings(const std::string& name);
 
   Ledger& ledger_;
-  const Meta& meta_;
   Jobs& jobs_;
   Tenants& tenants_;
+  Lifecycle& lifecycle_;
   Verdicts& verdicts_;
-  Selections& selections_;
-  Retention& retention_;
+  Sessions& sessions_;
+  Purge& purge_;
   StatusViews& views_;
   ScheduleRows& schedules_;
   std::map<std::int64_t, Order> orders_;

@@ -53,7 +53,7 @@ bool LogViews::page(const wire::Logs& request, bool may_hold, Arena& arena, wire
   std::uint64_t run = history.dropped_runs();
   for (const wire::Run& ended : history.runs()) add_ended_run(page, run++, ended);
   if (job.state().final()) {
-    OutcomeReader reader{ledger_, arena};
+    OutcomeReader reader{ledger_, arena, OutcomeReader::Outputs::small};
     add_ended_run(page, run, reader.run(job));
     return true;
   }

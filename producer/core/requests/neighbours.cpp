@@ -71,7 +71,7 @@ void describe_dependents(Graph& graph, Jobs& jobs, Job job, wire::Neighbours& al
   for (const JobId gate : gates) {
     const Job first = jobs.chunks.find(gate);
     const std::vector<Job> alike = first ? Gate{first}.jobs() : std::vector<Job>{};
-    if (alike.empty()) continue;
+    if (alike.empty() || first.stand_in()) continue;
     nodes.push_back(node_of(alike.front().id));
     sizes.push_back(alike.size());
   }

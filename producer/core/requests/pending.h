@@ -36,11 +36,17 @@ struct Pending {
   std::optional<std::uint64_t> retries_told;
   std::shared_ptr<FailureCount> failure_count;
   std::string schedule_cursor;  // Of a Delete.
-  std::string deed;             // For the log, once it is committed.
+  bool tried_reserve = false;
+  std::string deed;  // For the log, once it is committed.
 };
 
 // In the order of arrival. A request moves between these as a node, and so keeps its place.
 using PendingRequests = std::map<std::uint64_t, Pending>;
+
+// Whether it is a way off a full disk, and so may use the store's reserve.
+inline bool makes_room(const wire::Request& request) {
+  return request.has_deletion() || request.select().action() == wire::Select::CANCEL;
+}
 
 inline bool changes_something(const wire::Request& request) {
   return request.has_submit() || request.has_configure() || request.has_set_breaker() ||

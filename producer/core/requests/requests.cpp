@@ -68,7 +68,8 @@ void Requests::hang_up(const Route& route) {
   waiters_.wake_route(route, dropped);
 }
 
-void Requests::apply_changes(Answers& answers, Moment now) {
+void Requests::apply_changes(Answers& answers, std::string store_warning, Moment now) {
+  store_warning_ = std::move(store_warning);
   store_ = "ok";
   behind_.clear();
   serve(answers, changes_, now);
@@ -131,7 +132,18 @@ Answers::Result Requests::respond(Answers& answers, Pending& pending, const Budg
   return Answers::Result::answered;
 }
 
-void Requests::answer_failing(Answers* answers, const wire::Refusal& failure, Moment now) {
+bool Requests::make_room(Answers& answers, Moment now) {
+  const bool any = !room_makers_.empty();
+  for (auto& [number, pending] : room_makers_) pending.tried_reserve = true;
+  while (!room_makers_.empty()) {
+    behind_.clear();
+    serve(answers, room_makers_, now);
+  }
+  return any;
+}
+
+void Requests::answer_failing(Answers* answers, const wire::Refusal& failure, bool may_make_room,
+                              Moment now) {
   store_ = store_text(failure);
   behind_.clear();
   const auto refuse_all = [&](PendingRequests& requests) {
@@ -144,6 +156,13 @@ void Requests::answer_failing(Answers* answers, const wire::Refusal& failure, Mo
     }
     answered_.merge(requests);
   };
+  changes_.merge(room_makers_);
+  for (auto next = changes_.begin(); may_make_room && next != changes_.end();) {
+    const auto each = next++;
+    if (makes_room(*each->second.request) && !each->second.tried_reserve) {
+      room_makers_.insert(changes_.extract(each));
+    }
+  }
   refuse_all(changes_);
   if (answers != nullptr) return answer(*answers, now);
   waiters_.wake_due(std::chrono::milliseconds::max(), questions_);
@@ -153,6 +172,7 @@ void Requests::answer_failing(Answers* answers, const wire::Refusal& failure, Mo
 void Requests::send(const Pending& pending, wire::Reply& reply) {
   if (reply.has_status()) {
     reply.mutable_status()->set_store(store_);
+    reply.mutable_status()->set_store_warning(store_warning_);
     reply.mutable_status()->set_commit_failures(metrics_.commit_failures);
   }
   outbox_.reply(pending.route, pending.request->id(), reply);

@@ -26,11 +26,15 @@ class Requests {
   void hang_up(const Route& route);
 
   // A turn applies the changes before it dispatches, and answers the questions after.
-  void apply_changes(Answers& answers, Moment now);
+  void apply_changes(Answers& answers, std::string store_warning, Moment now);
   void answer(Answers& answers, Moment now);
 
-  // For a turn with no store that can be written. Without `answers` it cannot be read either.
-  void answer_failing(Answers* answers, const wire::Refusal& failure, Moment now);
+  // For a turn with no store that can be written. Without `answers` it cannot be read either. With
+  // `may_make_room`, cancels and deletions are not refused until they have been tried.
+  void answer_failing(Answers* answers, const wire::Refusal& failure, bool may_make_room,
+                      Moment now);
+  // Applies those. Returns whether there were any.
+  bool make_room(Answers& answers, Moment now);
 
   // The turn's answers are sent, or they are lost with its commit and must be given again.
   void confirm();
@@ -49,10 +53,12 @@ class Requests {
   std::size_t bytes_ = 0;  // Of the changes that are not confirmed.
   PendingRequests changes_;
   PendingRequests questions_;
+  PendingRequests room_makers_;
   Waiters waiters_;
   PendingRequests answered_;
   std::map<Route, std::uint64_t> behind_;  // Each one's first change that this turn has left.
   std::string store_ = "ok";
+  std::string store_warning_;
 };
 
 // What a status and a health check say of a store with this failure.

@@ -85,7 +85,7 @@ class FeedPage {
     if (!lines.empty() && (lines.size() >= room || budget_.spent())) return false;
 
     wire::Job out;
-    out.set_id(job.id);
+    out.set_id(job.shown_id());
     out.set_batch(jobs_.batches.name_of(job));
     out.set_index(job.index());
     out.set_queue(job.queue());
@@ -135,7 +135,24 @@ void ResultFeeds::ask(const Route& route, const wire::FromConsumer& message) {
   }
 }
 
+// Its pages are of one moment only if no prerequisite changes between the first and the last.
+void ResultFeeds::note_revisions() {
+  const std::set<Node>& revised = jobs_.news.revised;
+  std::erase_if(begun_, [&](const auto& each) {
+    const Lease* lease = jobs_.leases.find(each.first.first);
+    return lease == nullptr || !lease->job(each.first.second);
+  });
+  if (revised.empty()) return;
+  for (auto& [run, current] : begun_) {
+    const Gate gate{jobs_.chunks.get(run.second)};
+    for (std::size_t i = 0; current && i < gate.width(); ++i) {
+      current = !revised.contains(gate.prerequisite(i));
+    }
+  }
+}
+
 void ResultFeeds::serve() {
+  note_revisions();
   for (const Budget budget{ledger_}; !order_.empty() && !budget.spent(); order_.pop_front()) {
     const auto [route, asked] = std::move(askings_.extract(order_.front()).mapped());
     const Job job = leased(asked);
@@ -143,7 +160,14 @@ void ResultFeeds::serve() {
     wire::ToConsumer message;
     wire::FetchedResults& page = *message.mutable_results();
     *page.mutable_asked() = asked.fetch_results();
-    FeedPage{ledger_, jobs_, graph_, page}.fill(Gate{job});
+    // What happened before a restart is not known.
+    const wire::FetchResults& fetch = page.asked();
+    const bool first = fetch.prerequisite() == 0 && fetch.cursor() == 0 && fetch.offset() == 0;
+    if (begun_.try_emplace({fetch.lease(), job.id}, first).first->second) {
+      FeedPage{ledger_, jobs_, graph_, page}.fill(Gate{job});
+    } else {
+      page.mutable_give_up()->set_end(wire::Run::HANDED_BACK);
+    }
     ledger_.charge(page.lines().size());
     outbox_.tell(route, asked.handshake(), message);
   }

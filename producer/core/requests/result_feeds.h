@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <utility>
 
 #include "producer/core/dependencies/graph.h"
 #include "producer/core/fleet/outbox.h"
@@ -27,12 +28,16 @@ class ResultFeeds {
 
   [[nodiscard]] Job leased(const wire::FromConsumer& message) const;
 
+  void note_revisions();
+
   Ledger& ledger_;
   Jobs& jobs_;
   Graph& graph_;
   Outbox& outbox_;
   std::map<JobId, Asking> askings_;
   std::deque<JobId> order_;
+  // By lease and job: whether its prerequisites are as they were at its first page.
+  std::map<std::pair<std::uint64_t, JobId>, bool> begun_;
 };
 
 }  // namespace drainq::producer

@@ -115,6 +115,7 @@ class PageFiller {
     const std::size_t rows = reader_.rows().size();
     wire::Job& out = *page_.add_jobs();
     JobViews::final_job(job, reader_, out);
+    out.set_id(job.shown_id());
     wire::Run& outcome = *out.mutable_outcome();
     if (request_.brief()) {
       outcome.clear_started_at();

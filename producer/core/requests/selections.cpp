@@ -1,5 +1,7 @@
 #include "producer/core/requests/selections.h"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -63,11 +65,44 @@ std::optional<JobId> Selections::narrow(const wire::Match& match, std::vector<Jo
   return stopped_at;
 }
 
+void Selections::retry(const wire::Select& request, Job job, OutcomeReader& reader,
+                       wire::Selected& answer) {
+  // A duplicate that has ended with the job that has its key comes back with that job.
+  if (job.stand_in() && job.state().unmet) {
+    const Job holder = jobs_.chunks.find(job.shown_id());
+    if (!jobs_.batches.visible(holder) || holder.batch() == job.batch() ||
+        holder.state().place != job.state().place || job.state().place == Place::succeeded) {
+      return;
+    }
+    job = holder;
+  }
+  const auto leave = [&](std::string_view why) {
+    if (!request.has_job()) return;
+    throw Refused{wire::Refusal::CONFLICT, fmt::format("job {} is not retried: {}", job.id, why)};
+  };
+  if (jobs_.deleting(job)) return leave("it is being deleted");
+  if (jobs_.keys.is_outdated(job)) {
+    leave(
+        "its payload is outdated, since a later job has its debounce key; submit it anew to "
+        "have it run last");
+    return answer.set_outdated(answer.outdated() + 1);
+  }
+  if (vetting_.retry_closes_cycle(job)) {
+    leave("that would close a cycle, since it would wait for a job that waits for it");
+    return answer.set_in_cycle(answer.in_cycle() + 1);
+  }
+  if (!request.dry_run()) lifecycle_.retry(job, reader);
+  if (!job.stand_in()) answer.set_matched(answer.matched() + 1);
+}
+
 // Returns to how many of the jobs: at least one. Unless they are listed, they are of one chunk.
 std::size_t Selections::apply(const wire::Select& request, std::span<const Job> jobs,
                               OutcomeReader& reader, const Budget& budget, wire::Selected& answer) {
-  if (request.dry_run()) return jobs.size();
-  if (request.action() == wire::Select::CANCEL) {
+  if (request.action() == wire::Select::CANCEL ||
+      (request.action() == wire::Select::LIST && request.dry_run())) {
+    answer.set_matched(answer.matched() + jobs.size() -
+                       std::ranges::count_if(jobs, &Job::stand_in));
+    if (request.dry_run()) return jobs.size();
     std::vector<Job> waiting;
     std::vector<Job> running;
     for (const Job job : jobs) (job.state().waiting() ? waiting : running).push_back(job);
@@ -75,25 +110,27 @@ std::size_t Selections::apply(const wire::Select& request, std::span<const Job> 
     sessions_.cancel(running);
     return jobs.size();
   }
-
   const bool list = request.action() == wire::Select::LIST;
   if (list) {
     views_.foresee_list(jobs, reader);
     if (request.newest_first()) foresee_payloads(jobs_.chunks, jobs);
   } else {
-    reader.foresee(jobs);
-    lifecycle_.foresee_retry(jobs);
+    jobs_.keys.foresee_debounce(jobs);
+    if (!request.dry_run()) reader.foresee(jobs);
+    if (!request.dry_run()) lifecycle_.foresee_retry(jobs);
   }
   std::size_t done = 0;
   while (done < jobs.size() && (done == 0 || !budget.spent())) {
     const Job job = jobs[done++];
     if (!list) {
-      lifecycle_.retry(job, reader);
+      // It may have been retried for a duplicate just now.
+      if (job.state().final()) retry(request, job, reader, answer);
       continue;
     }
     wire::Job& out = *answer.add_jobs();
     views_.list(job, reader,
                 request.whole_payloads() ? limits::payload_bytes : limits::preview_bytes, out);
+    answer.set_matched(answer.matched() + 1);
     ledger_.charge(out.ByteSizeLong());  // Which also bounds the page.
   }
   return done;
@@ -113,7 +150,7 @@ void Selections::step(const wire::Select& request, Arena& arena, wire::Selected&
   const std::size_t most_listed = request.limit() == 0
                                       ? sizes.row_jobs
                                       : std::min<std::size_t>(request.limit(), sizes.row_jobs);
-  OutcomeReader reader{ledger_, arena};
+  OutcomeReader reader{ledger_, arena, OutcomeReader::Outputs::small};
 
   // Either way the cursor is the last id that is done.
   const bool down = request.newest_first();
@@ -136,7 +173,6 @@ void Selections::step(const wire::Select& request, Arena& arena, wire::Selected&
     const Budget for_found = request.has_match() || down ? Budget{ledger_, parts} : budget;
     const std::size_t done =
         matches.empty() ? 0 : apply(request, matches, reader, for_found, answer);
-    answer.set_matched(answer.matched() + done);
     if (done < matches.size()) cursor = matches[done - 1].id;
     if (budget.spent() || std::cmp_greater_equal(answer.jobs_size(), most_listed) ||
         answer.matched() >= sizes.step_jobs) {

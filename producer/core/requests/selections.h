@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "producer/core/dependencies/vetting.h"
 #include "producer/core/requests/job_views.h"
 #include "producer/core/requests/receipts.h"
 
@@ -13,20 +14,22 @@ namespace drainq::producer {
 class Selections {
  public:
   Selections(Ledger& ledger, const Meta& meta, Jobs& jobs, Doom& doom, Lifecycle& lifecycle,
-             Sessions& sessions, JobViews& views)
+             Vetting& vetting, Sessions& sessions, JobViews& views)
       : ledger_(ledger),
         meta_(meta),
         jobs_(jobs),
         doom_(doom),
         lifecycle_(lifecycle),
+        vetting_(vetting),
         sessions_(sessions),
         views_(views),
         matcher_(jobs.chunks, jobs.histories),
         receipts_(ledger) {}
 
   // A retry ends its batch's stop, and so has to wait until that has cancelled all that it will.
-  [[nodiscard]] bool must_wait(const wire::Select& request) const {
-    return request.action() == wire::Select::RETRY && !request.dry_run() && doom_.sweeping();
+  bool must_wait(const wire::Select& request, const Budget& budget) {
+    return request.action() == wire::Select::RETRY && !request.dry_run() &&
+           (doom_.sweeping() || !vetting_.may_retry(budget));
   }
 
   // Throws UsageError before anything has changed.
@@ -36,6 +39,7 @@ class Selections {
   Filter filter_of(const wire::Select& request);
   std::optional<JobId> narrow(const wire::Match& match, std::vector<Job>& jobs,
                               OutcomeReader& reader);
+  void retry(const wire::Select& request, Job job, OutcomeReader& reader, wire::Selected& answer);
   std::size_t apply(const wire::Select& request, std::span<const Job> jobs, OutcomeReader& reader,
                     const Budget& budget, wire::Selected& answer);
 
@@ -44,6 +48,7 @@ class Selections {
   Jobs& jobs_;
   Doom& doom_;
   Lifecycle& lifecycle_;
+  Vetting& vetting_;
   Sessions& sessions_;
   JobViews& views_;
   Matcher matcher_;

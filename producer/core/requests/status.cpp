@@ -45,7 +45,7 @@ void StatusViews::batch(BatchNumber number, wire::Batch& out) {
   out.mutable_counts()->set_running(running);
   out.mutable_counts()->set_waiting(unfinished(record) - running);
   out.set_consumed(record.consumed());
-  out.set_duplicates(record.consumed() - record.jobs());
+  out.set_duplicates(duplicates(record));
   out.set_digest(record.digest());
   out.set_tag(record.tag());
   out.set_sealed(record.sealed());
@@ -176,7 +176,7 @@ void StatusViews::add_recent_failures(std::size_t count, Arena& arena, wire::Sta
   const Budget budget{ledger_};
   const auto ids = jobs_.causes.latest(count);
   jobs_.chunks.foresee(ids, true);
-  OutcomeReader reader{ledger_, arena};
+  OutcomeReader reader{ledger_, arena, OutcomeReader::Outputs::small};
   for (const JobId id : ids) {
     const Job job = jobs_.chunks.find(id);
     if (jobs_.batches.visible(job)) {

@@ -33,7 +33,7 @@ void Walk::gather(Chunk& chunk, JobId first, JobId last, std::vector<Job>& found
 
 void Walk::drop_hidden(std::vector<Job>& found) {
   jobs_.batches.foresee(found);
-  std::erase_if(found, [&](Job job) { return !jobs_.batches.visible(job); });
+  std::erase_if(found, [&](Job job) { return !jobs_.batches.kept(job); });
 }
 
 JobId Walk::up_from(JobId done, std::vector<Job>& found) {

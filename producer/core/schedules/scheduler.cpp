@@ -288,7 +288,7 @@ void Scheduler::note_endings() {
 
   constexpr std::size_t wave = 2048;
   Arena arena;
-  OutcomeReader reader{ledger_, arena};
+  OutcomeReader reader{ledger_, arena, OutcomeReader::Outputs::small};
   for (std::size_t i = 0; i < names.size(); ++i) {
     if (i % wave == 0) {
       rows_.foresee(std::span{names}.subspan(i, std::min(wave, names.size() - i)),

@@ -14,6 +14,7 @@ BLOCKER_NONE: Blocker
 BLOCKER_NO_CONSUMER: Blocker
 BLOCKER_PAUSED: Blocker
 BLOCKER_RATE: Blocker
+BLOCKER_SNOOZE: Blocker
 BLOCKER_TENANT: Blocker
 DESCRIPTOR: _descriptor.FileDescriptor
 VERDICT_PROVEN: Verdict

@@ -1,0 +1,146 @@
+// An input that is a duplicate stands for the job that has its key.
+#include <spdlog/fmt/fmt.h>
+
+#include <chrono>
+#include <string>
+
+#include "tests/unit/lone_producer.h"
+
+namespace drainq::producer {
+namespace {
+
+// Job 1 has the key "a", and runs. The batch "both" has a duplicate of it, and then job 3.
+class DuplicateScene : public LoneProducer {
+ public:
+  DuplicateScene()
+      : LoneProducer(
+            {.consumer_timeout = std::chrono::hours{24}, .keep = std::chrono::seconds{10}}) {
+    remote = GENERATE(false, true);
+    boot();
+    submit("first", "A", "a");
+    const auto stored = ask(R"(submit {queue: 'q' batch: 'both' last: true
+        parts {payloads: 'again' options {idempotency_key: 'a'}} parts {payloads: 'B'}})");
+    REQUIRE(stored.submitted().duplicates() == 1);
+  }
+
+  // "index:id:output" for each result, and a full stop if that is all.
+  std::string results(const std::string& batch = "both") {
+    const wire::ResultsPage page = ask("results {batch: '" + batch + "'}").results();
+    std::string text;
+    for (const wire::Job& job : page.jobs()) {
+      text += fmt::format("{}:{}:{} ", job.index(), job.id(), job.outcome().output());
+    }
+    return text + (page.complete() ? "." : "");
+  }
+
+  void add_reducer() {
+    ask(R"(submit {queue: 'q' batch: 'sum' last: true
+        parts {payloads: '' options {after_batches: 'both' with_results: true}}})");
+  }
+
+  void idle(int seconds) {
+    for (; seconds > 0; --seconds) pass(std::chrono::seconds{1});
+  }
+};
+
+}  // namespace
+
+TEST_CASE("a batch's reader and its reducer wait for a duplicate's job, and get its result",
+          "[duplicates]") {
+  DuplicateScene scene;
+  scene.add_reducer();
+  scene.end_job(3);
+  CHECK(scene.results().empty());
+  CHECK(scene.show(4).blocked_by() == wire::BLOCKER_DEPENDENCY);
+
+  const std::string more(GENERATE(0, 30'000), 'x');
+  scene.end_job(1, wire::Run::SUCCEEDED, more);
+  CHECK(scene.results() == "0:1:did A" + more + " 1:3:did B .");
+  wire::FetchResults fetch;
+  fetch.set_job(4);
+  fetch.set_lease(scene.held.at(0).token());
+  const std::string lines = scene.fetch_results(fetch).lines();
+  CHECK(lines.starts_with(R"({"id":1,)"));
+  CHECK(lines.find("did A" + more) < lines.find("did B"));
+
+  CHECK(scene.queue().counts().succeeded() == 2);
+  CHECK(scene.ask("select {batch: 'both'}").selected().jobs_size() == 1);
+  CHECK(scene.show(2).id() == 0);
+  CHECK(scene.show(1).dependents().first().empty());
+}
+
+TEST_CASE("a duplicate fails with its job, and comes back when either is retried", "[duplicates]") {
+  DuplicateScene scene;
+  scene.add_reducer();
+  scene.end_job(3);
+  scene.end_job(1, wire::Run::FAILED_FOR_GOOD);
+  CHECK(scene.ask("status {batch: 'both'}").status().batches(0).counts().failed() == 1);
+  CHECK(scene.queue().counts().failed() == 1);
+  REQUIRE(scene.show(4).state() == wire::STATE_CANCELLED);
+
+  const std::string scope = GENERATE("job: 1", "batch: 'both'");
+  CHECK(scene.ask("select {action: RETRY " + scope + "}").selected().matched() == 1);
+  CHECK(scene.results().empty());
+  scene.end_job(1);
+  CHECK(scene.results() == "0:1:did A 1:3:did B .");
+  CHECK(scene.show(4).state() == wire::STATE_RUNNING);
+}
+
+TEST_CASE("cancelling or deleting a batch leaves a duplicate's job alone", "[duplicates]") {
+  DuplicateScene scene;
+  scene.end_job(3);
+  if (GENERATE(false, true)) {
+    scene.ask("deletion {batch: 'both'}");
+    scene.settle();
+    CHECK(scene.ask("results {batch: 'both'}").refusal().reason() == wire::Refusal::NOT_FOUND);
+  } else {
+    scene.ask("select {action: CANCEL batch: 'both'}");
+    CHECK(scene.results() == "0:1: 1:3:did B .");
+  }
+  scene.end_job(1, wire::Run::FAILED);
+  CHECK(scene.show(1).state() == wire::STATE_WAITING);
+}
+
+TEST_CASE("a duplicate keeps its job for as long as its batch, and no longer", "[duplicates]") {
+  DuplicateScene scene;
+  scene.end_job(1);
+  scene.idle(40);
+  scene.end_job(3);
+  scene.idle(9);
+  CHECK(scene.show(1).state() == wire::STATE_SUCCEEDED);
+  scene.idle(15);
+  CHECK(scene.show(1).id() == 0);
+  CHECK(scene.queue().counts().ByteSizeLong() == 0);
+}
+
+TEST_CASE("a lone duplicate makes the batch that it names", "[duplicates]") {
+  DuplicateScene scene;
+  const wire::Submitted stored = scene.submit("D", "again", "a").submitted();
+  CHECK(stored.batch() == "D");
+  CHECK(stored.id() == 1);
+  CHECK(stored.state() == wire::STATE_RUNNING);
+  scene.end_job(1);
+  CHECK(scene.results("D") == "0:1:did A .");
+}
+
+TEST_CASE("a key is free once its job is being deleted, and its duplicates end", "[duplicates]") {
+  DuplicateScene scene;
+  scene.ask("deletion {batch: 'first'}");
+  CHECK(scene.submit("anew", "A", "a").submitted().duplicates() == 0);
+  scene.end_job(1, wire::Run::INTERRUPTED);
+  scene.settle();
+  CHECK(scene.ask("status {batch: 'both'}").status().batches(0).counts().cancelled() == 1);
+}
+
+TEST_CASE("a duplicate of a job that waits for its batch is refused", "[duplicates]") {
+  LoneProducer producer;
+  producer.boot();
+  producer.ask("submit {queue: 'q' batch: 'open' parts {payloads: ''}}");
+  producer.ask(R"(submit {queue: 'q' batch: 'sum' last: true
+      parts {payloads: '' options {after_batches: 'open' idempotency_key: 'sum'}}})");
+  const wire::Reply reply = producer.ask(R"(submit {queue: 'q' batch: 'open' first_index: 1
+      parts {payloads: '' options {idempotency_key: 'sum'}}})");
+  CHECK(reply.refusal().message().starts_with("that would close a cycle"));
+}
+
+}  // namespace drainq::producer
