@@ -1,16 +1,15 @@
 #include "common/text/json.h"
 
-#include <rapidjson/error/en.h>
 #include <rapidjson/reader.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <initializer_list>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "common/limits.h"
 #include "common/text/text.h"
-#include "drainq/error.h"
 
 namespace drainq {
 namespace {
@@ -111,7 +110,79 @@ void refuse_repeats(const std::vector<JsonField>& fields) {
   }
 }
 
+// `before` and `rest` are the text on either side of the place where the parser gave up.
+std::string_view flaw_in_string(rapidjson::ParseErrorCode code, std::string_view before,
+                                std::string_view rest) {
+  // RapidJSON lets a second half through, as three bytes that are not UTF-8.
+  const bool refused_as_text = code == rapidjson::kParseErrorTermination;
+  if (refused_as_text && !is_utf8(before)) return "a string that is not valid UTF-8";
+  if (refused_as_text || code == rapidjson::kParseErrorStringUnicodeSurrogateInvalid) {
+    return "half of a surrogate pair, as when a string is cut inside an emoji";
+  }
+  if (code == rapidjson::kParseErrorStringMissQuotationMark) return "a string that does not end";
+  return rest.starts_with('\\') ? R"(a backslash that begins no escape: write \\ for one)"
+                                : R"(a control character in a string: write \t for a tab)";
+}
+
+std::string_view flaw_between_strings(rapidjson::ParseErrorCode code, std::string_view before,
+                                      std::string_view rest) {
+  const auto has = [&](std::initializer_list<std::string_view> starts) {
+    return std::ranges::any_of(starts, [&](auto start) { return rest.starts_with(start); });
+  };
+  if (has({"NaN", "Inf", "inf", "+Inf"}) || (before.ends_with('n') && has({"an"}))) {
+    return "NaN or Infinity, which JSON lacks: write null or a string";
+  }
+  if (has({"//", "/*", "#"})) return "a comment, which JSON lacks";
+  if (has({"```"})) return "a Markdown fence";
+  if (has({"True", "False", "None", "undefined"})) {
+    return "a word of another language: JSON has true, false and null";
+  }
+  if (has({"'", "\u2018", "\u201c", "\u201d", "\u201e"})) return R"(a quotation mark other than ")";
+  if (has({"\u00a0"})) return "a no-break space";
+  if (has({"}", "]"}) && trim(before).ends_with(',')) return "a comma before a closing bracket";
+  if (rest.empty()) return "ended too soon";
+  switch (code) {
+    case rapidjson::kParseErrorDocumentRootNotSingular:
+      return "more text after the object";
+    case rapidjson::kParseErrorObjectMissName:
+      return "a name without quotation marks";
+    case rapidjson::kParseErrorObjectMissColon:
+      return "no colon after a name";
+    case rapidjson::kParseErrorObjectMissCommaOrCurlyBracket:
+    case rapidjson::kParseErrorArrayMissCommaOrSquareBracket:
+      return "neither a comma nor a closing bracket after a value";
+    case rapidjson::kParseErrorNumberTooBig:
+      return "a number that is too large";
+    case rapidjson::kParseErrorNumberMissFraction:
+    case rapidjson::kParseErrorNumberMissExponent:
+      return "a number that lacks digits";
+    default:
+      return "no value where one is due; text needs quotation marks";
+  }
+}
+
+std::string_view flaw_at(std::string_view line, std::size_t offset,
+                         rapidjson::ParseErrorCode code) {
+  const std::string_view before = line.substr(0, offset);
+  const std::string_view rest = line.substr(before.size());
+  switch (code) {
+    case rapidjson::kParseErrorTermination:
+    case rapidjson::kParseErrorStringUnicodeEscapeInvalidHex:
+    case rapidjson::kParseErrorStringUnicodeSurrogateInvalid:
+    case rapidjson::kParseErrorStringEscapeInvalid:
+    case rapidjson::kParseErrorStringMissQuotationMark:
+    case rapidjson::kParseErrorStringInvalidEncoding:
+      return flaw_in_string(code, before, rest);
+    default:
+      return flaw_between_strings(code, before, rest);
+  }
+}
+
 }  // namespace
+
+InvalidJson::InvalidJson(std::size_t offset, std::string_view flaw)
+    : UsageError(fmt::format("not valid JSON at byte {}: it has {}", offset + 1, flaw)),
+      flaw_(flaw) {}
 
 void append_json_string(std::string& out, std::string_view bytes) {
   if (append_plain_json_string(out, bytes)) return;
@@ -134,7 +205,7 @@ void append_json_bytes(std::string& out, std::string_view key, std::string_view 
 std::vector<JsonField> parse_json_record(std::string_view line) {
   // The parser would take it for the end of the input.
   if (const auto nul = line.find('\0'); nul != std::string_view::npos) {
-    throw UsageError(fmt::format("not valid JSON at byte {}: a NUL; is this UTF-16?", nul + 1));
+    throw InvalidJson(nul, "a NUL; is this UTF-16?");
   }
   RecordReader reader;
   reader.fields.reserve(4);
@@ -146,10 +217,8 @@ std::vector<JsonField> parse_json_record(std::string_view line) {
   const auto result = rapidjson::Reader{}.Parse < rapidjson::kParseInsituFlag |
                       rapidjson::kParseNumbersAsStringsFlag > (stream, reader);
   if (result.IsError()) {
-    throw UsageError(fmt::format("not valid JSON at byte {}: {}", start + result.Offset() + 1,
-                                 result.Code() == rapidjson::kParseErrorTermination
-                                     ? "A string is not valid UTF-8."
-                                     : rapidjson::GetParseError_En(result.Code())));
+    const std::size_t offset = start + result.Offset();
+    throw InvalidJson(offset, flaw_at(line, offset, result.Code()));
   }
   refuse_repeats(reader.fields);
   return std::move(reader.fields);

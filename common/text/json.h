@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "drainq/error.h"
+
 namespace drainq {
 
 // Appends `bytes` as a JSON string. Bytes that are not UTF-8 become U+FFFD.
@@ -21,6 +23,18 @@ struct JsonField {
   std::string name;
   Type type = Type::null;
   std::string text;
+};
+
+class InvalidJson : public UsageError {
+ public:
+  // `flaw` must be a literal.
+  InvalidJson(std::size_t offset, std::string_view flaw);
+
+  // What the text has, such as "a comment, which JSON lacks".
+  [[nodiscard]] std::string_view flaw() const { return flaw_; }
+
+ private:
+  std::string_view flaw_;
 };
 
 // The members of the object on `line`, in order. Throws UsageError for anything but one object, for
