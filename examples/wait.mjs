@@ -23,7 +23,9 @@ async function run(job) {
   const stopper = new AbortController();
   running.set(job.id, stopper);
   try {
-    send({ id: job.id, output: await work(job, stopper.signal) });
+    // JSON has no undefined, and an answer needs its output.
+    const output = await work(job, stopper.signal);
+    send({ id: job.id, output: output === undefined ? "" : output });
   } catch (error) {
     send({ id: job.id, ...(stopper.signal.aborted ? { stopped: true } : { error: String(error) }) });
   }

@@ -24,6 +24,11 @@ constexpr std::array<std::string_view, 6> answer_members{"snooze",        "scope
 constexpr std::array<std::string_view, 4> note_members{"checkpoint", "checkpoint_base64",
                                                        "progress", "log"};
 
+constexpr std::size_t most_written_members = 100;
+
+constexpr std::string_view empty_error =
+    R"(the handler gave an empty "error" and no "output"; a success needs one, if only "")";
+
 bool is_answer_member(const JsonField& field) {
   return std::ranges::count(answer_members, field.name) != 0;
 }
@@ -61,43 +66,44 @@ bool resembles_an_answer(std::string_view line) {
   return has_key("id") && (has_key("output") || has_key("output_base64") || has_key("error"));
 }
 
-// The members of `line` with each NaN and Infinity, which Python writes, read as `stand_in`.
-Fields parse_with_stand_in(std::string_view line, char stand_in) {
-  std::string mended;
-  bool quoted = false;
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    const std::string_view rest = line.substr(i);
-    if (!quoted && (rest.starts_with("NaN") || rest.starts_with("Infinity"))) {
-      mended += stand_in;
-      i = line.find(rest[0] == 'N' ? 'N' : 'y', i + 1);
-      continue;
-    }
-    mended += line[i];
-    if (line[i] == '"') quoted = !quoted;
-    if (line[i] == '\\' && rest.size() > 1) mended += line[++i];
-  }
-  return parse_json_record(mended);
+// What Go, Java and Rust write for a field that was not set.
+bool is_blank(const JsonField& field) {
+  if (field.type == JsonField::Type::string) return field.text.empty();
+  return field.text == "null" || field.text == "false" || field.text == "0" || field.text == "0.0";
 }
 
-// If such numbers are all that is wrong with the line, its job and the member can be named.
-HandlerLine explain_unreadable(std::string_view line, std::string_view reason) {
-  try {
-    Fields fields = parse_with_stand_in(line, '1');
-    const Fields others = parse_with_stand_in(line, '2');
-    const auto odd =
-        std::ranges::mismatch(fields, others, {}, &JsonField::text, &JsonField::text).in1;
-    std::string fault =
-        odd == fields.end()
-            ? fmt::format("cannot be read ({})", reason)
-            : fmt::format(R"(cannot be read, for its "{}" has NaN or Infinity, which JSON lacks)",
-                          printable(odd->name, limits::name_bytes));
-    return {.id = take_member(fields, "id"),
-            .fault = std::move(fault),
-            .meant_to_end = std::ranges::any_of(fields, is_answer_member)};
-  } catch (const UsageError&) {
-    return {.fault =
-                fmt::format("cannot be read as one JSON object on a line of its own ({})", reason)};
-  }
+// A handler that writes one struct for every line has all its fields on each. This leaves those
+// that the line is about.
+void drop_unused_members(Fields& fields) {
+  using Type = JsonField::Type;
+  const auto has = [&](std::string_view name) { return find_member(fields, name) != nullptr; };
+  const auto has_value = [&](std::string_view name) {
+    return has(name) && find_member(fields, name)->type != Type::null;
+  };
+  const auto is_filled = [&](std::string_view name) {
+    return has(name) && !is_blank(*find_member(fields, name));
+  };
+  const bool has_output = has_value("output") || has_value("output_base64");
+  const bool has_outcome = has_output || has("output") || has("error");
+  const bool has_bytes = is_filled("output_base64");
+  const bool has_notes = std::ranges::count_if(fields, is_note_member) > 1;
+  const bool has_answer = std::ranges::any_of(fields, is_answer_member);
+  const bool is_no_outcome = is_filled("stopped") || (has("error") && !is_filled("error") &&
+                                                      std::ranges::any_of(note_members, is_filled));
+
+  std::erase_if(fields, [&](const JsonField& field) {
+    if (!is_blank(field)) return false;
+    const bool is_text = field.type == Type::string;
+    const bool is_null = field.type == Type::null;
+    if (field.name == "output") return (is_text || is_null) && (is_no_outcome || has_bytes);
+    if (is_null) return true;
+    if (field.name == "output_base64") return is_no_outcome;
+    // With no output, an empty error may be the message of an exception.
+    if (field.name == "error") return !is_text || has_output || is_no_outcome;
+    if (field.name == "snooze") return has_outcome;
+    if (is_note_member(field)) return has_notes || has_answer;
+    return field.name != "id" && field.name != "retry";
+  });
 }
 
 std::vector<std::string> remark_on(const Fields& fields) {
@@ -115,22 +121,28 @@ std::vector<std::string> remark_on(const Fields& fields) {
 }
 
 HandlerLine read_members(Fields fields) {
-  HandlerLine said{.is_note = std::ranges::any_of(fields, is_note_member)};
-  std::erase_if(fields, [](const JsonField& field) {
-    return field.type == JsonField::Type::null && field.name != "output";
-  });
+  HandlerLine said{.is_note = std::ranges::any_of(fields, is_note_member),
+                   .meant_to_end = std::ranges::any_of(fields, is_answer_member)};
+  drop_unused_members(fields);
   said.remarks = remark_on(fields);
   said.id = take_member(fields, "id");
   said.stopped = take_member(fields, "stopped") == "true";
-  said.checkpoint = take_bytes_member(fields, "checkpoint");
   said.progress = take_member(fields, "progress");
   said.log = take_member(fields, "log");
-  std::optional<std::string> output = take_bytes_member(fields, "output");
+  std::optional<std::string> output;
+  try {
+    said.checkpoint = take_bytes_member(fields, "checkpoint");
+    output = take_bytes_member(fields, "output");
+  } catch (const UsageError& error) {
+    if (said.id) said.fault = fmt::format("cannot be read ({})", error.what());
+    return said;
+  }
   if (const auto snooze = take_member(fields, "snooze")) {
     said.answer = snoozed(*snooze, take_member(fields, "scope").value_or("job"));
   } else if (const auto error = take_member(fields, "error")) {
     const bool for_good = take_member(fields, "retry") == "false";
-    said.answer = ended(for_good ? wire::Run::FAILED_FOR_GOOD : wire::Run::FAILED, *error);
+    said.answer = ended(for_good ? wire::Run::FAILED_FOR_GOOD : wire::Run::FAILED,
+                        error->empty() ? empty_error : *error);
   } else if (output) {
     said.answer = succeeded(std::move(*output));
   }
@@ -139,6 +151,82 @@ HandlerLine read_members(Fields fields) {
     said.fault = R"(lacks the job's "id")";
   }
   return said;
+}
+
+struct WrittenMember {
+  std::string_view whole;
+  std::string_view value;
+};
+
+// Finds the members of `object` by its quotation marks and brackets alone. There are none unless it
+// closes just where it ends, since it may otherwise hide another job's answer.
+std::vector<WrittenMember> split_members(std::string_view object) {
+  std::vector<WrittenMember> members;
+  std::size_t depth = 0;
+  std::size_t start = 1;
+  std::size_t value = 1;
+  bool quoted = false;
+  for (std::size_t at = 0; at < object.size() && members.size() < most_written_members; ++at) {
+    const char c = object[at];
+    if (c == '"') quoted = !quoted;
+    if (quoted) {
+      if (c == '\\') ++at;
+      continue;
+    }
+    if (c == '{' || c == '[') ++depth;
+    if (c == '}' || c == ']') --depth;
+    if (depth == 1 && c == ':' && value == start) value = at + 1;
+    if (depth == 0 || (depth == 1 && c == ',')) {
+      members.push_back({object.substr(start, at - start), trim(object.substr(value, at - value))});
+      start = value = at + 1;
+    }
+    if (depth == 0) return start == object.size() ? members : std::vector<WrittenMember>{};
+  }
+  return {};
+}
+
+// Only people read these, so their text as it was written will do.
+bool may_be_garbled(std::string_view name) {
+  return name == "error" || name == "log" || name == "progress";
+}
+
+// Reads each member by itself, so that the fault is put down to one job, and to one member.
+HandlerLine read_damaged(std::string_view line, std::string_view reason) {
+  line = trim(line);
+  Fields fields;
+  std::string fault;
+  bool garbled = false;
+  for (auto [whole, value] : split_members(line.substr(std::min(line.find('{'), line.size())))) {
+    try {
+      std::ranges::move(parse_json_record(fmt::format("{{{}}}", whole)),
+                        std::back_inserter(fields));
+    } catch (const UsageError& error) {
+      const std::string_view key = trim(whole.substr(0, whole.find(':')));
+      const std::string name{key.size() < 2 ? key : key.substr(1, key.size() - 2)};
+      if (value.size() >= 2 && value.starts_with('"')) value = value.substr(1, value.size() - 2);
+      fields.push_back({name, JsonField::Type::string, std::string{value}});
+      const auto* const invalid = dynamic_cast<const InvalidJson*>(&error);
+      if (may_be_garbled(name)) {
+        garbled = true;
+      } else if (!key.starts_with('"')) {
+        fields.pop_back();
+        fault = fmt::format("cannot be read ({})", reason);
+      } else {
+        fault = fmt::format(R"(cannot be read, for its "{}" {} {})",
+                            printable(name, limits::name_bytes),
+                            invalid != nullptr ? "has" : "is refused:",
+                            invalid != nullptr ? invalid->flaw() : error.what());
+      }
+    }
+  }
+  if (fault.empty() && garbled && line.starts_with('{')) return read_members(std::move(fields));
+  if (fault.empty()) {
+    fault = fmt::format("cannot be read as one JSON object on a line of its own ({})", reason);
+  }
+  return {.id = take_member(fields, "id"),
+          .is_note = std::ranges::any_of(fields, is_note_member),
+          .meant_to_end = std::ranges::any_of(fields, is_answer_member),
+          .fault = std::move(fault)};
 }
 
 void append_optional(std::string& out, std::string_view key, const std::string* bytes) {
@@ -188,7 +276,7 @@ HandlerLine read_handler_line(std::string_view line) {
   try {
     return read_members(parse_json_record(line));
   } catch (const UsageError& error) {
-    return resembles_an_answer(line) ? explain_unreadable(line, error.what()) : HandlerLine{};
+    return resembles_an_answer(line) ? read_damaged(line, error.what()) : HandlerLine{};
   }
 }
 

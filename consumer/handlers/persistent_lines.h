@@ -24,10 +24,10 @@ struct HandlerLine {
   std::optional<std::string> checkpoint;
   std::optional<std::string> progress;
   std::optional<std::string> log;
-  bool is_note = false;  // It has one of those three, if only as null.
+  bool is_note = false;       // It has one of those three, if only as null.
+  bool meant_to_end = false;  // It has a member of an answer, of use or not.
 
   std::string fault;                 // If it was meant as an answer, and cannot be used as one.
-  bool meant_to_end = false;         // With a fault: the handler is through with the job.
   std::vector<std::string> remarks;  // On members that have no effect.
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "common/limits.h"
 #include "common/text/text.h"
@@ -25,11 +26,15 @@ std::vector<std::string> process_variables(const Post& post, const Program& prog
   return variables;
 }
 
-// 0, which no job has, for anything but a number.
+// 0, which no job has, for anything but a whole number. Gson writes 17 as 17.0, and 1.7E7.
 JobId answered_id(std::string_view text) {
-  JobId id = 0;
   const char* const end = text.data() + text.size();
-  return std::from_chars(text.data(), end, id).ptr == end ? id : 0;
+  if (JobId id = 0; std::from_chars(text.data(), end, id).ptr == end) return id;
+  constexpr double exact_below = 0x1p53;
+  double number = 0;
+  const bool is_id = std::from_chars(text.data(), end, number).ptr == end && number > 0 &&
+                     number < exact_below && number == std::floor(number);
+  return is_id ? static_cast<JobId>(number) : 0;
 }
 
 }  // namespace
@@ -164,8 +169,6 @@ void PersistentProcess::tell_to_stop(JobId id, Held& job) {
   if (shared_) {
     append_stop_line(queued_, id);
     stopping_.emplace_back(id, *job.stop_by);
-    told_to_stop_.push_back(id);
-    if (told_to_stop_.size() > limits::slots) told_to_stop_.pop_front();
   } else {
     proved_itself_ = true;
     child_.terminate();
@@ -178,13 +181,15 @@ Child::Clock::time_point PersistentProcess::enforce_stops() {
     const auto [id, due] = stopping_.front();
     const auto job = jobs_.find(id);
     if (job == jobs_.end() || job->second.stop_by != due) continue;
-    if (Child::Clock::now() >= due) {
+    if (Child::Clock::now() < due) return due;
+    if (!job->second.may_have_ended) {
       log_.fault(
           fmt::format("did not stop job {} within {}", id, format_duration(limits::kill_delay)));
       proved_itself_ = true;
       condemn({});
+      return due;
     }
-    return due;
+    end_job(job, {});
   }
   return no_deadline;
 }
@@ -199,14 +204,16 @@ void PersistentProcess::interpret(std::string_view line) {
   const auto spoilt = [&](std::string_view fault) {
     spoil(job,
           fmt::format("gave an answer that {}: {}", fault, printable(line, limits::preview_bytes)),
-          said.meant_to_end);
+          said);
   };
+  // A job easily answers twice, as for a stop and for the error that it causes.
+  if (said.id && job == jobs_.end() &&
+      std::ranges::count(lately_ended_, answered_id(*said.id)) != 0) {
+    return log_.stray(line);
+  }
   if (!said.fault.empty()) return spoilt(said.fault);
   if (job == jobs_.end()) {
-    // A job that is being stopped easily answers twice: for the stop, and for the error it causes.
-    if (!said.id || !said.answer || std::ranges::count(told_to_stop_, answered_id(*said.id)) != 0) {
-      return log_.stray(line);
-    }
+    if (!said.id || !said.answer) return log_.stray(line);
     return condemn(fmt::format(
         "answered with the wrong id: {} while it had {}",
         printable(*said.id, limits::preview_bytes),
@@ -258,15 +265,15 @@ void PersistentProcess::take_notes(JobId id, Held& job, HandlerLine& said) {
 }
 
 // A shared process is spared if the fault is known to be with one job.
-void PersistentProcess::spoil(Jobs::iterator job, const std::string& cause, bool has_ended) {
+void PersistentProcess::spoil(Jobs::iterator job, const std::string& cause,
+                              const HandlerLine& said) {
   if (!shared_ || job == jobs_.end()) return condemn(cause);
   log_.fault(cause);
   job->second.verdict = ended(wire::Run::FAILED, "the handler " + cause);
-  if (has_ended) {
-    end_job(job, {});
-  } else {
-    tell_to_stop(job->first, job->second);
-  }
+  if (said.meant_to_end) return end_job(job, {});
+  // JavaScript leaves out what is undefined, so a bare id may be an answer or a note.
+  job->second.may_have_ended = !said.is_note;
+  tell_to_stop(job->first, job->second);
 }
 
 void PersistentProcess::condemn(std::string cause) {
@@ -282,6 +289,8 @@ void PersistentProcess::end_job(Jobs::iterator job, wire::Run run) {
   read_a_job_ = read_a_job_ || run.end() != wire::Run::HANDED_BACK;
   if (shared_) {
     held.log.move_to(run);
+    lately_ended_.push_back(job->first);
+    if (lately_ended_.size() > limits::slots) lately_ended_.pop_front();
   } else {
     log_.read_errors(child_.errors());
     log_.end_job(run);

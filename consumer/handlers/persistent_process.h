@@ -64,6 +64,7 @@ class PersistentProcess {
     std::optional<std::stop_callback<std::function<void()>>> on_stop;
     std::optional<Child::Clock::time_point> stop_by;  // Once it has been told to stop.
     std::optional<wire::Run> verdict;  // How it ends, whatever the process says from now on.
+    bool may_have_ended = false;       // So the process need not answer the stop.
     StderrTail log;
   };
   using Jobs = std::map<JobId, Held>;
@@ -79,7 +80,7 @@ class PersistentProcess {
 
   void interpret(std::string_view line);
   void take_notes(JobId id, Held& job, HandlerLine& said);
-  void spoil(Jobs::iterator job, const std::string& cause, bool has_ended);
+  void spoil(Jobs::iterator job, const std::string& cause, const HandlerLine& said);
   void condemn(std::string cause);
   void end_job(Jobs::iterator job, wire::Run run);
   void end_remaining_jobs(const std::string& end);
@@ -95,7 +96,7 @@ class PersistentProcess {
   Jobs jobs_;
   std::vector<Assignment> deferred_;  // Until an earlier run of the same job has been stopped.
   std::deque<std::pair<JobId, Child::Clock::time_point>> stopping_;  // The soonest first.
-  std::deque<JobId> told_to_stop_;  // The latest, whether they have ended or not.
+  std::deque<JobId> lately_ended_;                                   // In a shared process.
   std::vector<Ending> endings_;
 
   std::string sending_;          // The child is writing this,

@@ -42,6 +42,13 @@ for line in sys.stdin:
     elif what == "release":
         while held: send(id=held.popitem()[0], output="released")
         send(id=id, output=job["queue"])
+    elif what == "bare":
+        send(id=id)
+    elif what == "half":
+        send(output="\ud83d", id=id)
+    elif what == "twice":
+        send(id=float(id), output="once", error="")
+        send(id=id, error="twice")
     elif what == "nan":
         send(id=id, output=float("nan"))
     else:
@@ -89,6 +96,9 @@ TEST_CASE("a job in a shared process is stopped or fails alone", "[handlers]") {
   CHECK(contains(cluster.run_one({"nan"}).value("error", ""), R"("output" has NaN)"));
   CHECK(contains(cluster.run_one({"abort", "--job-timeout", "50ms"}).value("error", ""),
                  "timed out"));
+  CHECK(contains(cluster.run_one({"bare"}).value("error", ""), R"(neither "output" nor)"));
+  CHECK(contains(cluster.run_one({"half"}).value("error", ""), "half of a surrogate pair"));
+  CHECK(cluster.run_one({"twice"})["output"] == "once");
   CHECK(contains(cluster.run_one({"quit"}).value("error", ""), "without being told to"));
   cluster.release_and_check(others);
   CHECK(cluster.dir.lines("starts").size() == 1);
@@ -181,6 +191,18 @@ TEST_CASE("a shared process and a command take their jobs from one set of slots"
     for (const Json& job : cluster.wait_for_results(batch)) outputs.insert(job.value("output", ""));
   }
   for (const char* output : {"a", "b", "c\n"}) CHECK(outputs.count(output) == 50);
+}
+
+TEST_CASE("the work in the Node.js example may return nothing", "[handlers]") {
+  Cluster cluster;
+  cluster.start_producer();
+  std::string example = read_file(source_dir() / "examples/wait.mjs");
+  cluster.dir.write("wait.mjs", example.insert(example.find("return `waited") + 6, ";"));
+  cluster.start_consumer(
+      {"q", "--persistent", "--channel", "--per-process", "2", "--", "node", "wait.mjs"});
+  const Json job = cluster.wait_for_results(cluster.submit("q", {"--attempts", "1", "1"})).at(0);
+  CHECK(job["state"] == "succeeded");
+  CHECK(job["output"] == "");
 }
 
 TEST_CASE("the Node.js example keeps 1000 jobs waiting, which cost the consumer no threads",
