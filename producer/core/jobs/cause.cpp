@@ -3,7 +3,9 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
+#include <span>
 #include <string>
 
 namespace drainq::producer {
@@ -52,15 +54,81 @@ bool is_id_or_number(std::string_view word) {
 // What may follow the first slash: "/day=monday/cat(copy).jpg", "https://host/find?q=cats".
 bool is_of_path(char c) { return is_of_term(c) || c == '=' || c == '(' || c == ')'; }
 
+// In these labels, case, blanks, _ and - do not count. A short number after one is a code.
+constexpr auto code_labels = std::to_array<std::string_view>(
+    {"exitstatus", "exitcode", "exitedwith", "exitedwithcode", "exitedwithstatus", "failedwithcode",
+     "returncode", "rc", "statuscode", "errorcode", "errno", "oserror", "winerror", "signal",
+     "sqlstate"});
+// After these it must look like an HTTP status,
+constexpr auto http_labels = std::to_array<std::string_view>(
+    {"http", "httperror", "httpstatus", "httpcode", "httpexception", "responsecode"});
+// and after these it must also not look like a count.
+constexpr auto status_labels =
+    std::to_array<std::string_view>({"status", "code", "error", "response", "returned", "responded",
+                                     "respondedwith", "failedwith"});
+constexpr auto words_after_status =
+    std::to_array<std::string_view>({"for", "from", "on", "at", "when", "while", "after"});
+
+// The last three words, to tell what a number that follows them is.
+class Label {
+ public:
+  void add(std::string_view word) { words_ = {word, words_[0], words_[1]}; }
+  void clear() { words_ = {}; }
+
+  [[nodiscard]] bool is_one_of(std::span<const std::string_view> labels) const {
+    std::string spelt;
+    for (const std::string_view word : words_) {
+      std::string letters;
+      for (const char c : word) {
+        if (c != '_' && c != '-') letters += is_ascii_upper(c) ? static_cast<char>(c | 0x20) : c;
+      }
+      spelt.insert(0, letters);
+      if (std::ranges::count(labels, spelt) != 0) return true;
+    }
+    return false;
+  }
+
+ private:
+  std::array<std::string_view, 3> words_;  // The latest first.
+};
+
+// "exit status 2" and "returned 503 for /x", but not "returned 503 rows". `rest` follows `term`.
+bool is_code(const Label& label, std::string_view term, std::string_view rest) {
+  constexpr std::size_t most_digits = 5;
+  const std::string_view digits = term.substr(term.starts_with('-') ? 1 : 0);
+  if (digits.empty() || digits.size() > most_digits ||
+      !std::ranges::all_of(digits, is_ascii_digit)) {
+    return false;
+  }
+  if (label.is_one_of(code_labels)) return true;
+  if (term.size() != 3 || term < "100" || term > "599") return false;
+  if (label.is_one_of(http_labels)) return true;
+  if (term < "300" || !label.is_one_of(status_labels)) return false;
+  const bool before_word = rest.size() > 1 && rest[0] == ' ' && is_ascii_lower(rest[1]);
+  return !before_word || std::ranges::count(words_after_status, take_run(rest, is_of_word)) != 0;
+}
+
 // Appends the words that say what went wrong.
 void append_telling_words(std::string& out, std::string_view text) {
+  Label label;
   for (auto term = take_run(text, is_of_term); !term.empty(); term = take_run(text, is_of_term)) {
+    const std::string_view undotted = term.substr(0, term.find_last_not_of('.') + 1);
+    if (is_code(label, undotted, text)) {
+      out.append(undotted) += ' ';
+      label.clear();
+      continue;
+    }
+    if (term.starts_with("HTTP/")) term = "HTTP";
     const bool is_drive = term.size() == 1 && text.starts_with(":\\");
     if (term.find('/') != std::string_view::npos) {
       text = {std::ranges::find_if_not(text, is_of_path), text.end()};
     }
-    if (is_drive || names_a_place(term)) continue;
+    if (is_drive || names_a_place(term)) {
+      label.clear();
+      continue;
+    }
     for (auto word = take_run(term, is_of_word); !word.empty(); word = take_run(term, is_of_word)) {
+      label.add(word);
       if (!is_id_or_number(word)) out.append(word) += ' ';
     }
   }

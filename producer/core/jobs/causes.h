@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,9 @@ namespace drainq::producer {
 // The failed jobs, with the queue, the cause and the time of each. A row has those among 1,024
 // consecutive ids in a few bytes each, so that counting them reads no job, however they arrived.
 //
-// Earlier releases kept only their ids, in the table `failures`. Those are *unindexed* until they
-// have been added here.
+// Some are *unindexed* until they have been added anew: those in the table `failures`, which has
+// only ids, and those in rows that were grouped by other rules. Each start looks through the rows
+// for such.
 class Causes {
  public:
   struct Failure {
@@ -48,8 +50,11 @@ class Causes {
     }
   }
 
-  [[nodiscard]] bool has_unindexed() const { return has_unindexed_; }
-  // The next few, for the caller to add. None after the last.
+  [[nodiscard]] bool has_unindexed() const {
+    return has_bare_ids_ || unchecked_ || !outdated_.empty();
+  }
+  [[nodiscard]] bool has_bare_ids() const { return has_bare_ids_; }  // No row has those.
+  // The next few, if any, for the caller to add.
   std::vector<JobId> unindexed();
 
   void flush();
@@ -59,11 +64,16 @@ class Causes {
   using Edits = std::map<JobId, std::optional<Failure>>;
 
   void edit(JobId job, std::optional<Failure> failure);
+  std::vector<JobId> bare_ids();
+  void find_outdated_row();
   void rewrite(JobId block, const Edits& edits);
 
   Ledger& ledger_;
   std::map<JobId, Edits> edits_;  // By block.
-  bool has_unindexed_;
+  bool has_bare_ids_;
+  std::optional<Key> unchecked_;            // The rows from here on may be by other rules.
+  std::map<JobId, std::int64_t> outdated_;  // What is left of one such row, with the times.
+  std::set<JobId> regrouped_;               // The blocks whose edits leave nothing by other rules.
 };
 
 }  // namespace drainq::producer
