@@ -140,6 +140,11 @@ void Connection::Call::repeat() const {
   connection_->transmit(exchange);
 }
 
+const wire::Request& Connection::Call::request() const {
+  const wire::Request& sent = connection_->exchanges_.at(key_).request;
+  return sent.has_strict() ? sent.strict() : sent;
+}
+
 bool Connection::Call::was_resent() const { return connection_->exchanges_.at(key_).sends > 1; }
 
 Connection::Connection(ConnectionOptions options)

@@ -69,6 +69,8 @@ class Connection {
     // Forgets the reply, whether it is here or still to come, and asks again.
     void repeat() const;
 
+    [[nodiscard]] const wire::Request& request() const;
+
     // Whether it may have been applied once before the time that was answered.
     [[nodiscard]] bool was_resent() const;
 

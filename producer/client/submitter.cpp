@@ -24,6 +24,9 @@ constexpr std::size_t framing_bytes = 4;  // About what protobuf adds to a paylo
 
 }  // namespace
 
+LineRefused::LineRefused(const Rehearsal::Fault& fault)
+    : UsageError(fmt::format("line {}: {}", fault.line, fault.cause)) {}
+
 std::optional<wire::Batch> find_batch(Connection& connection, const std::string& name) {
   wire::Request request;
   request.mutable_status()->set_batch(name);
@@ -61,7 +64,8 @@ bool Submitter::has_room() const {
   return in_flight_.size() < window_submits && in_flight_bytes_ < window_bytes;
 }
 
-void Submitter::add(std::string_view payload, const wire::JobOptions* own_options) {
+void Submitter::add(std::string_view payload, const wire::JobOptions* own_options,
+                    std::uint64_t line) {
   check_payload(payload);
   // Only now, so that a lone large payload goes in the Submit that seals its batch.
   if (gathered_inputs_ == limits::message_items || gathered_bytes_ >= limits::message_fill_bytes ||
@@ -69,6 +73,7 @@ void Submitter::add(std::string_view payload, const wire::JobOptions* own_option
     send(false);
   }
 
+  const PartStart start{line, digest_};
   // Stored batches hold this digest, so the way it is computed must not change.
   auto own_bytes = own_options != nullptr ? own_options->SerializeAsString() : std::string{};
   digest_ = XXH3_64bits_withSeed(payload.data(), payload.size(), digest_);
@@ -91,16 +96,22 @@ void Submitter::add(std::string_view payload, const wire::JobOptions* own_option
   if (part_ == nullptr || own_bytes != part_options_ ||
       !part_->options().idempotency_key().empty()) {
     start_part(own_options, std::move(own_bytes));
+    starts_.push_back(start);
   }
   part_->add_payloads(payload.data(), payload.size());
   gathered_bytes_ += payload.size() + framing_bytes;
   ++gathered_inputs_;
 }
 
+wire::JobOptions Submitter::merged(const wire::JobOptions* own_options) const {
+  wire::JobOptions options = submission_.options;
+  if (own_options != nullptr) options.MergeFrom(*own_options);
+  return options;
+}
+
 void Submitter::start_part(const wire::JobOptions* own_options, std::string own_bytes) {
   part_ = gathered_.add_parts();
-  *part_->mutable_options() = submission_.options;
-  if (own_options != nullptr) part_->mutable_options()->MergeFrom(*own_options);
+  *part_->mutable_options() = merged(own_options);
   part_options_ = std::move(own_bytes);
   debounces_ = debounces_ || !part_->options().debounce().empty();
   gathered_bytes_ += part_->options().ByteSizeLong() + framing_bytes;
@@ -124,21 +135,27 @@ void Submitter::finish() {
   finished_ = true;
 }
 
-void Submitter::send(bool last) {
-  wire::Request request;
-  auto& submit = *request.mutable_submit();
-  submit.Swap(&gathered_);
+wire::Submit Submitter::head(std::uint64_t first_index) const {
+  wire::Submit submit;
   submit.set_queue(submission_.queue);
   submit.set_batch(batch());
   submit.set_submitter(submitter_);
-  submit.set_first_index(added_ - gathered_inputs_);
-  submit.set_last(last);
+  submit.set_first_index(first_index);
   submit.set_resume(resumed_ && !started_);
+  return submit;
+}
+
+void Submitter::send(bool last) {
+  wire::Request request;
+  auto& submit = *request.mutable_submit() = head(added_ - gathered_inputs_);
+  submit.mutable_parts()->Swap(gathered_.mutable_parts());
+  submit.set_last(last);
   submit.set_digest(digest_);
   submit.set_tag(submission_.tag);
   submit.set_max_failures(submission_.batch.max_failures);
 
-  in_flight_.push_back({connection_.send(std::move(request)), added_, gathered_bytes_});
+  in_flight_.push_back(
+      {connection_.send(std::move(request)), added_, gathered_bytes_, std::exchange(starts_, {})});
   in_flight_bytes_ += std::exchange(gathered_bytes_, 0);
   gathered_inputs_ = 0;
   part_ = nullptr;
@@ -148,7 +165,13 @@ void Submitter::send(bool last) {
 void Submitter::collect() {
   while (!in_flight_.empty()) {
     const auto& oldest = in_flight_.front();
-    const auto reply = oldest.call.reply();
+    std::shared_ptr<wire::Reply> reply;
+    try {
+      reply = oldest.call.reply();
+    } catch (const UsageError&) {
+      back_up_to_refused_line();
+      throw;
+    }
     if (reply == nullptr) return;
     const auto consumed = reply->submitted().consumed();
     if (stored_ && consumed < stored_->consumed()) {
@@ -165,6 +188,73 @@ void Submitter::collect() {
     in_flight_bytes_ -= oldest.bytes;
     in_flight_.pop_front();
   }
+}
+
+void Submitter::rehearse(const wire::JobOptions& own_options, std::uint64_t line) {
+  const std::uint64_t stored_before = resumed_ ? resumed_->consumed() : 0;
+  if (++rehearsed_ <= stored_before) return;
+  wire::JobOptions options = merged(&own_options);
+  // A group can close a cycle, though only through a batch that exists.
+  const bool may_be_refused = !options.after_jobs().empty() || !options.after_batches().empty() ||
+                              (resumed_ && !options.group().empty());
+  if (!may_be_refused) return;
+  std::string bytes = options.SerializeAsString();
+  if (bytes == rehearsed_options_) return;
+  rehearsed_options_ = std::move(bytes);
+  if (!rehearsal_) rehearsal_.emplace(head(stored_before));
+  rehearsal_->add(std::move(options), line);
+  if (rehearsal_->is_full()) end_rehearsal();
+}
+
+void Submitter::end_rehearsal() {
+  if (!rehearsal_) return;
+  if (const auto fault = find_fault(*std::exchange(rehearsal_, {}))) throw LineRefused{*fault};
+}
+
+std::optional<Rehearsal::Fault> Submitter::find_fault(Rehearsal rehearsal) {
+  while (auto question = rehearsal.question()) {
+    try {
+      connection_.call(std::move(*question));
+      rehearsal.hear({});
+    } catch (const UsageError& refusal) {
+      rehearsal.hear(refusal.what());
+    }
+  }
+  return rehearsal.fault();
+}
+
+// Returns only if the refusal of the oldest Submit is not for one of its lines. The producer takes
+// none of the later ones, since they do not begin where the batch ends.
+void Submitter::back_up_to_refused_line() {
+  const std::vector<PartStart> starts = in_flight_.front().starts;
+  if (starts.empty() || starts.front().line == 0) return;
+  wire::Submit refused = in_flight_.front().call.request().submit();
+  // A producer that was restarted may have stored the start of it, and then refused the rest.
+  const auto stored = find_batch(connection_, batch());
+  if ((stored ? stored->consumed() : 0) != refused.first_index()) return;
+
+  started_ = stored_.has_value();
+  Rehearsal rehearsal{head(refused.first_index())};
+  for (int i = 0; i < refused.parts_size(); ++i) {
+    rehearsal.add(refused.parts(i).options(), starts[i].line);
+  }
+  const auto fault = find_fault(std::move(rehearsal));
+  if (!fault) return;
+
+  const int sound = static_cast<int>(fault->position);
+  gathered_.mutable_parts()->Swap(refused.mutable_parts());
+  gathered_.mutable_parts()->DeleteSubrange(sound, gathered_.parts_size() - sound);
+  starts_.assign(starts.begin(), starts.begin() + sound);
+  gathered_inputs_ = 0;
+  for (const wire::Submit::Part& part : gathered_.parts()) gathered_inputs_ += part.payloads_size();
+  gathered_bytes_ = gathered_.ByteSizeLong();
+  part_ = nullptr;
+  added_ = refused.first_index() + gathered_inputs_;
+  digest_ = starts[fault->position].digest;
+  finished_ = false;
+  in_flight_.clear();
+  in_flight_bytes_ = 0;
+  throw LineRefused{*fault};
 }
 
 void Submitter::drain() {

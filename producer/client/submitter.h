@@ -9,8 +9,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "producer/client/connection.h"
+#include "producer/client/rehearsal.h"
 
 namespace drainq::client {
 
@@ -28,13 +30,20 @@ class InputChanged : public UsageError {
   using UsageError::UsageError;
 };
 
+// The producer refuses the input of the line that this names.
+class LineRefused : public UsageError {
+ public:
+  explicit LineRefused(const Rehearsal::Fault& fault);
+};
+
 std::optional<wire::Batch> find_batch(Connection& connection, const std::string& name);
 
 // Throws UsageError past limits::payload_bytes.
 void check_payload(std::string_view payload);
 
-// Stores one batch, with several Submits in flight. Only the constructor and drain() wait: the
-// caller adds while has_room(), and otherwise waits on the connection and calls collect().
+// Stores one batch, with several Submits in flight. Only the constructor, a rehearsal and drain()
+// wait: the caller adds while has_room(), and otherwise waits on the connection and calls
+// collect().
 class Submitter {
  public:
   // To resume, it asks the producer what the batch holds.
@@ -46,7 +55,13 @@ class Submitter {
   [[nodiscard]] bool has_room() const;
 
   // Inputs that a resumed batch holds already are only checked. Throws UsageError.
-  void add(std::string_view payload, const wire::JobOptions* own_options = nullptr);
+  void add(std::string_view payload, const wire::JobOptions* own_options = nullptr,
+           std::uint64_t line = 0);
+
+  // Before the first add(): give the first every input, and then call the second. They store
+  // nothing, and throw LineRefused for the first input that the producer would refuse.
+  void rehearse(const wire::JobOptions& own_options, std::uint64_t line);
+  void end_rehearsal();
 
   // For when the input has run dry: sends what is gathered, unless a Submit is in flight.
   void flush();
@@ -57,7 +72,8 @@ class Submitter {
   // Sends the rest, and seals the batch.
   void finish();
 
-  // Takes in the replies that have arrived. Throws if one is a refusal.
+  // Takes in the replies that have arrived. Throws if one is a refusal: LineRefused if it is of an
+  // input with a line. It is then as if only those before that one had been added.
   void collect();
 
   // Waits until everything that was added is stored.
@@ -75,12 +91,22 @@ class Submitter {
   [[nodiscard]] Receipt receipt() const;
 
  private:
+  struct PartStart {
+    std::uint64_t line = 0;
+    std::uint64_t digest = 0;  // Of the inputs before it.
+  };
+
   struct InFlight {
     Connection::Call call;
     std::uint64_t end = 0;
     std::size_t bytes = 0;
+    std::vector<PartStart> starts;
   };
 
+  [[nodiscard]] wire::Submit head(std::uint64_t first_index) const;
+  [[nodiscard]] wire::JobOptions merged(const wire::JobOptions* own_options) const;
+  std::optional<Rehearsal::Fault> find_fault(Rehearsal rehearsal);
+  void back_up_to_refused_line();
   void send(bool last);
   void start_part(const wire::JobOptions* own_options, std::string own_bytes);
 
@@ -95,7 +121,12 @@ class Submitter {
   bool started_ = false;
   bool finished_ = false;
 
+  std::optional<Rehearsal> rehearsal_;
+  std::uint64_t rehearsed_ = 0;
+  std::string rehearsed_options_;  // The last that were, serialized.
+
   wire::Submit gathered_;
+  std::vector<PartStart> starts_;
   std::size_t gathered_inputs_ = 0;
   std::size_t gathered_bytes_ = 0;
   wire::Submit::Part* part_ = nullptr;  // The last of `gathered_`.

@@ -95,7 +95,7 @@ std::optional<Entry> InputParser::next() {
       } else if (line->find_first_not_of(" \t\r") != std::string_view::npos) {
         entry = read_record(*line);
       }
-      ++lines_;
+      if (!std::exchange(in_mid_line_, false)) ++lines_;
       if (entry) return entry;
     }
   } catch (const UsageError& error) {
@@ -126,18 +126,35 @@ std::optional<std::string_view> InputParser::next_line() {
   }
 
   auto line = bytes.substr(start_, end - start_);
-  if (is_text && lines_ == 0 && line.starts_with(byte_order_mark)) {
+  // On any line, since `cat` keeps the mark of each file.
+  while (is_text && line.starts_with(byte_order_mark)) {
     line.remove_prefix(byte_order_mark.size());
+    start_ += byte_order_mark.size();
+    marked_ = true;
   }
   if (is_text && line.ends_with('\r')) line.remove_suffix(1);
   check_size(line.size());
 
-  if (end == bytes.size() && (!closed_ || start_ == end)) {
+  if (end == bytes.size() && (!closed_ || line.empty())) {
     at_end_ = closed_;
     return std::nullopt;
   }
+  if (const auto length = find_next_file(line); length != std::string_view::npos) {
+    start_ += length;
+    in_mid_line_ = true;
+    return line.substr(0, length);
+  }
   start_ = scanned_ = std::min(end + 1, bytes.size());
   return line;
+}
+
+// Editors that write a mark often leave the last line unended, and `cat` then joins it to the next
+// file's first. In a record's strings the mark is just a character.
+std::size_t InputParser::find_next_file(std::string_view line) const {
+  if (!marked_) return std::string_view::npos;
+  if (format_ == InputFormat::lines) return line.find(byte_order_mark);
+  const auto brace = line.find("}\xEF\xBB\xBF{\"");
+  return brace == std::string_view::npos ? brace : brace + 1;
 }
 
 void InputParser::check_size(std::size_t bytes) const {
@@ -172,7 +189,10 @@ Entry InputParser::read_record(std::string_view line) {
     throw UsageError("a job record needs either payload or payload_base64");
   }
   client::check_payload(payload_);
-  return {payload_, &options_};
+  merged_ = defaults_;
+  merged_.MergeFrom(options_);
+  client::check_job_options(merged_);
+  return {payload_, &options_, lines_ + 1};
 }
 
 }  // namespace drainq::cli

@@ -218,6 +218,53 @@ void set_job_option(wire::JobOptions& options, std::string_view name, std::strin
   find_job_option(name).read(options, text);
 }
 
+void check_job_options(const wire::JobOptions& options) {
+  const auto expect = [](bool holds, std::string_view what, std::uint64_t limit) {
+    if (!holds) throw UsageError{fmt::format("{} {}", what, limit)};
+  };
+  const std::uint64_t longest = limits::duration.count();
+  expect(!options.has_attempts() ||
+             (options.attempts() >= 1 && options.attempts() <= limits::attempts),
+         "attempts must be from 1 to", limits::attempts);
+  expect(std::max({options.backoff_ms(), options.max_backoff_ms(), options.job_timeout_ms(),
+                   options.delay_ms(), options.max_delay_ms(), options.expires_ms()}) <= longest,
+         "a duration in milliseconds must be at most", longest);
+  const auto [earliest, latest] = std::minmax({options.at(), options.expires_at()});
+  expect(earliest > -limits::latest_time && latest < limits::latest_time,
+         "a time must be before the year", 10'000);
+  expect(std::max({options.idempotency_key().size(), options.group().size(),
+                   options.tenant().size(), options.debounce().size()}) <= limits::key_bytes,
+         "a key, a group or a tenant is longer than the limit in bytes,", limits::key_bytes);
+  const std::size_t prerequisites = options.after_jobs_size() + options.after_batches_size();
+  if (prerequisites > limits::prerequisites) {
+    throw UsageError{fmt::format(
+        "a job may name {} prerequisites, and this names {}: submit those jobs as one batch, and "
+        "wait for the batch",
+        limits::prerequisites, prerequisites)};
+  }
+  if (prerequisites == 0) {
+    if (options.when() != wire::JobOptions::SUCCEEDED || options.with_results()) {
+      throw UsageError{"when and with_results go only with a job or a batch to wait for"};
+    }
+  } else if (!options.debounce().empty() || !wire::JobOptions::When_IsValid(options.when())) {
+    throw UsageError{"prerequisites need a valid `when`, and do not go with debounce"};
+  }
+  if (!options.schedule().empty() || options.scheduled_at() != 0) {
+    throw UsageError{"only the producer sets schedule and scheduled_at"};
+  }
+  if (!options.traceparent().empty() && !is_traceparent(options.traceparent())) {
+    throw UsageError{"traceparent is not a W3C trace context"};
+  }
+  if (options.debounce().empty()) {
+    if (options.has_max_delay_ms()) throw UsageError{"max_delay goes only with debounce"};
+  } else if (!options.group().empty() || !options.idempotency_key().empty()) {
+    throw UsageError{"debounce goes with neither a group nor an idempotency key"};
+  } else if (options.has_max_delay_ms() &&
+             (options.has_at() || options.max_delay_ms() < options.delay_ms())) {
+    throw UsageError{"max_delay must be at least the delay, and does not go with at"};
+  }
+}
+
 std::int64_t parse_whole_number(std::string_view text, std::int64_t least, std::int64_t most) {
   auto digits = trim(text);
   if (digits.starts_with('+') && !digits.starts_with("+-")) digits.remove_prefix(1);

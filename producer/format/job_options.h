@@ -72,6 +72,10 @@ extern const std::span<const std::string_view> job_option_names;
 const JobOption& find_job_option(std::string_view name);
 void set_job_option(wire::JobOptions& options, std::string_view name, std::string_view text);
 
+// Throws UsageError unless a job may have these options together. Clients ask it to name the line
+// at fault, and the producer to be sure.
+void check_job_options(const wire::JobOptions& options);
+
 // "5", "+5" or "5.0". Throws UsageError.
 std::int64_t parse_whole_number(std::string_view text, std::int64_t least, std::int64_t most);
 

@@ -194,13 +194,56 @@ TEST_CASE("a bad record is refused with its line and its cause", "[input]") {
       {"{\n  \"payload\": 1\n}", "one record a line"},
       {R"([{"payload":1}])", "one record a line"},
       {R"({"payload":1},)", "one record a line"},
-      {R"({"payload":)", "JSON"}};
+      {R"({"payload":1,"debounce":"k","group":"g"})", "debounce goes with neither"},
+      {R"({"payload":1,"with_results":true})", "only with a job or a batch"},
+      {R"({"payload":NaN})", "NaN or Infinity"},
+      {R"({"payload":[nan]})", "NaN or Infinity"},
+      {R"({"payload":{"a":-Infinity}})", "NaN or Infinity"},
+      {"# users", "a comment"},
+      {R"({"payload":1} // one)", "a comment"},
+      {R"({"payload":/* one */1})", "a comment"},
+      {"```json", "a Markdown fence"},
+      {R"({"payload":None})", "true, false and null"},
+      {"{'payload':1}", "a quotation mark other than"},
+      {"{“payload”:1}", "a quotation mark other than"},
+      {"{payload:1}", "a name without quotation marks"},
+      {R"({"payload":cat})", "text needs quotation marks"},
+      {R"({"payload":1, })", "a comma before a closing bracket"},
+      {R"({"payload":"C:\users"})", "a backslash that begins no escape"},
+      {R"({"payload":"C:\in"})", "a backslash that begins no escape"},
+      {"{\"payload\":\"a\tb\"}", "a control character"},
+      {"{\"payload\":\"caf\xe9\"}", "not valid UTF-8"},
+      {R"({"payload":"\ud83d"})", "half of a surrogate pair"},
+      {R"({"payload":"\ude00"})", "half of a surrogate pair"},
+      {R"({"payload":)", "ended too soon"}};
   for (const auto& [record, cause] : cases) {
     const auto error = parse_in_blocks(InputFormat::records, "{\"payload\":0}\n \n" + record).error;
     CAPTURE(error);
     CHECK(error.starts_with("line 3: "));
     CHECK(error.find(cause) != std::string::npos);
   }
+}
+
+TEST_CASE("files with byte-order marks give the same jobs when they are joined", "[input]") {
+  using Lines = std::vector<std::string>;
+  const auto block = GENERATE(1U, 2U, 100U);
+  const std::string mark = "\xEF\xBB\xBF";
+  const auto joined = [&](InputFormat format, const Lines& files) {
+    std::string bytes;
+    for (const auto& file : files) bytes += mark + file;
+    return parse_in_blocks(format, bytes, block);
+  };
+  CHECK(
+      joined(InputFormat::lines, {"a\r\nb\r\n", "", "c\n", "\nd", "e", "", "f\ng", ""}).payloads ==
+      Lines{"a", "b", "c", "d", "e", "f", "g"});
+  const auto records = joined(
+      InputFormat::records,
+      {"{\"payload\":1}\n", "\n", R"({"payload":"a)" + mark + R"(b"})", "{\"payload\":3}\nx"});
+  CHECK(records.payloads == Lines{"1", "a" + mark + "b", "3"});
+  CHECK(records.error.starts_with("line 4: "));
+
+  CHECK(parse_in_blocks(InputFormat::lines, "a" + mark + "b").payloads == Lines{"a" + mark + "b"});
+  CHECK(joined(InputFormat::null_separated, {"a"}).payloads == Lines{mark + "a"});
 }
 
 TEST_CASE("a byte-order mark and a CR do not count towards a line's limit", "[input]") {

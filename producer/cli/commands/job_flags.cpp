@@ -96,6 +96,9 @@ SubmitOptions JobFlags::checked() const {
     }
     input.format = InputFormat::null_separated;
   }
+  input.defaults = result.submission.options;
+  // A record may have what the flags lack.
+  if (input.format != InputFormat::records) client::check_job_options(input.defaults);
   return result;
 }
 

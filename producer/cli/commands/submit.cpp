@@ -132,22 +132,36 @@ bool is_open_and_awaited(client::Connection& connection, client::Submitter& subm
   }
 }
 
+BadInput as_bad_input(const JobSource& input, const client::LineRefused& refusal) {
+  return BadInput{fmt::format("{}: {}", input.name(), refusal.what())};
+}
+
+std::string jobs_accepted(const client::Submitter& submitter) {
+  const std::uint64_t accepted = submitter.receipt().accepted;
+  return count_of(accepted, "job") + (accepted == 1 ? " was accepted" : " were accepted");
+}
+
 // Seals what came before the bad line, so that it can be waited for; --resume can still add to it.
 // Not if jobs wait for the batch: they would take a part of it for the whole.
-[[noreturn]] void keep_what_came_before(const BadInput& error, client::Connection& connection,
+[[noreturn]] void keep_what_came_before(const BadInput& error, const JobSource& input,
+                                        client::Connection& connection,
                                         client::Submitter& submitter) {
   if (submitter.added() == 0 || submitter.is_checking()) {
     throw UsageError(fmt::format("{}. 0 jobs were accepted", error.what()));
   }
-  const bool stays_open = is_open_and_awaited(connection, submitter);
-  if (!stays_open) submitter.finish();
-  submitter.drain();
-  const auto receipt = submitter.receipt();
+  bool stays_open = false;
+  try {
+    stays_open = is_open_and_awaited(connection, submitter);
+    if (!stays_open) submitter.finish();
+    submitter.drain();
+  } catch (const client::LineRefused& earlier) {
+    keep_what_came_before(as_bad_input(input, earlier), input, connection, submitter);
+  }
   throw UsageError(fmt::format(
-      "{0}. {1} accepted before it, in batch {2}{3}; to add the rest, submit the mended input with "
+      "{0}. {1} before it, in batch {2}{3}; to add the rest, submit the mended input with "
       "--batch {2} --resume",
-      error.what(), count_of(receipt.accepted, "job") + (receipt.accepted == 1 ? " was" : " were"),
-      submitter.batch(), stays_open ? ", which stays open since other jobs wait for it" : ""));
+      error.what(), jobs_accepted(submitter), submitter.batch(),
+      stays_open ? ", which stays open since other jobs wait for it" : ""));
 }
 
 void tell_how_to_carry_on(Console& console, const client::Submitter& submitter) {
@@ -173,7 +187,13 @@ int submit(client::Connection& connection, Console& console, const SubmitOptions
     try {
       store_batch(connection, input, submitter, follower, options, console.is_terminal());
     } catch (const BadInput& error) {
-      keep_what_came_before(error, connection, submitter);
+      keep_what_came_before(error, input, connection, submitter);
+    } catch (const client::InputChanged&) {
+      throw;
+    } catch (const UsageError& error) {
+      if (!submitter.stored() || submitter.is_done()) throw;
+      throw UsageError(fmt::format("{}. {} before that, in batch {}", error.what(),
+                                   jobs_accepted(submitter), submitter.batch()));
     }
     tell_surprises(console, submitter);
     if (!options.results.wait) {
@@ -209,7 +229,12 @@ int submit(client::Connection& connection, Console& console, const SubmitOptions
 }  // namespace
 
 bool feed(JobSource& input, client::Submitter& submitter, bool single) {
-  submitter.collect();
+  try {
+    input.rehearse(submitter);
+    submitter.collect();
+  } catch (const client::LineRefused& refusal) {
+    throw as_bad_input(input, refusal);
+  }
   // Even an input that never yields a job lets the caller look for signals.
   constexpr int most_reads = 16;
   for (int reads = 0; submitter.has_room() && !submitter.is_finished();) {
@@ -219,7 +244,7 @@ bool feed(JobSource& input, client::Submitter& submitter, bool single) {
             "--idempotency-key goes with one payload only; for several, give each its own "
             "idempotency_key in --jsonl records. Nothing was submitted");
       }
-      submitter.add(entry->payload, entry->options);
+      submitter.add(entry->payload, entry->options, entry->line);
     } else if (input.at_end()) {
       submitter.finish();
     } else if (++reads > most_reads) {

@@ -24,17 +24,15 @@ namespace {
 constexpr std::chrono::milliseconds signal_lag{2};
 constexpr std::chrono::milliseconds signal_lag_in_mid_line{25};
 
-}  // namespace
-
-void read_to_end(JobSource& source, Console& console,
-                 const std::function<void(std::string_view)>& use) {
+void read_entries(JobSource& source, Console& console,
+                  const std::function<void(const Entry&)>& use) {
   constexpr std::uint64_t between_looks = 4096;
   for (std::uint64_t entries = 1;; ++entries) {
     const auto entry = source.next();
     if (!entry && source.at_end()) return;
     if (!entry || entries % between_looks == 0) console.check_interrupt();
     if (entry) {
-      use(entry->payload);
+      use(*entry);
     } else if (!source.read()) {
       std::array items{readable(source.fd()), readable(console.signals().fd())};
       poll(items, std::chrono::hours{1});
@@ -42,10 +40,19 @@ void read_to_end(JobSource& source, Console& console,
   }
 }
 
+InputParser parser_for(const InputOptions& options) {
+  return InputParser{options.format, options.keeps_empty_lines, options.defaults};
+}
+
+}  // namespace
+
+void read_to_end(JobSource& source, Console& console,
+                 const std::function<void(std::string_view)>& use) {
+  read_entries(source, console, [&](const Entry& entry) { use(entry.payload); });
+}
+
 Input::Input(InputOptions options, Console& console)
-    : console_(console),
-      options_(std::move(options)),
-      parser_(options_.format, options_.keeps_empty_lines) {
+    : console_(console), options_(std::move(options)), parser_(parser_for(options_)) {
   if (!options_.payloads.empty()) {
     total_ = options_.payloads.size();
     return;
@@ -58,20 +65,35 @@ Input::Input(InputOptions options, Console& console)
   block_.resize(limits::message_fill_bytes);
   struct stat status{};
   regular_ = ::fstat(fd(), &status) == 0 && S_ISREG(status.st_mode);
-  if (regular_) check_whole();
+  if (regular_) {
+    total_ = 0;
+    look_through([&](const Entry& entry) {
+      ++*total_;
+      if (entry.options == nullptr) return;
+      for (const auto* const each : {entry.options, &std::as_const(options_.defaults)}) {
+        has_prerequisites_ |= !each->after_jobs().empty() || !each->after_batches().empty();
+        has_groups_ |= !each->group().empty();
+      }
+    });
+  }
   if (::isatty(fd()) != 0) {
     console.say("reading jobs from the terminal; Ctrl-D ends the input");
     console.forbid_bar();  // It would erase what is being typed.
   }
 }
 
-void Input::check_whole() {
+void Input::look_through(const std::function<void(const Entry&)>& visit) {
   const auto start = ::lseek(fd(), 0, SEEK_CUR);
-  std::uint64_t entries = 0;
-  read_to_end(*this, console_, [&](std::string_view /*payload*/) { ++entries; });
+  read_entries(*this, console_, visit);
   if (::lseek(fd(), start, SEEK_SET) < 0) fail(std::strerror(errno));
-  parser_ = InputParser{options_.format, options_.keeps_empty_lines};
-  total_ = entries;
+  parser_ = parser_for(options_);
+}
+
+void Input::rehearse(client::Submitter& submitter) {
+  if (std::exchange(rehearsed_, true)) return;
+  if (!has_prerequisites_ && !(has_groups_ && submitter.resumed())) return;
+  look_through([&](const Entry& entry) { submitter.rehearse(*entry.options, entry.line); });
+  submitter.end_rehearsal();
 }
 
 std::optional<Entry> Input::next() {
@@ -108,9 +130,12 @@ bool Input::at_end() const {
 
 int Input::fd() const { return file_ ? file_.get() : STDIN_FILENO; }
 
+std::string Input::name() const {
+  return options_.file == "-" ? "stdin" : printable(options_.file);
+}
+
 void Input::fail(std::string_view cause) const {
-  throw BadInput(
-      fmt::format("{}: {}", options_.file == "-" ? "stdin" : printable(options_.file), cause));
+  throw BadInput(fmt::format("{}: {}", name(), cause));
 }
 
 }  // namespace drainq::cli

@@ -12,6 +12,7 @@
 
 #include "common/os/descriptor.h"
 #include "producer/cli/output/console.h"
+#include "producer/client/submitter.h"
 #include "producer/format/input_parser.h"
 
 namespace drainq::cli {
@@ -21,6 +22,7 @@ struct InputOptions {
   std::string file = "-";
   InputFormat format = InputFormat::lines;
   bool keeps_empty_lines = false;
+  wire::JobOptions defaults;  // Under each record's own.
 };
 
 // The input cannot be read from here on. What came before is sound.
@@ -51,6 +53,13 @@ class JobSource {
 
   // How many entries there are, unless it is a pipe.
   [[nodiscard]] virtual std::optional<std::uint64_t> total() const = 0;
+
+  // What to call it in front of a line's number.
+  [[nodiscard]] virtual std::string name() const { return "the input"; }
+
+  // Before the first entry: throws LineRefused if it can tell that the producer would refuse one.
+  // Further calls do nothing.
+  virtual void rehearse(client::Submitter& /*submitter*/) {}
 };
 
 // Gives `use` each payload, waiting for them if need be. Throws Interrupted at a signal.
@@ -68,9 +77,11 @@ class Input final : public JobSource {
   [[nodiscard]] bool at_end() const override;
   [[nodiscard]] int fd() const override;
   [[nodiscard]] std::optional<std::uint64_t> total() const override { return total_; }
+  [[nodiscard]] std::string name() const override;
+  void rehearse(client::Submitter& submitter) override;
 
  private:
-  void check_whole();
+  void look_through(const std::function<void(const Entry&)>& visit);
   [[noreturn]] void fail(std::string_view cause) const;
 
   Console& console_;
@@ -81,6 +92,9 @@ class Input final : public JobSource {
   std::string block_;
   InputParser parser_;
   std::optional<std::uint64_t> total_;
+  bool has_prerequisites_ = false;  // Of a regular file's records, as is the next.
+  bool has_groups_ = false;
+  bool rehearsed_ = false;
 };
 
 }  // namespace drainq::cli
