@@ -1,6 +1,7 @@
 # What the libraries need. The programs' further dependencies are found where they are used.
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
+find_package(absl REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(nlohmann_json REQUIRED)
 # CMake 3.25 caches other flags than it first gives, so a second configure would rebuild everything.

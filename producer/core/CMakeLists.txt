@@ -4,5 +4,5 @@ target_link_libraries(drainq_records PUBLIC drainq_proto)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 drainq_library(drainq_producer_core ${sources})
 target_link_libraries(drainq_producer_core
-  PUBLIC drainq_common drainq_records drainq::cctz
+  PUBLIC drainq_common drainq_records absl::strings absl::time
   PRIVATE drainq_client PkgConfig::drainq_xxhash)

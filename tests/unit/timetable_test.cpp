@@ -54,6 +54,15 @@ TEST_CASE("cron expressions are read as a crontab's are", "[schedules]") {
       {"0 0 30 2 mon", {"02-04T00:00"}},                  // Likewise.
       {"0 0 */2 * mon", {"01-07T00:00", "01-21T00:00"}},  // Both, after a *.
       {"0 0 1-7 * */7", {"01-06T00:00", "02-03T00:00"}},
+      {"0\u00a09\u202f*\u00a0*\u00a0*\u200b", {"01-01T09:00"}},
+      {"0 0 ? * mon", {"01-07T00:00", "01-14T00:00"}},
+      {"0 0 2 * ?", {"01-02T00:00", "02-02T00:00"}},
+      {"0 0 15,L * *", {"01-15T00:00", "01-31T00:00", "02-15T00:00", "02-28T00:00"}},
+      {"0 0 L 2 ?", {"02-28T00:00"}},
+      {"0 0 * * friL,0L", {"01-25T00:00", "01-27T00:00", "02-22T00:00", "02-24T00:00"}},
+      {"0 0 ? * mon#1,2#5", {"01-07T00:00", "01-29T00:00", "02-04T00:00", "03-04T00:00"}},
+      {"@every 1h30m", {"01-01T01:30", "01-01T03:00"}},
+      {"@Daily", {"01-02T00:00"}},
       {"@hourly", {"01-01T01:00"}},
       {"@daily", {"01-02T00:00"}},
       {"@weekly", {"01-06T00:00"}},
@@ -69,14 +78,32 @@ TEST_CASE("cron expressions are read as a crontab's are", "[schedules]") {
 
 TEST_CASE("a cron expression or a zone that cannot work is refused with the cause", "[schedules]") {
   const std::vector<std::pair<std::string, std::string>> cases{
-      {"", "five fields"},           {"0 0 0 * * *", "and has 6"},
-      {"60 * * * *", "minute"},      {"* 24 * * *", "hour"},
-      {"* * 0 * *", "of the month"}, {"* * * 13 *", "month"},
-      {"* * * * 8", "of the week"},  {"* * * * mo", "or a name"},
-      {"*/0 * * * *", "step"},       {"*/90 * * * *", "use `every`"},
-      {"1,,2 * * * *", "not ''"},    {"* 22-2 * * *", "backwards"},
-      {"* * ? * *", "not '?'"},      {"@reboot", "short forms"},
-      {"0 0 30 2 *", "never fire"},  {"0 0 31 4,6 */2", "never fire"},
+      {"", "five fields"},
+      {"0 0 0 * * *", "and has 6"},
+      {"60 * * * *", "minute"},
+      {"* 24 * * *", "hour"},
+      {"* * 0 * *", "of the month"},
+      {"* * * 13 *", "month"},
+      {"* * * * 8", "of the week"},
+      {"* * * * mo", "or a name"},
+      {"*/0 * * * *", "step"},
+      {"*/90 * * * *", "use `every`"},
+      {"1,,2 * * * *", "not ''"},
+      {"* 22-2 * * *", "backwards"},
+      {"? * * * *", "write *"},
+      {"0 0 15W * *", "nearest weekday"},
+      {"H * * * *", "choose one"},
+      {"0 0 * * L", "friL"},
+      {"0 0 L-2 * *", "stands alone"},
+      {"0 0 * * fri#6", "from 1 to 5"},
+      {"@every often", "not a duration"},
+      {"@every", "@every 5m"},
+      {"0 0 12 * * ? 2030", "leave out any seconds"},
+      {"CRON_TZ=Mars/Olympus @daily", "IANA"},
+      {"TZ=Asia/Tokyo", "five fields"},
+      {"@reboot", "short forms"},
+      {"0 0 30 2 *", "never fire"},
+      {"0 0 31 4,6 */2", "never fire"},
   };
   for (const auto& [cron, cause] : cases) {
     INFO(cron << ": " << cron_complaint(cron));
@@ -89,6 +116,44 @@ TEST_CASE("a cron expression or a zone that cannot work is refused with the caus
     INFO(zone);
     CHECK(cron_complaint("@daily", zone).find("IANA") != std::string::npos);
   }
+}
+
+TEST_CASE("a zone may be named in the expression, and in any case", "[schedules]") {
+  const auto normal = [](const std::string& cron, const std::string& zone) {
+    wire::ScheduleSpec spec;
+    spec.set_cron(cron);
+    spec.set_tz(zone);
+    normalize_timing(spec);
+    return spec.cron() + "|" + spec.tz() + "|" + std::to_string(spec.every_ms());
+  };
+  CHECK(normal("CRON_TZ=Asia/Tokyo 0 9 * * *", "") == "0 9 * * *|Asia/Tokyo|0");
+  CHECK(normal("TZ=asia/tokyo\n@daily", "ASIA/TOKYO") == "@daily|Asia/Tokyo|0");
+  CHECK(normal("@every 5m", "utc") == "||300000");
+  CHECK(cron_complaint("CRON_TZ=Asia/Tokyo 0 9 * * *") == "2027-01-16T09:00:00+09:00");
+  CHECK(cron_complaint("@daily", "america/new_york") == "2027-01-16T00:00:00-05:00");
+  CHECK(cron_complaint("@daily", "utc") == "2027-01-16T00:00:00Z");
+  CHECK(cron_complaint("CRON_TZ=Asia/Tokyo @daily", "UTC").find("only one") != std::string::npos);
+}
+
+TEST_CASE("a change of a zone's rules neither repeats a time nor leaves one out", "[schedules]") {
+  // The rules were UTC+2. The signs of these names are POSIX's.
+  const std::string east = "Etc/GMT-3";
+  const std::string west = "Etc/GMT-1";
+  const auto next_at = [](const std::string& cron, const std::string& zone, const char* now) {
+    const Timetable before = cron_table(cron, "Etc/GMT-2");
+    stored::Schedule state;
+    state.set_next_at(before.after(parse_time(now)));
+    state.set_last_scheduled_at(before.before(state.next_at(), before.after(0)));
+    spend_time(state, state.last_scheduled_at());
+    const Timetable timetable = cron_table(cron, zone);
+    return timetable.text(next_in_zone(state, timetable, parse_time(now)));
+  };
+  CHECK(next_at("0 9 * * *", east, "2030-01-02T00:00Z") == "2030-01-02T09:00:00+03:00");
+  CHECK(next_at("0 9 * * *", west, "2030-01-02T00:00Z") == "2030-01-02T09:00:00+01:00");
+  CHECK(next_at("0 9 * * *", east, "2030-01-02T06:30Z") == "2030-01-02T09:00:00+03:00");
+  CHECK(next_at("0 9 * * *", west, "2030-01-02T07:30Z") == "2030-01-03T09:00:00+01:00");
+  CHECK(next_at("*/15 9-17 * * *", east, "2030-01-02T00:00Z") == "2030-01-02T09:00:00+03:00");
+  CHECK(next_at("*/15 * * * *", east, "2030-01-02T00:05Z") == "2030-01-02T03:15:00+03:00");
 }
 
 TEST_CASE("a fixed time comes once when the clocks change", "[schedules]") {
@@ -113,8 +178,8 @@ TEST_CASE("a time with a star comes whenever the clocks show it", "[schedules]")
       {"Australia/Lord_Howe", "2030-10-05T12:00Z"},
   };
   for (const auto& [name, start] : changes) {
-    cctz::time_zone zone;
-    REQUIRE(cctz::load_time_zone(name, &zone));
+    absl::TimeZone zone;
+    REQUIRE(absl::LoadTimeZone(name, &zone));
     const Timetable timetable = cron_table("*/20 1,2,4 * * *", name);
     // Backwards, minute by minute, so that the next match is always known.
     const std::int64_t first = parse_time(start) / 60'000;
@@ -122,8 +187,7 @@ TEST_CASE("a time with a star comes whenever the clocks show it", "[schedules]")
     for (std::int64_t minute = first + 600; minute >= first; --minute) {
       INFO(name << " " << format_time(minute * 60'000));
       if (next != 0) REQUIRE(timetable.after(minute * 60'000) == next);
-      const auto shown =
-          cctz::convert(cctz::time_point<cctz::seconds>{cctz::seconds{minute * 60}}, zone);
+      const auto shown = absl::ToCivilMinute(absl::FromUnixSeconds(minute * 60), zone);
       if (shown.minute() % 20 == 0 && std::set{1, 2, 4}.contains(shown.hour()))
         next = minute * 60'000;
     }

@@ -33,4 +33,16 @@ std::int64_t unspent_after(const stored::Schedule& state, const Timetable& timet
   return next;
 }
 
+std::int64_t next_in_zone(const stored::Schedule& state, const Timetable& timetable,
+                          std::int64_t now) {
+  const std::int64_t next = state.next_at();
+  if (next == 0 || unspent_after(state, timetable, std::min(now, next - 1)) == next) return next;
+  // The last time and the next have both moved. Searching from between them neither takes the one
+  // again nor leaves the other out, even if `now` lies between its old instant and its new one.
+  constexpr std::int64_t furthest_move_ms = 3 * std::int64_t{3'600'000};
+  const std::int64_t last = std::max(state.last_scheduled_at(), state.skip().last_at());
+  const std::int64_t lead = std::clamp<std::int64_t>((next - last) / 2, 1, furthest_move_ms);
+  return unspent_after(state, timetable, std::max(next - lead, state.anchor_at()));
+}
+
 }  // namespace drainq::producer

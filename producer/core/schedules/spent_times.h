@@ -16,4 +16,9 @@ void spend_time(stored::Schedule& state, std::int64_t time);
 std::int64_t unspent_after(const stored::Schedule& state, const Timetable& timetable,
                            std::int64_t time);
 
+// Its next time under the present rules of its zone, which need not be those that gave `next_at`.
+// It may be a little before `now`.
+std::int64_t next_in_zone(const stored::Schedule& state, const Timetable& timetable,
+                          std::int64_t now);
+
 }  // namespace drainq::producer

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cctz/time_zone.h>
+#include <absl/time/time.h>
 
 #include <cstdint>
 #include <optional>
@@ -10,6 +10,10 @@
 #include "producer/core/schedules/cron.h"
 
 namespace drainq::producer {
+
+// Gives the timing and the zone the form in which they are stored: what a cron expression says with
+// CRON_TZ= or @every moves to its own field. Throws UsageError.
+void normalize_timing(wire::ScheduleSpec& spec);
 
 // The times of a schedule, in milliseconds since the Unix epoch.
 class Timetable {
@@ -30,12 +34,10 @@ class Timetable {
   [[nodiscard]] std::string text(std::int64_t time) const;
 
  private:
-  using Instant = cctz::time_point<cctz::seconds>;
-
-  [[nodiscard]] std::optional<Instant> search(cctz::civil_minute from, Instant past) const;
+  [[nodiscard]] std::optional<absl::Time> search(absl::CivilMinute from, absl::Time past) const;
 
   std::optional<Cron> cron_;
-  cctz::time_zone zone_;
+  absl::TimeZone zone_;
   std::int64_t every_ = 0;
   std::int64_t anchor_ = 0;
 };
