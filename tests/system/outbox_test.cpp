@@ -37,10 +37,12 @@ class OutboxScene {
   }
 
   // The payloads are the numbers. `options` is SQL, which may use them as `n`.
+  static std::string numbers(int first, int last, const std::string& options = "NULL") {
+    return fmt::format("SELECT drainq_submit('q', n::text, {}) FROM generate_series({}, {}) n",
+                       options, first, last);
+  }
   void submit(int first, int last, const std::string& options = "NULL") const {
-    postgres.sql(
-        fmt::format("SELECT drainq_submit('q', n::text, {}) FROM generate_series({}, {}) n",
-                    options, first, last));
+    postgres.sql(numbers(first, last, options));
   }
 
   void wait_for(const std::string& condition) const {
@@ -48,7 +50,21 @@ class OutboxScene {
     REQUIRE(eventually([&] { return postgres.sql("SELECT " + condition) == "t"; }));
   }
   void wait_until_relayed() const { wait_for("NOT EXISTS (SELECT FROM drainq_outbox)"); }
-  void wait_for_claim() const { wait_for("parcels <> '' FROM drainq_outbox_relay"); }
+  void wait_for_lock() const {
+    wait_for("EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock')");
+  }
+
+  // Has a relay claim the rows that `insert` adds, and loses touch with the producer just before.
+  void claim_unsent(Relay& network, const std::string& insert) const {
+    postgres.sql("INSERT INTO drainq_outbox_relay DEFAULT VALUES ON CONFLICT DO NOTHING");
+    producer::PostgresConnection blocker{postgres.url(), patience};
+    blocker.script("BEGIN; SELECT FROM drainq_outbox_relay FOR UPDATE");
+    postgres.sql(insert);
+    wait_for_lock();
+    network.stall();
+    blocker.script("COMMIT");
+    wait_for("parcels <> '' FROM drainq_outbox_relay");
+  }
 
   // In the order in which they were stored.
   std::vector<Json> jobs(const std::string& queue = "q") {
@@ -182,15 +198,15 @@ TEST_CASE("a relay with a narrow key sets aside only what that key may not submi
               .drainq({"keygen", "keys", "--add", "relay", "--role", "submitter", "--queues", "q"})
               .exit == 0);
   scene.cluster.env["DRAINQ_CREDENTIALS"] = "keys/client.key";
-  scene.postgres.sql("SELECT drainq_submit('other', 'in doubt')");
-  scene.submit(1, 2);
-  auto& first = scene.start_relay();
-  scene.wait_for_claim();
+  scene.cluster.start_producer({"--credentials", "keys/producer.key"});
+  Relay network{scene.cluster.ports.address()};
+  auto& first = scene.start_relay({"--connect", network.address().text()});
+  scene.claim_unsent(network,
+                     "SELECT drainq_submit('other', 'in doubt'); " + OutboxScene::numbers(1, 2));
   first.stop(SIGKILL);
 
   scene.postgres.sql("SELECT drainq_submit('other', n::text) FROM generate_series(1, 3) n");
   scene.submit(3, 4);
-  scene.cluster.start_producer({"--credentials", "keys/producer.key"});
   scene.start_relay({"--credentials", "keys/relay.key"});
   scene.wait_until_relayed();
   CHECK(scene.payloads() == numbered_lines(1, 4));
@@ -216,7 +232,7 @@ TEST_CASE("a round that was stored but not settled is not stored again", "[outbo
   producer::PostgresConnection blocker{scene.postgres.url(), patience};
   blocker.script("BEGIN; SELECT FROM drainq_outbox FOR UPDATE");
   auto* relay = &scene.start_relay();
-  scene.wait_for("EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock')");
+  scene.wait_for_lock();
   REQUIRE(eventually([&] { return scene.cluster.dir.lines("starts").size() == 3; }));
 
   const bool dies = GENERATE(true, false);
@@ -231,18 +247,48 @@ TEST_CASE("a round that was stored but not settled is not stored again", "[outbo
   CHECK(scene.cluster.dir.read("starts") == numbered_lines(1, 4));
 }
 
+TEST_CASE("a round whose batch is deleted before it is settled is not stored again", "[outbox]") {
+  OutboxScene scene;
+  scene.cluster.start_producer();
+  scene.cluster.start_shell_consumer("q", "echo $1 >> starts");
+  const int before = GENERATE(0, 2);  // Whether it is the first round of its batch.
+  scene.submit(1, before);
+  auto& relay = scene.start_relay();
+  scene.wait_until_relayed();
+
+  // The relay can claim rows, but not delete them.
+  producer::PostgresConnection blocker{scene.postgres.url(), patience};
+  relay.signal(SIGSTOP);
+  scene.submit(before + 1, 5);
+  blocker.script("BEGIN; SELECT FROM drainq_outbox FOR UPDATE");
+  relay.signal(SIGCONT);
+  scene.wait_for_lock();
+  REQUIRE(eventually([&] { return scene.cluster.queue("q").at("succeeded") == 5; }));
+  relay.stop(SIGKILL);
+  scene.postgres.stop();
+  scene.postgres.start();
+  REQUIRE(scene.cluster.drainq({"delete", "--queue", "q", "--yes"}).exit == exit_code::done);
+
+  scene.submit(6, 6);
+  scene.start_relay();
+  REQUIRE(eventually([&] { return contains(scene.cluster.dir.read("starts"), "6"); }));
+  CHECK(scene.cluster.dir.read("starts") == numbered_lines(1, 6));
+  CHECK(scene.postgres.sql("SELECT payload FROM drainq_outbox_refused "
+                           "WHERE reason LIKE '%a job already%' ORDER BY id") +
+            "\n" ==
+        numbered_lines(before + 1, 5));
+}
+
 TEST_CASE("a round that arrives after another relay took over adds nothing", "[outbox]") {
   OutboxScene scene;
   scene.cluster.start_producer();
   Relay network{scene.cluster.ports.address()};
   auto& late = scene.start_relay({"--connect", network.address().text()});
-  const int before = GENERATE(0, 2);  // Whether its batch exists by then.
+  const int before = GENERATE(0, 2);  // Whether its batch has jobs by then.
   scene.submit(1, before);
   scene.wait_until_relayed();
 
-  network.stall();
-  scene.submit(before + 1, 5);
-  scene.wait_for_claim();
+  scene.claim_unsent(network, OutboxScene::numbers(before + 1, 5));
   auto& other = scene.start_relay();
   other.wait_for_log("unfinished round, which had stored 0 rows");
   scene.wait_until_relayed();
@@ -259,14 +305,18 @@ TEST_CASE("a round that arrives after another relay took over adds nothing", "[o
 TEST_CASE("a relay outwaits an absent producer, and one that has lost its batch", "[outbox]") {
   OutboxScene scene;
   scene.submit(1, 2);
-  auto& stopped = scene.start_relay();
-  scene.wait_for_claim();
-  CHECK(stopped.stop() == exit_code::done);
+  const Args hasty{"--connect-timeout", "100ms"};
+  auto& stopped = scene.start_relay(hasty);
+  stopped.wait_for_log("trying again");
+  scene.postgres.sql(R"(SELECT drainq_submit('expiring', 'x', '{"expires":"1s"}'))");
+  scene.start_relay(hasty).wait_for_log("trying again");
+  CHECK(stopped.stop() == exit_code::done);  // After 2 s of waiting for the producer.
 
-  scene.start_relay({"--connect-timeout", "100ms"}).wait_for_log("trying again");
   scene.cluster.start_producer();
+  scene.cluster.start_shell_consumer("expiring", "true");
   scene.wait_until_relayed();
   CHECK(scene.payloads() == numbered_lines(1, 2));
+  REQUIRE(eventually([&] { return scene.cluster.queue("expiring").at("cancelled") == 1; }));
 
   scene.cluster.producer().stop();
   scene.cluster.start_producer({"--data", "another"});
@@ -372,6 +422,64 @@ TEST_CASE("the outbox works through PgBouncer, in a schema, with the manual's pr
   CHECK(scene.payloads() == "é\n");
   CHECK(owner.script("SELECT FROM drainq_outbox_refused").at(0).rows() == 1);
   for (Process* relay : relays) CHECK_FALSE(contains(relay->err(), "trying again"));
+}
+
+TEST_CASE("a row that the database cannot convert holds up no other", "[outbox]") {
+  OutboxScene scene;
+  scene.cluster.start_producer();
+  scene.postgres.sql("CREATE DATABASE shop ENCODING 'WIN1252' TEMPLATE template0");
+  const std::string url = fmt::format("postgresql://tester:{}@{}/shop", Postgres::password,
+                                      scene.postgres.address().text());
+  REQUIRE(scene.cluster.drainq({"outbox", "install", "--database", url}).exit == exit_code::done);
+  producer::PostgresConnection shop{url, patience};
+  shop.script(R"(SELECT drainq_submit('q', chr(128)), drainq_submit('q', chr(129)),
+      drainq_submit(chr(141), 'x'), drainq_submit('q', 'x', jsonb_build_object('group', chr(143))),
+      drainq_submit('q', 'last'))");
+  auto& relay = scene.start_relay({"--database", url});
+  REQUIRE(eventually([&] { return shop.script("SELECT FROM drainq_outbox").at(0).rows() == 0; }));
+  CHECK(scene.payloads() == "€\nlast\n");
+  CHECK(shop.script("SELECT FROM drainq_outbox_refused WHERE reason LIKE '%WIN1252 to UTF-8'")
+            .at(0)
+            .rows() == 3);
+  CHECK_FALSE(contains(relay.err(), "trying again"));
+}
+
+TEST_CASE("installing closes the outbox to default privileges, and stops its truncation",
+          "[outbox]") {
+  OutboxScene scene;
+  scene.postgres.sql(
+      "DROP TABLE drainq_outbox, drainq_outbox_refused, drainq_outbox_relay CASCADE; "
+      "CREATE ROLE anon; CREATE ROLE web; CREATE ROLE relay; "
+      "ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT ALL ON TABLES TO anon; "
+      "ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT ALL ON SEQUENCES TO anon; "
+      "ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC, web");
+  const auto install = [&] {
+    REQUIRE(scene.cluster.drainq({"outbox", "install"}).exit == exit_code::done);
+  };
+  const auto holders = [&] {
+    return scene.postgres.sql(
+        "SELECT string_agg(grantee::regrole::text, ' ' ORDER BY grantee) "
+        "FROM pg_class, aclexplode(relacl) WHERE relname LIKE 'drainq%' AND grantee <> relowner");
+  };
+  // All but the last statement is what version 0.1.0 installed.
+  const std::string sql = scene.cluster.drainq({"outbox", "install", "--print"}).out;
+  const bool upgrades = GENERATE(false, true);
+  scene.postgres.sql(upgrades ? sql.substr(0, sql.find("DO $$")) : sql);
+  CHECK(contains(holders(), "anon") == upgrades);
+  scene.postgres.sql(outbox_recipe("GRANT INSERT"));
+
+  producer::PostgresConnection application{scene.postgres.url(), patience};
+  application.script("BEGIN; SELECT drainq_submit('q', repeat(md5('x'), 100000))");
+  install();
+  CHECK(holders() == "web relay relay relay relay relay relay");
+  CHECK(
+      scene.postgres.sql("SELECT toast.reloptions FROM pg_class own, pg_class toast "
+                         "WHERE own.relname = 'drainq_outbox' AND toast.oid = own.reltoastrelid") ==
+      "{vacuum_truncate=off}");
+
+  scene.postgres.sql("GRANT INSERT ON drainq_outbox TO anon");
+  install();
+  CHECK(holders() == "anon web relay relay relay relay relay relay");
 }
 
 TEST_CASE("outbox says what is wrong with its arguments", "[outbox]") {

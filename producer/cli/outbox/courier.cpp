@@ -4,9 +4,11 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <chrono>
 #include <deque>
 #include <limits>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <utility>
 
@@ -23,11 +25,28 @@ namespace {
 // Every relay takes a batch over as this submitter, so several may do it at once.
 constexpr std::uint64_t heir_submitter = 1;
 
+// No batch is this submitter's, so it is refused by any that exists.
+constexpr std::uint64_t stranger_submitter = 2;
+
 // A Submit from here changes nothing, and is answered with the batch's count.
 constexpr std::uint64_t past_any_input = std::numeric_limits<std::int64_t>::max();
 
+constexpr const char* batch_is_gone = "its batch was deleted or purged during the round";
+
+wire::Request empty_submit(std::string_view queue, const std::string& batch,
+                           std::uint64_t submitter, std::uint64_t first_index) {
+  wire::Request request;
+  wire::Submit& submit = *request.mutable_submit();
+  submit.set_queue(std::string{queue});
+  submit.set_batch(batch);
+  submit.set_submitter(submitter);
+  submit.set_first_index(first_index);
+  submit.set_resume(submitter == heir_submitter);
+  return request;
+}
+
 // Throws UsageError. The producer's own checks spare the search for one bad row among many.
-wire::JobOptions options_of_row(const OutboxTables::Row& row) {
+wire::JobOptions options_of_row(const OutboxTables::Row& row, std::chrono::milliseconds waited) {
   wire::Submit sample;
   sample.set_submitter(heir_submitter);
   wire::JobOptions& options = *sample.add_parts()->mutable_options();
@@ -36,8 +55,9 @@ wire::JobOptions options_of_row(const OutboxTables::Row& row) {
   read_record_options(row.options, options);
   producer::check_submit(sample);
   if (options.has_expires_ms()) {
-    // A job must not start late because no relay was running.
-    const auto age = static_cast<std::uint64_t>(std::max<std::int64_t>(row.age.count(), 0));
+    // A job must not start late because no relay or no producer was running.
+    const auto age =
+        static_cast<std::uint64_t>(std::max<std::int64_t>((row.age + waited).count(), 0));
     options.set_expires_ms(options.expires_ms() - std::min(age, options.expires_ms()));
   }
   return std::move(options);
@@ -65,26 +85,66 @@ void note_refused(const Parcel& parcel, const UsageError& error, bool in_doubt,
 Courier::Courier(client::Connection& connection, std::function<void()> wait)
     : connection_(connection), wait_(std::move(wait)), submitter_(random_id()) {}
 
+// A batch may have been deleted, purged or taken over since its last round. A new one then follows.
+Courier::Refusals Courier::open_streams(std::span<const OutboxTables::Row> rows) {
+  if (streams_.size() > limits::queues) streams_.clear();
+  std::set<std::string_view> unopened;
+  for (const OutboxTables::Row& row : rows) unopened.insert(row.queue);
+  std::erase_if(unopened, [](std::string_view queue) { return !is_valid_name(queue); });
+
+  Refusals refusals;
+  while (!unopened.empty()) {
+    const std::vector queues(unopened.begin(), unopened.end());
+    std::vector<bool> is_new;
+    std::vector<wire::Request> requests;
+    for (const std::string_view queue : queues) {
+      Stream& stream = streams_[std::string{queue}];
+      is_new.push_back(stream.batch.empty());
+      if (is_new.back()) stream.batch = fmt::format("outbox-{:016x}", random_id());
+      requests.push_back(
+          empty_submit(queue, stream.batch, submitter_, stream.consumed == 0 ? 0 : past_any_input));
+    }
+    pipeline(std::move(requests), [&](std::size_t number, const client::Connection::Call& call) {
+      const std::string_view queue = queues[number];
+      const auto stream = streams_.find(queue);
+      try {
+        if (await(call).consumed() == stream->second.consumed) {
+          unopened.erase(queue);
+          return;
+        }
+      } catch (const UsageError& refusal) {
+        if (is_new[number]) {
+          refusals.emplace(queue, refusal.what());
+          unopened.erase(queue);
+        }
+      }
+      streams_.erase(stream);
+    });
+  }
+  return refusals;
+}
+
 Courier::Load Courier::pack(std::span<const OutboxTables::Row> rows) {
   struct Packed {
     std::size_t number;
     std::optional<std::string_view> shared_options;  // Of its last part, if that may grow.
   };
-  if (streams_.size() > limits::queues) streams_.clear();
+  const auto start = std::chrono::steady_clock::now();
+  const Refusals refusals = open_streams(rows);
+  const auto waited =
+      std::chrono::floor<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
   Load load;
   std::map<std::string_view, Packed> by_queue;
   for (const OutboxTables::Row& row : rows) {
     auto packed = by_queue.find(row.queue);
     std::optional<wire::JobOptions> options;
     try {
-      if (row.too_large) {
-        throw UsageError(fmt::format("it is too large: a payload may have {} MiB, and options 1",
-                                     limits::payload_bytes / limits::mib));
-      }
+      if (!row.fault.empty()) throw UsageError(std::string{row.fault});
       client::check_payload(row.payload);
       if (packed == by_queue.end()) check_name("queue", row.queue);
+      if (refusals.contains(row.queue)) throw UsageError(refusals.at(row.queue));
       if (packed == by_queue.end() || packed->second.shared_options != row.options) {
-        options = options_of_row(row);
+        options = options_of_row(row, waited);
       }
     } catch (const UsageError& error) {
       load.settlement.refused.push_back({row.id, error.what()});
@@ -94,14 +154,9 @@ Courier::Load Courier::pack(std::span<const OutboxTables::Row> rows) {
     if (packed == by_queue.end()) {
       packed = by_queue.emplace(row.queue, Packed{load.parcels.size()}).first;
       const std::string queue{row.queue};
-      Stream& stream = streams_[queue];
-      if (stream.batch.empty()) stream.batch = fmt::format("outbox-{:016x}", random_id());
+      const Stream& stream = streams_.at(queue);
       load.parcels.push_back({queue, stream.batch, stream.consumed});
-      wire::Submit& submit = *load.submits.emplace_back().mutable_submit();
-      submit.set_queue(queue);
-      submit.set_batch(stream.batch);
-      submit.set_submitter(submitter_);
-      submit.set_first_index(stream.consumed);
+      load.submits.push_back(empty_submit(queue, stream.batch, submitter_, stream.consumed));
     }
     auto& [number, shared_options] = packed->second;
     wire::Submit& submit = *load.submits[number].mutable_submit();
@@ -117,14 +172,21 @@ Courier::Load Courier::pack(std::span<const OutboxTables::Row> rows) {
 }
 
 void Courier::deliver(Load& load) {
+  pipeline(std::move(load.submits), [&](std::size_t number, const client::Connection::Call& call) {
+    conclude(load.parcels[number], call, load);
+  });
+}
+
+// Calls `finish` for each in turn, while later ones are on their way. It may send one more.
+void Courier::pipeline(
+    std::vector<wire::Request> requests,
+    const std::function<void(std::size_t, const client::Connection::Call&)>& finish) {
   std::deque<client::Connection::Call> calls;
-  std::size_t sent = 0;
-  for (const Parcel& parcel : load.parcels) {
-    // conclude() may send one more.
-    while (sent < load.submits.size() && calls.size() + 1 < limits::requests_in_flight) {
-      calls.push_back(connection_.send(std::move(load.submits[sent++])));
+  for (std::size_t number = 0, sent = 0; number < requests.size(); ++number) {
+    while (sent < requests.size() && calls.size() + 1 < limits::requests_in_flight) {
+      calls.push_back(connection_.send(std::move(requests[sent++])));
     }
-    conclude(parcel, calls.front(), load);
+    finish(number, calls.front());
     calls.pop_front();
   }
 }
@@ -135,7 +197,11 @@ void Courier::conclude(const Parcel& parcel, const client::Connection::Call& cal
     if (note_stored(parcel, consumed, load.settlement) == parcel.rows.size()) {
       streams_[parcel.queue] = {parcel.batch, consumed};
     } else {
-      streams_.erase(parcel.queue);  // The batch was purged or deleted. A new one follows.
+      streams_.erase(parcel.queue);
+      // An earlier copy may have been stored.
+      if (consumed == 0 && call.was_resent()) {
+        note_refused(parcel, UsageError{batch_is_gone}, true, load.settlement);
+      }
     }
   } catch (const UsageError& refusal) {
     // The places may go to other rows only if no copy of this Submit is still on its way.
@@ -159,17 +225,24 @@ bool Courier::is_untouched(const Parcel& parcel) try {
   return false;
 }
 
+bool Courier::has_batch(const Parcel& parcel) try {
+  ask(parcel, stranger_submitter, past_any_input);
+  return false;
+} catch (const UsageError&) {
+  return true;
+}
+
 void Courier::recover(const Parcel& parcel, Settlement& settlement) try {
   note_stored(parcel, take_over(parcel), settlement);
 } catch (const UsageError& of_the_queue) {
   note_refused(parcel, of_the_queue, true, settlement);
 }
 
-// Returns the batch's final count. If there is no such batch, this makes an empty one, which keeps
-// a late first Submit out.
+// Returns the batch's final count. Throws UsageError if that cannot be known.
 std::uint64_t Courier::take_over(const Parcel& parcel) {
   streams_.erase(parcel.queue);
   std::uint64_t consumed = ask(parcel, heir_submitter, past_any_input).consumed();
+  if (consumed == 0 && !has_batch(parcel)) throw UsageError{batch_is_gone};
   while (true) {
     try {
       ask(parcel, heir_submitter, consumed);
@@ -177,21 +250,14 @@ std::uint64_t Courier::take_over(const Parcel& parcel) {
     } catch (const UsageError&) {
       // The owner may have got in between.
       const std::uint64_t now = ask(parcel, heir_submitter, past_any_input).consumed();
-      if (std::exchange(consumed, now) == now) throw;
+      if (now <= std::exchange(consumed, now)) throw;
     }
   }
 }
 
 wire::Submitted Courier::ask(const Parcel& parcel, std::uint64_t submitter,
                              std::uint64_t first_index) {
-  wire::Request request;
-  wire::Submit& submit = *request.mutable_submit();
-  submit.set_queue(parcel.queue);
-  submit.set_batch(parcel.batch);
-  submit.set_submitter(submitter);
-  submit.set_first_index(first_index);
-  submit.set_resume(submitter == heir_submitter);
-  return await(connection_.send(std::move(request)));
+  return await(connection_.send(empty_submit(parcel.queue, parcel.batch, submitter, first_index)));
 }
 
 wire::Submitted Courier::await(const client::Connection::Call& call) {

@@ -20,6 +20,9 @@ namespace drainq::cli {
 // Each queue's jobs go into one batch that stays open. The producer takes each place in a batch
 // once, which makes a resend harmless and leaves the jobs' own keys free for their users. The batch
 // is never sealed, since it then outlives `--keep` by a day, and sheds its old jobs as it goes.
+//
+// A batch is made before any rows are claimed for it. So one that is missing afterwards has been
+// deleted or purged, and with it the record of which rows are jobs. Those are never sent again.
 class Courier {
  public:
   struct Load {
@@ -32,7 +35,8 @@ class Courier {
   // `wait` waits on the connection once.
   Courier(client::Connection& connection, std::function<void()> wait);
 
-  // Rows that no producer would take go straight to the settlement.
+  // Sees that each queue has its batch. Rows that no producer would take go straight to the
+  // settlement.
   Load pack(std::span<const OutboxTables::Row> rows);
 
   // Once its parcels are claimed. Completes the settlement.
@@ -48,11 +52,17 @@ class Courier {
     std::uint64_t consumed = 0;
   };
 
+  using Refusals = std::map<std::string_view, std::string>;  // By queue.
+
+  Refusals open_streams(std::span<const OutboxTables::Row> rows);
+  void pipeline(std::vector<wire::Request> requests,
+                const std::function<void(std::size_t, const client::Connection::Call&)>& finish);
   wire::Submitted await(const client::Connection::Call& call);
   wire::Submitted ask(const Parcel& parcel, std::uint64_t submitter, std::uint64_t first_index);
   void conclude(const Parcel& parcel, const client::Connection::Call& call, Load& load);
   std::uint64_t take_over(const Parcel& parcel);
   bool is_untouched(const Parcel& parcel);
+  bool has_batch(const Parcel& parcel);
 
   client::Connection& connection_;
   std::function<void()> wait_;

@@ -57,14 +57,32 @@ std::vector<Parcel> read_parcels(std::string_view text) {
   return parcels;
 }
 
+// Most encodings have bytes with no character, and one of them would fail a whole read. This leaves
+// the ids of such rows in a setting, for a read that has the same snapshot.
+std::string find_unconvertible(std::string_view rows) {
+  return fmt::format(
+      "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; "
+      "DO $$ DECLARE one record; ids bigint[] := '{{}}'; BEGIN "
+      "  FOR one IN SELECT * FROM {} LOOP BEGIN "
+      "    PERFORM convert_to(one.queue || one.payload || one.options, 'UTF8'); "
+      "  EXCEPTION WHEN untranslatable_character OR character_not_in_repertoire THEN "
+      "    ids := ids || one.id; "
+      "  END; END LOOP; "
+      "  PERFORM set_config('drainq.unconvertible', ids::text, true); "
+      "END $$;",
+      rows);
+}
+
 }  // namespace
 
 OutboxTables::OutboxTables(const std::string& url, std::int64_t relay)
     : connection_(url, outbox_patience), relay_(relay) {
   // SQL_ASCII may hold any bytes, and one row that is not UTF-8 would fail every read.
-  connection_.script(
+  const auto encoding = connection_.script(
       "SELECT set_config('client_encoding', CASE current_setting('server_encoding') "
-      "WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, false)");
+      "WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, false), "
+      "current_setting('server_encoding')");
+  converts_ = encoding.at(0).bytes(0, 0) != encoding.at(0).bytes(0, 1);
 }
 
 std::vector<producer::PostgresResult> OutboxTables::run(std::string_view statements) {
@@ -100,21 +118,34 @@ OutboxTables::View OutboxTables::read(std::size_t most_rows) {
   const std::string my_turn = fmt::format(
       "(holder = {} OR held_until NOT BETWEEN now() AND clock_timestamp() + interval '{} s')",
       relay_, longest_hold.count());
-  // The version is read first: if it still holds at the claim, so do the rows.
-  auto results = run(fmt::format(
-      "SELECT version, {0}::int, CASE WHEN {0} THEN parcels END FROM drainq_outbox_relay; "
-      "SELECT id, (date_part('epoch', now() - created_at) * 1000)::bigint, left(queue, {1}), "
-      "  CASE WHEN fits THEN payload END, CASE WHEN fits THEN options END, fits::int "
-      "FROM (SELECT *, octet_length(payload) <= {2} AND octet_length(options) <= {3} AS fits, "
+  const std::string oldest = fmt::format(
+      "(SELECT * FROM (SELECT *, "
       "    sum(octet_length(payload) + octet_length(options)) OVER (ORDER BY id ROWS BETWEEN "
       "      UNBOUNDED PRECEDING AND 1 PRECEDING) AS before "
-      "  FROM (SELECT id, created_at, queue, payload, coalesce(options::text, '') AS options "
-      "    FROM drainq_outbox "
-      "    WHERE EXISTS (SELECT FROM drainq_outbox_relay WHERE {0} AND parcels = '') "
-      "    ORDER BY id LIMIT {4}) oldest) measured "
-      "WHERE before IS NULL OR before < {5} ORDER BY id",
-      my_turn, limits::name_bytes + 1, limits::payload_bytes, outbox_options_bytes, most_rows,
-      outbox_read_bytes));
+      "  FROM (SELECT id, created_at, left(queue, {}) AS queue, payload, "
+      "      coalesce(options::text, '') AS options FROM drainq_outbox "
+      "    WHERE EXISTS (SELECT FROM drainq_outbox_relay WHERE {} AND parcels = '') "
+      "    ORDER BY id LIMIT {}) limited) measured "
+      "WHERE before IS NULL OR before < {}) oldest",
+      limits::name_bytes + 1, my_turn, most_rows, outbox_read_bytes);
+  const std::string fits =
+      fmt::format("octet_length(payload) <= {} AND octet_length(options) <= {}",
+                  limits::payload_bytes, outbox_options_bytes);
+  const std::string_view converted =
+      converts_ ? "id <> ALL (current_setting('drainq.unconvertible')::bigint[])" : "true";
+  // The version is read first: if it still holds at the claim, so do the rows.
+  auto results = run(fmt::format(
+      "{0} SELECT version, {1}::int, CASE WHEN {1} THEN parcels END FROM drainq_outbox_relay; "
+      "SELECT id, (date_part('epoch', now() - created_at) * 1000)::bigint, "
+      "  CASE WHEN fault IS NULL THEN queue END, CASE WHEN fault IS NULL THEN payload END, "
+      "  CASE WHEN fault IS NULL THEN options END, fault "
+      "FROM (SELECT *, CASE "
+      "    WHEN NOT ({2}) THEN 'it is too large: a payload may have {3} MiB, and options {4}' "
+      "    WHEN NOT ({5}) THEN 'it has a byte that PostgreSQL cannot convert from ' || "
+      "      current_setting('server_encoding') || ' to UTF-8' END AS fault "
+      "  FROM {6}) judged ORDER BY id",
+      converts_ ? find_unconvertible(fmt::format("{} WHERE {}", oldest, fits)) : "", my_turn, fits,
+      limits::payload_bytes / limits::mib, outbox_options_bytes / limits::mib, converted, oldest));
   const producer::PostgresResult& turn = results.at(0);
   if (turn.rows() == 0) {
     run("INSERT INTO drainq_outbox_relay DEFAULT VALUES ON CONFLICT DO NOTHING");
@@ -131,7 +162,7 @@ OutboxTables::View OutboxTables::read(std::size_t most_rows) {
                          .queue = view.text.bytes(row, 2),
                          .payload = view.text.bytes(row, 3),
                          .options = view.text.bytes(row, 4),
-                         .too_large = number_at(view.text, row, 5) == 0});
+                         .fault = view.text.bytes(row, 5)});
   }
   return view;
 }

@@ -25,10 +25,10 @@ class OutboxTables {
   struct Row {
     std::int64_t id = 0;
     std::chrono::milliseconds age{};
-    std::string_view queue;
-    std::string_view payload;  // These two are empty if the row is too large.
+    std::string_view queue;  // These three are empty if it has a fault.
+    std::string_view payload;
     std::string_view options;
-    bool too_large = false;
+    std::string_view fault;  // Why it cannot be read.
   };
 
   struct View {
@@ -64,6 +64,7 @@ class OutboxTables {
   producer::PostgresConnection connection_;
   std::int64_t relay_;
   std::int64_t version_ = 0;
+  bool converts_ = false;  // The server converts the rows' text for this session.
 };
 
 }  // namespace drainq::cli
