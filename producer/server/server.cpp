@@ -46,6 +46,11 @@ class TimedStore final : public Store {
   }
   [[nodiscard]] bool remote() const override { return store_->remote(); }
   void keep_alive() override { store_->keep_alive(); }
+  void allow_reserve() override { store_->allow_reserve(); }
+  std::string lineage() override { return store_->lineage(); }
+  bool continues(std::string_view stored) override { return store_->continues(stored); }
+  [[nodiscard]] bool keeps_erased_rows() const override { return store_->keeps_erased_rows(); }
+  [[nodiscard]] std::string warning() const override { return store_->warning(); }
   std::unique_ptr<StoreReader> snapshot() override { return store_->snapshot(); }
 
   void commit(const Changes& changes) override {
