@@ -1,6 +1,6 @@
 option(DRAINQ_FUZZ "Link the fuzz targets with libFuzzer, as tests/fuzz/run does" OFF)
 
-set(sources consumer_messages.cpp entry.cpp producer_messages.cpp readers.cpp)
+set(sources consumer_messages.cpp entry.cpp good_messages.cpp producer_messages.cpp readers.cpp)
 if(DRAINQ_FUZZ)
   drainq_executable(drainq_fuzz ${sources})
   target_link_options(drainq_fuzz PRIVATE -fsanitize=fuzzer)

@@ -11,25 +11,65 @@
 namespace drainq::fuzz {
 namespace {
 
-wire::ToConsumer good_to_consumer(unsigned kind, unsigned n, std::uint64_t handshake) {
+constexpr std::array kinds_to_consumer{wire::ToConsumer::kWelcome,    wire::ToConsumer::kPush,
+                                       wire::ToConsumer::kStop,       wire::ToConsumer::kHeartbeat,
+                                       wire::ToConsumer::kTail,       wire::ToConsumer::kResults,
+                                       wire::ToConsumer::kHelloAgain, wire::ToConsumer::kRefusal};
+
+// `kind` chooses it, and `n` varies it. A kind that has no case here fails the build.
+wire::ToConsumer good_to_consumer(wire::ToConsumer::BodyCase kind, unsigned n,
+                                  std::uint64_t handshake, const wire::FetchResults& asked) {
   wire::ToConsumer message;
   message.set_version(wire::VERSION_CURRENT);
   message.set_handshake(handshake);
-  if (kind == 0) {
-    message.mutable_welcome()->set_consumer_timeout_ms(100 * n);
-  } else if (kind == 1) {
-    wire::Lease& lease = *message.mutable_push()->add_leases();
-    lease.set_token(n % 4);
-    lease.set_queue(n < 128 ? "q" : "r");
-    lease.set_first_job(1);
-    lease.set_job_timeout_ms(n / 4 % 8);
-    for (unsigned left = 1 + (n / 32 % 4); left > 0; --left) lease.add_payloads("payload");
-  } else if (kind == 2) {
-    wire::LeasedJobs& stop = *message.mutable_stop()->add_leases();
-    stop.set_lease(n % 4);
-    stop.add_jobs(n / 4 % 4);
-  } else {
-    message.mutable_heartbeat()->set_coming_bytes(n);
+  switch (kind) {
+    case wire::ToConsumer::kWelcome:
+      message.mutable_welcome()->set_consumer_timeout_ms(100 * n);
+      message.mutable_welcome()->set_accepts_lost(n % 2 == 0);
+      message.mutable_welcome()->set_accepts_snooze(n % 2 == 0);
+      break;
+    case wire::ToConsumer::kPush: {
+      wire::Lease& lease = *message.mutable_push()->add_leases();
+      lease.set_token(n % 4);
+      lease.set_queue(n < 128 ? "q" : "r");
+      lease.set_first_job(1);
+      lease.set_job_timeout_ms(n / 4 % 4);
+      lease.set_with_results(n / 16 % 2 == 1);
+      for (unsigned left = 1 + (n / 32 % 4); left > 0; --left) lease.add_payloads("payload");
+      break;
+    }
+    case wire::ToConsumer::kStop: {
+      wire::LeasedJobs& stop = *message.mutable_stop()->add_leases();
+      stop.set_lease(n % 4);
+      stop.add_jobs(n / 4 % 4);
+      break;
+    }
+    case wire::ToConsumer::kHeartbeat:
+      message.mutable_heartbeat()->set_coming_bytes(n);
+      break;
+    case wire::ToConsumer::kTail:
+      message.mutable_tail()->set_lease(n % 4);
+      message.mutable_tail()->set_job(n / 4 % 4);
+      message.mutable_tail()->set_offset(n / 16 % 8);
+      message.mutable_tail()->set_wait(n >= 128);
+      break;
+    case wire::ToConsumer::kResults: {
+      wire::FetchedResults& results = *message.mutable_results();
+      *results.mutable_asked() = asked;
+      results.set_lines("{}\n");
+      if (n % 3 == 1) results.mutable_next()->set_cursor(n);
+      if (n % 3 == 2) results.mutable_give_up()->set_end(wire::Run::FAILED_FOR_GOOD);
+      break;
+    }
+    case wire::ToConsumer::kHelloAgain:
+      message.mutable_hello_again();
+      break;
+    case wire::ToConsumer::kRefusal:
+      message.mutable_refusal()->set_reason(
+          static_cast<wire::Refusal::Reason>(n % wire::Refusal::Reason_ARRAYSIZE));
+      break;
+    case wire::ToConsumer::BODY_NOT_SET:
+      break;
   }
   return message;
 }
@@ -50,13 +90,17 @@ void consumer_messages(std::string_view input) {
                       now);
   std::array<bool, 2> busy{};
   std::uint64_t handshake = 0;
+  wire::FetchResults asked;
   wire::Acknowledgement owed;
   owed.set_version(wire::VERSION_CURRENT);
   bool exited = false;
 
   const auto turn = [&] {
     const consumer::Actions actions = core.turn(now, 0);
-    for (const auto& message : actions.to_jobs) handshake = message.handshake();
+    for (const auto& message : actions.to_jobs) {
+      handshake = message.handshake();
+      if (message.has_fetch_results()) asked = message.fetch_results();
+    }
     for (const auto& message : actions.to_results) {
       owed.set_first_number(message->first_number());
       owed.set_count(message->reports_size());
@@ -76,7 +120,8 @@ void consumer_messages(std::string_view input) {
     const std::size_t slot = n % 2;
     const Channel channel = n % 2 == 0 ? Channel::jobs : Channel::results;
     if (step < 4) {
-      auto message = good_to_consumer(step, n, handshake);
+      const auto kind = kinds_to_consumer.at(script.below(kinds_to_consumer.size()));
+      auto message = good_to_consumer(kind, n, handshake, asked);
       if (apply_patch(message, script)) core.receive(std::move(message), now);
     } else if (step == 4) {
       if (auto message = owed; apply_patch(message, script)) core.receive(message, now);
@@ -88,11 +133,13 @@ void consumer_messages(std::string_view input) {
       busy[slot] = busy[slot] || core.take(slot, now).has_value();
     } else if (step == 8 && std::exchange(busy[slot], false)) {
       wire::Run run;
-      run.set_end(n < 128 ? wire::Run::SUCCEEDED : wire::Run::INTERRUPTED);
+      run.set_end(script.one_of({wire::Run::SUCCEEDED, wire::Run::INTERRUPTED, wire::Run::FAILED,
+                                 wire::Run::LOST, wire::Run::SNOOZED}));
       core.finish(slot, now, std::move(run));
     } else if (step == 9) {
       core.checkpoint(slot, "checkpoint");
       core.progress(slot, "progress");
+      core.note_stderr(slot, "log\n");
     } else if (step == 10) {
       core.set_ready(slot, n / 2 % 2, n < 128);
     } else if (step == 11) {

@@ -1,4 +1,6 @@
 #include <chrono>
+#include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
@@ -6,24 +8,29 @@
 #include <utility>
 #include <vector>
 
-#include "drainq/client.pb.h"
-#include "drainq/consumer.pb.h"
 #include "producer/core/core.h"
+#include "tests/fuzz/good_messages.h"
 #include "tests/fuzz/targets.h"
 
 namespace drainq::fuzz {
 namespace {
 
-using Rows = std::map<producer::Table, std::map<producer::Key, std::string>>;
-using Tokens = std::vector<std::uint64_t>;
+using std::chrono::milliseconds;
+
+constexpr milliseconds keep{1000};
+
+struct Disk {
+  std::map<producer::Table, std::map<producer::Key, std::string>> rows;
+  bool full = false;
+};
 
 // Creating a SQLite store would take most of each input's time.
 class MapStore final : public producer::Store {
  public:
-  explicit MapStore(std::shared_ptr<Rows> rows) : rows_(std::move(rows)) {}
+  explicit MapStore(std::shared_ptr<Disk> disk) : disk_(std::move(disk)) {}
 
   std::vector<producer::Row> scan(const producer::Scan& scan) override {
-    const auto& table = (*rows_)[scan.table];
+    const auto& table = disk_->rows[scan.table];
     std::vector<producer::Row> found;
     std::size_t bytes = 0;
     for (auto row = table.lower_bound(scan.from); row != table.end(); ++row) {
@@ -36,10 +43,11 @@ class MapStore final : public producer::Store {
   }
 
   void commit(const producer::Changes& changes) override {
+    if (disk_->full) throw producer::StoreError("the disk is full");
     for (const producer::TableInfo& info : producer::tables) {
       for (const auto& [key, value] : changes.at(index_of(info.table))) {
-        (*rows_)[info.table].erase(key);
-        if (value) (*rows_)[info.table].emplace(key, *value);
+        disk_->rows[info.table].erase(key);
+        if (value) disk_->rows[info.table].emplace(key, *value);
       }
     }
   }
@@ -47,150 +55,176 @@ class MapStore final : public producer::Store {
   void keep_alive() override {}
 
   std::unique_ptr<producer::StoreReader> snapshot() override {
-    return std::make_unique<MapStore>(std::make_shared<Rows>(*rows_));
+    return std::make_unique<MapStore>(std::make_shared<Disk>(*disk_));
   }
 
  private:
-  std::shared_ptr<Rows> rows_;
+  std::shared_ptr<Disk> disk_;
 };
 
-struct GoodMessage {
-  Channel channel;
-  std::string bytes;
+// Small ones let a few jobs cross every boundary, and spread a request over several turns.
+producer::Sizes draw_sizes(Script& script) {
+  producer::Sizes sizes;
+  sizes.reader_patience_ms = 100;
+  sizes.name_shard_bits = 1;
+  sizes.missed_jobs = 3;
+  if (script.flag()) sizes.row_jobs = sizes.page_runs = 2;
+  if (script.flag()) sizes.step_work = sizes.step_jobs = 1;
+  if (script.flag()) sizes.journal_bytes = 0;
+  if (script.flag()) sizes.cached_chunk_bytes = sizes.cached_records = 0;
+  if (script.flag()) sizes.name_bits = 3;
+  return sizes;
+}
+
+producer::Sender draw_sender(Script& script) {
+  using producer::Rights;
+  if (script.below(4) < 3) return nullptr;
+  Rights rights{.role = static_cast<Rights::Role>(script.below(Rights::role_names.size()))};
+  if (script.flag()) rights.queues = {"q"};
+  return std::make_shared<producer::Principal>(
+      producer::Principal{.label = "key 'k'", .rights = std::move(rights)});
+}
+
+// A producer that has a batch, a schedule and a consumer.
+class YoungProducer {
+ public:
+  explicit YoungProducer(const producer::Sizes& sizes)
+      : options_{.consumer_timeout = milliseconds{3000}, .keep = keep, .sizes = sizes} {
+    restart();
+    post_plain(wire::Request::kSubmit);
+    post_plain(wire::Request::kSetSchedules);
+    Script plain{""};
+    post({Channel::jobs, "0", good_from_consumer(wire::FromConsumer::kHello, plain, heard)});
+    turn();
+  }
+
+  struct Message {
+    Channel channel = Channel::clients;
+    producer::Route route;
+    std::string bytes;
+    producer::Sender sender = nullptr;
+  };
+
+  void post(Message message) { posted_.push_back(std::move(message)); }
+
+  void post_plain(wire::Request::BodyCase kind) {
+    Script plain{""};
+    post({Channel::clients, "0", good_request(kind, plain, heard)});
+  }
+
+  // All that has been posted arrives in this one turn.
+  std::vector<producer::Outgoing> turn(milliseconds elapsed = {}) {
+    now_ = {now_.uptime + elapsed, now_.unix_ms + elapsed.count()};
+    std::vector<producer::Incoming> arrived;
+    arrived.reserve(posted_.size());
+    for (const Message& each : posted_) {
+      arrived.push_back({each.channel, each.route, each.bytes, each.sender});
+    }
+    auto out = core->turn(now_, arrived);
+    posted_.clear();
+    for (const producer::Outgoing& sent : out) heard.note(sent.channel, sent.bytes);
+    expect(core->patience() >= milliseconds{0}, "the patience is not negative");
+    return out;
+  }
+
+  // Whether the plainest request of this kind gets an answer that is no refusal.
+  bool answers(wire::Request::BodyCase kind) {
+    Script plain{""};
+    post({Channel::clients, "asker", good_request(kind, plain, heard)});
+    for (int turns = 0; turns < 1000; ++turns) {
+      for (const producer::Outgoing& sent : turn(milliseconds{10})) {
+        wire::Reply reply;
+        if (sent.route == "asker") return reply.ParseFromString(sent.bytes) && !reply.has_refusal();
+      }
+    }
+    return false;
+  }
+
+  void restart() {
+    core.emplace(options_, [shared = disk] { return std::make_unique<MapStore>(shared); }, now_);
+  }
+
+  std::shared_ptr<Disk> disk = std::make_shared<Disk>();
+  std::optional<producer::Core> core;
+  Heard heard;
+
+ private:
+  producer::CoreOptions options_;
+  producer::Moment now_{.unix_ms = 1'800'000'000'000};
+  std::vector<Message> posted_;
 };
 
-// One that fits the state of a young producer. `kind` chooses it, and `n` varies it.
-GoodMessage good_request(unsigned kind, unsigned n) {
-  wire::Request request;
-  request.set_version(wire::VERSION_CURRENT);
-  const std::string batch = n % 2 == 0 ? "a" : "b";
-  if (kind < 2) {
-    wire::Submit& submit = *request.mutable_submit();
-    submit.set_queue("q");
-    submit.set_batch(batch);
-    submit.set_submitter(1);
-    submit.set_first_index(n / 2 % 4);
-    submit.set_last(n / 8 % 2 == 1);
-    submit.set_max_failures(n / 16 % 2);
-    wire::Submit::Part& part = *submit.add_parts();
-    part.mutable_options()->set_attempts(2);
-    if (n / 32 % 2 == 1) part.mutable_options()->set_group("g");
-    if (n / 64 % 2 == 1) part.mutable_options()->set_delay_ms(500);
-    if (kind == 1) part.mutable_options()->set_idempotency_key("k");
-    for (int left = kind == 1 ? 1 : 3; left > 0; --left) part.add_payloads("payload");
-  } else if (kind == 2) {
-    request.mutable_results()->set_batch(batch);
-    request.mutable_results()->set_order(static_cast<wire::Results::Order>(n % 3));
-    request.mutable_results()->set_hold_ms(n);
-  } else if (kind == 3) {
-    request.mutable_status()->set_recent_batches(n);
-    request.mutable_status()->set_recent_failures(n);
-  } else if (kind == 4) {
-    request.mutable_show()->set_id(n % 8);
-  } else if (kind == 5) {
-    request.mutable_select()->set_action(static_cast<wire::Select::Action>(n % 3));
-    if (n >= 128) request.mutable_select()->set_job(n % 8);
-    if (n / 8 % 2 == 1) request.mutable_select()->add_states(wire::STATE_CANCELLED);
-  } else if (kind == 6) {
-    request.mutable_configure()->set_queue("q");
-    request.mutable_configure()->set_concurrency(n % 4);
+// From the wire format itself, so that a new kind cannot be left out.
+const std::vector<wire::Request::BodyCase>& request_kinds() {
+  static const auto kinds = [] {
+    std::vector<wire::Request::BodyCase> all;
+    const auto& body = *wire::Request::descriptor()->FindOneofByName("body");
+    for (int i = 0; i < body.field_count(); ++i) {
+      all.push_back(static_cast<wire::Request::BodyCase>(body.field(i)->number()));
+      const std::string what = "a good request reaches the core: " + body.field(i)->name();
+      expect(YoungProducer{{}}.answers(all.back()), what.c_str());
+    }
+    return all;
+  }();
+  return kinds;
+}
+
+void post_drawn(YoungProducer& producer, Script& script) {
+  YoungProducer::Message message{.route = std::to_string(script.below(2))};
+  const unsigned what = script.below(8);
+  if (what < 5) {
+    const auto& kinds = request_kinds();
+    const auto kind = what < 2 ? wire::Request::kSubmit : kinds[script.byte() % kinds.size()];
+    message.bytes = good_request(kind, script, producer.heard);
+  } else if (what == 5) {
+    using wire::FromConsumer;
+    const auto kind =
+        script.one_of({FromConsumer::kHello, FromConsumer::kCredit, FromConsumer::kFetchResults});
+    message.channel = Channel::jobs;
+    message.bytes = good_from_consumer(kind, script, producer.heard);
   } else {
-    request.mutable_backup()->set_snapshot(n % 4);
-    request.mutable_backup()->set_page(n / 4);
+    message.channel = Channel::results;
+    message.bytes = good_reports(script, producer.heard);
   }
-  return {Channel::clients, request.SerializeAsString()};
-}
-
-GoodMessage good_hello_or_credit(bool hello, unsigned n) {
-  wire::FromConsumer message;
-  message.set_version(wire::VERSION_CURRENT);
-  message.set_session(1 + (n % 2));
-  message.set_handshake(1 + (n / 2 % 8));
-  if (hello) {
-    message.mutable_hello()->add_queues("q");
-    message.mutable_hello()->set_slots(2);
-  }
-  wire::Credit& credit =
-      *(hello ? message.mutable_hello()->mutable_credit() : message.mutable_credit());
-  credit.set_jobs(2 + (n / 16));
-  credit.set_bytes(1000);
-  credit.set_slots(2);
-  return {Channel::jobs, message.SerializeAsString()};
-}
-
-GoodMessage good_report(unsigned end, unsigned n, const Tokens& pushed) {
-  wire::Reports reports;
-  reports.set_version(wire::VERSION_CURRENT);
-  reports.set_session(1 + (n % 2));
-  reports.set_first_number(1);
-  wire::Report& report = *reports.add_reports();
-  report.set_job(1 + (n / 2 % 8));
-  if (!pushed.empty()) report.set_lease(pushed[n / 16 % pushed.size()]);
-  report.set_checkpoint("checkpoint");
-  if (end > 0) report.mutable_run()->set_end(static_cast<wire::Run::End>(end));
-  return {Channel::results, reports.SerializeAsString()};
-}
-
-GoodMessage good_message(unsigned kind, unsigned n, const Tokens& pushed = {}) {
-  if (kind < 8) return good_request(kind, n);
-  if (kind < 10) return good_hello_or_credit(kind == 8, n);
-  return good_report(kind - 10, n, pushed);
+  message.bytes += script.patch();
+  message.sender = draw_sender(script);
+  producer.post(std::move(message));
 }
 
 }  // namespace
 
 // Whatever arrives, the core throws nothing, and so never finds its own store inconsistent.
 void producer_messages(std::string_view input) {
-  using std::chrono::milliseconds;
-  const auto rows = std::make_shared<Rows>();
-  producer::Moment now{.unix_ms = 1'800'000'000'000};
-  std::optional<producer::Core> core;
-  const auto restart = [&] {
-    core.emplace(
-        producer::CoreOptions{.consumer_timeout = milliseconds{500}, .keep = milliseconds{3000}},
-        [rows] { return std::make_unique<MapStore>(rows); }, now);
-  };
-  restart();
+  request_kinds();
+  Script script(input);
+  YoungProducer producer{draw_sizes(script)};
 
-  std::vector<GoodMessage> pending{good_message(0, 0), good_message(8, 0)};
-  Tokens pushed;
-  const auto turn = [&] {
-    std::vector<producer::Incoming> arrived;
-    arrived.reserve(pending.size());
-    for (const auto& [channel, bytes] : pending) arrived.push_back({channel, "route", bytes});
-    auto out = core->turn(now, arrived);
-    pending.clear();
-    for (const producer::Outgoing& sent : out) {
-      wire::ToConsumer message;
-      if (sent.channel != Channel::jobs || !message.ParseFromString(sent.bytes)) continue;
-      for (const wire::Lease& lease : message.push().leases()) pushed.push_back(lease.token());
-    }
-    expect(core->patience() >= milliseconds{0}, "the patience is not negative");
-    return out;
-  };
-
-  for (Script script(input); !script.over();) {
-    const unsigned step = script.byte() % 24;
-    if (step < 16) {
-      pending.push_back(good_message(step, script.byte(), pushed));
-      pending.back().bytes += script.patch();
-    } else if (step == 16) {
-      const auto channel = static_cast<Channel>(script.byte() % 3);
-      pending.push_back({channel, std::string{script.patch()}});
-    } else if (step == 17) {
-      restart();
-    } else if (step == 18) {
-      for (const producer::Outgoing& message : turn()) core->undeliverable(message);
+  while (!script.over()) {
+    const unsigned step = script.below(32);
+    if (step < 20) {
+      post_drawn(producer, script);
+    } else if (step == 20) {
+      producer.post({static_cast<Channel>(script.below(3)), "0", std::string{script.patch()}});
+    } else if (step == 21) {
+      producer.restart();
+    } else if (step == 22) {
+      for (const auto& message : producer.turn()) producer.core->undeliverable(message);
+    } else if (step == 23) {
+      producer.core->hang_up(std::to_string(script.below(2)));
+    } else if (step == 24) {
+      producer.disk->full = !producer.disk->full;
     } else {
-      const milliseconds elapsed{10 * script.byte()};
-      now = {now.uptime + elapsed, now.unix_ms + elapsed.count()};
-      turn();
+      producer.turn(milliseconds{10 * script.byte()});
     }
   }
-  turn();
-  restart();
-  pending = {good_message(3, 100), good_message(5, 0), good_message(8, 255)};
-  expect(turn().size() >= 2, "it still answers after a restart");
+
+  // Damage often shows only at the next start, or when what it touched is purged.
+  producer.disk->full = false;
+  producer.turn();
+  producer.restart();
+  for (int turns = 0; turns < 4; ++turns) producer.turn(keep);
+  expect(producer.answers(wire::Request::kStatus) && producer.answers(wire::Request::kSelect),
+         "it still answers after a restart");
 }
 
 }  // namespace drainq::fuzz

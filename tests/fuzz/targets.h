@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <initializer_list>
 #include <iostream>
+#include <iterator>
 #include <string_view>
 
 // Each target takes any bytes. It fails by crashing, or by letting an exception through.
@@ -31,8 +33,20 @@ class Script {
 
   std::uint8_t byte() { return over() ? 0 : static_cast<std::uint8_t>(take(1).front()); }
 
-  // Up to 63 bytes. Appended to a good message, they change or add any of its fields.
-  std::string_view patch() { return take(byte() % 64); }
+  // An input that is over draws 0, false and the first of each.
+  unsigned below(unsigned count) { return byte() % count; }
+  bool flag() { return below(2) == 1; }
+  template <class T>
+  T one_of(std::initializer_list<T> choices) {
+    return std::data(choices)[byte() % choices.size()];
+  }
+
+  // Up to 63 bytes. Appended to a good message, they change or add any of its fields. Most spoil
+  // it, so three messages in four get none.
+  std::string_view patch() {
+    const unsigned drawn = byte();
+    return take(drawn < 192 ? 0 : drawn - 192);
+  }
 
  private:
   std::string_view take(std::size_t size) {
