@@ -45,7 +45,10 @@ class Container:
     def environment(self):
         result = {}
         for entry in self.spec.get("env", []):
-            if "valueFrom" in entry:
+            if field := entry.get("valueFrom", {}).get("fieldRef"):
+                assert field["fieldPath"] == "status.podIP"
+                result[entry["name"]] = self.pod.address
+            elif "valueFrom" in entry:
                 source = entry["valueFrom"]["secretKeyRef"]
                 result[entry["name"]] = secret(self.pod.namespace, **source).decode()
             else:

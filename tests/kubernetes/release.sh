@@ -3,7 +3,8 @@
 source tests/kubernetes/cluster.sh
 
 page=$PWD/docs/kubernetes.md
-image=$TEST_NETWORK/drainq:0.1.0
+drainq_version=$(sed -n 's/^project(drainq VERSION \([^ ]*\).*/\1/p' CMakeLists.txt)
+image=$TEST_NETWORK/drainq:$drainq_version
 
 # The page's code that has this text, with the test's images.
 from_page() { documented "$page" "$1" | sed "s/registry.example.com/$TEST_NETWORK/"; }

@@ -13,7 +13,7 @@ keys:
   prometheus: prometheus.token
 
 producer:
-  # Such as DRAINQ_KEEP and DRAINQ_LOG_FORMAT, in a container's format.
+  # Such as DRAINQ_KEEP and DRAINQ_LOG_FORMAT, in a container's format. They replace the chart's own.
   env: []
   resources:
     requests: {cpu: 250m, memory: 256Mi}

@@ -4,6 +4,15 @@
 {{- $name := last . }}
 {{- $group := mergeOverwrite (deepCopy $root.Values.consumerDefaults) (deepCopy (get $root.Values.consumers $name)) }}
 {{- if not $group.command }}{{ fail (printf "consumers.%s needs a command" $name) }}{{ end }}
+{{- if gt (len $name) 54 }}{{ fail (printf "consumers.%s is too long for a label; an entry's name may have 54 characters" $name) }}{{ end }}
+{{- /* The autoscaler, the pod's grace and the trial are set up from these settings. */}}
+{{- $settings := dict "DRAINQ_SLOTS" "slots" "DRAINQ_GRACE" "graceSeconds" "DRAINQ_RELEASE" "release" }}
+{{- range $group.env }}
+{{- if hasKey $settings .name }}{{ fail (printf "consumers.%s: set `%s`, not %s in env" $name (get $settings .name) .name) }}{{ end }}
+{{- if and (eq .name "TMPDIR") (ne (toString .value) "/tmp") $group.trial.enabled }}
+{{- fail (printf "consumers.%s: a trial finds its consumer through /tmp, so leave TMPDIR out of env" $name) }}
+{{- end }}
+{{- end }}
 {{- $image := $group.image | default (include "drainq.image" $root) }}
 {{- $tag := regexFind "[^:/]*$" $image | trunc 40 }}
 {{- $digest := list $image $group.command $group.env $group.envFrom | toJson | sha256sum | trunc 8 }}
@@ -13,21 +22,47 @@
 {{- mergeOverwrite $group (dict "image" $image "release" $release "deployment" $deployment) | toJson }}
 {{- end }}
 
-{{/* Takes (list $ GROUP), as does drainq.consumerPod. */}}
+{{/* The Deployment's `replicas`, or nothing once that is the autoscaler's alone. Takes (list $ GROUP),
+as do those below.
+
+A field that Helm has set and then leaves out is reset, here to 1. So it repeats the present number
+for as long as the field is Helm's: under server-side apply until the autoscaler has changed it, and
+otherwise for good. */}}
+{{- define "drainq.replicas" -}}
+{{- $group := last . }}
+{{- if not $group.autoscaling.enabled }}
+{{- int $group.replicas }}
+{{- else }}
+{{- with lookup "apps/v1" "Deployment" (first .).Release.Namespace $group.deployment }}
+{{- $ours := ne (dig "annotations" "drainq/replicas" "" .metadata) "autoscaled" }}
+{{- range .metadata.managedFields }}
+{{- if and (eq .operation "Apply") (hasPrefix "helm" .manager) }}
+{{- $ours = hasKey (dig "f:spec" dict .fieldsV1) "f:replicas" }}
+{{- end }}
+{{- end }}
+{{- /* A HorizontalPodAutoscaler leaves a Deployment with none alone. */}}
+{{- if $ours }}{{ max .spec.replicas $group.autoscaling.minReplicas }}{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "drainq.consumerEnv" -}}
+{{- $group := last . -}}
+- {name: DRAINQ_CONNECT, value: {{ include "drainq.connect" (first .) | quote }}}
+- {name: DRAINQ_CREDENTIALS, value: /keys/consumer.key}
+- {name: DRAINQ_SLOTS, value: "{{ int $group.slots }}"}
+- {name: DRAINQ_GRACE, value: {{ int $group.graceSeconds }}s}
+- {name: DRAINQ_RELEASE, value: {{ $group.release | quote }}}
+- {name: TMPDIR, value: /tmp}
+{{- end }}
+
 {{- define "drainq.consumerContainer" -}}
 {{- $root := first . -}}
 {{- $group := last . -}}
 name: consumer
 {{ include "drainq.container" (list $root $group.image $group.resources) }}
 command: {{ toJson $group.command }}
-env:
-  - {name: DRAINQ_CONNECT, value: {{ include "drainq.connect" $root | quote }}}
-  - {name: DRAINQ_CREDENTIALS, value: /keys/consumer.key}
-  - {name: DRAINQ_SLOTS, value: "{{ int $group.slots }}"}
-  - {name: DRAINQ_GRACE, value: {{ int $group.graceSeconds }}s}
-  - {name: DRAINQ_RELEASE, value: {{ $group.release | quote }}}
-  - {name: TMPDIR, value: /tmp}
-  {{- with $group.env }}{{ toYaml . | nindent 2 }}{{ end }}
+env: {{ include "drainq.env" (list (include "drainq.consumerEnv" .) $group.env) }}
 {{- with $group.envFrom }}
 envFrom: {{ toJson . }}
 {{- end }}

@@ -70,6 +70,37 @@ resources: {{ toJson . }}
 {{- end }}
 {{- end }}
 
+{{/* A container's variables, each once: the user's replace ours. Takes (list OURS_AS_YAML USER'S). */}}
+{{- define "drainq.env" -}}
+{{- $given := dict }}
+{{- range last . }}{{ $_ := set $given .name true }}{{ end }}
+{{- $env := list }}
+{{- range first . | fromYamlArray }}
+{{- if not (hasKey $given .name) }}{{ $env = append $env . }}{{ end }}
+{{- end }}
+{{- concat $env (last . | default list) | toJson }}
+{{- end }}
+
+{{/* Shell that sets $any to the address that stands for all of the pod's. It needs POD_IP. A node
+that has only IPv4 may be unable to open an IPv6 socket, while one on [::] takes both kinds. */}}
+{{- define "drainq.anyAddress" -}}
+case $POD_IP in *:*) any='[::]' ;; *) any=0.0.0.0 ;; esac
+{{- end }}
+
+{{- define "drainq.producerEnv" -}}
+- {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+- {name: DRAINQ_CREDENTIALS, value: /keys/producer.key}
+{{- with .Values.postgres.secret }}
+- name: DRAINQ_STORE
+  valueFrom:
+    secretKeyRef: {name: {{ quote . }}, key: {{ $.Values.postgres.key | quote }}}
+# For `kubectl exec`, which must find the active one.
+- {name: DRAINQ_CONNECT, value: {{ include "drainq.connect" $ | quote }}}
+{{- else }}
+- {name: DRAINQ_DATA, value: /var/lib/drainq/drainq-data}
+{{- end }}
+{{- end }}
+
 {{/* A volume with one file of the keys' Secret, as ROLE.key. Takes (list $ ROLE FILE). */}}
 {{- define "drainq.keyVolume" -}}
 - name: {{ index . 1 }}-key

@@ -1,6 +1,7 @@
 {{- range $name, $_ := .Values.consumers }}
 {{- $group := include "drainq.group" (list $ $name) | fromJson }}
 {{- $component := list $ (print "consumer-" $name) }}
+{{- $replicas := include "drainq.replicas" (list $ $group) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -9,9 +10,12 @@ metadata:
   labels: {{- include "drainq.labels" $component | nindent 4 }}
   annotations:
     drainq/release: {{ $group.release | quote }}
+    {{- if not $replicas }}
+    drainq/replicas: autoscaled
+    {{- end }}
 spec:
-  {{- if not $group.autoscaling.enabled }}
-  replicas: {{ int $group.replicas }}
+  {{- with $replicas }}
+  replicas: {{ . }}
   {{- end }}
   progressDeadlineSeconds: {{ max 600 $group.startSeconds }}
   # An old consumer is stopped only once a new one is healthy.

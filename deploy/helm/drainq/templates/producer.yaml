@@ -44,21 +44,14 @@ spec:
       containers:
         - name: producer
           {{- include "drainq.container" (list . (include "drainq.image" .) $producer.resources) | nindent 10 }}
-          command: [drainq, serve]
-          env:
-            - {name: DRAINQ_LISTEN, value: "0.0.0.0:7750"}
-            - {name: DRAINQ_HTTP, value: "0.0.0.0:8080"}
-            - {name: DRAINQ_CREDENTIALS, value: /keys/producer.key}
-            {{- if $pair }}
-            - name: DRAINQ_STORE
-              valueFrom:
-                secretKeyRef: {name: {{ $pair | quote }}, key: {{ .Values.postgres.key | quote }}}
-            # For `kubectl exec`, which must find the active one.
-            - {name: DRAINQ_CONNECT, value: {{ include "drainq.connect" . | quote }}}
-            {{- else }}
-            - {name: DRAINQ_DATA, value: /var/lib/drainq/drainq-data}
-            {{- end }}
-            {{- with $producer.env }}{{ toYaml . | nindent 12 }}{{ end }}
+          command:
+            - sh
+            - -c
+            - |
+              {{ include "drainq.anyAddress" . }}
+              export DRAINQ_LISTEN="${DRAINQ_LISTEN:-$any:7750}" DRAINQ_HTTP="${DRAINQ_HTTP:-$any:8080}"
+              exec drainq serve
+          env: {{ include "drainq.env" (list (include "drainq.producerEnv" .) $producer.env) }}
           ports:
             - {name: clients, containerPort: 7750}
             - {name: jobs, containerPort: 7751}
@@ -99,8 +92,14 @@ spec:
         - name: proxy
           {{- include "drainq.container" (list . .Values.postgres.proxy.image .Values.postgres.proxy.resources) | nindent 10 }}
           restartPolicy: Always
-          command: [sh, -c, 'printf %s "$CONFIG" >/tmp/haproxy.cfg && exec haproxy -W -db -f /tmp/haproxy.cfg']
+          command:
+            - sh
+            - -c
+            - |
+              {{ include "drainq.anyAddress" . }}
+              printf %s "$CONFIG" >/tmp/haproxy.cfg && ANY=$any exec haproxy -W -db -f /tmp/haproxy.cfg
           env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - name: CONFIG
               value: {{ tpl (.Files.Get "files/haproxy.cfg") . | quote }}
           ports:
