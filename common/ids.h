@@ -4,7 +4,7 @@
 
 namespace drainq {
 
-// Job ids are consecutive and counted with, so they stay numbers. The others are only compared.
+// Job ids are counted with, so they stay numbers. The others are only compared.
 using JobId = std::uint64_t;
 enum class LeaseToken : std::uint64_t {};
 enum class SessionId : std::uint64_t {};

@@ -14,7 +14,7 @@ Turns::Turns(std::unique_ptr<Store> store, const CoreOptions& options, Lasting& 
     : lasting_(lasting),
       store_(std::move(store)),
       ledger_(*store_, options.sizes),
-      meta_(ledger_, now, options.seed),
+      meta_(ledger_, now, options.seed, *store_),
       lifecycle_(meta_, jobs_, backlog_, kept_, doom_, options.seed),
       verdicts_(ledger_, meta_, jobs_, lasting.metrics, options.quarantines),
       sessions_(ledger_, meta_, jobs_.leases, lifecycle_, verdicts_, lasting.outbox,

@@ -381,6 +381,7 @@ void append_json(std::string& out, const wire::StatusReport& report) {
   JsonObject object{out};
   const auto append_each = [&](const auto& item) { append_json(out, item); };
   object.text("store", report.store());
+  if (!report.store_warning().empty()) object.text("store_warning", report.store_warning());
   object.array("queues", report.queues(), append_each);
   object.array("consumers", report.consumers(), append_each);
   object.array("releases", report.releases(), append_each);

@@ -11,6 +11,7 @@
 
 #include "common/limits.h"
 #include "producer/store/postgres_connection.h"
+#include "producer/store/postgres_horizon.h"
 #include "producer/store/postgres_scans.h"
 
 // The active producer's session holds an advisory lock, which decides who may take over. Taking
@@ -115,7 +116,31 @@ class PostgresStore final : public Store {
     confirmed_at_ = std::chrono::steady_clock::now();
   }
 
+  // The row is new after a recovery, and a restored dump or a copied database has it in a new
+  // place.
+  std::string lineage() override {
+    const PostgresResult found = connection_.query(
+        "SELECT concat_ws(' ', name, tableoid, xmin, "
+        "(SELECT oid FROM pg_database WHERE datname = current_database())) FROM drainq.lineage");
+    if (found.rows() == 0) throw StoreError("cannot use PostgreSQL: drainq.lineage was emptied");
+    return std::string{found.bytes(0, 0)};
+  }
+
+  // A producer makes each table together with its key, and a restored dump makes all keys last.
+  bool continues(std::string_view stored) override {
+    if (!stored.empty()) return stored == lineage();
+    return connection_
+               .query(
+                   "SELECT FROM pg_index WHERE indrelid = 'drainq.meta'::regclass "
+                   "AND indexrelid < 'drainq.segments'::regclass::oid")
+               .rows() > 0;
+  }
+
+  [[nodiscard]] bool keeps_erased_rows() const override { return horizon_.held(); }
+  [[nodiscard]] std::string warning() const override { return horizon_.warning(); }
+
   void keep_alive() override {
+    horizon_.look(connection_);
     if (std::chrono::steady_clock::now() - confirmed_at_ < ping_interval) return;
     if (connection_.query("SELECT FROM drainq.store WHERE epoch = $1", {epoch_}).rows() == 0) {
       throw StoreTaken("another producer has taken the store over");
@@ -156,6 +181,7 @@ class PostgresStore final : public Store {
   PostgresTarget target_;
   PostgresConnection connection_;
   std::string epoch_;
+  PostgresHorizon horizon_{target_.patience};
   std::chrono::steady_clock::time_point confirmed_at_;
 };
 
@@ -216,6 +242,14 @@ std::int64_t begin_epoch(PostgresConnection& connection) {
   for (const TableInfo& table : tables) {
     if (!relations.contains(table.name)) create_postgres_table(connection, table);
   }
+  // An unlogged table is empty on a replica, in a base backup, and after the crash that a snapshot
+  // of a running server's disk looks like.
+  if (!relations.contains("lineage")) {
+    connection.send("CREATE UNLOGGED TABLE drainq.lineage (name uuid NOT NULL)");
+  }
+  connection.send(
+      "INSERT INTO drainq.lineage SELECT gen_random_uuid() "
+      "WHERE NOT EXISTS (SELECT FROM drainq.lineage)");
   connection.send(fmt::format("SELECT {}", durable_commit));
   return connection
       .query("UPDATE drainq.store SET epoch = epoch + 1, format = $1 RETURNING epoch",

@@ -14,6 +14,7 @@
 #include "common/limits.h"
 #include "common/os/descriptor.h"
 #include "producer/store/sqlite_connection.h"
+#include "producer/store/sqlite_lineage.h"
 #include "producer/store/sqlite_reserve.h"
 #include "producer/store/sqlite_tables.h"
 
@@ -21,6 +22,7 @@ namespace drainq::producer {
 namespace {
 
 constexpr std::int64_t application_id = 0x64726e71;  // "drnq"
+constexpr std::string_view migrated_file_name = "drainq.db-migrated";
 
 // Locks the file for this process and keeps the log's index in memory. So a transaction makes no
 // locking calls, and opening needs no room on the disk.
@@ -45,9 +47,13 @@ constexpr std::int64_t spare_pages = 64;
 // 3.51.2, a checkpoint that races another connection's commit can corrupt the file.
 class ReservedStore final : public SqliteTables {
  public:
-  // `file` is a descriptor of the database, and outlives this.
-  ReservedStore(SqliteConnection opened, int file, const std::filesystem::path& reserve)
-      : SqliteTables(std::move(opened)), file_(file), reserve_(reserve), pages_(count_pages()) {
+  // `file` is a descriptor of the database at `path`, and outlives this.
+  ReservedStore(SqliteConnection opened, int file, const std::filesystem::path& path)
+      : SqliteTables(std::move(opened)),
+        file_(file),
+        lineage_(path),
+        reserve_(path.string() + "-reserve"),
+        pages_(count_pages()) {
     reserve_.hold(pages_ * sqlite_page_bytes);
     connection().count_log_pages(log_pages_);
   }
@@ -55,9 +61,16 @@ class ReservedStore final : public SqliteTables {
   void commit(const Changes& changes) override {
     const bool may_borrow = std::exchange(may_borrow_, false);
     commit_beside_reserve(changes) ? checkpoint_if_due() : commit_from_reserve(changes, may_borrow);
+    if (std::exchange(lineage_begun_, false)) lineage_.settle();
   }
 
   void allow_reserve() override { may_borrow_ = true; }
+
+  std::string lineage() override {
+    lineage_begun_ = true;
+    return lineage_.begin();
+  }
+  bool continues(std::string_view stored) override { return lineage_.continues(stored); }
 
  private:
   bool commit_beside_reserve(const Changes& changes) try {
@@ -119,6 +132,8 @@ class ReservedStore final : public SqliteTables {
   std::int64_t count_pages() { return connection().number("PRAGMA page_count"); }
 
   int file_;
+  SqliteLineage lineage_;
+  bool lineage_begun_ = false;
   SqliteReserve reserve_;
   std::int64_t pages_;
   int log_pages_ = 0;
@@ -126,17 +141,23 @@ class ReservedStore final : public SqliteTables {
   bool may_borrow_ = false;
 };
 
-// Keeps a data folder locked while its store is read.
-class LockedReader final : public StoreReader {
- public:
-  LockedReader(Descriptor lock, SqliteConnection connection, TableSet absent)
-      : lock_(std::move(lock)), tables_(std::move(connection), absent) {}
+// A base, so that it outlives the connection.
+struct FolderLock {
+  Descriptor lock;
+};
 
-  std::vector<Row> scan(const Scan& scan) override { return tables_.scan(scan); }
+// Keeps a data folder locked while its store is read.
+class LockedStore final : FolderLock, public SqliteTables {
+ public:
+  LockedStore(Descriptor held, SqliteConnection opened, TableSet absent, SqliteLineage lineage)
+      : FolderLock{std::move(held)},
+        SqliteTables(std::move(opened), absent),
+        lineage_(std::move(lineage)) {}
+
+  bool continues(std::string_view stored) override { return lineage_.continues(stored); }
 
  private:
-  Descriptor lock_;
-  SqliteTables tables_;
+  SqliteLineage lineage_;
 };
 
 // One transaction, so a kill leaves the store in its old format or whole in the new one.
@@ -198,6 +219,7 @@ SqliteContents inspect_sqlite(SqliteConnection& connection, bool check_pages) {
 struct SqliteChecks {
   bool pages = true;
   bool not_empty = true;
+  SqliteLineage* lineage = nullptr;
 };
 
 // Checks the store and brings it back from a crash.
@@ -210,6 +232,8 @@ SqliteContents recover_sqlite(SqliteConnection& connection, SqliteChecks checks)
         "is empty, so whatever it held is lost; restore a backup, or delete the file to start "
         "with no jobs");
   }
+  // A file that has never had a log is a backup, or new. That is about to stop showing.
+  if (checks.lineage != nullptr && !connection.header_names_log()) checks.lineage->break_off();
   // What a failed commit left there may take the very room that a checkpoint needs.
   if (log_bytes) connection.cut_log(*log_bytes);
   // SQLite syncs the folder with the first sync of a new log, which covers the file's entry too.
@@ -247,7 +271,7 @@ void create_if_missing(const std::filesystem::path& file) try {
   const std::string draft = file.string() + ".new";
   std::filesystem::remove(draft);
   // SQLite would let everyone read a new file. If this fails, so does its own attempt.
-  ::mknod(draft.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
+  touch_path(draft);
   create_sqlite_copy(draft);
   sync_path(draft);
   std::filesystem::rename(draft, file);
@@ -263,6 +287,16 @@ void make_data_folder(const std::filesystem::path& folder) {
   sync_path(folder.parent_path());
 }
 
+void refuse_if_migrated(const std::filesystem::path& folder) {
+  const auto mark = folder / migrated_file_name;
+  if (!std::filesystem::exists(mark)) return;
+  throw UsageError(
+      fmt::format("the store in {} was migrated to PostgreSQL, so its jobs would run twice; serve "
+                  "that database "
+                  "with --store, or, if it is not to be served, delete {} to use this folder again",
+                  folder.string(), mark.string()));
+}
+
 Descriptor lock_data_folder(const std::filesystem::path& folder) {
   if (folder.string().find("://") != std::string::npos) {
     throw UsageError("the data folder looks like a URL; a PostgreSQL store goes after --store");
@@ -271,7 +305,10 @@ Descriptor lock_data_folder(const std::filesystem::path& folder) {
     make_data_folder(std::filesystem::absolute(folder));
     Descriptor lock{::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     if (!lock || ::access(folder.c_str(), W_OK) != 0) throw_errno("open");
-    if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+    if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0) {
+      refuse_if_migrated(folder);
+      return lock;
+    }
     if (errno != EWOULDBLOCK) throw_errno("flock");
   } catch (const std::system_error& error) {
     throw UsageError(fmt::format("cannot use {} as the data folder: {}", folder.string(),
@@ -305,18 +342,37 @@ StoreOpener sqlite_opener(const std::filesystem::path& folder) {
     create_if_missing(file);
     // Closing it would drop SQLite's locks, so that is only done between two stores.
     *descriptor = Descriptor{::open(file.c_str(), O_RDWR | O_CLOEXEC)};
-    SqliteConnection connection = open_in_format({file, exclusive_vfs}, {.pages = !checked});
+    SqliteLineage lineage{file};
+    SqliteConnection connection =
+        open_in_format({file, exclusive_vfs}, {.pages = !checked, .lineage = &lineage});
     checked = true;
-    return std::make_unique<ReservedStore>(std::move(connection), descriptor->get(),
-                                           file.string() + "-reserve");
+    return std::make_unique<ReservedStore>(std::move(connection), descriptor->get(), file);
   };
 }
 
-std::unique_ptr<StoreReader> read_sqlite(const std::filesystem::path& folder) {
+std::unique_ptr<Store> read_sqlite(const std::filesystem::path& folder) {
   Descriptor lock = lock_data_folder(folder);
   SqliteConnection connection{folder / sqlite_file_name, exclusive_vfs};
-  const TableSet absent = recover_sqlite(connection, {}).absent;
-  return std::make_unique<LockedReader>(std::move(lock), std::move(connection), absent);
+  SqliteLineage lineage{folder / sqlite_file_name};
+  const TableSet absent = recover_sqlite(connection, {.lineage = &lineage}).absent;
+  return std::make_unique<LockedStore>(std::move(lock), std::move(connection), absent,
+                                       std::move(lineage));
+}
+
+void mark_migrated(const std::filesystem::path& folder) try {
+  // Should the mark be deleted, the folder is behind the database.
+  SqliteLineage{folder / sqlite_file_name}.break_off();
+  if (!touch_path(folder / migrated_file_name)) throw_errno("open");
+  sync_path(folder);
+} catch (const std::system_error& error) {
+  throw StoreError(
+      fmt::format("cannot mark {} as migrated: {}", folder.string(), error.code().message()));
+}
+
+bool touch_path(const std::filesystem::path& file) {
+  const Descriptor made{
+      ::open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR)};
+  return static_cast<bool>(made);
 }
 
 void sync_path(const std::filesystem::path& path) {

@@ -24,8 +24,14 @@ std::unique_ptr<Store> create_sqlite_copy(const std::filesystem::path& file,
 // opener lives. Throws UsageError if the folder is in use or cannot be made.
 StoreOpener sqlite_opener(const std::filesystem::path& folder);
 
-// The store in a data folder, which keeps its format. The folder is locked while the reader lives.
-std::unique_ptr<StoreReader> read_sqlite(const std::filesystem::path& folder);
+// The store in a data folder, for reading: it keeps its format. The folder is locked meanwhile.
+std::unique_ptr<Store> read_sqlite(const std::filesystem::path& folder);
+
+// Notes that the folder's jobs now live elsewhere. Both functions above then refuse it.
+void mark_migrated(const std::filesystem::path& folder);
+
+// Makes an empty, private file unless there is one. Returns false, with errno set, if that fails.
+bool touch_path(const std::filesystem::path& file);
 
 // Syncs a file, or a folder's entries. Throws std::system_error.
 void sync_path(const std::filesystem::path& path);

@@ -3,9 +3,9 @@
 #include <spdlog/fmt/fmt.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <exception>
 #include <fstream>
+#include <sstream>
 #include <stdexcept>
 
 #include "tests/support/eventually.h"
@@ -35,6 +35,14 @@ Postgres::Postgres() : programs_(output_of({"pg_config", "--bindir"})) {
   start();
 }
 
+Postgres::Postgres(const Postgres* primary) : programs_(primary->programs_) {
+  if (::geteuid() == 0) output_of({"chown", "-R", "postgres", dir_.path()});
+  output_of(as_owner("pg_basebackup", {"-D", "data", "-d", primary->url(), "--write-recovery-conf",
+                                       "--checkpoint=fast", "--no-sync"}),
+            {.cwd = dir_.path()});
+  start();
+}
+
 Postgres::~Postgres() {
   // A server that is killed leaves its shared memory behind.
   try {
@@ -53,6 +61,15 @@ std::string Postgres::sql(const std::string& statements) const {
   return output_of({programs_ + "/psql", "-XAtq", "-c", statements, url()});
 }
 
+std::string Postgres::dump() const {
+  std::istringstream lines{output_of({programs_ + "/pg_dump", "--inserts", url()})};
+  std::string statements;
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with('\\') && !line.starts_with("--")) statements += line + '\n';
+  }
+  return statements;
+}
+
 void Postgres::reload(const std::string& setting, const std::string& value) const {
   sql(fmt::format("ALTER SYSTEM SET {} = '{}'", setting, value));
   sql("SELECT pg_reload_conf()");
@@ -61,8 +78,8 @@ void Postgres::reload(const std::string& setting, const std::string& value) cons
   }
 }
 
-void Postgres::stop() {
-  server_->stop(SIGQUIT);
+void Postgres::stop(int signal) {
+  server_->stop(signal);
   server_.reset();
 }
 
@@ -72,7 +89,7 @@ void Postgres::start() {
                                         std::to_string(address().port), "-k", "", "--fsync=off",
                                         "--shared_buffers=16MB"}),
                   ProcessOptions{.cwd = dir_.path()});
-  server_->wait_for_log("ready to accept connections");
+  server_->wait_for_log("ready to accept");
 }
 
 // PostgreSQL refuses to run as root.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <optional>
 #include <string>
 
@@ -16,6 +17,8 @@ class Postgres {
   static constexpr const char* password = "Xq7secret";
 
   Postgres();
+  // A streaming replica.
+  explicit Postgres(const Postgres* primary);
   ~Postgres();
   Postgres(const Postgres&) = delete;
   Postgres& operator=(const Postgres&) = delete;
@@ -28,11 +31,14 @@ class Postgres {
   // What psql prints for `statements`, without the last line end. Throws if they fail.
   std::string sql(const std::string& statements) const;
 
+  // What pg_dump prints, in a form that sql() takes.
+  [[nodiscard]] std::string dump() const;
+
   // Changes a setting of the running server, and returns once new sessions have it.
   void reload(const std::string& setting, const std::string& value) const;
 
-  // In immediate mode, as in a crash: the next start recovers from the log.
-  void stop();
+  // SIGQUIT is like a crash: the next start recovers from the log. SIGINT stops it cleanly.
+  void stop(int signal = SIGQUIT);
   void start();
 
  private:

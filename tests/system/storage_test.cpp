@@ -46,8 +46,7 @@ TEST_CASE("a backup taken under load restores every job in the state it had", "[
   }
 }
 
-TEST_CASE("a result from before a restore does not settle the job that now has its id",
-          "[storage]") {
+TEST_CASE("a result from before a restore settles no later job", "[storage]") {
   Cluster cluster;
   Gate gate;
   cluster.start_producer();

@@ -1,9 +1,11 @@
 // One store with every feature in use (see tests/fixtures/make-store), in each place it can live.
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <vector>
 
 #include "common/exit_code.h"
+#include "producer/store/sqlite_connection.h"
 #include "tests/support/catch.h"
 #include "tests/support/cluster.h"
 #include "tests/support/postgres.h"
@@ -11,11 +13,19 @@
 namespace drainq::test {
 namespace {
 
+enum class Came : std::uint8_t { in_place, from_backup };
+
 // The same jobs: once in the tables, and once still in the journal.
-void restore_format_1(const Cluster& cluster) {
-  const char* const fixture = GENERATE("format-1.db", "format-1-journal.db");
+Came restore_format_1(const Cluster& cluster) {
+  const Came came = GENERATE(Came::from_backup, Came::in_place);
+  const char* const fixture = came == Came::from_backup ? "format-1.db" : "format-1-journal.db";
   std::filesystem::create_directory(cluster.dir / "data");
   cluster.dir.write("data/drainq.db", read_file(source_dir() / "tests/fixtures" / fixture));
+  if (came == Came::in_place) {  // As a producer of that release left it.
+    producer::SqliteConnection{cluster.dir / "data/drainq.db", "unix"}.execute(
+        "PRAGMA journal_mode = WAL");
+  }
+  return came;
 }
 
 void check_stored_jobs(Cluster& cluster) {
@@ -56,10 +66,9 @@ void run_stored_jobs(Cluster& cluster) {
   CHECK(output_of("checkpointed") == "halfway");
   CHECK(output_of("leased") == "again");
   CHECK(output_of("mixed") == "did second\nbad");
-  CHECK(cluster.wait_for_results(cluster.submit("done", {"new"})).at(0)["id"] == 12);
 }
 
-void check_whole_store(Cluster& cluster, const Args& store) {
+void check_whole_store(Cluster& cluster, const Args& store, Came came) {
   // The fixture's finished batches must not expire as it ages.
   cluster.env["DRAINQ_KEEP"] = "36500d";
   cluster.start_producer(join(store, {"--consumer-timeout", "10m"}));
@@ -68,22 +77,24 @@ void check_whole_store(Cluster& cluster, const Args& store) {
   // Now the lease's holder is given up on.
   cluster.start_producer(join(store, {"--consumer-timeout", "3s"}));
   run_stored_jobs(cluster);
+  const std::uint64_t id = cluster.wait_for_results(cluster.submit("done", {"new"})).at(0)["id"];
+  CAPTURE(id);
+  CHECK((came == Came::in_place ? id == 12 : id > 1'000'000'000'000'000));
 }
 
 }  // namespace
 
 TEST_CASE("a store of format 1 opens whole, and its waiting jobs run", "[storage]") {
   Cluster cluster;
-  restore_format_1(cluster);
-  check_whole_store(cluster, {});
+  check_whole_store(cluster, {}, restore_format_1(cluster));
 }
 
 TEST_CASE("migrate moves a store to PostgreSQL whole, with its ids", "[storage][postgres]") {
   const Postgres postgres;
   Cluster cluster;
-  restore_format_1(cluster);
+  const Came came = restore_format_1(cluster);
   REQUIRE(cluster.drainq({"migrate", "--from", "data", "--to", postgres.url()}).exit == 0);
-  check_whole_store(cluster, {"--store", postgres.url()});
+  check_whole_store(cluster, {"--store", postgres.url()}, came);
 
   cluster.env["DRAINQ_KEEP"] = "1ms";
   cluster.restart_producer();
@@ -103,7 +114,7 @@ TEST_CASE("every feature works on PostgreSQL, and its backup is a SQLite store",
   auto& script =
       live.start({source_dir() / "tests/fixtures/make-store", restored.dir / "data/drainq.db"});
   REQUIRE(script.wait() == 0);
-  check_whole_store(restored, {});
+  check_whole_store(restored, {}, Came::from_backup);
 }
 
 TEST_CASE("migrate refuses stores that are in use or not empty, and half a copy is never served",

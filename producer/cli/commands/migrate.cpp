@@ -10,7 +10,9 @@
 
 #include "common/limits.h"
 #include "common/text/text.h"
+#include "producer/core/ledger/keys.h"
 #include "producer/core/ledger/ledger.h"
+#include "producer/core/ledger/meta.h"
 #include "producer/store/postgres_store.h"
 #include "producer/store/sqlite_store.h"
 
@@ -34,11 +36,10 @@ std::unique_ptr<producer::Store> open_empty_target(const std::string& url) {
   return target;
 }
 
-void copy_table(producer::Table table, producer::StoreReader& source, producer::Store& target) {
-  // `meta`, which holds the journal, must arrive in one commit.
-  constexpr std::size_t commit_rows = limits::journal_bytes / 16;
-  producer::Scan scan{
-      .table = table, .max_rows = commit_rows, .max_bytes = 8 * limits::journal_bytes};
+// By way of the ledger, so that what is in the journal arrives in its table.
+void copy_table(producer::Table table, producer::Ledger& source, producer::Store& target) {
+  constexpr std::size_t commit_rows = 32'768;
+  producer::Scan scan{.table = table, .max_rows = commit_rows, .max_bytes = 4 * limits::mib};
   for (auto rows = source.scan(scan); !rows.empty(); rows = source.scan(scan)) {
     scan.from = after(rows.back().key);
     producer::Changes changes;
@@ -60,12 +61,23 @@ void migrate(const std::filesystem::path& from, const std::string& url) {
                     producer::sqlite_file_name, printable(from.string())));
   }
   const auto source = producer::read_sqlite(from);
+  producer::Ledger rows{*source, {}};
+  const producer::Meta checked{rows, {}, 0};  // It refuses what this release could not copy whole.
+  auto meta = rows.find<stored::Meta>(producer::Table::meta, producer::numbered(0));
   const auto target = open_empty_target(url);
-  // A producer refuses a store that has rows but no `meta`, so half a copy is never served.
   for (const producer::TableInfo& table : producer::tables) {
-    if (table.table != producer::Table::meta) copy_table(table.table, *source, *target);
+    if (table.table != producer::Table::meta) copy_table(table.table, rows, *target);
   }
-  copy_table(producer::Table::meta, *source, *target);
+  // If the source has gone back in time, the target's first producer must find that out.
+  if (meta) meta->set_lineage(source->continues(meta->lineage()) ? target->lineage() : "broken");
+
+  // A producer refuses a store that has rows but no `meta`. So half a copy is never served, and at
+  // no moment can both stores be.
+  producer::mark_migrated(from);
+  if (!meta) return;
+  producer::Ledger last{*target, {}};
+  last.put(producer::Table::meta, producer::numbered(0), *meta);
+  last.commit();
 }
 
 }  // namespace drainq::cli

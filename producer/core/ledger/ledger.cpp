@@ -18,6 +18,9 @@ constexpr std::size_t write_cost = 512;
 constexpr std::size_t change_bytes = 32;  // In an entry, beside its name and value.
 // Past this, writing the bytes twice costs more than the pages that it saves.
 constexpr std::size_t largest_entry_bytes = 32 * limits::kib;
+// A journal's entries are numbered from 1 after a multiple of this.
+constexpr std::uint64_t journal_stride = std::uint64_t{1} << 20U;
+static_assert(limits::journal_bytes / change_bytes < journal_stride);
 
 std::string checksum(const Key& key, std::string_view record) {
   const auto seed = XXH3_64bits_withSeed(key.name.data(), key.name.size(),
@@ -48,7 +51,8 @@ Ledger::Ledger(Store& store, const Sizes& sizes)
 void Ledger::replay_journal() {
   Changes replayed;
   for_each(Table::meta, numbered(1), {}, [&](const Row& row) {
-    if (row.key != numbered(++journal_entries_)) missing(Table::meta);
+    if (journal_entries_ == 0) journal_base_ = row.key.number / journal_stride * journal_stride;
+    if (row.key != numbered(journal_base_ + ++journal_entries_)) missing(Table::meta);
     const auto entry = read<stored::JournalEntry>(row);
     for (const auto& change : entry.changes()) {
       // A later release's table comes with a required feature, which Meta refuses by name.
@@ -194,7 +198,7 @@ void Ledger::commit() {
 }
 
 void Ledger::commit_to_journal() {
-  const Key key = numbered(++journal_entries_);
+  const Key key = numbered(journal_base_ + ++journal_entries_);
   Changes appended;
   appended[index_of(Table::meta)].emplace(key, encode(key, entry_));
   store_.commit(appended);
@@ -203,12 +207,14 @@ void Ledger::commit_to_journal() {
 
 void Ledger::commit_to_tables() {
   for (; journal_entries_ > 0; --journal_entries_) {
-    changes_[index_of(Table::meta)].emplace(numbered(journal_entries_), std::nullopt);
+    changes_[index_of(Table::meta)].emplace(numbered(journal_base_ + journal_entries_),
+                                            std::nullopt);
   }
   store_.commit(changes_);
   reads_.committed(changes_);
   changes_ = {};
   journal_room_ = sizes_.journal_bytes;
+  journal_base_ = store_.keeps_erased_rows() ? journal_base_ + journal_stride : 0;
 }
 
 }  // namespace drainq::producer

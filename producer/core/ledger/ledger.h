@@ -111,6 +111,7 @@ class Ledger {
   std::size_t entry_bytes_ = 0;   // Of this turn's, whether they fit or not.
   std::size_t journal_room_ = 0;  // None at first, so that a producer starts with whole tables.
   std::uint64_t journal_entries_ = 0;
+  std::uint64_t journal_base_ = 0;  // It moves on while the store would be slow to reuse keys.
   std::size_t work_ = 0;
 };
 

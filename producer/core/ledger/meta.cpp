@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "common/log.h"
 #include "common/text/text.h"
 #include "producer/core/ledger/keys.h"
 
@@ -33,9 +34,24 @@ Meta::Meta(Ledger& ledger, Moment now, std::uint64_t seed) : ledger_(ledger), mo
   time_ = std::max(record_.time(), now.unix_ms + record_.offset());
   // A store that went back in time must not repeat a token: a consumer may still report under it,
   // and would settle another job. No producer makes leases as fast as this count grows.
-  const auto microseconds =
-      static_cast<std::uint64_t>(std::max<std::int64_t>(now.unix_ms, 0)) * 1000;
-  record_.set_last_lease(std::max(record_.last_lease(), microseconds));
+  record_.set_last_lease(std::max(record_.last_lease(), microseconds()));
+}
+
+Meta::Meta(Ledger& ledger, Moment now, std::uint64_t seed, Store& store) : Meta(ledger, now, seed) {
+  // Handlers drop repeats by job id, so the ids that the store has forgotten must stay unused too.
+  if (ledger.first(Table::meta, numbered(0), numbered(0)) && !store.continues(record_.lineage())) {
+    record_.set_restored_job(last_job());
+    record_.set_last_job(std::max(last_job(), microseconds()));
+    log().info("the store may have been restored or copied, so job ids go on from {}",
+               last_job() + 1);
+  }
+  record_.set_lineage(store.lineage());
+  dirty_ = true;
+}
+
+// Below 2^53, and so exact in JavaScript, until the year 2255.
+std::uint64_t Meta::microseconds() const {
+  return static_cast<std::uint64_t>(std::max<std::int64_t>(unix_ms(), 0)) * 1000;
 }
 
 void Meta::advance(Moment now) {

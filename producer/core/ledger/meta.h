@@ -20,6 +20,8 @@ class Meta {
  public:
   // Throws StoreRefused if the store needs a feature that this release lacks.
   Meta(Ledger& ledger, Moment now, std::uint64_t seed);
+  // For a producer. If the ledger's `store` may have gone back in time, job ids jump ahead.
+  Meta(Ledger& ledger, Moment now, std::uint64_t seed, Store& store);
 
   void advance(Moment now);
   [[nodiscard]] std::int64_t now() const { return time_; }
@@ -60,6 +62,7 @@ class Meta {
 
  private:
   [[nodiscard]] std::int64_t offset() const { return time_ - moment_.unix_ms; }
+  [[nodiscard]] std::uint64_t microseconds() const;
 
   Ledger& ledger_;
   stored::Meta record_;
