@@ -166,6 +166,8 @@ std::string_view name_of(wire::Blocker blocker) {
       return "dependency";
     case wire::BLOCKER_DELAY:
       return "delay";
+    case wire::BLOCKER_SNOOZE:
+      return "snooze";
     case wire::BLOCKER_BREAKER:
       return "breaker";
     default:
