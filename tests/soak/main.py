@@ -25,10 +25,10 @@ ZMQ_CONNECTIONS = 15
 SAMPLE_SECONDS = 7  # Out of step with autovacuum.
 PIPE_SHARE = 0.2  # Of the rate.
 
-# What outlasts the load: the blocker, the job that waits for it, and the pipe's job that that one
-# waits for. They, the queues and the open batch have a few rows.
-LASTING_JOBS = 3
-LASTING_ROWS = 50
+# What outlasts the load: the blocker, the job that waits for it, the pipe's job that that one waits
+# for, and the pipe's latest lines. They, the queues and the open batch have a few rows each.
+LASTING_JOBS = 10
+LASTING_ROWS = 100
 
 
 class Soak:
@@ -103,7 +103,7 @@ class Soak:
 
         self._cluster.ask("schedule", "remove", SCHEDULE)
         await self._eventually(lambda: self._wrong_outcomes(load.outcomes))
-        await self._eventually(self._leftovers)
+        await self._eventually(lambda: self._leftovers(endless))
         await endless.close()
 
     async def _sample(self) -> None:
@@ -118,7 +118,7 @@ class Soak:
             if time.monotonic() > deadline:
                 self.problems.append(f"{PATIENCE_SECONDS} s after the load, {problem}")
                 return
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(1)
 
     async def _wrong_outcomes(self, expected: Counter[str]) -> str | None:
         status = await self._observer.ask(status={"metrics": True})
@@ -132,8 +132,9 @@ class Soak:
             return f"{ticks.succeeded} of the schedule's {ticks.submitted} jobs have succeeded"
         return None
 
-    async def _leftovers(self) -> str | None:
+    async def _leftovers(self, endless: pipe.Pipe) -> str | None:
         """However short the run, a row that outlives its job shows here."""
+        await endless.echo(1)  # An open batch loses old jobs only while it gets new ones.
         status = await self._observer.ask(status={})
         jobs = Counter(
             {q.name: sum(count for _, count in q.counts.ListFields()) for q in status.queues}

@@ -19,7 +19,7 @@ class Pipe:
         self._submit, self._input, self._output = submit, submit.stdin, submit.stdout
         self.lines = 0
 
-    async def _echo(self, count: int) -> int:
+    async def echo(self, count: int) -> int:
         """Sends so many lines, checks their results, and returns the id of the last."""
         payloads = [f"line {self.lines + n}" for n in range(count)]
         self.lines += count
@@ -38,14 +38,14 @@ class Pipe:
     async def pin_a_job(self, connection: ZmqConnection, blocker: int) -> None:
         """One job of the pipe is awaited throughout, which must not keep the later ones."""
         while True:
-            options = {"after_jobs": [await self._echo(1), blocker]}
+            options = {"after_jobs": [await self.echo(1), blocker]}
             with suppress(NotFound):  # It was purged first.
                 await connection.submit(QUEUES[0], b"never runs", options)
                 return
 
     async def run(self, rate: float, stop: asyncio.Event) -> None:
         while not stop.is_set():
-            await self._echo(max(1, round(rate * PAUSE_SECONDS)))
+            await self.echo(max(1, round(rate * PAUSE_SECONDS)))
             await asyncio.sleep(PAUSE_SECONDS)
 
     async def close(self) -> None:
