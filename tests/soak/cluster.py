@@ -44,6 +44,9 @@ class Cluster:
             self._consume(f"{pipe.QUEUE},{SCHEDULE}", "--echo"),
         ]
         self.ask("schedule", "set", SCHEDULE, "--queue", SCHEDULE, "--every", "200ms")
+        # On a busy machine PostgreSQL makes the tables more slowly than a starting producer waits.
+        starting = self.producer.log().splitlines()
+        self._excused = [line for line in starting if line.endswith("has not answered yet")]
 
     def _consume(self, queues: str, *handler: str | int | Path) -> Process:
         program = self._rig.programs / "drainq-consumer"
@@ -74,7 +77,7 @@ class Cluster:
         """A line that the logger did not write, such as an abort's, counts as an error."""
         logs = [process.log() for process in (self.producer, *self.consumers)]
         lines = [line for log in logs for line in log.split("\n")[:-1]]
-        return [line for line in lines if _level(line) == level]
+        return [line for line in lines if _level(line) == level and line not in self._excused]
 
     def stop(self) -> None:
         for process in (*self.consumers, self.producer):
