@@ -27,6 +27,8 @@ class Sizes:
     connections: int = 50
     single: int = 40_000
     queues: int = 10_000
+    busy_queues: int = 4000
+    delays: int = 100_000
     long_polls: int = 5000
     commands: int = 2000
     sleeps: int = 12_800
@@ -54,6 +56,8 @@ QUICK = Sizes(
     round_trips=100,
     single=500,
     queues=100,
+    busy_queues=100,
+    delays=1000,
     long_polls=100,
     commands=120,
     sleeps=1280,
