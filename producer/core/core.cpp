@@ -31,7 +31,8 @@ class Core::Supervisor {
   std::vector<Outgoing> turn(Moment now, std::span<const Incoming> arrived) {
     const milliseconds elapsed = now.uptime - std::exchange(now_, now).uptime;
     // A reload would end the backups, which may be the way off a full disk.
-    if (failure_ && now.uptime >= next_open_ && !(turns_ && turns_->backing_up())) open();
+    const bool due = now.uptime >= next_open_ || requests_.has_room_makers();
+    if (failure_ && due && !(turns_ && turns_->backing_up())) open();
 
     // Messages are parsed before anything can fail, so that each gets an answer.
     Mail mail{.unsent = unsent_, .most_report_bytes = squeeze_.most_bytes(now.uptime)};

@@ -12,7 +12,6 @@ namespace drainq::producer {
 namespace {
 
 constexpr std::chrono::milliseconds log_interval{250};  // A job may start, or a Tail be lost.
-constexpr std::chrono::milliseconds await_interval{50};
 
 }  // namespace
 
@@ -69,11 +68,10 @@ Answers::Result Answers::results(Pending& pending, bool may_hold, wire::ResultsP
 Answers::Result Answers::drain(Pending& pending, bool may_hold, wire::DrainReport& report) {
   const wire::Drain& request = pending.request->drain();
   const bool awaits = request.action() == wire::Drain::AWAIT;
+  pending.watch = {.again = await_interval};
   if (!awaits && !sessions.gathered()) return Result::later;
   answer_drain(sessions, jobs.leases, meta, request, report);
-  if (!awaits || !may_hold || report.held() == 0) return Result::answered;
-  pending.watch = {.again = await_interval};
-  return Result::held;
+  return awaits && may_hold && report.held() != 0 ? Result::held : Result::answered;
 }
 
 void Answers::configure(const wire::Configure& request) {

@@ -21,7 +21,7 @@ struct Answers {
   enum class Result : std::uint8_t {
     answered,
     held,   // Its watch is set.
-    later,  // It is to be given again in the next turn.
+    later,  // It is to be given again in the next turn, which comes at once unless it has a watch.
   };
 
   void foresee(std::span<const wire::Request* const> requests);

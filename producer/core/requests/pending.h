@@ -14,6 +14,8 @@ namespace drainq::producer {
 
 struct FailureCount;
 
+inline constexpr std::chrono::milliseconds await_interval{50};  // For what makes no news.
+
 // What a held request waits for: any of these that is not 0.
 struct Watch {
   JobId finished = 0;

@@ -72,6 +72,7 @@ void Requests::apply_changes(Answers& answers, std::string store_warning, Moment
   store_warning_ = std::move(store_warning);
   store_ = "ok";
   behind_.clear();
+  resting_.clear();
   serve(answers, changes_, now);
   answers.jobs.chunks.seal();
   for (const auto& [number, pending] : changes_) behind_.emplace(pending.route, number);
@@ -97,7 +98,10 @@ void Requests::serve(Answers& answers, PendingRequests& requests, Moment now) {
         continue;
       }
       const Answers::Result result = respond(answers, pending, for_wave, now);
-      if (result == Answers::Result::later) behind_.emplace(pending.route, number);
+      if (result == Answers::Result::later) {
+        behind_.emplace(pending.route, number);
+        if (pending.watch.again.count() != 0) resting_.insert(pending.route);
+      }
       if (result == Answers::Result::held) waiters_.hold(requests.extract(current));
       if (result == Answers::Result::answered) answered_.insert(requests.extract(current));
     }
@@ -146,6 +150,7 @@ void Requests::answer_failing(Answers* answers, const wire::Refusal& failure, bo
                               Moment now) {
   store_ = store_text(failure);
   behind_.clear();
+  resting_.clear();
   const auto refuse_all = [&](PendingRequests& requests) {
     for (auto& [number, pending] : requests) {
       pending.deed.clear();
@@ -195,9 +200,14 @@ void Requests::rewind() {
 }
 
 std::chrono::milliseconds Requests::patience(Moment now) const {
-  if (!changes_.empty() || !questions_.empty()) return {};
-  const auto until = waiters_.next_due();
-  return waiters_.size() == 0 ? until : std::max(until - now.uptime, std::chrono::milliseconds{0});
+  const auto rests = [&](const auto& entry) { return resting_.contains(entry.second.route); };
+  if (has_room_makers() || !std::ranges::all_of(changes_, rests) ||
+      !std::ranges::all_of(questions_, rests)) {
+    return {};
+  }
+  auto patience = resting_.empty() ? std::chrono::milliseconds::max() : await_interval;
+  if (waiters_.size() != 0) patience = std::min(patience, waiters_.next_due() - now.uptime);
+  return std::max(patience, std::chrono::milliseconds{0});
 }
 
 }  // namespace drainq::producer

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -35,6 +36,7 @@ class Requests {
                       Moment now);
   // Applies those. Returns whether there were any.
   bool make_room(Answers& answers, Moment now);
+  [[nodiscard]] bool has_room_makers() const { return !room_makers_.empty(); }
 
   // The turn's answers are sent, or they are lost with its commit and must be given again.
   void confirm();
@@ -57,6 +59,7 @@ class Requests {
   Waiters waiters_;
   PendingRequests answered_;
   std::map<Route, std::uint64_t> behind_;  // Each one's first change that this turn has left.
+  std::set<Route> resting_;  // Of those, the ones where that change waits only for time to pass.
   std::string store_ = "ok";
   std::string store_warning_;
 };
