@@ -55,5 +55,19 @@ TEST_CASE("a running producer reads a zone that appears or changes", "[schedules
   CHECK(set_noon(cluster, "second") == "09:00");
 }
 
+TEST_CASE("next times move when a zone changes, under a producer or between two", "[schedules]") {
+  Cluster cluster;
+  compile_zones(cluster, "slim", "Zone Test/Town 2:00 - EET\n");
+  cluster.start_producer();
+  REQUIRE(set_noon(cluster, "noon") == "10:00");
+  compile_zones(cluster, "slim", "Zone Test/Town 3:00 - MSK\n");
+  REQUIRE(eventually([&] { return utc_of_noon(cluster, {"show", "noon"}) == "09:00"; }));
+
+  cluster.producer().stop();
+  compile_zones(cluster, "slim", "Zone Test/Town 1:00 - CET\n");
+  cluster.start_producer();
+  REQUIRE(eventually([&] { return utc_of_noon(cluster, {"show", "noon"}) == "11:00"; }));
+}
+
 }  // namespace
 }  // namespace drainq::test

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "producer/core/ledger/keys.h"
+#include "producer/core/schedules/zones.h"
 
 namespace drainq::producer {
 namespace {
@@ -154,6 +155,7 @@ std::vector<std::string> ScheduleRows::longest_overdue(std::size_t count) {
 
 void ScheduleRows::define(const Schedule& schedule, bool is_new) {
   meta_.require("schedules");
+  if (header_.count() == 0) edit_header().set_zone_files(zone_files_stamp());
   if (is_new) edit_header().set_count(header_.count() + 1);
   ledger_.put(Table::schedules, named(schedule.name, 1), schedule.spec);
 }

@@ -9,6 +9,7 @@
 
 #include "common/log.h"
 #include "producer/core/schedules/spent_times.h"
+#include "producer/core/schedules/zones.h"
 
 namespace drainq::producer {
 namespace {
@@ -80,7 +81,7 @@ std::string scheduled_batch(const std::string& schedule, std::uint64_t once) {
 
 void Scheduler::advance() {
   watch_clock();
-  if (rows_.header().has_rewind_after()) rewind();
+  rows_.header().has_rewind_after() ? rewind() : follow_zones();
   std::vector<Schedule> due = rows_.take_due(meta_.unix_ms());
   if (due.empty()) return;
 
@@ -132,6 +133,31 @@ void Scheduler::rewind() {
   }
   cursor.empty() ? rows_.edit_header().clear_rewind_after()
                  : rows_.edit_header().set_rewind_after(cursor);
+}
+
+// One step of moving next times that other zone files gave, here or on another producer.
+void Scheduler::follow_zones() {
+  if (rows_.header().count() == 0) return;
+  if (const std::uint64_t stamp = zone_files_stamp(); stamp != rows_.header().zone_files()) {
+    rows_.edit_header().set_zone_files(stamp);
+    rows_.edit_header().set_rezone_after("");
+  }
+  if (!rows_.header().has_rezone_after()) return;
+  auto [schedules, cursor] = rows_.page(rows_.header().rezone_after());
+  for (Schedule& schedule : schedules) {
+    stored::Schedule& state = schedule.state;
+    if (state.paused() || schedule.spec.tz().empty()) continue;
+    try {
+      const auto next = next_in_zone(state, {schedule.spec, state.anchor_at()}, meta_.unix_ms());
+      if (next == state.next_at() && state.trouble().empty()) continue;
+      state.set_next_at(next);
+    } catch (const UsageError&) {
+      continue;  // That is trouble only if the zone is still missing at its time.
+    }
+    put(schedule);
+  }
+  cursor.empty() ? rows_.edit_header().clear_rezone_after()
+                 : rows_.edit_header().set_rezone_after(cursor);
 }
 
 void Scheduler::serve(Schedule& schedule, const Budget& budget) {
@@ -325,7 +351,7 @@ std::chrono::milliseconds Scheduler::patience() const {
   if (rows_.has_endings()) return {};
   const bool none = rows_.header().count() == 0;
   if (none && rows_.next_wake() == highest_number) return std::chrono::milliseconds::max();
-  if (none || rows_.header().has_rewind_after()) return {};
+  if (none || rows_.header().has_rewind_after() || rows_.header().has_rezone_after()) return {};
   const std::int64_t now = meta_.unix_ms();
   return std::chrono::milliseconds{std::clamp(rows_.next_wake(), now, now + clock_glance_ms) - now};
 }

@@ -40,6 +40,7 @@ class Scheduler {
  private:
   void watch_clock();
   void rewind();
+  void follow_zones();
   void serve(Schedule& schedule, const Budget& budget);
   void pass_over_missed(Schedule& schedule, const Timetable& timetable);
   void take_time(Schedule& schedule, std::int64_t time);
