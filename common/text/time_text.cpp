@@ -1,6 +1,6 @@
 #include "common/text/time_text.h"
 
-#include <cctz/time_zone.h>
+#include <absl/time/time.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -64,7 +64,7 @@ std::optional<ExactDuration> read_duration(std::string_view text) {
 
 // `offset` is the format of what follows the time of day.
 std::optional<std::int64_t> read_time(std::string_view text, const std::string& offset,
-                                      const cctz::time_zone& zone) {
+                                      absl::TimeZone zone) {
   std::string spelled{trim(text)};
   constexpr std::size_t date_bytes = 10;
   if (spelled.size() == date_bytes) spelled += "T00:00";
@@ -73,8 +73,12 @@ std::optional<std::int64_t> read_time(std::string_view text, const std::string& 
   if (spelled.ends_with('z')) spelled.back() = 'Z';
   if (spelled.ends_with("UTC")) spelled.replace(spelled.size() - 3, 3, "Z");
   for (const char* const format : {"%E4Y-%m-%dT%H:%M:%E*S", "%E4Y-%m-%dT%H:%M"}) {
-    cctz::time_point<milliseconds> time;
-    if (cctz::parse(format + offset, spelled, zone, &time)) return time.time_since_epoch().count();
+    // Abseil also takes "infinite-future" and "infinite-past", whatever the format.
+    absl::Time time;
+    if (absl::ParseTime(format + offset, spelled, zone, &time, nullptr) &&
+        time > absl::InfinitePast() && time < absl::InfiniteFuture()) {
+      return absl::ToUnixMillis(time);
+    }
   }
   return std::nullopt;
 }
@@ -112,8 +116,8 @@ std::string format_duration(milliseconds duration) {
 }
 
 std::int64_t parse_time(std::string_view text) {
-  if (const auto time = read_time(text, " %Ez", cctz::utc_time_zone())) return *time;
-  const bool lacks_offset = read_time(text, "", cctz::utc_time_zone()).has_value();
+  if (const auto time = read_time(text, " %Ez", absl::UTCTimeZone())) return *time;
+  const bool lacks_offset = read_time(text, "", absl::UTCTimeZone()).has_value();
   throw UsageError(fmt::format(
       "'{}' is not an RFC 3339 time{}: write it like 2030-01-31T09:00:00Z or "
       "2030-01-31T09:00:00+01:00",
@@ -121,7 +125,7 @@ std::int64_t parse_time(std::string_view text) {
 }
 
 std::int64_t parse_local_time(std::string_view text) {
-  if (const auto time = read_time(text, "", cctz::local_time_zone())) return *time;
+  if (const auto time = read_time(text, "", absl::LocalTimeZone())) return *time;
   return parse_time(text);
 }
 
