@@ -194,9 +194,10 @@ void Submitter::rehearse(const wire::JobOptions& own_options, std::uint64_t line
   const std::uint64_t stored_before = resumed_ ? resumed_->consumed() : 0;
   if (++rehearsed_ <= stored_before) return;
   wire::JobOptions options = merged(&own_options);
-  // A group can close a cycle, though only through a batch that exists.
-  const bool may_be_refused = !options.after_jobs().empty() || !options.after_batches().empty() ||
-                              (resumed_ && !options.group().empty());
+  // A group or a duplicate can close a cycle, though only through a batch that exists.
+  const bool may_be_refused =
+      !options.after_jobs().empty() || !options.after_batches().empty() ||
+      (resumed_ && (!options.group().empty() || !options.idempotency_key().empty()));
   if (!may_be_refused) return;
   std::string bytes = options.SerializeAsString();
   if (bytes == rehearsed_options_) return;

@@ -43,12 +43,13 @@ void tell_surprises(Console& console, const client::Submitter& submitter) {
         submitter.added() == 1
             ? fmt::format("job {} was waiting with that debounce key, and now has this payload",
                           receipt.id)
-            : fmt::format("{} debounced, or left out for an idempotency key",
-                          count_of(receipt.duplicates, "input")));
+            : fmt::format("{} debounced, or had an idempotency key that is in use",
+                          count_of(receipt.duplicates, "input") +
+                              (receipt.duplicates == 1 ? " was" : " were")));
   } else if (submitter.added() == 1 && receipt.duplicates == 1) {
     console.say(fmt::format("job {} has that idempotency key; nothing was added", receipt.id));
   } else if (receipt.duplicates != 0) {
-    console.say(fmt::format("left out {} whose idempotency key is in use",
+    console.say(fmt::format("added no job for {}; each stands for the job that has its key",
                             count_of(receipt.duplicates, "duplicate")));
   }
 }
@@ -97,7 +98,11 @@ void store_batch(client::Connection& connection, Input& input, client::Submitter
             options.submission.queue);
         continue;  // Confirmations may have come meanwhile.
       }
-      if (options.results.wait && !follower.has_started()) follower.start(submitter.batch());
+    }
+    const bool has_results = submitter.stored() && submitter.stored()->consumed() != 0 &&
+                             submitter.receipt().batch == submitter.batch();
+    if (has_results && options.results.wait && !follower.has_started()) {
+      follower.start(submitter.batch());
     }
     if (submitter.is_done()) return;
     follower.step();
@@ -200,13 +205,14 @@ int submit(client::Connection& connection, Console& console, const SubmitOptions
       print_receipt(console, submitter, options.results.json);
       return exit_code::done;
     }
-    if (follower.has_started()) {
-      follower.run();
-    } else if (submitter.added() == 1) {
-      follower.follow_job(submitter.receipt().id);
-    } else {
-      return exit_code::done;
+    if (submitter.receipt().batch != submitter.batch()) {
+      // A lone duplicate, which has no batch of its own.
+      Follower of_holder{connection, console, options.results};
+      of_holder.follow_job(submitter.receipt().id);
+      return of_holder.conclude();
     }
+    if (!follower.has_started()) return exit_code::done;
+    follower.run();
     return follower.conclude();
   } catch (const client::InputChanged& error) {
     throw UsageError(fmt::format(

@@ -72,7 +72,7 @@ Input::Input(InputOptions options, Console& console)
       if (entry.options == nullptr) return;
       for (const auto* const each : {entry.options, &std::as_const(options_.defaults)}) {
         has_prerequisites_ |= !each->after_jobs().empty() || !each->after_batches().empty();
-        has_groups_ |= !each->group().empty();
+        has_groups_or_keys_ |= !each->group().empty() || !each->idempotency_key().empty();
       }
     });
   }
@@ -91,7 +91,7 @@ void Input::look_through(const std::function<void(const Entry&)>& visit) {
 
 void Input::rehearse(client::Submitter& submitter) {
   if (std::exchange(rehearsed_, true)) return;
-  if (!has_prerequisites_ && !(has_groups_ && submitter.resumed())) return;
+  if (!has_prerequisites_ && !(has_groups_or_keys_ && submitter.resumed())) return;
   look_through([&](const Entry& entry) { submitter.rehearse(*entry.options, entry.line); });
   submitter.end_rehearsal();
 }

@@ -93,7 +93,7 @@ class Input final : public JobSource {
   InputParser parser_;
   std::optional<std::uint64_t> total_;
   bool has_prerequisites_ = false;  // Of a regular file's records, as is the next.
-  bool has_groups_ = false;
+  bool has_groups_or_keys_ = false;
   bool rehearsed_ = false;
 };
 

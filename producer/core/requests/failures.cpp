@@ -109,7 +109,7 @@ bool FailureViews::find_examples(FailureCount& count, const Budget& budget) {
     if (const Job job = jobs_.chunks.find(id)) examples.push_back(job);
   }
   Arena arena;
-  OutcomeReader reader{ledger_, arena};
+  OutcomeReader reader{ledger_, arena, OutcomeReader::Outputs::small};
   jobs_.batches.foresee(examples);
   reader.foresee(examples);
 
