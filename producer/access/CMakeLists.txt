@@ -1,2 +1,3 @@
-drainq_library(drainq_access access_list.cpp key_folder.cpp keyring.cpp)
+drainq_library(drainq_access access_list.cpp allowed_users.cpp connection_owners.cpp
+  key_folder.cpp keyring.cpp)
 target_link_libraries(drainq_access PUBLIC drainq_common PRIVATE PkgConfig::drainq_sodium)

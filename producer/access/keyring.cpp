@@ -79,9 +79,17 @@ std::vector<Grant> read_grants(const KeyFiles& files) {
   return grants;
 }
 
+std::string holder_of(std::string_view name) {
+  constexpr std::string_view replaced = ".old";
+  if (name.ends_with(replaced)) name.remove_suffix(replaced.size());
+  return std::string{name};
+}
+
 std::shared_ptr<const Keys> read_keys(const KeyFiles& files, const Keys& before) {
-  // Revoking the last token must not open the API to all.
-  Keys keys{.needs_token = before.needs_token};
+  // It goes by the options alone, so that revoking the last token does not open the API.
+  Keys keys{.needs_token = !files.credentials.empty() || !files.access_list.empty() ||
+                           !files.http_token.empty()};
+  const auto holders = std::make_shared<std::set<std::string>>();
   for (const Grant& grant : read_grants(files)) {
     const bool token = grant.kind == Grant::Kind::token;
     std::string proof = grant.value;
@@ -89,7 +97,10 @@ std::shared_ptr<const Keys> read_keys(const KeyFiles& files, const Keys& before)
       if (std::ranges::count(keys.secret_keys, proof) == 0) keys.secret_keys.push_back(proof);
       proof = public_key_of(proof);
     }
-    Principal principal{fmt::format("{} '{}'", token ? "token" : "key", grant.name), grant.rights};
+    Principal principal{.label = fmt::format("{} '{}'", token ? "token" : "key", grant.name),
+                        .rights = grant.rights,
+                        .holder = holder_of(grant.name),
+                        .all_holders = holders};
     const Keys::Senders& known = token ? before.by_token_digest : before.by_public_key;
     if (const auto same = known.find(proof);
         same != known.end() && same->second->rights == grant.rights) {
@@ -97,8 +108,8 @@ std::shared_ptr<const Keys> read_keys(const KeyFiles& files, const Keys& before)
     }
     (token ? keys.by_token_digest : keys.by_public_key)[proof] =
         std::make_shared<const Principal>(std::move(principal));
-    keys.needs_token = keys.needs_token || token;
   }
+  for (const auto& [key, sender] : keys.by_public_key) holders->insert(sender->holder);
   return std::make_shared<const Keys>(std::move(keys));
 }
 

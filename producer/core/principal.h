@@ -41,10 +41,18 @@ struct Rights {
 struct Principal {
   std::string label;  // "key 'shop'"
   Rights rights;
+  std::string holder = {};  // "shop", for the key shop and for the shop.old that it has replaced.
+  std::shared_ptr<const std::set<std::string>> all_holders = {};  // Of the keys that are admitted.
   // It lasts through reloads for as long as the key keeps its rights, under whatever name.
   std::shared_ptr<std::atomic<bool>> revoked = std::make_shared<std::atomic<bool>>();
   // Why its consumers have been refused, as far as that is in the log. Only for the core's thread.
   mutable std::set<std::string> refusals_logged = {};
+
+  // Whether it may speak for a consumer's session that is bound to the holder `owner`. A session
+  // whose key is gone is bound no longer, so that a consumer can move to a key of another name.
+  [[nodiscard]] bool may_speak_for(const std::string& owner) const {
+    return owner == holder || !all_holders || !all_holders->contains(owner);
+  }
 };
 
 // Null where the producer asks for no key or token: anything is then allowed.

@@ -43,6 +43,14 @@ wire::Request held_until(wire::Request question, Clock::time_point deadline) {
   return question;
 }
 
+Task<> await_memory(Request& request, Quota& pool, std::size_t bytes) {
+  request.memory.reset();
+  request.memory = co_await pool.await(std::min(bytes, pool.total()));
+  if (!request.memory) {
+    throw Refused{Code::unavailable, "too many large bodies are under way; try again shortly"};
+  }
+}
+
 }  // namespace
 
 Wait::Wait(const Request& request)
@@ -65,27 +73,33 @@ Task<wire::Reply> Backend::ask(wire::Request& question) {
   co_return co_await read_reply(std::move(*bytes));
 }
 
-// The size of an answer is known only once it is here. One for which there is no memory is dropped,
-// and asked for again when there is.
 Task<wire::Reply> Backend::fetch(Request& request, wire::Request question, const Wait* wait) {
-  constexpr std::size_t copies = 2;  // Parsed, and as text.
   request.memory.reset();
   std::optional<std::string> bytes;
   if (wait != nullptr) {
     wire::Request held = held_until(question, wait->deadline);
     bytes = co_await core_.call(held, sender_, &request.peer);
   }
+  co_return co_await finish_fetch(request, question, bytes);
+}
+
+// The size of an answer is known only once it is here. One for which there is no memory is dropped,
+// and asked for again when there is. Apart from fetch(), so that a waiting request has no frame for
+// it.
+Task<wire::Reply> Backend::finish_fetch(Request& request, wire::Request& question,
+                                        std::optional<std::string>& bytes) {
+  constexpr std::size_t copies = 2;  // Parsed, and as text.
   if (!bytes) {
     wire::Request copy = question;
     bytes = co_await core_.call(copy, sender_);
   }
-  // A Show with its largest fields cut is never much over the size of a small body.
-  if (const std::size_t size = bytes->size();
-      size > small_body_bytes && question.show().max_bytes() == 0) {
-    request.memory = pool_for(size).take(copies * size);
+  if (const std::size_t size = bytes->size(); size > tiny_body_bytes) {
+    // A Show with its largest fields cut is never much over the size of a small body.
+    Quota& pool = question.show().max_bytes() != 0 ? shared_->small_memory : pool_for(size);
+    request.memory = pool.take(copies * size);
     if (!request.memory) {
       bytes.reset();
-      co_await reserve(request, size, copies);
+      co_await await_memory(request, pool, copies * size);
       bytes = co_await core_.call(question, sender_);
     }
   }
@@ -115,18 +129,22 @@ bool Backend::begin_wait(Request& request, Wait& wait, bool must) {
                             shared_->waits.total())};
 }
 
-// Memory is reserved only for a client that has shown that it is sending. A chunked body counts as
-// medium until it outgrows that.
+// Memory is reserved only for a client that has shown that it is sending. Any body counts as small
+// until it outgrows that, and a chunked one then as medium.
 Task<std::string> Backend::read_body(Request& request, const char* too_long) {
   std::string body;
-  for (std::size_t room = small_body_bytes;;) {
+  for (std::size_t room = tiny_body_bytes;;) {
     if (request.body_bytes.value_or(body.size()) > limits::payload_bytes) {
       throw Refused{Code::too_large,
                     fmt::format(fmt::runtime(too_long), limits::payload_bytes / limits::mib)};
     }
     if (body.size() > room) {
-      room = request.body_bytes.value_or(room < medium_body_bytes ? medium_body_bytes
-                                                                  : limits::payload_bytes);
+      if (room < small_body_bytes) {
+        room = std::min(request.body_bytes.value_or(small_body_bytes), small_body_bytes);
+      } else {
+        room = request.body_bytes.value_or(room < medium_body_bytes ? medium_body_bytes
+                                                                    : limits::payload_bytes);
+      }
       co_await reserve(request, room);
       body.reserve(room + 1);
     }
@@ -136,16 +154,12 @@ Task<std::string> Backend::read_body(Request& request, const char* too_long) {
 }
 
 Quota& Backend::pool_for(std::size_t bytes) {
+  if (bytes <= small_body_bytes) return shared_->small_memory;
   return bytes <= medium_body_bytes ? shared_->medium_memory : shared_->large_memory;
 }
 
 Task<> Backend::reserve(Request& request, std::size_t bytes_each, std::size_t bodies) {
-  Quota& pool = pool_for(bytes_each);
-  request.memory.reset();
-  request.memory = co_await pool.await(std::min(bytes_each * bodies, pool.total()));
-  if (!request.memory) {
-    throw Refused{Code::unavailable, "too many large bodies are under way; try again shortly"};
-  }
+  return await_memory(request, pool_for(bytes_each), bytes_each * bodies);
 }
 
 Task<> Backend::compute(std::size_t bytes, std::function<void()> work) {
@@ -181,6 +195,7 @@ std::uint64_t Backend::new_id() {
 }
 
 void Backend::wake_memory_waits(Clock::time_point now) {
+  shared_->small_memory.wake(now);
   shared_->medium_memory.wake(now);
   shared_->large_memory.wake(now);
 }

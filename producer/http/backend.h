@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <random>
 #include <string>
 
@@ -25,7 +26,7 @@ struct Wait {
   Quota::Share place;
 };
 
-// What routes work with: the core, the memory for large bodies, and a thread for long work. All of
+// What routes work with: the core, the memory for bodies, and a thread for long work. All of
 // it is for the one thread that serves every connection, which nothing may hold up.
 class Backend {
  public:
@@ -72,6 +73,8 @@ class Backend {
   void end_waits();
 
  private:
+  Task<wire::Reply> finish_fetch(Request& request, wire::Request& question,
+                                 std::optional<std::string>& bytes);
   Task<wire::Reply> read_reply(std::string bytes);
   Quota& pool_for(std::size_t bytes);
 
@@ -79,6 +82,7 @@ class Backend {
     Helper helper;
     std::mt19937_64 random;
     Quota waits;
+    Quota small_memory{small_bodies_bytes, waits.total()};
     Quota medium_memory{medium_bodies_bytes};
     Quota large_memory{large_bodies_bytes};
     bool stopping = false;

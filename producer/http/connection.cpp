@@ -95,6 +95,11 @@ class Connection::Conversation final : public Peer {
     co_return body.size() <= most;
   }
 
+  [[nodiscard]] std::optional<uid_t> owner(const ConnectionOwners& owners) override {
+    if (!owner_) owner_ = owners.of(socket_.fd());
+    return owner_;
+  }
+
   [[nodiscard]] bool has_left() override { return socket_.has_left(); }
   void watch(std::function<void()> tell) override { socket_.watch(std::move(tell)); }
 
@@ -161,9 +166,15 @@ class Connection::Conversation final : public Peer {
       if (sizes > 1 || (is_coding && !equal_ignoring_case(field.value(), "chunked"))) {
         throw UsageError{doubtful_size};
       }
-      if (field.name() == beast::field::host && ++hosts > 1) {
-        throw UsageError{"Host is given twice"};
+      if (is_coding && !knows_chunks()) {
+        throw UsageError{"HTTP/1.0 has no chunks: give the body's size as Content-Length"};
       }
+      if (field.name() != beast::field::host) continue;
+      if (++hosts > 1) throw UsageError{"Host is given twice"};
+      check_host(field.value());
+    }
+    if (hosts == 0 && parser_->get().version() >= 11) {
+      throw UsageError{"an HTTP/1.1 request needs a Host header"};
     }
   }
 
@@ -191,7 +202,7 @@ class Connection::Conversation final : public Peer {
     const bool head_only = parser_->get().method() == beast::verb::head;
     std::string framing;
     if (!response.more) {
-      framing = fmt::format("Content-Length: {}\r\n", response.body.size());
+      framing = fmt::format("Content-Length: {}\r\n", response.content().size());
     } else if (knows_chunks()) {
       framing = "Transfer-Encoding: chunked\r\n";
     }
@@ -210,7 +221,7 @@ class Connection::Conversation final : public Peer {
         }
         if (!more) response.body += "0\r\n\r\n";
       }
-      const bool sent = co_await socket_.write(lead, response.body);
+      const bool sent = co_await socket_.write(lead, response.content());
       if (!sent || !more) co_return sent;
       lead.clear();
       response.body.clear();
@@ -220,6 +231,7 @@ class Connection::Conversation final : public Peer {
 
   PacedSocket socket_;
   Traffic& traffic_;
+  std::optional<uid_t> owner_;
 
   // Of the request in hand.
   std::optional<beast::request_parser<beast::buffer_body>> parser_;

@@ -1,10 +1,12 @@
 #include "producer/http/exchange.h"
 
+#include <spdlog/fmt/chrono.h>
 #include <spdlog/fmt/fmt.h>
 #include <strings.h>
 
 #include <algorithm>
 #include <charconv>
+#include <ctime>
 
 #include "common/text/json.h"
 #include "common/text/text.h"
@@ -36,6 +38,15 @@ std::string_view status_text(Code code) {
       break;
   }
   return "503 Service Unavailable";
+}
+
+const std::string& date_now() {
+  thread_local std::time_t second = 0;
+  thread_local std::string text;
+  if (const std::time_t now = std::time(nullptr); std::exchange(second, now) != now) {
+    text = fmt::format("{:%a, %d %b %Y %H:%M:%S} GMT", fmt::gmtime(now));
+  }
+  return text;
 }
 
 }  // namespace
@@ -72,6 +83,8 @@ void append_head(std::string& out, const Response& response, std::string_view fr
                  bool keep_alive) {
   out.append("HTTP/1.1 ")
       .append(status_text(response.code))
+      .append("\r\nDate: ")
+      .append(date_now())
       .append("\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nContent-Type: ")
       .append(response.type)
       .append(keep_alive ? "\r\nConnection: keep-alive\r\n" : "\r\nConnection: close\r\n")

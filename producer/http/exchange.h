@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "drainq/error.h"
+#include "producer/access/connection_owners.h"
 #include "producer/http/quota.h"
 #include "producer/http/task.h"
 
@@ -44,7 +45,10 @@ struct Response {
   Code code = Code::ok;
   std::string body;
   std::string_view type = "application/json";
-  std::string headers;  // Whole lines.
+  std::string headers;     // Whole lines.
+  std::string_view fixed;  // In place of `body`: bytes of the program's own, which need no copy.
+
+  [[nodiscard]] std::string_view content() const { return fixed.empty() ? body : fixed; }
 
   // For a body that is made as it is sent: appends the next part, and returns false with the last.
   std::function<bool(std::string&)> more;
@@ -67,6 +71,9 @@ class Peer {
   // Throws UsageError if it is malformed or cut short.
   virtual Task<bool> read_body(std::string& body, std::size_t most) = 0;
 
+  // The user who has made the connection. `owners` is asked only until it has told.
+  [[nodiscard]] virtual std::optional<uid_t> owner(const ConnectionOwners& owners) = 0;
+
   [[nodiscard]] virtual bool has_left() = 0;
 
   // Until the next call, `tell` is called if the client leaves. It may be empty.
@@ -84,8 +91,8 @@ struct Request {
   std::optional<std::size_t> body_bytes;  // Unknown for a chunked body.
   bool late = false;                      // It came after the stop began.
   std::string_view subject;               // What stands in the path for the route's "*".
-  Quota::Share memory;                    // For a large body, until the response has been sent.
-  std::shared_ptr<Backend> backend;       // One that asks in the name of its token, if it has one.
+  Quota::Share memory;  // For a body that is not tiny, until the response has been sent.
+  std::shared_ptr<Backend> backend;  // One that asks in the name of its token, if it has one.
 
   [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const {
     return peer.header(name);
@@ -100,6 +107,9 @@ struct Request {
 
 // Sets the path and the query, and the host if `target` is an absolute URL. Throws UsageError.
 void read_target(std::string_view target, Request& request);
+
+// Throws UsageError unless it is a host with or without a port, or is empty.
+void check_host(std::string_view host);
 
 // {"error":"…"}
 Response error_response(Code code, std::string_view message);

@@ -3,9 +3,12 @@
 #include <arpa/inet.h>
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
+#include <array>
 #include <string>
 
 #include "common/limits.h"
+#include "common/log.h"
 #include "common/text/text.h"
 #include "producer/access/access_list.h"
 
@@ -21,10 +24,24 @@ bool is_fixed_host(std::string_view host) {
          inet_pton(AF_INET, name.c_str(), &address) == 1;
 }
 
+bool is_forwarded(const Request& request) {
+  constexpr std::array marks{"Forwarded",         "Via",      "X-Forwarded-For", "X-Forwarded-Host",
+                             "X-Forwarded-Proto", "X-Real-IP"};
+  return std::ranges::any_of(marks,
+                             [&](const char* name) { return request.header(name).has_value(); });
+}
+
+constexpr std::string_view make_a_token =
+    "`drainq keygen DIR --add NAME --role ROLE --token` makes one";
+
 }  // namespace
 
-Guard::Guard(const HttpOptions& options) : keyring_(options.keyring), any_host_(options.insecure) {
-  if (keyring_->keys()->needs_token || options.listen.is_local() || options.insecure) return;
+Guard::Guard(const HttpOptions& options) : keyring_(options.keyring), users_(options.users) {
+  const auto keys = keyring_->keys();
+  if (keys->needs_token && keys->by_token_digest.empty()) {
+    log().warn("with keys HTTP needs a token, and there is none: {}", make_a_token);
+  }
+  if (keys->needs_token || options.listen.is_local() || !users_) return;
   throw UsageError{fmt::format(
       "--http {} can be reached from other machines: add --http-token-file FILE, or --insecure "
       "to let anyone there submit and read jobs",
@@ -34,12 +51,14 @@ Guard::Guard(const HttpOptions& options) : keyring_(options.keyring), any_host_(
 Sender Guard::check(const Request& request) const {
   const auto keys = keyring_->keys();
   if (!keys->needs_token) {
+    if (users_) check_user(request);
     check_site(request);
     return nullptr;
   }
   std::string_view given = request.header("Authorization").value_or("");
   if (!equal_ignoring_case(take_until(given, ' '), "Bearer")) {
-    throw Refused{Code::unauthorized, "send the token as `Authorization: Bearer TOKEN`"};
+    throw Refused{Code::unauthorized,
+                  fmt::format("send a token as `Authorization: Bearer TOKEN`; {}", make_a_token)};
   }
   // How long it takes to compare hashes tells nothing of a token.
   const auto found = keys->by_token_digest.find(token_digest(trim(given)));
@@ -49,6 +68,19 @@ Sender Guard::check(const Request& request) const {
         "this token is neither in the producer's --http-token-file nor in its access list"};
   }
   return found->second;
+}
+
+void Guard::check_user(const Request& request) const {
+  // The connection's owner is then the proxy's, and says nothing of who asks.
+  if (is_forwarded(request)) {
+    throw Refused{Code::unauthorized,
+                  "a request that a proxy has forwarded needs a token, and this producer has none: "
+                  "start `drainq serve` with --http-token-file FILE, or with --insecure to admit "
+                  "anyone"};
+  }
+  if (const auto why = users_->refusal(request.peer.owner(owners_)); !why.empty()) {
+    throw Refused{Code::forbidden, why};
+  }
 }
 
 // A browser names the page in Origin whenever it posts. A page whose own name has been pointed at
@@ -61,7 +93,7 @@ void Guard::check_site(const Request& request) const {
     throw Refused{Code::bad_request, fmt::format("a page from {} may not use this producer",
                                                  printable(*origin, limits::name_bytes))};
   }
-  if (!is_fixed_host(host) && (!any_host_ || (origin && !proxied))) {
+  if (!is_fixed_host(host) && (users_ || (origin && !proxied))) {
     throw Refused{Code::bad_request,
                   fmt::format("without --http-token-file, reach this producer as localhost or by "
                               "its IP address, not as {}",

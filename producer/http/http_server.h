@@ -2,8 +2,10 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 
 #include "common/net/address.h"
+#include "producer/access/allowed_users.h"
 #include "producer/access/keyring.h"
 #include "producer/server/mailbox.h"
 
@@ -12,7 +14,8 @@ namespace drainq::producer {
 struct HttpOptions {
   Address listen;
   std::shared_ptr<const Keyring> keyring = std::make_shared<Keyring>();
-  bool insecure = false;
+  std::optional<AllowedUsers> users =
+      AllowedUsers{};  // Where no token is needed. Empty for anyone.
 };
 
 // The HTTP API, the metrics and the dashboard: one more client of the Server that has `mailbox`.

@@ -12,17 +12,21 @@ using Clock = std::chrono::steady_clock;
 // Both shrink in proportion if the process may not open that many descriptors.
 inline constexpr std::size_t max_connections = 11'000;
 inline constexpr std::size_t max_waits = 10'000;
-inline constexpr std::size_t max_memory_waits = 64;  // For each of the two pools below.
+inline constexpr std::size_t max_memory_waits =
+    64;  // For the medium pool below, and for the large.
 static_assert(max_waits + (2 * max_memory_waits) < max_connections,
               "waiting requests must leave room for the others");
 
 inline constexpr std::size_t max_line_bytes = 8 * limits::kib;
 inline constexpr std::size_t max_head_bytes = 16 * limits::kib;
 
-// Bodies that are not small, in either direction, share memory. The medium ones have a pool of
-// their own, which a few slow large ones cannot exhaust.
+// Bodies that are not tiny, in either direction, share memory. Each size has a pool of its own,
+// which slow larger ones cannot exhaust. As many may wait for the small one as for jobs, since one
+// job's end may wake them all.
+inline constexpr std::size_t tiny_body_bytes = 4 * limits::kib;
 inline constexpr std::size_t small_body_bytes = 64 * limits::kib;
 inline constexpr std::size_t medium_body_bytes = limits::mib;
+inline constexpr std::size_t small_bodies_bytes = 32 * limits::mib;
 inline constexpr std::size_t medium_bodies_bytes = 32 * limits::mib;
 inline constexpr std::size_t large_bodies_bytes = 64 * limits::mib;
 inline constexpr std::chrono::seconds memory_patience{20};

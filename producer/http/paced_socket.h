@@ -23,6 +23,7 @@ class PacedSocket {
  public:
   explicit PacedSocket(Socket socket) : socket_(std::move(socket)) {}
 
+  [[nodiscard]] int fd() { return socket_.native_handle(); }
   [[nodiscard]] std::string_view unread() const { return unread_; }
   void consume(std::size_t bytes) { unread_.remove_prefix(bytes); }
 

@@ -21,7 +21,8 @@ class Quota {
   // Gives its amount back when it is destroyed. Null if none was granted.
   using Share = std::unique_ptr<Quota, GiveBack>;
 
-  explicit Quota(std::size_t total) : total_(total), free_(total) {}
+  explicit Quota(std::size_t total, std::size_t most_waiting = max_memory_waits)
+      : total_(total), free_(total), most_waiting_(most_waiting) {}
 
   [[nodiscard]] std::size_t total() const { return total_; }
 
@@ -31,9 +32,9 @@ class Quota {
     return {this, GiveBack{amount}};
   }
 
-  // Waits for `memory_patience` at most, and not at all if `max_memory_waits` others do.
+  // Waits for `memory_patience` at most, and not at all if `most_waiting` others do.
   Task<Share> await(std::size_t amount) {
-    if (free_ < amount && waiting_.size() < max_memory_waits) {
+    if (free_ < amount && waiting_.size() < most_waiting_) {
       co_await Suspend{[&](std::coroutine_handle<> caller) {
         waiting_.push_back({amount, Clock::now() + memory_patience, caller});
       }};
@@ -41,16 +42,19 @@ class Quota {
     co_return take(amount);
   }
 
-  // Resumes those whose amount is free, or whose patience has ended by `now`.
+  // Resumes those whose amount is free, or whose patience has ended by `now`. It is called often,
+  // so it looks past only so many of the others.
   void wake(Clock::time_point now) {
-    std::list<Waiter> waiters;
-    waiters.swap(waiting_);
-    for (const Waiter& waiter : waiters) {
-      if (free_ >= waiter.amount || now >= waiter.deadline) {
-        waiter.caller.resume();
-      } else {
-        waiting_.push_back(waiter);
+    std::size_t passed = 0;
+    for (auto next = waiting_.begin(); next != waiting_.end() && passed < max_memory_waits;) {
+      if (free_ < next->amount && now < next->deadline) {
+        ++next;
+        ++passed;
+        continue;
       }
+      const std::coroutine_handle<> caller = next->caller;
+      next = waiting_.erase(next);
+      caller.resume();
     }
   }
 
@@ -63,6 +67,7 @@ class Quota {
 
   std::size_t total_;
   std::size_t free_;
+  std::size_t most_waiting_;
   std::list<Waiter> waiting_;
 };
 

@@ -41,6 +41,12 @@ auto parse_target(std::string_view target) {
 
 }  // namespace
 
+void check_host(std::string_view host) {
+  if (const auto parsed = urls::parse_authority(host); !parsed || parsed->has_userinfo()) {
+    throw UsageError{fmt::format("Host is a name or an address, not '{}'", shown(host))};
+  }
+}
+
 void read_target(std::string_view target, Request& request) {
   std::string escaped;
   auto url = parse_target(target);

@@ -1,2 +1,3 @@
-drainq_library(drainq_server gatekeeper.cpp listeners.cpp mailbox.cpp router.cpp server.cpp)
+drainq_library(drainq_server gatekeeper.cpp listeners.cpp mailbox.cpp router.cpp server.cpp
+  user_check.cpp zap.cpp)
 target_link_libraries(drainq_server PUBLIC drainq_access drainq_common drainq_store PRIVATE drainq_producer_core)

@@ -6,11 +6,13 @@
 
 #include "common/net/address.h"
 #include "producer/access/keyring.h"
+#include "producer/server/zap.h"
 
 namespace drainq::producer {
 
-// The ZAP handler. CURVE alone admits anyone who knows the producer's public key; this admits a
-// consumer's key only to the jobs and results sockets, and the others only to the clients socket.
+// Guards the sockets by key. CURVE alone admits anyone who knows the producer's public key; this
+// admits a consumer's key only to the jobs and results sockets, and the others only to the clients
+// socket.
 class Gatekeeper {
  public:
   Gatekeeper(zmq::context_t& context, const Keyring& keyring);
@@ -18,9 +20,9 @@ class Gatekeeper {
   // Before the socket is bound.
   static void guard(zmq::socket_t& socket, Channel channel);
 
-  // Answers the handshakes that are waiting. Call it when socket() is readable.
+  // Answers the handshakes that are waiting. Call it at first, and when fd() is readable.
   void answer();
-  zmq::socket_t& socket() { return socket_; }
+  [[nodiscard]] int fd() const { return zap_.fd(); }
 
   // Null if its key has been revoked since the handshake.
   [[nodiscard]] Sender sender_of(zmq::message_t& frame, Channel channel) const;
@@ -37,7 +39,7 @@ class Gatekeeper {
 
   const Keyring& keyring_;
   std::shared_ptr<const Keys> keys_;
-  zmq::socket_t socket_;
+  Zap zap_;
 };
 
 }  // namespace drainq::producer

@@ -1,8 +1,10 @@
 #include "producer/server/router.h"
 
+#include <fcntl.h>
 #include <netdb.h>
 #include <spdlog/fmt/fmt.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <array>
@@ -13,8 +15,11 @@
 #include <system_error>
 #include <utility>
 
+#include "common/net/parse.h"
 #include "common/os/descriptor.h"
 #include "common/text/text.h"
+#include "producer/core/fleet/outbox.h"
+#include "producer/core/ledger/refused.h"
 #include "producer/server/mailbox.h"
 
 namespace drainq::producer {
@@ -72,10 +77,11 @@ std::optional<std::uint64_t> call_of(const Route& route) {
 }
 
 Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
-               const Gatekeeper* gatekeeper)
+               const Gatekeeper* gatekeeper, UserCheck* user_check)
     : channel_(channel),
       local_(listen.port == 0),
       gatekeeper_(gatekeeper),
+      user_check_(user_check),
       socket_(context, zmq::socket_type::router) {
   const Address address = listen.at(channel);
   if (address.port == 0) check_path_is_free(address);
@@ -94,7 +100,12 @@ Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
 
   try {
     if (gatekeeper == nullptr) {
+      if (user_check != nullptr) guarded_ = user_check->guard(socket_);
       socket_.bind(resolved(address).endpoint());
+      // Any user may connect, to be admitted or to be told why not.
+      if (user_check != nullptr && local_) {
+        ::fchmodat(AT_FDCWD, address.host.c_str(), DEFFILEMODE, AT_SYMLINK_NOFOLLOW);
+      }
     } else {
       Gatekeeper::guard(socket_, channel);
       listeners_.emplace(socket_, resolved(address))
@@ -129,6 +140,10 @@ void Router::receive(std::vector<Incoming>& arrived) {
     }
     Route from = route.to_string();
     if (frames != 1 || call_of(from)) continue;
+    if (const auto why = user_check_ != nullptr ? user_check_->refusal(frame) : ""; !why.empty()) {
+      refuse(from, frame.to_string_view(), why);
+      continue;
+    }
     Sender sender = gatekeeper_ != nullptr ? gatekeeper_->sender_of(frame, channel_) : nullptr;
     if (gatekeeper_ != nullptr && !sender) continue;
     // It lasts as long as the frame does.
@@ -138,6 +153,20 @@ void Router::receive(std::vector<Incoming>& arrived) {
     arrived.push_back({channel_, std::move(from), frames_.back().to_string_view(),
                        std::move(sender), local_ || peer == nullptr ? "local" : peer});
   }
+}
+
+// It is a refusal in drainq's protocol, since a refused handshake could not carry the reason.
+void Router::refuse(const Route& route, std::string_view bytes, const std::string& why) {
+  std::uint64_t number = 0;
+  if (wire::Request request; channel_ == Channel::clients && parse_frame(bytes, request)) {
+    number = request.id();
+  }
+  if (wire::FromConsumer message; channel_ == Channel::jobs && parse_frame(bytes, message)) {
+    number = message.handshake();
+  }
+  Outbox outbox;
+  outbox.refuse(channel_, route, number, refusal(wire::Refusal::FORBIDDEN, why));
+  for (const Outgoing& message : outbox.take()) send(message);
 }
 
 // The high-water mark counts messages, and credit bounds only a consumer's bytes. So a client's

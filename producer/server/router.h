@@ -13,6 +13,7 @@
 #include "producer/core/core.h"
 #include "producer/server/gatekeeper.h"
 #include "producer/server/listeners.h"
+#include "producer/server/user_check.h"
 
 namespace drainq::producer {
 
@@ -24,9 +25,10 @@ std::optional<std::uint64_t> call_of(const Route& route);
 // One of the producer's three sockets. Nothing here blocks.
 class Router {
  public:
-  // Binds `channel` of the producer at `listen`. Throws UsageError.
+  // Binds `channel` of the producer at `listen`, with one of the two guards at most. Throws
+  // UsageError.
   Router(zmq::context_t& context, const Address& listen, Channel channel,
-         const Gatekeeper* gatekeeper);
+         const Gatekeeper* gatekeeper, UserCheck* user_check);
 
   // Adds a turn's worth of what has arrived. The bytes last until release().
   void receive(std::vector<Incoming>& arrived);
@@ -50,11 +52,14 @@ class Router {
   };
 
   std::optional<zmq::message_t> frame_of(const Outgoing& message);
+  void refuse(const Route& route, std::string_view bytes, const std::string& why);
 
   Channel channel_;
   bool local_;  // It listens on a path.
   const Gatekeeper* gatekeeper_;
+  UserCheck* user_check_;
   zmq::socket_t socket_;
+  UserCheck::Guarded guarded_;
   std::optional<Listeners> listeners_;  // With a gatekeeper.
   std::deque<zmq::message_t> frames_;
   std::vector<Unsent> unsent_;

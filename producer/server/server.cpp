@@ -1,9 +1,11 @@
 #include "producer/server/server.h"
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <ctime>
 #include <functional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -74,9 +76,12 @@ class Server::Loop {
         gatekeeper_(keyring_->keys()->secret_keys.empty()
                         ? nullptr
                         : std::make_unique<Gatekeeper>(context, *keyring_)),
-        routers_{Router{context, options.listen, Channel::clients, gatekeeper_.get()},
-                 Router{context, options.listen, Channel::jobs, gatekeeper_.get()},
-                 Router{context, options.listen, Channel::results, gatekeeper_.get()}},
+        user_check_(gatekeeper_ || !options.users
+                        ? nullptr
+                        : std::make_unique<UserCheck>(context, *options.users)),
+        routers_{bind(context, options.listen, Channel::clients),
+                 bind(context, options.listen, Channel::jobs),
+                 bind(context, options.listen, Channel::results)},
         core_(
             {.consumer_timeout = options.consumer_timeout,
              .keep = options.keep,
@@ -95,7 +100,12 @@ class Server::Loop {
     const std::stop_callback wake{stop, [&] { wakeup.notify(); }};
     std::vector items{readable(wakeup.fd())};
     for (Router& each : routers_) items.push_back(readable(each.socket()));
-    if (gatekeeper_) items.push_back(readable(gatekeeper_->socket()));
+    const std::size_t first_for_handshakes = items.size();
+    if (gatekeeper_) items.push_back(readable(gatekeeper_->fd()));
+    if (user_check_) {
+      for (const int fd : user_check_->fds()) items.push_back(readable(fd));
+    }
+    answer_handshakes();
 
     // Every turn commits and sends all that it owes, so a stop needs only one last turn.
     for (bool last = false; !last;) {
@@ -103,12 +113,24 @@ class Server::Loop {
       if (items.front().revents != 0) wakeup.clear();
       last = stop.stop_requested();
       if (gatekeeper_) follow_keys();
-      if (gatekeeper_ && items.back().revents != 0) gatekeeper_->answer();
+      if (std::ranges::any_of(std::span{items}.subspan(first_for_handshakes),
+                              [](const zmq::pollitem_t& item) { return item.revents != 0; })) {
+        answer_handshakes();
+      }
       turn();
     }
   }
 
  private:
+  Router bind(zmq::context_t& context, const Address& listen, Channel channel) const {
+    return {context, listen, channel, gatekeeper_.get(), user_check_.get()};
+  }
+
+  void answer_handshakes() {
+    if (gatekeeper_) gatekeeper_->answer();
+    if (user_check_) user_check_->answer();
+  }
+
   Router& router(Channel channel) { return routers_.at(static_cast<std::size_t>(channel)); }
 
   void follow_keys() {
@@ -151,6 +173,7 @@ class Server::Loop {
   std::shared_ptr<Mailbox> mailbox_;
   std::shared_ptr<const Keyring> keyring_;
   std::unique_ptr<Gatekeeper> gatekeeper_;
+  std::unique_ptr<UserCheck> user_check_;
   std::array<Router, 3> routers_;
   std::optional<std::chrono::nanoseconds> commit_took_;
   Core core_;

@@ -2,11 +2,13 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <zmq.hpp>
 
 #include "common/limits.h"
 #include "common/net/address.h"
+#include "producer/access/allowed_users.h"
 #include "producer/access/keyring.h"
 #include "producer/server/mailbox.h"
 #include "producer/store/store.h"
@@ -17,6 +19,7 @@ struct ServerOptions {
   Address listen;
   // After its reload, wake the server through `mailbox`.
   std::shared_ptr<const Keyring> keyring = std::make_shared<Keyring>();
+  std::optional<AllowedUsers> users = AllowedUsers{};  // Where there are no keys. Empty for anyone.
   StoreOpener open_store;
   std::chrono::milliseconds consumer_timeout = limits::default_consumer_timeout;
   std::chrono::milliseconds keep = std::chrono::days{7};
@@ -27,7 +30,8 @@ struct ServerOptions {
 // The producer's sockets, and the loop that moves messages between them and the core.
 class Server {
  public:
-  // Binds the sockets and opens the store. Throws UsageError or StoreRefused.
+  // Binds the sockets and opens the store. `context` has one I/O thread, and no other Server.
+  // Throws UsageError or StoreRefused.
   Server(zmq::context_t& context, ServerOptions options);
   ~Server();
   Server(const Server&) = delete;

@@ -30,6 +30,7 @@ class HttpSocket {
   static std::string head(const std::string& route, const Args& headers = {}) {
     std::string text = route + " HTTP/1.1\r\n";
     for (const std::string& header : headers) text += header + "\r\n";
+    if (!contains(text, "\r\nHost:")) text += "Host: localhost\r\n";
     return text + "\r\n";
   }
 

@@ -266,7 +266,7 @@ class OpenApiTest(ProducerTest):
         with socket.create_connection(("127.0.0.1", self.port)) as unfinished:
             unfinished.sendall(
                 f"POST /v1/queues/q/jobs HTTP/1.1\r\nAuthorization: Bearer {TOKEN}\r\n"
-                "Content-Length: 1\r\nExpect: 100-continue\r\n\r\n".encode()
+                "Host: localhost\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n".encode()
             )
             self.assertIn(b"100", unfinished.recv(100))
             self.producer.send_signal(signal.SIGTERM)

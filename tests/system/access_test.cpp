@@ -423,6 +423,102 @@ TEST_CASE("a job's neighbours in other queues are left out", "[access]") {
   CHECK_FALSE(contains(seen.SerializeAsString(), "hidden"));
 }
 
+TEST_CASE("a submitter's status has its batch, and nothing of other work", "[access]") {
+  TwoSides cluster;
+  REQUIRE(cluster.ask("client", "configure {queue: 'own.q' tenant: 'acme' rate: 2}").has_queue());
+  cluster.submit("own.q", {"x", "--delay", "1h"});
+  REQUIRE(cluster.drainq({"pause", "hidden.q"}).exit == 0);
+  REQUIRE(cluster.drainq({"schedule", "run", "hidden-s"}).exit == 0);
+  REQUIRE(cluster.drainq({"cancel", "--queue", "hidden.q", "--yes"}).exit == 0);
+  const std::string question = "status {batch: 'own-b' tenants: true metrics: true}";
+  const wire::StatusReport all = cluster.ask("reader-all", question).status();
+  REQUIRE(all.consumers_size() == 1);
+  REQUIRE(all.overdue_schedules_size() == 1);
+  REQUIRE(contains(all.SerializeAsString(), "acme"));
+  REQUIRE_FALSE(all.queues(0).last_error().empty());
+
+  for (const auto* name : {"submitter-all", "submitter-own"}) {
+    wire::StatusReport seen = cluster.ask(name, question).status();
+    CHECK(seen.batches(0).counts().failed() == 1);
+    CHECK(seen.queues(0).blocked_by() == all.queues(0).blocked_by());
+    CHECK(seen.queues(0).tenants().empty());
+    CHECK(seen.queues(0).last_error().empty());
+    CHECK_FALSE(seen.queues(0).has_metrics());
+    seen.clear_batches();
+    seen.clear_queues();
+    seen.clear_store();
+    CHECK(seen.ShortDebugString().empty());
+  }
+}
+
+TEST_CASE("a schedule list's cursor names no other queue's, and outlasts a restart", "[access]") {
+  const bool restarts = GENERATE(false, true);
+  TwoSides cluster;
+  // More than two pages of them lie between the key's own two.
+  for (int first = 0; first < 2100; first += 100) {
+    std::string specs = "set {name: 'a-own' queue: 'own.q' every_ms: 3600000}";
+    for (int i = first; i < first + 99; ++i) {
+      specs += "set {name: 'hidden-" + std::to_string(i) + "' queue: 'hidden.q' every_ms: 3600000}";
+    }
+    REQUIRE(cluster.ask("client", "set_schedules {" + specs + "}").has_schedules());
+  }
+  std::vector<std::string> names;
+  std::string cursor;
+  int pages = 0;
+  do {
+    const wire::Reply reply = cluster.ask("reader-own", "schedules {cursor: '" + cursor + "'}");
+    REQUIRE_FALSE(contains(reply.SerializeAsString(), "hidden"));
+    for (const auto& each : reply.schedules().schedules()) names.push_back(each.spec().name());
+    cursor = reply.schedules().cursor();
+    if (++pages == 2 && restarts) {
+      cluster.restart_producer();
+      cluster.forget_links();
+    }
+  } while (!cursor.empty() && pages < 100);
+  CHECK(pages > 2);
+  CHECK(names == std::vector<std::string>{"a-own", "own-s"});
+}
+
+TEST_CASE("a session is its key's alone, also after a restart", "[access]") {
+  TwoSides cluster;
+  Gate gate;
+  auto& busy =
+      cluster.start_shell_consumer("own.more", gate.pass() + "echo real", cluster.key("consumer"));
+  const auto batch = cluster.submit("own.more", {"x"});
+  gate.wait_for_arrivals(1);
+  const auto session_on = [&](const std::string& queue) {
+    return cluster.ask("client", "status {queue: '" + queue + "'}").status().consumers(0).session();
+  };
+  const auto check_refused = [&](std::uint64_t session) {
+    wire::FromConsumer hello;
+    hello.set_version(wire::VERSION_CURRENT);
+    hello.set_session(session);
+    hello.set_handshake(99);
+    hello.mutable_hello()->add_queues("own.more");
+    const auto answer = exchange_on<wire::ToConsumer>(cluster.link("worker", Channel::jobs), hello);
+    CHECK(contains(answer.refusal().message(), "another key's"));
+  };
+  const std::uint64_t session = session_on("own.more");
+  check_refused(session_on("hidden.other"));  // It holds no job.
+  check_refused(session);
+
+  busy.signal(SIGSTOP);  // So that only its lease can tell whose the session is.
+  cluster.restart_producer();
+  cluster.forget_links();
+  check_refused(session);
+  wire::Reports reports;
+  reports.set_version(wire::VERSION_CURRENT);
+  reports.set_session(session);
+  reports.add_reports()->mutable_run()->set_end(wire::Run::SUCCEEDED);
+  CHECK(exchange_on<wire::Acknowledgement>(cluster.link("worker", Channel::results), reports)
+            .refusal()
+            .reason() == wire::Refusal::FORBIDDEN);
+
+  busy.signal(SIGCONT);
+  gate.open();
+  CHECK(cluster.wait_for_results(batch).at(0).at("output") == "real\n");
+}
+
 TEST_CASE("a consumer's key takes, and reports on, jobs of its queues alone", "[access]") {
   TwoSides cluster;
   cluster.start_consumer(join({"own.more", "--echo"}, cluster.key("worker")));

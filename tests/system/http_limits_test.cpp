@@ -238,6 +238,41 @@ TEST_CASE("Many large bodies at once, either way, take bounded memory", "[http]"
   if (!sanitized) CHECK(cluster.producer().peak_memory() < clients * payload.size() * 3 / 4);
 }
 
+TEST_CASE("Small answers for thousands of waiters take bounded memory, and all arrive", "[http]") {
+  const std::string route = GENERATE("/v1/jobs/1", "/v1/batches/b/results");
+  const std::size_t clients = sanitized ? 400 : 3000;
+  raise_descriptor_limit();
+  HttpCluster cluster;
+  const std::string payload(60'000, 'x');
+  cluster.submit("q", {payload, "--batch", "b"});
+  auto waiters = connect_and_send(cluster, clients, HttpSocket::head("GET " + route + "?wait=5m"));
+  REQUIRE(cluster.waiting() == 1);
+  const std::size_t before = cluster.producer().peak_memory();
+
+  cluster.start_consumer({"q", "--echo"});
+  std::size_t whole = 0;
+  for (; !waiters.empty(); waiters.pop_back())
+    whole += contains(waiters.back().reply().body, payload);
+  CHECK(whole == clients);
+  if (!sanitized) CHECK(cluster.producer().peak_memory() - before < clients * payload.size() / 2);
+}
+
+TEST_CASE("Small uploads that stall take bounded memory", "[http]") {
+  const std::size_t clients = sanitized ? 600 : 3000;
+  raise_descriptor_limit();
+  HttpCluster cluster;
+  const std::string all_but_a_byte =
+      HttpSocket::head("POST /v1/queues/q/jobs?idempotency_key=k", {"Content-Length: 60000"}) +
+      std::string(59'999, 'x');
+  const std::size_t before = cluster.producer().peak_memory();
+  auto uploads = connect_and_send(cluster, clients, all_but_a_byte);
+  CHECK(cluster.http(submit_route, "tiny").status == 201);
+  if (!sanitized) CHECK(cluster.producer().peak_memory() - before < clients * 60'000);
+
+  for (HttpSocket& upload : uploads) upload.send("x");
+  CHECK(std::ranges::all_of(uploads, [](auto& each) { return each.reply().status / 100 == 2; }));
+}
+
 TEST_CASE("Slow large uploads hold up only other large bodies, and only so many", "[http]") {
   HttpCluster cluster;
   const auto upload = [](std::size_t declared, std::size_t sent) {

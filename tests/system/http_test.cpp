@@ -1,4 +1,5 @@
 // What the routes do, and who may use them.
+#include <ctime>
 #include <string>
 #include <utility>
 #include <vector>
@@ -149,6 +150,9 @@ TEST_CASE("A bad HTTP request gets an error that names the cause, and stores not
       {head(post, {"Transfer-Encoding: gzip"}) + "ab", 400, "Content-Length"},
       {head(post, {"Transfer-Encoding:"}) + "ab", 400, "Content-Length"},
       {head(post, {"Host: localhost", "Host: other"}), 400, "twice"},
+      {post + " HTTP/1.1\r\n\r\n", 400, "needs a Host"},
+      {head(post, {"Host: localhost/x"}), 400, "Host is a name"},
+      {head(post, {"Host: user@localhost"}), 400, "Host is a name"},
       {head("POST v1/queues/q/jobs", {}), 400, "URL"},
       {head("POST http://rebound.example/v1/queues/q/jobs", {"Host: localhost"}), 400, "rebound"},
       {head(post, {"Content-Length: 1", "Transfer-Encoding: chunked"}), 400, "Content-Length"},
@@ -223,6 +227,32 @@ TEST_CASE("Requests are read as the RFCs say, and as clients really send them", 
 
   other.send("GET /healthz HTTP/1.0\r\n\r\n");
   CHECK(contains(other.reply().head, "Connection: close"));
+}
+
+TEST_CASE("Every answer has the date", "[http]") {
+  HttpCluster cluster;
+  for (const std::string route : {"GET /healthz", "GET /", "GET /metrics", "GET /nowhere"}) {
+    const std::time_t before = std::time(nullptr);
+    const std::string head = cluster.http(route).head;
+    INFO(head);
+    REQUIRE(contains(head, "\r\nDate: "));
+    std::tm sent{};
+    REQUIRE(strptime(&head[head.find("Date: ")], "Date: %a, %d %b %Y %T GMT", &sent) != nullptr);
+    CHECK(timegm(&sent) >= before);
+    CHECK(timegm(&sent) <= std::time(nullptr));
+  }
+}
+
+TEST_CASE("Chunks in HTTP/1.0 end the connection", "[http]") {
+  HttpCluster cluster;
+  HttpSocket socket = cluster.connect();
+  socket.send(
+      "POST /v1/queues/q/jobs HTTP/1.0\r\nConnection: keep-alive\r\nTransfer-Encoding: chunked\r\n"
+      "\r\n1\r\na\r\n0\r\n\r\n" +
+      HttpSocket::head("POST /v1/queues/q/jobs"));
+  CHECK(socket.reply().status == 400);
+  CHECK(socket.reply().status == 0);
+  CHECK(cluster.waiting() == 0);
 }
 
 TEST_CASE("The body of a refused request is never taken for another request", "[http]") {

@@ -119,6 +119,25 @@ TEST_CASE("keys are replaced under running jobs, with no restart and none repeat
   CHECK_FALSE(contains(consumer.err(), "draining"));
 }
 
+TEST_CASE("a consumer keeps its job when it moves to a key of another name", "[access]") {
+  KeyedCluster cluster;
+  cluster.keygen({"--add", "mailer", "--role", "consumer"});
+  cluster.serve(with_endless_timeout);
+  Gate gate;
+  cluster.dir.write("held.key", cluster.dir.read("keys/consumer.key"));
+  cluster.start_shell_consumer("q", note_start + gate.pass() + answer_twice,
+                               {"--credentials", "held.key"});
+  const auto batch = cluster.submit("q", {"1"});
+  gate.wait_for_arrivals(1);
+
+  cluster.dir.write("held.key", cluster.dir.read("keys/mailer.key"));
+  cluster.keygen({"--revoke", "consumer"});
+  cluster.reload();
+  cluster.restart_producer();
+  gate.open();
+  check_each_ran_once(cluster, batch, 1);
+}
+
 TEST_CASE("a revoked consumer drains, and the others keep their jobs", "[access]") {
   KeyedCluster cluster;
   const bool on_path = GENERATE(false, true);
@@ -172,6 +191,8 @@ TEST_CASE("a revoked token's long poll ends, and the API stays closed", "[access
   CHECK(contains(cluster.drainq({"keygen", "keys", "--revoke", "admin"}).err, "No token is left"));
   cluster.reload();
   CHECK(cluster.http("GET /v1/status", latter).status == 401);
+  CHECK(cluster.http("GET /v1/status", {}).status == 401);
+  cluster.restart_producer();
   CHECK(cluster.http("GET /v1/status", {}).status == 401);
 }
 

@@ -43,7 +43,7 @@ std::string change_keys(const KeygenSettings& settings, producer::KeyFolder& fol
     return fmt::format(". {}.old is still admitted: --revoke that too", settings.revoke);
   }
   return had_tokens && !folder.has_tokens()
-             ? ". No token is left: without --http-token-file, HTTP asks for none after a restart"
+             ? ". No token is left: without --http-token-file, HTTP now admits nobody"
              : "";
 }
 

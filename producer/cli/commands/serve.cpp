@@ -27,10 +27,21 @@
 namespace drainq::cli {
 namespace {
 
+std::optional<producer::AllowedUsers> allowed_users(const ServeOptions& options) {
+  if (!options.allow_users.empty() && (options.insecure || !options.credentials.empty())) {
+    throw UsageError{options.insecure
+                         ? "give either --allow-users or --insecure, which admits anyone"
+                         : "--allow-users has no use with --credentials: give those users a key"};
+  }
+  if (options.insecure) return std::nullopt;
+  return producer::AllowedUsers{options.allow_users};
+}
+
 producer::ServerOptions server_options(const ServeOptions& options,
                                        std::shared_ptr<const producer::Keyring> keyring) {
   producer::ServerOptions server{.listen = parse_address(options.listen),
                                  .keyring = std::move(keyring),
+                                 .users = allowed_users(options),
                                  .consumer_timeout = options.consumer_timeout,
                                  .keep = options.keep,
                                  .quarantines = !options.no_quarantine};
@@ -90,7 +101,7 @@ int serve(const ServeOptions& options) {
     }};
     if (!options.http.empty()) {
       http.emplace(*settings.mailbox,
-                   producer::HttpOptions{parse_address(options.http), keyring, options.insecure});
+                   producer::HttpOptions{parse_address(options.http), keyring, settings.users});
     }
     log().info("listening on {}", printable(options.listen));
 

@@ -15,6 +15,7 @@ struct ServeOptions {
   std::string listen{default_address};
   std::string credentials;
   std::string access;
+  std::string allow_users;
   bool insecure = false;
   std::string http;
   std::string http_token_file;

@@ -32,7 +32,9 @@ Command serve_command() {
   add("--credentials", "FILE", "producer.key, from `drainq keygen`", options->credentials);
   add("--access", "FILE", "Further keys and tokens [access.list beside --credentials]",
       options->access);
-  add("--insecure", "", "Listen beyond loopback with no keys", options->insecure);
+  add("--allow-users", "NAME,...", "With no keys, admit these beside its own user and root",
+      options->allow_users);
+  add("--insecure", "", "With no keys, admit anyone who can reach the ports", options->insecure);
   add("--http", "HOST:PORT", "Serve the API, metrics and dashboard", options->http);
   add("--http-token-file", "FILE", "The token that HTTP needs", options->http_token_file);
   add("--consumer-timeout", "DURATION", "The silence after which jobs move [10s]",

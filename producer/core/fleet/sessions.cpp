@@ -7,6 +7,7 @@
 
 #include "common/log.h"
 #include "common/text/text.h"
+#include "producer/core/ledger/refused.h"
 
 namespace drainq::producer {
 namespace {
@@ -46,6 +47,7 @@ Sessions::Sessions(Ledger& ledger, const Meta& meta, Leases& leases, Lifecycle& 
     session.handshake = std::max(session.handshake, lease.record.handshake());
     session.name = lease.record.consumer();
     session.release = lease.record.release();
+    session.owner = lease.record.owner();
     session.due = timeout.count();
   }
 }
@@ -58,8 +60,7 @@ void Sessions::advance(std::chrono::milliseconds elapsed) {
 }
 
 std::chrono::milliseconds Sessions::patience() const {
-  std::int64_t until = std::min(next_probe_, next_heartbeat_);
-  for (const auto& [id, session] : sessions_) until = std::min(until, session.due);
+  const std::int64_t until = std::min({next_probe_, next_heartbeat_, next_due_});
   return std::chrono::milliseconds{std::max<std::int64_t>(until - listened_, 0)};
 }
 
@@ -76,6 +77,11 @@ void Sessions::receive(const Incoming& from, const wire::FromConsumer& message) 
   const std::uint64_t latest = known == sessions_.end() ? 0 : known->second.handshake;
 
   if (message.has_hello()) {
+    if (from.sender && known != sessions_.end() &&
+        !from.sender->may_speak_for(known->second.owner)) {
+      throw Refused{wire::Refusal::FORBIDDEN,
+                    from.sender->label + " is refused: the session is another key's"};
+    }
     if (message.handshake() <= latest) return;
     check_hello(message.hello());
     if (known == sessions_.end() && sessions_.size() >= limits::consumers) {
@@ -85,6 +91,7 @@ void Sessions::receive(const Incoming& from, const wire::FromConsumer& message) 
     session.id = id;
     session.handshake = message.handshake();
     session.name = message.hello().name().substr(0, limits::name_bytes);
+    session.owner = from.sender ? from.sender->holder : "";
     session.route = route;
     session.address = from.address;
     greet(session, message.hello());
@@ -121,6 +128,7 @@ void Sessions::greet(Session& session, const wire::Hello& hello) {
   session.pushed_bytes = 0;
   served_.reset();
   accept_credit(session, hello.credit(), true);
+  next_due_ = std::min(next_due_, session.due);
 
   wire::ToConsumer welcome;
   welcome.mutable_welcome()->set_consumer_timeout_ms(timeout_.count());
@@ -236,6 +244,7 @@ void Sessions::undeliverable(const Outgoing& message) {
     if (session.route != message.route) continue;
     session.route.clear();
     session.due = std::min(session.due, listened_ + limits::reconnect_window.count());
+    next_due_ = std::min(next_due_, session.due);
     served_.reset();
   }
   // Jobs that never left need not wait to learn the consumer's fate.
@@ -252,10 +261,15 @@ void Sessions::undeliverable(const Outgoing& message) {
 }
 
 void Sessions::judge_silence() {
+  if (listened_ < next_due_) return;
+  next_due_ = listened_ + timeout_.count();
   std::vector<Job> lost;
   std::erase_if(sessions_, [&](const auto& entry) {
     const auto& [id, session] = entry;
-    if (session.due > listened_) return false;
+    if (session.due > listened_) {
+      next_due_ = std::min(next_due_, session.due);
+      return false;
+    }
     if (!session.left) {
       log().warn("consumer {} is lost; {} of its jobs will run again", printable(session.name),
                  leases_.holding(id).jobs);

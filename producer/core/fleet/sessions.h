@@ -22,6 +22,7 @@ struct Session {
   std::uint64_t handshake = 0;
   std::string name;
   std::string release;
+  std::string owner;     // The holder of the key that it last said hello with, if any.
   Route route;           // Empty until it says hello, and again when a send to it has failed.
   bool left = false;     // It said goodbye, and is remembered only to recognise stale hellos.
   std::int64_t due = 0;  // When it is lost, in time spent listening.
@@ -40,9 +41,7 @@ struct Session {
   bool tails = false;                   // nor what a running job has written.
   RecentAttempts recent;
 
-  // For taking turns: among its queues, and with other sessions.
-  std::size_t next_queue = 0;
-  LeaseToken last_lease{};
+  LeaseToken last_lease{};  // For taking turns with other sessions.
 
   [[nodiscard]] bool can_run(Job job) const {
     return fetches_results || !job.options().with_results();
@@ -116,6 +115,7 @@ class Sessions {
   std::map<SessionId, Session> sessions_;
   std::optional<std::set<std::string>> served_;  // Worked out again after a change.
   std::int64_t listened_ = 0;
+  std::int64_t next_due_ = 0;  // No session is lost before this.
   std::int64_t next_probe_ = 0;
   std::int64_t next_heartbeat_ = 0;
 };

@@ -12,6 +12,7 @@ Lease& Shipment::lease_for(Job job) {
   record.set_handshake(session_.handshake);
   record.set_consumer(session_.name);
   record.set_release(session_.release);
+  record.set_owner(session_.owner);
   record.set_suspect(job.state().suspect);
   record.set_leased_at(meta_.unix_ms());
   Lease& lease = jobs_.leases.open(meta_.new_lease(), std::move(record), job);

@@ -64,9 +64,13 @@ class Clearance {
     if (const auto queue = parts.schedules.queue_of(name)) owns(*queue, "schedule", name);
   }
   void has_session(const Leases& leases, std::uint64_t session) const {
+    const auto& held = leases.holding(SessionId{session}).leases;
+    if (!held.empty() && !sender_.may_speak_for(held.rbegin()->second->record.owner())) {
+      forbid("the session is another key's");
+    }
     if (!limited()) return;
     const Queue* cleared = nullptr;
-    for (const auto& [token, lease] : leases.holding(SessionId{session}).leases) {
+    for (const auto& [token, lease] : held) {
       if (&lease->queue == cleared || lease->jobs == 0) continue;
       cleared = &lease->queue;
       owns(Job{&lease->chunk, lease->first}.queue(), "job", std::to_string(lease->first));
@@ -118,6 +122,24 @@ constexpr auto own_queue = [](const auto& item) -> const std::string& { return i
 constexpr auto queue_of_schedule = [](const wire::Schedule& schedule) -> const std::string& {
   return schedule.spec().queue();
 };
+
+// For one who may follow a batch but not look around: the batch, and what holds its queue back.
+// It copies what may be seen, so that a new field stays hidden.
+wire::StatusReport followed_part(const wire::StatusReport& status) {
+  wire::StatusReport part;
+  *part.mutable_batches() = status.batches();
+  for (const wire::Queue& queue : status.queues()) {
+    wire::Queue& out = *part.add_queues();
+    out.set_name(queue.name());
+    *out.mutable_counts() = queue.counts();
+    if (queue.has_oldest_waiting_ms()) out.set_oldest_waiting_ms(queue.oldest_waiting_ms());
+    out.set_blocked_by(queue.blocked_by());
+    out.set_paused(queue.paused());
+    out.set_concurrency(queue.concurrency());
+    out.set_rate(queue.rate());
+  }
+  return part;
+}
 
 void conceal_status(const Rights& rights, wire::StatusReport& status) {
   keep_covered(rights, *status.mutable_queues(),
@@ -240,6 +262,9 @@ void authorize(const Principal& sender, const wire::Reports& reports, const Leas
 }
 
 void conceal(const Rights& rights, wire::Reply& reply) {
+  if (reply.has_status() && rights.role == Rights::Role::submitter) {
+    *reply.mutable_status() = followed_part(reply.status());
+  }
   if (rights.queues.empty()) return;
   if (reply.has_status()) conceal_status(rights, *reply.mutable_status());
   if (reply.has_schedules()) {

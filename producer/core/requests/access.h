@@ -13,7 +13,7 @@ void authorize(const Principal& sender, wire::Request& request, Answers& parts);
 void authorize(const Principal& sender, const wire::FromConsumer& message, const Leases& leases);
 void authorize(const Principal& sender, const wire::Reports& reports, const Leases& leases);
 
-// Takes out what is about queues that are not the sender's.
+// Takes out what the sender's role may not see, and what is about queues that are not its own.
 void conceal(const Rights& rights, wire::Reply& reply);
 
 }  // namespace drainq::producer

@@ -137,19 +137,37 @@ void ScheduleRequests::set_paused(Schedule& schedule, bool paused) {
   scheduler_.put(schedule);
 }
 
-void ScheduleRequests::answer(const wire::Schedules& request, wire::ScheduleReport& report) {
+// In place of a name that the reader may not see, a cursor is "NAME~NUMBER", with the last name
+// that it may. Once the number is forgotten, as in a restart, the list goes on from that name.
+void ScheduleRequests::list(const wire::Schedules& request, const Rights& rights,
+                            wire::ScheduleReport& report) {
+  if (!request.queue().empty()) check_name("queue", request.queue());
+  std::string last_seen = request.cursor().substr(0, request.cursor().find('~'));
+  const auto hidden = std::ranges::find(hidden_cursors_, request.cursor(), &HiddenCursor::given);
+  const auto [schedules, cursor] =
+      rows_.page(hidden != hidden_cursors_.end() ? hidden->name : last_seen);
+  for (const Schedule& schedule : schedules) {
+    if (!rights.covers(schedule.spec.queue())) continue;
+    last_seen = schedule.name;
+    if (!request.queue().empty() && schedule.spec.queue() != request.queue()) continue;
+    view(schedule, limits::preview_bytes, *report.add_schedules());
+  }
+  if (cursor.empty() || cursor == last_seen) return report.set_cursor(cursor);
+
+  constexpr std::size_t most_remembered = 1024;
+  if (hidden_cursors_.size() == most_remembered) hidden_cursors_.pop_front();
+  // From the clock, so that no number of an earlier producer's is used again.
+  last_cursor_number_ = std::max(last_cursor_number_ + 1, meta_.unix_ms() * 1000);
+  report.set_cursor(fmt::format("{}~{}", last_seen, last_cursor_number_));
+  hidden_cursors_.push_back({report.cursor(), cursor});
+}
+
+void ScheduleRequests::answer(const wire::Schedules& request, wire::ScheduleReport& report,
+                              const Rights& rights) {
   if (!wire::Schedules::Action_IsValid(request.action())) {
     throw UsageError{"this producer does not know that action on a schedule: upgrade it first"};
   }
-  if (request.action() == wire::Schedules::LIST) {
-    if (!request.queue().empty()) check_name("queue", request.queue());
-    const auto [schedules, cursor] = rows_.page(request.cursor());
-    for (const Schedule& schedule : schedules) {
-      if (!request.queue().empty() && schedule.spec.queue() != request.queue()) continue;
-      view(schedule, limits::preview_bytes, *report.add_schedules());
-    }
-    return report.set_cursor(cursor);
-  }
+  if (request.action() == wire::Schedules::LIST) return list(request, rights, report);
 
   check_name("schedule", request.name());
   auto schedule = rows_.find(request.name());

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstdint>
+#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "producer/core/principal.h"
 #include "producer/core/schedules/scheduler.h"
 
 namespace drainq::producer {
@@ -16,7 +19,8 @@ class ScheduleRequests {
       : ledger_(ledger), meta_(meta), queues_(queues), rows_(rows), scheduler_(scheduler) {}
 
   void set(const wire::SetSchedules& request, wire::ScheduleReport& report);
-  void answer(const wire::Schedules& request, wire::ScheduleReport& report);
+  void answer(const wire::Schedules& request, wire::ScheduleReport& report,
+              const Rights& rights = {});
   void describe(const wire::Status& request, wire::StatusReport& report);
 
   // For checking a sender's rights.
@@ -27,6 +31,7 @@ class ScheduleRequests {
   static std::vector<std::string> names_in(const wire::SetSchedules& request);
   [[nodiscard]] wire::ScheduleSpec checked(wire::ScheduleSpec spec) const;
   void set_one(wire::ScheduleSpec spec, bool dry_run, wire::Schedule& out);
+  void list(const wire::Schedules& request, const Rights& rights, wire::ScheduleReport& report);
   void set_paused(Schedule& schedule, bool paused);
   void view(const Schedule& schedule, std::size_t payload_bytes, wire::Schedule& out) const;
 
@@ -35,6 +40,14 @@ class ScheduleRequests {
   Queues& queues_;
   ScheduleRows& rows_;
   Scheduler& scheduler_;
+
+  // A page that ended on a schedule whose name its reader may not see.
+  struct HiddenCursor {
+    std::string given;
+    std::string name;
+  };
+  std::deque<HiddenCursor> hidden_cursors_;  // The latest.
+  std::int64_t last_cursor_number_ = 0;
 };
 
 }  // namespace drainq::producer

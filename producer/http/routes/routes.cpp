@@ -123,12 +123,12 @@ void check_query(const Request& request, const Endpoint& endpoint) {
 Task<Response> at_once(Response response) { co_return response; }
 
 Response asset_response(const Asset& asset) {
-  return {.body = std::string{asset.bytes},
-          .type = asset.type,
+  return {.type = asset.type,
           .headers =
               "Content-Security-Policy: default-src 'none'; script-src 'self'; style-src 'self'; "
               "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
-              "frame-ancestors 'none'; require-trusted-types-for 'script'\r\n"};
+              "frame-ancestors 'none'; require-trusted-types-for 'script'\r\n",
+          .fixed = asset.bytes};
 }
 
 }  // namespace

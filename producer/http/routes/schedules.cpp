@@ -35,7 +35,9 @@ Task<Response> list_schedules(Backend& backend, Request& request) {
     list.set_queue(std::string{*queue});
   }
   if (const auto cursor = request.parameter("cursor").value_or(""); !cursor.empty()) {
-    check_name("cursor", cursor);
+    std::string_view number = cursor;
+    if (const auto name = take_until(number, '~'); !name.empty()) check_name("cursor", name);
+    if (!number.empty()) parse_number("the end of a cursor", number);
     list.set_cursor(std::string{cursor});
   }
   wire::Reply reply;

@@ -71,14 +71,16 @@ void check_change(const Request& request, const wire::Select& select) {
   }
 }
 
-// Adds to `matched` with each step, so that an error can tell how far it came.
-Task<> run_steps(Backend& backend, wire::Select select, std::uint64_t& matched) {
+// Adds to `total` with each step, so that an error can tell how far it came.
+Task<> run_steps(Backend& backend, wire::Select select, wire::Selected& total) {
   select.set_once(backend.new_id());
   for (bool complete = false; !complete;) {
     wire::Request question;
     *question.mutable_select() = select;
     const wire::Reply reply = co_await backend.ask(question);
-    matched += reply.selected().matched();
+    total.set_matched(total.matched() + reply.selected().matched());
+    total.set_outdated(total.outdated() + reply.selected().outdated());
+    total.set_in_cycle(total.in_cycle() + reply.selected().in_cycle());
     complete = reply.selected().complete();
     select.set_cursor(reply.selected().cursor());
     select.set_last_job(reply.selected().last_job());
@@ -92,24 +94,30 @@ Task<Response> change_jobs(Backend& backend, Request& request, wire::Select::Act
   std::vector<std::uint64_t> jobs;
   for (const auto id : items_of(request, "job")) jobs.push_back(parse_number("a job's id", id));
 
-  std::uint64_t matched = 0;
+  wire::Selected total;
   try {
-    if (jobs.empty()) co_await run_steps(backend, select, matched);
+    if (jobs.empty()) co_await run_steps(backend, select, total);
     for (const std::uint64_t job : jobs) {
       select.set_job(job);
-      co_await run_steps(backend, select, matched);
+      co_await run_steps(backend, select, total);
     }
   } catch (const Refused& refusal) {
-    if (matched == 0 || select.dry_run()) throw;
+    if (total.matched() == 0 || select.dry_run()) throw;
     throw Refused{refusal.code(),
-                  fmt::format("{}; jobs changed before that: {}", refusal.what(), matched)};
+                  fmt::format("{}; jobs changed before that: {}", refusal.what(), total.matched())};
   }
   Response response;
-  response.body = fmt::format("{{\"matched\":{},\"dry_run\":{}}}\n", matched, select.dry_run());
+  response.body =
+      fmt::format("{{\"matched\":{},\"dry_run\":{}{}}}\n", total.matched(), select.dry_run(),
+                  action == wire::Select::RETRY ? left_alone_json(total) : "");
   co_return response;
 }
 
 }  // namespace
+
+std::string left_alone_json(const wire::Selected& selected) {
+  return fmt::format(R"(,"outdated":{},"in_cycle":{})", selected.outdated(), selected.in_cycle());
+}
 
 wire::State state_named(std::string_view name) {
   for (const auto state : {wire::STATE_WAITING, wire::STATE_RUNNING, wire::STATE_SUCCEEDED,

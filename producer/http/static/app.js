@@ -91,7 +91,7 @@ function showOutage(name, explanation) {
 }
 
 function showStatus(status) {
-  const { store, queues, consumers, role } = status;
+  const { store, store_warning: warning, queues, consumers, role } = status;
   const failing = `New jobs are refused until the store works again: ${store}`;
   byId("login").hidden = true;
   byId("account").hidden = !role;
@@ -110,8 +110,9 @@ function showStatus(status) {
   [latest, latestAt] = [status, Date.now()];
   main.hidden = false;
   main.classList.remove("stale");
-  if (store === "ok") showLink("good", "Live");
-  else showLink("bad", "Store failing", failing);
+  if (store !== "ok") showLink("bad", "Store failing", failing);
+  else if (warning) showLink("warn", "Live", `The store is slowed: ${warning}`);
+  else showLink("good", "Live");
   record(queues);
   recordConsumers(consumers);
 }
@@ -124,6 +125,7 @@ function askForToken(refusal) {
   const why = refusal.status === 403 ? `That token cannot show the dashboard: ${refusal.message}`
     : getToken() && "The producer did not accept that token.";
   setText(byId("login-error"), why);
+  setText(byId("login-hint"), refusal.status === 401 && `The producer says: ${refusal.message}.`);
   draw();
   byId("token").select();
   byId("token").focus();
@@ -136,6 +138,7 @@ async function refresh() {
   const started = performance.now();
   const answer = await call("GET", "status", { details: true }, AbortSignal.timeout(patienceMs)).catch((error) => error);
   if (mine !== round) return;
+  if (answer.status === 403 && !getToken()) return showOutage("Refused", `Not allowed: ${answer.message}`);
   if (answer.status === 401 || answer.status === 403) return askForToken(answer);
   // A producer that is slow to answer is asked less often.
   const pause = Math.min(Math.max(intervalMs, 5 * (performance.now() - started)), 5 * intervalMs);

@@ -86,5 +86,6 @@ export const blockers = {
   tenant: ["info", "Tenant held", "By its tenant’s limit, pause or snooze"],
   breaker: ["bad", "Breaker open", "Nearly every job failed, so only probes run"],
   dependency: ["", "Awaiting", "Waiting for other jobs to end"],
-  delay: ["", "Delayed", "Waiting for a delay or a backoff"],
+  delay: ["", "Delayed", "Waiting for a delay, a backoff or a job's snooze"],
+  snooze: ["", "Snoozed", "A handler has snoozed the whole queue"],
 };

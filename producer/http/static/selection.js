@@ -9,8 +9,21 @@ export const filters = {
   consumer: "Consumer", release: "Release", cause: "Cause", since: "Submitted since", until: "Submitted before",
 };
 
+// Why a retry leaves a job alone, by the field of the answer that counts such jobs.
+const leftAlone = {
+  outdated: "a later job has the same debounce key",
+  in_cycle: "a retry would close a cycle of dependencies",
+};
+
+// A sentence for each reason that applies, after a space.
+const describeLeftAlone = (counts) => Object.entries(leftAlone).filter(([field]) => counts[field] > 0)
+  .map(([field, why]) => ` ${plural(counts[field], "job")} left alone: ${why}.`).join("");
+
 async function change({ id }, verb, parameters) {
-  const { matched, state } = await call("POST", `jobs/${id}/${verb}`, parameters);
+  const answer = await call("POST", `jobs/${id}/${verb}`, parameters);
+  const { matched, state } = answer;
+  const reason = Object.keys(leftAlone).find((field) => answer[field] > 0);
+  if (reason) return `Job #${id} is left alone: ${leftAlone[reason]}.`;
   if (!matched) return `Nothing to do: job #${id} is already ${state}.`;
   if (verb === "retry") return `Job #${id} will run again.`;
   return `Job #${id} is ${state === "running" ? "being stopped" : "cancelled"}.`;
@@ -39,17 +52,25 @@ export function selectionAction(text, filter, state, allQueues = []) {
   if (!narrow && route === "cancel") return null;
   const scopes = narrow ? [{}] : allQueues.filter((queue) => queue[state] > 0).map(({ name }) => ({ queue: name }));
   const apply = async (mode) => {
-    let matched = 0;
-    for (const scope of scopes) matched += (await call("POST", route, { ...filter, ...scope, state, ...mode })).matched;
-    return matched;
+    const total = { matched: 0, outdated: 0, in_cycle: 0 };
+    for (const scope of scopes) {
+      const answer = await call("POST", route, { ...filter, ...scope, state, ...mode });
+      for (const field of Object.keys(total)) total[field] += answer[field] ?? 0;
+    }
+    return total;
   };
   return action(text, `${verb} all ${state} jobs. ${which}`, async () => {
-    const matched = await apply({ dry_run: true });
-    if (matched === 0) return `Nothing to do: no ${state} job matches.`;
+    const counted = await apply({ dry_run: true });
+    const { matched } = counted;
+    const others = describeLeftAlone(counted);
+    if (matched === 0) return others ? `Nothing to do.${others}` : `Nothing to do: no ${state} job matches.`;
     const effect = route === "retry" ? "Each gets fresh attempts" : state === "running" ? "Their handlers are stopped" : "They will not run";
     return ask({
       title: `${verb} ${plural(matched, `${state} job`)}?`, yes: `${verb} them`, destroys: route === "cancel",
-      text: `${which}. ${effect}. Any that come to match before you answer are included.`,
-    }, async () => `${plural(await apply({ yes: route === "cancel" || null }), "job")} ${done}.`);
+      text: `${which}. ${effect}. Any that come to match before you answer are included.${others}`,
+    }, async () => {
+      const total = await apply({ yes: route === "cancel" || null });
+      return `${plural(total.matched, "job")} ${done}.${describeLeftAlone(total)}`;
+    });
   }, route === "cancel" && "danger");
 }

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+
+#include "common/os/descriptor.h"
+
+namespace drainq::producer {
+
+// Asks the kernel whose the other end of a connection is. For one thread.
+class ConnectionOwners {
+ public:
+  ConnectionOwners();
+
+  // `connection` is a TCP or Unix socket. Empty unless its other end is on this machine and, for
+  // TCP, is still open.
+  [[nodiscard]] std::optional<uid_t> of(int connection) const;
+
+ private:
+  Descriptor kernel_;  // Opened once, so that it is there when descriptors run out.
+};
+
+}  // namespace drainq::producer
