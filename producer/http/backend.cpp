@@ -76,28 +76,29 @@ Task<wire::Reply> Backend::ask(wire::Request& question) {
 Task<wire::Reply> Backend::fetch(Request& request, wire::Request question, const Wait* wait) {
   request.memory.reset();
   std::optional<std::string> bytes;
+  std::size_t dropped = 0;
   if (wait != nullptr) {
     wire::Request held = held_until(question, wait->deadline);
-    bytes = co_await core_.call(held, sender_, &request.peer);
+    bytes = co_await core_.call(held, sender_, &dropped, &request.peer);
   }
-  co_return co_await finish_fetch(request, question, bytes);
+  co_return co_await finish_fetch(request, question, bytes, dropped);
 }
 
 // The size of an answer is known only once it is here. One for which there is no memory is dropped,
 // and asked for again when there is. Apart from fetch(), so that a waiting request has no frame for
 // it.
 Task<wire::Reply> Backend::finish_fetch(Request& request, wire::Request& question,
-                                        std::optional<std::string>& bytes) {
+                                        std::optional<std::string>& bytes, std::size_t dropped) {
   constexpr std::size_t copies = 2;  // Parsed, and as text.
   if (!bytes) {
     wire::Request copy = question;
-    bytes = co_await core_.call(copy, sender_);
+    bytes = co_await core_.call(copy, sender_, &dropped);
   }
-  if (const std::size_t size = bytes->size(); size > tiny_body_bytes) {
+  if (const std::size_t size = bytes->size() + dropped; dropped != 0 || size > tiny_body_bytes) {
     // A Show with its largest fields cut is never much over the size of a small body.
     Quota& pool = question.show().max_bytes() != 0 ? shared_->small_memory : pool_for(size);
     request.memory = pool.take(copies * size);
-    if (!request.memory) {
+    if (!request.memory || dropped != 0) {
       bytes.reset();
       co_await await_memory(request, pool, copies * size);
       bytes = co_await core_.call(question, sender_);

@@ -74,7 +74,7 @@ class Backend {
 
  private:
   Task<wire::Reply> finish_fetch(Request& request, wire::Request& question,
-                                 std::optional<std::string>& bytes);
+                                 std::optional<std::string>& bytes, std::size_t dropped);
   Task<wire::Reply> read_reply(std::string bytes);
   Quota& pool_for(std::size_t bytes);
 

@@ -24,14 +24,15 @@ void refuse_if_revoked(const Sender& sender) {
 }  // namespace
 
 Task<std::optional<std::string>> CoreLink::call(wire::Request& request, const Sender& sender,
-                                                Peer* waiter) {
+                                                std::size_t* dropped, Peer* waiter) {
   refuse_if_revoked(sender);
   if (closed_) throw Refused{Code::unavailable, "the producer is stopping"};
-  const std::uint64_t number = ++last_call_;
+  const std::uint64_t number = (2 * ++calls_made_) + (dropped != nullptr ? 1 : 0);
   request.set_version(wire::VERSION_CURRENT);
   request.set_id(number);
   Call call{.bytes = request.SerializeAsString(),
             .sender = sender,
+            .dropped = dropped,
             .deadline = Clock::now() + core_patience,
             .held = waiter != nullptr};
   call.deadline += hold_of(request);
@@ -70,6 +71,7 @@ void CoreLink::collect() {
     const auto found = calls_.find(replies[at].call);
     if (found == calls_.end() || is_announcement(replies, at)) continue;
     found->second->bytes = std::move(replies[at].bytes);
+    if (replies[at].dropped != 0) *found->second->dropped = replies[at].dropped;
     finish(replies[at].call, End::answered);
   }
 }

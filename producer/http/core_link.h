@@ -20,10 +20,11 @@ class CoreLink {
   explicit CoreLink(Mailbox& mailbox) : mailbox_(mailbox) {}
 
   // Clears `request`, and gives the bytes of its Reply. With a `waiter`, the core may hold the
-  // request, and nothing is given if the waiter leaves or end_waits() comes first. Throws Refused
-  // if no reply comes in time, or the sender is revoked.
+  // request, and nothing is given if the waiter leaves or end_waits() comes first. Given `dropped`,
+  // the reply may come empty, with its size there. Throws Refused if no reply comes in time, or the
+  // sender is revoked.
   Task<std::optional<std::string>> call(wire::Request& request, const Sender& sender,
-                                        Peer* waiter = nullptr);
+                                        std::size_t* dropped = nullptr, Peer* waiter = nullptr);
 
   void hand_over();
   void collect();
@@ -41,6 +42,7 @@ class CoreLink {
   struct Call {
     std::string bytes;  // The request until it is posted, and in the end the reply.
     const Sender& sender;
+    std::size_t* dropped;
     Clock::time_point deadline;
     bool held = false;
     End end = End::answered;
@@ -54,7 +56,7 @@ class CoreLink {
 
   Mailbox& mailbox_;
   std::map<std::uint64_t, Call*> calls_;
-  std::uint64_t last_call_ = 0;
+  std::uint64_t calls_made_ = 0;
   std::uint64_t last_posted_ = 0;
   bool has_news_ = false;  // The Server has to be woken.
   bool closed_ = false;

@@ -1,7 +1,5 @@
 #include "producer/server/mailbox.h"
 
-#include <algorithm>
-#include <iterator>
 #include <utility>
 
 namespace drainq::producer {
@@ -30,6 +28,7 @@ void Mailbox::hang_up(std::uint64_t call) {
 std::vector<Mailbox::Letter> Mailbox::collect() {
   const std::lock_guard lock{mutex_};
   if (stage_ == Stage::answered) stage_ = Stage::open;
+  reply_bytes_ = 0;
   return std::exchange(replies_, {});
 }
 
@@ -55,7 +54,16 @@ void Mailbox::end_turn(std::vector<Letter> replies, std::string store) {
   store_ = std::move(store);
   if (stage_ != Stage::in_turn && replies.empty()) return;
   if (stage_ == Stage::in_turn) stage_ = Stage::answered;
-  std::ranges::move(replies, std::back_inserter(replies_));
+  constexpr std::size_t short_bytes = 4096;
+  for (Letter& reply : replies) {
+    if (may_drop(reply.call) && reply.bytes.size() > short_bytes &&
+        reply_bytes_ >= 4 * turn_bytes) {
+      replies_.push_back({.call = reply.call, .dropped = reply.bytes.size()});
+    } else {
+      reply_bytes_ += reply.bytes.size();
+      replies_.push_back(std::move(reply));
+    }
+  }
   if (ring_) ring_();
 }
 

@@ -25,8 +25,14 @@ class Mailbox {
   struct Letter {
     std::uint64_t call = 0;
     std::string bytes;
-    Sender sender;  // Of a request.
+    Sender sender;            // Of a request.
+    std::size_t dropped = 0;  // The size of a reply that came without its bytes.
   };
+
+  // An odd number marks a question that can be asked again. While many replies wait to be
+  // collected, its own is dropped unless it is short: the core can answer faster than the client
+  // reads.
+  static bool may_drop(std::uint64_t call) { return call % 2 == 1; }
 
   struct Health {
     std::string store;                              // As Core::health(), after the last turn.
@@ -72,6 +78,7 @@ class Mailbox {
   Post post_;
   std::size_t posted_bytes_ = 0;
   std::vector<Letter> replies_;
+  std::size_t reply_bytes_ = 0;
   std::string store_;
   bool turning_ = false;
   std::chrono::steady_clock::time_point turn_began_;
