@@ -41,7 +41,7 @@ bool same_timing(const wire::ScheduleSpec& one, const wire::ScheduleSpec& other)
 // In the one spelling by which a repeated `set` is recognised.
 wire::ScheduleSpec ScheduleRequests::checked(wire::ScheduleSpec spec) const {
   try {
-    if (spec.tz() == "UTC") spec.clear_tz();
+    normalize_timing(spec);
     if (spec.queue().empty()) throw UsageError{"it needs a queue"};
     queues_.check_room(spec.queue());
     if (!wire::ScheduleSpec::Missed_IsValid(spec.missed()) ||
