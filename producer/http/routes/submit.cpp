@@ -11,6 +11,7 @@
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "common/text/traceparent.h"
+#include "producer/client/rehearsal.h"
 #include "producer/format/input_parser.h"
 #include "producer/format/job_options.h"
 #include "producer/format/json_output.h"
@@ -42,7 +43,7 @@ wire::JobOptions options_of(const Request& request) {
 class Records {
  public:
   Records(std::string_view body, const wire::JobOptions& defaults)
-      : rest_(body), defaults_(defaults) {}
+      : rest_(body), defaults_(defaults), parser_(cli::InputFormat::records, false, defaults) {}
 
   // Sets the parts, the first index and `last`. Throws a UsageError that names the line.
   void fill(wire::Submit& submit) {
@@ -69,9 +70,18 @@ class Records {
     }
   }
 
-  void check_all() {
-    while (next()) {
+  // Adds those that have prerequisites. Returns whether more may follow.
+  bool fill(client::Rehearsal& rehearsal) {
+    while (!rehearsal.is_full()) {
+      const auto entry = next();
+      if (!entry) return false;
+      wire::JobOptions options = defaults_;
+      options.MergeFrom(*entry->options);
+      if (options.after_jobs_size() + options.after_batches_size() > 0) {
+        rehearsal.add(std::move(options), entry->line);
+      }
     }
+    return true;
   }
 
  private:
@@ -86,9 +96,35 @@ class Records {
 
   std::string_view rest_;
   const wire::JobOptions& defaults_;
-  cli::InputParser parser_{cli::InputFormat::records};
+  cli::InputParser parser_;
   std::uint64_t taken_ = 0;
 };
+
+// Throws for the first record that is malformed, or that the producer would refuse. As a stranger
+// to the batch, it finds no fault with the records of a request that is being repeated.
+Task<> check_records(Backend& backend, std::string_view body, const wire::JobOptions& defaults,
+                     wire::Submit head) {
+  head.set_submitter(backend.new_id());
+  Records records{body, defaults};
+  for (bool more = true; more;) {
+    client::Rehearsal rehearsal{head};
+    const auto fill = [&] { more = records.fill(rehearsal); };
+    co_await backend.compute(body.size(), std::ref(fill));
+    Code code = Code::bad_request;
+    while (auto question = rehearsal.question()) {
+      try {
+        co_await backend.ask(*question);
+        rehearsal.hear({});
+      } catch (const Refused& refusal) {
+        if (refusal.code() == Code::unavailable) throw;
+        if (!rehearsal.hear(refusal.what())) code = refusal.code();
+      }
+    }
+    if (const auto fault = rehearsal.fault()) {
+      throw Refused{code, fmt::format("line {}: {}", fault->line, fault->cause)};
+    }
+  }
+}
 
 }  // namespace
 
@@ -140,15 +176,15 @@ Task<Response> submit_batch(Backend& backend, Request& request) {
 
   // Nothing is stored unless every record is good. The same request makes the same submitter, so to
   // the core its repetition is a resend: it adds only what is missing.
-  const auto check = [&] {
-    Records{body, defaults}.check_all();
+  co_await check_records(backend, body, defaults, common);
+  const auto identify = [&] {
     wire::JobOptions lasting = defaults;
     lasting.clear_traceparent();  // A repetition has another.
     const std::string settings = common.SerializeAsString() + lasting.SerializeAsString();
     const auto seed = XXH3_64bits(settings.data(), settings.size());
     common.set_submitter(XXH3_64bits_withSeed(body.data(), body.size(), seed) | 1U);
   };
-  co_await backend.compute(body.size(), std::ref(check));
+  co_await backend.compute(body.size(), std::ref(identify));
 
   Records records{body, defaults};
   wire::Reply reply;
