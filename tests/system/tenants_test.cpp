@@ -84,6 +84,19 @@ for job in map(json.loads, sys.stdin):
   CHECK(cluster.show(1).at("blocked_by") == "delay");
 }
 
+TEST_CASE("a snoozed queue says so, and runs once it is resumed", "[tenants]") {
+  Cluster cluster;
+  cluster.start_producer();
+  cluster.start_shell_consumer("q", R"([ "$1" = held ] || echo "1h queue" > "$DRAINQ_SNOOZE")");
+  cluster.submit("q", {"first"});
+  REQUIRE(eventually([&] { return cluster.queue("q").at("blocked_by") == "snooze"; }));
+  const auto held = cluster.submit("q", {"held"});
+  CHECK(cluster.show(2).at("blocked_by") == "snooze");
+  CHECK(contains(cluster.drainq({"status"}).out, "Blocked: a handler has snoozed queue q"));
+  must_work(cluster, {"resume", "q"});
+  CHECK(cluster.wait_for_results(held).at(0).at("state") == "succeeded");
+}
+
 TEST_CASE("a snoozed job runs again, and one that cannot be read fails", "[tenants]") {
   Cluster cluster;
   cluster.start_producer();

@@ -133,6 +133,9 @@ void print_status(std::string& out, const wire::StatusReport& report) {
     if (report.queues().empty()) return;
     out += '\n';
   }
+  if (!report.store_warning().empty()) {
+    out += fmt::format("Warning: {}.\n\n", printable(report.store_warning()));
+  }
   for (const auto& batch : report.batches()) {
     out += fmt::format("Batch {} on queue {}: {}{}{}\n\n", batch.name(), batch.queue(),
                        describe_counts(batch.counts()),

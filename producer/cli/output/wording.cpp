@@ -81,7 +81,10 @@ std::string explain_blocker(wire::Blocker blocker, std::string_view queue) {
       return fmt::format("jobs in queue {} wait for other jobs to end; `drainq show ID` names them",
                          queue);
     case wire::BLOCKER_DELAY:
-      return fmt::format("jobs in queue {} wait for a delay or a backoff to end", queue);
+      return fmt::format("jobs in queue {} wait for a delay, a backoff or their own snooze to end",
+                         queue);
+    case wire::BLOCKER_SNOOZE:
+      return fmt::format("a handler has snoozed queue {0}; `drainq resume {0}` ends that", queue);
     case wire::BLOCKER_BREAKER:
       return fmt::format(
           "nearly every job of queue {0} failed, so its breaker lets only probes through until "

@@ -15,8 +15,11 @@ Job JobViews::require(JobId id) {
   const bool expired = id > 0 && id <= meta_.last_job();
   throw Refused{
       wire::Refusal::NOT_FOUND,
-      fmt::format("there is no job {}{}", id,
-                  expired ? " any more: it was deleted, or its batch was older than --keep" : "")};
+      fmt::format(
+          "there is no job {}{}", id,
+          expired
+              ? " any more: it was deleted, its batch was older than --keep, or a restore lost it"
+              : "")};
 }
 
 void JobViews::final_job(Job job, OutcomeReader& reader, wire::Job& out) {
@@ -123,7 +126,7 @@ wire::Blocker JobViews::blocker(const std::string& queue_name) {
   if (queue->record.paused()) return wire::BLOCKER_PAUSED;
   if (queue->waiting() == 0) return wire::BLOCKER_NONE;
   if (!sessions_.serves(queue_name)) return wire::BLOCKER_NO_CONSUMER;
-  if (queue->record.snoozed_until() > meta_.now()) return wire::BLOCKER_DELAY;
+  if (queue->record.snoozed_until() > meta_.now()) return wire::BLOCKER_SNOOZE;
   if (queue->runnable() == 0 ? queue->record.parked() > 0 : queue->tenants_held) {
     return wire::BLOCKER_TENANT;
   }
