@@ -10,13 +10,6 @@ pkg_check_modules(drainq_zmq REQUIRED IMPORTED_TARGET libzmq)
 pkg_check_modules(drainq_sodium REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(drainq_xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
-# Debian's cctz has neither a CMake package nor a pkg-config file.
-if(NOT TARGET drainq::cctz)
-  find_library(drainq_cctz cctz REQUIRED)
-  add_library(drainq::cctz UNKNOWN IMPORTED)
-  set_target_properties(drainq::cctz PROPERTIES IMPORTED_LOCATION ${drainq_cctz})
-endif()
-
 # From version 22 only protobuf's own package knows its Abseil dependencies; Debian's 3.21 has none.
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)

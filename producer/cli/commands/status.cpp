@@ -144,7 +144,9 @@ void print_status(std::string& out, const wire::StatusReport& report) {
   }
   print_queues(out, report);
   for (const auto& queue : report.queues()) print_tenants(out, queue);
-  if (!failing) print_consumers(out += '\n', report);
+  if (!failing && (report.batches().empty() || !report.consumers().empty())) {
+    print_consumers(out += '\n', report);
+  }
   if (const auto notes = status_notes(report); !notes.empty()) out += '\n' + notes;
 }
 

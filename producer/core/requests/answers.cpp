@@ -155,7 +155,8 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
       schedules.set(request.set_schedules(), *reply.mutable_schedules());
       break;
     case wire::Request::kSchedules:
-      schedules.answer(request.schedules(), *reply.mutable_schedules());
+      schedules.answer(request.schedules(), pending.sender ? pending.sender->rights : Rights{},
+                       *reply.mutable_schedules());
       break;
     case wire::Request::kFailures:
       return failure_views.step(request.failures(), pending.failure_count,

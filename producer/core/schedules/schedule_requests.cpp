@@ -162,8 +162,8 @@ void ScheduleRequests::list(const wire::Schedules& request, const Rights& rights
   hidden_cursors_.push_back({report.cursor(), cursor});
 }
 
-void ScheduleRequests::answer(const wire::Schedules& request, wire::ScheduleReport& report,
-                              const Rights& rights) {
+void ScheduleRequests::answer(const wire::Schedules& request, const Rights& rights,
+                              wire::ScheduleReport& report) {
   if (!wire::Schedules::Action_IsValid(request.action())) {
     throw UsageError{"this producer does not know that action on a schedule: upgrade it first"};
   }

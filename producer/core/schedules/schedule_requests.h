@@ -19,8 +19,7 @@ class ScheduleRequests {
       : ledger_(ledger), meta_(meta), queues_(queues), rows_(rows), scheduler_(scheduler) {}
 
   void set(const wire::SetSchedules& request, wire::ScheduleReport& report);
-  void answer(const wire::Schedules& request, wire::ScheduleReport& report,
-              const Rights& rights = {});
+  void answer(const wire::Schedules& request, const Rights& rights, wire::ScheduleReport& report);
   void describe(const wire::Status& request, wire::StatusReport& report);
 
   // For checking a sender's rights.

@@ -38,10 +38,8 @@ Task<Response> change_job(Backend& backend, Request& request, wire::Select::Acti
   const wire::Reply changed = co_await backend.ask(question);
   const wire::Reply now = co_await backend.ask(show);
   Response response;
-  response.body =
-      fmt::format("{{\"id\":{},\"state\":\"{}\",\"matched\":{}{}}}\n", now.job().id(),
-                  client::name_of(now.job().state()), changed.selected().matched(),
-                  action == wire::Select::RETRY ? left_alone_json(changed.selected()) : "");
+  response.body = fmt::format("{{\"id\":{},\"state\":\"{}\",\"matched\":{}}}\n", now.job().id(),
+                              client::name_of(now.job().state()), changed.selected().matched());
   co_return response;
 }
 

@@ -29,9 +29,6 @@ Handler get_health, get_readiness, get_status, get_metrics;  // monitoring.cpp
 Handler list_schedules, get_schedule, set_schedule, run_schedule, pause_schedule, resume_schedule,
     remove_schedule, get_schedule_times;  // schedules.cpp
 
-// The JSON fields, each after a comma, for the jobs that a retry has left alone.
-std::string left_alone_json(const wire::Selected& selected);
-
 // Throws UsageError.
 wire::State state_named(std::string_view name);
 

@@ -107,17 +107,16 @@ Task<Response> change_jobs(Backend& backend, Request& request, wire::Select::Act
                   fmt::format("{}; jobs changed before that: {}", refusal.what(), total.matched())};
   }
   Response response;
-  response.body =
-      fmt::format("{{\"matched\":{},\"dry_run\":{}{}}}\n", total.matched(), select.dry_run(),
-                  action == wire::Select::RETRY ? left_alone_json(total) : "");
+  response.body = fmt::format(R"({{"matched":{},"dry_run":{})", total.matched(), select.dry_run());
+  if (action == wire::Select::RETRY) {
+    response.body +=
+        fmt::format(R"(,"outdated":{},"in_cycle":{})", total.outdated(), total.in_cycle());
+  }
+  response.body += "}\n";
   co_return response;
 }
 
 }  // namespace
-
-std::string left_alone_json(const wire::Selected& selected) {
-  return fmt::format(R"(,"outdated":{},"in_cycle":{})", selected.outdated(), selected.in_cycle());
-}
 
 wire::State state_named(std::string_view name) {
   for (const auto state : {wire::STATE_WAITING, wire::STATE_RUNNING, wire::STATE_SUCCEEDED,
