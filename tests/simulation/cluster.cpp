@@ -2,10 +2,10 @@
 
 namespace drainq::simulation {
 
-Cluster::Cluster(World& in)
+Cluster::Cluster(World& in, const Plan& to, Observer& watched_by)
     : world(in),
-      plan(world),
-      model(world, plan),
+      plan(to),
+      model(watched_by),
       network(world, plan.latency),
       producer(world, plan, network, model),
       client(world, network, "client") {
@@ -15,7 +15,13 @@ Cluster::Cluster(World& in)
   }
 }
 
+void Cluster::dismiss_consumers() {
+  dismissed_ = true;
+  for (const auto& consumer : consumers) consumer->kill();
+}
+
 void Cluster::add_consumer(bool for_all_queues) {
+  if (dismissed_) return;
   consumer::CoreOptions options{.session = SessionId{world.draw() | 1U},
                                 .name = fmt::format("c{}", consumers.size()),
                                 .slots = world.between<std::size_t>(1, 3),

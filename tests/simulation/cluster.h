@@ -6,7 +6,6 @@
 
 #include "tests/simulation/client.h"
 #include "tests/simulation/consumer.h"
-#include "tests/simulation/model.h"
 #include "tests/simulation/network.h"
 #include "tests/simulation/plan.h"
 #include "tests/simulation/producer.h"
@@ -16,11 +15,14 @@ namespace drainq::simulation {
 // Everything that runs in one schedule. A consumer that ends is replaced.
 class Cluster {
  public:
-  explicit Cluster(World& in);
+  Cluster(World& in, const Plan& to, Observer& watched_by);
+
+  // Ends them all, and none is replaced.
+  void dismiss_consumers();
 
   World& world;
-  const Plan plan;
-  Model model;
+  const Plan& plan;
+  Observer& model;
   Network network;
   Producer producer;
   Client client;
@@ -28,6 +30,8 @@ class Cluster {
 
  private:
   void add_consumer(bool for_all_queues);
+
+  bool dismissed_ = false;
 };
 
 }  // namespace drainq::simulation

@@ -8,7 +8,7 @@
 
 namespace drainq::simulation {
 
-Consumer::Consumer(World& world, const Plan& plan, Network& network, Model& model,
+Consumer::Consumer(World& world, const Plan& plan, Network& network, Observer& model,
                    const consumer::CoreOptions& options, std::function<void()> on_exit)
     : world_(world),
       plan_(plan),
@@ -21,6 +21,10 @@ Consumer::Consumer(World& world, const Plan& plan, Network& network, Model& mode
       results_(network, options.name + ".results", Channel::results,
                [this] { alarm_.ring_in(0ms); }),
       slots_(options.slots) {
+  if (world_.chance(30)) {
+    jobs_.sender = results_.sender = std::make_shared<producer::Principal>(producer::Principal{
+        .label = name(), .rights = {producer::Rights::Role::consumer, options.queues}});
+  }
   world_.trace("{} starts with {} slots", name(), options.slots);
   alarm_.ring_in(0ms);
 }
@@ -134,7 +138,7 @@ void Consumer::store_page(consumer::FetchedPage& fetched) {
   if (page.has_next()) return;
   const consumer::Job job = parked_.extract(slot).mapped();
   if (page.has_give_up()) {
-    require(page.give_up().end() == wire::Run::HANDED_BACK, "job {} is denied its results", job.id);
+    model_.run_got_no_results(job.id, page.give_up().end());
     return core_.finish(slot, world_.now(), std::move(*page.mutable_give_up()));
   }
   model_.run_got_results(job.id, job.results_file);
@@ -179,6 +183,10 @@ void Consumer::advance(std::size_t slot) {
   wire::Run outcome;
   outcome.set_end(run.end);
   if (run.end == wire::Run::SUCCEEDED) outcome.set_output(signature(run.job, run.lease));
+  if (run.end == wire::Run::FAILED) {
+    outcome.set_error(run.job % 2 == 0 ? "a fault" : "no luck");
+    core_.note_stderr(slot, outcome.error());
+  }
   if (run.end == wire::Run::SNOOZED) {
     outcome.set_snooze_ms(run.input->snooze.count());
     outcome.set_snooze_scope(run.input->snoozes.value());
@@ -223,10 +231,7 @@ void Consumer::check_exit(int code) {
   }
   require(code == exit_code::done || world_.now() >= grace_end_,
           "{} exits with {} within its grace", name(), code);
-  for (const auto& [job, lease] : finished_) {
-    require(model_.was_acknowledged(job, lease), "{} exits with {}, but job {} is not stored",
-            name(), code, job);
-  }
+  for (const auto& [job, lease] : finished_) model_.report_taken_as_stored(job, lease);
   said_goodbye_ = core_.in_touch();
   if (!said_goodbye_) model_.excuse_crashes();
 }

@@ -10,15 +10,16 @@
 #include <vector>
 
 #include "consumer/core/core.h"
-#include "tests/simulation/model.h"
 #include "tests/simulation/network.h"
+#include "tests/simulation/observer.h"
+#include "tests/simulation/plan.h"
 
 namespace drainq::simulation {
 
 // A consumer's process: the real core, with handlers that behave as the plan says.
 class Consumer {
  public:
-  Consumer(World& world, const Plan& plan, Network& network, Model& model,
+  Consumer(World& world, const Plan& plan, Network& network, Observer& model,
            const consumer::CoreOptions& options, std::function<void()> on_exit);
 
   void drain();
@@ -59,7 +60,7 @@ class Consumer {
 
   World& world_;
   const Plan& plan_;
-  Model& model_;
+  Observer& model_;
   consumer::CoreOptions options_;
   std::function<void()> on_exit_;
   consumer::Core core_;

@@ -16,7 +16,7 @@ std::string words(const google::protobuf::RepeatedPtrField<wire::LeasedJobs>& le
 }
 
 std::string words(const wire::Refusal& refusal) {
-  return "refusal " + wire::Refusal::Reason_Name(refusal.reason());
+  return "refusal " + wire::Refusal::Reason_Name(refusal.reason()) + ": " + refusal.message();
 }
 
 std::string words(const wire::FromConsumer& message) {
@@ -63,34 +63,82 @@ std::string words(const wire::Acknowledgement& message) {
   return fmt::format("{} acknowledged from {}", message.count(), message.first_number());
 }
 
+std::string words(const wire::JobOptions& options) {
+  std::string text = fmt::format("attempts {}", options.attempts());
+  const auto add = [&](bool given, std::string_view name, const auto& value) {
+    if (given) text += fmt::format(", {} {}", name, value);
+  };
+  add(options.has_priority(), "priority", options.priority());
+  add(options.has_delay_ms(), "delay", options.delay_ms());
+  add(options.has_at(), "at", options.at() - World::unix_start);
+  add(options.has_expires_ms(), "expires", options.expires_ms());
+  add(options.has_expires_at(), "expires at", options.expires_at() - World::unix_start);
+  add(!options.group().empty(), "group", options.group());
+  add(!options.idempotency_key().empty(), "key", options.idempotency_key());
+  add(!options.debounce().empty(), "debounce", options.debounce());
+  add(!options.tenant().empty(), "tenant", options.tenant());
+  for (const auto job : options.after_jobs()) add(true, "after", job);
+  for (const std::string& batch : options.after_batches()) add(true, "after", batch);
+  add(options.has_when(), "when", wire::JobOptions::When_Name(options.when()));
+  add(options.with_results(), "with", "results");
+  return text;
+}
+
+std::string words(const wire::Submit& submit) {
+  std::string text = fmt::format("{} {} to {} from {}:", submit.resume() ? "resume" : "submit",
+                                 submit.batch(), submit.queue(), submit.first_index());
+  for (const auto& part : submit.parts()) {
+    for (const std::string& payload : part.payloads()) text += " " + payload;
+    text += " (" + words(part.options()) + ")";
+  }
+  return text +
+         fmt::format(", max_failures {}{}", submit.max_failures(), submit.last() ? ", last" : "");
+}
+
+std::string words(const wire::Select& select) {
+  std::string text = fmt::format(
+      "{} {} from {}{}{}", wire::Select::Action_Name(select.action()),
+      select.has_job() ? std::to_string(select.job()) : select.batch() + select.queue(),
+      select.cursor(), select.has_match() ? ", filtered" : "", select.dry_run() ? ", dry" : "");
+  for (const int state : select.states()) text += " " + wire::State_Name(state);
+  return text;
+}
+
 std::string words(const wire::Request& request) {
-  std::string text = fmt::format("request {}: ", request.id());
-  if (request.has_submit()) {
-    text += fmt::format("submit {} to {}:", request.submit().batch(), request.submit().queue());
-    for (const auto& part : request.submit().parts()) {
-      const wire::JobOptions& options = part.options();
-      for (const std::string& payload : part.payloads()) text += " " + payload;
-      text += fmt::format(" (attempts {}, priority {}, delay {}, at {}, group '{}', key '{}')",
-                          options.attempts(), options.priority(), options.delay_ms(),
-                          options.has_at() ? options.at() - World::unix_start : 0, options.group(),
-                          options.idempotency_key());
-    }
-    return text + fmt::format(", max_failures {}", request.submit().max_failures());
-  }
-  if (request.has_select()) {
-    const wire::Select& select = request.select();
-    return text + fmt::format("{} {}, {} states", wire::Select::Action_Name(select.action()),
-                              select.has_job() ? std::to_string(select.job())
-                                               : select.batch() + select.queue(),
-                              select.states_size());
-  }
+  if (request.has_strict()) return words(request.strict());
+  if (request.has_submit()) return words(request.submit());
+  if (request.has_select()) return words(request.select());
   if (request.has_configure()) {
     const wire::Configure& change = request.configure();
-    return text + fmt::format("{} paused {}, concurrency {}, rate {}", change.queue(),
-                              change.paused(), change.concurrency(), change.rate());
+    return fmt::format("{} {} paused {}, concurrency {}, rate {}", change.queue(), change.tenant(),
+                       change.paused(), change.concurrency(), change.rate());
   }
-  if (request.has_show()) return text + fmt::format("show {}", request.show().id());
-  return text + (request.has_results() ? "results of " + request.results().batch() : "status");
+  if (request.has_deletion()) {
+    const wire::Delete& deletion = request.deletion();
+    return fmt::format("delete {} {}", wire::Delete::Action_Name(deletion.action()),
+                       deletion.batch() + deletion.queue());
+  }
+  if (request.has_drain()) {
+    const wire::Drain& drain = request.drain();
+    return fmt::format("drain {} {}", wire::Drain::Action_Name(drain.action()),
+                       drain.consumer() + drain.release());
+  }
+  if (request.has_schedules()) {
+    return fmt::format("schedule {} {}", wire::Schedules::Action_Name(request.schedules().action()),
+                       request.schedules().name());
+  }
+  if (request.has_set_schedules()) {
+    std::string text = "schedules";
+    for (const wire::ScheduleSpec& spec : request.set_schedules().set()) {
+      text += fmt::format(" {} to {} every {}", spec.name(), spec.queue(), spec.every_ms());
+    }
+    for (const std::string& name : request.set_schedules().remove()) text += " without " + name;
+    return text;
+  }
+  if (request.has_show()) return fmt::format("show {}", request.show().id());
+  if (request.has_results()) return "results of " + request.results().batch();
+  return request.has_status() ? "status"
+                              : fmt::format("field {}", static_cast<int>(request.body_case()));
 }
 
 std::string words(const wire::Job& job) {
@@ -119,7 +167,8 @@ std::string words(const wire::Reply& reply) {
 std::string describe(const producer::Incoming& message) {
   if (message.channel == Channel::jobs) return words(parsed<wire::FromConsumer>(message.bytes));
   if (message.channel == Channel::results) return words(parsed<wire::Reports>(message.bytes));
-  return words(parsed<wire::Request>(message.bytes));
+  const auto request = parsed<wire::Request>(message.bytes);
+  return fmt::format("request {}: {}", request.id(), words(request));
 }
 
 std::string describe(const producer::Outgoing& message) {

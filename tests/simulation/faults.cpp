@@ -43,6 +43,7 @@ Faults::Faults(Cluster& cluster) : cluster_(cluster), world_(cluster.world) {
 }
 
 void Faults::strike(Time until) {
+  if (cluster_.plan.mixed && world_.chance(35)) return disturb_producer(until);
   const int kind = world_.between(0, 99);
   if (kind < 12 && !cluster_.plan.gentle) {
     kill_consumer();
@@ -89,8 +90,10 @@ void Faults::disturb_producer(Time until) {
   using Trap = Producer::Trap;
   constexpr std::array traps{Trap::crash_during, Trap::crash_after, Trap::disk_fails,
                              Trap::outcome_hidden};
-  const int kind = world_.between(0, 9);
-  if (kind == 0) {
+  const int kind = world_.between(0, 11);
+  if (kind >= 10) {
+    cluster_.producer.fill_disk(until);
+  } else if (kind == 0) {
     cluster_.producer.stop(until);
   } else if (kind == 1) {
     cluster_.producer.crash(until);
@@ -119,7 +122,7 @@ void Faults::kill_consumer() {
   const std::vector<JobId> jobs = victim.running();
   const bool watched = victim.in_touch() && !jobs.empty();
   victim.kill();
-  if (!watched) return;
+  if (!watched || cluster_.plan.mixed) return;
   world_.after(2s - (2 * cluster_.plan.latency), [this, &victim, killed, job = jobs.front()] {
     if (world_.calm_from > killed) return;
     wire::Request request;

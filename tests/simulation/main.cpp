@@ -4,10 +4,12 @@
 #include <exception>
 #include <iostream>
 #include <map>
+#include <set>
 #include <sstream>
 #include <string>
 
 #include "common/log.h"
+#include "tests/simulation/mixed_users.h"
 #include "tests/simulation/schedule.h"
 #include "tests/simulation/verdict_cases.h"
 
@@ -22,26 +24,53 @@ constexpr const char* usage = R"(usage:
   drainq_simulation --verdicts N             measure quarantines, trials and breakers, with N seeds
 )";
 
+// Failures that differ only in their numbers are told once.
+class Failures {
+ public:
+  void add(std::uint64_t seed, std::string message) {
+    const std::string line = fmt::format("--seed {} fails: {}\n", seed, message);
+    std::erase_if(message, [](char each) { return each >= '0' && each <= '9'; });
+    if (kinds_.insert(std::move(message)).second) std::cerr << line;
+    ++count_;
+  }
+  [[nodiscard]] std::uint64_t count() const { return count_; }
+
+ private:
+  std::set<std::string> kinds_;
+  std::uint64_t count_ = 0;
+};
+
 int run_seeds(std::uint64_t first, std::uint64_t count) {
-  constexpr int enough_failures = 10;
-  int failures = 0;
+  Failures failures;
+  std::uint64_t mixed = 0;
   std::uint64_t gentle = 0;
   simulation::Summary total;
-  for (std::uint64_t seed = first; seed - first < count && failures < enough_failures; ++seed) {
+  for (std::uint64_t seed = first; seed - first < count; ++seed) {
     try {
-      const simulation::Summary one = simulation::run_schedule(seed, nullptr);
+      simulation::Summary one = simulation::run_schedule(seed, nullptr);
+      mixed += one.mixed ? 1 : 0;
       gentle += one.gentle ? 1 : 0;
       total.jobs += one.jobs;
       total.runs += one.runs;
       total.duration += one.duration;
+      total.served.merge(one.served);
     } catch (const std::exception& error) {
-      ++failures;
-      std::cerr << fmt::format("--seed {} fails: {}\n", seed, error.what());
+      failures.add(seed, error.what());
     }
   }
-  if (failures > 0) return 1;
-  std::cout << fmt::format("{} schedules passed ({} gentle): {} jobs, {} runs, {} s simulated\n",
-                           count, gentle, total.jobs, total.runs, total.duration.count() / 1000);
+  if (failures.count() > 0) {
+    std::cerr << fmt::format("{} of {} schedules failed\n", failures.count(), count);
+    return 1;
+  }
+  constexpr std::uint64_t enough_for_every_kind = 200;
+  for (const simulation::RequestKind kind : simulation::request_kinds()) {
+    if (total.served.contains(kind) || count < enough_for_every_kind) continue;
+    std::cerr << fmt::format("no Request with field {} was served\n", static_cast<int>(kind));
+    return 1;
+  }
+  std::cout << fmt::format(
+      "{} schedules passed ({} mixed, {} gentle): {} jobs, {} runs, {} s simulated\n", count, mixed,
+      gentle, total.jobs, total.runs, total.duration.count() / 1000);
   return 0;
 }
 

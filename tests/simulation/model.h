@@ -13,31 +13,25 @@
 #include "common/ids.h"
 #include "drainq/client.pb.h"
 #include "drainq/consumer.pb.h"
-#include "producer/core/core.h"
+#include "tests/simulation/observer.h"
 #include "tests/simulation/plan.h"
 #include "tests/simulation/world.h"
 
 namespace drainq::simulation {
 
-// What a handler answers, or keeps as its checkpoint: it names the run that it came from.
-std::string signature(JobId job, std::uint64_t lease, int step = 0);
-
 // Knows the plan, and watches the wire, the handlers and what users are told. It never looks inside
 // the cores. Every method throws Violation when what it is shown breaks a promise.
-class Model {
+class Model final : public Observer {
  public:
   Model(World& world, const Plan& plan);
 
   // ---- At the producer's sockets (model_wire.cpp)
 
-  // One turn: what it read, and what it had to send once it had committed.
   void producer_turned(std::span<const producer::Incoming> in,
-                       std::span<const producer::Outgoing> out);
-
-  // This turn's commit threw. It may have gone through all the same, with leases that nobody saw.
-  void commit_was_hidden() { commit_hidden_ = true; }
-  void producer_restarted();
-  void wall_clock_stepped() { wall_clock_stepped_ = true; }
+                       std::span<const producer::Outgoing> out) override;
+  void commit_was_hidden() override { commit_hidden_ = true; }
+  void producer_restarted() override;
+  void wall_clock_stepped() override { wall_clock_stepped_ = true; }
   [[nodiscard]] bool wall_clock_has_stepped() const { return wall_clock_stepped_; }
 
   // The wall clock at the first turn on each opening of the store.
@@ -45,22 +39,24 @@ class Model {
 
   // ---- At the handlers (model_runs.cpp)
 
-  void run_started(JobId job, std::uint64_t lease, const std::string& payload);
-  void run_got_results(JobId job, const std::string& lines);
-  void run_checkpointed(JobId job, std::uint64_t lease, int step);
-  void run_asked_to_stop(JobId job, std::uint64_t lease, bool grace_is_over);
-  void run_ended(JobId job, std::uint64_t lease, wire::Run::End end);
-
-  bool was_acknowledged(JobId id, std::uint64_t token) {
-    return job(id).lease(token)->acknowledged;
+  void run_got_results(JobId job, const std::string& lines) override;
+  void run_got_no_results(JobId id, wire::Run::End end) override {
+    require(end == wire::Run::HANDED_BACK, "job {} is denied its results", id);
   }
+  void run_started(JobId job, std::uint64_t lease, const std::string& payload) override;
+  void run_checkpointed(JobId job, std::uint64_t lease, int step) override;
+  void run_asked_to_stop(JobId job, std::uint64_t lease, bool grace_is_over) override;
+  void run_ended(JobId job, std::uint64_t lease, wire::Run::End end) override;
 
-  bool has_snoozed(JobId id) {
+  bool has_snoozed(JobId id) override {
     return std::ranges::count(job(id).leases, wire::Run::SNOOZED, &Lease::ended) > 0;
   }
 
-  // A consumer left when it could reach no producer, so what was on its way to it counts as lost.
-  void excuse_crashes() { crashes_excused_ = true; }
+  void report_taken_as_stored(JobId id, std::uint64_t token) override {
+    require(job(id).lease(token)->acknowledged,
+            "a consumer exits, but its report of job {} is not stored", id);
+  }
+  void excuse_crashes() override { crashes_excused_ = true; }
 
   // When a handler last ran, which may be now.
   [[nodiscard]] Time last_busy() const { return running_ > 0 ? world_.now() : last_run_end_; }

@@ -22,7 +22,7 @@ void Socket::send(std::string bytes) {
   }
   carry(up_, std::move(bytes), [this, route = route_, binding = network_.bindings_](auto message) {
     if (binding != network_.bindings_) return;
-    network_.arrivals.push_back({channel_, route, std::move(message)});
+    network_.arrivals.push_back({channel_, route, std::move(message), sender});
     network_.wake_();
   });
 }

@@ -42,6 +42,7 @@ class Socket {
   // Holds up everything, word of a closed connection too, without closing it.
   void stall(Time until);
 
+  producer::Sender sender;  // Its key, if it has one.
   std::deque<Event> events;
   std::deque<std::string> inbox;
 
@@ -86,6 +87,7 @@ class Network {
     Channel channel;
     producer::Route route;
     std::string bytes;
+    producer::Sender sender;
   };
 
   Network(World& world, Time latency) : world_(world), latency_(latency) {}

@@ -95,7 +95,7 @@ producer::Sizes draw_sizes(World& world) {
   shrink(sizes.row_bytes, 1, 40);
   shrink(sizes.page_runs, 1, 2);
   shrink(sizes.step_work, 1, 20'000);
-  shrink(sizes.step_jobs, 1, 20);
+  shrink(sizes.step_jobs, 1, world.chance(50) ? 3 : 20);
   shrink(sizes.cached_chunk_bytes, 0, 4000);
   shrink(sizes.cached_payload_bytes, 0, 100);
   shrink(sizes.cached_table_bytes, 0, 2000);
@@ -109,16 +109,59 @@ producer::Sizes draw_sizes(World& world) {
   return sizes;
 }
 
+void draw_debounce(World& world, wire::JobOptions& options) {
+  options.clear_group();
+  options.clear_idempotency_key();
+  options.set_debounce(world.chance(80) ? "d" : "e");
+  if (world.chance(20)) return;
+  options.set_delay_ms(world.between(0U, 400U));
+  if (world.chance(30)) options.set_max_delay_ms(options.delay_ms() + world.between(0U, 200U));
+}
+
+void draw_mixed(World& world, Features with, Plan& plan) {
+  with.keys = world.chance(40);
+  with.expiries = world.chance(30);
+  const bool debounce = world.chance(35);
+  plan.dependencies = world.chance(50);
+  if (world.chance(30)) plan.releases = {"", "v1", "v2"};
+  if (world.chance(10)) plan.broken_until = plan.span;
+  for (int left = world.between(1, 2); left > 0; --left) {
+    plan.queues.push_back({.name = fmt::format("q{}", plan.queues.size())});
+  }
+  wire::JobOptions options;
+  for (int left = world.between(8, 40); left > 0; --left) {
+    if (plan.inputs.empty() || world.chance(60)) {
+      options = draw_options(world, with);
+      if (debounce && world.chance(50)) draw_debounce(world, options);
+      if (options.has_expires_ms() && world.chance(40)) {
+        options.set_expires_at(World::unix_start + world.between(0, 10'000));
+      }
+    }
+    Input& input = plan.inputs.emplace_back(Input{.options = options});
+    draw_behaviour(world, with, false, input);
+    input.work = std::min(input.work, 400ms);
+    if (input.kind == Input::Kind::endless) input.kind = Input::Kind::hopeless;
+  }
+}
+
 }  // namespace
 
 Plan::Plan(World& world)
-    : gentle(world.chance(50)),
+    : mixed(world.chance(60)),
+      gentle(!mixed && world.chance(50)),
       consumer_timeout(gentle ? 4s : world.between(600ms, 3s)),
       latency(world.chance(50) ? 2ms : 15ms),
-      span(world.between(100ms, 900ms)),
+      turn_delay(mixed && world.chance(50) ? 40ms : latency),
+      keep(mixed ? world.between(1ms, world.chance(70) ? 100ms : 1500ms) : std::chrono::days{7}),
+      span(world.between(100ms, mixed ? 2000ms : 900ms)),
       sizes(draw_sizes(world)),
-      remote(world.chance(50)) {
+      remote(world.chance(50)),
+      sqlite(world.chance(4)) {
   Features with(world);
+  if (mixed) {
+    draw_mixed(world, with, *this);
+    return;
+  }
   dependencies = world.chance(25);
   if (dependencies) with.keys = false;
   tenants_held = with.snoozes || (with.tenants && world.chance(60));

@@ -64,13 +64,19 @@ struct Plan {
 
   [[nodiscard]] const Input& input(const std::string& payload) const;
 
+  // Users ask anything at random while jobs are purged, and take their inputs in turn. Otherwise
+  // they carry out `batches`, of which the model can demand much more.
+  bool mixed;
   // Every fault stays within the conditions under which a deploy repeats nothing.
   bool gentle;
   Time consumer_timeout;
   Time latency;
+  Time turn_delay;  // The most that an arrival waits for a turn, while others join it.
+  Time keep;
   Time span;  // Submissions, commands and the first faults come within this time.
   producer::Sizes sizes;
   bool remote;                // The store says that it is, so the core reads it in waves.
+  bool sqlite;                // It is the real one, and not plain maps.
   bool dependencies = false;  // Then a batch may name those before it.
   bool tenants_held = false;  // By a limit, a pause or a snooze, at some time.
   int edits = 0;              // Debounced submissions of one key, to `edits_queue`.

@@ -4,16 +4,21 @@
 #include <utility>
 #include <vector>
 
-#include "producer/core/ledger/ledger.h"
 #include "tests/simulation/describe.h"
+#include "tests/simulation/store_audit.h"
 
 namespace drainq::simulation {
 
-using DiskFault = test::FakeDisk::Fault;
+using DiskFault = Disk::Fault;
 
 class Producer::TrappedStore final : public producer::Store {
  public:
-  explicit TrappedStore(Producer& owner) : owner_(owner), store_(owner.disk_.opener()()) {}
+  explicit TrappedStore(Producer& owner) : owner_(owner), store_(owner.disk_->open()) {
+    // What a dying producer sees may yet be lost with the power.
+    if (owner.crashing_) return;
+    owner.view_.load(*store_);
+    owner.store_changed();
+  }
 
   std::vector<producer::Row> scan(const producer::Scan& scan) override {
     ++owner_.round_trips_;
@@ -25,6 +30,7 @@ class Producer::TrappedStore final : public producer::Store {
   }
   [[nodiscard]] bool remote() const override { return owner_.plan_.remote; }
   void commit(const producer::Changes& changes) override { owner_.commit(*store_, changes); }
+  void allow_reserve() override { store_->allow_reserve(); }
   void keep_alive() override { store_->keep_alive(); }
   std::unique_ptr<producer::StoreReader> snapshot() override { return store_->snapshot(); }
 
@@ -33,10 +39,13 @@ class Producer::TrappedStore final : public producer::Store {
   std::unique_ptr<producer::Store> store_;
 };
 
-Producer::Producer(World& world, const Plan& plan, Network& network, Model& model)
-    : world_(world), plan_(plan), network_(network), model_(model), alarm_(world, [this] {
-        turn();
-      }) {
+Producer::Producer(World& world, const Plan& plan, Network& network, Observer& model)
+    : world_(world),
+      plan_(plan),
+      network_(network),
+      model_(model),
+      alarm_(world, [this] { turn(); }),
+      disk_(plan.sqlite ? sqlite_disk() : memory_disk()) {
   start();
 }
 
@@ -54,7 +63,7 @@ void Producer::start() {
                                       .seed = world_.draw(),
                                       .sizes = plan_.sizes},
                 open, moment());
-  network_.bind([this] { alarm_.ring_in(world_.between(0ms, plan_.latency)); });
+  network_.bind([this] { alarm_.ring_in(world_.between(0ms, plan_.turn_delay)); });
   alarm_.ring_in(0ms);
 }
 
@@ -67,15 +76,16 @@ void Producer::turn() {
   const auto arrivals = std::exchange(network_.arrivals, {});
   std::vector<producer::Incoming> in;
   in.reserve(arrivals.size());
-  for (const auto& [channel, route, bytes] : arrivals) {
-    in.push_back({channel, route, bytes});
+  for (const auto& [channel, route, bytes, sender] : arrivals) {
+    in.push_back({channel, route, bytes, sender});
     if (world_.tracing()) world_.trace("  from {}: {}", route, describe(in.back()));
   }
   round_trips_ = 0;
   opened_ = false;
+  model_.turn_begins(in);
   const auto out = core_->turn(moment(), in);
   constexpr std::size_t most_round_trips = 60;
-  require(!plan_.remote || opened_ || round_trips_ <= most_round_trips,
+  require(!plan_.remote || plan_.mixed || opened_ || round_trips_ <= most_round_trips,
           "a turn takes {} round trips to the store", round_trips_);
   if (world_.tracing()) {
     for (const auto& message : out) world_.trace("    to {}: {}", message.route, describe(message));
@@ -98,13 +108,13 @@ void Producer::commit(producer::Store& store, const producer::Changes& changes) 
   if (world_.now() < trap_until_) trap = std::exchange(trap_, {});
   crashing_ = crashing_ || trap == Trap::crash_during || trap == Trap::crash_after;
   if (trap == Trap::crash_during) {
-    disk_.fail(DiskFault::dead, world_.between(0U, 15U));
+    disk_->fail(DiskFault::dead, world_.between(0U, 15U));
   } else if (trap == Trap::disk_fails) {
     world_.trace("FAULT the disk fails until {}", trap_until_.count());
     constexpr std::array faults{DiskFault::full, DiskFault::failed_write, DiskFault::failed_sync};
     const DiskFault fault = world_.pick(faults);
-    disk_.fail(fault, world_.between(0U, 5U));
-    world_.at(trap_until_, [this] { disk_.heal(); });
+    disk_->fail(fault, world_.between(0U, 5U));
+    world_.at(trap_until_, [this] { disk_->heal(); });
   }
   try {
     store.commit(changes);
@@ -112,8 +122,23 @@ void Producer::commit(producer::Store& store, const producer::Changes& changes) 
   } catch (const producer::StoreError& error) {
     world_.trace("FAULT a commit throws: {}", error.what());
     model_.commit_was_hidden();
+    in_doubt_ = in_doubt_ || !crashing_;
     throw;
   }
+  in_doubt_ = false;
+  view_.apply(changes);
+  store_changed();
+}
+
+void Producer::store_changed() {
+  model_.store_changed(view_);
+  audit_store(view_);
+}
+
+void Producer::fill_disk(Time until) {
+  world_.trace("FAULT the disk is full until {}", until.count());
+  disk_->fail(DiskFault::full, world_.between(0U, 10U));
+  world_.at(until, [this] { disk_->heal(); });
 }
 
 void Producer::set_trap(Trap trap, Time until) {
@@ -128,17 +153,19 @@ void Producer::stop(Time until) {
 }
 
 void Producer::crash(Time until) {
-  const bool power_loss = world_.chance(50);
+  // The model of a mixed schedule cannot take back what it has seen in the store.
+  const bool power_loss = world_.chance(50) && !(plan_.mixed && in_doubt_);
   world_.trace("FAULT the producer {} until {}", power_loss ? "loses power" : "is killed",
                until.count());
-  disk_.fail(DiskFault::dead);
+  disk_->fail(DiskFault::dead, 0);
   core_.reset();
-  if (power_loss) disk_.lose_power(world_.draw());
-  disk_.heal();
+  if (power_loss) disk_->lose_power(world_.draw());
+  disk_->heal();
   go_down(until);
 }
 
 void Producer::go_down(Time until) {
+  model_.producer_went_down();
   network_.unbind();
   down_until_ = std::max(down_until_, until);
   world_.at(down_until_, [this] { start(); });
@@ -147,17 +174,6 @@ void Producer::go_down(Time until) {
 void Producer::restart_to_keep(Time keep) {
   keep_ = keep;
   stop(world_.now());
-}
-
-std::vector<std::string_view> Producer::tables_in_use() {
-  core_.reset();
-  const auto store = disk_.opener()();
-  producer::Ledger ledger{*store, plan_.sizes};
-  std::vector<std::string_view> names;
-  for (const producer::TableInfo& table : producer::tables) {
-    if (!ledger.scan({.table = table.table}).empty()) names.push_back(table.name);
-  }
-  return names;
 }
 
 void Producer::freeze(Time until) {

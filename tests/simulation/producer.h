@@ -3,13 +3,13 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <string_view>
-#include <vector>
 
 #include "producer/core/core.h"
-#include "tests/simulation/model.h"
+#include "tests/simulation/disk.h"
 #include "tests/simulation/network.h"
-#include "tests/support/fake_disk.h"
+#include "tests/simulation/observer.h"
+#include "tests/simulation/plan.h"
+#include "tests/simulation/store_view.h"
 
 namespace drainq::simulation {
 
@@ -25,16 +25,17 @@ class Producer {
     outcome_hidden,  // It is stored, and throws all the same.
   };
 
-  Producer(World& world, const Plan& plan, Network& network, Model& model);
+  Producer(World& world, const Plan& plan, Network& network, Observer& model);
 
   void stop(Time until);
   void crash(Time until);
   void freeze(Time until);
+  void fill_disk(Time until);
   void set_trap(Trap trap, Time until);
   void restart_to_keep(Time keep);
 
-  // Ends the producer, and looks into its store.
-  std::vector<std::string_view> tables_in_use();
+  // As of the last commit or opening. It has been audited.
+  [[nodiscard]] const StoreView& store() const { return view_; }
 
  private:
   class TrappedStore;
@@ -42,24 +43,27 @@ class Producer {
   void start();
   void turn();
   void commit(producer::Store& store, const producer::Changes& changes);
+  void store_changed();
   void go_down(Time until);
   [[nodiscard]] producer::Moment moment() const;
 
   World& world_;
   const Plan& plan_;
   Network& network_;
-  Model& model_;
+  Observer& model_;
   Alarm alarm_;
-  test::FakeDisk disk_;
+  std::unique_ptr<Disk> disk_;
+  StoreView view_;
   std::optional<producer::Core> core_;
   Time started_{};
   Time down_until_{};
   std::optional<Trap> trap_;
   Time trap_until_{};
-  Time keep_ = std::chrono::days{7};
+  Time keep_ = plan_.keep;
   std::size_t round_trips_ = 0;  // In this turn.
   bool opened_ = false;
   bool crashing_ = false;
+  bool in_doubt_ = false;  // The last commit threw, and what it left has been looked at.
 };
 
 }  // namespace drainq::simulation

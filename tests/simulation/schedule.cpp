@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "tests/simulation/cluster.h"
+#include "tests/simulation/driver.h"
 #include "tests/simulation/faults.h"
 #include "tests/simulation/operator.h"
 #include "tests/simulation/scheduled.h"
@@ -15,67 +15,49 @@ namespace {
 
 class Schedule {
  public:
-  explicit Schedule(World& world)
+  Schedule(World& world, const Plan& plan)
       : world_(world),
-        cluster_(world),
-        users_(world, cluster_.plan, cluster_.client, cluster_.model),
+        model_(world, plan),
+        cluster_(world, plan, model_),
+        users_(world, plan, cluster_.client, model_),
         operator_(cluster_),
         faults_(cluster_),
-        scheduled_(cluster_, faults_.healed_at()) {}
+        scheduled_(cluster_, model_, faults_.healed_at()) {
+    driver_.watchdog = [this] { check_progress(); };
+  }
 
   Summary run() {
     const Plan& plan = cluster_.plan;
     world_.trace("a {} schedule, with a consumer timeout of {}", plan.gentle ? "gentle" : "harsh",
                  plan.consumer_timeout.count());
     converge();
-    ask(scheduled_.removals());
+    driver_.ask(scheduled_.removals());
     // What is read back must have been on the disk.
     if (world_.chance(10)) cluster_.producer.crash(world_.now());
     wire::StatusReport report = status_with_every_batch();
     std::vector<wire::Job> jobs = show_all();
     scheduled_.audit(jobs, report);
     audit_edits(report, jobs);
-    cluster_.model.audit(jobs, report);
+    model_.audit(jobs, report);
     operator_.audit(jobs, report);
     const Time took = world_.now();
     if (world_.chance(25)) purge();
-    return {plan.gentle, jobs.size(), cluster_.model.runs(), took};
+    return {.gentle = plan.gentle, .jobs = jobs.size(), .runs = model_.runs(), .duration = took};
   }
 
  private:
-  template <class Condition>
-  void run_until(Condition met) {
-    while (!met()) {
-      world_.step();
-      require(++steps_ < 200'000, "stuck: something spins");
-      if (purging_) continue;
-      const Time idle = world_.now() - std::max(faults_.healed_at(), cluster_.model.last_busy());
-      require(idle < cluster_.plan.consumer_timeout + 5s,
-              "stuck: all is healed, but no handler runs and the work is not done");
-      require(world_.now() < faults_.healed_at() + 200s, "stuck: the work never ends");
-    }
-  }
-
-  void wait(Time delay) {
-    bool over = false;
-    world_.after(delay, [&over] { over = true; });
-    run_until([&] { return over; });
-  }
-
-  std::vector<wire::Reply> ask(const std::vector<wire::Request>& requests) {
-    std::vector<wire::Reply> replies;
-    for (const wire::Request& request : requests) {
-      cluster_.client.call(request, [&](const wire::Reply& reply) { replies.push_back(reply); });
-    }
-    run_until([&] { return replies.size() == requests.size(); });
-    return replies;
+  void check_progress() const {
+    const Time idle = world_.now() - std::max(faults_.healed_at(), model_.last_busy());
+    require(idle < cluster_.plan.consumer_timeout + 5s,
+            "stuck: all is healed, but no handler runs and the work is not done");
+    require(world_.now() < faults_.healed_at() + 200s, "stuck: the work never ends");
   }
 
   wire::StatusReport status() {
     wire::Request request;
     request.mutable_status()->set_recent_batches(20);
     request.mutable_status()->set_tenants(true);
-    return ask({request}).front().status();
+    return driver_.ask({request}).front().status();
   }
 
   // Takes them out of the rest of the audit.
@@ -97,8 +79,8 @@ class Schedule {
     wire::Request cancel;
     cancel.mutable_select()->set_action(wire::Select::CANCEL);
     cancel.mutable_select()->set_batch("edit1");
-    cluster_.model.close();
-    ask({cancel});
+    model_.close();
+    driver_.ask({cancel});
   }
 
   // A status lists only as many batches as its step has room for.
@@ -109,7 +91,7 @@ class Schedule {
       if (std::ranges::count(report.batches(), batch.name, &wire::Batch::name) > 0) continue;
       requests.emplace_back().mutable_status()->set_batch(batch.name);
     }
-    for (const wire::Reply& reply : ask(requests)) {
+    for (const wire::Reply& reply : driver_.ask(requests)) {
       report.mutable_batches()->MergeFrom(reply.status().batches());
     }
     return report;
@@ -117,15 +99,15 @@ class Schedule {
 
   void converge() {
     // A late copy of a retry would set a job going again in the middle of the audit.
-    wait(faults_.healed_at() + longest_straggle + (3 * cluster_.plan.latency));
+    driver_.wait(faults_.healed_at() + longest_straggle + (3 * cluster_.plan.latency));
     for (Time pause = 20ms;; pause = std::min(2 * pause, 400ms)) {
-      run_until([this] {
-        return cluster_.model.last_busy() < world_.now() &&
+      driver_.run_until([this] {
+        return model_.last_busy() < world_.now() &&
                std::ranges::none_of(cluster_.consumers, &Consumer::draining);
       });
       const bool users_done = users_.done() && operator_.done() && scheduled_.done();
       if (all_final(status()) && users_done) return;
-      wait(pause);
+      driver_.wait(pause);
     }
   }
 
@@ -151,35 +133,17 @@ class Schedule {
 
   // With a short keep, the jobs go in the order in which they ended, and leave nothing behind.
   void purge() {
-    purging_ = true;
-    cluster_.model.close();
+    driver_.watchdog = {};
+    model_.close();
     cluster_.producer.restart_to_keep(world_.between(0ms, 1500ms));
     for (int crashes = world_.between(0, 2); crashes > 0; --crashes) {
       cluster_.producer.set_trap(
           world_.chance(50) ? Producer::Trap::crash_during : Producer::Trap::crash_after,
           world_.now() + 300ms);
-      wait(300ms);
+      driver_.wait(300ms);
     }
-    const auto has_jobs = [](const wire::Queue& queue) {
-      return queue.counts().ByteSizeLong() > 0;
-    };
-    for (int looks = 0; std::ranges::any_of(status().queues(), has_jobs); ++looks) {
-      require(looks < 20, "jobs outlive their keep");
-      wait(500ms);
-    }
-    wait(100ms);
+    driver_.empty_store();
     require(status().batches().empty() && show_all().empty(), "what was purged is still listed");
-    const bool has_timers = cluster_.plan.tenants_held ||
-                            std::ranges::any_of(cluster_.plan.inputs, [](const Input& input) {
-                              return input.options.has_expires_ms();
-                            });
-    for (const std::string_view table : cluster_.producer.tables_in_use()) {
-      // Names are erased behind, as they are written.
-      require(table == "meta" || table == "queues" || table == "receipts" || table == "cancels" ||
-                  table.starts_with("name") || table == "tenants" || table == "releases" ||
-                  (table == "timers" && has_timers),
-              "the purge leaves rows in {}", table);
-    }
   }
 
   std::vector<wire::Job> show_all() {
@@ -187,7 +151,7 @@ class Schedule {
     wire::Request list;
     list.mutable_select()->set_action(wire::Select::LIST);
     for (bool complete = false; !complete;) {
-      const wire::Selected listed = ask({list}).front().selected();
+      const wire::Selected listed = driver_.ask({list}).front().selected();
       for (const wire::Job& job : listed.jobs()) {
         requests.emplace_back().mutable_show()->set_id(job.id());
       }
@@ -195,7 +159,7 @@ class Schedule {
       complete = listed.complete();
     }
     std::vector<wire::Job> jobs;
-    for (const wire::Reply& reply : ask(requests)) {
+    for (const wire::Reply& reply : driver_.ask(requests)) {
       require(reply.has_job(), "a listed job cannot be shown: {}", reply.refusal().message());
       jobs.push_back(reply.job());
     }
@@ -203,20 +167,17 @@ class Schedule {
   }
 
   World& world_;
+  Model model_;
   Cluster cluster_;
   Users users_;
   Operator operator_;
   Faults faults_;
   Scheduled scheduled_;
-  std::size_t steps_ = 0;
-  bool purging_ = false;
+  Driver driver_{cluster_};
 };
 
 }  // namespace
 
-Summary run_schedule(std::uint64_t seed, std::ostream* trace) {
-  World world(seed, trace);
-  return Schedule(world).run();
-}
+Summary run_planned_schedule(World& world, const Plan& plan) { return Schedule(world, plan).run(); }
 
 }  // namespace drainq::simulation

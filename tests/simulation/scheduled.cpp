@@ -20,7 +20,8 @@ wire::Request about_schedule(const Spec& spec, wire::Schedules::Action action) {
 
 }  // namespace
 
-Scheduled::Scheduled(Cluster& cluster, Time healed_at) : cluster_(cluster), healed_at_(healed_at) {
+Scheduled::Scheduled(Cluster& cluster, const Model& model, Time healed_at)
+    : cluster_(cluster), model_(model), healed_at_(healed_at) {
   World& world = cluster.world;
   if (!world.chance(15)) return;
   for (int left = world.between(1, 2); left > 0; --left) {
@@ -132,7 +133,7 @@ bool Scheduled::was_missed(const Kept& kept, std::int64_t time, std::int64_t by)
   const std::int64_t newer = spec.missed() == Spec::MISSED_ALL ? cluster_.plan.sizes.missed_jobs
                              : spec.missed() == Spec::MISSED_LATEST ? 1
                                                                     : 0;
-  return std::ranges::any_of(cluster_.model.first_turns(), [&](std::int64_t started) {
+  return std::ranges::any_of(model_.first_turns(), [&](std::int64_t started) {
     return time + (newer * static_cast<std::int64_t>(spec.every_ms())) < started && started <= by;
   });
 }
@@ -140,7 +141,7 @@ bool Scheduled::was_missed(const Kept& kept, std::int64_t time, std::int64_t by)
 void Scheduled::audit(const Kept& kept, std::vector<wire::Job> jobs) const {
   const Spec& spec = kept.spec;
   const auto every = static_cast<std::int64_t>(spec.every_ms());
-  const bool steady = !cluster_.model.wall_clock_has_stepped();
+  const bool steady = !model_.wall_clock_has_stepped();
   const bool alone = spec.overlap() != Spec::OVERLAP_ALLOW;
 
   std::map<std::int64_t, const wire::Job*> by_time;

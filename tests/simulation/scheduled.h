@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tests/simulation/cluster.h"
+#include "tests/simulation/model.h"
 
 namespace drainq::simulation {
 
@@ -13,7 +14,7 @@ namespace drainq::simulation {
 // their jobs end by being cancelled, and the model leaves them alone.
 class Scheduled {
  public:
-  Scheduled(Cluster& cluster, Time healed_at);
+  Scheduled(Cluster& cluster, const Model& model, Time healed_at);
 
   [[nodiscard]] bool done() const { return errands_ == 0; }
 
@@ -39,6 +40,7 @@ class Scheduled {
   [[nodiscard]] bool was_missed(const Kept& kept, std::int64_t time, std::int64_t by) const;
 
   Cluster& cluster_;
+  const Model& model_;
   Time healed_at_;
   std::vector<Kept> kept_;
   std::size_t errands_ = 0;

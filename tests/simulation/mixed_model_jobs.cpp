@@ -1,0 +1,265 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "producer/core/ledger/keys.h"
+#include "tests/simulation/mixed_model.h"
+
+namespace drainq::simulation {
+namespace {
+
+bool is_final(Place place) { return producer::JobState{.place = place}.final(); }
+
+bool waits_for(const StoredJob& dependent, JobId id, std::int64_t batch) {
+  return std::ranges::count(dependent.options().after_jobs(), id) > 0 ||
+         std::ranges::count(dependent.part().record->after_batches(), batch) > 0;
+}
+
+}  // namespace
+
+MixedModel::MixedModel(World& world, const Plan& plan)
+    : world_(world), plan_(plan), inputs_(plan.inputs.size()) {}
+
+void MixedModel::store_changed(const StoreView& store) {
+  store_ = &store;
+  ++view_;
+  std::vector<JobId> before;
+  before.swap(present_);
+  for (const StoredJob& stored : store.jobs()) {
+    if (stored.expired_batch()) continue;
+    present_.push_back(stored.id);
+    const auto [entry, added] = jobs_.try_emplace(stored.id);
+    Job& job = entry->second;
+    if (added) {
+      job = {.queue = stored.queue(),
+             .batch = stored.batch_name(),
+             .schedule = stored.options().schedule(),
+             .first_view = view_,
+             .stand_in = stored.stand_in()};
+    }
+    require(added || job.last_view + 1 == view_, "job {} is back from its purge", stored.id);
+    job.last_view = view_;
+    job.batch_number = stored.batch();
+    if (!job.stand_in && job.payload != stored.payload) take_payload(stored, job);
+    note_orders(stored.id, job, &stored);
+    check_change(stored, job);
+  }
+  for (const JobId id : present_) {
+    Job& job = jobs_.at(id);
+    const StoredJob& stored = *store.job(id);
+    if (std::exchange(job.lease, stored.lease) == 0 && job.lease != 0) check_dispatched(stored);
+  }
+  for (const JobId id : before) {
+    Job& job = jobs_.at(id);
+    if (job.last_view == view_) continue;
+    answers_match_store_ = false;  // They were made before the purge.
+    world_.trace("      job {} is purged", id);
+    note_orders(id, job, nullptr);
+    check_purged(id, job);
+  }
+  check_deletions();
+  in_doubt_.clear();
+}
+
+void MixedModel::take_payload(const StoredJob& stored, Job& job) {
+  const std::string payload{stored.payload};
+  world_.trace("      job {} of {} has input {}", stored.id, job.batch, payload);
+  const std::string& key = plan_.input(payload).options.debounce();
+  job.merged = !job.payload.empty() || stored.state().replaced;
+  require(!job.merged || (!key.empty() && key == stored.options().debounce()),
+          "job {} takes a payload with another debounce key", stored.id);
+  job.payload = payload;
+  job.may_be_cancelled = job.may_be_deleted = false;
+  if (job.schedule.empty()) inputs_.at(std::stoul(payload)).stored = true;
+  if (!stored.idempotency_key().empty()) keys_stored_.emplace(job.queue, stored.idempotency_key());
+}
+
+void MixedModel::note_orders(JobId id, Job& job, const StoredJob* stored) const {
+  for (const auto& [number, asked] : asked_) note_orders(asked, id, job, stored);
+  for (const Asked& asked : in_doubt_) note_orders(asked, id, job, stored);
+}
+
+// A cancel or a deletion is for the payloads that are there when it begins.
+void MixedModel::note_orders(const Asked& asked, JobId id, Job& job,
+                             const StoredJob* stored) const {
+  const wire::Select& select = asked.request.select();
+  const wire::Delete& deletion = asked.request.deletion();
+  const bool cancels =
+      select.action() == wire::Select::CANCEL && !select.dry_run() && select.last_job() == 0;
+  const bool deletes = asked.request.has_deletion() && deletion.action() == wire::Delete::BEGIN;
+  if ((!cancels && !deletes) || !asked.may_change() || !asked.covers(job.queue)) return;
+  // Requests that need not wait are applied in the order in which they arrive.
+  if (asked.turn == turn_ && !job.stand_in && job.schedule.empty() &&
+      inputs_.at(std::stoul(job.payload)).arrival > asked.arrival) {
+    return;
+  }
+  if (deletes) {
+    job.may_be_deleted |= deletion.batch() == job.batch || deletion.queue() == job.queue;
+    return;
+  }
+  const wire::Match& match = select.match();
+  job.may_be_cancelled |= (!select.has_job() || select.job() == id) &&
+                          (!select.has_batch() || select.batch() == job.batch) &&
+                          (!select.has_queue() || select.queue() == job.queue) &&
+                          (stored == nullptr ||
+                           ((!match.has_tenant() || match.tenant() == stored->options().tenant()) &&
+                            (!match.has_group() || match.group() == stored->options().group())));
+}
+
+bool MixedModel::has_successor(const StoredJob& stored) const {
+  const std::string& key = stored.options().debounce();
+  return !key.empty() && std::ranges::any_of(store_->jobs(), [&](const StoredJob& other) {
+    return other.id > stored.id && other.shown() && other.options().debounce() == key &&
+           other.queue() == stored.queue();
+  });
+}
+
+void MixedModel::check_change(const StoredJob& stored, Job& job) {
+  const Place before = std::exchange(job.place, stored.place());
+  if (before != job.place || job.lease != stored.lease) {
+    world_.trace("      job {}{} is {} (place {})", stored.id, job.stand_in ? ", a stand-in," : "",
+                 wire::State_Name(stored.wire_state()), static_cast<int>(job.place));
+  }
+  if (!stored.final()) {
+    if (!is_final(before) || stored.options().debounce().empty()) return;
+    for (const StoredJob& other : store_->jobs()) {
+      require(other.id <= stored.id || !other.shown() || other.queue() != job.queue ||
+                  other.options().debounce() != stored.options().debounce() ||
+                  !jobs_.contains(other.id) || jobs_.at(other.id).first_view == view_,
+              "job {} is revived although job {} has a newer payload", stored.id, other.id);
+    }
+    return;
+  }
+  const std::string_view output = store_->output(stored);
+  if (before == job.place && output == job.endings.back().output) {
+    job.endings.back().to = view_;
+    return;
+  }
+  job.endings.push_back(
+      {view_, view_, stored.wire_state(), std::string{output}, stored.state().time});
+  if (job.stand_in) return;
+  if (job.place == Place::cancelled && before != job.place) check_cancelled(stored, job);
+  if (job.place != Place::succeeded) return;
+  const auto signed_it = [&](std::uint64_t lease) { return output == signature(stored.id, lease); };
+  require(job.ran_with == job.payload && std::ranges::any_of(job.succeeded_under, signed_it),
+          "job {} has succeeded, but no run with its payload has", stored.id);
+}
+
+void MixedModel::check_cancelled(const StoredJob& stored, const Job& job) const {
+  if (job.may_be_cancelled || job.may_be_deleted || stored.state().unmet || has_successor(stored)) {
+    return;
+  }
+  if (!stored.single() && stored.batch_record->max_failures() > 0 && !job.merged) return;
+  // The expiry that counts is the payload's own.
+  const wire::JobOptions& options = plan_.input(job.payload).options;
+  const Time since = job.schedule.empty() ? inputs_.at(std::stoul(job.payload)).first_read
+                                          : Time{stored.submitted_at() - World::unix_start};
+  const bool expired =
+      options.has_expires_ms()
+          ? wall_clock_stepped_ || world_.now() >= since + Time{options.expires_ms()}
+          : options.has_expires_at() &&
+                (wall_clock_stepped_ || world_.unix_ms() >= options.expires_at());
+  require(expired, "job {} is cancelled ('{}'), which nobody asked for its {}payload", stored.id,
+          store_->outcome(stored) != nullptr ? store_->outcome(stored)->error() : "",
+          job.merged ? "debounced " : "");
+}
+
+void MixedModel::check_dispatched(const StoredJob& stored) const {
+  if (!stored.dependent()) return;
+  for (const JobId id : present_) {
+    const Job& other = jobs_.at(id);
+    require(id > stored.id || !waits_for(stored, id, other.batch_number) || !other.endings.empty(),
+            "job {} is dispatched before job {} has ended", stored.id, id);
+  }
+}
+
+void MixedModel::check_purged(JobId id, const Job& job) const {
+  if (const auto* row = store_->find(Table::schedules, producer::named(job.schedule));
+      row != nullptr && is_final(job.place)) {
+    const auto& schedule = row->as<stored::Schedule>();
+    const bool succeeded = job.place == Place::succeeded;
+    const std::int64_t ended_at = wall_clock_stepped_ ? 1 : job.endings.back().time;
+    const bool noted =
+        schedule.outcome().job() >= id && (!succeeded || schedule.succeeded_at() >= ended_at);
+    require(noted || id <= schedule.created_after(), "schedule {} has lost the {} of job {}",
+            job.schedule, succeeded ? "success" : "end", id);
+  }
+  if (job.may_be_deleted) return;
+  require(is_final(job.place), "job {} is purged although it has not ended", id);
+  require(wall_clock_stepped_ || job.endings.back().time + plan_.keep.count() <= world_.unix_ms(),
+          "job {} is purged before its time", id);
+  for (const StoredJob& other : store_->jobs()) {
+    require(other.expired_batch() || (other.final() && !other.stand_in()) ||
+                !waits_for(other, id, job.batch_number),
+            "job {} is purged although job {} {} it", id, other.id,
+            other.stand_in() ? "stands for" : "waits for");
+  }
+}
+
+void MixedModel::check_deletions() {
+  for (auto next = deletions_.begin(); next != deletions_.end();) {
+    const auto& [number, record] = *next++;
+    const auto* row = store_->find(Table::deletions, producer::numbered(number));
+    if (row != nullptr && row->as<stored::Deletion>().batch_name() == record.batch_name() &&
+        row->as<stored::Deletion>().queue() == record.queue()) {
+      continue;
+    }
+    for (const JobId id : present_) {
+      const Job& job = jobs_.at(id);
+      const bool meant = record.batch_name().empty() ? job.queue == record.queue()
+                                                     : job.batch == record.batch_name();
+      require(!meant || job.first_view == view_, "job {} survives a deletion", id);
+    }
+    deletions_.erase(std::prev(next));
+  }
+  for (const auto& [key, row] : store_->rows(Table::deletions)) {
+    deletions_.try_emplace(key.number, row.as<stored::Deletion>());
+  }
+}
+
+void MixedModel::run_got_results(JobId id, const std::string& lines) {
+  std::vector<std::vector<Ending>> candidates;
+  std::istringstream stream{lines};
+  for (std::string line; std::getline(stream, line);) {
+    const auto result = nlohmann::json::parse(line, nullptr, false);
+    require(result.is_object() && jobs_.contains(result.value("id", JobId{})),
+            "job {} is given a broken line", id);
+    const bool succeeded = result.at("state") == "succeeded";
+    std::ranges::copy_if(jobs_.at(result.at("id")).endings,
+                         std::back_inserter(candidates.emplace_back()), [&](const Ending& ending) {
+                           return succeeded ? result.at("output") == ending.output
+                                            : ending.state != wire::STATE_SUCCEEDED;
+                         });
+  }
+  const auto all_held_in = [&](std::uint64_t view) {
+    return std::ranges::all_of(candidates, [&](const std::vector<Ending>& endings) {
+      return std::ranges::any_of(
+          endings, [&](const Ending& ending) { return ending.from <= view && view <= ending.to; });
+    });
+  };
+  std::uint64_t view = view_;
+  while (view > 0 && !all_held_in(view)) --view;
+  require(view > 0, "job {} is given results that are not of one moment", id);
+}
+
+void MixedModel::run_started(JobId id, std::uint64_t /*lease*/, const std::string& payload) {
+  require(jobs_.contains(id) && !jobs_.at(id).stand_in, "job {} runs, but was never stored", id);
+  Job& job = jobs_.at(id);
+  require(job.ran_with.value_or(payload) == payload, "job {} runs with two payloads", id);
+  job.ran_with = payload;
+  ++runs_;
+}
+
+void MixedModel::run_ended(JobId id, std::uint64_t lease, wire::Run::End end) {
+  Job& job = jobs_.at(id);
+  if (end == wire::Run::SUCCEEDED) job.succeeded_under.insert(lease);
+  job.snoozed |= end == wire::Run::SNOOZED;
+}
+
+void MixedModel::report_taken_as_stored(JobId id, std::uint64_t lease) {
+  const StoredJob* stored = store_->job(id);
+  require(stored == nullptr || stored->lease != lease,
+          "a consumer exits, but its report of job {} is not stored", id);
+}
+
+}  // namespace drainq::simulation
