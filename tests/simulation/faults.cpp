@@ -20,8 +20,8 @@ Faults::Faults(Cluster& cluster) : cluster_(cluster), world_(cluster.world) {
   Time begin = world_.between(0ms, plan.span);
   for (int episodes = world_.between(1, 3); episodes > 0; --episodes) {
     const Time longest = plan.gentle ? longest_gentle_episode : plan.consumer_timeout + 3s;
-    Time length =
-        world_.between(5ms, world_.chance(plan.gentle ? 75 : 55) ? short_episode : longest);
+    const bool is_short = world_.chance(plan.gentle || plan.mixed ? 75 : 55);
+    Time length = world_.between(5ms, is_short ? short_episode : longest);
     if (plan.gentle && world_.chance(3)) {
       length = plan.consumer_timeout - 1s;
       world_.at(begin, [this, end = begin + length] {
@@ -39,6 +39,18 @@ Faults::Faults(Cluster& cluster) : cluster_(cluster), world_(cluster.world) {
     healed_at_ = begin + length;
     begin = healed_at_ + world_.between(100ms, 300ms);
     if (plan.gentle && length > short_episode) begin += recovery;
+  }
+  if (plan.mixed && world_.chance(35)) plan_bad_disk();
+}
+
+// The store fails again and again while the users are at work.
+void Faults::plan_bad_disk() {
+  for (int left = world_.between(1, 5); left > 0; --left) {
+    const Time start = world_.between(0ms, cluster_.plan.span);
+    const Time until = start + short_episode;
+    healed_at_ = std::max(healed_at_, until);
+    world_.at(start,
+              [this, until] { cluster_.producer.set_trap(Producer::Trap::disk_fails, until); });
   }
 }
 

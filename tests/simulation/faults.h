@@ -12,6 +12,7 @@ class Faults {
   [[nodiscard]] Time healed_at() const { return healed_at_; }
 
  private:
+  void plan_bad_disk();
   void strike(Time until);
   void disturb_socket(Consumer& victim, Time until);
   void disturb_producer(Time until);

@@ -1,5 +1,6 @@
 #include <spdlog/fmt/fmt.h>
 
+#include <cctype>
 #include <cstdint>
 #include <exception>
 #include <iostream>
@@ -29,7 +30,7 @@ class Failures {
  public:
   void add(std::uint64_t seed, std::string message) {
     const std::string line = fmt::format("--seed {} fails: {}\n", seed, message);
-    std::erase_if(message, [](char each) { return each >= '0' && each <= '9'; });
+    std::erase_if(message, [](unsigned char each) { return std::isxdigit(each) != 0; });
     if (kinds_.insert(std::move(message)).second) std::cerr << line;
     ++count_;
   }

@@ -198,7 +198,7 @@ void MixedUsers::draw(wire::Releases& releases) {
 void MixedUsers::draw(wire::SetSchedules& change) {
   change.set_dry_run(world_.chance(5));
   if (world_.chance(20)) return change.add_remove(any_schedule());
-  const std::uint64_t every = world_.between(1U, 5U) * 100;
+  const std::uint64_t every = world_.between(1U, world_.chance(50) ? 2U : 5U) * 100;
   for (int left = world_.between(1, 4); left > 0; --left) {
     const std::size_t input = world_.between<std::size_t>(0, cluster_.plan.inputs.size() - 1);
     wire::ScheduleSpec& spec = *change.add_set();

@@ -33,7 +33,9 @@ const std::vector<RequestKind>& request_kinds() {
 MixedUsers::MixedUsers(Cluster& cluster) : cluster_(cluster), world_(cluster.world) {
   for (const RequestKind kind : request_kinds()) {
     const bool usual = kind == wire::Request::kSelect || kind == wire::Request::kDeletion;
-    if (world_.chance(usual ? 70 : 30)) kinds_.insert(kinds_.end(), usual ? 3 : 1, kind);
+    if (world_.chance(usual ? 70 : 30)) {
+      kinds_.insert(kinds_.end(), usual || world_.chance(25) ? 3 : 1, kind);
+    }
   }
   kinds_.insert(kinds_.end(), 1 + (kinds_.size() / 2), wire::Request::kSubmit);
 

@@ -105,7 +105,7 @@ void Producer::turn() {
 
 void Producer::commit(producer::Store& store, const producer::Changes& changes) {
   std::optional<Trap> trap;
-  if (world_.now() < trap_until_) trap = std::exchange(trap_, {});
+  if (world_.now() < trap_until_ && commits_before_trap_-- == 0) trap = std::exchange(trap_, {});
   crashing_ = crashing_ || trap == Trap::crash_during || trap == Trap::crash_after;
   if (trap == Trap::crash_during) {
     disk_->fail(DiskFault::dead, world_.between(0U, 15U));
@@ -144,6 +144,7 @@ void Producer::fill_disk(Time until) {
 void Producer::set_trap(Trap trap, Time until) {
   trap_ = trap;
   trap_until_ = until;
+  commits_before_trap_ = world_.chance(40) ? 0 : world_.between(1, 4);
 }
 
 void Producer::stop(Time until) {

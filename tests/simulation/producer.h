@@ -17,7 +17,7 @@ namespace drainq::simulation {
 // Each fault is over at `until`.
 class Producer {
  public:
-  // What happens to the next commit.
+  // What happens to one of the next few commits.
   enum class Trap : std::uint8_t {
     crash_during,    // Before its first write, or after any of them.
     crash_after,     // It is stored, and nothing is sent.
@@ -59,6 +59,8 @@ class Producer {
   Time down_until_{};
   std::optional<Trap> trap_;
   Time trap_until_{};
+  int commits_before_trap_ =
+      0;  // So that it also falls between turns that follow each other at once.
   Time keep_ = plan_.keep;
   std::size_t round_trips_ = 0;  // In this turn.
   bool opened_ = false;

@@ -270,7 +270,7 @@ class StoreAudit {
   [[nodiscard]] bool has_ended(std::int64_t node) const {
     if (node < 0) return store_.job(-node) == nullptr || store_.job(-node)->final();
     const stored::Batch* batch = store_.batch(node);
-    return batch == nullptr || batch->expired() || (batch->sealed() && batch->has_kept_since());
+    return batch == nullptr || (!batch->expired() && batch->sealed() && batch->has_kept_since());
   }
 
   // The graph is put right in steps, so it is looked at only when none is left.
