@@ -145,8 +145,8 @@ class Server::Loop {
     const Mailbox::Post post = mailbox_->begin_turn();
     arrived_.clear();
     for (Router& each : routers_) each.receive(arrived_);
-    for (const auto& [call, bytes, sender] : post.requests) {
-      arrived_.push_back({Channel::clients, route_of(call), bytes, sender});
+    for (const Mailbox::Letter& letter : post.requests) {
+      arrived_.push_back({Channel::clients, route_of(letter.call), letter.bytes, letter.sender});
     }
     std::vector<Outgoing> owed = core_.turn(this_moment(), arrived_);
 
