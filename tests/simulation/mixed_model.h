@@ -67,7 +67,8 @@ class MixedModel final : public Observer {
     Time first_read{};
     std::uint64_t last_turn = 0;  // In which it may have been stored.
     std::string queue;
-    bool stored = false;
+    std::string batch;
+    bool stored = false;  // Or it may have been deleted in the turn that stored it.
   };
 
   // A span of views of the store in which a job had one outcome.
@@ -103,6 +104,7 @@ class MixedModel final : public Observer {
 
   // mixed_model_wire.cpp
   void read(const wire::Submit& submit);
+  void excuse_deleted_inputs(const Asked& asked);
   void answered(const Asked& asked, const wire::Reply& reply);
   void check_refusal(const Asked& asked, const wire::Reply& reply) const;
   void check_confirmed(const wire::Submit& submit, const wire::Submitted& submitted);
@@ -121,6 +123,7 @@ class MixedModel final : public Observer {
   void check_dispatched(const StoredJob& stored) const;
   void check_purged(JobId id, const Job& job) const;
   void check_deletions();
+  [[nodiscard]] bool is_past_keep(std::int64_t ended_at) const;
   [[nodiscard]] bool has_successor(const StoredJob& stored) const;
 
   World& world_;

@@ -173,6 +173,10 @@ void MixedModel::check_dispatched(const StoredJob& stored) const {
   }
 }
 
+bool MixedModel::is_past_keep(std::int64_t ended_at) const {
+  return wall_clock_stepped_ || ended_at + plan_.keep.count() <= world_.unix_ms();
+}
+
 void MixedModel::check_purged(JobId id, const Job& job) const {
   if (const auto* row = store_->find(Table::schedules, producer::named(job.schedule));
       row != nullptr && is_final(job.place)) {
@@ -186,13 +190,20 @@ void MixedModel::check_purged(JobId id, const Job& job) const {
   }
   if (job.may_be_deleted) return;
   require(is_final(job.place), "job {} is purged although it has not ended", id);
-  require(wall_clock_stepped_ || job.endings.back().time + plan_.keep.count() <= world_.unix_ms(),
-          "job {} is purged before its time", id);
+  require(is_past_keep(job.endings.back().time), "job {} is purged before its time", id);
+  // An open batch keeps its counts, which are all that a dependent without results needs.
+  const stored::Batch* batch = job.batch_number > 0 ? store_->batch(job.batch_number) : nullptr;
+  const bool open = batch != nullptr && !batch->sealed() && !batch->expired();
   for (const StoredJob& other : store_->jobs()) {
-    require(other.expired_batch() || (other.final() && !other.stand_in()) ||
-                !waits_for(other, id, job.batch_number),
-            "job {} is purged although job {} {} it", id, other.id,
-            other.stand_in() ? "stands for" : "waits for");
+    const bool needs_batch = !open || other.options().with_results();
+    if (other.expired_batch() || !waits_for(other, id, needs_batch ? job.batch_number : 0))
+      continue;
+    require(other.final(), "job {} is purged although job {} waits for it", id, other.id);
+    for (const StoredJob& mate : store_->jobs()) {
+      require(!other.stand_in() || mate.batch() != other.batch() ||
+                  (mate.final() && is_past_keep(mate.state().time)),
+              "job {} is purged although job {} stands for it", id, other.id);
+    }
   }
 }
 

@@ -57,6 +57,21 @@ void MixedModel::turn_begins(std::span<const producer::Incoming> in) {
     asked.request.Swap(asked.strict ? request.mutable_strict() : &request);
     read(asked.request.submit());
   }
+  for (const auto& [number, asked] : asked_) excuse_deleted_inputs(asked);
+}
+
+// With a key, an input may have gone to a job of any batch of its queue.
+void MixedModel::excuse_deleted_inputs(const Asked& asked) {
+  const wire::Delete& deletion = asked.request.deletion();
+  if (!asked.request.has_deletion() || deletion.action() != wire::Delete::BEGIN) return;
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    Submitted& input = inputs_[i];
+    if (input.arrival == 0 || (asked.turn == turn_ && input.arrival > asked.arrival)) continue;
+    const wire::JobOptions& options = plan_.inputs[i].options;
+    const bool keyed = !options.debounce().empty() || !options.idempotency_key().empty();
+    input.stored |= deletion.has_batch() ? keyed || deletion.batch() == input.batch
+                                         : deletion.queue() == input.queue;
+  }
 }
 
 void MixedModel::read(const wire::Submit& submit) {
@@ -67,7 +82,8 @@ void MixedModel::read(const wire::Submit& submit) {
         input = {.arrival = arrivals_,
                  .first_turn = turn_,
                  .first_read = world_.now(),
-                 .queue = submit.queue()};
+                 .queue = submit.queue(),
+                 .batch = submit.batch()};
       }
       input.last_turn = UINT64_MAX;
     }

@@ -111,9 +111,11 @@ class Model final : public Observer {
     std::size_t reopened = 0;
     bool owed_a_run = false;  // A retry was answered, and no lease has followed yet.
     std::optional<wire::Job> result{};
+    JobId result_id = 0;  // With an idempotency key.
 
     Lease* lease(std::uint64_t token);
     [[nodiscard]] bool last_attempt_failed() const;
+    [[nodiscard]] bool shares_key_with(const Job& other) const;
     [[nodiscard]] bool shares_group_with(const Job& other) const;
   };
 
@@ -164,6 +166,8 @@ class Model final : public Observer {
 
   void audit_job(const Job& job, const wire::Job& shown, const wire::Batch& batch) const;
   void audit_order(const Job& first, const Job& second) const;
+  void audit_counts(const wire::Batch& batch, wire::Counts real,
+                    const std::vector<wire::Job>& shown);
   void audit_inputs() const;
 
   // model_dependencies.cpp

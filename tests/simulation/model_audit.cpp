@@ -31,7 +31,13 @@ void require_same_outcome(const wire::Job& before, const wire::Job& now) {
 
 void Model::saw_result(std::size_t batch, const wire::Job& result) {
   require(result.index() < plan_.batches[batch].size, "job {} has no input", result.id());
-  Job& seen = identify(result.id(), plan_.batches[batch].first + result.index());
+  Job& seen = jobs_.at(plan_.batches[batch].first + result.index());
+  // Whether it is a duplicate is known only at the audit.
+  if (!seen.input->options.idempotency_key().empty()) {
+    seen.result_id = result.id();
+    if (seen.id != result.id()) return;
+  }
+  identify(result.id(), &seen - jobs_.data());
   if (seen.maybe_retried) {
     seen.result = result;
     return;
@@ -64,8 +70,8 @@ void Model::audit(const std::vector<wire::Job>& shown, const wire::StatusReport&
     require_counts(queue.name(), queue.counts(), counts[queue.name()]);
   }
   for (const wire::Batch& batch : status.batches()) {
-    require_counts(batch.name(), batch.counts(), counts[batch.name()]);
     const auto inputs = jobs_of(batch.name());
+    audit_counts(batch, counts[batch.name()], shown);
     require(batch.sealed() && batch.consumed() == inputs.size() &&
                 std::cmp_equal(batch.duplicates(), std::ranges::count(inputs, 0U, &Job::id)),
             "batch {} does not account for its inputs", batch.name());
@@ -75,13 +81,29 @@ void Model::audit(const std::vector<wire::Job>& shown, const wire::StatusReport&
   }
 }
 
+// A duplicate counts as the job that has its key, unless it was cancelled by itself.
+void Model::audit_counts(const wire::Batch& batch, wire::Counts real,
+                         const std::vector<wire::Job>& shown) {
+  for (const Job& each : jobs_of(batch.name())) {
+    if (each.id != 0) continue;
+    const JobId holder = std::ranges::find_if(jobs_, [&](const Job& other) {
+                           return other.id != 0 && other.shares_key_with(each);
+                         })->id;
+    require(each.result_id == holder ||
+                (each.result_id == 0 && !watched_batches_.contains(each.input->batch)),
+            "the results of {} do not have job {} for its duplicate", batch.name(), holder);
+    const bool cancelled = (each.maybe_cancelled || each.batch->max_failures > 0) &&
+                           real.cancelled() < batch.counts().cancelled();
+    if (cancelled) return;
+    count(real, std::ranges::find(shown, holder, &wire::Job::id)->state());
+  }
+  require_counts(batch.name(), batch.counts(), real);
+}
+
 void Model::audit_inputs() const {
   for (const Job& each : jobs_) {
-    const std::string& key = each.input->options.idempotency_key();
     const auto stored = std::ranges::count_if(jobs_, [&](const Job& other) {
-      const bool same_key = !key.empty() && key == other.input->options.idempotency_key() &&
-                            each.batch->queue == other.batch->queue;
-      return other.id != 0 && (&other == &each || same_key);
+      return other.id != 0 && (&other == &each || other.shares_key_with(each));
     });
     require(stored == 1, "accepted input {} is stored as {} jobs", &each - jobs_.data(), stored);
   }
@@ -90,7 +112,7 @@ void Model::audit_inputs() const {
 void Model::audit_job(const Job& known, const wire::Job& shown, const wire::Batch& batch) const {
   const JobId id = known.id;
   if (known.result && !known.maybe_retried) require_same_outcome(*known.result, shown);
-  require(known.result || !watched_batches_.contains(known.input->batch),
+  require(known.result || known.result_id == id || !watched_batches_.contains(known.input->batch),
           "job {} was left out of its batch's results", id);
   require(!plan_.gentle || crashes_excused_ || shown.crashes() == 0, "job {} is charged a crash",
           id);

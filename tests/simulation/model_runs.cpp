@@ -33,6 +33,12 @@ bool Model::Job::shares_group_with(const Job& other) const {
          input->options.group() == other.input->options.group();
 }
 
+bool Model::Job::shares_key_with(const Job& other) const {
+  const std::string& key = input->options.idempotency_key();
+  return !key.empty() && key == other.input->options.idempotency_key() &&
+         batch->queue == other.batch->queue;
+}
+
 Model::Job& Model::job(JobId id) {
   const auto found = by_id_.find(id);
   require(found != by_id_.end(), "job {} was never dispatched", id);

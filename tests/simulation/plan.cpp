@@ -140,7 +140,11 @@ void draw_mixed(World& world, Features with, Plan& plan) {
     Input& input = plan.inputs.emplace_back(Input{.options = options});
     draw_behaviour(world, with, false, input);
     input.work = std::min(input.work, 400ms);
-    if (input.kind == Input::Kind::endless) input.kind = Input::Kind::hopeless;
+    // A debounced payload may go to a job that has no timeout.
+    if (input.kind == Input::Kind::endless ||
+        (input.kind == Input::Kind::hanging && !options.debounce().empty())) {
+      input.kind = Input::Kind::hopeless;
+    }
   }
 }
 

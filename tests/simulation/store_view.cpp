@@ -34,7 +34,7 @@ void decode_row(Table table, const producer::Key& key, StoreView::Row& row) {
   } else if (table == Table::lists) {
     names(parse_row<stored::List>(row).front());
     names(row.as<stored::List>().back());
-  } else if (table == Table::list_pages || table == Table::timers ||
+  } else if (table == Table::list_pages || (table == Table::timers && kind != 'u') ||
              (table == Table::schedule_times && kind == 'e')) {
     names(parse_row<stored::Ids>(row).ids());
   } else if (table == Table::causes) {
@@ -196,6 +196,13 @@ const StoredJob* StoreView::job(JobId id) const {
 const stored::Batch* StoreView::batch(std::int64_t number) const {
   const Row* row = find(Table::batches, producer::descending(number));
   return row == nullptr ? nullptr : &row->as<stored::Batch>();
+}
+
+bool StoreView::deleting(const std::string& batch, const std::string& queue) const {
+  return std::ranges::any_of(rows(Table::deletions), [&](const auto& row) {
+    const auto& order = row.second.template as<stored::Deletion>();
+    return order.batch() != 0 ? order.batch_name() == batch : order.queue() == queue;
+  });
 }
 
 const wire::Run* StoreView::outcome(const StoredJob& job) const {

@@ -70,6 +70,7 @@ class StoreView {
   [[nodiscard]] const stored::Batch* batch(std::int64_t number) const;
   [[nodiscard]] const wire::Run* outcome(const StoredJob& job) const;
   [[nodiscard]] std::string_view output(const StoredJob& job) const;
+  [[nodiscard]] bool deleting(const std::string& batch, const std::string& queue) const;
   [[nodiscard]] const std::set<Name>& names() const { return names_; }
 
  private:

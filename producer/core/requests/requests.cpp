@@ -86,11 +86,12 @@ void Requests::answer(Answers& answers, Moment now) {
 
 void Requests::serve(Answers& answers, PendingRequests& requests, Moment now) {
   const Budget budget{answers.ledger};
-  for (auto next = requests.begin(); next != requests.end() && !budget.spent();) {
+  bool moved = false;  // Those that only rest do not use up a turn.
+  for (auto next = requests.begin(); next != requests.end() && !(moved && budget.spent());) {
     auto each = next;
     answers.foresee(next_wave(next, requests.end(), answers.ledger.sizes().step_jobs / 4));
     // What was read for the wave is not to be wasted, so it has a budget of its own.
-    for (const Budget for_wave{answers.ledger}; each != next && !for_wave.spent();) {
+    for (const Budget for_wave{answers.ledger}; each != next && !(moved && for_wave.spent());) {
       const auto current = each++;
       auto& [number, pending] = *current;
       if (const auto left = behind_.find(pending.route);
@@ -98,10 +99,10 @@ void Requests::serve(Answers& answers, PendingRequests& requests, Moment now) {
         continue;
       }
       const Answers::Result result = respond(answers, pending, for_wave, now);
-      if (result == Answers::Result::later) {
-        behind_.emplace(pending.route, number);
-        if (pending.watch.again.count() != 0) resting_.insert(pending.route);
-      }
+      const bool rests = result == Answers::Result::later && pending.watch.again.count() != 0;
+      moved = moved || !rests;
+      if (rests) resting_.insert(pending.route);
+      if (result == Answers::Result::later) behind_.emplace(pending.route, number);
       if (result == Answers::Result::held) waiters_.hold(requests.extract(current));
       if (result == Answers::Result::answered) answered_.insert(requests.extract(current));
     }

@@ -55,7 +55,8 @@ wire::ScheduleSpec ScheduleRequests::checked(wire::ScheduleSpec spec) const {
     std::ignore = Timetable{spec, 0}.require_after(meta_.unix_ms());
     return spec;
   } catch (const UsageError& error) {
-    throw UsageError{fmt::format("schedule '{}': {}", spec.name(), error.what())};
+    throw Refused{refusal(error).reason(),
+                  fmt::format("schedule '{}': {}", spec.name(), error.what())};
   }
 }
 
