@@ -96,6 +96,10 @@ class OpenApiTest(ProducerTest):
         self.call("/v1/status", 200, batch=bad["batch"])
         self.call(JOB + "/cancel", 200, late["id"])
         self.call(JOB + "/retry", 200, late["id"], state="cancelled")
+        outdated = self.call(JOBS, 201, "edits", "v1", debounce="k")["id"]
+        self.call(JOB + "/cancel", 200, outdated)
+        self.call(JOBS, 201, "edits", "v2", debounce="k")
+        self.call(JOB + "/retry", 409, outdated, state="cancelled")
         for route in ["/healthz", "/readyz", "/metrics"]:
             self.call(route, 200)
 

@@ -96,6 +96,10 @@ class MixedModel final : public Observer {
     // Someone has asked for that since the job got its payload.
     bool may_be_cancelled = false;
     bool may_be_deleted = false;
+    bool must_go = false;  // A deletion of it was confirmed.
+    // Whether its batch had max_failures, and whether its payload's sender cannot have meant that.
+    bool limited = false;
+    bool limited_by_others = false;
     std::vector<Ending> endings{};
     std::optional<std::string> ran_with{};
     std::set<std::uint64_t> succeeded_under{};
@@ -122,7 +126,8 @@ class MixedModel final : public Observer {
   void check_cancelled(const StoredJob& stored, const Job& job) const;
   void check_dispatched(const StoredJob& stored) const;
   void check_purged(JobId id, const Job& job) const;
-  void check_deletions();
+  void note_deletion(const wire::Delete& deletion);
+  void check_deletions() const;
   [[nodiscard]] bool is_past_keep(std::int64_t ended_at) const;
   [[nodiscard]] bool has_successor(const StoredJob& stored) const;
 
@@ -132,7 +137,6 @@ class MixedModel final : public Observer {
   std::vector<Submitted> inputs_;
   std::map<JobId, Job> jobs_;
   std::vector<JobId> present_;  // In the last view.
-  std::map<std::int64_t, stored::Deletion> deletions_;
   std::multimap<std::pair<producer::Route, std::uint64_t>, Asked> asked_;
   std::vector<Asked> in_doubt_;  // A commit that failed may have applied them.
   std::set<std::pair<std::string, std::string>> keys_stored_;  // With their queues.
@@ -140,6 +144,7 @@ class MixedModel final : public Observer {
   std::uint64_t arrivals_ = 0;
   std::uint64_t turn_ = 0;
   std::uint64_t view_ = 0;
+  std::uint64_t view_before_turn_ = 0;
   std::size_t runs_ = 0;
   bool answers_match_store_ = true;  // In this turn.
   bool wall_clock_stepped_ = false;

@@ -41,6 +41,7 @@ void MixedModel::store_changed(const StoreView& store) {
     job.last_view = view_;
     job.batch_number = stored.batch();
     if (!job.stand_in && job.payload != stored.payload) take_payload(stored, job);
+    job.limited = !stored.single() && stored.batch_record->max_failures() > 0;
     note_orders(stored.id, job, &stored);
     check_change(stored, job);
   }
@@ -69,6 +70,7 @@ void MixedModel::take_payload(const StoredJob& stored, Job& job) {
   require(!job.merged || (!key.empty() && key == stored.options().debounce()),
           "job {} takes a payload with another debounce key", stored.id);
   job.payload = payload;
+  job.limited_by_others = job.limited && inputs_.at(std::stoul(payload)).batch != job.batch;
   job.may_be_cancelled = job.may_be_deleted = false;
   if (job.schedule.empty()) inputs_.at(std::stoul(payload)).stored = true;
   if (!stored.idempotency_key().empty()) keys_stored_.emplace(job.queue, stored.idempotency_key());
@@ -149,7 +151,7 @@ void MixedModel::check_cancelled(const StoredJob& stored, const Job& job) const 
   if (job.may_be_cancelled || job.may_be_deleted || stored.state().unmet || has_successor(stored)) {
     return;
   }
-  if (!stored.single() && stored.batch_record->max_failures() > 0 && !job.merged) return;
+  if (job.limited && !job.limited_by_others) return;
   // The expiry that counts is the payload's own.
   const wire::JobOptions& options = plan_.input(job.payload).options;
   const Time since = job.schedule.empty() ? inputs_.at(std::stoul(job.payload)).first_read
@@ -207,24 +209,20 @@ void MixedModel::check_purged(JobId id, const Job& job) const {
   }
 }
 
-void MixedModel::check_deletions() {
-  for (auto next = deletions_.begin(); next != deletions_.end();) {
-    const auto& [number, record] = *next++;
-    const auto* row = store_->find(Table::deletions, producer::numbered(number));
-    if (row != nullptr && row->as<stored::Deletion>().batch_name() == record.batch_name() &&
-        row->as<stored::Deletion>().queue() == record.queue()) {
-      continue;
-    }
-    for (const JobId id : present_) {
-      const Job& job = jobs_.at(id);
-      const bool meant = record.batch_name().empty() ? job.queue == record.queue()
-                                                     : job.batch == record.batch_name();
-      require(!meant || job.first_view == view_, "job {} survives a deletion", id);
-    }
-    deletions_.erase(std::prev(next));
+void MixedModel::note_deletion(const wire::Delete& deletion) {
+  if (deletion.action() != wire::Delete::BEGIN) return;
+  for (const JobId id : present_) {
+    Job& job = jobs_.at(id);
+    job.must_go |= job.first_view <= view_before_turn_ &&
+                   (deletion.batch() == job.batch || deletion.queue() == job.queue);
   }
-  for (const auto& [key, row] : store_->rows(Table::deletions)) {
-    deletions_.try_emplace(key.number, row.as<stored::Deletion>());
+}
+
+void MixedModel::check_deletions() const {
+  for (const JobId id : present_) {
+    const Job& job = jobs_.at(id);
+    require(!job.must_go || store_->deleting(job.batch, job.queue), "job {} survives a deletion",
+            id);
   }
 }
 

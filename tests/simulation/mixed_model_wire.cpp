@@ -45,6 +45,7 @@ void MixedModel::producer_went_down() {
 
 void MixedModel::turn_begins(std::span<const producer::Incoming> in) {
   ++turn_;
+  view_before_turn_ = view_;
   answers_match_store_ = true;
   for (const producer::Incoming& message : in) {
     if (message.channel != Channel::clients) continue;
@@ -64,6 +65,7 @@ void MixedModel::turn_begins(std::span<const producer::Incoming> in) {
 void MixedModel::excuse_deleted_inputs(const Asked& asked) {
   const wire::Delete& deletion = asked.request.deletion();
   if (!asked.request.has_deletion() || deletion.action() != wire::Delete::BEGIN) return;
+  answers_match_store_ = false;  // They may tell of jobs that no commit ever has.
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     Submitted& input = inputs_[i];
     if (input.arrival == 0 || (asked.turn == turn_ && input.arrival > asked.arrival)) continue;
@@ -113,6 +115,7 @@ void MixedModel::answered(const Asked& asked, const wire::Reply& reply) {
   if (reply.has_refusal()) return;
   served_.insert(asked.strict ? wire::Request::kStrict : asked.request.body_case());
   if (reply.has_submitted()) check_confirmed(asked.request.submit(), reply.submitted());
+  if (reply.has_deletion()) note_deletion(asked.request.deletion());
   check_concealed(asked, reply);
 }
 

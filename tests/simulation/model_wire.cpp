@@ -146,6 +146,11 @@ void Model::read(const wire::Select& select) {
     each->maybe_retried |= each->last_attempt_failed() || maybe_crashed_out ||
                            (select.states_size() > 0 && maybe_cancelled);
     each->retries.insert(select.once());
+    for (Job& holder : jobs_) {
+      if (!holder.shares_key_with(*each) || holder.batch == each->batch) continue;
+      holder.maybe_retried = true;
+      holder.retries.insert(select.once());
+    }
   }
 }
 

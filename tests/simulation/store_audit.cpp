@@ -209,6 +209,28 @@ class StoreAudit {
     require(rings == 0, "the queues miscount their tenants' lanes");
   }
 
+  // Stand-ins are counted among a batch's jobs, and once more by themselves.
+  void check_counts(const stored::Batch& batch) const {
+    Places own;
+    Places stand_ins;
+    for (const StoredJob& job : store_.jobs()) {
+      if (job.batch_record == &batch) (job.stand_in() ? stand_ins : own).add(job);
+    }
+    std::uint64_t jobs = own.all + stand_ins.all;
+    const auto expect = [&](Place place, std::uint64_t all, auto count) {
+      const std::uint64_t trimmed = (batch.trimmed().*count)();
+      const std::uint64_t standing = (batch.final_stand_ins().*count)();
+      require(all == own[place] + trimmed + standing && standing >= stand_ins[place] &&
+                  (standing == stand_ins[place] || batch.has_trimmed()),
+              "batch {} miscounts its jobs that have ended", batch.name());
+      jobs += trimmed + standing - stand_ins[place];
+    };
+    expect(Place::succeeded, batch.succeeded(), &wire::Counts::succeeded);
+    expect(Place::failed, batch.failed(), &wire::Counts::failed);
+    expect(Place::cancelled, batch.cancelled(), &wire::Counts::cancelled);
+    require(batch.jobs() == jobs, "batch {} miscounts its jobs", batch.name());
+  }
+
   void check_batches() const {
     std::size_t kept = 0;
     std::uint64_t log_rows = 0;
@@ -229,12 +251,7 @@ class StoreAudit {
       log_rows += batch.last_log() - batch.trimmed_log();
       if (batch.expired()) continue;
 
-      const wire::Counts& gone = batch.trimmed();
-      require(batch.succeeded() == real[Place::succeeded] + gone.succeeded() &&
-                  batch.failed() == real[Place::failed] + gone.failed() &&
-                  batch.cancelled() == real[Place::cancelled] + gone.cancelled() &&
-                  batch.jobs() == real.all + gone.succeeded() + gone.failed() + gone.cancelled(),
-              "batch {} miscounts its jobs", batch.name());
+      check_counts(batch);
       // A lone payload under a made-up name may just have gone to another job.
       const std::uint64_t spared = batch.name().starts_with("b-") ? 1 : 0;
       require(batch.consumed() - batch.jobs() <= spared,
@@ -276,6 +293,11 @@ class StoreAudit {
     return batch == nullptr || (!batch->expired() && batch->sealed() && batch->has_kept_since());
   }
 
+  [[nodiscard]] bool is_going(std::int64_t number) const {
+    const stored::Batch* batch = store_.batch(number);
+    return batch != nullptr && (batch->expired() || store_.deleting(batch->name(), batch->queue()));
+  }
+
   // The graph is put right in steps, so it is looked at only when none is left.
   void check_edges() const {
     const StoreView::Rows& edges = store_.rows(Table::edges);
@@ -283,6 +305,8 @@ class StoreAudit {
     std::vector<JobId> pending;
     for (const auto& [key, row] : edges) {
       const char kind = key.name.front();
+      // These go with their batch.
+      if (kind == 'h' && key.name[1] == 'b' && is_going(number_in(key, 2))) continue;
       const auto gate = static_cast<JobId>(kind == 'w' ? number_in(key, 1) : key.number);
       require(std::ranges::count(store_.jobs(), gate,
                                  [](const StoredJob& job) { return job.part().first; }) > 0,

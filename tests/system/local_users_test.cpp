@@ -108,7 +108,7 @@ TEST_CASE("an IPv6 socket that reaches an IPv4 address is told by its user too",
   check_tells_how_to_get_in(machine.curl_as(stranger, "/v1/status", "::ffff:127.0.0.1"));
 }
 
-TEST_CASE("--allow-users admits those that it names, and --insecure anyone", "[access]") {
+TEST_CASE("serve admits those that --allow-users names, and with --insecure anyone", "[access]") {
   if (!can_change_user()) return;
   const bool insecure = GENERATE(false, true);
   SharedMachine machine{insecure ? Args{"--insecure"} : Args{"--allow-users", "nobody,61002"}};

@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -39,10 +40,15 @@ void Deletions::mark(const stored::Deletion& record, bool deleting) {
   jobs_.batches.set_deleting(jobs_.batches.present_number(record.batch()), deleting);
 }
 
-const Deletions::Order* Deletions::find(const wire::Delete& request) const {
-  for (const auto& [number, order] : orders_) {
-    if (order.record.batch_name() == request.batch() &&
-        (request.has_batch() || order.record.queue() == request.queue())) {
+const Deletions::Order* Deletions::find(const wire::Delete& request) {
+  // A batch loses its name before its last rows, and another may have taken it since.
+  const BatchNumber named = request.has_batch() && request.action() != wire::Delete::AWAIT
+                                ? jobs_.batches.find(request.batch())
+                                : 0;
+  for (const auto& [number, order] : orders_ | std::views::reverse) {
+    const stored::Deletion& record = order.record;
+    if (record.batch_name() == request.batch() && record.queue() == request.queue() &&
+        (named == 0 || named == jobs_.batches.present_number(record.batch()))) {
       return &order;
     }
   }

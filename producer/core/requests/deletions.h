@@ -43,7 +43,7 @@ class Deletions {
   };
 
   void mark(const stored::Deletion& record, bool deleting);
-  [[nodiscard]] const Order* find(const wire::Delete& request) const;
+  const Order* find(const wire::Delete& request);
   bool check_schedules(const std::string& queue, std::string& cursor);
   wire::Counts counts(const stored::Deletion& record);
   void cancel(Order& order, bool must_find);
