@@ -86,6 +86,8 @@ class MixedModel final : public Observer {
     std::string queue;
     std::string batch;
     std::string schedule;
+    std::uint64_t index = 0;
+    JobId shown_id = 0;
     std::int64_t batch_number = 0;
     Place place = Place::gone;
     std::uint64_t lease = 0;

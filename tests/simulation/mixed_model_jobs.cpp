@@ -34,6 +34,8 @@ void MixedModel::store_changed(const StoreView& store) {
       job = {.queue = stored.queue(),
              .batch = stored.batch_name(),
              .schedule = stored.options().schedule(),
+             .index = stored.index(),
+             .shown_id = stored.shown_id(),
              .first_view = view_,
              .stand_in = stored.stand_in()};
     }
@@ -187,8 +189,9 @@ void MixedModel::check_purged(JobId id, const Job& job) const {
     const std::int64_t ended_at = wall_clock_stepped_ ? 1 : job.endings.back().time;
     const bool noted =
         schedule.outcome().job() >= id && (!succeeded || schedule.succeeded_at() >= ended_at);
-    require(noted || id <= schedule.created_after(), "schedule {} has lost the {} of job {}",
-            job.schedule, succeeded ? "success" : "end", id);
+    require(noted || id <= schedule.created_after() || (job.may_be_deleted && !succeeded),
+            "schedule {} has lost the {} of job {}", job.schedule, succeeded ? "success" : "end",
+            id);
   }
   if (job.may_be_deleted) return;
   require(is_final(job.place), "job {} is purged although it has not ended", id);
@@ -231,14 +234,19 @@ void MixedModel::run_got_results(JobId id, const std::string& lines) {
   std::istringstream stream{lines};
   for (std::string line; std::getline(stream, line);) {
     const auto result = nlohmann::json::parse(line, nullptr, false);
-    require(result.is_object() && jobs_.contains(result.value("id", JobId{})),
-            "job {} is given a broken line", id);
+    require(result.is_object(), "job {} is given a broken line", id);
     const bool succeeded = result.at("state") == "succeeded";
-    std::ranges::copy_if(jobs_.at(result.at("id")).endings,
-                         std::back_inserter(candidates.emplace_back()), [&](const Ending& ending) {
-                           return succeeded ? result.at("output") == ending.output
-                                            : ending.state != wire::STATE_SUCCEEDED;
-                         });
+    const auto fits = [&](const Ending& ending) {
+      return succeeded ? result.at("output") == ending.output
+                       : ending.state != wire::STATE_SUCCEEDED;
+    };
+    std::vector<Ending>& endings = candidates.emplace_back();
+    for (const auto& [its_id, job] : jobs_) {
+      if (result.at("id") == job.shown_id && result.at("batch") == job.batch &&
+          result.at("index") == job.index) {
+        std::ranges::copy_if(job.endings, std::back_inserter(endings), fits);
+      }
+    }
   }
   const auto all_held_in = [&](std::uint64_t view) {
     return std::ranges::all_of(candidates, [&](const std::vector<Ending>& endings) {

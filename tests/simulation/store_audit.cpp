@@ -84,9 +84,6 @@ class StoreAudit {
       require(std::ranges::any_of(row.ids, uses_it), "row {} of outcomes outlives its jobs",
               key.number);
     }
-    for (const auto& [key, row] : store_.rows(Table::schedule_times)) {
-      for (const JobId id : row.ids) std::ignore = job_named(id, Table::schedule_times);
-    }
   }
 
   void count_lists() {

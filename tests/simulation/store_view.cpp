@@ -34,8 +34,7 @@ void decode_row(Table table, const producer::Key& key, StoreView::Row& row) {
   } else if (table == Table::lists) {
     names(parse_row<stored::List>(row).front());
     names(row.as<stored::List>().back());
-  } else if (table == Table::list_pages || (table == Table::timers && kind != 'u') ||
-             (table == Table::schedule_times && kind == 'e')) {
+  } else if (table == Table::list_pages || (table == Table::timers && kind != 'u')) {
     names(parse_row<stored::Ids>(row).ids());
   } else if (table == Table::causes) {
     for (const auto& group : parse_row<stored::Causes>(row).groups()) {

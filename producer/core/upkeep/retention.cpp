@@ -55,11 +55,13 @@ void Retention::step() {
     readers_.lapse(meta_.now());
     round_ = {.horizon = horizon(), .open = std::exchange(open_, {})};
   }
-  auto& [limit, open] = *round_;
+  auto& [limit, next_batch, open] = *round_;
   limit = std::min(limit, horizon());
-  if (!purge_singles(limit, Budget{ledger_}) || !purge_batches(limit, Budget{ledger_})) return;
+  if (!purge_singles(limit, Budget{ledger_}) || !purge_batches(limit, next_batch, Budget{ledger_}))
+    return;
   for (const Budget budget{ledger_}; !open.empty(); open.erase(open.begin())) {
-    if (!purge_.has_room(budget) || !trim(open.begin()->first, std::min(open.begin()->second, limit), budget))
+    if (!purge_.has_room(budget) ||
+        !trim(open.begin()->first, std::min(open.begin()->second, limit), budget))
       return;
   }
   round_.reset();
@@ -85,9 +87,9 @@ bool Retention::purge_singles(std::int64_t limit, const Budget& budget) {
   return true;
 }
 
-bool Retention::purge_batches(std::int64_t limit, const Budget& budget) {
+bool Retention::purge_batches(std::int64_t limit, Key& next, const Budget& budget) {
   constexpr std::size_t page = 256;
-  for (Key from;;) {
+  for (Key from = next;;) {
     const auto numbers = jobs_.batches.kept_since(limit, from, page);
     if (numbers.empty()) return true;
     jobs_.chunks.foresee_batches(numbers);
@@ -102,6 +104,7 @@ bool Retention::purge_batches(std::int64_t limit, const Budget& budget) {
       if (held == Graph::Held::yes) jobs_.batches.keep_again(batch, retention_check_ms);
       if (held == Graph::Held::no && !purge_.remove_batch(batch, for_page)) return false;
     }
+    next = from;
     if (budget.spent()) return false;
   }
 }

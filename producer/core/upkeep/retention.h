@@ -36,12 +36,13 @@ class Retention {
   // One pass over all that is due.
   struct Round {
     std::int64_t horizon = 0;
+    Key next_batch{};
     std::map<BatchNumber, std::int64_t> open;
   };
 
   // These return whether they finished within the budget.
   bool purge_singles(std::int64_t limit, const Budget& budget);
-  bool purge_batches(std::int64_t limit, const Budget& budget);
+  bool purge_batches(std::int64_t limit, Key& next, const Budget& budget);
   bool trim(BatchNumber number, std::int64_t before, const Budget& budget);
 
   [[nodiscard]] std::int64_t horizon() const {
