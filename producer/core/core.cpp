@@ -155,8 +155,8 @@ class Core::Supervisor {
       if (!upgrading_) load();
       ready = turns_->upgrade(now_);
       constexpr unsigned efforts = 3;
-      if (ready)
-        turns_->recover(static_cast<Turns::Effort>(failure_ ? ++tries_ % efforts : 0), now_);
+      const bool failed = failure_ && failure_->reason() == wire::Refusal::STORE_FAILED;
+      if (ready) turns_->recover(static_cast<Turns::Effort>(failed ? ++tries_ % efforts : 0), now_);
     });
     if (!works) return;
     if (!ready) {

@@ -132,7 +132,7 @@ void Turns::recover(Effort effort, Moment now) {
   if (settles) dependencies_.step();
   purge_.begin_turn();
   const bool purges = asked || effort != Effort::write;
-  if (purges) deletions_.cancel_step(true);
+  if (purges) deletions_.cancel_step(!ledger_.remote());
   if (settles || !jobs_.news.finished.empty()) scheduler_.note_endings();
   if (purges) purge();
   meta_.touch();

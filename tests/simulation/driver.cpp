@@ -87,6 +87,7 @@ void Driver::empty_store() {
   const StoreView& store = cluster_.producer.store();
   watchdog = {};
   cluster_.dismiss_consumers();
+  cluster_.producer.make_turns_instant();
   // The producer sleeps through most of each step, where it would only look at the clock.
   const auto settle = [&](Time step, const std::function<bool()>& settled) {
     for (int steps = 0; steps < 60 && !settled(); ++steps) {

@@ -131,6 +131,7 @@ class MixedModel final : public Observer {
   void note_deletion(const wire::Delete& deletion);
   void check_deletions() const;
   [[nodiscard]] bool is_past_keep(std::int64_t ended_at) const;
+  [[nodiscard]] bool is_at_work(const StoredJob& stand_in) const;
   [[nodiscard]] bool has_successor(const StoredJob& stored) const;
 
   World& world_;
@@ -139,6 +140,7 @@ class MixedModel final : public Observer {
   std::vector<Submitted> inputs_;
   std::map<JobId, Job> jobs_;
   std::vector<JobId> present_;  // In the last view.
+  std::set<std::int64_t> batches_to_go_;
   std::multimap<std::pair<producer::Route, std::uint64_t>, Asked> asked_;
   std::vector<Asked> in_doubt_;  // A commit that failed may have applied them.
   std::set<std::pair<std::string, std::string>> keys_stored_;  // With their queues.

@@ -181,6 +181,16 @@ bool MixedModel::is_past_keep(std::int64_t ended_at) const {
   return wall_clock_stepped_ || ended_at + plan_.keep.count() <= world_.unix_ms();
 }
 
+// Whether a job that its batch had when it ended has not ended once, or did so within the keep.
+bool MixedModel::is_at_work(const StoredJob& stand_in) const {
+  const std::uint64_t ended_in = jobs_.at(stand_in.id).endings.front().from;
+  return std::ranges::any_of(present_, [&](JobId id) {
+    const Job& mate = jobs_.at(id);
+    return mate.batch_number == stand_in.batch() && mate.first_view <= ended_in &&
+           (mate.endings.empty() || !is_past_keep(mate.endings.front().time));
+  });
+}
+
 void MixedModel::check_purged(JobId id, const Job& job) const {
   if (const auto* row = store_->find(Table::schedules, producer::named(job.schedule));
       row != nullptr && is_final(job.place)) {
@@ -204,11 +214,8 @@ void MixedModel::check_purged(JobId id, const Job& job) const {
     if (other.expired_batch() || !waits_for(other, id, needs_batch ? job.batch_number : 0))
       continue;
     require(other.final(), "job {} is purged although job {} waits for it", id, other.id);
-    for (const StoredJob& mate : store_->jobs()) {
-      require(!other.stand_in() || mate.batch() != other.batch() ||
-                  (mate.final() && is_past_keep(mate.state().time)),
-              "job {} is purged although job {} stands for it", id, other.id);
-    }
+    require(!other.stand_in() || !is_at_work(other),
+            "job {} is purged although job {} stands for it", id, other.id);
   }
 }
 
@@ -216,12 +223,20 @@ void MixedModel::note_deletion(const wire::Delete& deletion) {
   if (deletion.action() != wire::Delete::BEGIN) return;
   for (const JobId id : present_) {
     Job& job = jobs_.at(id);
-    job.must_go |= job.first_view <= view_before_turn_ &&
-                   (deletion.batch() == job.batch || deletion.queue() == job.queue);
+    job.must_go |= deletion.queue() == job.queue ||
+                   (deletion.batch() == job.batch && job.first_view <= view_before_turn_);
+  }
+  for (const auto& [key, row] : store_->rows(Table::batches)) {
+    if (row.as<stored::Batch>().queue() == deletion.queue()) batches_to_go_.insert(-key.number);
   }
 }
 
 void MixedModel::check_deletions() const {
+  for (const std::int64_t number : batches_to_go_) {
+    const stored::Batch* batch = store_->batch(number);
+    require(batch == nullptr || store_->deleting({}, batch->queue()), "batch {} survives its queue",
+            number);
+  }
   for (const JobId id : present_) {
     const Job& job = jobs_.at(id);
     require(!job.must_go || store_->deleting(job.batch, job.queue), "job {} survives a deletion",

@@ -264,6 +264,10 @@ void MixedModel::check_results(const wire::Results& request, const wire::Results
             "the result of job {} is not the one that is stored", job.id);
   }
   require(found == page.jobs_size(), "the results of {} have too many jobs", request.batch());
+  const wire::Counts& counts = page.batch().counts();
+  require(!whole || !store_->deleting(request.batch(), page.batch().queue()) ||
+              std::cmp_equal(found, counts.succeeded() + counts.failed() + counts.cancelled()),
+          "a deletion leaves holes in the results of {}", request.batch());
 }
 
 }  // namespace drainq::simulation

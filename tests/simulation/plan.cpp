@@ -156,6 +156,7 @@ Plan::Plan(World& world)
       consumer_timeout(gentle ? 4s : world.between(600ms, 3s)),
       latency(world.chance(50) ? 2ms : 15ms),
       turn_delay(mixed && world.chance(50) ? 40ms : latency),
+      turn_cost(mixed && world.chance(50) ? world.between(1ms, 20ms) : 0ms),
       keep(mixed ? world.between(1ms, world.chance(70) ? 100ms : 1500ms) : std::chrono::days{7}),
       span(world.between(100ms, mixed ? 2000ms : 900ms)),
       sizes(draw_sizes(world)),

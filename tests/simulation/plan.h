@@ -72,6 +72,7 @@ struct Plan {
   Time consumer_timeout;
   Time latency;
   Time turn_delay;  // The most that an arrival waits for a turn, while others join it.
+  Time turn_cost;   // The most that a turn takes if another follows at once.
   Time keep;
   Time span;  // Submissions, commands and the first faults come within this time.
   producer::Sizes sizes;

@@ -100,7 +100,8 @@ void Producer::turn() {
     world_.trace("{} is gone", message.route);
     core_->undeliverable(message);
   }
-  alarm_.ring_in(core_->patience());
+  const Time patience = core_->patience();
+  alarm_.ring_in(patience > 0ms ? patience : world_.between(0ms, turn_cost_));
 }
 
 void Producer::commit(producer::Store& store, const producer::Changes& changes) {

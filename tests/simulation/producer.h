@@ -33,6 +33,7 @@ class Producer {
   void fill_disk(Time until);
   void set_trap(Trap trap, Time until);
   void restart_to_keep(Time keep);
+  void make_turns_instant() { turn_cost_ = {}; }
 
   // As of the last commit or opening. It has been audited.
   [[nodiscard]] const StoreView& store() const { return view_; }
@@ -59,9 +60,10 @@ class Producer {
   Time down_until_{};
   std::optional<Trap> trap_;
   Time trap_until_{};
-  int commits_before_trap_ =
-      0;  // So that it also falls between turns that follow each other at once.
+  // So that it also falls between turns that follow each other at once.
+  int commits_before_trap_ = 0;
   Time keep_ = plan_.keep;
+  Time turn_cost_ = plan_.turn_cost;
   std::size_t round_trips_ = 0;  // In this turn.
   bool opened_ = false;
   bool crashing_ = false;

@@ -64,7 +64,7 @@ TEST_CASE("a debounced payload has its own expiry, not that of the job that take
   producer.remote = GENERATE(false, true);
   producer.boot();
   producer.ask("configure {queue: 'q' paused: true}");
-  submit_version(producer, 1, "expires_ms: 1000");
+  submit_version(producer, 1, GENERATE("expires_ms: 1000", ""));
   producer.pass(std::chrono::milliseconds{500});
   const std::string expiry = GENERATE("", "expires_ms: 2000", "expires_at: 1800000002500");
   REQUIRE(submit_version(producer, 2, expiry) == 1);
@@ -89,6 +89,22 @@ TEST_CASE("a debounced payload gets a new id if a handler has seen the old, and 
   producer.pass(std::chrono::seconds{59});
   CHECK(producer.held.empty());
   producer.pass(std::chrono::seconds{20});
+  CHECK(held_payloads(producer) == second_version);
+}
+
+TEST_CASE("a debounced payload waits behind a job that has run and that others wait for",
+          "[debounce]") {
+  LoneProducer producer{small_steps};
+  producer.boot();
+  submit_version(producer, 1, "backoff_ms: 1000");
+  producer.ask(
+      "submit {queue: 'idle' batch: 'next' last: true "
+      "parts {payloads: '' options {after_jobs: 1}}}");
+  producer.report_held_jobs(wire::Run::FAILED);
+  CHECK(submit_version(producer, 2) == 3);
+  producer.pass(std::chrono::seconds{2});
+  producer.end_job(1);
+  CHECK(producer.show(2).blocked_by() == wire::BLOCKER_NO_CONSUMER);
   CHECK(held_payloads(producer) == second_version);
 }
 

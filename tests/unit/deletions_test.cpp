@@ -50,6 +50,27 @@ TEST_CASE("a store opens whose deletion names a batch by the number that it had"
   check_x_is_deleted(producer);
 }
 
+TEST_CASE("a batch that a deletion has begun on gives no results with holes", "[deletions]") {
+  LoneProducer producer;
+  producer.boot();
+  producer.ask("submit {queue: 'q' batch: 'good' last: true parts {payloads: ['a', 'b']}}");
+  producer.report_held_jobs();
+  producer.submit("runs", "");
+  producer.ask("deletion {queue: 'q'}");
+  CHECK(producer.ask("results {batch: 'good'}").refusal().reason() == wire::Refusal::NOT_FOUND);
+}
+
+TEST_CASE("a queue's deletion takes a batch that was made in the same turn", "[deletions]") {
+  LoneProducer producer;
+  producer.boot();
+  producer.post_together(
+      {LoneProducer::parse("submit {queue: 'q' batch: 'x' parts {payloads: ['a', 'b']}}"),
+       LoneProducer::parse("deletion {queue: 'q'}")});
+  producer.settle();
+  CHECK(producer.ask("deletion {action: AWAIT queue: 'q'}").deletion().complete());
+  CHECK(producer.ask("status {batch: 'x'}").refusal().reason() == wire::Refusal::NOT_FOUND);
+}
+
 TEST_CASE("a queue that is being deleted takes no job, schedule or setting", "[deletions]") {
   LoneProducer producer;
   producer.boot();

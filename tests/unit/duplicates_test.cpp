@@ -113,6 +113,27 @@ TEST_CASE("a duplicate keeps its job for as long as its batch, and no longer", "
   CHECK(scene.queue().counts().ByteSizeLong() == 0);
 }
 
+TEST_CASE("scattered duplicates of finished jobs share their round trips", "[duplicates]") {
+  LoneProducer producer{{.sizes = {.row_jobs = 10, .cached_chunk_bytes = 0}}};
+  producer.remote = true;
+  producer.boot();
+  const auto keyed = [](const std::string& name, int jobs, int stride) {
+    return LoneProducer::batch(name, "q", jobs, [stride](int index, wire::JobOptions& options) {
+      options.set_idempotency_key(std::to_string(index * stride));
+    });
+  };
+  producer.ask(keyed("first", 3000, 1));
+  while (!producer.held.empty()) producer.report_held_jobs();
+  producer.lose_power(1);
+  producer.boot();
+
+  producer.round_trips = 0;
+  REQUIRE(producer.ask(keyed("again", 300, 10)).submitted().duplicates() == 300);
+  producer.settle();
+  CHECK(producer.round_trips < 40);
+  CHECK(producer.ask("status {batch: 'again'}").status().batches(0).counts().succeeded() == 300);
+}
+
 TEST_CASE("a lone duplicate makes the batch that it names", "[duplicates]") {
   DuplicateScene scene;
   const wire::Submitted stored = scene.submit("D", "again", "a").submitted();

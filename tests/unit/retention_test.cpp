@@ -200,6 +200,8 @@ TEST_CASE("an endless batch is purged behind its reader, and around a job that i
   CHECK(producer.queue().counts().succeeded() <= 61);
   CHECK(producer.show(1).state() == wire::STATE_SUCCEEDED);
   CHECK(producer.show(2).id() == 0);
+  // Only the job that still waits has edges: two to its prerequisites, a hold and a wait.
+  CHECK(producer.stored_rows().at(index_of(Table::edges)).size() == 4);
 }
 
 TEST_CASE("timers, edges and outputs are purged with their jobs", "[retention]") {

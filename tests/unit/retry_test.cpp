@@ -33,6 +33,54 @@ TEST_CASE("a retry that would close a cycle is refused", "[dependencies]") {
   CHECK(producer.ask("select {action: RETRY job: 2 states: STATE_CANCELLED}").has_selected());
 }
 
+TEST_CASE("a step of a retry ends once its search for cycles has been long", "[dependencies]") {
+  LoneProducer producer{{.sizes = {.step_work = 1'000'000}}};
+  producer.boot();
+  const auto grouped = [](const std::string& name, int jobs) {
+    return LoneProducer::batch(name, "idle", jobs,
+                               [](int, wire::JobOptions& options) { options.set_group("g"); });
+  };
+  producer.ask(grouped("early", 20));
+  producer.select(LoneProducer::parse("select {action: CANCEL batch: 'early'}").select());
+  producer.ask(grouped("behind", 10'000));
+  producer.ask("submit {queue: 'idle' batch: 'open' parts {payloads: ''}}");
+  producer.ask(R"(submit {queue: 'idle' batch: 'sum' last: true
+      parts {payloads: '' options {after_batches: 'open'}}})");
+  producer.ask(R"(submit {queue: 'idle' batch: 'open' first_index: 1
+      parts {payloads: '' options {group: 'h'}}})");
+
+  const auto retry =
+      LoneProducer::parse("select {action: RETRY batch: 'early' states: STATE_CANCELLED}");
+  const std::uint64_t first_step = producer.ask(retry).selected().matched();
+  CHECK(first_step <= 2);
+  CHECK(first_step + producer.select(retry.select()) == 20);
+}
+
+TEST_CASE("the most prerequisites that a job may have hold up no other submit", "[dependencies]") {
+  LoneProducer producer;
+  producer.remote = true;
+  producer.boot();
+  wire::Request many =
+      LoneProducer::parse("submit {queue: 'idle' batch: 'many' last: true parts {}}");
+  wire::Request wide =
+      LoneProducer::parse("submit {queue: 'idle' batch: 'wide' last: true parts {payloads: ''}}");
+  for (std::uint64_t id = 1; id <= limits::prerequisites; ++id) {
+    many.mutable_submit()->mutable_parts(0)->add_payloads();
+    wide.mutable_submit()->mutable_parts(0)->mutable_options()->add_after_jobs(id);
+    if (id % limits::message_items != 0 && id != limits::prerequisites) continue;
+    many.mutable_submit()->set_last(id == limits::prerequisites);
+    many.mutable_submit()->set_first_index(producer.ask(many).submitted().consumed());
+    many.mutable_submit()->mutable_parts(0)->clear_payloads();
+  }
+  producer.round_trips = 0;
+  REQUIRE(producer.ask(wide).has_submitted());
+  const std::uint64_t other = producer.post(LoneProducer::parse(R"(submit {queue: 'idle'
+      batch: 'other' last: true parts {payloads: '' options {after_jobs: 1}}})"));
+  for (int turns = 0; turns < 10; ++turns) producer.pass({});
+  CHECK(producer.replies.contains(other));
+  CHECK(producer.round_trips < 100);
+}
+
 TEST_CASE("a job is handed back if a prerequisite changes between two pages of its results",
           "[dependencies]") {
   LoneProducer producer{{.sizes = {.row_bytes = 100}}};

@@ -20,6 +20,13 @@ Debounce::Plan Debounce::plan(const std::string& queue, const wire::JobOptions& 
       may_lose_payload(job, batch)) {
     return {.latest = job};
   }
+  // A handler may drop repeats by the job's id, so an id that it has seen gets no other payload.
+  const bool seen = job.state().history || meta_.predates_restore(job.id);
+  // To cancel it would fail those who wait for it.
+  if (seen &&
+      (job.state().awaited || (!job.single() && jobs_.batches.get(job.batch()).awaited()))) {
+    return {.latest = job};
+  }
   constexpr std::int64_t default_delays = 10;
   const auto delay = static_cast<std::int64_t>(options.delay_ms());
   const std::int64_t longest = options.has_max_delay_ms()
@@ -33,8 +40,6 @@ Debounce::Plan Debounce::plan(const std::string& queue, const wire::JobOptions& 
   const std::int64_t earliest = job.state().history   ? job.state().time
                                 : replaced_since != 0 ? job.due()
                                                       : lowest_number;
-  // A handler may drop repeats by the job's id, so an id that it has seen gets no other payload.
-  const bool seen = job.state().history || meta_.predates_restore(job.id);
   return {.action = seen ? Plan::Action::replace : Plan::Action::merge,
           .latest = job,
           .start = std::max({due, earliest, std::min(job.state().time, meta_.now())}),
@@ -45,7 +50,10 @@ void Debounce::merge(const Plan& plan, const wire::JobOptions& options, std::str
   const Job job = plan.latest;
   jobs_.chunks.replace_payload(job, payload);
   backlog_.put_off(job, plan.start);
-  if (!job.expires()) return;
+  if (job.part().record->jobs() > 1 ||
+      (!job.expires() && options.expiry_case() == wire::JobOptions::EXPIRY_NOT_SET)) {
+    return;
+  }
 
   // The expiry belongs to the payload.
   backlog_.forget_expiries({&job, 1});

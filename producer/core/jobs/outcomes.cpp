@@ -102,7 +102,7 @@ void Outcomes::write(std::span<const Ending> endings, std::uint64_t log,
   row->mutable_runs()->Reserve(static_cast<int>(endings.size()));
   for (const auto& [job, run] : endings) {
     if (run->output().size() > ledger_.sizes().row_bytes / 4) {
-      meta_.require("outputs");
+      meta_.require(Feature::outputs);
       ledger_.put_bytes(Table::outputs, numbered(job.id), run->output());
       std::string{}.swap(*run->mutable_output());
       chunks_.edit(job).large_output = true;

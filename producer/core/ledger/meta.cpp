@@ -9,6 +9,13 @@
 #include "producer/core/ledger/keys.h"
 
 namespace drainq::producer {
+namespace {
+
+// As they are stored, in the order of Feature.
+constexpr std::array feature_names{"dependencies", "schedules", "duplicates", "outputs",
+                                   "tenant priorities"};
+
+}  // namespace
 
 Meta::Meta(Ledger& ledger, Moment now, std::uint64_t seed) : ledger_(ledger), moment_(now) {
   if (const auto found = ledger.find<stored::Meta>(Table::meta, numbered(0))) {
@@ -21,15 +28,13 @@ Meta::Meta(Ledger& ledger, Moment now, std::uint64_t seed) : ledger_(ledger), mo
     }
   }
   for (const std::string& feature : record_.features()) {
-    constexpr std::array known{"dependencies", "schedules", "duplicates", "outputs",
-                               "tenant priorities"};
-    if (std::ranges::count(known, feature) != 0) continue;
+    if (std::ranges::count(feature_names, feature) != 0) continue;
     throw StoreRefused{"the store uses " + printable(feature) +
                        ", which this drainq lacks; run the release that wrote it, or a newer one"};
   }
   if (record_.name_seed() == 0) record_.set_name_seed(seed | 1U);
   if (!record_.has_last_late_job())
-    record_.set_last_late_job(uses("dependencies") ? last_job() : 0);
+    record_.set_last_late_job(uses(Feature::dependencies) ? last_job() : 0);
   recent_singles_ = IdSet::decode(record_.recent_singles());
   time_ = std::max(record_.time(), now.unix_ms + record_.offset());
   // A store that went back in time must not repeat a token: a consumer may still report under it,
@@ -83,14 +88,15 @@ void Meta::note_single(JobId job) {
   if (recent_singles_.size() > limits::recent) recent_singles_.erase(recent_singles_.front());
 }
 
-bool Meta::uses(std::string_view feature) const {
-  return std::ranges::count(record_.features(), feature) != 0;
+bool Meta::uses(Feature feature) const {
+  return std::ranges::count(record_.features(),
+                            feature_names.at(static_cast<std::size_t>(feature))) != 0;
 }
 
-void Meta::require(std::string_view feature) {
+void Meta::require(Feature feature) {
   if (uses(feature)) return;
   dirty_ = true;
-  record_.add_features(std::string{feature});
+  record_.add_features(feature_names.at(static_cast<std::size_t>(feature)));
 }
 
 void Meta::finish_upgrade() {

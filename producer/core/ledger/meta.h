@@ -11,6 +11,9 @@
 
 namespace drainq::producer {
 
+// What a store may come to use, and an earlier release of its format would misread.
+enum class Feature : std::uint8_t { dependencies, schedules, duplicates, outputs, shelves };
+
 // The counters that ids come from, and the queue clock.
 //
 // Delays, backoffs and retention count on the queue clock. While the producer runs it follows
@@ -53,8 +56,8 @@ class Meta {
   void finish_upgrade();
 
   // Call it on storing anything that a producer without the feature would mistake or ignore.
-  void require(std::string_view feature);
-  [[nodiscard]] bool uses(std::string_view feature) const;
+  void require(Feature feature);
+  [[nodiscard]] bool uses(Feature feature) const;
 
   // Makes the next flush write, which proves that the store can be written.
   void touch() { dirty_ = true; }

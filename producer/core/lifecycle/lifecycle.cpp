@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <deque>
+#include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "producer/core/lifecycle/policy.h"
@@ -331,17 +333,32 @@ void Lifecycle::retry(Job job, OutcomeReader& reader) {
   doom_.reprieve(job);
 }
 
-void Lifecycle::copy_endings(std::span<const Job> stand_ins, Job holder, OutcomeReader& reader) {
+std::size_t Lifecycle::copy_endings(Ledger& ledger, std::span<const Job> stand_ins,
+                                    std::span<const Job> holders) {
+  if (stand_ins.empty()) return 0;
+  Arena arena;
+  OutcomeReader reader{ledger, arena};
+  reader.foresee(holders);
   std::deque<wire::Run> runs;
-  std::vector<Ending> endings;
-  for (const Job job : stand_ins) {
-    endings.push_back({job, &runs.emplace_back(reader.run(holder))});
+  // By their chunk, and the consumer and release that ran their holder.
+  std::map<std::tuple<JobId, std::string_view, std::string_view>, std::vector<Ending>> rows;
+  for (const Budget budget{ledger};
+       runs.size() < stand_ins.size() && (runs.empty() || !budget.spent());) {
+    const Job job = stand_ins[runs.size()];
+    const Job holder = holders[runs.size()];
+    const stored::Outcomes& row = *reader.row(holder).record;
+    wire::Run& run = runs.emplace_back(reader.run(holder));
+    ledger.charge(run.ByteSizeLong());
+    rows[{job.chunk->first(), row.consumer(), row.release()}].push_back({job, &run});
     jobs_.chunks.edit(job).unmet = true;
   }
-  stored::Lease under;
-  under.set_consumer(reader.row(holder).record->consumer());
-  under.set_release(reader.row(holder).record->release());
-  finish(under, std::move(endings));
+  for (auto& [key, endings] : rows) {
+    stored::Lease under;
+    under.set_consumer(std::string{std::get<1>(key)});
+    under.set_release(std::string{std::get<2>(key)});
+    finish(under, std::move(endings));
+  }
+  return runs.size();
 }
 
 void Lifecycle::sweep(const Ledger& ledger) {

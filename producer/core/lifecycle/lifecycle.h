@@ -53,8 +53,9 @@ class Lifecycle {
   // hold.
   void revive(Ledger& ledger, std::span<const Job> jobs);
 
-  // Ends waiting stand-ins of one chunk as `holder` has ended.
-  void copy_endings(std::span<const Job> stand_ins, Job holder, OutcomeReader& reader);
+  // One step of ending each waiting stand-in as its holder has ended. Returns how many it took.
+  std::size_t copy_endings(Ledger& ledger, std::span<const Job> stand_ins,
+                           std::span<const Job> holders);
 
   // One step of cancelling the waiting jobs that have expired, or whose batch is stopped.
   void sweep(const Ledger& ledger);

@@ -47,6 +47,12 @@ Answers::Result Answers::submit(const wire::Submit& request, const Budget& budge
 Answers::Result Answers::results(Pending& pending, bool may_hold, wire::ResultsPage& page) {
   const wire::Results& request = pending.request->results();
   const BatchNumber batch = jobs.batches.require(request.batch());
+  if (const stored::Batch* record = batch > 0 ? &jobs.batches.get(batch) : nullptr;
+      record != nullptr && record->has_trimmed() &&
+      (jobs.batches.deleting(batch) || jobs.queues.deleting(record->queue()))) {
+    throw Refused{wire::Refusal::NOT_FOUND,
+                  "the batch '" + request.batch() + "' is being deleted, with its results"};
+  }
   retention.spare(batch, request, pending.route);
   const JobId stopped_at = find_results(ledger, jobs, job_views, batch, request, page);
   status_views.batch(batch, *page.mutable_batch());

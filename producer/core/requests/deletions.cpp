@@ -198,7 +198,10 @@ void Deletions::purge_step(bool unsettled) {
   for (auto next = orders_.begin(); next != orders_.end();) {
     auto& [number, order] = *next++;
     purge_found(order, unsettled);
-    if (order.next != 0 || order.left_some || unsettled || !finish(order, budget)) continue;
+    if (order.next != 0 || order.left_some || unsettled) continue;
+    // A queue's batches are found by their rows, which those of this turn do not have yet.
+    if (order.record.batch() == 0 && !std::exchange(order.emptied, true)) continue;
+    if (!finish(order, budget)) continue;
     mark(order.record, false);
     ledger_.erase(Table::deletions, numbered(number));
     orders_.erase(std::prev(next));

@@ -178,7 +178,11 @@ void Requests::answer_failing(Answers* answers, const wire::Refusal& failure, bo
 void Requests::send(const Pending& pending, wire::Reply& reply) {
   if (reply.has_status()) {
     reply.mutable_status()->set_store(store_);
-    reply.mutable_status()->set_store_warning(store_warning_);
+    // It names another session of the database.
+    if (!pending.sender || (pending.sender->rights.role != Rights::Role::submitter &&
+                            pending.sender->rights.queues.empty())) {
+      reply.mutable_status()->set_store_warning(store_warning_);
+    }
     reply.mutable_status()->set_commit_failures(metrics_.commit_failures);
   }
   outbox_.reply(pending.route, pending.request->id(), reply);

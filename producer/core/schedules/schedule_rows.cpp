@@ -56,7 +56,7 @@ std::vector<std::string> indexed_names(const std::vector<Row>& rows) {
 }  // namespace
 
 ScheduleRows::ScheduleRows(Ledger& ledger, Meta& meta) : ledger_(ledger), meta_(meta) {
-  if (!meta.uses("schedules")) return;
+  if (!meta.uses(Feature::schedules)) return;
   header_ = ledger.find<stored::Schedules>(Table::schedule_times, {}).value_or(header_);
   next_wake_ = lowest_number;
   has_endings_ = !ledger.scan(next_endings()).empty();
@@ -154,7 +154,7 @@ std::vector<std::string> ScheduleRows::longest_overdue(std::size_t count) {
 }
 
 void ScheduleRows::define(const Schedule& schedule, bool is_new) {
-  meta_.require("schedules");
+  meta_.require(Feature::schedules);
   if (header_.count() == 0) edit_header().set_zone_files(zone_files_stamp());
   if (is_new) edit_header().set_count(header_.count() + 1);
   ledger_.put(Table::schedules, named(schedule.name, 1), schedule.spec);

@@ -56,7 +56,7 @@ void Purge::remove(std::span<const Job> jobs) {
   jobs_.keys.foresee_purge(jobs);
   jobs_.purge(jobs);
   for (const JobId first : gates) {
-    if (const Gate gate{{&chunk, first}}; gate.jobs().empty()) graph_.unlink(gate);
+    if (const Gate gate{{&chunk, first}}; gate.jobs().empty()) graph_.erase_edges(gate);
   }
   for (const BatchNumber batch : batches) {
     if (jobs_left(batch, chunk).empty()) jobs_.chunks.unlink(batch, chunk);

@@ -130,8 +130,8 @@ bool Retention::trim(BatchNumber number, std::int64_t before, const Budget& budg
       // One that was retried since is further on in the log.
       const Job job = jobs_.chunks.find(id);
       if (!job || !job.state().final() || job.state().time > time) continue;
-      job.state().awaited&& graph_.needed(node_of(id), before, budget) ? needed.insert(id)
-                                                                       : jobs.push_back(job);
+      const bool stays = job.state().awaited && graph_.needed(node_of(id), before, budget);
+      stays ? needed.insert(id) : jobs.push_back(job);
     }
     purge_.remove(jobs);
     purge_.remove_log_entry(number);

@@ -182,7 +182,7 @@ void Shares::shelve_parked(Queue& queue, const std::string& tenant) {
   }
 }
 
-// One step of that, for a tenant with no limit: its jobs are to count as ready.
+// One step of taking a tenant's lanes off its shelves. It has no limit, so its jobs count as ready.
 void Shares::clear_shelves(Queue& queue, const std::string& tenant) {
   constexpr std::size_t step_lanes = 256;
   for (const bool suspects : {false, true}) {

@@ -1,14 +1,12 @@
 #include "producer/core/waiting/shelves.h"
 
 #include <cstdint>
-#include <string_view>
 
 #include "producer/core/ledger/keys.h"
 
 namespace drainq::producer {
 namespace {
 
-constexpr std::string_view shelves_feature = "tenant priorities";
 constexpr char shelf_kind = 's';  // Levels, the other names of the table, start with 'r'.
 
 // A level is its queue, whether it has suspects, and then its priority.
@@ -26,18 +24,18 @@ Key shelf_key(const std::string& level, const std::string& tenant) {
 }  // namespace
 
 void Shelves::add(const std::string& level, const std::string& tenant) {
-  meta_.require(shelves_feature);
+  meta_.require(Feature::shelves);
   ledger_.put_bytes(Table::rings, shelf_key(level, tenant), {});
 }
 
 void Shelves::remove(const std::string& level, const std::string& tenant) {
-  if (meta_.uses(shelves_feature)) ledger_.erase(Table::rings, shelf_key(level, tenant));
+  if (meta_.uses(Feature::shelves)) ledger_.erase(Table::rings, shelf_key(level, tenant));
 }
 
 std::vector<std::string> Shelves::from(const std::string& level, const std::string& tenant,
                                        std::size_t most) {
   std::vector<std::string> levels;
-  if (!meta_.uses(shelves_feature)) return levels;
+  if (!meta_.uses(Feature::shelves)) return levels;
   const Key first = shelf_key(level, tenant);
   // Reading on past this shelf tells of the many tenants that have none, in the same round trip.
   const Key last =
