@@ -172,7 +172,11 @@ void MixedModel::check_dispatched(const StoredJob& stored) const {
   if (!stored.dependent()) return;
   for (const JobId id : present_) {
     const Job& other = jobs_.at(id);
-    require(id > stored.id || !waits_for(stored, id, other.batch_number) || !other.endings.empty(),
+    // A stand-in may end and come back with its job within one turn.
+    const auto shown = jobs_.find(other.shown_id);
+    const bool ended =
+        !other.endings.empty() || (shown != jobs_.end() && !shown->second.endings.empty());
+    require(id > stored.id || !waits_for(stored, id, other.batch_number) || ended,
             "job {} is dispatched before job {} has ended", stored.id, id);
   }
 }

@@ -200,8 +200,10 @@ Plan::Plan(World& world)
       Input& input = inputs.emplace_back(like);
       draw_behaviour(world, with, gentle, input);
       // It could come back after the cancel that is to end it.
-      if (input.dependent() && input.kind == Input::Kind::endless)
+      if (input.kind == Input::Kind::endless &&
+          (input.dependent() || !input.options.idempotency_key().empty())) {
         input.kind = Input::Kind::hopeless;
+      }
     }
     batches.push_back(batch);
   }
