@@ -135,6 +135,10 @@ void Consumer::start(std::size_t slot) {
 void Consumer::store_page(consumer::FetchedPage& fetched) {
   auto& [slot, page] = fetched;
   parked_.at(slot).results_file += page.lines();
+  // Then its prerequisites have the time to run again between two pages.
+  if (page.has_next() && plan_.focus == Plan::Focus::graph && world_.chance(20)) {
+    jobs_.stall(world_.now() + world_.between(0ms, 400ms));
+  }
   if (page.has_next()) return;
   const consumer::Job job = parked_.extract(slot).mapped();
   if (page.has_give_up()) {

@@ -40,7 +40,7 @@ Faults::Faults(Cluster& cluster) : cluster_(cluster), world_(cluster.world) {
     begin = healed_at_ + world_.between(100ms, 300ms);
     if (plan.gentle && length > short_episode) begin += recovery;
   }
-  if (plan.mixed && world_.chance(35)) plan_bad_disk();
+  if (plan.mixed && world_.chance(plan.focus == Plan::Focus::schedules ? 90 : 35)) plan_bad_disk();
 }
 
 // The store fails again and again while the users are at work.

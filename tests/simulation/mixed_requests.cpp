@@ -65,11 +65,11 @@ void MixedUsers::draw(wire::Submit& submit) {
   submit.set_queue(any_queue());
   submit.set_batch(fmt::format("b{}", batches_.size()));
   if (world_.chance(25)) submit.set_batch(fmt::format("b-{:016x}", submit.submitter()));
-  const bool new_name = batches_.empty() || world_.chance(80);
+  const bool new_name = batches_.empty() || world_.chance(on_graph() ? 60 : 80);
   if (!new_name) {
     const Batch& earlier = any_batch();
     submit.set_batch(earlier.name);
-    submit.set_resume(world_.chance(60));
+    submit.set_resume(on_graph() || world_.chance(60));
     if (submit.resume()) {
       submit.set_queue(earlier.queue);
       submit.set_first_index(earlier.inputs);
@@ -101,7 +101,7 @@ void MixedUsers::draw_inputs(wire::Submit& submit) {
 
 void MixedUsers::draw_prerequisites(wire::JobOptions& options) {
   if (!cluster_.plan.dependencies || batches_.empty() || !options.debounce().empty() ||
-      world_.chance(45)) {
+      world_.chance(on_graph() ? 25 : 45)) {
     return;
   }
   for (int left = world_.chance(70) ? 1 : 2; left > 0; --left) {
@@ -109,7 +109,7 @@ void MixedUsers::draw_prerequisites(wire::JobOptions& options) {
                       : options.add_after_batches(any_batch().name);
   }
   options.set_when(static_cast<wire::JobOptions::When>(std::max(world_.between(-1, 2), 0)));
-  options.set_with_results(world_.chance(40));
+  options.set_with_results(world_.chance(on_graph() ? 80 : 40));
 }
 
 void MixedUsers::draw(wire::Results& results) {
@@ -134,7 +134,7 @@ void MixedUsers::draw(wire::Status& status) {
 }
 
 void MixedUsers::draw(wire::Select& select) {
-  select.set_action(static_cast<wire::Select::Action>(world_.between(0, 2)));
+  select.set_action(static_cast<wire::Select::Action>(world_.between(on_graph() ? 1 : 0, 2)));
   const int scope = world_.between(0, 9);
   if (scope < 3) {
     select.set_job(any_job());
@@ -146,7 +146,7 @@ void MixedUsers::draw(wire::Select& select) {
   if (select.action() == wire::Select::RETRY && world_.chance(70)) {
     select.add_states(wire::STATE_FAILED);
     select.add_states(wire::STATE_CANCELLED);
-    if (world_.chance(30)) select.add_states(wire::STATE_SUCCEEDED);
+    if (world_.chance(on_graph() ? 70 : 30)) select.add_states(wire::STATE_SUCCEEDED);
   } else if (world_.chance(25)) {
     select.add_states(static_cast<wire::State>(world_.between(1, 5)));
   }
@@ -199,7 +199,7 @@ void MixedUsers::draw(wire::SetSchedules& change) {
   change.set_dry_run(world_.chance(5));
   if (world_.chance(20)) return change.add_remove(any_schedule());
   const std::uint64_t every = world_.between(1U, world_.chance(50) ? 2U : 5U) * 100;
-  for (int left = world_.between(1, 4); left > 0; --left) {
+  for (int left = world_.between(1, world_.chance(70) ? 4 : 10); left > 0; --left) {
     const std::size_t input = world_.between<std::size_t>(0, cluster_.plan.inputs.size() - 1);
     wire::ScheduleSpec& spec = *change.add_set();
     spec.set_name(fmt::format("s{}", left - 1));

@@ -37,6 +37,10 @@ MixedUsers::MixedUsers(Cluster& cluster) : cluster_(cluster), world_(cluster.wor
       kinds_.insert(kinds_.end(), usual || world_.chance(25) ? 3 : 1, kind);
     }
   }
+  if (cluster.plan.focus != Plan::Focus::none) {
+    kinds_.insert(kinds_.end(), 1 + (2 * kinds_.size()),
+                  on_graph() ? wire::Request::kSelect : wire::Request::kSetSchedules);
+  }
   kinds_.insert(kinds_.end(), 1 + (kinds_.size() / 2), wire::Request::kSubmit);
 
   using Role = producer::Rights::Role;
@@ -49,7 +53,7 @@ MixedUsers::MixedUsers(Cluster& cluster) : cluster_(cluster), world_(cluster.wor
   }
 
   Time at{};
-  for (int left = world_.between(3, 12); left > 0; --left) {
+  for (int left = world_.between(3, on_graph() ? 24 : 12); left > 0; --left) {
     at =
         world_.chance(40) ? at + world_.between(0ms, 30ms) : world_.between(0ms, cluster.plan.span);
     later(at, [this] { burst(); });

@@ -57,6 +57,7 @@ class MixedUsers {
   void draw(wire::Drain& drain);
   void draw(wire::Delete& deletion);
 
+  [[nodiscard]] bool on_graph() const { return cluster_.plan.focus == Plan::Focus::graph; }
   const std::string& any_queue() { return world_.pick(cluster_.plan.queues).name; }
   const Batch& any_batch();
   JobId any_job();

@@ -122,7 +122,13 @@ void draw_mixed(World& world, Features with, Plan& plan) {
   with.keys = world.chance(40);
   with.expiries = world.chance(30);
   const bool debounce = world.chance(35);
-  plan.dependencies = world.chance(50);
+  if (world.chance(25)) plan.focus = world.chance(70) ? Plan::Focus::graph : Plan::Focus::schedules;
+  plan.dependencies = plan.focus == Plan::Focus::graph || world.chance(40);
+  if (plan.focus != Plan::Focus::none) with.instant = true;
+  if (plan.focus == Plan::Focus::schedules) {
+    plan.turn_cost = world.between(5ms, 40ms);
+    plan.sizes.step_jobs = world.between(1U, 3U);
+  }
   if (world.chance(30)) plan.releases = {"", "v1", "v2"};
   if (world.chance(10)) plan.broken_until = plan.span;
   for (int left = world.between(1, 2); left > 0; --left) {

@@ -76,11 +76,13 @@ struct Plan {
   Time keep;
   Time span;  // Submissions, commands and the first faults come within this time.
   producer::Sizes sizes;
-  bool remote;                // The store says that it is, so the core reads it in waves.
-  bool sqlite;                // It is the real one, and not plain maps.
-  bool dependencies = false;  // Then a batch may name those before it.
-  bool tenants_held = false;  // By a limit, a pause or a snooze, at some time.
-  int edits = 0;              // Debounced submissions of one key, to `edits_queue`.
+  bool remote;  // The store says that it is, so the core reads it in waves.
+  bool sqlite;  // It is the real one, and not plain maps.
+  // What most requests of a mixed schedule are about. Some faults take several steps of one kind.
+  enum class Focus : std::uint8_t { none, graph, schedules } focus = Focus::none;
+  bool dependencies = false;              // Then a batch may name those before it.
+  bool tenants_held = false;              // By a limit, a pause or a snooze, at some time.
+  int edits = 0;                          // Debounced submissions of one key, to `edits_queue`.
   std::vector<std::string> releases{""};  // The labels that consumers draw from.
   Time broken_until{};                    // Until then half of the consumers fail every job.
   std::vector<QueuePlan> queues;

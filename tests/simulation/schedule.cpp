@@ -31,6 +31,7 @@ class Schedule {
     world_.trace("a {} schedule, with a consumer timeout of {}", plan.gentle ? "gentle" : "harsh",
                  plan.consumer_timeout.count());
     converge();
+    driver_.watchdog = {};
     driver_.ask(scheduled_.removals());
     // What is read back must have been on the disk.
     if (world_.chance(10)) cluster_.producer.crash(world_.now());
@@ -133,7 +134,6 @@ class Schedule {
 
   // With a short keep, the jobs go in the order in which they ended, and leave nothing behind.
   void purge() {
-    driver_.watchdog = {};
     model_.close();
     cluster_.producer.restart_to_keep(world_.between(0ms, 1500ms));
     for (int crashes = world_.between(0, 2); crashes > 0; --crashes) {
