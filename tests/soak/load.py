@@ -52,8 +52,17 @@ class Load:
 
     async def hear_handlers(self, serials: asyncio.StreamReader) -> None:
         async for line in serials:
-            if ran := self._unrun.pop(line.strip(), None):
-                ran.set()
+            ran = self._unrun.pop(line.strip(), None)
+            if ran is None:
+                raise TrialError(
+                    f"payload {line.strip().decode()} has run twice, "
+                    "or though it was a duplicate, superseded, expired or refused"
+                )
+            ran.set()
+
+    def _must_never_run(self, job: Job, what: str) -> None:
+        """From now on `hear_handlers` does not expect it."""
+        require(self._unrun.pop(job.serial, None) is not None, f"{what} has run")
 
     async def block(self) -> int:
         """Makes the job that waits throughout, and returns its id."""
@@ -95,8 +104,10 @@ class Load:
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[Connection]:
         connection = await self._idle.get()
-        yield connection
-        self._idle.put_nowait(connection)
+        try:
+            yield connection
+        finally:
+            self._idle.put_nowait(connection)
 
     @contextmanager
     def _while_kept(self, job: Job) -> Iterator[None]:
@@ -120,7 +131,11 @@ class Load:
             self._unrun[serial] = job.ran
         async with self._connection() as connection:
             job.sent = time.monotonic()
-            job.receipt = await connection.submit(job.queue, payload, options)
+            try:
+                job.receipt = await connection.submit(job.queue, payload, options)
+            except NotFound:
+                self._must_never_run(job, "a refused job")
+                raise
         self.slowest_submit = max(self.slowest_submit, time.monotonic() - job.sent)
         if not job.receipt.duplicate:
             self.outcomes[outcome] += 1
@@ -158,7 +173,7 @@ class Load:
         again = await self._submit(first.queue, idempotency_key=key)
         if again.receipt.duplicate:
             require(again.receipt.id == first.receipt.id, "a duplicate has another job's id")
-            require(bool(self._unrun.pop(again.serial, None)), "a duplicate has run")
+            self._must_never_run(again, "a duplicate")
         else:
             require(first.may_be_purged(), "a key that was in use has made a second job")
             await again.ran.wait()
@@ -168,11 +183,11 @@ class Load:
         key = self._new_key()
         first = await self._submit(debounce=key, delay_ms=random.randint(1, 100))
         last = await self._submit(first.queue, debounce=key, delay_ms=50)
-        await last.ran.wait()
         if last.receipt.duplicate:
-            self._unrun.pop(first.serial, None)
+            self._must_never_run(first, "a superseded payload")
         else:
             await first.ran.wait()
+        await last.ran.wait()
 
     async def _expiring_late(self) -> None:
         await self._run_one(expires_ms=random.randint(DAY_MS, 2 * DAY_MS))

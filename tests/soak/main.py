@@ -36,11 +36,18 @@ class Soak:
         self._cluster = cluster
         self._seconds = seconds
         self._rate = rate
-        self._memory = Gauge("the producer's memory, MiB", slack=2, slack_while_warming=16)
+        self._memories: list[tuple[Gauge, Callable[[], float]]] = []
+        self._watch_memory("the producer", cluster.producer.resident_mib)
+        for number, consumer in enumerate(cluster.consumers, 1):
+            self._watch_memory(f"consumer {number}", consumer.resident_mib)
         self._disk = Gauge("the store on disk, MiB", slack=8, slack_while_warming=64)
         self._rows = Gauge("the store's rows", slack=rate * 2, slack_while_warming=5000 + rate * 10)
         self.measured: list[str] = []
         self.problems: list[str] = []
+
+    def _watch_memory(self, whose: str, resident_mib: Callable[[], float]) -> None:
+        gauge = Gauge(f"the memory of {whose}, MiB", slack=2, slack_while_warming=16)
+        self._memories.append((gauge, resident_mib))
 
     async def run(self) -> None:
         cluster = self._cluster
@@ -77,6 +84,7 @@ class Soak:
     async def _load_and_settle(self, load: Load, endless: pipe.Pipe) -> None:
         async with asyncio.timeout(PATIENCE_SECONDS):
             await endless.pin_a_job(self._observer, await load.block())
+        self._watch_memory("the pipe's `submit`", endless.resident_mib)
         stop = asyncio.Event()
         began, own_cpu = time.monotonic(), time.process_time()
         async with asyncio.TaskGroup() as tasks:
@@ -96,7 +104,7 @@ class Soak:
             f"share of a core: the producer {self._cluster.producer.cpu_seconds() / took:.0%}, "
             f"the load {(time.process_time() - own_cpu) / took:.0%}",
         ]
-        for gauge in (self._memory, self._disk, self._rows):
+        for gauge in (*(gauge for gauge, _ in self._memories), self._disk, self._rows):
             self.measured.append(gauge.describe(self._seconds))
             if gauge.has_grown(self._seconds):
                 self.problems.append(f"this has grown: {gauge.name}")
@@ -107,7 +115,8 @@ class Soak:
         await endless.close()
 
     async def _sample(self) -> None:
-        self._memory.samples.append(self._cluster.producer.resident_mib())
+        for gauge, resident_mib in self._memories:
+            gauge.samples.append(resident_mib())
         self._disk.samples.append(await asyncio.to_thread(self._cluster.disk_mib))
         self._rows.samples.append((await rows_by_table(self._observer)).total())
         require(not self._cluster.logged("error"), "a log has an error")

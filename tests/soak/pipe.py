@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 from contextlib import suppress
+from pathlib import Path
 
 from bench.process import TrialError, require
 
@@ -18,6 +20,10 @@ class Pipe:
         assert submit.stdin and submit.stdout
         self._submit, self._input, self._output = submit, submit.stdin, submit.stdout
         self.lines = 0
+
+    def resident_mib(self) -> float:
+        pages = int(Path(f"/proc/{self._submit.pid}/statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
     async def echo(self, count: int) -> int:
         """Sends so many lines, checks their results, and returns the id of the last."""
@@ -40,7 +46,7 @@ class Pipe:
         while True:
             options = {"after_jobs": [await self.echo(1), blocker]}
             with suppress(NotFound):  # It was purged first.
-                await connection.submit(QUEUES[0], b"never runs", options)
+                await connection.submit(QUEUES[0], b"succeed pinned -", options)
                 return
 
     async def run(self, rate: float, stop: asyncio.Event) -> None:
