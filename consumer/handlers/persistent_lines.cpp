@@ -88,8 +88,7 @@ void drop_unused_members(Fields& fields) {
   const bool has_bytes = is_filled("output_base64");
   const bool has_notes = std::ranges::count_if(fields, is_note_member) > 1;
   const bool has_answer = std::ranges::any_of(fields, is_answer_member);
-  const bool is_no_outcome = is_filled("stopped") || (has("error") && !is_filled("error") &&
-                                                      std::ranges::any_of(note_members, is_filled));
+  const bool is_no_outcome = is_filled("stopped");
 
   std::erase_if(fields, [&](const JsonField& field) {
     if (!is_blank(field)) return false;

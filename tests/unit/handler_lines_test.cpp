@@ -40,8 +40,11 @@ TEST_CASE("the fields of a struct that were not set have no effect", "[handlers]
       {R"("output":"","error":"","snooze":"5s","scope":"")", "SNOOZED:"},
       {R"("snooze":0)", "SNOOZED:"},
       {R"("output":"","error":"","stopped":true)", " stopped"},
-      {R"("output":"","error":"","progress":"50%","checkpoint":"")" + zeros, " progress:50%"},
-      {R"("output":null,"error":null,"checkpoint":5)", " checkpoint:5"},
+      {R"("output":"","error":"","progress":"50%","checkpoint":"")" + zeros,
+       "SUCCEEDED: progress:50%"},
+      {R"("output":null,"error":null,"log":"done")", "SUCCEEDED:null log:done"},
+      {R"("output":"","error":null,"log":"done")", "SUCCEEDED: log:done"},
+      {R"("error":null,"checkpoint":5)", " checkpoint:5"},
       {R"("output":"OK","error":"","log":"done")", "SUCCEEDED:OK log:done"},
       {R"("output":"","log":"done")", "SUCCEEDED: log:done"},
       {R"("checkpoint":"")", " checkpoint:"},
@@ -53,7 +56,8 @@ TEST_CASE("the fields of a struct that were not set have no effect", "[handlers]
 }
 
 TEST_CASE("an exception without a message is no success", "[handlers]") {
-  for (const char* members : {R"("error":"")", R"("output":null,"error":"")"}) {
+  for (const char* members : {R"("error":"")", R"("output":null,"error":"")",
+                              R"("output":null,"error":"","log":"Traceback")"}) {
     CHECK(meaning_of(members).starts_with(R"(FAILED:the handler gave an empty "error")"));
   }
   CHECK(meaning_of(R"("error":null)").empty());
