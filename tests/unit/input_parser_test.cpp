@@ -246,6 +246,14 @@ TEST_CASE("files with byte-order marks give the same jobs when they are joined",
   CHECK(joined(InputFormat::null_separated, {"a"}).payloads == Lines{mark + "a"});
 }
 
+TEST_CASE("files with byte-order marks that are pasted side by side give a job a line", "[input]") {
+  const std::string mark = "\xEF\xBB\xBF";
+  const std::string first = GENERATE(false, true) ? mark : "";
+  const std::string line = first + "a\t" + mark + "b," + mark + "c;" + mark + "d\ne\tf";
+  CHECK(parse_in_blocks(InputFormat::lines, line, GENERATE(1U, 100U)).payloads ==
+        std::vector<std::string>{"a\tb,c;d", "e\tf"});
+}
+
 TEST_CASE("a byte-order mark and a CR do not count towards a line's limit", "[input]") {
   const std::string longest(limits::payload_bytes, 'x');
   const auto parsed =
