@@ -70,8 +70,11 @@ zmq::message_t to_frame(const google::protobuf::MessageLite& message) {
 }
 
 Link::Link(zmq::context_t& context, const Address& address,
-           const std::optional<Credentials>& credentials)
-    : context_(context), address_(address), credentials_(credentials) {
+           const std::optional<Credentials>& credentials, ProducerUser* user)
+    : context_(context),
+      address_(address),
+      credentials_(credentials),
+      user_(!credentials && address.is_local() ? user : nullptr) {
   open();
   if (address.is_name()) {
     lookup_.emplace(address.host, std::chrono::milliseconds{0});
@@ -106,7 +109,8 @@ void Link::open() {
                          ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
                              ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
                              ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL | ZMQ_EVENT_DISCONNECTED |
-                             ZMQ_EVENT_CONNECT_RETRIED) != 0) {
+                             ZMQ_EVENT_CONNECT_RETRIED |
+                             (checks_users() ? ZMQ_EVENT_CONNECTED : 0)) != 0) {
     throw zmq::error_t{};
   }
   despite_signals([&] { return zmq_connect(monitor_.handle(), events.c_str()); });
@@ -131,7 +135,8 @@ void Link::aim_at(const Address& target) {
 void Link::stop_events() { zmq_socket_monitor(socket_.handle(), nullptr, 0); }
 
 void Link::send(const google::protobuf::MessageLite& message) {
-  // It is dropped only when the socket has given up, which an event has told the owner.
+  if (suspicious_) return;
+  // Otherwise it is dropped only when the socket has given up, which an event has told the owner.
   auto frame = to_frame(message);
   drained_ = false;
   despite_signals([&] { return zmq_msg_send(frame.handle(), socket_.handle(), ZMQ_DONTWAIT); });
@@ -186,10 +191,16 @@ bool Link::try_elsewhere() {
 
 std::optional<Link::Event> Link::next_socket_event() {
   zmq::message_t frame;
-  if (!receive_frame(monitor_, frame)) return std::nullopt;
-  skip_rest_of_message(monitor_);
   std::uint16_t event = 0;
-  std::memcpy(&event, frame.data(), sizeof event);
+  for (;;) {
+    if (!receive_frame(monitor_, frame)) return std::nullopt;
+    skip_rest_of_message(monitor_);
+    std::memcpy(&event, frame.data(), sizeof event);
+    if (event != ZMQ_EVENT_CONNECTED) break;
+    // From here on, since a peer with an old protocol can send messages with no handshake.
+    suspicious_ = true;
+    std::memcpy(&descriptor_, frame.data<char>() + sizeof event, sizeof descriptor_);
+  }
 
   // Every attempt ends with this event, whether or not it got a connection.
   if (event != ZMQ_EVENT_CONNECT_RETRIED) {
@@ -206,7 +217,7 @@ std::optional<Link::Event> Link::next_socket_event() {
       broken_handshakes_ = 0;
       probe_.close();
       lookup_.reset();
-      return Event::connected;
+      return checks_users() ? judge_user() : Event::connected;
     case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH:
       return Event::denied;
     case ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL:
@@ -216,6 +227,19 @@ std::optional<Link::Event> Link::next_socket_event() {
     default:
       return Event::disconnected;
   }
+}
+
+Link::Event Link::judge_user() {
+  const std::optional<uid_t> user = user_->of(descriptor_);
+  // The next event is the connection's end, after which the descriptor may have been another's.
+  if (has_input(monitor_)) return Event::disconnected;
+  objection_ = user_->meet(address_, user);
+  if (!objection_.empty()) return Event::stranger;
+  // These may have come by an earlier connection.
+  for (zmq::message_t frame; receive_frame(socket_, frame);) {
+  }
+  drained_ = suspicious_ = false;
+  return Event::connected;
 }
 
 // ZeroMQ does not say how far a handshake came, so a connection of our own finds out.

@@ -10,6 +10,7 @@
 #include "common/net/address.h"
 #include "common/net/credentials.h"
 #include "common/net/lookup.h"
+#include "common/net/producer_user.h"
 
 namespace google::protobuf {
 class MessageLite;
@@ -33,10 +34,13 @@ class Link {
     // Handshakes keep breaking. Neither is a reason to give up: the right producer may yet come.
     mismatched,  // A producer answers, but one side has no key or the producer has another one.
     hung_up,     // Something accepts but does not answer, as a proxy with no producer does.
+
+    stranger,  // Another user's program answers: see objection(). The producer may yet come back.
   };
 
+  // With `user`, a keyless link to this machine speaks only with those whom that admits.
   Link(zmq::context_t& context, const Address& address,
-       const std::optional<Credentials>& credentials);
+       const std::optional<Credentials>& credentials, ProducerUser* user = nullptr);
   ~Link();
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
@@ -52,6 +56,12 @@ class Link {
   // Call it until it is empty whenever one of its poll items is ready. Unread events pile up.
   std::optional<Event> next_event();
 
+  // A message does not say which connection it came by. So if it checks users, take the events
+  // after the messages, and drop those if there was a `connected`, or if it is now suspicious.
+  [[nodiscard]] bool checks_users() const { return user_ != nullptr; }
+  [[nodiscard]] bool is_suspicious() const { return suspicious_; }
+  [[nodiscard]] const std::string& objection() const { return objection_; }
+
   // The socket, then two for events. They hold for one poll, and may be ready with nothing to read.
   [[nodiscard]] std::array<zmq::pollitem_t, 3> poll_items();
 
@@ -62,6 +72,7 @@ class Link {
   std::optional<Event> next_socket_event();
   bool try_elsewhere();
   bool follow(const std::vector<std::string>& hosts);
+  Event judge_user();
   Event judge_broken_handshake();
 
   zmq::context_t& context_;
@@ -78,6 +89,11 @@ class Link {
   std::optional<Lookup> lookup_;
   bool accepted_ = false;  // The attempt under way has got a connection.
   bool refused_ = false;   // It has none yet, and the one before it got none.
+
+  ProducerUser* user_;
+  int descriptor_ = -1;      // Of the latest connection.
+  bool suspicious_ = false;  // Its user has not been admitted.
+  std::string objection_;
 
   unsigned broken_handshakes_ = 0;  // In a row.
   zmq::socket_t probe_;             // A bare connection, made after the last of them.

@@ -16,9 +16,20 @@ namespace {
 constexpr std::chrono::seconds absence_worth_telling{1};
 constexpr std::chrono::milliseconds health_interval{500};
 
+// Each look at a socket costs system calls, so only those that are ready get one.
 template <class Message>
-void receive_all(Link& link, std::vector<Message>& messages) {
-  for (Message message; link.receive(message);) messages.push_back(std::exchange(message, {}));
+void receive_all(Link& link, bool has_messages, std::vector<Message>& messages, bool has_events,
+                 std::vector<Link::Event>& events) {
+  messages.clear();
+  for (Message message; has_messages && link.receive(message);) {
+    messages.push_back(std::exchange(message, {}));
+  }
+  if (!has_events && (messages.empty() || !link.checks_users())) return;
+  while (const auto event = link.next_event()) events.push_back(*event);
+  if (link.is_suspicious() ||
+      (link.checks_users() && std::ranges::count(events, Link::Event::connected) > 0)) {
+    messages.clear();
+  }
 }
 
 void feed_event(Core& core, Channel channel, Link::Event event, Time now) {
@@ -70,18 +81,9 @@ void Loop::wait(Time patience) {
                    results_lookup};
   poll(items, std::chrono::ceil<std::chrono::milliseconds>(patience));
 
-  // Each look at a socket costs system calls, so only those that are ready get one.
   const auto ready = [&](std::size_t item) { return items[item].revents != 0; };
-  messages_.clear();
-  acknowledgements_.clear();
-  if (ready(0)) receive_all(*jobs_, messages_);
-  while (const auto event = ready(1) || ready(7) ? jobs_->next_event() : std::nullopt) {
-    jobs_events_.push_back(*event);
-  }
-  if (ready(2)) receive_all(*results_, acknowledgements_);
-  while (const auto event = ready(3) || ready(8) ? results_->next_event() : std::nullopt) {
-    results_events_.push_back(*event);
-  }
+  receive_all(*jobs_, ready(0), messages_, ready(1) || ready(7), jobs_events_);
+  receive_all(*results_, ready(2), acknowledgements_, ready(3) || ready(8), results_events_);
   if (ready(4)) pool_.wakeup().clear();
   if (ready(5)) drain_request_.wakeup.clear();
   while (const auto signal = ready(6) ? signals_->next() : std::nullopt) {
@@ -130,8 +132,10 @@ void Loop::feed(Core& core, Time now) {
 void Loop::act(const Actions& actions) {
   producer_ = actions.rebuild.address;
   const Producer& producer = options_.producers[producer_];
-  if (actions.rebuild.jobs) jobs_.emplace(context_, producer.jobs, credentials_);
-  if (actions.rebuild.results) results_.emplace(context_, producer.results, credentials_);
+  if (actions.rebuild.jobs) jobs_.emplace(context_, producer.jobs, credentials_, &producer_user_);
+  if (actions.rebuild.results) {
+    results_.emplace(context_, producer.results, credentials_, &producer_user_);
+  }
   for (const auto& message : actions.to_results) results_->send(*message);
   for (const auto& message : actions.to_jobs) jobs_->send(message);
 }
@@ -145,7 +149,9 @@ void Loop::voice_complaints() {
     log().warn("{}: {}", options_.producers[producer_].label, problem);
   };
   for (const Link::Event event : jobs_events_) {
-    if (event != Link::Event::connected && event != Link::Event::disconnected) {
+    if (event == Link::Event::stranger) {
+      if (!jobs_->objection().empty()) complain(jobs_->objection());
+    } else if (event != Link::Event::connected && event != Link::Event::disconnected) {
       complain(explain_rejection(event, credentials_));
     }
   }

@@ -70,6 +70,7 @@ class Loop {
 
   zmq::context_t context_;
   std::size_t producer_ = 0;
+  ProducerUser producer_user_;
   std::optional<Link> jobs_;
   std::optional<Link> results_;
 

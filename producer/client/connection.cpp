@@ -263,6 +263,7 @@ void Connection::read_events() {
           if (!exchange.reply) transmit(exchange);
         }
         break;
+      case Link::Event::stranger:  // Only a consumer checks.
       case Link::Event::disconnected:
         if (connected_) {
           drop_link("the connection was lost");

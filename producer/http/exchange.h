@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "common/net/connection_owners.h"
 #include "drainq/error.h"
-#include "producer/access/connection_owners.h"
 #include "producer/http/quota.h"
 #include "producer/http/task.h"
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "producer/access/connection_owners.h"
+#include "common/net/connection_owners.h"
 #include "producer/access/keyring.h"
 #include "producer/http/exchange.h"
 #include "producer/http/http_server.h"

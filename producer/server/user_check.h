@@ -9,8 +9,8 @@
 #include <vector>
 #include <zmq.hpp>
 
+#include "common/net/connection_owners.h"
 #include "producer/access/allowed_users.h"
-#include "producer/access/connection_owners.h"
 #include "producer/server/zap.h"
 
 namespace drainq::producer {

@@ -63,7 +63,11 @@ void check_tells_how_to_get_in(const std::string& said) {
   }
 }
 
-bool has_ipv6_loopback() { return contains(read_file("/proc/net/if_inet6"), " lo\n"); }
+bool has_ipv6_loopback() {
+  const bool found = contains(read_file("/proc/net/if_inet6"), " lo\n");
+  if (!found) WARN("skipped: this machine has no IPv6 loopback");
+  return found;
+}
 
 }  // namespace
 
@@ -106,6 +110,46 @@ TEST_CASE("an IPv6 socket that reaches an IPv4 address is told by its user too",
   SharedMachine machine;
   CHECK(machine.curl_as(producer_user, "/v1/status", "::ffff:127.0.0.1").ends_with("200"));
   check_tells_how_to_get_in(machine.curl_as(stranger, "/v1/status", "::ffff:127.0.0.1"));
+}
+
+TEST_CASE("a socket that is bound to the loopback device is told by its user too", "[access]") {
+  HttpCluster cluster;
+  CHECK(run({"curl", "--silent", "--fail", "--noproxy", "*", "--interface", "lo",
+             "http://" + cluster.ports.spare().text() + "/v1/status"})
+            .exit == 0);
+}
+
+TEST_CASE("a consumer takes no jobs from another user who has taken its producer's place",
+          "[access]") {
+  if (!can_change_user()) return;
+  const std::string host = GENERATE("127.0.0.1", "localhost", "unix");
+  CAPTURE(host);
+  SharedMachine machine{{}, host};
+  Process& consumer = machine.start_consumer({"q", "--echo"});
+  CHECK(machine.drainq({"submit", "q", "first", "--wait"}).out == "first");
+  const auto replace_producer = [&](uid_t user) {
+    machine.producer().stop();
+    for (const std::string file : {"socket", "socket.jobs", "socket.results"}) {
+      std::filesystem::remove(machine.dir / file);
+    }
+    machine.start_producer(
+        {"--listen", machine.env["DRAINQ_CONNECT"], "--data", "data-" + std::to_string(user)},
+        {.wrapper = as_user(user)});
+  };
+
+  replace_producer(stranger);
+  machine.submit("q", {"planted"});
+  const std::string why = "belongs to user 61002, and the first producer belonged to user 61001";
+  consumer.wait_for_log(why);
+  replace_producer(stranger);
+  CHECK(machine.status().at("consumers").empty());
+  CHECK(machine.queue("q").at("waiting") == 1);
+
+  for (const uid_t user : {uid_t{0}, producer_user}) {
+    replace_producer(user);
+    CHECK(machine.drainq({"submit", "q", "own", "--wait"}).out == "own");
+  }
+  CHECK(consumer.err().find(why) == consumer.err().rfind(why));
 }
 
 TEST_CASE("serve admits those that --allow-users names, and with --insecure anyone", "[access]") {

@@ -11,7 +11,7 @@ namespace drainq::test {
 
 // Says so, in the words that make CTest report a skip, if it cannot.
 inline bool can_change_user() {
-  if (geteuid() != 0) WARN("skipped: only root can run a program as another user");
+  if (geteuid() != 0) WARN("skipped: this machine lets only root run a program as another user");
   return geteuid() == 0;
 }
 
