@@ -452,34 +452,40 @@ TEST_CASE("installing closes the outbox to default privileges, and stops its tru
       "CREATE ROLE anon; CREATE ROLE web; CREATE ROLE relay; "
       "ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT ALL ON TABLES TO anon; "
       "ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT ALL ON SEQUENCES TO anon; "
-      "ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC, web");
+      "ALTER DEFAULT PRIVILEGES GRANT INSERT ON TABLES TO PUBLIC, web");
   const auto install = [&] {
-    REQUIRE(scene.cluster.drainq({"outbox", "install"}).exit == exit_code::done);
+    const Finished done = scene.cluster.drainq({"outbox", "install"});
+    REQUIRE(done.exit == exit_code::done);
+    return done.err;
   };
   const auto holders = [&] {
     return scene.postgres.sql(
         "SELECT string_agg(grantee::regrole::text, ' ' ORDER BY grantee) "
         "FROM pg_class, aclexplode(relacl) WHERE relname LIKE 'drainq%' AND grantee <> relowner");
   };
-  // All but the last statement is what version 0.1.0 installed.
+  // Version 0.1.0 only made the tables and the function.
   const std::string sql = scene.cluster.drainq({"outbox", "install", "--print"}).out;
   const bool upgrades = GENERATE(false, true);
-  scene.postgres.sql(upgrades ? sql.substr(0, sql.find("DO $$")) : sql);
+  scene.postgres.sql(
+      upgrades ? sql.substr(0, sql.find("-- The rest")) + sql.substr(sql.find("END $$")) : sql);
   CHECK(contains(holders(), "anon") == upgrades);
   scene.postgres.sql(outbox_recipe("GRANT INSERT"));
 
   producer::PostgresConnection application{scene.postgres.url(), patience};
   application.script("BEGIN; SELECT drainq_submit('q', repeat(md5('x'), 100000))");
-  install();
-  CHECK(holders() == "web relay relay relay relay relay relay");
+  CHECK(contains(install(), "revoked INSERT on drainq_outbox from PUBLIC") == upgrades);
+  const std::string kept =
+      std::string{upgrades ? "web web " : ""} + "web relay relay relay relay relay relay";
+  CHECK(holders() == kept);
+  application.script("SET ROLE web; SELECT drainq_submit('q', 'still works')");
   CHECK(
       scene.postgres.sql("SELECT toast.reloptions FROM pg_class own, pg_class toast "
                          "WHERE own.relname = 'drainq_outbox' AND toast.oid = own.reltoastrelid") ==
       "{vacuum_truncate=off}");
 
   scene.postgres.sql("GRANT INSERT ON drainq_outbox TO anon");
-  install();
-  CHECK(holders() == "anon web relay relay relay relay relay relay");
+  CHECK_FALSE(contains(install(), "revoked"));
+  CHECK(holders() == "anon " + kept);
 }
 
 TEST_CASE("outbox says what is wrong with its arguments", "[outbox]") {

@@ -41,9 +41,11 @@ void check_outbox_flags(const OutboxFlags& flags) {
 }
 
 int install_outbox(const OutboxFlags& flags, bool json) {
-  const std::string answer =
-      flags.print ? std::string{outbox_schema} : OutboxTables{flags.database, 0}.install();
+  const auto installed =
+      flags.print ? OutboxTables::Installed{} : OutboxTables{flags.database, 0}.install();
+  const std::string_view answer = flags.print ? outbox_schema : installed.schema;
   return with_console([&](Console& console) {
+    for (const std::string& revocation : installed.revocations) console.say(printable(revocation));
     if (json) {
       console.out() += '{';
       append_json_bytes(console.out(), flags.print ? "sql" : "schema", answer);

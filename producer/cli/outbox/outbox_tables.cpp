@@ -89,12 +89,16 @@ std::vector<producer::PostgresResult> OutboxTables::run(std::string_view stateme
   return connection_.script(fmt::format("{}{}", outbox_settings, statements));
 }
 
-std::string OutboxTables::install() {
+OutboxTables::Installed OutboxTables::install() {
   // IF NOT EXISTS does not see what another deploy is creating at this moment.
-  const auto results = run(fmt::format(
-      "SELECT pg_advisory_xact_lock(hashtext('drainq_outbox')); {} SELECT current_schema()",
-      outbox_schema));
-  return std::string{results.back().bytes(0, 0)};
+  const auto results = run(
+      fmt::format("SELECT pg_advisory_xact_lock(hashtext('drainq_outbox')); {} "
+                  "SELECT current_schema(), coalesce(current_setting('drainq.revoked', true), '')",
+                  outbox_schema));
+  Installed installed{.schema = std::string{results.back().bytes(0, 0)}};
+  std::istringstream lines{std::string{results.back().bytes(0, 1)}};
+  for (std::string line; std::getline(lines, line);) installed.revocations.push_back(line);
+  return installed;
 }
 
 void OutboxTables::check_installed() {

@@ -40,8 +40,11 @@ class OutboxTables {
 
   OutboxTables(const std::string& url, std::int64_t relay);
 
-  // Returns the schema that it is in.
-  std::string install();
+  struct Installed {
+    std::string schema;
+    std::vector<std::string> revocations = {};  // For a person.
+  };
+  Installed install();
 
   // Throws UsageError if the tables are not there.
   void check_installed();
