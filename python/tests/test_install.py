@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,12 @@ from drainq._programs import program
 
 # What every system with glibc has, by the manylinux policy.
 OF_THE_SYSTEM = tuple(f"lib{name}." for name in "c dl gcc_s m pthread resolv rt stdc++ z".split())
+
+
+def test_the_package_has_the_version_of_the_programs():
+    settings = (PROJECT / "python/pyproject.toml").read_text()
+    (version,) = re.findall(r'(?m)^version = "(.+)"', settings)
+    assert f"project(drainq VERSION {version} " in (PROJECT / "CMakeLists.txt").read_text()
 
 
 def test_the_wheel_holds_the_programs_and_their_libraries(cluster):
@@ -32,7 +39,6 @@ def test_an_install_from_git_takes_the_programs_from_path(cluster):
     shutil.copytree(
         PROJECT / "python", clone / "python", ignore=shutil.ignore_patterns(".*", "tests")
     )
-    shutil.copy(PROJECT / "CMakeLists.txt", clone)
     git = ["git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
         subprocess.run([*git, *command], check=True)
