@@ -8,4 +8,4 @@ else()
   # Only compiled, so that they are linted and keep up with the code.
   drainq_library(drainq_fuzz ${sources})
 endif()
-target_link_libraries(drainq_fuzz PRIVATE drainq_cli drainq_consumer_core drainq_producer_core)
+target_link_libraries(drainq_fuzz PRIVATE drainq_cli drainq_consumer drainq_producer_core)

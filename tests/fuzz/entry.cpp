@@ -15,6 +15,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const std::map<std::string_view, void (*)(std::string_view)> targets{
         {"lines", fuzz::lines},
         {"records", fuzz::job_records},
+        {"handler", fuzz::handler_lines},
         {"times", fuzz::times},
         {"addresses", fuzz::addresses},
         {"producer", fuzz::producer_messages},

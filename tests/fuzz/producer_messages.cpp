@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -81,8 +82,14 @@ producer::Sender draw_sender(Script& script) {
   if (script.below(4) < 3) return nullptr;
   Rights rights{.role = static_cast<Rights::Role>(script.below(Rights::role_names.size()))};
   if (script.flag()) rights.queues = {"q"};
-  return std::make_shared<producer::Principal>(
-      producer::Principal{.label = "key 'k'", .rights = std::move(rights)});
+  const std::string holder = script.flag() ? "a" : "b";
+  std::set<std::string> admitted{"a", "b"};
+  if (script.below(4) == 3) admitted = {holder};  // The other has been revoked.
+  return std::make_shared<producer::Principal>(producer::Principal{
+      .label = "key '" + holder + "'",
+      .rights = std::move(rights),
+      .holder = holder,
+      .all_holders = std::make_shared<const std::set<std::string>>(std::move(admitted))});
 }
 
 // A producer that has a batch, a schedule and a consumer.

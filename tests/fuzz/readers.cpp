@@ -7,6 +7,7 @@
 #include "common/net/address.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
+#include "consumer/handlers/persistent_lines.h"
 #include "drainq/error.h"
 #include "producer/format/input_parser.h"
 #include "tests/fuzz/targets.h"
@@ -81,6 +82,17 @@ void lines(std::string_view input) {
 }
 
 void job_records(std::string_view input) { read_however_cut(cli::InputFormat::records, input); }
+
+void handler_lines(std::string_view input) {
+  // Few inputs would get as far as a member by themselves.
+  for (const std::string& line : {std::string{input}, R"({"id":1,)" + std::string{input} + "}"}) {
+    consumer::says_ready(line);
+    const consumer::HandlerLine said = consumer::read_handler_line(line);
+    expect(!said.answer || said.meant_to_end, "only a member of an answer ends a job");
+    expect(said.is_note || !(said.checkpoint || said.progress || said.log),
+           "a note is known as one");
+  }
+}
 
 void times(std::string_view input) {
   refusal_of([&] {

@@ -13,6 +13,7 @@ namespace drainq::fuzz {
 
 void lines(std::string_view input);
 void job_records(std::string_view input);
+void handler_lines(std::string_view input);
 void times(std::string_view input);
 void addresses(std::string_view input);
 void producer_messages(std::string_view input);
