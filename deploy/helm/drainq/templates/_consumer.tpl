@@ -34,7 +34,15 @@ otherwise for good. */}}
 {{- int $group.replicas }}
 {{- else }}
 {{- with lookup "apps/v1" "Deployment" (first .).Release.Namespace $group.deployment }}
-{{- $ours := ne (dig "annotations" "drainq/replicas" "" .metadata) "autoscaled" }}
+{{- $mark := dig "annotations" "drainq/replicas" "" .metadata }}
+{{- $ours := ne $mark "autoscaled" }}
+{{- /* Version 0.1.0 left no mark, and set no number beside an autoscaler: its own, or KEDA's. */}}
+{{- if not $mark }}
+{{- range (lookup "autoscaling/v2" "HorizontalPodAutoscaler" .metadata.namespace "").items }}
+{{- $known := or (eq .metadata.name $group.deployment) (hasPrefix "keda-hpa-" .metadata.name) }}
+{{- if and $known (eq .spec.scaleTargetRef.name $group.deployment) }}{{ $ours = false }}{{ end }}
+{{- end }}
+{{- end }}
 {{- range .metadata.managedFields }}
 {{- if and (eq .operation "Apply") (hasPrefix "helm" .manager) }}
 {{- $ours = hasKey (dig "f:spec" dict .fieldsV1) "f:replicas" }}

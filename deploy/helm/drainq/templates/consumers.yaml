@@ -10,9 +10,7 @@ metadata:
   labels: {{- include "drainq.labels" $component | nindent 4 }}
   annotations:
     drainq/release: {{ $group.release | quote }}
-    {{- if not $replicas }}
-    drainq/replicas: autoscaled
-    {{- end }}
+    drainq/replicas: {{ empty $replicas | ternary "autoscaled" "helm" }}
 spec:
   {{- with $replicas }}
   replicas: {{ . }}
