@@ -1,5 +1,6 @@
 """Finding jobs in the dashboard, and acting on them."""
 
+import time
 import unittest
 from urllib.parse import quote
 
@@ -41,6 +42,20 @@ class JobsTest(BrowserTest):
         self.use("#heading button", "Retry all")
         self.agree("Retry 1 failed job?", "In every queue")
         self.assertEqual(self.get("batches/b?wait=1m")["succeeded"], 4)
+
+    def test_elapsed_times_go_by_the_clock_of_the_producer(self):
+        job = self.submit("mail", "x", "delay=630m")
+        self.sign_in(f"job/{job}")
+        self.see("#facts", "in 10h")
+        for hours in (5, -8):
+            self.script(f"const now = Date.now; Date.now = () => now() + {hours} * 3600e3")
+            left = self.browser.execute_async_script(
+                "const [time, done] = arguments;"
+                "import('./api.js').then(({ call }) => call('GET', 'status'))"
+                ".then(() => import('./format.js')).then(({ fromNow }) => done(fromNow(time)))",
+                (time.time() + 10.5 * 3600) * 1000,
+            )
+            self.assertRegex(left, "^in 10h")
 
     def test_jobs_are_paged_searched_and_cancelled_by_filter(self):
         ids = self.submit_batch("mail", "b", [f"to user-{n}@" for n in range(120)])

@@ -1,4 +1,5 @@
 // Addresses are relative, so that a proxy can serve the dashboard under any path.
+import { noteClock } from "./format.js";
 
 export const setToken = (token) => sessionStorage.setItem("drainq-token", token);
 export const getToken = () => sessionStorage.getItem("drainq-token");
@@ -12,9 +13,11 @@ export function queryOf(parameters) {
 // Throws an Error, which has the response's `status` if there was one.
 export async function call(method, path, parameters = {}, signal = null) {
   const headers = getToken() ? { Authorization: `Bearer ${getToken()}` } : {};
+  const sent = Date.now();
   const response = await fetch(`v1/${path}${queryOf(parameters)}`, { method, headers, signal }).catch(() => {
     throw new Error("the producer does not answer");
   });
+  noteClock(response.headers.get("Date"), sent);
   if (response.ok) return response.json();
   const { error } = await response.json().catch(() => ({}));
   throw Object.assign(new Error(error ?? `HTTP ${response.status}`), { status: response.status });

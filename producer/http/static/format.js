@@ -31,7 +31,15 @@ export function moment(time) {
 export const zoneAt = (time) => new Intl.DateTimeFormat([], { timeZoneName: "short" }).formatToParts(new Date(time))
   .find(({ type }) => type === "timeZoneName").value;
 
-export const secondsSince = (time) => (Date.now() - new Date(time)) / 1000;
+// How far the producer's clock is ahead of the browser's. A Date header has whole seconds, and was
+// written between `sent` and now, so this moves only as far as it must to agree with that.
+let aheadMs = 0;
+export function noteClock(header, sent) {
+  const date = Date.parse(header);
+  if (date) aheadMs = Math.min(Math.max(aheadMs, date - Date.now()), date + 1000 - sent);
+}
+
+export const secondsSince = (time) => (Date.now() + aheadMs - new Date(time)) / 1000;
 
 export function fromNow(time) {
   const seconds = Math.round(secondsSince(time));
