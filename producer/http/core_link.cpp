@@ -27,7 +27,7 @@ Task<std::optional<std::string>> CoreLink::call(wire::Request& request, const Se
                                                 std::size_t* dropped, Peer* waiter) {
   refuse_if_revoked(sender);
   if (closed_) throw Refused{Code::unavailable, "the producer is stopping"};
-  const std::uint64_t number = (2 * ++calls_made_) + (dropped != nullptr ? 1 : 0);
+  const std::uint64_t number = Mailbox::call_number(++calls_made_, dropped != nullptr);
   request.set_version(wire::VERSION_CURRENT);
   request.set_id(number);
   Call call{.bytes = request.SerializeAsString(),

@@ -14,8 +14,8 @@ namespace drainq::producer {
 struct HttpOptions {
   Address listen;
   std::shared_ptr<const Keyring> keyring = std::make_shared<Keyring>();
-  std::optional<AllowedUsers> users =
-      AllowedUsers{};  // Where no token is needed. Empty for anyone.
+  // Where no token is needed. Empty for anyone.
+  std::optional<AllowedUsers> users = AllowedUsers{};
 };
 
 // The HTTP API, the metrics and the dashboard: one more client of the Server that has `mailbox`.

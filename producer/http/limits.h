@@ -12,8 +12,8 @@ using Clock = std::chrono::steady_clock;
 // Both shrink in proportion if the process may not open that many descriptors.
 inline constexpr std::size_t max_connections = 11'000;
 inline constexpr std::size_t max_waits = 10'000;
-inline constexpr std::size_t max_memory_waits =
-    64;  // For the medium pool below, and for the large.
+// For the medium pool below, and for the large.
+inline constexpr std::size_t max_memory_waits = 64;
 static_assert(max_waits + (2 * max_memory_waits) < max_connections,
               "waiting requests must leave room for the others");
 

@@ -33,6 +33,9 @@ class Mailbox {
   // collected, its own is dropped unless it is short: the core can answer faster than the client
   // reads.
   static bool may_drop(std::uint64_t call) { return call % 2 == 1; }
+  static std::uint64_t call_number(std::uint64_t serial, bool droppable) {
+    return (2 * serial) + (droppable ? 1 : 0);
+  }
 
   struct Health {
     std::string store;                              // As Core::health(), after the last turn.
