@@ -84,6 +84,32 @@ TEST_CASE("a backup overwrites nothing, and leaves nothing when it fails", "[sto
   CHECK(contains(cluster.drainq({"backup", target / "missing/copy"}).err, "No such file"));
 }
 
+TEST_CASE("a backup removes the draft of one that was killed, and not of one that runs",
+          "[storage]") {
+  Cluster cluster;
+  const TempDir target;
+  cluster.env["TMPDIR"] = target.path();
+  const std::string file = GENERATE(false, true) ? "-" : (target / "copy").string();
+  const auto start_backup = [&]() -> Process& {
+    Process& backup = cluster.start({"drainq", "backup", file});
+    backup.wait_for_log("waiting");
+    return backup;
+  };
+  const auto files = [&] {
+    return std::distance(std::filesystem::directory_iterator{target.path()}, {});
+  };
+  target.write("copy.partial-of-mine", "");
+  Process& first = start_backup();
+  Process& second = start_backup();
+  first.stop(SIGKILL);
+  second.stop(SIGKILL);
+  CHECK(files() == 3);
+
+  cluster.start_producer();
+  CHECK(cluster.drainq({"backup", file}).exit == exit_code::done);
+  CHECK(files() == (file == "-" ? 1 : 2));
+}
+
 TEST_CASE("a backup to stdout restores, and leaves no file behind", "[storage]") {
   Cluster live;
   const TempDir scratch;

@@ -14,7 +14,6 @@
 #include <system_error>
 #include <utility>
 
-#include "common/ids.h"
 #include "common/limits.h"
 #include "common/os/descriptor.h"
 #include "common/text/text.h"
@@ -24,13 +23,25 @@
 namespace drainq::cli {
 namespace {
 
-// A file under a name of its own, which is removed unless it is published.
+// Locks a byte that SQLite neither locks nor writes. On NFS, flock() would lock all of them.
+bool lock_draft(const Descriptor& draft, int command) {
+  struct flock byte{
+      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = off_t{1} << 60U, .l_len = 1};
+  return ::fcntl(draft.get(), command, &byte) == 0;
+}
+
+// A file under a name of its own, which is removed unless it is published. It is locked, so that
+// the next draft for the same file can remove one whose command was killed.
 class Draft {
  public:
-  explicit Draft(const std::filesystem::path& file)
-      : file_(std::filesystem::absolute(file)), path_(file_.string() + ".partial-XXXXXX") {
-    if (std::filesystem::exists(file_)) throw std::system_error(EEXIST, std::generic_category());
-    if (!Descriptor{::mkstemp(path_.data())}) throw_errno("mkstemp");
+  explicit Draft(const std::filesystem::path& file) : file_(std::filesystem::absolute(file)) {
+    remove_abandoned();
+    // Until it is locked, another command may take it for abandoned.
+    while (!lock_ || (lock_draft(lock_, F_OFD_SETLKW) && !std::filesystem::exists(path_))) {
+      path_ = file_.string().append(suffix).append(random_part);
+      lock_ = Descriptor{::mkstemp(path_.data())};
+      if (!lock_) throw_errno("mkstemp");
+    }
   }
   ~Draft() { ::unlink(path_.c_str()); }
   Draft(const Draft&) = delete;
@@ -51,8 +62,23 @@ class Draft {
   }
 
  private:
+  static constexpr std::string_view suffix = ".partial-";
+  static constexpr std::string_view random_part = "XXXXXX";
+
+  void remove_abandoned() const {
+    const std::string prefix = file_.filename().string().append(suffix);
+    std::error_code unlisted;
+    for (const auto& entry : std::filesystem::directory_iterator{file_.parent_path(), unlisted}) {
+      const std::string name = entry.path().filename();
+      if (!name.starts_with(prefix) || name.size() != prefix.size() + random_part.size()) continue;
+      const Descriptor draft{::open(entry.path().c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC)};
+      if (draft && lock_draft(draft, F_OFD_SETLK)) ::unlink(entry.path().c_str());
+    }
+  }
+
   std::filesystem::path file_;
   std::string path_;
+  Descriptor lock_;
 };
 
 [[noreturn]] void refuse_newer_producer(std::string_view why) {
@@ -97,7 +123,7 @@ void download_store(client::Connection& connection, const std::filesystem::path&
 
 // SQLite needs a file to build the copy in.
 Descriptor download_unnamed(client::Connection& connection) {
-  const Draft draft{std::filesystem::temp_directory_path() / fmt::format("drainq-{}", random_id())};
+  const Draft draft{std::filesystem::temp_directory_path() / "drainq-backup"};
   download_store(connection, draft.path());
   Descriptor copy{::open(draft.path().c_str(), O_RDONLY | O_CLOEXEC)};
   if (!copy) throw_errno("open");
@@ -128,6 +154,7 @@ void backup(client::Connection& connection, Console& console, const std::filesys
       return;
     }
     const Draft draft{file};
+    if (std::filesystem::exists(file)) throw std::system_error(EEXIST, std::generic_category());
     download_store(connection, draft.path());
     draft.publish();
     console.say("wrote " + printable(file.string()));
