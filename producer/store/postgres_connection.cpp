@@ -84,6 +84,11 @@ void note_unreplicated(void* unreplicated, const PGresult* notice) {
   }
 }
 
+bool ends_only_its_statement(const PostgresResult& result) {
+  const char* severity = PQresultErrorField(result.get(), PG_DIAG_SEVERITY_NONLOCALIZED);
+  return severity != nullptr && std::string_view{severity} == "ERROR";
+}
+
 }  // namespace
 
 void check_postgres_url(const std::string& url, std::string_view whose) {
@@ -176,7 +181,21 @@ PostgresResult PostgresConnection::query(const std::string& sql, Parameters para
   return results.empty() ? PostgresResult{} : std::move(results.back());
 }
 
-std::vector<PostgresResult> PostgresConnection::finish() {
+std::optional<PostgresResult> PostgresConnection::try_query(const char* sql) {
+  send_unprepared(sql);
+  std::vector<PostgresResult> results = collect(true);
+  if (results.empty()) return std::nullopt;
+  return std::move(results.back());
+}
+
+void PostgresConnection::send_unprepared(const char* sql) {
+  if (PQsendQueryParams(connection_.get(), sql, 0, nullptr, nullptr, nullptr, nullptr,
+                        binary_format) != 1) {
+    fail();
+  }
+}
+
+std::vector<PostgresResult> PostgresConnection::collect(bool skip_errors) {
   if (PQpipelineSync(connection_.get()) != 1) fail();
   flush();
   std::vector<PostgresResult> results;
@@ -188,6 +207,7 @@ std::vector<PostgresResult> PostgresConnection::finish() {
       continue;
     }
     if (PQresultStatus(result.get()) == PGRES_PIPELINE_SYNC) break;
+    if (skip_errors && ends_only_its_statement(result)) continue;
     check(result);
     if (PQresultStatus(result.get()) == PGRES_TUPLES_OK) results.push_back(std::move(result));
   }
@@ -225,10 +245,7 @@ std::string PostgresConnection::quote(std::string_view text) const {
 }
 
 std::int64_t PostgresConnection::backend() {
-  if (PQsendQueryParams(connection_.get(), "SELECT pg_backend_pid()", 0, nullptr, nullptr, nullptr,
-                        nullptr, binary_format) != 1) {
-    fail();
-  }
+  send_unprepared("SELECT pg_backend_pid()");
   return finish().at(0).number(0, 0);
 }
 

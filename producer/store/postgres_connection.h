@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -70,7 +71,11 @@ class PostgresConnection {
   PostgresResult query(const std::string& sql, Parameters parameters = {});
 
   // Commits likewise, and returns the result of each statement that has columns or is a SELECT.
-  std::vector<PostgresResult> finish();
+  std::vector<PostgresResult> finish() { return collect(false); }
+
+  // Runs a query as a transaction of its own. If the server answers with an error, there is no
+  // result and the session goes on.
+  std::optional<PostgresResult> try_query(const char* sql);
 
   // Runs statements as one transaction, and returns the results of those that give rows, as text.
   // They travel as one message and nothing is prepared, so the server never waits for this process
@@ -93,6 +98,8 @@ class PostgresConnection {
   [[noreturn]] void refuse(std::string_view what) const;
 
  private:
+  void send_unprepared(const char* sql);
+  std::vector<PostgresResult> collect(bool skip_errors);
   void wait(bool to_write);
   void check(const PostgresResult& result) const;
   [[noreturn]] void fail(std::string_view cause) const;

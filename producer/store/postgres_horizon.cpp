@@ -10,10 +10,11 @@ namespace drainq::producer {
 namespace {
 
 constexpr std::chrono::seconds horizon_look_interval{1};
+constexpr std::chrono::minutes horizon_refused_interval{10};  // The server logs each refusal.
 
-// Any role may read these columns. A reader counts only in its own database, but a writer or a
-// replica in all of them, and a vacuum in none. Fewer than 1,000 transactions leave too little
-// behind to matter.
+// By default any role may read these columns. A reader counts only in its own database, but a
+// writer or a replica in all of them, and a vacuum in none. Fewer than 1,000 transactions leave too
+// little behind to matter.
 constexpr const char* oldest_transaction =
     "SELECT oldest::text::bigint, holder FROM ("
     " SELECT oldest, format('an open transaction (process %s, user %s, application \"%s\")',"
@@ -33,13 +34,13 @@ constexpr const char* oldest_transaction =
 
 void PostgresHorizon::look(PostgresConnection& connection) {
   const auto now = Clock::now();
-  if (now - looked_at_ < horizon_look_interval) return;
-  looked_at_ = now;
-  const PostgresResult found = connection.query(oldest_transaction);
-  const std::int64_t oldest = found.rows() == 0 ? 0 : found.number(0, 0);
+  if (now < next_look_) return;
+  const auto found = connection.try_query(oldest_transaction);
+  next_look_ = now + (found ? horizon_look_interval : horizon_refused_interval);
+  const std::int64_t oldest = found && found->rows() > 0 ? found->number(0, 0) : 0;
   if (std::exchange(transaction_, oldest) != oldest || oldest == 0) first_seen_ = now;
   held_for_ = now - first_seen_;
-  if (held()) holder_ = found.bytes(0, 1);
+  if (found && held()) holder_ = found->bytes(0, 1);
 }
 
 std::string PostgresHorizon::warning() const {

@@ -15,7 +15,8 @@ class PostgresHorizon {
   // Whatever holds the horizon for longer than `warn_after` is named.
   explicit PostgresHorizon(std::chrono::milliseconds warn_after) : warn_after_(warn_after) {}
 
-  // Asks the server, unless it did within the last second.
+  // Asks the server, unless it did within the last second. If the server will not say, nothing
+  // counts as held.
   void look(PostgresConnection& connection);
 
   [[nodiscard]] bool held() const { return held_for_.count() > 0; }
@@ -25,7 +26,7 @@ class PostgresHorizon {
   using Clock = std::chrono::steady_clock;
 
   std::chrono::milliseconds warn_after_;
-  Clock::time_point looked_at_;
+  Clock::time_point next_look_;
   Clock::time_point first_seen_;
   Clock::duration held_for_{};
   std::int64_t transaction_ = 0;

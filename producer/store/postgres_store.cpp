@@ -294,26 +294,39 @@ class PostgresOpener {
   }
 
  private:
+  bool try_lock(PostgresConnection& connection) {
+    // A hardened server hides these views. Then its own timeouts have to do.
+    const bool sees_sessions = connection
+                                   .query(
+                                       "SELECT has_table_privilege('pg_stat_activity', 'SELECT') "
+                                       "AND has_table_privilege('pg_locks', 'SELECT')")
+                                   .number(0, 0) != 0;
+    if (sees_sessions) end_stuck_holder(connection);
+    const PostgresResult tried = connection.query(
+        fmt::format(
+            "SELECT pg_try_advisory_lock($1::bigint), {}",
+            sees_sessions
+                ? "(SELECT backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid())"
+                : "now()"),
+        {postgres_bigint(advisory_lock)});
+    if (tried.number(0, 0) == 0) return false;
+    last_session_start_ = tried.bytes(0, 1);
+    return true;
+  }
+
   // The server's own timeouts miss a producer that froze halfway through sending or receiving, so
   // its session is ended from here. So is our own last one, if the server has not seen it close,
   // and one that still waits for a replica long after its producer must have given up.
-  bool try_lock(PostgresConnection& connection) {
-    const std::string lock = postgres_bigint(advisory_lock);
+  void end_stuck_holder(PostgresConnection& connection) const {
     connection.send(
         "SELECT pg_terminate_backend(pid, 2000) FROM pg_locks JOIN pg_stat_activity USING (pid) "
         "WHERE locktype = 'advisory' AND classid = 0 AND objid::bigint = $1 AND objsubid = 1 "
         "AND datname = current_database() AND (backend_start = $2 OR state_change < now() - "
         "interval '1 ms' * CASE WHEN wait_event_type = 'Client' THEN $3::bigint "
         "WHEN wait_event = 'SyncRep' THEN $4::bigint END)",
-        {lock, last_session_start_, postgres_bigint(target_.idle_limit.count()),
+        {postgres_bigint(advisory_lock), last_session_start_,
+         postgres_bigint(target_.idle_limit.count()),
          postgres_bigint(2 * target_.patience.count())});
-    const PostgresResult tried = connection.query(
-        "SELECT pg_try_advisory_lock($1::bigint), "
-        "(SELECT backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid())",
-        {lock});
-    if (tried.number(0, 0) == 0) return false;
-    last_session_start_ = tried.bytes(0, 1);
-    return true;
   }
 
   PostgresTarget target_;
