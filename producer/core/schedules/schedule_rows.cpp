@@ -155,9 +155,15 @@ std::vector<std::string> ScheduleRows::longest_overdue(std::size_t count) {
 
 void ScheduleRows::define(const Schedule& schedule, bool is_new) {
   meta_.require(Feature::schedules);
-  if (header_.count() == 0) edit_header().set_zone_files(zone_files_stamp());
+  if (header_.count() == 0) edit_header().set_zone_files(no_zone_in_use);
   if (is_new) edit_header().set_count(header_.count() + 1);
   ledger_.put(Table::schedules, named(schedule.name, 1), schedule.spec);
+}
+
+void ScheduleRows::note_zone(const Schedule& schedule) {
+  if (header_.zone_files() == no_zone_in_use && !schedule.spec.tz().empty()) {
+    edit_header().set_zone_files(zone_files_stamp());
+  }
 }
 
 void ScheduleRows::wake(const std::string& name, std::int64_t time) {
@@ -217,6 +223,7 @@ void ScheduleRows::put(Schedule& schedule) {
   }
   index_overdue(schedule, state.overdue() ? state.unmet_at() : 0);
   ledger_.put(Table::schedules, named(schedule.name), state);
+  note_zone(schedule);
   if (meta_.unix_ms() > header_.latest_at()) edit_header().set_latest_at(meta_.unix_ms());
 }
 

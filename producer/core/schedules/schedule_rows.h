@@ -62,6 +62,10 @@ class ScheduleRows {
   void put(Schedule& schedule);                        // Writes its state.
   void erase(Schedule& schedule);
 
+  // The header has this in place of the zone files' stamp, until a schedule with a zone is noted.
+  static constexpr std::uint64_t no_zone_in_use = 1;
+  void note_zone(const Schedule& schedule);
+
   [[nodiscard]] const stored::Schedules& header() const { return header_; }
   stored::Schedules& edit_header();
   void flush();

@@ -138,14 +138,16 @@ void Scheduler::rewind() {
 // One step of moving next times that other zone files gave, here or on another producer.
 void Scheduler::follow_zones() {
   if (rows_.header().count() == 0) return;
-  if (const std::uint64_t stamp = zone_files_stamp(); stamp != rows_.header().zone_files()) {
-    rows_.edit_header().set_zone_files(stamp);
+  if (const std::uint64_t stamp = rows_.header().zone_files();
+      stamp != ScheduleRows::no_zone_in_use && stamp != zone_files_stamp()) {
+    rows_.edit_header().set_zone_files(ScheduleRows::no_zone_in_use);  // Until the pass meets one.
     rows_.edit_header().set_rezone_after("");
   }
   if (!rows_.header().has_rezone_after()) return;
   auto [schedules, cursor] = rows_.page(rows_.header().rezone_after());
   for (Schedule& schedule : schedules) {
     stored::Schedule& state = schedule.state;
+    rows_.note_zone(schedule);
     if (state.paused() || schedule.spec.tz().empty()) continue;
     try {
       const auto next = next_in_zone(state, {schedule.spec, state.anchor_at()}, meta_.unix_ms());

@@ -10,11 +10,14 @@
 #include <chrono>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <sstream>
 #include <string_view>
+#include <utility>
 
 #include "common/limits.h"
 #include "common/text/text.h"
@@ -51,10 +54,19 @@ std::optional<std::uint64_t> zone_stamp(const std::string& name) {
 
 struct ZoneList {
   std::map<std::string, std::string> by_lower_case;
-  std::uint64_t stamp = 0;
+  std::uint64_t file_stamps = 0;
+  std::uint64_t contents = 0;
 };
 
-ZoneList read_zone_list() {
+std::uint64_t hash_zone_file(const std::string& name) {
+  std::ostringstream named_bytes;
+  named_bytes << name << std::ifstream{zone_folder() + name, std::ios::binary}.rdbuf();
+  const std::string bytes = std::move(named_bytes).str();
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
+
+// It opens the files only if one has been touched since `last`.
+ZoneList read_zone_list(const ZoneList& last) {
   ZoneList list;
   const std::string folder = zone_folder();
   std::error_code error;
@@ -64,9 +76,11 @@ ZoneList read_zone_list() {
     if (!is_zone_name(name)) entry.disable_recursion_pending();
     if (const auto stamp = zone_stamp(name)) {
       list.by_lower_case.emplace(absl::AsciiStrToLower(name), name);
-      list.stamp += *stamp;
+      list.file_stamps += *stamp;
     }
   }
+  if (list.file_stamps == last.file_stamps) return last;
+  for (const auto& [lower, name] : list.by_lower_case) list.contents += hash_zone_file(name);
   return list;
 }
 
@@ -79,7 +93,7 @@ std::shared_ptr<const ZoneList> recent_zone_list() {
   static Clock::time_point read_at;
   const std::scoped_lock lock{mutex};
   if (!list || Clock::now() - read_at > fresh_for) {
-    list = std::make_shared<const ZoneList>(read_zone_list());
+    list = std::make_shared<const ZoneList>(read_zone_list(list ? *list : ZoneList{}));
     read_at = Clock::now();
   }
   return list;
@@ -112,6 +126,6 @@ absl::TimeZone load_zone(const std::string& name) {
                   printable(name, limits::name_bytes))};
 }
 
-std::uint64_t zone_files_stamp() { return recent_zone_list()->stamp; }
+std::uint64_t zone_files_stamp() { return recent_zone_list()->contents; }
 
 }  // namespace drainq::producer

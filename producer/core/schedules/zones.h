@@ -14,7 +14,8 @@ std::string zone_spelling(const std::string& name);
 // Takes such a spelling. Throws UsageError.
 absl::TimeZone load_zone(const std::string& name);
 
-// Changes within a few seconds when any zone's file changes, appears or goes.
+// Changes within a few seconds when any zone's data changes, appears or goes. It is the same
+// wherever the data is the same.
 std::uint64_t zone_files_stamp();
 
 }  // namespace drainq::producer
