@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <ranges>
 #include <sstream>
 
 #include "producer/core/ledger/keys.h"
@@ -154,6 +155,15 @@ void MixedModel::check_cancelled(const StoredJob& stored, const Job& job) const 
     return;
   }
   if (job.limited && !job.limited_by_others) return;
+  // Its successor may have been deleted in the turn that made it.
+  const std::string error =
+      store_->outcome(stored) != nullptr ? store_->outcome(stored)->error() : "";
+  const auto deletes = [](const Asked& asked) { return asked.request.has_deletion(); };
+  if (error.ends_with("its debounce key") &&
+      (std::ranges::any_of(asked_ | std::views::values, deletes) ||
+       std::ranges::any_of(in_doubt_, deletes))) {
+    return;
+  }
   // The expiry that counts is the payload's own.
   const wire::JobOptions& options = plan_.input(job.payload).options;
   const Time since = job.schedule.empty() ? inputs_.at(std::stoul(job.payload)).first_read
@@ -164,8 +174,7 @@ void MixedModel::check_cancelled(const StoredJob& stored, const Job& job) const 
           : options.has_expires_at() &&
                 (wall_clock_stepped_ || world_.unix_ms() >= options.expires_at());
   require(expired, "job {} is cancelled ('{}'), which nobody asked for its {}payload", stored.id,
-          store_->outcome(stored) != nullptr ? store_->outcome(stored)->error() : "",
-          job.merged ? "debounced " : "");
+          error, job.merged ? "debounced " : "");
 }
 
 void MixedModel::check_dispatched(const StoredJob& stored) const {
