@@ -72,8 +72,11 @@ std::vector<wire::Request> Driver::releases_of_holds() const {
 
 void Driver::finish_jobs() {
   const std::vector<StoredJob>& jobs = cluster_.producer.store().jobs();
-  const Time deadline = world_.now() + 200s;
-  for (;; wait(100ms)) {
+  Time deadline{};
+  for (std::size_t fewest = SIZE_MAX;; wait(100ms)) {
+    const std::size_t unfinished = jobs.size() - std::ranges::count_if(jobs, &StoredJob::final);
+    if (unfinished < fewest) deadline = world_.now() + 200s;
+    fewest = std::min(fewest, unfinished);
     const std::vector<wire::Request> requests = releases_of_holds();
     const auto left = std::ranges::find_if_not(jobs, &StoredJob::final);
     if (requests.empty() && left == jobs.end()) return;

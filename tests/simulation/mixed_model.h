@@ -88,6 +88,7 @@ class MixedModel final : public Observer {
     std::string schedule;
     std::uint64_t index = 0;
     JobId shown_id = 0;
+    wire::JobOptions::When when = wire::JobOptions::SUCCEEDED;
     std::int64_t batch_number = 0;
     Place place = Place::gone;
     std::uint64_t lease = 0;

@@ -37,6 +37,7 @@ void MixedModel::store_changed(const StoreView& store) {
              .schedule = stored.options().schedule(),
              .index = stored.index(),
              .shown_id = stored.shown_id(),
+             .when = stored.options().when(),
              .first_view = view_,
              .stand_in = stored.stand_in()};
     }
@@ -226,6 +227,8 @@ void MixedModel::check_purged(JobId id, const Job& job) const {
     const bool needs_batch = !open || other.options().with_results();
     if (other.expired_batch() || !waits_for(other, id, needs_batch ? job.batch_number : 0))
       continue;
+    // One that was retried just now comes as late as if the purge had been a turn earlier.
+    if (!other.final() && !jobs_.at(other.id).endings.empty() && store_->graph_is_busy()) continue;
     require(other.final(), "job {} is purged although job {} waits for it", id, other.id);
     require(!other.stand_in() || !is_at_work(other),
             "job {} is purged although job {} stands for it", id, other.id);
@@ -264,6 +267,8 @@ void MixedModel::run_got_results(JobId id, const std::string& lines) {
     const auto result = nlohmann::json::parse(line, nullptr, false);
     require(result.is_object(), "job {} is given a broken line", id);
     const bool succeeded = result.at("state") == "succeeded";
+    require(succeeded || jobs_.at(id).when != wire::JobOptions::SUCCEEDED,
+            "job {} is given the result of a job that did not succeed", id);
     const auto fits = [&](const Ending& ending) {
       return succeeded ? result.at("output") == ending.output
                        : ending.state != wire::STATE_SUCCEEDED;
@@ -273,6 +278,8 @@ void MixedModel::run_got_results(JobId id, const std::string& lines) {
       if (result.at("id") == job.shown_id && result.at("batch") == job.batch &&
           result.at("index") == job.index) {
         std::ranges::copy_if(job.endings, std::back_inserter(endings), fits);
+        // It may have ended in the turn that purged it.
+        if (job.last_view < view_ && !is_final(job.place)) endings.push_back({0, view_});
       }
     }
   }

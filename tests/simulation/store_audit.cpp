@@ -298,7 +298,7 @@ class StoreAudit {
   // The graph is put right in steps, so it is looked at only when none is left.
   void check_edges() const {
     const StoreView::Rows& edges = store_.rows(Table::edges);
-    if (!edges.empty() && edges.begin()->first.name.front() == 'a') return;
+    if (store_.graph_is_busy()) return;
     std::vector<JobId> pending;
     for (const auto& [key, row] : edges) {
       const char kind = key.name.front();

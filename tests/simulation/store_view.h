@@ -71,6 +71,9 @@ class StoreView {
   [[nodiscard]] const wire::Run* outcome(const StoredJob& job) const;
   [[nodiscard]] std::string_view output(const StoredJob& job) const;
   [[nodiscard]] bool deleting(const std::string& batch, const std::string& queue) const;
+  [[nodiscard]] bool graph_is_busy() const {
+    return !rows(Table::edges).empty() && rows(Table::edges).begin()->first.name.front() == 'a';
+  }
   [[nodiscard]] const std::set<Name>& names() const { return names_; }
 
  private:

@@ -58,6 +58,27 @@ TEST_CASE("a debounced payload does not go down with a job that is about to be c
   CHECK(held_payloads(producer) == second_version);
 }
 
+TEST_CASE("a debounced payload is not taken by a cancel under way whose filter it matches",
+          "[debounce]") {
+  LoneProducer producer{small_steps};
+  producer.boot();
+  producer.ask("configure {queue: 'q' paused: true}");
+  producer.ask(LoneProducer::batch("many", "q", 100, [](int index, wire::JobOptions& options) {
+    if (index == 99) options.set_debounce("k");
+  }));
+  wire::Select cancel =
+      LoneProducer::parse("select {action: CANCEL queue: 'q' match {payload: '2'}}").select();
+  wire::Request first_step;
+  *first_step.mutable_select() = cancel;
+  const wire::Selected stepped = producer.ask(first_step).selected();
+  REQUIRE(!stepped.complete());
+  const std::uint64_t id = submit_version(producer, 2);
+  cancel.set_cursor(stepped.cursor());
+  cancel.set_last_job(stepped.last_job());
+  producer.select(cancel);
+  CHECK(producer.show(id).state() == wire::STATE_WAITING);
+}
+
 TEST_CASE("a debounced payload has its own expiry, not that of the job that takes it",
           "[debounce]") {
   LoneProducer producer{small_steps};

@@ -134,6 +134,26 @@ TEST_CASE("scattered duplicates of finished jobs share their round trips", "[dup
   CHECK(producer.ask("status {batch: 'again'}").status().batches(0).counts().succeeded() == 300);
 }
 
+TEST_CASE("one retry runs a job once, however many of its steps have a duplicate of it",
+          "[duplicates]") {
+  LoneProducer producer{{.sizes = {.row_jobs = 1, .step_jobs = 1}}};
+  producer.boot();
+  producer.submit("first", "A", "a");
+  producer.report_held_jobs(wire::Run::FAILED_FOR_GOOD);
+  producer.ask(LoneProducer::batch(
+      "again", "q", 3, [](int, wire::JobOptions& options) { options.set_idempotency_key("a"); }));
+  wire::Request retry = LoneProducer::parse("select {action: RETRY batch: 'again' once: 7}");
+  for (bool complete = false; !complete;) {
+    producer.settle();
+    const wire::Selected step = producer.ask(retry).selected();
+    producer.settle();
+    producer.report_held_jobs(wire::Run::FAILED_FOR_GOOD);
+    retry.mutable_select()->set_cursor(step.cursor());
+    complete = step.complete();
+  }
+  CHECK(producer.pushed.size() == 2);
+}
+
 TEST_CASE("a lone duplicate makes the batch that it names", "[duplicates]") {
   DuplicateScene scene;
   const wire::Submitted stored = scene.submit("D", "again", "a").submitted();

@@ -33,6 +33,25 @@ TEST_CASE("a retry that would close a cycle is refused", "[dependencies]") {
   CHECK(producer.ask("select {action: RETRY job: 2 states: STATE_CANCELLED}").has_selected());
 }
 
+TEST_CASE(
+    "a retry is refused if the later holder of its group could give way to it, and so wait for "
+    "ever",
+    "[dependencies]") {
+  LoneProducer producer;
+  producer.boot();
+  producer.submit("done", "");
+  producer.report_held_jobs();
+  producer.ask("submit {queue: 'idle' batch: 'open' parts {payloads: ''}}");
+  producer.ask(R"(submit {queue: 'idle' batch: 'sum' last: true
+      parts {payloads: '' options {after_batches: 'open' group: 'g'}}})");
+  producer.ask("select {action: CANCEL job: 3}");
+  producer.ask(R"(submit {queue: 'idle' batch: 'open' first_index: 1 last: true
+      parts {payloads: '' options {after_jobs: 1 group: 'g'}}})");
+  REQUIRE(producer.show(4).blocked_by() == wire::BLOCKER_NO_CONSUMER);
+  CHECK(producer.ask("select {action: RETRY job: 3 states: STATE_CANCELLED}").refusal().reason() ==
+        wire::Refusal::CONFLICT);
+}
+
 TEST_CASE("a step of a retry ends once its search for cycles has been long", "[dependencies]") {
   LoneProducer producer{{.sizes = {.step_work = 1'000'000}}};
   producer.boot();

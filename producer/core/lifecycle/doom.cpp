@@ -36,9 +36,15 @@ bool Doom::covers(const Cancel& cancel, Job job) {
   return cancel.rest.matches(job) && matcher_.matches(cancel.rest.request.match(), job, nullptr);
 }
 
+bool Doom::is_due(Job job) {
+  return job.expired(meta_.now()) || sweeps_.contains(job.batch()) || jobs_.deleting(job);
+}
+
+// A cancel's filters may come to hold, once the job has another payload or state.
 bool Doom::threatens(Job job) {
-  return job.expired(meta_.now()) || sweeps_.contains(job.batch()) || jobs_.deleting(job) ||
-         std::ranges::any_of(cancels_, [&](const auto& each) { return covers(each.second, job); });
+  return is_due(job) || std::ranges::any_of(cancels_, [&](const auto& each) {
+           return each.second.rest.reaches(job);
+         });
 }
 
 bool Doom::claims(Job job) {
@@ -47,7 +53,7 @@ bool Doom::claims(Job job) {
     ++cancel.claimed;
     return true;
   }
-  return threatens(job);
+  return is_due(job);
 }
 
 void Doom::stop(BatchNumber batch, JobId from) {

@@ -17,7 +17,7 @@ class Doom {
  public:
   Doom(Ledger& ledger, const Meta& meta, Jobs& jobs);
 
-  // Whether the job is doomed. If claims() says so, the caller cancels it.
+  // Whether the job may be doomed, and whether it is. If claims() says so, the caller cancels it.
   bool threatens(Job job);
   bool claims(Job job);
 
@@ -44,6 +44,7 @@ class Doom {
     std::uint64_t claimed = 0;
   };
 
+  bool is_due(Job job);
   bool covers(const Cancel& cancel, Job job);
   template <class Condition>
   void forget_cancels(const Condition& over);

@@ -35,8 +35,13 @@ struct Filter {
   }
 
   [[nodiscard]] bool matches(Job job) const {
+    return job.state().place != Place::gone && (states() & bit(job.state().state())) != 0 &&
+           reaches(job);
+  }
+
+  // Whatever its state.
+  [[nodiscard]] bool reaches(Job job) const {
     return job.id > request.cursor() && job.id <= request.last_job() &&
-           job.state().place != Place::gone && (states() & bit(job.state().state())) != 0 &&
            (!request.has_job() || job.id == request.job()) &&
            (request.has_batch() ? is_of_batch(job) : !job.stand_in()) &&
            (!request.has_queue() || job.queue() == request.queue()) &&

@@ -37,7 +37,10 @@ class FeedPage {
                                    node < 0 ? fmt::format("job {}", -node) : "a batch"));
       }
       // It has begun again, so the job goes back to wait for it.
-      if (!client::is_final(state)) return give_up(wire::Run::HANDED_BACK, {});
+      const bool must_succeed = gate.first.options().when() == wire::JobOptions::SUCCEEDED;
+      if (must_succeed ? state != wire::STATE_SUCCEEDED : !client::is_final(state)) {
+        return give_up(wire::Run::HANDED_BACK, {});
+      }
       if (!(node < 0 ? add(jobs_.chunks.get(-node)) : add_batch(node))) return;
       next_.clear_cursor();
     }

@@ -68,12 +68,15 @@ std::optional<JobId> Selections::narrow(const wire::Match& match, std::vector<Jo
 void Selections::retry(const wire::Select& request, Job job, OutcomeReader& reader,
                        wire::Selected& answer) {
   // A duplicate that has ended with the job that has its key comes back with that job.
-  if (job.stand_in() && job.state().unmet) {
+  const bool for_duplicate = job.stand_in() && job.state().unmet;
+  if (for_duplicate) {
     const Job holder = jobs_.chunks.find(job.shown_id());
     if (!jobs_.batches.visible(holder) || holder.batch() == job.batch() ||
         holder.state().place != job.state().place || job.state().place == Place::succeeded) {
       return;
     }
+    // It may have failed again since an earlier step came to another of its duplicates.
+    if (request.once() != 0 && jobs_.histories.get(holder).retried_by() == request.once()) return;
     job = holder;
   }
   const auto leave = [&](std::string_view why) {
@@ -91,8 +94,13 @@ void Selections::retry(const wire::Select& request, Job job, OutcomeReader& read
     leave("that would close a cycle, since it would wait for a job that waits for it");
     return answer.set_in_cycle(answer.in_cycle() + 1);
   }
-  if (!request.dry_run()) lifecycle_.retry(job, reader);
   if (!job.stand_in()) answer.set_matched(answer.matched() + 1);
+  if (request.dry_run()) return;
+  lifecycle_.retry(job, reader);
+  if (!for_duplicate) return;
+  stored::History history = jobs_.histories.get(job);
+  history.set_retried_by(request.once());
+  jobs_.histories.put(job, history);
 }
 
 // Returns to how many of the jobs: at least one. Unless they are listed, they are of one chunk.

@@ -74,8 +74,9 @@ void Backlog::admit(Job job) {
   const std::int64_t since = std::max(job.due(), meta_.now());
   if (!Groups::has_group(job.options()) || groups_.join(job)) return schedule(job, since);
   put(job, Place::grouped, since);
-  if (const JobId holder = groups_.blocked_holder(job); holder > job.id) {
-    yield_group(chunks_.get(holder));
+  if (const JobId later = groups_.dependent_holder(job); later > job.id) {
+    const Job holder = chunks_.find(later);
+    if (holder && holder.state().place == Place::blocked) yield_group(holder);
   }
 }
 
@@ -97,7 +98,7 @@ void Backlog::schedule(Job job, std::int64_t since) {
     newly_blocked_.push_back(job.part().first);
   }
   if (!Groups::has_group(job.options())) return;
-  groups_.note_blocked(job, true);
+  groups_.note_dependent(job);
   if (const auto next = groups_.behind(job, 1); !next.empty() && next[0] < job.id) yield_group(job);
 }
 
@@ -168,7 +169,6 @@ void Backlog::remove(Job job) {
   const Place place = job.state().place;
   if (place == Place::delayed) delays_.clear(job);
   if (place == Place::grouped) groups_.leave(job);
-  if (place == Place::blocked && Groups::has_group(job.options())) groups_.note_blocked(job, false);
   count(job, -1);
 }
 

@@ -51,7 +51,7 @@ class Backlog {
   void block_again(Job job);  // One that is ready or delayed.
 
   std::vector<JobId> behind_holder(Job member) { return groups_.behind(member, SIZE_MAX); }
-  JobId blocked_holder(Job member) { return groups_.blocked_holder(member); }
+  JobId dependent_holder(Job member) { return groups_.dependent_holder(member); }
 
   // Gives a waiting job another time to be ready from.
   void put_off(Job job, std::int64_t since);

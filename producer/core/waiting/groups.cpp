@@ -26,8 +26,8 @@ bool Groups::join(Job job) {
 
 void Groups::leave(Job job) { lists_.remove(lists_.get(name_of(job)), job.id); }
 
-void Groups::note_blocked(Job holder, bool blocked) {
-  lists_.set_mark(lists_.get(name_of(holder)), blocked ? static_cast<std::int64_t>(holder.id) : 0);
+void Groups::note_dependent(Job holder) {
+  lists_.set_mark(lists_.get(name_of(holder)), static_cast<std::int64_t>(holder.id));
 }
 
 void Groups::yield(Job holder) {
@@ -69,6 +69,7 @@ void Groups::pass_on(const std::function<void(std::span<const Job>)>& start) {
     std::vector<IdLists::List*> groups;
     for (const IdLists::Visit& visit : visits) {
       IdLists::List& group = lists_.get(visit.name);
+      if (group.mark() != 0) lists_.set_mark(group, 0);
       if (group.size() == 0) {
         lists_.hold(group, false);
       } else {

@@ -30,9 +30,10 @@ class Groups {
   void leave(Job job);  // For a job that waits behind another.
 
   // A holder that waits for its prerequisites must not keep out an earlier job, which was retried
-  // and may be one of them. So the group notes such a holder, and it can be made to yield.
-  void note_blocked(Job holder, bool blocked);
-  JobId blocked_holder(Job member) { return lists_.get(name_of(member)).mark(); }
+  // and may be one of them. So the group notes a holder that has any, and it can be made to yield.
+  // The note lasts until the group is passed on.
+  void note_dependent(Job holder);
+  JobId dependent_holder(Job member) { return lists_.get(name_of(member)).mark(); }
   void yield(Job holder);
 
   // The first jobs that wait behind the holder.
