@@ -2,8 +2,8 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "common/net/address.h"
@@ -12,7 +12,8 @@
 namespace drainq {
 
 // With no keys, anyone may take a producer's ports while it restarts. So this remembers whose the
-// first producer was, and then admits only that user, its own and root. For one thread.
+// first producer at each address was, and then admits only that user, its own and root. For one
+// thread.
 class ProducerUser {
  public:
   // `connection` is an open socket to `address`. Empty if the kernel does not tell.
@@ -23,8 +24,7 @@ class ProducerUser {
 
  private:
   ConnectionOwners kernel_;
-  std::optional<uid_t> first_;
-  std::set<std::string> told_at_;
+  std::map<std::string, uid_t> first_at_;
 };
 
 }  // namespace drainq

@@ -208,7 +208,7 @@ Client& Client::operator=(Client&&) noexcept = default;
 Receipt Client::submit(std::string_view queue, std::string_view payload,
                        const JobOptions& options) {
   Submitter submitter{parts_->connection,
-                      {.queue = std::string{queue}, .options = to_wire(options)}};
+                      {.queue = std::string{queue}, .options = to_wire(options), .lone = true}};
   submitter.add(payload);
   submitter.finish();
   submitter.drain();
@@ -236,7 +236,7 @@ Job Client::call(std::string_view queue, std::string_view payload, const JobOpti
                  const std::stop_token& stop) {
   const StopScope scope{parts_->stopped, stop};
   Submitter submitter{parts_->connection,
-                      {.queue = std::string{queue}, .options = to_wire(options)}};
+                      {.queue = std::string{queue}, .options = to_wire(options), .lone = true}};
   submitter.add(payload);
   submitter.finish();
   // The producer applies requests in order, so this one need not wait for the Submit's reply.

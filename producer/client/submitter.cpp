@@ -50,7 +50,7 @@ void check_payload(std::string_view payload) {
 Submitter::Submitter(Connection& connection, Submission submission)
     : connection_(connection), submission_(std::move(submission)), submitter_(random_id()) {
   auto& name = submission_.batch.name;
-  if (name.empty()) name = fmt::format("b-{:016x}", submitter_);
+  if (name.empty()) name = fmt::format("b-{:016x}", submission_.lone ? submitter_ : random_id());
   check_name("queue", submission_.queue);
   check_name("batch", name);
   if (submission_.batch.resume) resumed_ = find_batch(connection_, name);

@@ -22,6 +22,7 @@ struct Submission {
   wire::JobOptions options;  // For every job, under the input's own.
   bool may_reopen = true;    // Whether resuming may add to a batch that was sealed.
   std::string tag;           // Kept with the batch.
+  bool lone = false;         // One payload. As a duplicate with no batch's name, it makes no batch.
 };
 
 // The input is not what the batch that is being resumed was given. Nothing has been added.

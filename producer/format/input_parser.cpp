@@ -68,17 +68,6 @@ void read_option(wire::JobOptions& options, const JsonField& field) {
   }
 }
 
-// The first byte-order mark that begins a column, as `paste` leaves one, or the first that does
-// not.
-std::size_t find_mark(std::string_view line, bool of_column) {
-  constexpr std::string_view separators = "\t,;";
-  std::size_t at = line.find(byte_order_mark);
-  for (; at != std::string_view::npos; at = line.find(byte_order_mark, at + 1)) {
-    if (of_column == (at > 0 && separators.find(line[at - 1]) != std::string_view::npos)) break;
-  }
-  return at;
-}
-
 }  // namespace
 
 void read_record_options(std::string_view json, wire::JobOptions& options) {
@@ -102,7 +91,7 @@ std::optional<Entry> InputParser::next() {
     while (const auto line = next_line()) {
       std::optional<Entry> entry;
       if (format_ != InputFormat::records) {
-        if (!line->empty() || keeps_empty_) entry = Entry{without_column_marks(*line)};
+        if (!line->empty() || keeps_empty_) entry = Entry{*line};
       } else if (line->find_first_not_of(" \t\r") != std::string_view::npos) {
         entry = read_record(*line);
       }
@@ -150,6 +139,9 @@ std::optional<std::string_view> InputParser::next_line() {
     at_end_ = closed_;
     return std::nullopt;
   }
+  if (is_text && lines_ == 0 && (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF"))) {
+    throw UsageError("it begins as UTF-16 does; convert it (iconv -f UTF-16 -t UTF-8)");
+  }
   if (const auto length = find_next_file(line); length != std::string_view::npos) {
     start_ += length;
     in_mid_line_ = true;
@@ -162,20 +154,17 @@ std::optional<std::string_view> InputParser::next_line() {
 // Editors that write a mark often leave the last line unended, and `cat` then joins it to the next
 // file's first. In a record's strings the mark is just a character.
 std::size_t InputParser::find_next_file(std::string_view line) const {
+  const auto mark = format_ == InputFormat::lines ? line.find(byte_order_mark) : line.size();
+  if (lines_ == 0 && mark < line.size() && line.find_last_of("\t,;", mark) == mark - 1) {
+    throw UsageError(
+        "it has a byte-order mark after a tab, comma or semicolon, which may begin a column "
+        "(`paste`) or a line (`cat`). Remove the marks before you join the files: "
+        "sed -i '1s/^\\xEF\\xBB\\xBF//' FILE");
+  }
   if (!marked_) return std::string_view::npos;
-  if (format_ == InputFormat::lines) return find_mark(line, false);
+  if (format_ == InputFormat::lines) return mark;
   const auto brace = line.find("}\xEF\xBB\xBF{\"");
   return brace == std::string_view::npos ? brace : brace + 1;
-}
-
-std::string_view InputParser::without_column_marks(std::string_view line) {
-  if (format_ != InputFormat::lines) return line;
-  payload_.clear();
-  for (auto at = find_mark(line, true); at != std::string_view::npos; at = find_mark(line, true)) {
-    payload_ += line.substr(0, at);
-    line.remove_prefix(at + byte_order_mark.size());
-  }
-  return payload_.empty() ? line : std::string_view{payload_ += line};
 }
 
 void InputParser::check_size(std::size_t bytes) const {

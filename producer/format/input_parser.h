@@ -54,7 +54,6 @@ class InputParser {
  private:
   std::optional<std::string_view> next_line();
   [[nodiscard]] std::size_t find_next_file(std::string_view line) const;
-  std::string_view without_column_marks(std::string_view line);
   void check_size(std::size_t bytes) const;
   Entry read_record(std::string_view line);
 

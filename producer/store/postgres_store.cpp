@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "common/limits.h"
+#include "common/log.h"
 #include "producer/store/postgres_connection.h"
 #include "producer/store/postgres_horizon.h"
 #include "producer/store/postgres_scans.h"
@@ -295,12 +296,18 @@ class PostgresOpener {
 
  private:
   bool try_lock(PostgresConnection& connection) {
-    // A hardened server hides these views. Then its own timeouts have to do.
-    const bool sees_sessions = connection
-                                   .query(
-                                       "SELECT has_table_privilege('pg_stat_activity', 'SELECT') "
-                                       "AND has_table_privilege('pg_locks', 'SELECT')")
-                                   .number(0, 0) != 0;
+    // A hardened server hides these views or their functions. Then its own timeouts have to do.
+    const bool sees_sessions =
+        connection
+            .try_query(
+                "SELECT pg_terminate_backend(pid, 2000) FROM pg_locks JOIN pg_stat_activity "
+                "USING (pid) WHERE false")
+            .has_value();
+    if (!sees_sessions && !std::exchange(warned_, true)) {
+      log().warn(
+          "PostgreSQL hides its sessions from this user, so a takeover from a frozen producer may "
+          "take longer");
+    }
     if (sees_sessions) end_stuck_holder(connection);
     const PostgresResult tried = connection.query(
         fmt::format(
@@ -332,8 +339,9 @@ class PostgresOpener {
   PostgresTarget target_;
   std::optional<PostgresConnection> standing_by_;
   std::string last_session_start_ = postgres_bigint(0);  // A binary timestamp.
-  std::optional<std::string> last_failure_;              // It stands until the next try has ended.
-  std::future<std::unique_ptr<Store>> opening_;          // Last, since its thread uses the rest.
+  bool warned_ = false;
+  std::optional<std::string> last_failure_;      // It stands until the next try has ended.
+  std::future<std::unique_ptr<Store>> opening_;  // Last, since its thread uses the rest.
 };
 
 PostgresTarget postgres_target(const std::string& url, milliseconds takeover_timeout) {

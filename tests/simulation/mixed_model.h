@@ -55,6 +55,7 @@ class MixedModel final : public Observer {
     std::uint64_t turn = 0;
 
     [[nodiscard]] bool may_change() const;
+    [[nodiscard]] bool may_delete_from(const std::string& queue) const;
     [[nodiscard]] bool covers(const std::string& queue) const {
       return !sender || sender->rights.covers(queue);
     }
@@ -126,6 +127,7 @@ class MixedModel final : public Observer {
   void note_orders(const Asked& asked, JobId id, Job& job, const StoredJob* stored) const;
   void note_orders(JobId id, Job& job, const StoredJob* stored) const;
   void check_change(const StoredJob& stored, Job& job);
+  void check_replaced(const StoredJob& stored, const Job& job) const;
   void check_cancelled(const StoredJob& stored, const Job& job) const;
   void check_dispatched(const StoredJob& stored) const;
   void check_purged(JobId id, const Job& job) const;

@@ -143,28 +143,41 @@ void MixedModel::check_change(const StoredJob& stored, Job& job) {
   }
   job.endings.push_back(
       {view_, view_, stored.wire_state(), std::string{output}, stored.state().time});
-  if (job.stand_in) return;
-  if (job.place == Place::cancelled && before != job.place) check_cancelled(stored, job);
+  if (job.place == Place::cancelled && before != job.place && !job.stand_in) {
+    check_cancelled(stored, job);
+  }
   if (job.place != Place::succeeded) return;
-  const auto signed_it = [&](std::uint64_t lease) { return output == signature(stored.id, lease); };
-  require(job.ran_with == job.payload && std::ranges::any_of(job.succeeded_under, signed_it),
-          "job {} has succeeded, but no run with its payload has", stored.id);
+  const Job& runner = jobs_.at(job.shown_id);
+  const auto signed_it = [&](std::uint64_t lease) {
+    return output == signature(job.shown_id, lease);
+  };
+  require(
+      runner.ran_with == runner.payload && std::ranges::any_of(runner.succeeded_under, signed_it),
+      "job {} has succeeded, but no run with its payload has", stored.id);
+}
+
+void MixedModel::check_replaced(const StoredJob& stored, const Job& job) const {
+  // Its successor may have been deleted in the turn that made it.
+  const auto deletes = [&](const Asked& asked) { return asked.may_delete_from(job.queue); };
+  require(has_successor(stored) || std::ranges::any_of(asked_ | std::views::values, deletes) ||
+              std::ranges::any_of(in_doubt_, deletes),
+          "job {} gives way to no other", stored.id);
+  for (const StoredJob& other : store_->jobs()) {
+    const auto known = jobs_.find(other.id);
+    require(known == jobs_.end() || known->second.first_view == view_ ||
+                !known->second.endings.empty() || !waits_for(other, stored.id, stored.batch()),
+            "job {} gives way although job {} waits for it", stored.id, other.id);
+  }
 }
 
 void MixedModel::check_cancelled(const StoredJob& stored, const Job& job) const {
-  if (job.may_be_cancelled || job.may_be_deleted || stored.state().unmet || has_successor(stored)) {
+  if (job.may_be_cancelled || job.may_be_deleted || (job.limited && !job.limited_by_others) ||
+      (stored.state().unmet && stored.dependent())) {
     return;
   }
-  if (job.limited && !job.limited_by_others) return;
-  // Its successor may have been deleted in the turn that made it.
   const std::string error =
       store_->outcome(stored) != nullptr ? store_->outcome(stored)->error() : "";
-  const auto deletes = [](const Asked& asked) { return asked.request.has_deletion(); };
-  if (error.ends_with("its debounce key") &&
-      (std::ranges::any_of(asked_ | std::views::values, deletes) ||
-       std::ranges::any_of(in_doubt_, deletes))) {
-    return;
-  }
+  if (error.ends_with("its debounce key")) return check_replaced(stored, job);
   // The expiry that counts is the payload's own.
   const wire::JobOptions& options = plan_.input(job.payload).options;
   const Time since = job.schedule.empty() ? inputs_.at(std::stoul(job.payload)).first_read

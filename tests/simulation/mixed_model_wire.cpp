@@ -39,6 +39,12 @@ bool MixedModel::Asked::may_change() const {
   return !sender || sender->rights.role == Role::client;
 }
 
+bool MixedModel::Asked::may_delete_from(const std::string& queue) const {
+  const wire::Delete& deletion = request.deletion();
+  return request.has_deletion() && deletion.action() == wire::Delete::BEGIN && may_change() &&
+         covers(queue) && (deletion.has_batch() || deletion.queue() == queue);
+}
+
 void MixedModel::producer_went_down() {
   for (auto& [number, asked] : std::exchange(asked_, {})) in_doubt_.push_back(std::move(asked));
 }
@@ -61,18 +67,21 @@ void MixedModel::turn_begins(std::span<const producer::Incoming> in) {
   for (const auto& [number, asked] : asked_) excuse_deleted_inputs(asked);
 }
 
-// With a key, an input may have gone to a job of any batch of its queue.
+// An input that is read before a deletion, and in the same turn, may be gone before any commit has
+// it. With a key it may have gone to a job of another batch.
 void MixedModel::excuse_deleted_inputs(const Asked& asked) {
   const wire::Delete& deletion = asked.request.deletion();
-  if (!asked.request.has_deletion() || deletion.action() != wire::Delete::BEGIN) return;
-  answers_match_store_ = false;  // They may tell of jobs that no commit ever has.
-  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+  for (std::size_t i = 0; asked.request.has_deletion() && i < inputs_.size(); ++i) {
     Submitted& input = inputs_[i];
-    if (input.arrival == 0 || (asked.turn == turn_ && input.arrival > asked.arrival)) continue;
+    if (input.last_turn != UINT64_MAX || !asked.may_delete_from(input.queue) ||
+        (asked.turn == turn_ && input.arrival > asked.arrival)) {
+      continue;
+    }
     const wire::JobOptions& options = plan_.inputs[i].options;
     const bool keyed = !options.debounce().empty() || !options.idempotency_key().empty();
-    input.stored |= deletion.has_batch() ? keyed || deletion.batch() == input.batch
-                                         : deletion.queue() == input.queue;
+    if (deletion.has_batch() && deletion.batch() != input.batch && !keyed) continue;
+    input.stored = true;
+    answers_match_store_ = false;
   }
 }
 
@@ -131,7 +140,9 @@ void MixedModel::check_refusal(const Asked& asked, const wire::Reply& reply) con
           "a client with every right is forbidden: {}", refusal.message());
   // Only a cycle, results that are trimmed, and a late copy of a request for a page are invalid.
   require(refusal.reason() != wire::Refusal::INVALID || request.has_backup() ||
-              (request.has_submit() && plan_.dependencies),
+              (request.has_submit() &&
+               (refusal.message().find("close a cycle") != std::string::npos ||
+                refusal.message().find("lost its oldest results") != std::string::npos)),
           "a good request is refused: {}", refusal.message());
 }
 

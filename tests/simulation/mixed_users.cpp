@@ -43,8 +43,8 @@ MixedUsers::MixedUsers(Cluster& cluster) : cluster_(cluster), world_(cluster.wor
   }
   kinds_.insert(kinds_.end(), 1 + (kinds_.size() / 2), wire::Request::kSubmit);
 
-  using Role = producer::Rights::Role;
-  constexpr std::array roles{Role::reader, Role::submitter, Role::client, Role::client};
+  using enum producer::Rights::Role;
+  constexpr std::array roles{reader, submitter, client, client};
   for (int left = world_.between(0, 2); left > 0; --left) {
     producer::Principal key{.label = fmt::format("key{}", left), .rights = {world_.pick(roles)}};
     if (world_.chance(60)) key.rights.queues = {any_queue()};

@@ -1,6 +1,8 @@
 #include "tests/simulation/store_audit.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <vector>
 
 #include "producer/core/ledger/keys.h"
@@ -24,6 +26,7 @@ class StoreAudit {
 
   void run() {
     count_own_rows();
+    count_outputs();
     count_lists();
     count_timers();
     count_names();
@@ -72,7 +75,6 @@ class StoreAudit {
     count(Table::histories, &Mentions::histories);
     count(Table::checkpoints, &Mentions::checkpoints);
     count(Table::new_payloads, &Mentions::new_payloads);
-    count(Table::outputs, &Mentions::outputs);
     for (const auto& [key, row] : store_.rows(Table::causes)) {
       for (const JobId id : row.ids) ++mentions(job_named(id, Table::causes)).causes;
     }
@@ -83,6 +85,21 @@ class StoreAudit {
       };
       require(std::ranges::any_of(row.ids, uses_it), "row {} of outcomes outlives its jobs",
               key.number);
+    }
+  }
+
+  void count_outputs() {
+    std::map<std::int64_t, std::int64_t> sharers;
+    for (const auto& [key, row] : store_.rows(Table::outputs) | std::views::reverse) {
+      if (key.number > 0) {
+        const StoredJob& job = job_named(key.number, Table::outputs);
+        ++mentions(job).outputs;
+        if (job.stand_in()) ++sharers[StoreView::reference(row)];
+      } else {
+        require(key.number % 2 == 0 ? sharers[key.number] > 0
+                                    : sharers[key.number - 1] == StoreView::reference(row),
+                "a shared output miscounts its stand-ins");
+      }
     }
   }
 

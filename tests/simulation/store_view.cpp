@@ -182,6 +182,12 @@ void StoreView::list_names() {
   }
 }
 
+std::int64_t StoreView::reference(const Row& row) {
+  stored::Reference record;
+  require(record.ParseFromString(row.bytes), "a reference cannot be parsed");
+  return record.number();
+}
+
 const StoreView::Row* StoreView::find(Table table, const producer::Key& key) const {
   const auto found = rows(table).find(key);
   return found == rows(table).end() ? nullptr : &found->second;
@@ -213,7 +219,11 @@ const wire::Run* StoreView::outcome(const StoredJob& job) const {
 }
 
 std::string_view StoreView::output(const StoredJob& job) const {
-  if (const Row* row = find(Table::outputs, numbered(job.id))) return row->bytes;
+  if (const Row* row = find(Table::outputs, numbered(job.id))) {
+    if (job.stand_in()) row = find(Table::outputs, numbered(reference(*row)));
+    require(row != nullptr, "job {} has lost the output that it shares", job.id);
+    return row->bytes;
+  }
   const wire::Run* run = outcome(job);
   return run == nullptr ? std::string_view{} : run->output();
 }

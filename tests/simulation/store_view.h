@@ -65,6 +65,8 @@ class StoreView {
   [[nodiscard]] const Rows& rows(Table table) const { return tables_.at(index_of(table)); }
   [[nodiscard]] const Row* find(Table table, const producer::Key& key) const;
 
+  static std::int64_t reference(const Row& row);
+
   [[nodiscard]] const std::vector<StoredJob>& jobs() const { return jobs_; }  // By id.
   [[nodiscard]] const StoredJob* job(JobId id) const;
   [[nodiscard]] const stored::Batch* batch(std::int64_t number) const;

@@ -18,4 +18,15 @@ TEST_CASE("a wait has an output for each input, though all are duplicates", "[su
   CHECK(cluster.drainq(join(wait, {"--batch", "named"}), {.input = a}).out == "a");
 }
 
+TEST_CASE("a file has a batch of its own, though its only record is a duplicate", "[submit]") {
+  Cluster cluster;
+  cluster.start_producer();
+  const std::string record = "{\"payload\":\"a\",\"idempotency_key\":\"a\"}\n";
+  cluster.drainq({"submit", "q", "--jsonl", "-", "--batch", "first"}, {.input = record});
+  std::string batch = cluster.drainq({"submit", "q", "--jsonl", "-"}, {.input = record}).out;
+  batch.pop_back();
+  CHECK(cluster.drainq({"cancel", "--batch", batch}).out == "cancelled 1 job\n");
+  CHECK(cluster.show(1).at("state") == "waiting");
+}
+
 }  // namespace drainq::test

@@ -43,7 +43,8 @@ TEST_CASE("a producer of no known user is refused only where the kernel has told
   CHECK(producer.meet(native, 61'001).empty());
   CHECK(producer.meet(published, std::nullopt).empty());
   CHECK_FALSE(producer.meet(native, std::nullopt).empty());
-  CHECK_FALSE(producer.meet(published, 61'002).empty());
+  CHECK_FALSE(producer.meet(native, 61'002).empty());
+  CHECK(producer.meet(published, 61'002).empty());
   for (const uid_t user : {uid_t{0}, ::geteuid(), uid_t{61'001}}) {
     CHECK(producer.meet(native, user).empty());
   }

@@ -118,11 +118,16 @@ TEST_CASE("a debounced payload waits behind a job that has run and that others w
   LoneProducer producer{small_steps};
   producer.boot();
   submit_version(producer, 1, "backoff_ms: 1000");
-  producer.ask(
-      "submit {queue: 'idle' batch: 'next' last: true "
-      "parts {payloads: '' options {after_jobs: 1}}}");
   producer.report_held_jobs(wire::Run::FAILED);
-  CHECK(submit_version(producer, 2) == 3);
+  const std::vector requests{LoneProducer::parse("submit {queue: 'idle' batch: 'next' last: true "
+                                                 "parts {payloads: '' options {after_jobs: 1}}}"),
+                             LoneProducer::parse("submit {queue: 'q' batch: 'new' last: true parts "
+                                                 "{payloads: 'v2' options {debounce: 'k'}}}")};
+  if (GENERATE(false, true)) {
+    producer.post_together(requests);
+  } else {
+    for (const wire::Request& request : requests) producer.ask(request);
+  }
   producer.pass(std::chrono::seconds{2});
   producer.end_job(1);
   CHECK(producer.show(2).blocked_by() == wire::BLOCKER_NO_CONSUMER);

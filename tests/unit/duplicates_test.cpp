@@ -154,6 +154,45 @@ TEST_CASE("one retry runs a job once, however many of its steps have a duplicate
   CHECK(producer.pushed.size() == 2);
 }
 
+TEST_CASE("duplicates share one copy of a large output, which outlasts its job", "[duplicates]") {
+  LoneProducer producer;
+  producer.remote = GENERATE(false, true);
+  producer.boot();
+  producer.submit("first", "A", "a");
+  producer.ask(LoneProducer::batch(
+      "again", "q", 100, [](int, wire::JobOptions& options) { options.set_idempotency_key("a"); }));
+  const std::string more(100'000, 'x');
+  producer.end_job(1, wire::Run::SUCCEEDED, more);
+  producer.settle();
+  producer.ask("deletion {batch: 'first'}");
+  producer.settle();
+  const auto stored_bytes = [&] {
+    std::size_t bytes = 0;
+    const Changes rows = producer.stored_rows();
+    for (const auto& [key, value] : rows.at(index_of(Table::outputs))) {
+      bytes += value.value_or("").size();
+    }
+    return bytes;
+  };
+  CHECK(stored_bytes() < 2 * more.size());
+  CHECK(producer.ask("results {batch: 'again'}").results().jobs(0).outcome().output() ==
+        "did A" + more);
+  producer.ask("deletion {batch: 'again'}");
+  producer.settle();
+  CHECK(stored_bytes() == 0);
+}
+
+TEST_CASE("a duplicate's failure counts towards its batch's max_failures", "[duplicates]") {
+  LoneProducer producer;
+  producer.boot();
+  producer.submit("first", "A", "a");
+  producer.report_held_jobs(wire::Run::FAILED_FOR_GOOD);
+  producer.ask(R"(submit {queue: 'q' batch: 'both' last: true max_failures: 1
+      parts {payloads: 'A' options {idempotency_key: 'a'}} parts {payloads: 'B'}})");
+  producer.settle();
+  CHECK(producer.show(3).state() == wire::STATE_CANCELLED);
+}
+
 TEST_CASE("a lone duplicate makes the batch that it names", "[duplicates]") {
   DuplicateScene scene;
   const wire::Submitted stored = scene.submit("D", "again", "a").submitted();

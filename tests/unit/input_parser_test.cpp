@@ -246,12 +246,20 @@ TEST_CASE("files with byte-order marks give the same jobs when they are joined",
   CHECK(joined(InputFormat::null_separated, {"a"}).payloads == Lines{mark + "a"});
 }
 
-TEST_CASE("files with byte-order marks that are pasted side by side give a job a line", "[input]") {
+TEST_CASE("UTF-16 is refused by its mark, though it has no NUL byte", "[input]") {
+  CHECK(parse_in_blocks(InputFormat::lines, "\xFF\xFE\xE5\x65\x2C\x67", 1)
+            .error.starts_with("line 1: it begins as UTF-16"));
+}
+
+TEST_CASE("a byte-order mark after a separator is refused where `paste` may have left it",
+          "[input]") {
   const std::string mark = "\xEF\xBB\xBF";
-  const std::string first = GENERATE(false, true) ? mark : "";
-  const std::string line = first + "a\t" + mark + "b," + mark + "c;" + mark + "d\ne\tf";
-  CHECK(parse_in_blocks(InputFormat::lines, line, GENERATE(1U, 100U)).payloads ==
-        std::vector<std::string>{"a\tb,c;d", "e\tf"});
+  const std::size_t block = GENERATE(1U, 100U);
+  const std::string pasted = (GENERATE(false, true) ? mark : "") + "a\t" + mark + "b\nc\td";
+  CHECK(parse_in_blocks(InputFormat::lines, pasted, block)
+            .error.starts_with("line 1: it has a byte-order mark"));
+  CHECK(parse_in_blocks(InputFormat::lines, mark + "a;\nb;" + mark + "c;", block).payloads ==
+        std::vector<std::string>{"a;", "b;", "c;"});
 }
 
 TEST_CASE("a byte-order mark and a CR do not count towards a line's limit", "[input]") {

@@ -86,7 +86,8 @@ std::string describe_failing(const wire::Queue& queue) {
 std::string status_notes(const wire::StatusReport& report) {
   std::string notes;
   for (const auto& queue : report.queues()) {
-    if (queue.blocked_by() != wire::BLOCKER_NONE) {
+    // A store that fails has dropped every consumer.
+    if (queue.blocked_by() != wire::BLOCKER_NONE && report.store() == "ok") {
       notes += fmt::format("Blocked: {}\n", explain_blocker(queue.blocked_by(), queue.name()));
     }
     // A long backoff outlasts the minute that is counted.

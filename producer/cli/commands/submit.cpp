@@ -185,7 +185,11 @@ void tell_how_to_carry_on(Console& console, const client::Submitter& submitter) 
 int submit(client::Connection& connection, Console& console, const SubmitOptions& options) {
   check_name("queue", options.submission.queue);
   Input input{options.input, console};
-  client::Submitter submitter{connection, options.submission};
+  client::Submission submission = options.submission;
+  submission.lone = options.input.payloads.size() == 1 ||
+                    options.input.format == InputFormat::whole ||
+                    !submission.options.idempotency_key().empty();
+  client::Submitter submitter{connection, std::move(submission)};
   Follower follower{connection, console, options.results};
   follower.expect(input.total());
   try {

@@ -53,9 +53,19 @@ bool Follower::is_done() const {
   return reader_ && reader_->is_done() && printed_ == page_->jobs_size();
 }
 
+std::shared_ptr<wire::ResultsPage> Follower::take_page() try {
+  return reader_ ? reader_->take() : nullptr;
+} catch (const client::NotFound&) {
+  if (!page_->has_batch()) throw;
+  throw client::NotFound(fmt::format(
+      "batch {} has gone while its results were read: it was deleted, or the producer's --keep is "
+      "too short for this reader",
+      page_->batch().name()));
+}
+
 void Follower::step() {
   if (printed_ == page_->jobs_size()) {
-    auto page = reader_ ? reader_->take() : nullptr;
+    auto page = take_page();
     if (!page) return console_.flush();
     page_ = std::move(page);
     printed_ = 0;
@@ -119,6 +129,13 @@ void Follower::print(const wire::Job& job) {
   }
   if (job.state() != wire::STATE_SUCCEEDED) ++passed_unsuccessful_;
   if (job.state() == wire::STATE_FAILED) tell_failure(job);
+  // The first reason that the user may not know. That of --max-failures is told at the end.
+  if (job.state() == wire::STATE_CANCELLED && outcome.error() != "cancelled" && options_.wait &&
+      !options_.json && !page_->batch().stopped() && !std::exchange(told_cancelled_, true)) {
+    console_.flush();
+    console_.say(fmt::format("job {} ({}): {}", job.id(), preview(job.payload()),
+                             printable(outcome.error())));
+  }
 }
 
 void Follower::tell_failure(const wire::Job& job) {

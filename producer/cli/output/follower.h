@@ -67,6 +67,7 @@ class Follower {
  private:
   using Clock = ProgressBar::Clock;
 
+  std::shared_ptr<wire::ResultsPage> take_page();
   void print(const wire::Job& job);
   void tell_failure(const wire::Job& job);
   void tell_retries();
@@ -88,6 +89,7 @@ class Follower {
   std::set<wire::Blocker> explained_;
   bool told_open_ = false;
   bool told_left_out_ = false;
+  bool told_cancelled_ = false;
   Clock::time_point started_ = Clock::now();
   Clock::time_point last_result_ = started_;
   ProgressBar bar_;

@@ -23,10 +23,7 @@ Debounce::Plan Debounce::plan(const std::string& queue, const wire::JobOptions& 
   // A handler may drop repeats by the job's id, so an id that it has seen gets no other payload.
   const bool seen = job.state().history || meta_.predates_restore(job.id);
   // To cancel it would fail those who wait for it.
-  if (seen &&
-      (job.state().awaited || (!job.single() && jobs_.batches.get(job.batch()).awaited()))) {
-    return {.latest = job};
-  }
+  if (seen && dependencies_.may_be_awaited(job)) return {.latest = job};
   constexpr std::int64_t default_delays = 10;
   const auto delay = static_cast<std::int64_t>(options.delay_ms());
   const std::int64_t longest = options.has_max_delay_ms()

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "producer/core/lifecycle/lifecycle.h"
+#include "producer/core/dependencies/dependencies.h"
 
 namespace drainq::producer {
 
@@ -26,8 +26,14 @@ class Debounce {
     [[nodiscard]] bool merges() const { return action == Action::merge; }
   };
 
-  Debounce(const Meta& meta, Jobs& jobs, Backlog& backlog, Doom& doom, Lifecycle& lifecycle)
-      : meta_(meta), jobs_(jobs), backlog_(backlog), doom_(doom), lifecycle_(lifecycle) {}
+  Debounce(const Meta& meta, Jobs& jobs, Backlog& backlog, Doom& doom, Lifecycle& lifecycle,
+           Dependencies& dependencies)
+      : meta_(meta),
+        jobs_(jobs),
+        backlog_(backlog),
+        doom_(doom),
+        lifecycle_(lifecycle),
+        dependencies_(dependencies) {}
 
   // It changes nothing. `batch` is the payload's, or 0 if that is not stored.
   Plan plan(const std::string& queue, const wire::JobOptions& options, BatchNumber batch);
@@ -43,6 +49,7 @@ class Debounce {
   Backlog& backlog_;
   Doom& doom_;
   Lifecycle& lifecycle_;
+  Dependencies& dependencies_;
 };
 
 }  // namespace drainq::producer

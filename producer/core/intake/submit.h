@@ -20,7 +20,7 @@ class Intake {
         lifecycle_(lifecycle),
         dependencies_(dependencies),
         vetting_(vetting),
-        debounce_(meta, jobs, backlog, doom, lifecycle) {}
+        debounce_(meta, jobs, backlog, doom, lifecycle, dependencies) {}
 
   void foresee(std::span<const wire::Submit* const> requests);
 

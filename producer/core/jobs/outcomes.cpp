@@ -4,6 +4,7 @@
 #include <bitset>
 #include <utility>
 
+#include "producer/core/jobs/outputs.h"
 #include "producer/core/ledger/keys.h"
 
 namespace drainq::producer {
@@ -58,9 +59,7 @@ wire::Run& OutcomeReader::run(Job job) {
   if (found == parsed.ids.end() || *found != job.id) Ledger::missing(Table::outcomes);
   wire::Run& run = *parsed.record->mutable_runs(static_cast<int>(found - parsed.ids.begin()));
   if (job.state().large_output && outputs_ == Outputs::all && run.output().empty()) {
-    const auto rows = ledger_.scan(exactly(Table::outputs, numbered(job.id)));
-    if (rows.empty()) Ledger::missing(Table::outputs);
-    run.mutable_output()->assign(Ledger::verify(rows[0]));
+    run.set_output(outputs::get(ledger_, job));
   }
   return run;
 }
@@ -103,7 +102,7 @@ void Outcomes::write(std::span<const Ending> endings, std::uint64_t log,
   for (const auto& [job, run] : endings) {
     if (run->output().size() > ledger_.sizes().row_bytes / 4) {
       meta_.require(Feature::outputs);
-      ledger_.put_bytes(Table::outputs, numbered(job.id), run->output());
+      outputs::put(ledger_, job, run->output());
       std::string{}.swap(*run->mutable_output());
       chunks_.edit(job).large_output = true;
     }
@@ -166,7 +165,7 @@ void Outcomes::record(const stored::Lease& under, std::span<Ending> endings) {
 
 void Outcomes::erase_output(Job job) {
   if (!job.state().large_output) return;
-  ledger_.erase(Table::outputs, numbered(job.id), ledger_.sizes().row_bytes);
+  outputs::erase(ledger_, job);
   chunks_.edit(job).large_output = false;
 }
 

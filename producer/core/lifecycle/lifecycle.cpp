@@ -252,10 +252,9 @@ void Lifecycle::finish(const stored::Lease& under, std::vector<Ending> endings) 
     const Job job = ending.job;
     if (job.single()) {
       kept_.set(job);
-    } else if (job.state().place == Place::failed && !job.stand_in()) {
+    } else if (job.state().place == Place::failed) {
       stored::Batch& batch = jobs_.batches.edit(job.batch());
-      const std::uint64_t failed = batch.failed() - batch.final_stand_ins().failed();
-      if (batch.max_failures() == 0 || failed < batch.max_failures() || batch.stopped()) {
+      if (batch.max_failures() == 0 || batch.failed() < batch.max_failures() || batch.stopped()) {
         continue;
       }
       batch.set_stopped(true);

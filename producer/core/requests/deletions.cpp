@@ -200,7 +200,7 @@ void Deletions::purge_step(bool unsettled) {
     purge_found(order, unsettled);
     if (order.next != 0 || order.left_some || unsettled) continue;
     // A queue's batches are found by their rows, which those of this turn do not have yet.
-    if (order.record.batch() == 0 && !std::exchange(order.emptied, true)) continue;
+    if (order.record.batch() == 0 && !std::exchange(order.flushed, true)) continue;
     if (!finish(order, budget)) continue;
     mark(order.record, false);
     ledger_.erase(Table::deletions, numbered(number));

@@ -38,7 +38,7 @@ class Deletions {
     JobId next = 1;            // Of this pass; 0 at its end.
     std::vector<JobId> found;  // In this turn.
     bool left_some = false;
-    bool emptied = false;
+    bool flushed = false;      // A commit has followed the purge of its last job.
     bool awaits_runs = false;  // The next pass begins when those that were stopped have ended.
     std::optional<Key> next_batch = Key{{}, lowest_number};
   };

@@ -33,8 +33,8 @@ class FeedPage {
       const wire::State state = graph_.state_of(node);
       if (state == wire::STATE_UNSPECIFIED || (node > 0 && jobs_.batches.get(node).has_trimmed())) {
         return give_up(wire::Run::FAILED_FOR_GOOD,
-                       fmt::format("the results of {} are no longer kept",
-                                   node < 0 ? fmt::format("job {}", -node) : "a batch"));
+                       fmt::format("the results of {} were deleted, or are older than --keep",
+                                   gate.name_of(node)));
       }
       // It has begun again, so the job goes back to wait for it.
       const bool must_succeed = gate.first.options().when() == wire::JobOptions::SUCCEEDED;

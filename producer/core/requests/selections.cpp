@@ -94,7 +94,7 @@ void Selections::retry(const wire::Select& request, Job job, OutcomeReader& read
     leave("that would close a cycle, since it would wait for a job that waits for it");
     return answer.set_in_cycle(answer.in_cycle() + 1);
   }
-  if (!job.stand_in()) answer.set_matched(answer.matched() + 1);
+  answer.set_matched(answer.matched() + 1);
   if (request.dry_run()) return;
   lifecycle_.retry(job, reader);
   if (!for_duplicate) return;
@@ -108,8 +108,7 @@ std::size_t Selections::apply(const wire::Select& request, std::span<const Job> 
                               OutcomeReader& reader, const Budget& budget, wire::Selected& answer) {
   if (request.action() == wire::Select::CANCEL ||
       (request.action() == wire::Select::LIST && request.dry_run())) {
-    answer.set_matched(answer.matched() + jobs.size() -
-                       std::ranges::count_if(jobs, &Job::stand_in));
+    answer.set_matched(answer.matched() + jobs.size());
     if (request.dry_run()) return jobs.size();
     std::vector<Job> waiting;
     std::vector<Job> running;

@@ -162,6 +162,11 @@ void Cron::read(std::string_view expression) {
             ? ""
             : "; leave out any seconds, year or command, and for less than a minute use `every`")};
   }
+  if (fields[2] == "?" && absl::ascii_isdigit(fields[4].front())) {
+    throw UsageError{
+        "with ?, write days of the week by name, as in mon-fri or friL: Quartz and AWS count "
+        "from 1 for Sunday, and cron from 0"};
+  }
   if (fields[2] == "?") fields[2] = "*";
   if (fields[4] == "?") fields[4] = "*";
   minutes_ = CronField{"minute", 0, 59}.read(fields[0]);

@@ -46,6 +46,7 @@ def submit_one(
     request = Request()
     submit = request.submit
     _begin(submit, queue, None, options).payloads.append(check_payload(payload))
+    submit.batch = f"b-{submit.submitter:016x}"  # Under this name a duplicate makes no batch.
     submit.last = True
     return connection.call(request, needs_strict(options)).submitted
 
@@ -93,10 +94,9 @@ def submit_many(
 
 
 def _begin(submit: Submit, queue: str, name: str | None, options: JobOptions) -> Submit.Part:
-    random = os.urandom(8)
     submit.queue = queue
-    submit.submitter = int.from_bytes(random, "big") or 1
-    submit.batch = "b-" + random.hex() if name is None else name
+    submit.submitter = int.from_bytes(os.urandom(8), "big") or 1
+    submit.batch = "b-" + os.urandom(8).hex() if name is None else name
     part = submit.parts.add()
     part.options.CopyFrom(options)
     return part
