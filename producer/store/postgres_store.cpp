@@ -301,7 +301,7 @@ class PostgresOpener {
         connection
             .try_query(
                 "SELECT pg_terminate_backend(pid, 2000) FROM pg_locks JOIN pg_stat_activity "
-                "USING (pid) WHERE false")
+                "USING (pid) WHERE pid = -1")
             .has_value();
     if (!sees_sessions && !std::exchange(warned_, true)) {
       log().warn(

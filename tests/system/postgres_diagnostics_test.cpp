@@ -37,12 +37,15 @@ TEST_CASE("status names an old transaction for as long as it lasts", "[status][p
 
 TEST_CASE("a producer starts, works and restarts where PostgreSQL hides a view of its sessions",
           "[store][postgres]") {
-  const std::string view = GENERATE("pg_stat_activity", "pg_stat_progress_vacuum",
-                                    "pg_prepared_xacts", "pg_replication_slots", "pg_locks");
-  CAPTURE(view);
+  const std::string right = GENERATE(
+      "SELECT ON pg_stat_activity", "SELECT ON pg_stat_progress_vacuum",
+      "SELECT ON pg_prepared_xacts", "SELECT ON pg_replication_slots", "SELECT ON pg_locks",
+      "EXECUTE ON FUNCTION pg_lock_status", "EXECUTE ON FUNCTION pg_stat_get_activity",
+      "EXECUTE ON FUNCTION pg_terminate_backend");
+  CAPTURE(right);
   const Postgres postgres;
   postgres.sql("CREATE ROLE plain LOGIN PASSWORD 'p'; GRANT CREATE ON DATABASE postgres TO plain");
-  postgres.sql("REVOKE SELECT ON " + view + " FROM public");
+  postgres.sql("REVOKE " + right + " FROM public");
   Cluster cluster;
   cluster.start_producer(
       {"--store", "postgresql://plain:p@" + postgres.address().text() + "/postgres"});

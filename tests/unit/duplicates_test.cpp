@@ -191,6 +191,65 @@ TEST_CASE("a duplicate's failure counts towards its batch's max_failures", "[dup
       parts {payloads: 'A' options {idempotency_key: 'a'}} parts {payloads: 'B'}})");
   producer.settle();
   CHECK(producer.show(3).state() == wire::STATE_CANCELLED);
+
+  const std::string scope = GENERATE("job: 1", "batch: 'both'");
+  producer.ask("select {action: RETRY " + scope + "}");
+  producer.settle();
+  producer.end_job(1);
+  producer.settle();
+  CHECK(producer.ask("status {batch: 'both'}").status().batches(0).counts().succeeded() == 1);
+}
+
+TEST_CASE("retrying a cancelled duplicate retries its job, if that has failed since",
+          "[duplicates]") {
+  DuplicateScene scene;
+  scene.end_job(3);
+  scene.ask("select {action: CANCEL batch: 'both'}");
+  scene.end_job(1, wire::Run::FAILED_FOR_GOOD);
+  CHECK(scene.ask("select {action: RETRY batch: 'both' states: STATE_CANCELLED}")
+            .selected()
+            .matched() == 1);
+  scene.settle();
+  scene.end_job(1);
+  scene.settle();
+  CHECK(scene.ask("status {batch: 'both'}").status().batches(0).counts().succeeded() == 2);
+}
+
+TEST_CASE("duplicates with large outputs are ended, read and purged in few round trips",
+          "[duplicates]") {
+  LoneProducer producer;
+  producer.remote = true;
+  producer.boot();
+  const auto keyed = [](const std::string& name) {
+    auto request = LoneProducer::batch(name, "q", 200, [](int index, wire::JobOptions& options) {
+      options.set_idempotency_key(std::to_string(index));
+    });
+    for (auto& part : *request.mutable_submit()->mutable_parts()) {
+      if (name == "first") part.set_payloads(0, std::string(17'000, 'x'));
+    }
+    return request;
+  };
+  const auto restart = [&] {
+    producer.lose_power(1);
+    producer.boot();
+    producer.round_trips = 0;
+  };
+  producer.ask(keyed("first"));
+  while (!producer.held.empty()) producer.report_held_jobs();
+  restart();
+  producer.ask(keyed("again"));
+  producer.settle();
+  CHECK(producer.round_trips < 60);
+
+  restart();
+  const int read = producer.ask("results {batch: 'again' order: SUBMITTED}").results().jobs_size();
+  CHECK(read > 20);
+  CHECK(producer.round_trips < 10);
+
+  restart();
+  producer.ask("deletion {batch: 'again'}");
+  producer.settle();
+  CHECK(producer.round_trips < 60);
 }
 
 TEST_CASE("a lone duplicate makes the batch that it names", "[duplicates]") {

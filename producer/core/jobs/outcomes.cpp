@@ -15,6 +15,19 @@ Place place_after(const wire::Run& run) {
   return run.end() == wire::Run::CANCELLED ? Place::cancelled : Place::failed;
 }
 
+bool has_large_output(const wire::Run& run, const Sizes& sizes) {
+  return run.output().size() > sizes.row_bytes / 4;
+}
+
+void foresee_outputs(Ledger& ledger, std::span<const Ending> endings) {
+  if (!ledger.remote()) return;
+  std::vector<Scan> scans;
+  for (const auto& [job, run] : endings) {
+    if (has_large_output(*run, ledger.sizes())) outputs::foresee_put(job, run->output(), scans);
+  }
+  ledger.foresee(std::move(scans));
+}
+
 IdSet ids_of(std::span<const Ending> endings) {
   IdSet ids;
   for (const Ending& ending : endings) ids.insert(ending.job.id);
@@ -26,10 +39,8 @@ IdSet ids_of(std::span<const Ending> endings) {
 void OutcomeReader::foresee(std::span<const Job> jobs) {
   if (!ledger_.remote()) return;
   std::vector<Scan> scans;
+  if (outputs_ == Outputs::all) outputs::foresee_get(ledger_, jobs, scans);
   for (const Job job : jobs) {
-    if (job.state().large_output && outputs_ == Outputs::all) {
-      scans.push_back(exactly(Table::outputs, numbered(job.id)));
-    }
     if (!job.state().final() || rows_.contains(job.outcome_key())) continue;
     const Key key = numbered(job.outcome_key());
     if (scans.empty() || scans.back().from != key) scans.push_back(exactly(Table::outcomes, key));
@@ -100,7 +111,7 @@ void Outcomes::write(std::span<const Ending> endings, std::uint64_t log,
   ids_of(endings).encode(*row->mutable_ids());
   row->mutable_runs()->Reserve(static_cast<int>(endings.size()));
   for (const auto& [job, run] : endings) {
-    if (run->output().size() > ledger_.sizes().row_bytes / 4) {
+    if (has_large_output(*run, ledger_.sizes())) {
       meta_.require(Feature::outputs);
       outputs::put(ledger_, job, run->output());
       std::string{}.swap(*run->mutable_output());
@@ -132,6 +143,7 @@ void Outcomes::record(const stored::Lease& under, std::span<Ending> endings) {
     return std::pair{batch_of(ending), ending.job.id};
   };
   if (!std::ranges::is_sorted(endings, {}, order)) std::ranges::sort(endings, {}, order);
+  foresee_outputs(ledger_, endings);
 
   for (const auto& [job, run] : endings) {
     JobState& state = chunks_.edit(job);
@@ -228,6 +240,7 @@ void Outcomes::index_failures() {
 
 void Outcomes::purge(std::span<const Job> jobs) {
   if (jobs.empty()) return;
+  outputs::foresee_erase(ledger_, jobs);
   std::bitset<most_chunk_jobs> rows;
   for (const Job job : jobs) {
     JobState& state = chunks_.edit(job);

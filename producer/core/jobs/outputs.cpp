@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
+
 #include "producer/core/ledger/keys.h"
 
 namespace drainq::producer::outputs {
@@ -11,9 +13,30 @@ std::int64_t shared_row(Ledger& ledger, Job stand_in) {
   return ledger.get<stored::Reference>(Table::outputs, numbered(stand_in.id)).number();
 }
 
+std::int64_t row_to_share(Job stand_in, std::string_view output) {
+  const auto hash = XXH3_64bits_withSeed(output.data(), output.size(), stand_in.shown_id());
+  return -2 * static_cast<std::int64_t>((hash / 4) + 1);
+}
+
+Key count_key(std::int64_t shared) { return numbered(shared + 1); }
+
+// Reads the references of the stand-ins in one wave, and returns the rows that they name.
+std::vector<std::int64_t> shared_rows(Ledger& ledger, std::span<const Job> jobs) {
+  std::vector<Scan> scans;
+  for (const Job job : jobs) {
+    if (is_shared(job)) scans.push_back(exactly(Table::outputs, numbered(job.id)));
+  }
+  ledger.foresee(std::move(scans));
+  std::vector<std::int64_t> rows;
+  for (const Job job : jobs) {
+    if (is_shared(job)) rows.push_back(shared_row(ledger, job));
+  }
+  return rows;
+}
+
 // Returns how many share it then.
 std::int64_t count_sharers(Ledger& ledger, std::int64_t shared, std::int64_t change) {
-  const Key key = numbered(shared + 1);
+  const Key key = count_key(shared);
   auto sharers = ledger.find<stored::Reference>(Table::outputs, key).value_or(stored::Reference{});
   sharers.set_number(sharers.number() + change);
   sharers.number() == 0 ? ledger.erase(Table::outputs, key)
@@ -25,9 +48,8 @@ std::int64_t count_sharers(Ledger& ledger, std::int64_t shared, std::int64_t cha
 
 void put(Ledger& ledger, Job job, std::string_view output) {
   if (!job.stand_in()) return ledger.put_bytes(Table::outputs, numbered(job.id), output);
-  const std::uint64_t hash = XXH3_64bits_withSeed(output.data(), output.size(), job.shown_id());
   stored::Reference shared;
-  shared.set_number(-2 * static_cast<std::int64_t>((hash / 4) + 1));
+  shared.set_number(row_to_share(job, output));
   ledger.put(Table::outputs, numbered(job.id), shared);
   if (count_sharers(ledger, shared.number(), 1) == 1) {
     ledger.put_bytes(Table::outputs, numbered(shared.number()), output);
@@ -47,6 +69,31 @@ void erase(Ledger& ledger, Job job) {
   const std::int64_t shared = shared_row(ledger, job);
   ledger.erase(Table::outputs, numbered(job.id));
   if (count_sharers(ledger, shared, -1) == 0) ledger.erase(Table::outputs, numbered(shared), large);
+}
+
+void foresee_put(Job job, std::string_view output, std::vector<Scan>& scans) {
+  if (!job.stand_in()) return;
+  scans.push_back(exactly(Table::outputs, count_key(row_to_share(job, output))));
+}
+
+void foresee_get(Ledger& ledger, std::span<const Job> jobs, std::vector<Scan>& scans) {
+  for (const Job job : jobs) {
+    if (job.state().large_output) scans.push_back(exactly(Table::outputs, numbered(job.id)));
+  }
+  // A page of results has room for no more, and a wave that is too large leaves out rows at random.
+  constexpr std::size_t most = 32;
+  std::vector<std::int64_t> rows = shared_rows(ledger, jobs);
+  rows.resize(std::min(rows.size(), most));
+  for (const auto shared : rows) scans.push_back(exactly(Table::outputs, numbered(shared)));
+}
+
+void foresee_erase(Ledger& ledger, std::span<const Job> jobs) {
+  if (!ledger.remote()) return;
+  std::vector<Scan> scans;
+  for (const std::int64_t shared : shared_rows(ledger, jobs)) {
+    scans.push_back(exactly(Table::outputs, count_key(shared)));
+  }
+  ledger.foresee(std::move(scans));
 }
 
 }  // namespace drainq::producer::outputs

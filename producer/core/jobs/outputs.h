@@ -1,7 +1,9 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "producer/core/jobs/chunks.h"
 
@@ -9,8 +11,15 @@
 // job share one copy, which lasts as long as any of them, since they may outlive that job.
 namespace drainq::producer::outputs {
 
+inline bool is_shared(Job job) { return job.state().large_output && job.stand_in(); }
+
 void put(Ledger& ledger, Job job, std::string_view output);
 std::string get(Ledger& ledger, Job job);
 void erase(Ledger& ledger, Job job);
+
+// For a remote store. The first two add to a wave that the caller fetches.
+void foresee_put(Job job, std::string_view output, std::vector<Scan>& scans);
+void foresee_get(Ledger& ledger, std::span<const Job> jobs, std::vector<Scan>& scans);
+void foresee_erase(Ledger& ledger, std::span<const Job> jobs);
 
 }  // namespace drainq::producer::outputs

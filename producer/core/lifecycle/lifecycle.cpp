@@ -316,6 +316,10 @@ void Lifecycle::revive(Ledger& ledger, std::span<const Job> jobs) {
   foresee_retry(jobs);
   std::vector<Job> expired;  // Their timers went off while they were cancelled.
   for (const Job job : jobs) {
+    // Only a stand-in comes back from a failure, and that may be what stopped its batch.
+    if (job.state().place == Place::failed && !job.single()) {
+      jobs_.batches.edit(job.batch()).set_stopped(false);
+    }
     reopen(job, reader);
     admit(job);
     if (job.expired(meta_.now())) expired.push_back(job);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "producer/core/jobs/outputs.h"
 #include "producer/core/ledger/keys.h"
 
 namespace drainq::producer {
@@ -104,9 +105,10 @@ class PageFiller {
     return true;
   }
 
-  // One row is read ahead anyway, which serves the next chunks too.
+  // One row is read ahead anyway, which serves the next chunks too. Shared outputs lie scattered.
   void foresee(std::span<const Job> jobs) {
-    if (!jobs.empty() && jobs.front().outcome_key() != jobs.back().outcome_key()) {
+    if (!jobs.empty() && (jobs.front().outcome_key() != jobs.back().outcome_key() ||
+                          std::ranges::any_of(jobs, outputs::is_shared))) {
       reader_.foresee(jobs);
     }
   }

@@ -65,42 +65,49 @@ std::optional<JobId> Selections::narrow(const wire::Match& match, std::vector<Jo
   return stopped_at;
 }
 
-void Selections::retry(const wire::Select& request, Job job, OutcomeReader& reader,
+// Returns whether it may be.
+bool Selections::retry(const wire::Select& request, Job job, OutcomeReader& reader,
                        wire::Selected& answer) {
-  // A duplicate that has ended with the job that has its key comes back with that job.
-  const bool for_duplicate = job.stand_in() && job.state().unmet;
-  if (for_duplicate) {
-    const Job holder = jobs_.chunks.find(job.shown_id());
-    if (!jobs_.batches.visible(holder) || holder.batch() == job.batch() ||
-        holder.state().place != job.state().place || job.state().place == Place::succeeded) {
-      return;
-    }
-    // It may have failed again since an earlier step came to another of its duplicates.
-    if (request.once() != 0 && jobs_.histories.get(holder).retried_by() == request.once()) return;
-    job = holder;
-  }
   const auto leave = [&](std::string_view why) {
-    if (!request.has_job()) return;
+    if (!request.has_job()) return false;
     throw Refused{wire::Refusal::CONFLICT, fmt::format("job {} is not retried: {}", job.id, why)};
   };
   if (jobs_.deleting(job)) return leave("it is being deleted");
   if (jobs_.keys.is_outdated(job)) {
-    leave(
+    answer.set_outdated(answer.outdated() + 1);
+    return leave(
         "its payload is outdated, since a later job has its debounce key; submit it anew to "
         "have it run last");
-    return answer.set_outdated(answer.outdated() + 1);
   }
   if (vetting_.retry_closes_cycle(job)) {
-    leave("that would close a cycle, since it would wait for a job that waits for it");
-    return answer.set_in_cycle(answer.in_cycle() + 1);
+    answer.set_in_cycle(answer.in_cycle() + 1);
+    return leave("that would close a cycle, since it would wait for a job that waits for it");
   }
   answer.set_matched(answer.matched() + 1);
-  if (request.dry_run()) return;
-  lifecycle_.retry(job, reader);
-  if (!for_duplicate) return;
-  stored::History history = jobs_.histories.get(job);
+  if (!request.dry_run()) lifecycle_.retry(job, reader);
+  return true;
+}
+
+// A duplicate is retried through the job that has its key. If it has ended with that job, it also
+// comes back with it.
+void Selections::retry_duplicate(const wire::Select& request, Job job, OutcomeReader& reader,
+                                 wire::Selected& answer) {
+  const bool follows = job.state().unmet;
+  if (!follows && !retry(request, job, reader, answer)) return;
+  const Job holder = jobs_.chunks.find(job.shown_id());
+  if (!jobs_.batches.visible(holder) || holder.batch() == job.batch() || !holder.state().final() ||
+      holder.state().place == Place::succeeded ||
+      (follows && holder.state().place != job.state().place)) {
+    return;
+  }
+  // It may have failed again since an earlier step came to another of its duplicates.
+  if (request.once() != 0 && jobs_.histories.get(holder).retried_by() == request.once()) return;
+  wire::Selected uncounted;
+  if (!retry(request, holder, reader, follows ? answer : uncounted) || request.dry_run()) return;
+  if (!job.single()) jobs_.batches.edit(job.batch()).set_stopped(false);
+  stored::History history = jobs_.histories.get(holder);
   history.set_retried_by(request.once());
-  jobs_.histories.put(job, history);
+  jobs_.histories.put(holder, history);
 }
 
 // Returns to how many of the jobs: at least one. Unless they are listed, they are of one chunk.
@@ -130,8 +137,12 @@ std::size_t Selections::apply(const wire::Select& request, std::span<const Job> 
   while (done < jobs.size() && (done == 0 || !budget.spent())) {
     const Job job = jobs[done++];
     if (!list) {
-      // It may have been retried for a duplicate just now.
-      if (job.state().final()) retry(request, job, reader, answer);
+      if (!job.state().final()) continue;  // It has been retried for a duplicate just now.
+      if (job.stand_in()) {
+        retry_duplicate(request, job, reader, answer);
+      } else {
+        retry(request, job, reader, answer);
+      }
       continue;
     }
     wire::Job& out = *answer.add_jobs();

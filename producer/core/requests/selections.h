@@ -39,7 +39,9 @@ class Selections {
   Filter filter_of(const wire::Select& request);
   std::optional<JobId> narrow(const wire::Match& match, std::vector<Job>& jobs,
                               OutcomeReader& reader);
-  void retry(const wire::Select& request, Job job, OutcomeReader& reader, wire::Selected& answer);
+  bool retry(const wire::Select& request, Job job, OutcomeReader& reader, wire::Selected& answer);
+  void retry_duplicate(const wire::Select& request, Job job, OutcomeReader& reader,
+                       wire::Selected& answer);
   std::size_t apply(const wire::Select& request, std::span<const Job> jobs, OutcomeReader& reader,
                     const Budget& budget, wire::Selected& answer);
 

@@ -14,7 +14,7 @@ from bench.trials.options import DISTANCE_MS
 
 JOBS_EACH = 3
 CONSUMERS = 4
-FAILURES_TO_OPEN = 24
+JOBS_BEHIND_BREAKER = 48  # Eighteen open it, and the others last as probes for two minutes.
 
 
 def _names(count: int) -> list[str]:
@@ -166,8 +166,8 @@ def at_tenant_rate(rig: Rig) -> Figures:
 
 
 def behind_breakers(rig: Rig) -> Figures:
-    options = "attempts=1000&backoff=1ms&max_backoff=1ms"
-    return _beside(rig, "breaker", "limit?breaker=on", "fail", options, FAILURES_TO_OPEN)
+    """Only first attempts open a breaker, so no retry may go ahead of them."""
+    return _beside(rig, "breaker", "limit?breaker=on", "fail", "attempts=1", JOBS_BEHIND_BREAKER)
 
 
 def alone_distant(rig: Rig) -> Figures:
