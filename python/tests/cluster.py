@@ -1,5 +1,6 @@
 """Real producers, workers and databases on loopback."""
 
+import itertools
 import os
 import random
 import shutil
@@ -29,11 +30,16 @@ def eventually(condition):
     return found
 
 
+# In turn, since a port that was given out may not be bound yet.
+_PORT_OFFSETS = itertools.count(random.randrange(990), 3)
+
+
 def free_port(count=3):
     """Below the ports that the kernel gives to clients, and apart for each process of pytest."""
-    share = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 8
+    share = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 4
+    share += 4 * (sys.version_info[:2] == (3, 10))  # The oldest and the newest Python run at once.
     while True:
-        first = 12_000 + 1000 * share + random.randrange(990)
+        first = 12_000 + 1000 * share + next(_PORT_OFFSETS) % 990
         with ExitStack() as sockets, suppress(OSError):
             for port in range(first, first + count):
                 sockets.enter_context(socket.socket()).bind(("127.0.0.1", port))
