@@ -72,6 +72,15 @@ TEST_CASE("a debounced payload is not taken by a cancel under way whose filter i
   *first_step.mutable_select() = cancel;
   const wire::Selected stepped = producer.ask(first_step).selected();
   REQUIRE(!stepped.complete());
+  SECTION("alone") {}
+  SECTION("after a retry of another of its jobs, and a restart") {
+    producer.ask("select {action: CANCEL job: 93}");
+    REQUIRE(producer.ask("select {action: RETRY job: 93 states: STATE_CANCELLED}")
+                .selected()
+                .matched() == 1);
+    producer.lose_power(1);
+    producer.boot();
+  }
   const std::uint64_t id = submit_version(producer, 2);
   cancel.set_cursor(stepped.cursor());
   cancel.set_last_job(stepped.last_job());

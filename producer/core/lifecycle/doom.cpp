@@ -33,7 +33,8 @@ Doom::Doom(Ledger& ledger, const Meta& meta, Jobs& jobs)
 }
 
 bool Doom::covers(const Cancel& cancel, Job job) {
-  return cancel.rest.matches(job) && matcher_.matches(cancel.rest.request.match(), job, nullptr);
+  return !cancel.rest.request.dry_run() && cancel.rest.matches(job) &&
+         matcher_.matches(cancel.rest.request.match(), job, nullptr);
 }
 
 bool Doom::is_due(Job job) {
@@ -90,21 +91,21 @@ std::uint64_t Doom::cancel_stepped(const Filter& rest) {
   return known ? known.mapped().claimed : 0;
 }
 
-template <class Condition>
-void Doom::forget_cancels(const Condition& over) {
+void Doom::lapse() {
   std::erase_if(cancels_, [&](const auto& entry) {
-    if (!over(entry.second)) return false;
+    if (entry.second.lapses > meta_.now()) return false;
     ledger_.erase(Table::cancels, numbered(entry.first));
     return true;
   });
 }
 
-void Doom::lapse() {
-  forget_cancels([&](const Cancel& cancel) { return cancel.lapses <= meta_.now(); });
-}
-
+// As a dry run it claims no job. It still threatens them, since its client may go on.
 void Doom::reprieve(Job job) {
-  forget_cancels([&](const Cancel& cancel) { return covers(cancel, job); });
+  for (auto& [number, cancel] : cancels_) {
+    if (!covers(cancel, job)) continue;
+    cancel.rest.request.set_dry_run(true);
+    ledger_.put(Table::cancels, numbered(number), cancel.rest.request);
+  }
 }
 
 }  // namespace drainq::producer

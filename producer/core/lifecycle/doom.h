@@ -32,8 +32,8 @@ class Doom {
   // claimed since its last step.
   std::uint64_t cancel_stepped(const Filter& rest);
 
-  // A cancel whose client has left is forgotten after a while. A retry ends any that covers its
-  // job.
+  // A cancel whose client has left is forgotten after a while. After a retry of one of its jobs
+  // it claims none, until its next step.
   void lapse();
   void reprieve(Job job);
 
@@ -46,8 +46,6 @@ class Doom {
 
   bool is_due(Job job);
   bool covers(const Cancel& cancel, Job job);
-  template <class Condition>
-  void forget_cancels(const Condition& over);
 
   Ledger& ledger_;
   const Meta& meta_;
