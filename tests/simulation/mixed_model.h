@@ -150,6 +150,7 @@ class MixedModel final : public Observer {
   std::set<wire::Request::BodyCase> served_;
   std::uint64_t arrivals_ = 0;
   std::uint64_t turn_ = 0;
+  JobId last_job_ = 0;
   std::uint64_t view_ = 0;
   std::uint64_t view_before_turn_ = 0;
   std::size_t runs_ = 0;

@@ -49,6 +49,10 @@ void MixedModel::store_changed(const StoreView& store) {
     note_orders(stored.id, job, &stored);
     check_change(stored, job);
   }
+  // A job that is made and purged in one turn is in that turn's answers, and in no view.
+  const JobId last_before = std::exchange(last_job_, store.last_job());
+  const auto made = present_.end() - std::ranges::upper_bound(present_, last_before);
+  if (last_before + made != last_job_) answers_match_store_ = false;
   for (const JobId id : present_) {
     Job& job = jobs_.at(id);
     const StoredJob& stored = *store.job(id);

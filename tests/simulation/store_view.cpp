@@ -198,6 +198,13 @@ const StoredJob* StoreView::job(JobId id) const {
   return found != jobs_.end() && found->id == id ? &*found : nullptr;
 }
 
+JobId StoreView::last_job() const {
+  const Row* row = find(Table::meta, producer::numbered(0));
+  stored::Meta meta;
+  require(row == nullptr || meta.ParseFromString(row->bytes), "the meta row cannot be parsed");
+  return meta.last_job();
+}
+
 const stored::Batch* StoreView::batch(std::int64_t number) const {
   const Row* row = find(Table::batches, producer::descending(number));
   return row == nullptr ? nullptr : &row->as<stored::Batch>();

@@ -69,6 +69,7 @@ class StoreView {
 
   [[nodiscard]] const std::vector<StoredJob>& jobs() const { return jobs_; }  // By id.
   [[nodiscard]] const StoredJob* job(JobId id) const;
+  [[nodiscard]] JobId last_job() const;
   [[nodiscard]] const stored::Batch* batch(std::int64_t number) const;
   [[nodiscard]] const wire::Run* outcome(const StoredJob& job) const;
   [[nodiscard]] std::string_view output(const StoredJob& job) const;
