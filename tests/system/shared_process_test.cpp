@@ -202,7 +202,7 @@ TEST_CASE("the work in the Node.js example may return nothing", "[handlers]") {
       {"q", "--persistent", "--channel", "--per-process", "2", "--", "node", "wait.mjs"});
   const Json job = cluster.wait_for_results(cluster.submit("q", {"--attempts", "1", "1"})).at(0);
   CHECK(job["state"] == "succeeded");
-  CHECK(job["output"] == "");
+  CHECK(job["output"].get<std::string>().empty());
 }
 
 TEST_CASE("the Node.js example keeps 1000 jobs waiting, which cost the consumer no threads",

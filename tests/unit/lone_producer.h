@@ -195,7 +195,7 @@ class LoneProducer {
                const std::string& more_output = {}) {
     const auto found = std::ranges::find(held, id, &wire::Lease::first_job);
     REQUIRE((found != held.end() && found->payloads_size() == 1));
-    const wire::Lease lease = *found;
+    const wire::Lease lease = std::move(*found);
     held.erase(found);
     report({lease}, end, more_output);
   }

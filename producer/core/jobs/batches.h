@@ -48,7 +48,7 @@ class Batches {
 
   // Whether the job is still kept, and whether users can see it too.
   bool kept(Job job);
-  bool visible(Job job) { return kept(job) && !job.stand_in(); }
+  bool visible(Job job) { return job && kept(job) && !job.stand_in(); }
 
   // A Single's number changes when it is promoted. This gives the present one for either.
   BatchNumber present_number(BatchNumber number);
