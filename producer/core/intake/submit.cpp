@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "producer/core/intake/checks.h"
+#include "producer/core/ledger/refused.h"
 
 namespace drainq::producer {
 namespace {

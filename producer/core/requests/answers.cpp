@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "producer/core/ledger/refused.h"
 #include "producer/core/requests/fleet_views.h"
 #include "producer/core/requests/results.h"
 #include "producer/core/requests/tenant_views.h"

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/text/text.h"
+#include "producer/core/ledger/refused.h"
 #include "producer/core/requests/walk.h"
 
 namespace drainq::producer {

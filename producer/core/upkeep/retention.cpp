@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "producer/core/ledger/keys.h"
+
 namespace drainq::producer {
 namespace {
 
