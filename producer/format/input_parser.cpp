@@ -154,6 +154,7 @@ std::optional<std::string_view> InputParser::next_line() {
 // Editors that write a mark often leave the last line unended, and `cat` then joins it to the next
 // file's first. In a record's strings the mark is just a character.
 std::size_t InputParser::find_next_file(std::string_view line) const {
+  if (lines_ > 0 && !marked_) return std::string_view::npos;
   const auto mark = format_ == InputFormat::lines ? line.find(byte_order_mark) : line.size();
   if (lines_ == 0 && mark < line.size() && line.find_last_of("\t,;", mark) == mark - 1) {
     throw UsageError(

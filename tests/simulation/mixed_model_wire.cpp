@@ -81,7 +81,6 @@ void MixedModel::excuse_deleted_inputs(const Asked& asked) {
     const bool keyed = !options.debounce().empty() || !options.idempotency_key().empty();
     if (deletion.has_batch() && deletion.batch() != input.batch && !keyed) continue;
     input.stored = true;
-    answers_match_store_ = false;
   }
 }
 

@@ -57,6 +57,11 @@ class Batches {
   void set_deleting(BatchNumber number, bool deleting);
   [[nodiscard]] bool deleting(BatchNumber number) const { return deleting_.contains(number); }
 
+  // Lifts the stop that failures have put on the job's batch.
+  void resume(Job job) {
+    if (!job.single()) edit(job.batch()).set_stopped(false);
+  }
+
   // The newest that users can see, up to `count` stored ones and as many Singles.
   std::vector<BatchNumber> newest(std::size_t count);
 

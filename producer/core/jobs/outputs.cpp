@@ -78,7 +78,9 @@ void foresee_put(Job job, std::string_view output, std::vector<Scan>& scans) {
 
 void foresee_get(Ledger& ledger, std::span<const Job> jobs, std::vector<Scan>& scans) {
   for (const Job job : jobs) {
-    if (job.state().large_output) scans.push_back(exactly(Table::outputs, numbered(job.id)));
+    if (job.state().large_output && !job.stand_in()) {
+      scans.push_back(exactly(Table::outputs, numbered(job.id)));
+    }
   }
   // A page of results has room for no more, and a wave that is too large leaves out rows at random.
   constexpr std::size_t most = 32;

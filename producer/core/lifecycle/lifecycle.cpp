@@ -317,9 +317,7 @@ void Lifecycle::revive(Ledger& ledger, std::span<const Job> jobs) {
   std::vector<Job> expired;  // Their timers went off while they were cancelled.
   for (const Job job : jobs) {
     // Only a stand-in comes back from a failure, and that may be what stopped its batch.
-    if (job.state().place == Place::failed && !job.single()) {
-      jobs_.batches.edit(job.batch()).set_stopped(false);
-    }
+    if (job.state().place == Place::failed) jobs_.batches.resume(job);
     reopen(job, reader);
     admit(job);
     if (job.expired(meta_.now())) expired.push_back(job);
@@ -330,7 +328,7 @@ void Lifecycle::revive(Ledger& ledger, std::span<const Job> jobs) {
 
 void Lifecycle::retry(Job job, OutcomeReader& reader) {
   reopen(job, reader);
-  if (!job.single()) jobs_.batches.edit(job.batch()).set_stopped(false);
+  jobs_.batches.resume(job);
   jobs_.chunks.edit(job).revived = job.expires() && job.expiry() <= meta_.now();
   admit(job);
   doom_.reprieve(job);

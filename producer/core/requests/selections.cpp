@@ -105,7 +105,7 @@ void Selections::retry_duplicate(const wire::Select& request, Job job, OutcomeRe
   if (request.once() != 0 && jobs_.histories.get(holder).retried_by() == request.once()) return;
   wire::Selected uncounted;
   if (!retry(request, holder, reader, follows ? answer : uncounted) || request.dry_run()) return;
-  if (!job.single()) jobs_.batches.edit(job.batch()).set_stopped(false);
+  jobs_.batches.resume(job);
   stored::History history = jobs_.histories.get(holder);
   history.set_retried_by(request.once());
   jobs_.histories.put(holder, history);
