@@ -1,6 +1,6 @@
 """Tasks on drainq, a durable job queue. docs/python.md is the manual."""
 
-from drainq._app import App, AsyncTask, Submitter, Task, Transactional
+from drainq._app import App
 from drainq._client import Client, Filter, schedule
 from drainq._current import CurrentJob, current_job
 from drainq._errors import (
@@ -17,6 +17,7 @@ from drainq._errors import (
 )
 from drainq._options import Options, TaskOptions
 from drainq._results import Batch, Job, State
+from drainq._task import AsyncTask, Submitter, Task, Transactional
 from drainq._units import Duration
 
 __all__ = [

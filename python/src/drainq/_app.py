@@ -1,158 +1,28 @@
-"""An application and its tasks."""
+"""An application: a set of tasks, with their schedules and hooks."""
 
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Sized
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, Protocol, TypeVar, overload
 
 from typing_extensions import Unpack
 
-from drainq import _outbox
 from drainq._client import Client, Missed, Overlap, schedule
 from drainq._errors import UsageError
-from drainq._options import Options, TaskOptions, to_wire
-from drainq._results import Batch, Job
-from drainq._submit import check_name, submit_many, submit_one
+from drainq._options import TaskOptions, to_wire
+from drainq._submit import check_name
+from drainq._task import AsyncTask, Definition, ErrorKinds, P, R, Task
 from drainq._units import Duration
 from drainq.client_pb2 import ScheduleSpec
-from drainq.job_pb2 import JobOptions
 
-if TYPE_CHECKING:
-    from drainq._codec import Codec
-
-P = ParamSpec("P")
-R = TypeVar("R")
-Around = Callable[[], AbstractContextManager[object]]
+Around = Callable[[], AbstractContextManager[object] | AbstractAsyncContextManager[object]]
 A = TypeVar("A", bound=Around)
-
-
-class Definition:
-    """What a task is, whatever options it is submitted with."""
-
-    def __init__(self, app: "App", queue: str, function: Callable[..., Any]) -> None:
-        self.app = app
-        self.queue = queue
-        self.function = function
-        self.is_async = inspect.iscoroutinefunction(function)
-
-    @cached_property
-    def codec(self) -> "Codec":
-        """Made at first use: annotations may name later classes, and most tasks may go unused."""
-        from drainq._codec import Codec
-
-        return Codec(self.queue, self.function)
-
-    def payloads(self, calls: Iterable[Any]) -> Iterable[bytes]:
-        if isinstance(calls, str | bytes):
-            raise UsageError("map takes many calls, and would make a job of each character")
-        encode = self.codec.encode_arguments
-        each: Iterator[bytes] = (encode(c if type(c) is tuple else (c,), {}) for c in calls)
-        # What is in memory already is checked whole, so that a bad call stores nothing.
-        return list(each) if isinstance(calls, Sized) and not isinstance(calls, range) else each
-
-
-class Submitter(Generic[P, R]):
-    """A task with the options for its next jobs."""
-
-    def __init__(self, definition: Definition, options: JobOptions) -> None:
-        self.queue = definition.queue
-        self._definition = definition
-        self._options = options
-
-    @overload
-    def options(self, **options: Unpack[Options]) -> "Submitter[P, R]": ...
-    @overload
-    def options(self, *, connection: object, **options: Unpack[Options]) -> "Transactional[P]": ...
-    def options(self, **options: Any) -> "Submitter[P, R] | Transactional[P]":
-        """A copy with other options. With `connection`, jobs are part of its transaction."""
-        if "connection" in options:
-            connection = options.pop("connection")
-            return Transactional(self._definition, to_wire(options, self._options), connection)
-        return Submitter(self._definition, to_wire(options, self._options))
-
-    def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
-        """Returns once the job is on disk."""
-        return self._store(self._definition.codec.encode_arguments(args, kwargs))
-
-    async def asubmit(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
-        store = partial(self._store, self._definition.codec.encode_arguments(args, kwargs))
-        return await self._definition.app.client._connection.in_thread(store)
-
-    def map(
-        self, calls: Iterable[Any], *, batch: str | None = None, max_failures: int = 0
-    ) -> Batch[R]:
-        """Submits a job for each call: a tuple of positional arguments, or the only argument.
-
-        With the name of a `batch` it is safe to repeat: jobs that the batch has are not added.
-        """
-        connection = self._definition.app.client._connection
-        payloads = self._definition.payloads(calls)
-        name = submit_many(connection, self.queue, payloads, self._options, batch, max_failures)
-        return self.batch(name)
-
-    async def amap(
-        self, calls: Iterable[Any], *, batch: str | None = None, max_failures: int = 0
-    ) -> Batch[R]:
-        """`calls` is read on another thread."""
-        store = partial(self.map, calls, batch=batch, max_failures=max_failures)
-        return await self._definition.app.client._connection.in_thread(store)
-
-    def job(self, id: int) -> Job[R]:
-        return Job(self._definition.app.client, id, self._definition.codec.decode_result)
-
-    def batch(self, name: str) -> Batch[R]:
-        return Batch(self._definition.app.client, name, self._definition.codec.decode_result)
-
-    def _store(self, payload: bytes) -> Job[R]:
-        client = self._definition.app.client
-        stored = submit_one(client._connection, self.queue, payload, self._options)
-        return Job(client, stored.id, self._definition.codec.decode_result, stored.duplicates > 0)
-
-
-class Transactional(Generic[P]):
-    """Its jobs exist exactly if the connection's transaction commits, and have no id until then."""
-
-    def __init__(self, definition: Definition, options: JobOptions, connection: object) -> None:
-        self._definition = definition
-        self._stage = partial(_outbox.stage, connection, definition.queue, options=options)
-        self._astage = partial(_outbox.astage, connection, definition.queue, options=options)
-        self._is_keyed = bool(options.idempotency_key)
-
-    def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
-        self._stage([self._definition.codec.encode_arguments(args, kwargs)])
-
-    async def asubmit(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
-        await self._astage([self._definition.codec.encode_arguments(args, kwargs)])
-
-    def map(self, calls: Iterable[Any]) -> None:
-        self._stage(self._payloads(calls))
-
-    async def amap(self, calls: Iterable[Any]) -> None:
-        await self._astage(self._payloads(calls))
-
-    def _payloads(self, calls: Iterable[Any]) -> Iterable[bytes]:
-        if self._is_keyed:
-            raise UsageError("an idempotency key is for a single job")
-        return self._definition.payloads(calls)
-
-
-class Task(Submitter[P, R]):
-    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        """Runs the function here, with no job."""
-        result: R = self._definition.function(*args, **kwargs)
-        return result
-
-
-class AsyncTask(Submitter[P, R]):
-    async def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        """Runs the function here, with no job."""
-        result: R = await self._definition.function(*args, **kwargs)
-        return result
+S = TypeVar("S", bound=Callable[[], object])
 
 
 class _Decorator(Protocol):
@@ -165,22 +35,42 @@ class _Decorator(Protocol):
 
 
 class App:
-    """A set of tasks. The arguments are Client's, and nothing connects until it must."""
+    """A set of tasks. The first arguments are Client's, and nothing connects until it must.
+
+    `defaults` are job options for all its tasks. `name` marks its schedules as its own.
+    """
 
     def __init__(
         self,
         connect: str | None = None,
         credentials: str | PathLike[str] | None = None,
         connect_timeout: Duration | None = None,
+        *,
+        defaults: TaskOptions | None = None,
+        name: str | None = None,
     ) -> None:
         self._given = (connect, credentials, connect_timeout)
+        self._defaults: dict[str, Any] = dict(defaults or {})
+        to_wire(self._defaults)
+        self._name = name and check_name("application", name)
+        self._home = sys._getframe(1).f_globals
         self._definitions: dict[str, Definition] = {}
         self._schedules: list[Callable[[], ScheduleSpec]] = []
         self._around: list[Around] = []
+        self._on_start: list[Callable[[], object]] = []
 
     @cached_property
     def client(self) -> Client:
         return Client(*self._given)
+
+    @property
+    def name(self) -> str:
+        """Unless it was given, the module and the variable that hold it: `shop.app`."""
+        if self._name:
+            return self._name
+        variables = [name for name, value in self._home.items() if value is self]
+        found = ".".join([_importable_name(self._home["__name__"]), *variables[:1]])
+        return found.encode("ascii", "backslashreplace").decode().replace("\\", "-")[-128:]
 
     @property
     def queues(self) -> list[str]:
@@ -198,6 +88,7 @@ class App:
         /,
         *,
         queue: str | None = None,
+        retry_on: ErrorKinds = BaseException,
         cron: str | None = None,
         every: Duration | None = None,
         tz: str = "UTC",
@@ -206,9 +97,13 @@ class App:
         **options: Unpack[TaskOptions],
     ) -> _Decorator: ...
     def task(self, function: Any = None, /, **settings: Any) -> Any:
-        """Makes a function a task, whose queue is MODULE.NAME. `cron` or `every` schedules it."""
+        """Makes a function a task, whose queue is MODULE.NAME. `cron` or `every` schedules it.
+
+        An exception that is not in `retry_on` fails the job for good.
+        """
         if function is None:
             return partial(self.task, **settings)
+        _refuse_method(function)
         queue = check_name("queue", settings.pop("queue", None) or _queue_of(function))
         if queue in self._definitions:
             raise UsageError(f"two tasks have the queue {queue}: give one another with queue=")
@@ -217,7 +112,9 @@ class App:
             for name in ("cron", "every", "tz", "missed", "overlap")
             if (value := settings.pop(name, None)) is not None
         }
-        definition = Definition(self, queue, function)
+        retry_on = _error_kinds(settings.pop("retry_on", BaseException))
+        definition = Definition(self, queue, function, retry_on)
+        settings = self._defaults | settings
         task: Any = (AsyncTask if definition.is_async else Task)(definition, to_wire(settings))
         if timing:
             self._schedules.append(
@@ -233,21 +130,59 @@ class App:
         self._around.append(hook)
         return hook
 
+    def on_start(self, hook: S) -> S:
+        """Has each of the worker's processes call `hook()` once, before it takes a job."""
+        self._on_start.append(hook)
+        return hook
+
     def load(self) -> None:
         """Called before a worker looks at the tasks. A subclass can import them here."""
 
     def set_schedules(self) -> None:
-        """Stores the tasks' schedules. A worker does this when it starts."""
-        self.client.set_schedules(make() for make in self._schedules)
+        """Stores the tasks' schedules, and removes those that it declared before and no more."""
+        self.load()
+        self.client.set_schedules([make() for make in self._schedules], owner=self.name, prune=True)
+
+
+def _error_kinds(given: Any) -> ErrorKinds:
+    kinds = tuple(given) if isinstance(given, tuple | list | set) else (given,)
+    if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
+        raise UsageError("retry_on takes classes of exceptions, as in retry_on=(OSError,)")
+    return kinds
+
+
+def _refuse_method(function: Any) -> None:
+    function = function.__func__ if isinstance(function, classmethod) else function
+    if not inspect.isfunction(function):
+        return
+    scope = function.__qualname__.rpartition(".")[0]
+    in_class = scope and not scope.endswith("<locals>")
+    if in_class and inspect.unwrap(function).__code__.co_varnames[:1] in (("self",), ("cls",)):
+        raise UsageError(
+            f"{function.__qualname__} is a method, and a job cannot carry its object: make the task "
+            "a function that takes the object's id, or pass app.task a method of one object"
+        )
 
 
 def _queue_of(function: Callable[..., Any]) -> str:
-    module = function.__module__
-    if module in ("__main__", "__mp_main__"):
-        # The name under which a worker imports it.
-        main = sys.modules[module]
-        if main.__spec__:
-            module = main.__spec__.name
-        elif file := getattr(main, "__file__", None):
-            module = Path(file).stem
-    return f"{module}.{function.__name__}"
+    if not hasattr(function, "__name__"):
+        raise UsageError(f"a {type(function).__name__} has no name: give its task one with queue=")
+    return f"{_importable_name(function.__module__)}.{function.__name__}"
+
+
+def _importable_name(module: str) -> str:
+    """For a program that was run, the name under which a worker imports it."""
+    if module not in ("__main__", "__mp_main__"):
+        return module
+    main = sys.modules[module]
+    if main.__spec__:
+        return main.__spec__.name
+    if not (file := getattr(main, "__file__", None)):
+        return module
+    path = Path(file).absolute()
+    parts = [] if path.stem == "__init__" else [path.stem]
+    for folder in path.parents:
+        if not (folder / "__init__.py").exists():
+            break
+        parts.insert(0, folder.name)
+    return ".".join(parts)

@@ -2,15 +2,16 @@
 
 import base64
 import os
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextvars import ContextVar
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic_core import from_json, to_json
 
-from drainq._errors import JobFailed, Stopped, UsageError
+from drainq._errors import JobFailed, PermanentFailure, Stopped, UsageError, leaves
 from drainq._units import Duration, seconds
 
 if TYPE_CHECKING:
@@ -19,8 +20,9 @@ if TYPE_CHECKING:
 _CHECKPOINT_BYTES = 1 << 20
 
 current: ContextVar["CurrentJob | None"] = ContextVar("drainq.current_job", default=None)
-# A task's forked child has no thread that writes to the consumer.
-os.register_at_fork(after_in_child=lambda: current.set(None))
+if sys.platform != "win32":
+    # A task's forked child must not write to the consumer.
+    os.register_at_fork(after_in_child=lambda: current.set(None))
 
 
 def current_job() -> "CurrentJob":
@@ -35,8 +37,13 @@ def bytes_member(line: dict[str, Any], name: str) -> str | bytes | None:
     return line.get(name) if coded is None else base64.b64decode(coded)
 
 
+class Send(Protocol):
+    def __call__(self, line: bytes, /, wait: bool = False) -> None:
+        """Sends a line to the consumer. With `wait`, it has left this process on return."""
+
+
 class CurrentJob:
-    def __init__(self, app: "App", line: dict[str, Any], send: Callable[[bytes], None]) -> None:
+    def __init__(self, app: "App", line: dict[str, Any], send: Send) -> None:
         self.id: int = line["id"]
         self.stopping = False
         """It was cancelled, timed out, or has outlasted a drain's grace."""
@@ -84,10 +91,18 @@ class CurrentJob:
         return self._line.get("traceparent")
 
     @property
+    def headers(self) -> dict[str, str]:
+        return self._line.get("headers") or {}
+
+    @property
+    def submitted_at(self) -> datetime:
+        return _time(self._line["submitted_at"])
+
+    @property
     def scheduled_at(self) -> datetime | None:
         """The nominal time, if a schedule made the job."""
         text = self._line.get("scheduled_at")
-        return datetime.fromisoformat(text.replace("Z", "+00:00")) if text else None
+        return _time(text) if text else None
 
     @property
     def checkpoint(self) -> Any:
@@ -96,12 +111,17 @@ class CurrentJob:
         return None if saved is None else from_json(saved)
 
     def save_checkpoint(self, value: object) -> None:
-        """Stores up to 1 MiB of JSON within 2 s, for the job's next run."""
-        saved = to_json(value)
+        """Keeps up to 1 MiB of plain JSON for the job's next run."""
+        from drainq._codec import encode_plain
+
+        try:
+            saved = encode_plain(value)
+        except ValueError as error:
+            raise UsageError(f"the checkpoint is not plain JSON: {error}") from None
         if len(saved) > _CHECKPOINT_BYTES:
             raise UsageError(f"a checkpoint of {len(saved)} bytes is over the limit of 1 MiB")
         self._line["checkpoint"] = saved.decode()
-        self._tell("checkpoint", saved.decode())
+        self._tell("checkpoint", saved.decode(), wait=True)
 
     def progress(self, text: object) -> None:
         """For `drainq show` and the dashboard."""
@@ -138,16 +158,27 @@ class CurrentJob:
                 else:
                     yield output.encode() if isinstance(output, str) else output
 
-    def _tell(self, member: str, text: str) -> None:
+    def _may_retry(self, error: BaseException) -> bool:
+        """Whether this error leaves the job the attempts that it has."""
+        kinds, found = self._app._definitions[self.queue].retry_on, list(leaves(error))
+        return not any(isinstance(each, PermanentFailure) for each in found) and any(
+            isinstance(each, kinds) for each in (error, *found)
+        )
+
+    def _tell(self, member: str, text: str, wait: bool = False) -> None:
         # Something that the task left behind must not speak for the job's next run.
         if not self._ended:
             self._has_told = True
-            self._send(b'{"id":%d,"%b":%b}\n' % (self.id, member.encode(), quote(text)))
+            self._send(b'{"id":%d,"%b":%b}\n' % (self.id, member.encode(), quote(text)), wait)
 
 
 def quote(text: str) -> bytes:
     """As a JSON string. A file's name can have lone surrogates, which UTF-8 has no place for."""
     return to_json(text.encode(errors="backslashreplace").decode())
+
+
+def _time(text: str) -> datetime:
+    return datetime.fromisoformat(text.replace("Z", "+00:00"))
 
 
 def _as_text(value: str | bytes | None) -> str:

@@ -1,5 +1,6 @@
 """What the package raises, and what a task may raise."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from drainq._units import Duration, milliseconds
@@ -63,3 +64,12 @@ class Stopped(BaseException):
 
     Like KeyboardInterrupt, it passes through `except Exception`.
     """
+
+
+def leaves(error: BaseException) -> Iterator[BaseException]:
+    """Itself, or what is inside an exception group: Python's, or its backport to 3.10."""
+    if any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__):
+        for each in error.exceptions:  # type: ignore[attr-defined]
+            yield from leaves(each)
+    else:
+        yield error

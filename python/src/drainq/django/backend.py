@@ -20,9 +20,9 @@ from django.utils import timezone as django_time
 from django.utils.json import normalize_json
 
 from drainq import job_pb2
-from drainq._app import Submitter
 from drainq._current import current_job
 from drainq._errors import NotFound, PermanentFailure, Snooze
+from drainq._task import Submitter
 from drainq.client_pb2 import Job
 from drainq.django import app
 

@@ -1,0 +1,39 @@
+"""Where integrations, such as Sentry's and OpenTelemetry's, attach. They hold for every App."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from drainq.job_pb2 import JobOptions
+
+if TYPE_CHECKING:
+    from drainq._current import CurrentJob
+
+
+@dataclass
+class Sending:
+    """One submit or map, whether to the producer or to the outbox."""
+
+    queue: str
+    options: JobOptions
+    """A hook may change them on its way in."""
+    job: int | None = None
+    """Known on the way out, unless it is a map or goes through the outbox."""
+    batch: str | None = None
+    """Likewise, of a map."""
+
+
+around_sends: list[Callable[[Sending], AbstractContextManager[object]]] = []
+around_jobs: list[Callable[["CurrentJob"], AbstractContextManager[object]]] = []
+"""They enclose the decoding, the application's own hooks, and the encoding of the result."""
+
+
+@contextmanager
+def sending(queue: str, options: JobOptions) -> Iterator[Sending]:
+    send = Sending(queue, JobOptions())
+    send.options.CopyFrom(options)
+    with ExitStack() as stack:
+        for hook in around_sends:
+            stack.enter_context(hook(send))
+        yield send

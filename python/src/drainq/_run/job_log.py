@@ -1,0 +1,135 @@
+"""What is kept with a job: its log and its error, as the application's own logging words them."""
+
+import json
+import logging
+import logging.handlers
+import re
+from collections.abc import Iterator
+from types import TracebackType
+
+from drainq._current import CurrentJob, current
+from drainq._errors import leaves
+
+_LOG_CHARACTERS = 64_000  # No more is kept with a job.
+_ERROR_CHARACTERS = 4000
+_PLAIN = logging.Formatter("%(levelname)s %(name)s: %(message)s")
+_FORWARDERS = (logging.handlers.QueueHandler, logging.handlers.MemoryHandler)
+
+
+class JobLog(logging.Handler):
+    """Keeps with a job what the application logs while that runs."""
+
+    def handle(self, record: logging.LogRecord) -> bool:
+        # With no lock, which a stop could leave held.
+        job = current.get()
+        if job and record.name != "drainq.job":
+            try:
+                if text := _worded(record, record.levelno):
+                    job._tell("log", text[-_LOG_CHARACTERS:])
+            except Exception:
+                self.handleError(record)
+        return job is not None
+
+
+class _DefaultHandler(logging.StreamHandler):  # type: ignore[type-arg]
+    """For an application that has set up no logging."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        job = current.get()
+        whose = f"job {job.id} of {job.queue}: " if job else ""
+        return f"{_PLAIN.formatTime(record)} {whose}{_PLAIN.format(record)}"
+
+
+def install() -> None:
+    """For a worker's process, after the application's own configuration."""
+    root, job_log = logging.root, JobLog()
+    if not root.handlers:
+        root.addHandler(_DefaultHandler())
+        if root.level == logging.WARNING:
+            root.setLevel(logging.INFO)
+    for logger in [root, *root.manager.loggerDict.values()]:
+        # A record's way up ends at exactly one of these.
+        if logger is root or (isinstance(logger, logging.Logger) and not logger.propagate):
+            logger.addHandler(job_log)
+
+
+def warn(job: CurrentJob, message: str, error: BaseException | None = None) -> None:
+    _log(job, logging.WARNING, message, error)
+
+
+def report_failure(job: CurrentJob, error: BaseException) -> str:
+    """Logs it, and returns one line about it, without the words that the log has hidden."""
+    first = next(leaves(error))
+    kind = type(first)
+    name = kind.__qualname__
+    if kind.__module__ != "builtins":
+        name = f"{kind.__module__.removesuffix('._errors')}.{name}"
+    try:
+        message = " ".join(str(first)[:_ERROR_CHARACTERS].split())
+    except Exception:
+        message = ""
+    text = _log(job, logging.ERROR, f"{name}: {message}" if message else name, error)
+    shown = set(re.findall(r"\w+", text))
+
+    def unless_hidden(found: re.Match[str]) -> str:
+        word = found[0]
+        escaped = not word.isascii() and json.dumps(word)[1:-1] in text
+        return word if word in shown or escaped else "***"
+
+    message = re.sub(r"\w+", unless_hidden, message)
+    return f"{name}: {message}" if message else name
+
+
+def _log(job: CurrentJob, level: int, message: str, error: BaseException | None) -> str:
+    """The job keeps it whatever the levels are, and the application's filters have their say."""
+    logger = logging.getLogger("drainq.job")
+    details = (type(error), error, _without_own_frames(error.__traceback__)) if error else None
+    record = logger.makeRecord(logger.name, level, __file__, 0, message, (), details)
+    try:
+        if logger.isEnabledFor(level):
+            logger.handle(record)
+        text = _worded(record, logging.CRITICAL) or ""
+    except Exception as trouble:
+        text = f"The application's logging raised {type(trouble).__name__}."
+    if text:
+        job._tell("log", text[-_LOG_CHARACTERS:])
+    return text
+
+
+def _without_own_frames(trace: TracebackType | None) -> TracebackType | None:
+    while trace and trace.tb_frame.f_globals.get("__package__") == __package__:
+        trace = trace.tb_next
+    return trace
+
+
+def _worded(record: logging.LogRecord, level: int) -> str | None:
+    """As the application's handlers write it. None if it has some, and none takes the record."""
+    handlers = list(_handlers_on_the_way(logging.getLogger(record.name)))
+    if not handlers:
+        return _PLAIN.format(record)
+    # Those that write text come first. The others, such as an error tracker's, word nothing.
+    handlers = [each for each in handlers if isinstance(each, logging.StreamHandler)] or handlers
+    for handler in sorted(handlers, key=lambda each: each.formatter is None):
+        if level >= handler.level and (taken := handler.filter(record)):
+            changed = taken if isinstance(taken, logging.LogRecord) else record
+            return (handler.formatter or _PLAIN).format(changed)
+    return None
+
+
+def _handlers_on_the_way(logger: logging.Logger | None) -> Iterator[logging.Handler]:
+    while logger:
+        for handler in logger.handlers:
+            if isinstance(handler, _FORWARDERS) and not handler.formatter:
+                yield from _targets(handler)
+            elif not isinstance(handler, JobLog | logging.NullHandler):
+                yield handler
+        logger = logger.parent if logger.propagate else None
+
+
+def _targets(forwarder: logging.Handler) -> list[logging.Handler]:
+    """A queue does not know who reads it, so any handler that has a formatter may."""
+    known = (each() for each in logging._handlerList)  # type: ignore[attr-defined]
+    listener = getattr(forwarder, "listener", None)
+    target = getattr(forwarder, "target", None)
+    found = listener.handlers if listener else [target] if target else known
+    return [each for each in found if each and each.formatter] or [forwarder]
