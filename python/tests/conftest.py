@@ -1,5 +1,7 @@
 import os
 import sys
+from contextlib import contextmanager
+from contextvars import copy_context
 from pathlib import Path
 
 import pytest
@@ -24,3 +26,22 @@ def tasks(cluster):
     cluster.start_producer()
     sample.app.client = cluster.client
     return sample
+
+
+@pytest.fixture
+def sends():
+    """What a send hook has seen. It gives each send's jobs its number, as the header `n`."""
+    from drainq._hooks import around_sends
+
+    seen = []
+
+    @contextmanager
+    def hook(send):
+        seen.append(send)
+        send.context = copy_context()
+        send.options.headers.add(name=b"n", value=b"%d" % len(seen))
+        yield
+
+    around_sends.append(hook)
+    yield seen
+    around_sends.remove(hook)

@@ -1,20 +1,25 @@
 import asyncio
 import multiprocessing
 import os
+import pickle
 import shutil
 import signal
 import subprocess
 import sys
 import threading
+import time
 import urllib.request
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextvars import ContextVar
 
 import pytest
+import zmq
 from cluster import PATIENCE, PROJECT, Relay, eventually, free_port, postgres
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 import drainq
-from drainq import client_pb2, consumer_pb2, job_pb2
+from drainq import _connection, _submit, _waits, client_pb2, consumer_pb2, job_pb2
+from drainq._options import headers_of
 from drainq._programs import program
 
 
@@ -320,6 +325,181 @@ def test_schedules_are_managed(cluster, tasks):
     assert [each.spec.name for each in client.schedules("q")] == ["s0001"]
     with pytest.raises(drainq.UsageError):
         client.set_schedules([drainq.schedule("never", "q", cron="0 0 30 2 *")])
+
+
+def test_each_owner_prunes_only_its_own_schedules(cluster, tasks):
+    def names(**filter):
+        return "".join(each.spec.name for each in cluster.client.schedules(**filter))
+
+    a, b, c, d = (drainq.schedule(name, "q", every="1h", headers={"n": name}) for name in "abcd")
+    cluster.client.set_schedules([a, b], owner="shop", prune=True)
+    cluster.client.set_schedules([c], owner="mail", prune=True)
+    cluster.client.set_schedules([d], prune=True)
+    assert (names(), names(owner="shop"), names(owner=""), a.owner) == ("abcd", "ab", "d", "")
+    cluster.client.set_schedules([a], owner="shop", prune=True)
+    assert names() == "acd"
+    cluster.client.set_schedules([], prune=True)
+    assert names() == "ac"
+    assert headers_of(cluster.client.run_schedule("a").show().options) == {"n": "a"}
+
+
+def test_headers_merge_by_name(cluster, tasks):
+    app = drainq.App(cluster.address, defaults={"headers": {"a": "app", "b": "app", "c": "app"}})
+    task = app.task(queue="q", headers={"b": "task", "c": "task"})(lambda: None)
+
+    def sent(task):
+        return headers_of(task.submit().show().options)
+
+    assert sent(task.options(headers={"c": "é"})) == {"a": "app", "b": "task", "c": "é"}
+    assert sent(task) == {"a": "app", "b": "task", "c": "task"}
+    assert sent(task.options(headers=None).options(headers={"n": "x" * 8191})) == {"n": "x" * 8191}
+    for bad in ({"n": 1}, {"": "x"}, {"n": "\0"}, {"n": "\udc80"}, ["n=1"], {"n": "x" * 8191}):
+        with pytest.raises(drainq.UsageError, match="headers"):
+            task.options(headers=bad)
+
+
+def test_a_job_is_found_by_its_key(cluster, tasks):
+    client, named = cluster.client, {"queue": "sample.add", "key": "é"}
+    tasks.double.options(idempotency_key="é").submit(1)
+    tasks.add.submit(1)
+    id = tasks.add.options(idempotency_key="é").submit(2).id
+    assert tasks.add.job(key="é").id == client.job(**named).id == client.show(**named).id == id
+    assert client.cancel(**named) == 1
+    assert [job.id for job in client.jobs(state="cancelled")] == [id]
+    assert not list(client.jobs(**named, state="waiting"))
+    with pytest.raises(drainq.NotFound):
+        tasks.total.job(key="é")
+    for bad in ({"key": "é"}, {"queue": "sample.add", "key": None}, {"job": 1, "key": "é"}):
+        with pytest.raises(drainq.UsageError):
+            client.cancel(**bad)
+    for bad in ({}, {"id": id, "key": "é"}, {"key": ""}):
+        with pytest.raises(drainq.UsageError, match="either"):
+            tasks.add.job(**bad)
+
+
+def test_every_way_to_submit_passes_the_send_hooks(cluster, tasks, sends):
+    caller = ContextVar("caller")
+
+    async def asynchronous():
+        caller.set("coroutine")
+        await tasks.add.asubmit(1)
+        await cluster.client.asubmit("q", "")
+        await tasks.add.amap([1], batch="c")
+
+    tasks.add.submit(1)
+    cluster.client.submit("q", "")
+    tasks.add.map([1], batch="a")
+    cluster.client.submit_batch("q", [""], batch="b")
+    asyncio.run(asynchronous())
+    assert [send.job or send.batch for send in sends] == [1, 2, "a", "b", 5, 6, "c"]
+    assert [send.context.get(caller) for send in sends] == [None] * 4 + ["coroutine"] * 3
+    for id in range(1, 8):
+        assert headers_of(cluster.client.show(id).options) == {"n": str(id)}
+    tasks.add.map([1], batch="a")
+    assert len(stored(cluster.client)) == 7
+
+
+def test_a_handle_for_another_tasks_job_finds_nothing(cluster, tasks):
+    waiting, batch = tasks.double.submit(1), tasks.double.map([1])
+    job, other = tasks.add.job(waiting.id), tasks.add.batch(batch.name)
+    uses = [job.result, job.state, job.show, job.cancel, job.retry]
+    uses += [other.status, other.cancel, other.retry, lambda: next(other.results())]
+    with ThreadPoolExecutor(10) as pool:
+        for use in [pool.submit(use) for use in (*uses, lambda: asyncio.run(job.aresult()))]:
+            with pytest.raises(drainq.NotFound, match="sample.add has no .* of sample.double"):
+                use.result()
+    assert len(list(cluster.client.jobs(state="waiting"))) == 2
+
+
+def test_a_wait_for_a_queue_that_nobody_serves_says_so_once(cluster, tasks, caplog, monkeypatch):
+    monkeypatch.setattr(_waits, "_GRACE", 0)
+    monkeypatch.setattr(_connection, "_HOLD", 0.2)
+    cluster.start_echo("pkg.sample.add,sample.odd")
+    cluster.client.submit("sample.odd", "").result()
+    caplog.clear()
+    job, batch = tasks.add.submit(1), tasks.add.map([1])
+    for wait in (job.result, lambda timeout: next(batch.results(timeout))):
+        with pytest.raises(TimeoutError, match="no worker serves .* serve pkg.sample.add"):
+            wait(timeout=0.5)
+    assert caplog.messages == [
+        "waiting for the queue sample.add, which no worker serves (one does serve pkg.sample.add)"
+    ]
+
+
+def test_a_timeout_says_why_the_job_waits_and_gives_its_last_error(cluster, tasks):
+    cluster.start(program("drainq-consumer"), "q", "--", "sh", "-c", "echo no disk >&2; exit 1")
+    job = cluster.client.submit("q", "", backoff="1h")
+    eventually(lambda: job.show().last_run.error)
+    for wait in (job.result, lambda timeout: asyncio.run(job.aresult(timeout))):
+        with pytest.raises(TimeoutError, match="job 1 of q .* a backoff .* last error: .*no disk"):
+            wait(timeout=0)
+    cluster.client.pause("q")
+    with pytest.raises(TimeoutError, match="paused"):
+        next(cluster.client.submit_batch("q", [""]).results(0))
+
+
+def test_map_stores_what_it_has_while_its_input_blocks(cluster, tasks, monkeypatch):
+    monkeypatch.setattr(_submit, "_FILL_SECONDS", 0.01)
+    reader = threading.current_thread()
+
+    def calls():
+        for n in range(3):
+            assert threading.current_thread() is reader
+            yield n
+            eventually(lambda n=n: len(stored(cluster.client)) == n + 1)
+        raise OSError
+
+    with pytest.raises(OSError) as raised:
+        tasks.add.map(calls(), batch="slow")
+    assert "its first 3 jobs" in raised.value.__notes__[0]
+    status = tasks.add.map(range(5), batch="slow").status()
+    assert (status.counts.waiting, status.sealed) == (5, True)
+
+
+def test_map_raises_a_refusal_that_came_while_its_input_blocked(cluster, tasks, monkeypatch):
+    monkeypatch.setattr(_submit, "_FILL_SECONDS", 0.01)
+
+    def endless():
+        while True:
+            yield 1
+            time.sleep(0.05)
+
+    with pytest.raises(drainq.UsageError, match="99"):
+        tasks.add.options(after=99).map(endless())
+
+
+def test_failures_waits_for_a_producer_that_is_slow_to_group_them(cluster, monkeypatch):
+    monkeypatch.setattr(_connection, "_SILENCE", 0.2)
+    monkeypatch.setattr(_connection, "_HOLD", 0.1)
+    client = drainq.Client(cluster.address, connect_timeout="300ms")
+    with ThreadPoolExecutor() as pool, zmq.Context() as context:
+        with context.socket(zmq.ROUTER) as producer:
+            producer.rcvtimeo = PATIENCE * 1000
+            producer.bind(f"tcp://{cluster.address}")
+            report = pool.submit(client.failures)
+            for pause, answer in ((0.7, {"indexing": True}), (0, {"others": 7})):
+                peer, request = producer.recv_multipart()
+                time.sleep(pause)
+                reply = client_pb2.Reply(id=client_pb2.Request.FromString(request).id)
+                reply.failures.MergeFrom(client_pb2.FailureReport(**answer))
+                producer.send_multipart([peer, reply.SerializeToString()])
+            assert report.result().others == 7
+
+
+def test_a_task_can_be_passed_to_a_process_pool(cluster, tasks, monkeypatch):
+    monkeypatch.setenv("DRAINQ_CONNECT", cluster.address)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert list(pool.map(tasks.add, [1, 2])) == [2, 3]
+        job = pool.submit(tasks.add.submit, 1, 2).result()
+        batch = pool.submit(tasks.add.options(priority=3).map, [1, 2]).result()
+    assert job.show().payload == b'{"a":1,"b":2}'
+    assert batch.status().counts.waiting == 2 and cluster.client.show(3).options.priority == 3
+
+    local = drainq.App().task(queue="local")(lambda: 5)
+    with pytest.raises(pickle.PicklingError, match="local: define it at the top of a module"):
+        pickle.dumps(local)
+    monkeypatch.setattr(tasks, "another_name", local, raising=False)
+    assert pickle.loads(pickle.dumps(local))() == 5
 
 
 def test_the_released_example_runs_on_the_packages_modules(cluster):

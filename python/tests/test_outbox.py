@@ -1,7 +1,9 @@
 import asyncio
 import datetime
+import json
 import sys
 
+import asyncpg
 import psycopg
 import pytest
 import sqlalchemy
@@ -63,6 +65,23 @@ def test_a_job_exists_exactly_if_the_transaction_commits(cluster, tasks, databas
             await both_ways_async(session, "async session")
         await engine.dispose()
 
+        async def with_a_codec(connection):
+            codec = {"encoder": json.dumps, "decoder": json.loads, "schema": "pg_catalog"}
+            await connection.set_type_codec("jsonb", **codec)
+
+        async with asyncpg.create_pool(database, min_size=1, init=with_a_codec) as pool:
+            with pytest.raises(drainq.UsageError, match="not Pool"):
+                await on(pool).asubmit("in no transaction")
+            async with pool.acquire() as connection:
+                with pytest.raises(drainq.UsageError, match="await asubmit"):
+                    on(connection).submit("never awaited")
+                with pytest.raises(KeyError):
+                    async with connection.transaction():
+                        await on(connection).asubmit("rolled back")
+                        raise KeyError
+                async with connection.transaction():
+                    await on(connection).amap(["asyncpg"])
+
     alchemy_url = database.replace("postgresql:", "postgresql+psycopg:")
     engine = sqlalchemy.create_engine(alchemy_url)
     hostile = "'); DROP TABLE x; -- %s :name \\ \0 é"
@@ -79,7 +98,8 @@ def test_a_job_exists_exactly_if_the_transaction_commits(cluster, tasks, databas
     eventually(lambda: any(b"django" in job.payload for job in cluster.client.jobs()))
     cluster.start_worker()
     results = [tasks.untyped.job(job.id).result() for job in cluster.client.jobs()]
-    assert results == [hostile, "core", "session", "async psycopg", "async session", "django"]
+    asynchronous = ["async psycopg", "async session", "asyncpg"]
+    assert results == [hostile, "core", "session", *asynchronous, "django"]
 
 
 def test_every_option_survives_the_outbox(cluster, tasks, database):
@@ -92,7 +112,7 @@ def test_every_option_survives_the_outbox(cluster, tasks, database):
             {"at": later, "expires": later, "group": "g", "tenant": "é", **common},
             {"delay": "1h", "expires": "2h", "debounce": "d", "max_delay": "1h"},
             {"idempotency_key": "k", "traceparent": f"00-{'a' * 32}-{'b' * 16}-01"},
-            {"after": after, "when": "ended", "with_results": True},
+            {"after": after, "when": "ended", "with_results": True, "headers": {"é": '"', "b": ""}},
         ]
     ):
         with psycopg.connect(database) as connection:
@@ -104,6 +124,8 @@ def test_every_option_survives_the_outbox(cluster, tasks, database):
             assert (relayed.debounce, relayed.max_delay_ms) == (b"d", 3_600_000)
             assert job.due_at == pytest.approx(job.submitted_at + 3_600_000, abs=60_000)
         else:
+            for each in (relayed, direct):
+                each.headers.sort(key=lambda header: header.name)
             assert relayed == direct
 
     with psycopg.connect(database) as connection:
@@ -113,3 +135,19 @@ def test_every_option_survives_the_outbox(cluster, tasks, database):
     with pytest.raises(drainq.UsageError, match="not NoneType"):
         tasks.add.options(connection=None).submit(1)
     eventually(lambda: client.cancel(queue="sample.add", dry_run=True) == 2500)
+
+
+def test_what_a_send_hook_adds_goes_through_the_outbox(cluster, tasks, database, sends):
+    async def asynchronous():
+        async with await psycopg.AsyncConnection.connect(database) as connection:
+            await tasks.add.options(connection=connection).asubmit(3)
+            await cluster.client.asubmit("q", "", connection=connection)
+
+    with psycopg.connect(database) as connection:
+        tasks.add.options(connection=connection).map([1, 2])
+        cluster.client.submit("q", "", connection=connection)
+    asyncio.run(asynchronous())
+    assert [(send.job, send.batch) for send in sends] == [(None, None)] * 4
+    eventually(lambda: len(list(cluster.client.jobs())) == 5)
+    numbers = [cluster.client.show(id).options.headers[0].value for id in range(1, 6)]
+    assert sorted(numbers) == [b"1", b"1", b"2", b"3", b"4"]

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, TypedDict, overload
 
@@ -16,13 +16,23 @@ from typing_extensions import Unpack
 from drainq import _outbox, job_pb2
 from drainq import client_pb2 as wire
 from drainq._connection import Connection
-from drainq._errors import Error, NotFound, UsageError
+from drainq._errors import Error, JobFailed, NotFound, UsageError
+from drainq._hooks import around_sends, sending
 from drainq._options import Options, TaskOptions, to_wire
 from drainq._programs import program
-from drainq._results import Batch, Job, State, deadline_after
-from drainq._submit import batch_status, check_name, check_payload, submit_many, submit_one
+from drainq._results import Batch, Job, State, state_of
+from drainq._submit import (
+    Payloads,
+    batch_status,
+    check_name,
+    check_payload,
+    submit_many,
+    submit_one,
+)
 from drainq._units import Duration, milliseconds, past_ms, per_second, seconds
+from drainq._waits import deadline_after
 from drainq.client_pb2 import Request
+from drainq.job_pb2 import JobOptions
 
 DEFAULT_ADDRESS = "127.0.0.1:7750"
 _SCHEDULES_IN_A_REQUEST = 1000
@@ -38,6 +48,8 @@ class Filter(TypedDict, total=False):
     job: int
     batch: str
     queue: str
+    key: str
+    """With `queue`: the job that has this idempotency key."""
     state: State | Iterable[State]
     since: datetime | Duration
     until: datetime | Duration
@@ -101,6 +113,11 @@ class Client:
             connect_timeout = os.environ.get("DRAINQ_CONNECT_TIMEOUT") or "30s"
         self.connect_timeout = seconds(connect_timeout)
         self._connection = Connection(self.connect, self.credentials, self.connect_timeout)
+        self._warned_at: dict[str, float] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that a process pool can return a job."""
+        return _shared_client, (self.connect, self.credentials or "", self.connect_timeout)
 
     def close(self) -> None:
         """Closes the idle connections, as garbage collection would. A later call opens one."""
@@ -119,10 +136,10 @@ class Client:
     def submit(self, queue: str, payload: bytes | str, **options: Any) -> Job[bytes] | None:
         """Returns once the job is on disk, or has joined the transaction of `connection`."""
         if "connection" in options:
-            _outbox.stage(options.pop("connection"), queue, [payload], to_wire(options))
+            self._stage(options.pop("connection"), queue, [payload], to_wire(options))
             return None
-        stored = submit_one(self._connection, queue, payload, to_wire(options))
-        return Job(self, stored.id, bytes, stored.duplicates > 0)
+        stored = self._send(queue, payload, to_wire(options))
+        return Job(self, stored.id, duplicate=stored.duplicates > 0)
 
     @overload
     async def asubmit(
@@ -134,9 +151,10 @@ class Client:
     ) -> None: ...
     async def asubmit(self, queue: str, payload: bytes | str, **options: Any) -> Job[bytes] | None:
         if "connection" in options:
-            await _outbox.astage(options.pop("connection"), queue, [payload], to_wire(options))
+            await self._astage(options.pop("connection"), queue, [payload], to_wire(options))
             return None
-        return await self._connection.in_thread(partial(self.submit, queue, payload, **options))
+        stored = await self._asend(queue, payload, to_wire(options))
+        return Job(self, stored.id, duplicate=stored.duplicates > 0)
 
     def submit_batch(
         self,
@@ -150,14 +168,20 @@ class Client:
         """With the name of a `batch` it is safe to repeat: jobs that it has are not added."""
         if isinstance(payloads, str | bytes):
             raise UsageError("submit_batch takes many payloads, and submit one")
-        name = submit_many(self._connection, queue, payloads, to_wire(options), batch, max_failures)
-        return self.batch(name)
+        return self.batch(self._send_many(queue, payloads, to_wire(options), batch, max_failures))
 
-    def job(self, id: int) -> Job[bytes]:
-        return Job(self, id, bytes)
+    def job(
+        self, id: int | None = None, *, queue: str | None = None, key: str | None = None
+    ) -> Job[bytes]:
+        """The job that has this id, or this idempotency key in this queue."""
+        query = _which_job(id, queue, key)
+        if id is None:
+            query.omit_payload, query.max_bytes = True, 1
+            id = self._connection.call(Request(show=query), strict=True).job.id
+        return Job(self, id)
 
     def batch(self, name: str) -> Batch[bytes]:
-        return Batch(self, name, bytes)
+        return Batch(self, name)
 
     # ---- Looking
 
@@ -171,12 +195,14 @@ class Client:
     def batch_status(self, name: str) -> wire.Batch:
         return batch_status(self._connection, name)
 
-    def show(self, id: int) -> wire.Job:
-        return self._connection.call(Request(show=wire.Show(id=id))).job
+    def show(
+        self, id: int | None = None, *, queue: str | None = None, key: str | None = None
+    ) -> wire.Job:
+        return self._connection.call(Request(show=_which_job(id, queue, key)), id is None).job
 
     def jobs(self, *, whole_payloads: bool = False, **filter: Unpack[Filter]) -> Iterator[wire.Job]:
         """Streams the jobs that match, in the order of their ids, as `drainq list` does."""
-        select = _select(wire.Select.LIST, filter)
+        select = self._select(wire.Select.LIST, filter)
         select.whole_payloads = whole_payloads
         return (job for step in self._steps(select) for job in step.jobs)
 
@@ -186,7 +212,12 @@ class Client:
         """The failed jobs grouped by cause. A group's `cause` is a filter for retry and cancel."""
         since_ms = None if since is None else past_ms(since)
         query = wire.Failures(queue=queue, since=since_ms, limit=limit)
-        return self._connection.call(Request(failures=query)).failures
+
+        def look(_: int) -> wire.FailureReport | None:
+            report = self._connection.call(Request(failures=query)).failures
+            return None if report.indexing else report
+
+        return self._connection.wait(look, deadline_after(None), holds=False)
 
     def logs(self, id: int, follow: bool = False) -> Iterator[str]:
         """Streams a job's log so far, in pieces; with `follow`, until the job ends."""
@@ -209,11 +240,11 @@ class Client:
 
     def retry(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
         """Gives the failed jobs, or those in `state`, fresh attempts. Returns how many."""
-        return self._change(_select(wire.Select.RETRY, filter), dry_run)
+        return self._change(self._select(wire.Select.RETRY, filter), dry_run)
 
     def cancel(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
         """Cancels waiting jobs, and stops running ones. Returns how many."""
-        return self._change(_select(wire.Select.CANCEL, filter), dry_run)
+        return self._change(self._select(wire.Select.CANCEL, filter), dry_run)
 
     def pause(self, queue: str, tenant: str | None = None) -> wire.Queue:
         return self._configure(wire.Configure(queue=queue, paused=True), tenant)
@@ -318,34 +349,53 @@ class Client:
     # ---- Schedules
 
     def set_schedules(
-        self, schedules: Iterable[wire.ScheduleSpec], *, prune: bool = False, dry_run: bool = False
+        self,
+        schedules: Iterable[wire.ScheduleSpec],
+        *,
+        owner: str | None = None,
+        prune: bool = False,
+        dry_run: bool = False,
     ) -> list[wire.Schedule]:
-        """Creates or updates each. `prune` removes all others. Each answer has its `change`."""
-        requests = [wire.SetSchedules(dry_run=dry_run)]
+        """Creates or updates each, as `owner`'s. Each answer has its `change`.
+
+        `prune` removes that owner's others; or, with no owner, the others that have none.
+        """
+        whose = "" if owner is None else check_name("schedule's owner", owner)
+        requests = [wire.SetSchedules(dry_run=dry_run, owner=whose)]
         names, size = set(), 0
 
         def with_room(more: int) -> wire.SetSchedules:
             nonlocal size
             count = len(requests[-1].set) + len(requests[-1].remove)
             if count == _SCHEDULES_IN_A_REQUEST or size > _SCHEDULE_BYTES_IN_A_REQUEST:
-                requests.append(wire.SetSchedules(dry_run=dry_run))
+                requests.append(wire.SetSchedules(dry_run=dry_run, owner=whose))
                 size = 0
             size += more
             return requests[-1]
 
         for spec in schedules:
             names.add(spec.name)
-            with_room(spec.ByteSize()).set.append(spec)
-        for stored in self.schedules() if prune else ():
+            request = with_room(spec.ByteSize() + len(whose))
+            request.set.append(spec)
+            request.set[-1].owner = whose or spec.owner
+        for stored in self.schedules(owner=whose) if prune else ():
             if stored.spec.name not in names:
                 with_room(len(stored.spec.name)).remove.append(stored.spec.name)
-        replies = [self._connection.call(Request(set_schedules=each)) for each in requests]
-        return [changed for reply in replies for changed in reply.schedules.schedules]
+        changed: list[wire.Schedule] = []
+        for request in requests:
+            # An earlier producer would drop these in silence. It has only schedules with no owner.
+            strict = any(spec.owner or spec.options.headers for spec in request.set)
+            reply = self._connection.call(Request(set_schedules=request), strict)
+            changed += reply.schedules.schedules
+        return changed
 
-    def schedules(self, queue: str | None = None) -> Iterator[wire.Schedule]:
-        query = wire.Schedules(queue=queue)
+    def schedules(
+        self, queue: str | None = None, *, owner: str | None = None
+    ) -> Iterator[wire.Schedule]:
+        """With `owner`, only that one's. The owner of those that have none is ""."""
+        query = wire.Schedules(queue=queue, owner=owner)
         while True:
-            page = self._connection.call(Request(schedules=query)).schedules
+            page = self._connection.call(Request(schedules=query), strict=bool(owner)).schedules
             yield from page.schedules
             if not page.cursor:
                 return
@@ -379,6 +429,73 @@ class Client:
         if done.returncode:
             raise Error(done.stderr.decode(errors="replace").strip())
 
+    # ---- Every job goes through one of these, so drainq.testing overrides them
+
+    def _send(self, queue: str, payload: bytes | str, options: JobOptions) -> wire.Submitted:
+        if not around_sends:
+            return submit_one(self._connection, queue, payload, options)
+        with sending(queue, options) as send:
+            stored = submit_one(self._connection, queue, payload, send.options)
+            send.job = stored.id
+        return stored
+
+    def _send_many(
+        self, queue: str, payloads: Payloads, options: JobOptions, batch: str | None, failures: int
+    ) -> str:
+        if not around_sends:
+            return submit_many(self._connection, queue, payloads, options, batch, failures)
+        with sending(queue, options) as send:
+            name = submit_many(self._connection, queue, payloads, send.options, batch, failures)
+            send.batch = name
+        return name
+
+    async def _asend(self, queue: str, payload: bytes | str, options: JobOptions) -> wire.Submitted:
+        return await self._connection.in_thread(partial(self._send, queue, payload, options))
+
+    async def _asend_many(
+        self, queue: str, payloads: Payloads, options: JobOptions, batch: str | None, failures: int
+    ) -> str:
+        send = partial(self._send_many, queue, payloads, options, batch, failures)
+        return await self._connection.in_thread(send)
+
+    def _stage(self, connection: Any, queue: str, payloads: Payloads, options: JobOptions) -> None:
+        if not around_sends:
+            return _outbox.stage(connection, queue, payloads, options)
+        with sending(queue, options) as send:
+            _outbox.stage(connection, queue, payloads, send.options)
+
+    async def _astage(
+        self, connection: Any, queue: str, payloads: Payloads, options: JobOptions
+    ) -> None:
+        if not around_sends:
+            return await _outbox.astage(connection, queue, payloads, options)
+        with sending(queue, options) as send:
+            await _outbox.astage(connection, queue, payloads, send.options)
+
+    # ---- Helpers
+
+    def _failure(self, job: wire.Job) -> JobFailed:
+        """What a caller who asks for the result of this job gets."""
+        error, log = job.outcome.error, job.outcome.stderr_tail
+        return JobFailed(
+            job.id, state_of(job), error.decode(errors="replace"), log.decode(errors="replace")
+        )
+
+    def _select(self, action: wire.Select.Action, filter: Mapping[str, Any]) -> wire.Select:
+        select = wire.Select(action=action)
+        if len(filter.keys() & {"job", "batch", "queue"}) > 1:
+            raise UsageError("give only one of job, batch and queue")
+        for name, value in filter.items():
+            if name not in Filter.__optional_keys__:
+                raise UsageError(f"unknown filter {name!r}")
+            try:
+                _narrow(select, name, value)
+            except (AttributeError, TypeError, ValueError) as error:
+                raise UsageError(f"{name}: {error}") from None
+        if "key" in filter:
+            select.job = self.job(queue=filter.get("queue"), key=filter["key"]).id
+        return select
+
     def _steps(self, select: wire.Select) -> Iterator[wire.Selected]:
         while True:
             step = self._connection.call(Request(select=select), select.HasField("match")).selected
@@ -409,6 +526,11 @@ class Client:
         return self._connection.call(Request(schedules=query)).schedules.schedules[0]
 
 
+@lru_cache
+def _shared_client(connect: str, credentials: Path | str, connect_timeout: float) -> Client:
+    return Client(connect, credentials, connect_timeout)
+
+
 def _bytes(text: str | None) -> bytes | None:
     return None if text is None else text.encode()
 
@@ -417,18 +539,12 @@ def _once() -> int:
     return secrets.randbits(64) or 1
 
 
-def _select(action: wire.Select.Action, filter: Mapping[str, Any]) -> wire.Select:
-    select = wire.Select(action=action)
-    if len(filter.keys() & {"job", "batch", "queue"}) > 1:
-        raise UsageError("give only one of job, batch and queue")
-    for name, value in filter.items():
-        if name not in Filter.__optional_keys__:
-            raise UsageError(f"unknown filter {name!r}")
-        try:
-            _narrow(select, name, value)
-        except (AttributeError, TypeError, ValueError) as error:
-            raise UsageError(f"{name}: {error}") from None
-    return select
+def _which_job(id: int | None, queue: str | None, key: str | None) -> wire.Show:
+    if id is not None and queue is None and key is None:
+        return wire.Show(id=id)
+    if id is None and queue is not None and isinstance(key, str) and key:
+        return wire.Show(queue=check_name("queue", queue), key=key.encode())
+    raise UsageError("name a job either by its id, or by its queue and its key, which is a string")
 
 
 def _narrow(select: wire.Select, name: str, value: Any) -> None:
@@ -445,5 +561,5 @@ def _narrow(select: wire.Select, name: str, value: Any) -> None:
         setattr(select, name, value)
     elif name == "cause":
         select.match.cause = int(value, 16) if isinstance(value, str) else value
-    else:
+    elif name != "key":
         setattr(select.match, name, value.encode())

@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 from pathlib import Path
 from typing import TypeVar
 
@@ -30,6 +30,8 @@ _HOLD = 1.0
 _SILENCE = 3.0
 _SLICE = 0.1  # No wait is longer, so that a stop reaches a task that is waiting here.
 _SLOWEST_BYTES_PER_SECOND = 256_000
+# What the producer may take over these besides their `hold_ms`: to group, and to ask a consumer.
+_WORK = {"failures": 30.0, "logs": 2.0}
 _NOT_NOW = (Refusal.STORE_FAILED, Refusal.STANDBY, Refusal.BUSY)
 _MAY_HOLD = {
     kind.name
@@ -37,13 +39,28 @@ _MAY_HOLD = {
     if kind.message_type and "hold_ms" in kind.message_type.fields_by_name
 }
 
-# Set in the thread that works for a coroutine, once that coroutine has been cancelled.
+# Set in a thread that works for a caller, once that caller has been cancelled or stopped.
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 def _check_abandoned() -> None:
     if (abandoned := _abandoned.get()) and abandoned.is_set():
         raise asyncio.CancelledError
+
+
+@contextmanager
+def abandonable() -> Iterator[Context]:
+    """A copy of this context for another thread, whose requests are given up after the block."""
+    abandoned, context = threading.Event(), copy_context()
+    context.run(_abandoned.set, abandoned)
+    try:
+        yield context
+    finally:
+        abandoned.set()
+
+
+def _time_ended() -> str:
+    return "the time ended first"
 
 
 def _close_links(links: deque[Link], pid: int) -> None:
@@ -95,6 +112,7 @@ class Connection:
         request.version = VERSION_CURRENT
         request.id = next(self._ids)
         exchange = _Exchange(request, hold, deadline, self._connect_timeout, self._addresses)
+        exchange.work = _WORK.get(kind, 0)
         pool = self._pool()
         while True:
             try:
@@ -145,31 +163,43 @@ class Connection:
         return None
 
     async def in_thread(self, work: Callable[[], T]) -> T:
-        abandoned = threading.Event()
-        context = copy_context()
-        context.run(_abandoned.set, abandoned)
-        try:
+        with abandonable() as context:
             loop = asyncio.get_running_loop()
             return await loop.run_in_executor(self._pool().threads, context.run, work)
-        finally:
-            abandoned.set()
 
-    def wait(self, look: Callable[[int], T | None], deadline: float, holds: bool = True) -> T:
+    def wait(
+        self,
+        look: Callable[[int], T | None],
+        deadline: float,
+        holds: bool = True,
+        explain: Callable[[], str] = _time_ended,
+    ) -> T:
         """Calls `look` until it finds something: with a `hold_ms`, or else between pauses."""
         start = time.monotonic()
         while True:
             with self._hold(deadline) if holds else nullcontext(0) as hold_ms:
                 if (found := look(hold_ms)) is not None:
                     return found
-            time.sleep(min(_pause(start, hold_ms, deadline), _SLICE))
+            time.sleep(min(self._pause(start, hold_ms, deadline, explain), _SLICE))
 
-    async def await_(self, look: Callable[[int], T | None], deadline: float) -> T:
+    async def await_(
+        self, look: Callable[[int], T | None], deadline: float, explain: Callable[[], str]
+    ) -> T:
         start = time.monotonic()
         while True:
             with self._hold(deadline) as hold_ms:
                 if (found := await self.in_thread(lambda: look(hold_ms))) is not None:
                     return found
-            await asyncio.sleep(_pause(start, hold_ms, deadline))
+            await asyncio.sleep(self._pause(start, hold_ms, deadline, explain))
+
+    def _pause(
+        self, start: float, hold_ms: int, deadline: float, explain: Callable[[], str]
+    ) -> float:
+        """Polling adds about a tenth to the time waited."""
+        now = time.monotonic()
+        if now >= deadline:
+            raise TimeoutError(explain())
+        return 0 if hold_ms else min(0.005 + (now - start) / 10, _HOLD, deadline - now)
 
     @contextmanager
     def _hold(self, deadline: float) -> Iterator[int]:
@@ -187,14 +217,6 @@ class Connection:
         yield 0
 
 
-def _pause(start: float, hold_ms: int, deadline: float) -> float:
-    """Polling adds about a tenth to the time waited."""
-    now = time.monotonic()
-    if now >= deadline:
-        raise TimeoutError("the time ended first")
-    return 0 if hold_ms else min(0.005 + (now - start) / 10, _HOLD, deadline - now)
-
-
 class _Exchange:
     """One request, over as many links as it takes."""
 
@@ -202,6 +224,7 @@ class _Exchange:
         self, request: Request, hold: float, deadline: float, timeout: float, addresses: list[str]
     ) -> None:
         self.troubles: dict[str, str] = {}
+        self.work = 0.0
         self._id = request.id
         self._message = request.SerializeToString()
         self._hold = hold
@@ -248,10 +271,10 @@ class _Exchange:
         # It doubles with each try, so a large message passes on a link of any speed.
         per_byte = 2 ** min(self._silences, 8) / _SLOWEST_BYTES_PER_SECOND
         # Slices are counted, not the clock: a process that was suspended was not listening.
-        while silent < _SILENCE + self._hold + under_way * per_byte:
+        while silent < _SILENCE + self._hold + self.work + under_way * per_byte:
             if message is None and (message := link.wait(_SLICE)) is None:
                 silent += _SLICE
-                self.check(patient=silent < _HOLD + under_way * per_byte)
+                self.check(patient=silent < _HOLD + self.work + under_way * per_byte)
                 continue
             reply, message = Reply.FromString(message), None
             kind = reply.WhichOneof("body")

@@ -3,7 +3,7 @@
 import os
 import re
 import secrets
-import select
+import selectors
 import socket
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +24,9 @@ _EVENTS = (
     | zmq.Event.DISCONNECTED
     | zmq.Event.CLOSED
 )
+
+# Windows has no poll, and elsewhere select takes no descriptor over 1,023.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 # By process id. A forked child has none of its parent's threads, and must leave its context alone.
 _contexts: dict[int, "zmq.Context[zmq.Socket[bytes]]"] = {}
@@ -126,9 +129,9 @@ class Link:
             self._socket.curve_secretkey = keys.secret
         self._monitor = self._socket.get_monitor_socket(_EVENTS, f"inproc://{secrets.token_hex()}")
         self._monitor_fd = self._monitor.fileno()
-        self._poll = select.poll()
-        self._poll.register(self._socket.fileno(), select.POLLIN)
-        self._poll.register(self._monitor_fd, select.POLLIN)
+        self._selector = _Selector()
+        self._selector.register(self._socket.fileno(), selectors.EVENT_READ)
+        self._selector.register(self._monitor_fd, selectors.EVENT_READ)
         self._has_events = True
         self._socket.connect(endpoint)
 
@@ -137,6 +140,7 @@ class Link:
         self._socket.disable_monitor()
         self._monitor.close(0)
         self._socket.close()
+        self._selector.close()
 
     def ask(self, message: bytes) -> bytes | None:
         """Sends, and returns an answer that comes promptly, for less than `wait` would cost."""
@@ -159,10 +163,10 @@ class Link:
                 pass
             if self._has_events and self._read_event():
                 return None
-            fired = self._poll.poll(seconds * 1000)
+            fired = self._selector.select(seconds)
             if not fired:
                 return None
-            self._has_events = (self._monitor_fd, select.POLLIN) in fired
+            self._has_events = any(key.fd == self._monitor_fd for key, _ in fired)
 
     def _read_event(self) -> bool:
         try:

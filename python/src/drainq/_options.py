@@ -25,6 +25,8 @@ class TaskOptions(TypedDict, total=False):
     group: str | None
     tenant: str | None
     expires: Duration | datetime | None
+    headers: Mapping[str, str] | None
+    """They add to those that are set already, and replace any of the same name."""
 
 
 class Options(TaskOptions, total=False):
@@ -43,6 +45,7 @@ class Options(TaskOptions, total=False):
 _DURATIONS = ("backoff", "max_backoff", "job_timeout", "delay", "max_delay", "expires")
 _KEYS = ("idempotency_key", "group", "tenant", "debounce")
 _KEY_BYTES = 1024
+_HEADER_BYTES = 8 << 10
 _LAST_FIELD_OF_FIRST_RELEASE = 9
 
 
@@ -63,6 +66,32 @@ def to_wire(options: Mapping[str, Any], defaults: JobOptions | None = None) -> J
     return wire
 
 
+def over_defaults(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    merged = {**defaults, **options}
+    if defaults.get("headers") and isinstance(options.get("headers"), Mapping):
+        merged["headers"] = {**defaults["headers"], **options["headers"]}
+    return merged
+
+
+def headers_of(wire: JobOptions) -> dict[str, str]:
+    return {header.name.decode(): header.value.decode() for header in wire.headers}
+
+
+def _add_headers(wire: JobOptions, given: Any) -> None:
+    if not isinstance(given, Mapping) or not all(
+        isinstance(name, str) and name and isinstance(value, str) for name, value in given.items()
+    ):
+        raise ValueError("give a mapping of strings, with no empty name")
+    merged = {**headers_of(wire), **given}
+    del wire.headers[:]
+    for name, value in merged.items():
+        if "\0" in name + value:
+            raise ValueError(f"{name!r} has a NUL")
+        wire.headers.add(name=name.encode(), value=value.encode())
+    if (size := sum(len(each.name) + len(each.value) for each in wire.headers)) > _HEADER_BYTES:
+        raise ValueError(f"names and values of {size} bytes are over the limit of 8 KiB")
+
+
 def _set(wire: JobOptions, name: str, value: Any) -> None:
     if value is None:
         for field in (name, f"{name}_ms", f"{name}_at", f"{name}_jobs", f"{name}_batches"):
@@ -79,6 +108,8 @@ def _set(wire: JobOptions, name: str, value: Any) -> None:
         if not isinstance(value, str) or not 0 < len(value.encode()) <= _KEY_BYTES:
             raise ValueError(f"a key is a string of 1 to {_KEY_BYTES} bytes")
         setattr(wire, name, value.encode())
+    elif name == "headers":
+        _add_headers(wire, value)
     elif name == "after":
         for each in [value] if isinstance(value, Job | Batch | int | str) else value:
             if isinstance(each, Job | int):
@@ -109,6 +140,8 @@ def to_record(wire: JobOptions) -> dict[str, object]:
             record[name.removesuffix("_at")] = moment.isoformat(timespec="milliseconds")
         elif name == "when":
             record[name] = JobOptions.When.Name(value).lower()
+        elif name == "headers":
+            record[name] = headers_of(wire)
         elif name.startswith("after_"):
             record[name] = list(value)
         else:

@@ -1,18 +1,18 @@
 """Handles for a stored job and a stored batch."""
 
-import math
-import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast, overload
 
 from drainq import client_pb2, job_pb2
-from drainq._errors import JobFailed
-from drainq._units import Duration, seconds
+from drainq._errors import JobFailed, NotFound
+from drainq._units import Duration
+from drainq._waits import Wait
 from drainq.client_pb2 import Request, Results, ResultsPage, Show
 
 if TYPE_CHECKING:
     from drainq._client import Client
+    from drainq._task import Definition
 
 R = TypeVar("R", covariant=True)
 State = Literal["waiting", "running", "succeeded", "failed", "cancelled"]
@@ -22,76 +22,100 @@ def state_of(job: client_pb2.Job) -> State:
     return cast(State, job_pb2.State.Name(job.state).removeprefix("STATE_").lower())
 
 
-def _failure(job: client_pb2.Job) -> JobFailed:
-    error, log = job.outcome.error, job.outcome.stderr_tail
-    return JobFailed(
-        job.id, state_of(job), error.decode(errors="replace"), log.decode(errors="replace")
-    )
+class _Handle:
+    """With a `task`, it is one of that task's, and has its results. Otherwise they are bytes."""
+
+    def __init__(self, client: "Client", task: "Definition | None") -> None:
+        self._client = client
+        self._task = task
+
+    @property
+    def _decode(self) -> Callable[[bytes], Any]:
+        return self._task.codec.decode_result if self._task else bytes
+
+    def _check(self, queue: str) -> None:
+        if self._task and queue != self._task.queue:
+            raise NotFound(f"{self._task.queue} has no {self._label()}: that is one of {queue}")
+
+    def _label(self) -> str:
+        raise NotImplementedError
 
 
-def deadline_after(timeout: Duration | None) -> float:
-    return math.inf if timeout is None else time.monotonic() + seconds(timeout)
-
-
-class Job(Generic[R]):
+class Job(_Handle, Generic[R]):
     """A job that is on disk. Keep its `id` to find it again, with `task.job(id)`."""
 
     def __init__(
-        self, client: "Client", id: int, decode: Callable[[bytes], R], duplicate: bool = False
+        self, client: "Client", id: int, task: "Definition | None" = None, duplicate: bool = False
     ) -> None:
+        super().__init__(client, task)
         self.id = id
         self.duplicate = duplicate
         """It was there already, with this idempotency key or debounce key."""
-        self._client = client
-        self._decode = decode
 
     def __repr__(self) -> str:
         return f"<drainq.Job {self.id}>"
 
     def result(self, timeout: Duration | None = None) -> R:
         """Waits for the job to end. Raises JobFailed, or TimeoutError while the job goes on."""
-        deadline = deadline_after(timeout)
-        return self._value(self._client._connection.wait(partial(self._look, deadline), deadline))
+        wait, connection = Wait(self._client, timeout), self._client._connection
+        look = partial(self._look, wait)
+        return self._value(connection.wait(look, wait.deadline, explain=wait.explain))
 
     async def aresult(self, timeout: Duration | None = None) -> R:
-        deadline = deadline_after(timeout)
-        look = partial(self._look, deadline)
-        return self._value(await self._client._connection.await_(look, deadline))
+        wait, connection = Wait(self._client, timeout), self._client._connection
+        look = partial(self._look, wait)
+        return self._value(await connection.await_(look, wait.deadline, explain=wait.explain))
 
     def show(self) -> client_pb2.Job:
         """All that `drainq show` tells: its options, progress, runs, and why it waits."""
-        return self._client.show(self.id)
+        job = self._client.show(self.id)
+        self._check(job.queue)
+        return job
 
     def state(self) -> State:
         brief = Request(show=Show(id=self.id, omit_payload=True, max_bytes=1))
-        return state_of(self._client._connection.call(brief).job)
+        job = self._client._connection.call(brief).job
+        self._check(job.queue)
+        return state_of(job)
 
     def cancel(self) -> bool:
         """False if it had ended already."""
-        return self._client.cancel(job=self.id) > 0
+        return self._client.cancel(job=self._checked_id()) > 0
 
     def retry(self) -> bool:
         """Gives a failed or cancelled job fresh attempts. False if it is neither."""
-        return self._client.retry(job=self.id, state=("failed", "cancelled")) > 0
+        return self._client.retry(job=self._checked_id(), state=("failed", "cancelled")) > 0
 
-    def _look(self, deadline: float, hold_ms: int) -> client_pb2.Job | None:
+    def _label(self) -> str:
+        return f"job {self.id}"
+
+    def _checked_id(self) -> int:
+        if self._task:
+            self.state()
+        return self.id
+
+    def _look(self, wait: Wait, hold_ms: int) -> client_pb2.Job | None:
         request = Request(show=Show(id=self.id, omit_payload=True, hold_ms=hold_ms))
-        job = self._client._connection.call(request, deadline=deadline).job
-        return job if job.state >= job_pb2.STATE_SUCCEEDED else None
+        job = self._client._connection.call(request, deadline=wait.deadline).job
+        self._check(job.queue)
+        if job.state >= job_pb2.STATE_SUCCEEDED:
+            return job
+        wait.goes_on(job)
+        return None
 
     def _value(self, job: client_pb2.Job) -> R:
         if job.state != job_pb2.STATE_SUCCEEDED:
-            raise _failure(job)
-        return self._decode(job.outcome.output)
+            raise self._client._failure(job)
+        value: R = self._decode(job.outcome.output)
+        return value
 
 
-class Batch(Generic[R]):
+class Batch(_Handle, Generic[R]):
     """Jobs that were submitted together. Keep its `name` to find it again."""
 
-    def __init__(self, client: "Client", name: str, decode: Callable[[bytes], R]) -> None:
+    def __init__(self, client: "Client", name: str, task: "Definition | None" = None) -> None:
+        super().__init__(client, task)
         self.name = name
-        self._client = client
-        self._decode = decode
 
     def __repr__(self) -> str:
         return f"<drainq.Batch {self.name}>"
@@ -114,10 +138,10 @@ class Batch(Generic[R]):
         A job that did not succeed raises JobFailed, or yields it with `return_exceptions`.
         `timeout` is for the whole batch.
         """
-        deadline, page = deadline_after(timeout), ResultsPage()
+        wait, page = Wait(self._client, timeout), ResultsPage()
         while not page.complete:
-            look = partial(self._look, page.cursor, ordered, deadline)
-            page = self._client._connection.wait(look, deadline)
+            look = partial(self._look, page.cursor, ordered, wait)
+            page = self._client._connection.wait(look, wait.deadline, explain=wait.explain)
             yield from self._values(page, return_exceptions)
 
     @overload
@@ -135,31 +159,43 @@ class Batch(Generic[R]):
         ordered: bool = True,
         return_exceptions: bool = False,
     ) -> AsyncIterator[R | JobFailed]:
-        deadline, page = deadline_after(timeout), ResultsPage()
+        wait, page = Wait(self._client, timeout), ResultsPage()
         while not page.complete:
-            look = partial(self._look, page.cursor, ordered, deadline)
-            page = await self._client._connection.await_(look, deadline)
+            look = partial(self._look, page.cursor, ordered, wait)
+            page = await self._client._connection.await_(look, wait.deadline, explain=wait.explain)
             for value in self._values(page, return_exceptions):
                 yield value
 
     def status(self) -> client_pb2.Batch:
         """Its `counts` by state, its `duplicates`, and whether it is `sealed`."""
-        return self._client.batch_status(self.name)
+        batch = self._client.batch_status(self.name)
+        self._check(batch.queue)
+        return batch
 
     def cancel(self) -> int:
-        return self._client.cancel(batch=self.name)
+        return self._client.cancel(batch=self._checked_name())
 
     def retry(self) -> int:
         """Gives its failed jobs fresh attempts."""
-        return self._client.retry(batch=self.name)
+        return self._client.retry(batch=self._checked_name())
 
-    def _look(
-        self, cursor: int, ordered: bool, deadline: float, hold_ms: int
-    ) -> ResultsPage | None:
+    def _label(self) -> str:
+        return f"batch {self.name}"
+
+    def _checked_name(self) -> str:
+        if self._task:
+            self.status()
+        return self.name
+
+    def _look(self, cursor: int, ordered: bool, wait: Wait, hold_ms: int) -> ResultsPage | None:
         order = Results.SUBMITTED if ordered else Results.FINISHED
         query = Results(batch=self.name, order=order, cursor=cursor, hold_ms=hold_ms, brief=True)
-        page = self._client._connection.call(Request(results=query), deadline=deadline).results
-        return page if page.jobs or page.complete or page.cursor != cursor else None
+        page = self._client._connection.call(Request(results=query), deadline=wait.deadline).results
+        self._check(page.batch.queue)
+        if page.jobs or page.complete or page.cursor != cursor:
+            return page
+        wait.goes_on(page.batch)
+        return None
 
     def _values(self, page: ResultsPage, return_exceptions: bool) -> Iterator[Any]:
         decode = self._decode
@@ -167,6 +203,6 @@ class Batch(Generic[R]):
             if job.state == job_pb2.STATE_SUCCEEDED:
                 yield decode(job.outcome.output)
             elif return_exceptions:
-                yield _failure(job)
+                yield self._client._failure(job)
             else:
-                raise _failure(job)
+                raise self._client._failure(job)

@@ -3,19 +3,25 @@
 import hashlib
 import os
 import re
+import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import islice
 
-from drainq._connection import Connection
+from drainq._connection import Connection, abandonable
 from drainq._errors import NotFound, Unavailable, UsageError
 from drainq._options import needs_strict
 from drainq.client_pb2 import Batch, Request, Status, Submit, Submitted
 from drainq.job_pb2 import JobOptions
 
+Payloads = Iterable[bytes | str]
+
 PAYLOAD_BYTES = 16 << 20
 _FILL_BYTES = 256 << 10
 _FILL_JOBS = 4096
 _FILL_SECONDS = 0.25  # So that the jobs of a slow iterator start while it goes on.
+_REFRESH_SECONDS = 60  # The producer purges an open batch of which it hears nothing for long.
 
 
 def check_name(what: str, name: str) -> str:
@@ -54,7 +60,7 @@ def submit_one(
 def submit_many(
     connection: Connection,
     queue: str,
-    payloads: Iterable[bytes | str],
+    payloads: Payloads,
     options: JobOptions,
     name: str | None,
     max_failures: int,
@@ -64,32 +70,16 @@ def submit_many(
         raise UsageError("an idempotency key is for a single job; name the batch instead")
     request = Request()
     submit = request.submit
-    part = _begin(submit, queue, name, options)
+    _begin(submit, queue, name, options)
     submit.max_failures = max_failures
     inputs: Iterator[bytes] = map(check_payload, payloads)
-    digest = _Digest()
-    if name is not None:
-        inputs = digest.taking(inputs)
-        if _resume(connection, submit, inputs, digest):
-            return name
-    while not submit.last:
-        try:
-            gathered, submit.last = _gather(inputs)
-        except Exception as error:
-            if submit.first_index:
-                note = f"Batch {submit.batch} stays open with its first {submit.first_index} jobs."
-                error.__dict__.setdefault("__notes__", []).append(note)
-            raise
-        part.payloads[:] = gathered
-        submit.digest = digest.value()
-        consumed = connection.call(request, needs_strict(options)).submitted.consumed
-        submit.first_index += len(gathered)
-        submit.resume = False
-        if consumed < submit.first_index:
-            raise Unavailable(
-                f"the producer has only {consumed} of the {submit.first_index} jobs of batch "
-                f"{submit.batch}: was the batch deleted, or the store replaced?"
-            )
+    digest = None if name is None else _Digest()
+    if digest and _resume(connection, submit, inputs, digest):
+        return submit.batch
+    sender = _Sender(connection, request, digest)
+    with nullcontext() if isinstance(payloads, Sequence) else sender.in_lulls():
+        sender.take(inputs)
+        sender.send(last=True)
     return submit.batch
 
 
@@ -102,30 +92,99 @@ def _begin(submit: Submit, queue: str, name: str | None, options: JobOptions) ->
     return part
 
 
-def _gather(inputs: Iterator[bytes]) -> tuple[list[bytes], bool]:
-    """The next message's payloads, and whether they are the last."""
-    gathered, size, due = [], 0, time.monotonic() + _FILL_SECONDS
-    for payload in inputs:
-        gathered.append(payload)
-        size += len(payload)
-        if size >= _FILL_BYTES or len(gathered) == _FILL_JOBS or time.monotonic() > due:
-            return gathered, False
-    return gathered, True
-
-
 class _Digest:
     """Stored batches hold it, so the way it is computed must not change."""
 
     def __init__(self) -> None:
         self._hash = hashlib.blake2b(digest_size=8)
 
-    def taking(self, inputs: Iterator[bytes]) -> Iterator[bytes]:
-        for payload in inputs:
+    def add(self, payloads: Iterable[bytes]) -> int:
+        count = 0
+        for payload in payloads:
             self._hash.update(b"%d:%b" % (len(payload), payload))
-            yield payload
+            count += 1
+        return count
 
     def value(self) -> int:
         return int.from_bytes(self._hash.digest(), "big")
+
+
+class _Sender:
+    """The caller's thread reads the input, which may be tied to it, as a database's cursor is."""
+
+    def __init__(self, connection: Connection, request: Request, digest: _Digest | None) -> None:
+        self._connection = connection
+        self._request = request
+        self._digest = digest
+        self._gathered: list[bytes] = []
+        self._sending = threading.Lock()
+        self._sent_at = time.monotonic()
+        self._error: BaseException | None = None
+
+    def take(self, inputs: Iterator[bytes]) -> None:
+        gathered, size = self._gathered, 0
+        try:
+            for payload in inputs:
+                gathered.append(payload)
+                size += len(payload)
+                if size >= _FILL_BYTES or len(gathered) >= _FILL_JOBS or self._error:
+                    self.send()
+                    size = 0
+        except Exception as error:
+            with self._sending:
+                self._error = self._error or error
+            if (submit := self._request.submit).first_index:
+                note = f"Batch {submit.batch} stays open with its first {submit.first_index} jobs."
+                error.__dict__.setdefault("__notes__", []).append(note)
+            raise
+
+    def send(self, last: bool = False) -> None:
+        with self._sending:
+            if self._error:
+                raise self._error
+            if not self._request.submit.last:
+                try:
+                    self._send(last)
+                except BaseException as error:
+                    self._error = error
+                    raise
+
+    @contextmanager
+    def in_lulls(self) -> Iterator[None]:
+        """Has another thread send what is gathered, whenever the input keeps the caller waiting."""
+        ended = threading.Event()
+
+        def watch() -> None:
+            with suppress(BaseException):  # The caller's next send raises it.
+                while not ended.wait(_FILL_SECONDS / 2):
+                    lull = time.monotonic() - self._sent_at
+                    if lull > (_FILL_SECONDS if self._gathered else _REFRESH_SECONDS):
+                        self.send()
+
+        with abandonable() as context:
+            threading.Thread(target=context.run, args=(watch,), daemon=True).start()
+            try:
+                yield
+            finally:
+                ended.set()
+
+    def _send(self, last: bool) -> None:
+        submit, part = self._request.submit, self._request.submit.parts[0]
+        payloads = self._gathered[:]  # The caller may be adding more.
+        del self._gathered[: len(payloads)]
+        part.payloads[:] = payloads
+        submit.last = last
+        if self._digest:
+            self._digest.add(payloads)
+            submit.digest = self._digest.value()
+        stored = self._connection.call(self._request, needs_strict(part.options)).submitted
+        if stored.consumed < (sent := submit.first_index + len(payloads)):
+            raise Unavailable(
+                f"the producer has only {stored.consumed} of the {sent} jobs of batch "
+                f"{submit.batch}: was the batch deleted, or the store replaced?"
+            )
+        submit.first_index, submit.resume = sent, False
+        self._sent_at = time.monotonic()
 
 
 def _resume(
@@ -136,7 +195,7 @@ def _resume(
         stored = batch_status(connection, submit.batch)
     except NotFound:
         return False
-    taken = sum(1 for _ in zip(range(stored.consumed), inputs, strict=False))
+    taken = digest.add(islice(inputs, stored.consumed))
     same = (stored.queue, stored.consumed, stored.digest) == (submit.queue, taken, digest.value())
     if not same or (stored.sealed and next(inputs, None) is not None):
         raise UsageError(

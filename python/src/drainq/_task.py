@@ -1,17 +1,21 @@
 """A task, and the ways to submit its jobs."""
 
+import importlib
 import inspect
+import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sized
-from functools import cached_property, partial
+from contextlib import suppress
+from functools import cached_property
+from itertools import chain
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from typing_extensions import Unpack
 
-from drainq import _outbox
 from drainq._errors import UsageError
 from drainq._options import Options, to_wire
 from drainq._results import Batch, Job
-from drainq._submit import submit_many, submit_one
 from drainq.job_pb2 import JobOptions
 
 if TYPE_CHECKING:
@@ -42,6 +46,9 @@ class Definition:
 
         return Codec(self.queue, self.function)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _definition_at, _place_of(self)
+
     def payloads(self, calls: Iterable[Any]) -> Iterable[bytes]:
         if isinstance(calls, str | bytes):
             raise UsageError("map takes many calls, and would make a job of each character")
@@ -51,6 +58,30 @@ class Definition:
         return list(each) if isinstance(calls, Sized) and not isinstance(calls, range) else each
 
 
+def _place_of(definition: Definition) -> tuple[str, str]:
+    """A module and a name in it, by which another process finds the task, as it does a function."""
+    module = getattr(definition.function, "__module__", "")
+    places = [(module, getattr(definition.function, "__qualname__", ""))]
+    everywhere = (
+        (module, name)
+        for module, loaded in list(sys.modules.items())
+        for name, value in list(getattr(loaded, "__dict__", {}).items())
+        if issubclass(type(value), Submitter)
+    )
+    for place in chain(places, everywhere):
+        with suppress(AttributeError, ImportError, ValueError):
+            if _definition_at(*place) is definition:
+                return place
+    raise pickle.PicklingError(
+        f"another process cannot find the task {definition.queue}: define it at the top of a module"
+    )
+
+
+def _definition_at(module: str, name: str) -> Definition:
+    found: Definition = attrgetter(f"{name}._definition")(importlib.import_module(module))
+    return found
+
+
 class Submitter(Generic[P, R]):
     """A task with the options for its next jobs."""
 
@@ -58,6 +89,9 @@ class Submitter(Generic[P, R]):
         self.queue = definition.queue
         self._definition = definition
         self._options = options
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._definition, self._options)
 
     @overload
     def options(self, **options: Unpack[Options]) -> "Submitter[P, R]": ...
@@ -72,11 +106,16 @@ class Submitter(Generic[P, R]):
 
     def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """Returns once the job is on disk."""
-        return self._store(self._definition.codec.encode_arguments(args, kwargs))
+        task = self._definition
+        client, payload = task.app.client, task.codec.encode_arguments(args, kwargs)
+        stored = client._send(self.queue, payload, self._options)
+        return Job(client, stored.id, task, stored.duplicates > 0)
 
     async def asubmit(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
-        store = partial(self._store, self._definition.codec.encode_arguments(args, kwargs))
-        return await self._definition.app.client._connection.in_thread(store)
+        task = self._definition
+        client, payload = task.app.client, task.codec.encode_arguments(args, kwargs)
+        stored = await client._asend(self.queue, payload, self._options)
+        return Job(client, stored.id, task, stored.duplicates > 0)
 
     def map(
         self, calls: Iterable[Any], *, batch: str | None = None, max_failures: int = 0
@@ -85,28 +124,27 @@ class Submitter(Generic[P, R]):
 
         With the name of a `batch` it is safe to repeat: jobs that the batch has are not added.
         """
-        connection = self._definition.app.client._connection
-        payloads = self._definition.payloads(calls)
-        name = submit_many(connection, self.queue, payloads, self._options, batch, max_failures)
+        client, payloads = self._definition.app.client, self._definition.payloads(calls)
+        name = client._send_many(self.queue, payloads, self._options, batch, max_failures)
         return self.batch(name)
 
     async def amap(
         self, calls: Iterable[Any], *, batch: str | None = None, max_failures: int = 0
     ) -> Batch[R]:
         """`calls` is read on another thread."""
-        store = partial(self.map, calls, batch=batch, max_failures=max_failures)
-        return await self._definition.app.client._connection.in_thread(store)
+        client = self._definition.app.client
+        payloads = await client._connection.in_thread(lambda: self._definition.payloads(calls))
+        name = await client._asend_many(self.queue, payloads, self._options, batch, max_failures)
+        return self.batch(name)
 
-    def job(self, id: int) -> Job[R]:
-        return Job(self._definition.app.client, id, self._definition.codec.decode_result)
+    def job(self, id: int | None = None, *, key: str | None = None) -> Job[R]:
+        """The task's job that has this id, or this idempotency key."""
+        client = self._definition.app.client
+        found = client.job(id, queue=None if key is None else self.queue, key=key)
+        return Job(client, found.id, self._definition)
 
     def batch(self, name: str) -> Batch[R]:
-        return Batch(self._definition.app.client, name, self._definition.codec.decode_result)
-
-    def _store(self, payload: bytes) -> Job[R]:
-        client = self._definition.app.client
-        stored = submit_one(client._connection, self.queue, payload, self._options)
-        return Job(client, stored.id, self._definition.codec.decode_result, stored.duplicates > 0)
+        return Batch(self._definition.app.client, name, self._definition)
 
 
 class Transactional(Generic[P]):
@@ -114,9 +152,8 @@ class Transactional(Generic[P]):
 
     def __init__(self, definition: Definition, options: JobOptions, connection: object) -> None:
         self._definition = definition
-        self._stage = partial(_outbox.stage, connection, definition.queue, options=options)
-        self._astage = partial(_outbox.astage, connection, definition.queue, options=options)
-        self._is_keyed = bool(options.idempotency_key)
+        self._options = options
+        self._connection = connection
 
     def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         self._stage([self._definition.codec.encode_arguments(args, kwargs)])
@@ -130,8 +167,16 @@ class Transactional(Generic[P]):
     async def amap(self, calls: Iterable[Any]) -> None:
         await self._astage(self._payloads(calls))
 
+    def _stage(self, payloads: Iterable[bytes]) -> None:
+        task = self._definition
+        task.app.client._stage(self._connection, task.queue, payloads, self._options)
+
+    async def _astage(self, payloads: Iterable[bytes]) -> None:
+        task = self._definition
+        await task.app.client._astage(self._connection, task.queue, payloads, self._options)
+
     def _payloads(self, calls: Iterable[Any]) -> Iterable[bytes]:
-        if self._is_keyed:
+        if self._options.idempotency_key:
             raise UsageError("an idempotency key is for a single job")
         return self._definition.payloads(calls)
 
