@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing_extensions import assert_type
 
 import drainq
+from drainq.testing import inline
 
 app = drainq.App()
 
@@ -29,11 +30,16 @@ async def use(connection: object) -> None:
     assert_type(add.map([]).results(return_exceptions=True), Iterator[int | drainq.JobFailed])
     assert_type(app.client.submit("q", b"").result(), bytes)
     greet.options(after=[add.submit(1, 2), add.map([])], when="ended").submit("x")
-    add.options(connection=connection).submit(1, 2)
+    add.options(connection=connection, headers={"locale": "de"}).submit(1, 2)
+    assert_type(add.job(key="order-17").result(), int)
+    assert_type(app.client.job(queue="q", key="order-17"), drainq.Job[bytes])
+    with inline(app) as client:
+        assert_type(client, drainq.Client)
 
     add.submit("1", 2)  # type: ignore[arg-type]
     add.submit(1)  # type: ignore[call-arg]
     await greet.asubmit(nom="x")  # type: ignore[call-arg]
     add.options(countdown=5)  # type: ignore[call-overload]
     add.options(connection=connection).submit(1, "2")  # type: ignore[arg-type]
+    add.options(headers={"n": 1})  # type: ignore[dict-item]
     app.client.cancel(state="done")  # type: ignore[arg-type]

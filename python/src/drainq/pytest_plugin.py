@@ -10,9 +10,13 @@ if TYPE_CHECKING:
 
 
 @pytest.fixture
-def drainq_engine() -> Iterator["Engine"]:
+def drainq_engine(request: pytest.FixtureRequest) -> Iterator["Engine"]:
     """A real producer with an empty store. `drainq_engine.work(app)` runs an app's tasks."""
     from drainq.testing import Engine
 
+    # pytest-django's databases must outlast the jobs, whatever the order of the test's parameters.
+    for name in ("db", "transactional_db"):
+        if name in request.fixturenames:
+            request.getfixturevalue(name)
     with Engine() as engine:
         yield engine

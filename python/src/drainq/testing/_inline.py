@@ -1,0 +1,261 @@
+"""Runs each job where it is submitted."""
+
+import base64
+import json
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from drainq import _outbox, job_pb2
+from drainq import client_pb2 as wire
+from drainq._app import App
+from drainq._client import Client
+from drainq._codec import Unreadable
+from drainq._errors import Snooze
+from drainq._options import headers_of
+from drainq._results import state_of
+from drainq._run.run import Run, run_start_hooks
+from drainq._submit import Payloads
+from drainq.job_pb2 import STATE_FAILED, STATE_SUCCEEDED, STATE_WAITING, JobOptions
+from drainq.testing._calling import acall_here, call_here, outside_the_loop
+from drainq.testing._memory import Memory, cancel, now_ms
+from drainq.testing._patches import keeping_job_logs, using_client
+
+_DEFAULT_ATTEMPTS = 10
+_MOST_SNOOZES = 100
+
+
+@contextmanager
+def inline(app: App, *, raise_errors: bool = True) -> Iterator[Client]:
+    """Has `submit` run the job there and then, and raise its error. Yields `app.client`.
+
+    Without `raise_errors` a job is retried at once, and its failure is left for `result()`.
+    """
+    with ExitStack() as stack:
+        client = _InlineClient(app, raise_errors)
+        stack.enter_context(using_client(app, client))
+        stack.enter_context(keeping_job_logs())
+        app.load()
+        with outside_the_loop():
+            run_start_hooks(app)
+        yield client
+
+
+class _InlineClient(Client):
+    """A job runs after the hooks of its submit have ended, as it would in a worker."""
+
+    def __init__(self, app: App, raise_errors: bool) -> None:
+        super().__init__("unix:inline", credentials="", connect_timeout=0)
+        self._connection = self._memory = Memory()
+        self._app = app
+        self._raises = raise_errors
+        self._dependents: list[wire.Job] = []
+        self._checkpoints: dict[int, str] = {}
+
+    def _send(self, queue: str, payload: bytes | str, options: JobOptions) -> wire.Submitted:
+        with self._memory.working():
+            stored = super()._send(queue, payload, options)
+            self._run(stored.batch)
+        return stored
+
+    async def _asend(self, queue: str, payload: bytes | str, options: JobOptions) -> wire.Submitted:
+        with self._memory.working():
+            stored = super()._send(queue, payload, options)
+            await self._arun(stored.batch)
+        return stored
+
+    def _send_many(self, *args: Any) -> str:
+        with self._memory.working():
+            batch = super()._send_many(*args)
+            self._run(batch)
+        return batch
+
+    async def _asend_many(self, *args: Any) -> str:
+        with self._memory.working():
+            batch = super()._send_many(*args)
+            await self._arun(batch)
+        return batch
+
+    def _stage(self, connection: Any, queue: str, payloads: Payloads, options: JobOptions) -> None:
+        _outbox.check_connection(connection, awaited=False)
+        if len(texts := list(map(_outbox.as_text, payloads))) == 1:
+            self._send(queue, texts[0], options)
+        else:
+            self._send_many(queue, texts, options, None, 0)
+
+    async def _astage(
+        self, connection: Any, queue: str, payloads: Payloads, options: JobOptions
+    ) -> None:
+        _outbox.check_connection(connection, awaited=True)
+        if len(texts := list(map(_outbox.as_text, payloads))) == 1:
+            await self._asend(queue, texts[0], options)
+        else:
+            await self._asend_many(queue, texts, options, None, 0)
+
+    def _change(self, select: wire.Select, dry_run: bool) -> int:
+        with self._memory.working():
+            count = super()._change(select, dry_run)
+            self._run(*(self._memory.due if select.action == wire.Select.RETRY else ()))
+        return count
+
+    def _run(self, *batches: str) -> None:
+        errors: list[BaseException] = []
+        for run in self._runs(batches, errors):
+            call_here(run)
+        if errors:
+            raise errors[0]
+
+    async def _arun(self, *batches: str) -> None:
+        errors: list[BaseException] = []
+        for run in self._runs(batches, errors):
+            await acall_here(run)
+        if errors:
+            raise errors[0]
+
+    def _runs(self, batches: tuple[str, ...], errors: list[BaseException]) -> Iterator[Run]:
+        """Yields runs for the caller to call: of these batches' jobs, and of those they unblock."""
+        with self._memory.lock:
+            jobs = deque(job for name in batches for job in self._memory.due.pop(name, ()))
+        while jobs or (jobs := self._unblocked()):
+            job = jobs.popleft()
+            if self._starts(job):
+                yield from self._attempts(job, errors)
+                if job.state == STATE_FAILED:
+                    self._count_failure(job.batch)
+
+    def _unblocked(self) -> deque[wire.Job]:
+        with self._memory.lock:
+            waiting, self._dependents, found = self._dependents, [], deque[wire.Job]()
+            for job in waiting:
+                (found if self._memory.may_start(job) else self._dependents).append(job)
+        return found
+
+    def _starts(self, job: wire.Job) -> bool:
+        with self._memory.lock:
+            if job.state != STATE_WAITING:
+                return False
+            job.blocked_by = wire.BLOCKER_NONE
+            if not self._memory.may_start(job):
+                job.blocked_by = wire.BLOCKER_DEPENDENCY
+                self._dependents.append(job)
+            elif why := _unmet_condition(job, self._memory.prerequisites(job.options)):
+                cancel(job, why)
+            elif job.queue not in self._app._definitions:
+                job.blocked_by = wire.BLOCKER_NO_CONSUMER
+            else:
+                job.state = job_pb2.STATE_RUNNING
+            return job.state == job_pb2.STATE_RUNNING
+
+    def _count_failure(self, batch: str) -> None:
+        members, most = self._memory.members[batch], self._memory.max_failures[batch]
+        if most and sum(job.state == STATE_FAILED for job in members) >= most:
+            for job in members:
+                if job.state == STATE_WAITING:
+                    cancel(job, "its batch has reached max_failures")
+
+    def _attempts(self, job: wire.Job, errors: list[BaseException]) -> Iterator[Run]:
+        most, snoozes = job.options.attempts or _DEFAULT_ATTEMPTS, 0
+        while True:
+            job.attempts += 1
+            job.started_at = now_ms()
+            record = job_pb2.Run(
+                attempt=job.attempts, started_at=job.started_at, consumer=b"inline"
+            )
+            with self._results_file(job) as results_file:
+                line = _line(job, most, self._checkpoints.get(job.id), results_file)
+                run = Run(self._app, line, self._listener(job, record))
+                run.definition = self._app._definitions[job.queue]
+                yield run
+            run._ended = True
+            record.finished_at, job.started_at = now_ms(), 0
+            error, answer = run.error, json.loads(run.answer or "{}")
+            if error is None:
+                record.end, record.output = record.SUCCEEDED, run.output or b""
+                return _end(job, record, STATE_SUCCEEDED)
+            if isinstance(error, Snooze) and isinstance(error.__context__, Unreadable):
+                error = error.__context__  # No other worker will come.
+            if isinstance(error, Snooze) and (snoozes := snoozes + 1) <= _MOST_SNOOZES:
+                record.end = record.SNOOZED
+                job.attempts -= 1
+            else:
+                record.end = record.FAILED
+                record.error = answer.get("error", f"{type(error).__name__}: {error}").encode()
+                # Such as Ctrl-C, the caller's cancellation, or pytest's own outcomes.
+                is_callers = not isinstance(error, Exception | SystemExit)
+                if is_callers or self._raises or job.attempts >= most or not answer.get("retry"):
+                    _end(job, record, STATE_FAILED)
+                    if is_callers:
+                        raise error
+                    return errors.append(error) if self._raises else None
+            job.runs.append(record)
+
+    def _listener(self, job: wire.Job, record: job_pb2.Run) -> Callable[..., None]:
+        def hear(line: bytes, /, wait: bool = False) -> None:
+            told = json.loads(line)
+            if "log" in told:
+                record.stderr_tail = (record.stderr_tail + f"{told['log']}\n".encode())[-65536:]
+            elif "progress" in told:
+                job.progress = told["progress"].encode()
+            elif "checkpoint" in told:
+                self._checkpoints[job.id] = told["checkpoint"]
+
+        return hear
+
+    @contextmanager
+    def _results_file(self, job: wire.Job) -> Iterator[str | None]:
+        if not job.options.with_results:
+            yield None
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "results")
+            file.write_text("".join(map(_result_line, self._memory.prerequisites(job.options))))
+            yield str(file)
+
+
+def _end(job: wire.Job, record: job_pb2.Run, state: job_pb2.State) -> None:
+    job.outcome.CopyFrom(record)
+    job.state = state
+
+
+def _unmet_condition(job: wire.Job, prerequisites: list[wire.Job]) -> str | None:
+    other = next((each for each in prerequisites if each.state != STATE_SUCCEEDED), None)
+    if job.options.when == JobOptions.SUCCEEDED and other:
+        return f"its prerequisite, job {other.id}, did not succeed"
+    if job.options.when == JobOptions.FAILED and not other:
+        return "all its prerequisites succeeded"
+    return None
+
+
+def _line(
+    job: wire.Job, max_attempts: int, checkpoint: str | None, results_file: str | None
+) -> dict[str, Any]:
+    """What a consumer tells a persistent handler."""
+    options = job.options
+    return {
+        "id": job.id,
+        "queue": job.queue,
+        "payload": job.payload,
+        "attempt": job.attempts,
+        "max_attempts": max_attempts,
+        "lease": len(job.runs) + 1,
+        "batch": job.batch,
+        "group": options.group.decode() or None,
+        "tenant": options.tenant.decode() or None,
+        "traceparent": options.traceparent or None,
+        "headers": headers_of(options),
+        "submitted_at": datetime.fromtimestamp(job.submitted_at / 1000, timezone.utc).isoformat(),
+        "checkpoint": checkpoint,
+        "results_file": results_file,
+        "inline": True,  # So that Django's hook leaves the caller's connections open.
+    }
+
+
+def _result_line(job: wire.Job) -> str:
+    outcome = job.outcome
+    parts = {"output": outcome.output, "error": outcome.error, "stderr": outcome.stderr_tail}
+    coded = {f"{name}_base64": base64.b64encode(data).decode() for name, data in parts.items()}
+    return json.dumps({"id": job.id, "queue": job.queue, "state": state_of(job), **coded}) + "\n"

@@ -1,0 +1,225 @@
+"""Stands in for a producer under `inline`: it keeps jobs in memory, and answers for them."""
+
+import asyncio
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from drainq import client_pb2 as wire
+from drainq._connection import Connection
+from drainq._errors import NotFound, UsageError
+from drainq._results import state_of
+from drainq._submit import check_name
+from drainq.job_pb2 import (
+    STATE_CANCELLED,
+    STATE_FAILED,
+    STATE_SUCCEEDED,
+    STATE_WAITING,
+    JobOptions,
+    Run,
+)
+
+T = TypeVar("T")
+
+_enclosing: ContextVar[frozenset[object]] = ContextVar("enclosing", default=frozenset())
+
+
+def now_ms() -> int:
+    return round(time.time() * 1000)
+
+
+def has_ended(job: wire.Job) -> bool:
+    return job.state >= STATE_SUCCEEDED
+
+
+def cancel(job: wire.Job, why: str) -> None:
+    job.outcome.CopyFrom(Run(end=Run.CANCELLED, error=why.encode(), finished_at=now_ms()))
+    job.state = STATE_CANCELLED
+
+
+class Memory(Connection):
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.jobs: list[wire.Job] = []
+        self.due: dict[str, list[wire.Job]] = {}
+        """By batch, the jobs that were submitted or retried, and that no caller has taken up."""
+        self.members: dict[str, list[wire.Job]] = {}
+        self.max_failures: dict[str, int] = {}
+        self._batches: dict[str, wire.Batch] = {}
+        self._keys: dict[tuple[str, bytes], wire.Job] = {}
+        self._working: set[object] = set()
+
+    def close(self) -> None:
+        pass
+
+    def call(
+        self, request: wire.Request, strict: bool = False, deadline: float = math.inf
+    ) -> wire.Reply:
+        with self.lock:
+            if request.HasField("submit"):
+                return wire.Reply(submitted=self._submit(request.submit))
+            if request.HasField("show"):
+                return wire.Reply(job=self._show(request.show))
+            if request.HasField("results"):
+                return wire.Reply(results=self._results(request.results))
+            if request.HasField("select"):
+                return wire.Reply(selected=self._select(request.select))
+            if request.status.batch:
+                batch = self._batch(request.status.batch)
+                return wire.Reply(status=wire.StatusReport(batches=[batch]))
+        raise _needs_a_producer(f"`{request.WhichOneof('body')}`")
+
+    def prerequisites(self, options: JobOptions) -> list[wire.Job]:
+        jobs = [self._job(id) for id in options.after_jobs]
+        return jobs + [job for name in options.after_batches for job in self._members(name)]
+
+    def may_start(self, job: wire.Job) -> bool:
+        return all(self._batches[name].sealed for name in job.options.after_batches) and all(
+            map(has_ended, self.prerequisites(job.options))
+        )
+
+    # ---- Waiting. Only another caller's submit can end a job, so with none there is no wait.
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        mark = object()
+        self._working.add(mark)
+        token = _enclosing.set(_enclosing.get() | {mark})
+        try:
+            yield
+        finally:
+            _enclosing.reset(token)
+            self._working.remove(mark)
+
+    def wait(
+        self,
+        look: Callable[[int], T | None],
+        deadline: float,
+        holds: bool = True,
+        explain: Callable[[], str] = str,
+    ) -> T:
+        while (found := self._look(look, deadline, explain)) is None:
+            time.sleep(0.005)
+        return found
+
+    async def await_(
+        self, look: Callable[[int], T | None], deadline: float, explain: Callable[[], str]
+    ) -> T:
+        while (found := self._look(look, deadline, explain)) is None:
+            await asyncio.sleep(0.005)
+        return found
+
+    async def in_thread(self, work: Callable[[], T]) -> T:
+        return work()
+
+    def _look(
+        self, look: Callable[[int], T | None], deadline: float, explain: Callable[[], str]
+    ) -> T | None:
+        others = self._working - _enclosing.get()
+        found = look(0)
+        if found is None and (not others or time.monotonic() > deadline):
+            raise TimeoutError(explain())
+        return found
+
+    # ---- Requests
+
+    def _submit(self, submit: wire.Submit) -> wire.Submitted:
+        queue, name = check_name("queue", submit.queue), check_name("batch", submit.batch)
+        (part,) = submit.parts
+        _check_options(part.options)
+        self.prerequisites(part.options)
+        key = (queue, part.options.idempotency_key)
+        if holder := self._keys.get(key):
+            return wire.Submitted(consumed=1, duplicates=1, id=holder.id, batch=holder.batch)
+        batch = self._batches.setdefault(name, wire.Batch(name=name, queue=queue))
+        members = self.members.setdefault(name, [])
+        self.max_failures[name] = submit.max_failures
+        for payload in part.payloads:
+            job = wire.Job(id=len(self.jobs) + 1, index=len(members), payload=payload)
+            job.queue, job.batch, job.submitted_at = queue, name, now_ms()
+            job.state = STATE_WAITING
+            job.options.CopyFrom(part.options)
+            for each in (self.jobs, members, self.due.setdefault(name, [])):
+                each.append(job)
+            if part.options.idempotency_key:
+                self._keys[key] = job
+        batch.consumed, batch.digest, batch.sealed = len(members), submit.digest, submit.last
+        return wire.Submitted(consumed=len(members), id=members[0].id if members else 0, batch=name)
+
+    def _show(self, query: wire.Show) -> wire.Job:
+        if not query.key:
+            return self._job(query.id)
+        if job := self._keys.get((query.queue, query.key)):
+            return job
+        raise NotFound(f"no job of queue {query.queue} has the key {query.key.decode()!r}")
+
+    def _results(self, query: wire.Results) -> wire.ResultsPage:
+        batch, rest = self._batch(query.batch), self._members(query.batch)[query.cursor :]
+        count = next((n for n, job in enumerate(rest) if not has_ended(job)), len(rest))
+        complete = batch.sealed and count == len(rest)
+        cursor = query.cursor + count
+        return wire.ResultsPage(batch=batch, jobs=rest[:count], cursor=cursor, complete=complete)
+
+    def _select(self, select: wire.Select) -> wire.Selected:
+        if any(select.HasField(name) for name in ("match", "since", "until")):
+            raise _needs_a_producer("a filter other than job, key, batch, queue and state")
+        jobs = self._members(select.batch) if select.batch else self.jobs
+        jobs = [self._job(select.job)] if select.job else jobs
+        jobs = [job for job in jobs if select.queue in ("", job.queue)]
+        jobs = [job for job in jobs if not select.states or job.state in select.states]
+        if select.action == wire.Select.LIST:
+            return wire.Selected(jobs=jobs, complete=True)
+        if select.action == wire.Select.CANCEL:
+            jobs = [job for job in jobs if job.state == STATE_WAITING]
+        elif select.states:
+            jobs = list(filter(has_ended, jobs))
+        else:
+            jobs = [job for job in jobs if job.state == STATE_FAILED]
+        for job in [] if select.dry_run else jobs:
+            if select.action == wire.Select.CANCEL:
+                cancel(job, "cancelled")
+            else:
+                job.runs.append(job.outcome)
+                job.ClearField("outcome")
+                job.state, job.attempts = STATE_WAITING, 0
+                self.due.setdefault(job.batch, []).append(job)
+        return wire.Selected(matched=len(jobs), complete=True)
+
+    def _job(self, id: int) -> wire.Job:
+        if not 0 < id <= len(self.jobs):
+            raise NotFound(f"there is no job {id}")
+        return self.jobs[id - 1]
+
+    def _members(self, name: str) -> list[wire.Job]:
+        if name not in self.members:
+            raise NotFound(f"there is no batch {name}")
+        return self.members[name]
+
+    def _batch(self, name: str) -> wire.Batch:
+        members, batch = self._members(name), self._batches[name]
+        batch.counts.Clear()
+        for state in map(state_of, members):
+            setattr(batch.counts, state, getattr(batch.counts, state) + 1)
+        batch.blocked_by = max((job.blocked_by for job in members), default=wire.BLOCKER_NONE)
+        return batch
+
+
+def _check_options(options: JobOptions) -> None:
+    """A test must not pass with options that the producer refuses."""
+    has_prerequisites = options.after_jobs or options.after_batches
+    if options.HasField("attempts") and not options.attempts:
+        raise UsageError("attempts must be 1 or more")
+    if not has_prerequisites and (options.when or options.with_results):
+        raise UsageError("when and with_results go only with a job or a batch to wait for")
+    if options.HasField("max_delay_ms") and not options.debounce:
+        raise UsageError("max_delay goes only with debounce")
+    if options.debounce and (has_prerequisites or options.group or options.idempotency_key):
+        raise UsageError("debounce goes with none of after, group and idempotency_key")
+
+
+def _needs_a_producer(what: str) -> UsageError:
+    return UsageError(f"{what} needs a producer, and `inline` has none: use drainq_engine")
