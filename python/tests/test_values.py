@@ -27,7 +27,15 @@ import pydantic
 import pytest
 from django.db.models import TextChoices
 from django.utils.safestring import mark_safe
-from pydantic import AfterValidator, AliasPath, BaseModel, ConfigDict, Field, SecretStr
+from pydantic import (
+    AfterValidator,
+    AliasPath,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    WrapSerializer,
+)
 from pydantic.alias_generators import to_camel
 from typing_extensions import NotRequired, TypedDict
 
@@ -210,7 +218,7 @@ class Cases:
 
 
 def test_generated_values_arrive_equal_or_are_refused_and_most_arrive():
-    """VALUE_SEEDS=20000 draws more."""
+    """VALUE_SEEDS=2000 draws more."""
     outcomes = collections.Counter()
     for seed in range(int(os.environ.get("VALUE_SEEDS", 400))):
         cases = Cases(seed)
@@ -234,7 +242,9 @@ def test_generated_values_arrive_equal_or_are_refused_and_most_arrive():
 
 
 def plainer(sent, arrived):
-    """The portrait `sent`, but with a list for a tuple wherever `arrived` has one."""
+    """The portrait `sent`, but with a list for a tuple and a float for an int as in `arrived`."""
+    if isinstance(sent, tuple) and sent[0] is int and arrived == (float, f"{sent[1]}.0"):
+        return arrived
     if sent is tuple and arrived is list:
         return list
     if isinstance(sent, list | tuple) and type(sent) is type(arrived) and len(sent) == len(arrived):
@@ -458,6 +468,7 @@ def after(value, change):
         (Versioned, Versioned()),
         (Stamped, Stamped(day=datetime(2030, 1, 1))),
         (Point, Point(datetime(2030, 1, 1, tzinfo=BERLIN), Event())),
+        (Annotated[datetime, WrapSerializer(lambda v, write: write(v))], datetime.now(BERLIN)),
         (Movie, {"title": "a"}),
         (Iterable[int], [1]),
         (Sequence[Event], [Event()]),
@@ -535,6 +546,7 @@ def positive(n):
         (Any, after([], lambda items: items.append(items)), "contains itself"),
         (Open, Open(day=date.min), "date would arrive as str"),
         (SecretStr, SecretStr(PRIVATE), "a secret would be replaced by asterisks; send a name"),
+        (pydantic.SecretBytes, pydantic.SecretBytes(b"a"), "a secret would be replaced"),
         (list[float], None, "valid (array|list)"),
         (list[int], (1,), "valid list, not tuple"),
         (int, "1", "valid integer, not str"),
@@ -719,6 +731,7 @@ class Unfinished(BaseModel):
         (Unfinished, "OnlyForTypeCheckers.* not under TYPE_CHECKING"),
         (Callable[[], int], "Callable has no JSON form; .* a name"),
         (list[Hooked], "Callable has no JSON form"),
+        (typing.Protocol, "Protocol"),
         (type[Charge], "type has no JSON form"),
         (Iterator[int], "Iterator has no JSON form; use a list"),
         (Generator[int, None, None], "use a list"),

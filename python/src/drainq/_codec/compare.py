@@ -44,7 +44,7 @@ class Comparison:
     def difference(self, sent: Any, arrived: Any) -> Difference | None:
         if sent is arrived:
             return None
-        kind = type(sent)
+        kind: Any = type(sent)
         if kind is not type(arrived) and class_of(sent) is not class_of(arrived):
             if kind is tuple and type(arrived) is list and self._takes_any_sequence:
                 return self._in_sequences(sent, arrived)
@@ -81,7 +81,7 @@ class Comparison:
         if isinstance(sent, bool) or isinstance(arrived, bool):
             return False
         has_attributes = not isinstance(sent, Enum) and getattr(sent, "__dict__", None)
-        return not has_attributes and type(arrived).__eq__(arrived, sent) is True
+        return not has_attributes and arrived.__eq__(sent) is True
 
     def _in_sequences(self, sent: Any, arrived: Any) -> Difference | None:
         if len(sent) != len(arrived):

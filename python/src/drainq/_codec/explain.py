@@ -19,6 +19,11 @@ from drainq._codec.compare import (
 from drainq._codec.forms import SECOND_FORM, USUAL_FORM
 
 _MOST_ERRORS = 10
+_MASK = "**********"  # What Pydantic writes in place of a secret.
+_SECRET = (
+    "a secret would be replaced by asterisks; send a name by which the receiver can look it up,"
+    " or a str if it may be stored with the job"
+)
 _PLAIN_CURE = (
     "plain JSON is None, bools, finite numbers, strings, and lists and dicts with string keys"
 )
@@ -57,6 +62,13 @@ def invalid(error: ValidationError, names: Collection[str], start: tuple[str, ..
             path[-1], message = Attribute(path[-1]), "this version of the code has no such field"
         causes.append(": ".join(filter(None, (where(path, names), message))))
     return "; ".join(causes)
+
+
+def unreadable(error: ValidationError, names: Collection[str], start: tuple[str, ...]) -> str:
+    """For what its own sender cannot read back."""
+    is_secret = any(type(e["input"]) is str and e["input"] == _MASK for e in error.errors())
+    cure = _SECRET if is_secret else "change the value, or its annotation"
+    return f"{invalid(error, names, start)}; {cure}"
 
 
 def _message(error: ErrorDetails) -> str:
@@ -98,12 +110,12 @@ def changed(found: Difference, can_annotate: bool) -> str:
             )
         return f"{_kind(found.sent)} would arrive as {arrived.__name__}; {cure}"
     if hasattr(sent, "get_secret_value"):
-        return (
-            "a secret would be replaced by asterisks; send a name by which the receiver can look"
-            " it up, or a str if it may be stored with the job"
-        )
+        return _SECRET
     if isinstance(found.sent, datetime | time) and found.sent.tzinfo != found.arrived.tzinfo:
-        return "its time zone would be lost; use a datetime with a ZoneInfo, or a fixed offset"
+        return (
+            "its time zone would be lost; use a datetime with a ZoneInfo and no serializer of its"
+            " own, or a fixed offset"
+        )
     return (
         f"{sent.__name__} would arrive changed; a validator must leave the value as it is, and a"
         " serializer or `exclude` must drop nothing"
@@ -117,7 +129,9 @@ def unwritable(error: Exception, unknown: type | None, can_annotate: bool) -> st
     if "Circular reference" in str(error):
         return "it contains itself, or is nested too deeply; flatten it"
     if unknown is None:
-        return "a serializer failed, or a dict has keys that JSON cannot hold"
+        return (
+            "a serializer failed, it is nested too deeply, or a dict has keys that JSON cannot hold"
+        )
     if not can_annotate:
         cure = _PLAIN_CURE
     elif is_numpy(unknown):

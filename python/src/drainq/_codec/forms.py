@@ -151,10 +151,11 @@ def _written(
             raise PydanticSerializationUnexpectedValue("another type")
         return write(value)
 
-    if "serialization" in original:  # The user's own comes first.
-        return {**reader, "serialization": {"schema": original, **original["serialization"]}}
     writer = core.plain_serializer_function_ser_schema(checked, return_schema=then)
-    return {**reader, "serialization": writer}
+    schema = {**reader, "serialization": writer}
+    if own := original.get("serialization"):  # The user's comes first, and may wrap this one.
+        return {**reader, "serialization": {"schema": schema, **own}}
+    return schema
 
 
 def _after(function: Callable[[Any], object], schema: Schema) -> Schema:

@@ -2,9 +2,11 @@
 
 import itertools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from enum import Enum
 from typing import Any, get_origin
 
 from pydantic_core import SchemaSerializer, SchemaValidator
@@ -67,7 +69,7 @@ class Lossless:
             self.classes.add(cls)
             self.names.add(cls.__name__)
         if kind == "literal":
-            self.classes.update(map(type, schema["expected"]))
+            self.classes.update(type(each) for each in schema["expected"] if isinstance(each, Enum))
         self.names.add(schema.get("name") or kind or "")
         self.has_union |= kind == "union"
         self.takes_any_sequence |= kind in ("any", "generator") or Sequence in (
@@ -181,9 +183,12 @@ def _is_scalar(value: object) -> bool:
 
 
 _building = threading.RLock()
-os.register_at_fork(
-    before=_building.acquire, after_in_parent=_building.release, after_in_child=_building.release
-)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_building.acquire,
+        after_in_parent=_building.release,
+        after_in_child=_building.release,
+    )
 
 
 @contextmanager

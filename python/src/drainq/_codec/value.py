@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection
 from functools import cached_property, lru_cache
 from typing import Any, cast
 
-from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
-from pydantic_core import SchemaError, SchemaSerializer, ValidationError
+from pydantic import PydanticUndefinedAnnotation, TypeAdapter
+from pydantic_core import SchemaSerializer, ValidationError
 from typing_extensions import TypedDict
 
 from drainq._codec import explain, records, schema
@@ -23,16 +23,16 @@ _write_by_type = SchemaSerializer(core.any_schema()).to_json
 class Value:
     def __init__(self, hint: Any, is_argument: bool) -> None:
         """An argument with a field that is unknown here is unreadable. A result loses the field."""
-        # As a field, since a bare model or dataclass would refuse the configuration.
-        holder = cast(Any, TypedDict)("Holder", {"value": hint})
-        holder.__pydantic_config__ = {**schema.CONFIG, "arbitrary_types_allowed": True}
         try:
+            # As a field, since a bare model or dataclass would refuse the configuration.
+            holder = cast(Any, TypedDict)("Holder", {"value": hint})
+            holder.__pydantic_config__ = {**schema.CONFIG, "arbitrary_types_allowed": True}
             self._adapter = TypeAdapter(holder)
             self._adapter.rebuild()  # Only this raises for a name that is not defined.
         except PydanticUndefinedAnnotation as error:
             cure = "import it at run time, and not under TYPE_CHECKING"
             raise Refusal(f"{error.message}; {cure}") from None
-        except (PydanticUserError, SchemaError, TypeError) as error:
+        except Exception as error:
             raise Refusal(str(error).partition("\n\n")[0].rstrip(".")) from None
         whole: Any = self._adapter.core_schema
         definitions = {each["ref"]: each for each in whole.get("definitions", ())}
@@ -203,7 +203,6 @@ def _read_back(
         return read(text)
     except ValidationError as error:
         known = set(names).union(*(value.names for value in values))
-        cause = explain.invalid(error, known, start)
-        raise Refusal(f"{cause}; change the value, or its annotation") from None
+        raise Refusal(explain.unreadable(error, known, start)) from None
     except Exception as error:
         raise Refusal(f"a validator raised {type(error).__name__} when it was read back") from None
