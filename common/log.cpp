@@ -65,6 +65,7 @@ class StderrSink final : public spdlog::sinks::sink {
   void log(const spdlog::details::log_msg& entry) override {
     writer_.write(log_line(entry.level, {entry.payload.data(), entry.payload.size()}, coloured_));
   }
+  void write(std::string line) { writer_.write(std::move(line)); }
   void flush() override { writer_.flush(log_flush_patience); }
   void set_pattern(const std::string& /*pattern*/) override {}
   void set_formatter(std::unique_ptr<spdlog::formatter> /*formatter*/) override {}
@@ -95,6 +96,12 @@ spdlog::logger& log() {
   // Outside spdlog's registry, which belongs to the program that links the libraries.
   static spdlog::logger logger{"drainq", std::make_shared<StderrSink>()};
   return logger;
+}
+
+void log_verbatim(std::string_view line) {
+  auto& sink = dynamic_cast<StderrSink&>(*log().sinks().front());
+  sink.write(log_as_json && !line.starts_with('{') ? log_line(spdlog::level::info, line, false)
+                                                   : std::string{line} + '\n');
 }
 
 void configure_log(std::string_view level, std::string_view format) {

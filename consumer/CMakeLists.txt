@@ -4,10 +4,11 @@ target_link_libraries(drainq_consumer_core PUBLIC drainq_common)
 
 drainq_library(drainq_consumer
   consumer.cpp
-  handlers/checkpoint_file.cpp handlers/child.cpp handlers/command.cpp handlers/function.cpp
+  handlers/checkpoint_file.cpp handlers/child.cpp handlers/command.cpp handlers/fork_server.cpp
+  handlers/function.cpp
   handlers/guardian.cpp handlers/handler.cpp handlers/persistent.cpp handlers/persistent_lines.cpp
   handlers/persistent_process.cpp handlers/process_log.cpp handlers/program.cpp handlers/stderr_tail.cpp
-  pool/loop.cpp pool/pool.cpp)
+  pool/health_summary.cpp pool/loop.cpp pool/plan.cpp pool/pool.cpp)
 add_library(drainq::consumer ALIAS drainq_consumer)
 target_include_directories(drainq_consumer PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

@@ -1,6 +1,5 @@
 #include "drainq/consumer.h"
 
-#include <sched.h>
 #include <spdlog/fmt/fmt.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -11,13 +10,12 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <fstream>
+#include <deque>
+#include <future>
 #include <set>
-#include <span>
 #include <string_view>
-#include <thread>
 #include <utility>
-#include <variant>
+#include <vector>
 
 #include "common/exit_code.h"
 #include "common/limits.h"
@@ -25,27 +23,12 @@
 #include "common/text/text.h"
 #include "consumer/core/queue_list.h"
 #include "consumer/handlers/child.h"
-#include "consumer/handlers/command.h"
-#include "consumer/handlers/function.h"
-#include "consumer/handlers/persistent.h"
+#include "consumer/pool/health_summary.h"
 #include "consumer/pool/loop.h"
+#include "consumer/pool/plan.h"
 
 namespace drainq {
 namespace {
-
-unsigned usable_cpus() {
-  cpu_set_t allowed;
-  unsigned cpus = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                      ? static_cast<unsigned>(CPU_COUNT(&allowed))
-                      : std::thread::hardware_concurrency();
-  // A container's quota. Without one the file begins with "max".
-  unsigned quota = 0;
-  unsigned period = 0;
-  if (std::ifstream file{"/sys/fs/cgroup/cpu.max"}; file >> quota >> period && period > 0) {
-    cpus = std::min(cpus, (quota + period - 1) / period);
-  }
-  return std::clamp(cpus, 1U, limits::slots);
-}
 
 std::size_t descriptor_limit() {
   rlimit limit{};
@@ -118,9 +101,7 @@ void log_drain_outcome(int code) {
 }  // namespace
 
 struct Consumer::State {
-  using Recipe = std::variant<HandlerFunction, consumer::Program>;
-
-  void add(std::string_view queues, Recipe recipe) {
+  void add(std::string_view queues, consumer::Recipe recipe, std::size_t own_slots) {
     const std::vector<std::string> added = consumer::parse_queue_list(queues);
     std::set<std::string_view> seen;
     for (const std::string& queue : added) {
@@ -133,44 +114,65 @@ struct Consumer::State {
           fmt::format("a consumer serves at most {} queues", limits::queues_per_consumer));
     }
     served.insert(added.begin(), added.end());
-    core.queues.insert(core.queues.end(), added.begin(), added.end());
-    core.handlers.resize(core.queues.size(), recipes.size());
-    recipes.push_back(std::move(recipe));
+    if (own_slots != 0) plans.emplace_back().slots = own_slots;
+    (own_slots != 0 ? plans.back() : plans.front()).add(added, std::move(recipe));
   }
 
-  // Each persistent handler has its own, and the other commands share one for each slot.
-  [[nodiscard]] std::size_t processes(std::size_t slots) const {
-    std::size_t count = has_commands ? slots : 0;
-    for (const std::size_t jobs : per_process) count += consumer::processes_for(slots, jobs);
-    return count;
+  // Null if no handler is a program.
+  [[nodiscard]] std::unique_ptr<consumer::Guardian> make_guardian() const {
+    const auto processes = [&](std::size_t first_slots) {
+      std::size_t count = plans.front().processes(first_slots);
+      for (std::size_t i = 1; i < plans.size(); ++i) count += plans[i].processes(plans[i].slots);
+      return count;
+    };
+    const std::size_t slots = plans.front().slots;
+    if (processes(slots) == 0) return nullptr;
+    secure_descriptors(slots, processes);
+    return std::make_unique<consumer::Guardian>(
+        processes(slots), std::ranges::any_of(plans, &consumer::PoolPlan::forks));
   }
 
-  [[nodiscard]] std::size_t default_slots() const {
-    if (per_process.empty()) return usable_cpus();
-    return std::max<std::size_t>(std::ranges::max(per_process), 1);
-  }
-
-  [[nodiscard]] std::unique_ptr<consumer::Handler> make_handler(
-      const consumer::Post& post, consumer::Guardian* guardian,
-      std::span<consumer::Guardian::Entry> command_entries) const {
-    const Recipe& recipe = recipes[post.handler];
-    if (const auto* function = std::get_if<HandlerFunction>(&recipe)) {
-      return std::make_unique<consumer::FunctionHandler>(post, *function);
+  // Runs a loop for each pool, the first on this thread, until all have drained. Returns the worst
+  // exit code, and the least patience.
+  consumer::Actions serve(std::deque<consumer::Pool>& pools, Signals* signals,
+                          const consumer::Guardian* guardian) {
+    consumer::HealthSummary health{pools.size(), on_health, on_trouble};
+    const auto run = [&](std::size_t pool) {
+      consumer::LoopOptions own = loop;
+      own.on_health = [&health, pool](bool healthy, std::string_view trouble) {
+        health.update(pool, healthy, trouble);
+      };
+      own.quiet = pool > 0;
+      try {
+        return consumer::Loop{own, pools[pool], drain_request, signals, guardian}.run();
+      } catch (...) {
+        drain_request.begin.raise();
+        throw;
+      }
+    };
+    std::vector<std::future<consumer::Actions>> others;
+    for (std::size_t pool = 1; pool < pools.size(); ++pool) {
+      others.push_back(std::async(std::launch::async, run, pool));
     }
-    const auto& program = std::get<consumer::Program>(recipe);
-    if (program.command.persistent) {
-      return std::make_unique<consumer::PersistentHandler>(post, program, *guardian);
+    consumer::Actions last = run(0);
+    drain_request.begin.raise();
+    for (auto& each : others) {
+      const consumer::Actions other = each.get();
+      last.patience = std::min(last.patience, other.patience);
+      if (other.exit_code != exit_code::done && last.exit_code != exit_code::unavailable) {
+        last.exit_code = other.exit_code;
+      }
     }
-    return std::make_unique<consumer::CommandHandler>(post, program, *guardian, command_entries);
+    return last;
   }
 
   consumer::CoreOptions core;
   consumer::LoopOptions loop;
+  std::function<void(bool)> on_health;
+  std::function<void(std::string_view)> on_trouble;
   bool handle_signals = true;
   std::set<std::string> served;
-  std::vector<Recipe> recipes;           // One for each of the core's handlers.
-  std::vector<std::size_t> per_process;  // One for each persistent handler.
-  bool has_commands = false;             // Other than those.
+  std::vector<consumer::PoolPlan> plans{1};  // The first has the slots that handlers share.
   consumer::DrainRequest drain_request;
 };
 
@@ -186,14 +188,14 @@ Consumer::Consumer(ConsumerOptions options) : state_(std::make_unique<State>()) 
   if (!options.credentials.empty()) {
     state_->loop.credentials = load_credentials(options.credentials, Role::consumer);
   }
-  state_->loop.on_health = std::move(options.on_health);
-  state_->loop.on_trouble = std::move(options.on_trouble);
+  state_->on_health = std::move(options.on_health);
+  state_->on_trouble = std::move(options.on_trouble);
   if (options.grace && *options.grace > limits::duration) options.grace.reset();
   state_->core = {.name = options.name.empty() ? this_host_name() : options.name,
-                  .slots = options.slots,
                   .grace = options.grace,
                   .addresses = state_->loop.producers.size(),
                   .release = options.release};
+  state_->plans.front().slots = options.slots;
   state_->handle_signals = options.handle_signals;
 }
 
@@ -201,50 +203,44 @@ Consumer::~Consumer() = default;
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 void Consumer::handle(std::string queue, HandlerFunction function) {
-  state_->add(queue, std::move(function));
+  state_->add(queue, std::move(function), 0);
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 void Consumer::handle(std::string queue, HandlerCommand command) {
-  const bool persistent = command.persistent;
-  const std::size_t per_process = command.per_process;
-  state_->add(queue, consumer::Program{std::move(command)});
-  if (persistent) {
-    state_->per_process.push_back(per_process);
-  } else {
-    state_->has_commands = true;
-  }
+  const std::size_t own_slots = command.slots;
+  state_->add(queue, consumer::Program{std::move(command)}, own_slots);
 }
 
 int Consumer::run() {
-  if (state_->recipes.empty()) throw UsageError("no queue has a handler: call handle() first");
-  consumer::CoreOptions core = state_->core;
-  core.session = SessionId{random_id()};
-  if (core.slots == 0) core.slots = state_->default_slots();
+  std::vector<consumer::PoolPlan>& plans = state_->plans;
+  if (state_->served.empty()) throw UsageError("no queue has a handler: call handle() first");
+  if (plans.front().queues.empty()) plans.erase(plans.begin());
+  if (plans.front().slots == 0) plans.front().slots = plans.front().default_slots();
 
   std::optional<Signals> signals;
   if (state_->handle_signals) signals.emplace(drain_signals());
+  const std::unique_ptr<consumer::Guardian> guardian = state_->make_guardian();
 
-  std::unique_ptr<consumer::Guardian> guardian;
-  std::span<consumer::Guardian::Entry> command_entries;
-  if (const std::size_t processes = state_->processes(core.slots); processes > 0) {
-    secure_descriptors(core.slots, [&](std::size_t slots) { return state_->processes(slots); });
-    guardian = std::make_unique<consumer::Guardian>(processes);
-    if (state_->has_commands) command_entries = guardian->reserve(core.slots);
+  std::deque<consumer::Pool> pools;
+  consumer::CoreOptions core = state_->core;
+  for (const consumer::PoolPlan& plan : plans) {
+    core.session = SessionId{random_id()};
+    core.queues = plan.queues;
+    core.handlers = plan.handlers;
+    core.slots = plan.slots;
+    pools.emplace_back(core, plan.handler_maker(guardian.get()), guardian.get());
+    log().info("{} serves {} with {} slot{}", printable(core.name),
+               consumer::name_queues(core.queues), core.slots, core.slots == 1 ? "" : "s");
+    if (pools.size() == 1) core.part_of = core.session;
   }
-  consumer::Pool pool{core,
-                      [&](const consumer::Post& post) {
-                        return state_->make_handler(post, guardian.get(), command_entries);
-                      },
-                      guardian.get()};
-  log().info("{} serves {} with {} slot{}", printable(core.name),
-             consumer::name_queues(core.queues), core.slots, core.slots == 1 ? "" : "s");
 
-  consumer::Loop loop{state_->loop, pool, state_->drain_request, signals ? &*signals : nullptr,
-                      guardian.get()};
-  const consumer::Actions last = loop.run();
+  const consumer::Actions last =
+      state_->serve(pools, signals ? &*signals : nullptr, guardian.get());
   log_drain_outcome(*last.exit_code);
-  if (!pool.close(last.patience)) {
+  bool closed = true;
+  for (consumer::Pool& pool : pools) closed = pool.close(last.patience) && closed;
+  if (!closed) {
     log().error("a handler ignored the request to stop: ending the process");
     log().flush();
     std::fflush(stdout);
@@ -253,9 +249,6 @@ int Consumer::run() {
   return *last.exit_code;
 }
 
-void Consumer::drain() {
-  state_->drain_request.made = true;
-  state_->drain_request.wakeup.notify();
-}
+void Consumer::drain() { state_->drain_request.begin.raise(); }
 
 }  // namespace drainq

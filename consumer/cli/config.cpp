@@ -2,6 +2,10 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
 #include <cstdint>
 
 #include "common/limits.h"
@@ -44,6 +48,10 @@ std::string toml_duration(const toml::node& node) {
   return toml_value<std::string>(node, R"(a duration, such as "30s")");
 }
 
+std::string toml_amount(const toml::node& node) {
+  return node.is_integer() ? std::to_string(node.value_or(std::int64_t{0})) : toml_text(node);
+}
+
 std::string toml_addresses(const toml::node& node) {
   std::string text = toml_text(node);
   parse_addresses(text);
@@ -76,18 +84,32 @@ QueueConfig read_queue_table(std::string_view name, const toml::node& table) {
       command.literal_braces = toml_flag(value);
     } else if (key == "start_timeout") {
       command.start_timeout = parse_duration(toml_duration(value));
+    } else if (key == "slots") {
+      command.slots = toml_slots(value);
+    } else if (key == "max_jobs") {
+      command.max_jobs = parse_job_count(toml_amount(value));
+    } else if (key == "max_memory") {
+      command.max_memory = parse_size(toml_amount(value));
+    } else if (key == "on_demand") {
+      command.on_demand = toml_flag(value);
+    } else if (key == "own_log") {
+      command.own_log = toml_flag(value);
+    } else if (key == "fork_server") {
+      command.fork_server =
+          static_cast<int>(toml_value<std::int64_t>(value, "a descriptor's number"));
     } else if (key == "echo") {
       echo = toml_flag(value);
     } else {
       throw UsageError(fmt::format(
           "unknown key; a queue takes command, persistent, channel, per_process, start_timeout, "
-          "literal_braces and echo{}",
+          "literal_braces, slots, max_jobs, max_memory, on_demand, own_log, fork_server and echo{}",
           value.is_table() ? R"(. A name with a dot needs quotes: [queues."a.b"])" : ""));
     }
   });
   if (echo != command.arguments.empty()) {
     throw UsageError("a queue needs either a command or echo = true");
   }
+  if (echo && command.slots != 0) throw UsageError("slots of its own are for a command");
   return {.name = std::string{name},
           .command = echo ? std::nullopt : std::optional{command},
           .origin = toml_place(table.source())};
@@ -148,6 +170,34 @@ Config parse_config(std::string_view text, const std::string& file_name) {
 std::optional<std::chrono::milliseconds> parse_grace(std::string_view text) {
   if (text == "inf") return std::nullopt;
   return parse_duration(text);
+}
+
+std::uint64_t parse_job_count(std::string_view text) {
+  text = trim(text);
+  std::uint64_t count = 0;
+  const char* const end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, count).ptr == end && count > 0) return count;
+  throw UsageError(fmt::format("'{}' is not a whole number from 1", printable(text)));
+}
+
+std::uint64_t parse_size(std::string_view text) {
+  text = trim(text);
+  double bytes = 0;
+  const char* const end = text.data() + text.size();
+  std::string unit{trim({std::from_chars(text.data(), end, bytes).ptr, end})};
+  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
+  const auto power = std::string_view{"kmgt"}.find(unit.empty() ? '-' : unit.front());
+  if (power != std::string_view::npos) {
+    unit.erase(0, 1);
+    bytes *= std::pow(unit == "b" ? 1000 : 1024, power + 1);
+    if (unit.starts_with('i')) unit.erase(0, 1);
+  }
+  // Celery counts in KiB and others in MiB, so a small number with no unit is surely a mistake.
+  if ((unit.empty() || unit == "b") && bytes >= limits::mib && bytes < 0x1p62) {
+    return static_cast<std::uint64_t>(bytes);
+  }
+  throw UsageError(
+      fmt::format("'{}' is not a size from 1MiB, such as 500MB or 2GiB", printable(text)));
 }
 
 }  // namespace drainq::consumer

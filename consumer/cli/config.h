@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -30,5 +31,10 @@ Config parse_config(std::string_view text, const std::string& file_name);
 
 // A duration, or "inf" for none.
 std::optional<std::chrono::milliseconds> parse_grace(std::string_view text);
+
+std::uint64_t parse_job_count(std::string_view text);
+
+// 2GB counts in thousands; 2GiB, 2Gi and 2G count in 1,024s.
+std::uint64_t parse_size(std::string_view text);
 
 }  // namespace drainq::consumer

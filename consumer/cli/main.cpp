@@ -53,6 +53,8 @@ struct Arguments {
   std::string credentials;
   std::string grace;
   std::string start_timeout;
+  std::string max_jobs;
+  std::string max_memory;
   std::string log_level;
   std::string log_format;
 };
@@ -101,6 +103,10 @@ void declare_options(CLI::App& app, Arguments& given) {
         "Give each persistent process up to N jobs at a time");
   text("--start-timeout", given.start_timeout, "DURATION", "DRAINQ_START_TIMEOUT",
        "How long a persistent handler may take to be ready [5m]");
+  text("--max-jobs", given.max_jobs, "N", "DRAINQ_MAX_JOBS",
+       "Replace a persistent process after so many jobs");
+  text("--max-memory", given.max_memory, "SIZE", "DRAINQ_MAX_MEMORY",
+       "Replace a persistent process that has more resident memory, as in 2GiB");
   app.add_flag("--literal-braces", given.command.literal_braces,
                "Allow {} inside a longer argument, as plain text")
       ->envname("DRAINQ_LITERAL_BRACES");
@@ -188,6 +194,23 @@ std::vector<int> inherited_descriptors() {
   return found;
 }
 
+void set_process_limits(const Arguments& given, Config& config) {
+  if (given.max_jobs.empty() && given.max_memory.empty()) return;
+  bool has_effect = false;
+  for (QueueConfig& queue : config.queues) {
+    if (!queue.command || !queue.command->persistent) continue;
+    has_effect = true;
+    if (!given.max_jobs.empty()) {
+      queue.command->max_jobs = parse_option("--max-jobs", given.max_jobs, parse_job_count);
+    }
+    if (!given.max_memory.empty()) {
+      queue.command->max_memory = parse_option("--max-memory", given.max_memory, parse_size);
+    }
+  }
+  if (has_effect) return;
+  throw UsageError("--max-jobs and --max-memory are for a handler that is --persistent");
+}
+
 // The command line outranks the environment, which outranks the file.
 Config resolve(const Arguments& given) {
   Config config;
@@ -200,6 +223,7 @@ Config resolve(const Arguments& given) {
   } else {
     config = load_config(given.config);
   }
+  set_process_limits(given, config);
   if (given.inherit_descriptors) {
     const std::vector<int> descriptors = inherited_descriptors();
     for (QueueConfig& queue : config.queues) {

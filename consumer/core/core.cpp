@@ -178,20 +178,16 @@ void Core::on_push(wire::Push& push, Time now) {
 
 // A lease may have a single job, and its labels are mostly those of the one before.
 void Core::note_labels(wire::Lease& lease) {
-  if (lease.batch() == labels_->batch && lease.group() == labels_->group &&
-      lease.max_attempts() == labels_->max_attempts && lease.tenant() == labels_->tenant &&
-      lease.traceparent() == labels_->traceparent &&
-      lease.scheduled_at() == labels_->scheduled_at &&
-      lease.with_results() == labels_->with_results) {
-    return;
-  }
-  labels_ = std::make_shared<Labels>(Labels{.batch = std::move(*lease.mutable_batch()),
-                                            .group = std::move(*lease.mutable_group()),
-                                            .max_attempts = lease.max_attempts(),
-                                            .tenant = std::move(*lease.mutable_tenant()),
-                                            .traceparent = std::move(*lease.mutable_traceparent()),
-                                            .scheduled_at = lease.scheduled_at(),
-                                            .with_results = lease.with_results()});
+  Labels labels{.batch = std::move(*lease.mutable_batch()),
+                .group = lease.group(),
+                .max_attempts = lease.max_attempts(),
+                .tenant = lease.tenant(),
+                .traceparent = lease.traceparent(),
+                .scheduled_at = lease.scheduled_at(),
+                .with_results = lease.with_results(),
+                .submitted_at = lease.submitted_at()};
+  for (const wire::Header& header : lease.headers()) labels.headers[header.name()] = header.value();
+  if (labels != *labels_) labels_ = std::make_shared<Labels>(std::move(labels));
 }
 
 // After a long pause the socket may hold jobs that have since been given to someone else.
@@ -243,8 +239,13 @@ void Core::finish(std::size_t slot, Time now, wire::Run&& run) {
                 allowance_changed();
 }
 
-void Core::set_ready(std::size_t slot, std::size_t handler, bool ready) {
-  work_.set_ready(slot, handler, ready);
+void Core::start_clock(std::size_t slot, Time now) {
+  work_.start_clock(slot, now);
+  wants_turn_ = wants_turn_ || work_.deadline() < next_turn_;
+}
+
+void Core::set_capacity(std::size_t handler, std::size_t jobs) {
+  work_.set_capacity(handler, jobs);
   wants_turn_ = true;
 }
 
@@ -406,6 +407,7 @@ void Core::speak(Time now, Actions& actions) {
     hello.set_program_version(DRAINQ_VERSION);
     hello.set_uptime_ms(duration_cast<milliseconds>(now - started_).count());
     hello.set_tails(true);
+    hello.set_part_of(raw(options_.part_of));
     for (const std::string& queue : options_.queues) hello.add_queues(queue);
     hello.set_slots(static_cast<std::uint32_t>(options_.slots));
     hello.set_goodbye(goodbye_end_ != never);

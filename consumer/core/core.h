@@ -34,6 +34,7 @@ struct CoreOptions {
   std::optional<std::chrono::milliseconds> grace = std::chrono::seconds{25};  // None: for ever.
   std::size_t addresses = 1;  // Of producers. The links start at the first.
   std::string release;
+  SessionId part_of{};  // The session of this process's first pool, if this is another.
 };
 
 // What the loop is to do after a turn, in this order.
@@ -78,10 +79,13 @@ class Core {
   void progress(std::size_t slot, std::string text);
   void note_stderr(std::size_t slot, std::string_view bytes);
   void finish(std::size_t slot, Time now, wire::Run&& run);
-  // Every slot starts out ready for every handler.
-  void set_ready(std::size_t slot, std::size_t handler, bool ready);
-  [[nodiscard]] bool is_ready(std::size_t slot, std::size_t handler) const {
-    return work_.is_ready(slot, handler);
+  // For a job that has its slot, and waits for a process. Its timeout counts from start_clock().
+  void stop_clock(std::size_t slot) { work_.stop_clock(slot); }
+  void start_clock(std::size_t slot, Time now);
+  // How many jobs the handler can have at a time. At first, as many as there are slots.
+  void set_capacity(std::size_t handler, std::size_t jobs);
+  [[nodiscard]] bool is_over_capacity(std::size_t handler) const {
+    return work_.is_over_capacity(handler);
   }
   // Why a handler can run no job, for the producer to show. Empty once it can.
   void set_trouble(std::size_t handler, std::string trouble);

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,6 +25,10 @@ struct Labels {
   std::string traceparent;
   std::int64_t scheduled_at = 0;
   bool with_results = false;
+  std::map<std::string, std::string> headers;
+  std::int64_t submitted_at = 0;
+
+  bool operator==(const Labels&) const = default;
 };
 
 struct Job {

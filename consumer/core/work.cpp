@@ -11,8 +11,9 @@ namespace drainq::consumer {
 Work::Work(std::size_t slots, std::size_t handlers, Outbox& outbox, Prefetch& prefetch)
     : outbox_(outbox),
       prefetch_(prefetch),
-      slots_(slots, Slot{.ready = std::vector<bool>(handlers, true), .ready_handlers = handlers}),
-      ready_slots_(slots) {}
+      slots_(slots),
+      loads_(handlers, {.capacity = slots}),
+      capacity_(handlers * slots) {}
 
 void Work::admit(Job&& job, Time now, Time slot_patience) {
   if (is_returning()) {
@@ -20,7 +21,7 @@ void Work::admit(Job&& job, Time now, Time slot_patience) {
     returns_end_ = outbox_.next_number();
     return;
   }
-  const bool for_free_slot = running_ + waiting_.size() < ready_slots_ && !outbox_.over_cap();
+  const bool for_free_slot = running_ + waiting_.size() < ready_slots() && !outbox_.over_cap();
   const Time expires = now + (for_free_slot ? slot_patience : limits::prefetch_age);
   next_expiry_ = std::min({next_expiry_, expires, now + limits::prefetch_age});
   waiting_bytes_ += job.bytes();
@@ -49,9 +50,9 @@ void Work::hand_back_all() {
 
 std::optional<Job> Work::take(std::size_t slot, Time now, std::optional<std::size_t> handler) {
   Slot& taker = slots_[slot];
-  if (outbox_.over_cap() || taker.ready_handlers == 0) return std::nullopt;
+  if (outbox_.over_cap() || running_ >= capacity_) return std::nullopt;
   const auto next = std::ranges::find_if(
-      waiting_, [&](const Waiting& waiting) { return taker.ready[waiting.job.handler]; });
+      waiting_, [&](const Waiting& waiting) { return loads_[waiting.job.handler].has_room(); });
   if (next == waiting_.end() || now >= next->expires) return std::nullopt;
   if (handler && next->job.handler != *handler) return std::nullopt;
 
@@ -63,6 +64,8 @@ std::optional<Job> Work::take(std::size_t slot, Time now, std::optional<std::siz
   }
   waiting_bytes_ -= job->bytes();
   ++running_;
+  ++loads_[job->handler].running;
+  taker.handler = job->handler;
   taker.busy = true;
   taker.job = job->id;
   taker.lease = job->lease;
@@ -115,6 +118,7 @@ void Work::finish(std::size_t slot, Time now, Time unix_offset, wire::Run&& run)
   done.progress.reset();
   done.log.clear();
   --running_;
+  --loads_[done.handler].running;
   std::erase(stops_, slot);
 
   if (run.end() == wire::Run::INTERRUPTED && done.stop == StopCause::timeout) {
@@ -234,34 +238,24 @@ void Work::collect_notes(wire::Reports& message) {
 
 std::vector<std::size_t> Work::collect_stops() { return std::exchange(stops_, {}); }
 
-void Work::set_ready(std::size_t slot, std::size_t handler, bool ready) {
-  Slot& changed = slots_[slot];
-  if (changed.ready[handler] == ready) return;
-  changed.ready[handler] = ready;
-  if (ready) {
-    if (--unready_[handler] == 0) unready_.erase(handler);
-    if (changed.ready_handlers++ == 0) ++ready_slots_;
+void Work::set_capacity(std::size_t handler, std::size_t jobs) {
+  jobs = std::min(jobs, slots_.size());
+  capacity_ = capacity_ + jobs - std::exchange(loads_[handler].capacity, jobs);
+  if (jobs < slots_.size()) {
+    reduced_.insert(handler);
   } else {
-    ++unready_[handler];
-    if (--changed.ready_handlers == 0) --ready_slots_;
+    reduced_.erase(handler);
   }
 }
 
 bool Work::is_closed(std::size_t handler) const {
-  const auto unready = unready_.find(handler);
-  if (unready == unready_.end()) return false;
-  if (unready->second == slots_.size()) return true;
-  bool other_slot_free = false;
-  for (const Slot& slot : slots_) {
-    if (slot.ready[handler] && !slot.busy) return false;
-    other_slot_free = other_slot_free || (!slot.busy && slot.ready_handlers > 0);
-  }
-  return other_slot_free;
+  const Load& load = loads_[handler];
+  return load.capacity == 0 || (!load.has_room() && running_ < ready_slots());
 }
 
 std::vector<std::size_t> Work::closed_handlers() const {
   std::vector<std::size_t> closed;
-  for (const auto& [handler, slots] : unready_) {
+  for (const std::size_t handler : reduced_) {
     if (is_closed(handler)) closed.push_back(handler);
   }
   return closed;

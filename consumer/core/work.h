@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,6 +34,7 @@ class Work {
   std::optional<Job> take(std::size_t slot, Time now, std::optional<std::size_t> handler);
   // For a job that took its slot before it could start.
   void start_clock(std::size_t slot, Time now);
+  void stop_clock(std::size_t slot) { slots_[slot].timed = false; }
   void checkpoint(std::size_t slot, std::string bytes);
   void progress(std::size_t slot, std::string text);
   void note_stderr(std::size_t slot, std::string_view bytes);
@@ -59,13 +60,13 @@ class Work {
   // The slots whose handlers have not yet been asked to stop, but should be.
   std::vector<std::size_t> collect_stops();
 
-  void set_ready(std::size_t slot, std::size_t handler, bool ready);
-  [[nodiscard]] bool is_ready(std::size_t slot, std::size_t handler) const {
-    return slots_[slot].ready[handler];
+  void set_capacity(std::size_t handler, std::size_t jobs);
+  [[nodiscard]] bool is_over_capacity(std::size_t handler) const {
+    return loads_[handler].running > loads_[handler].capacity;
   }
-  [[nodiscard]] bool all_ready() const { return unready_.empty(); }
-  [[nodiscard]] std::size_t ready_slots() const { return ready_slots_; }
-  // The handlers whose jobs would find no slot ready for them, or wait while another is free.
+  [[nodiscard]] bool all_ready() const { return reduced_.empty(); }
+  [[nodiscard]] std::size_t ready_slots() const { return std::min(slots_.size(), capacity_); }
+  // The handlers that can have no job, or no more while another can.
   [[nodiscard]] std::vector<std::size_t> closed_handlers() const;
 
   void list_held(wire::Hello& hello) const;
@@ -95,8 +96,14 @@ class Work {
     std::optional<std::string> checkpoint;
     std::optional<std::string> progress;
     LiveLog log;
-    std::vector<bool> ready;  // For each handler.
-    std::size_t ready_handlers = 0;
+    std::size_t handler = 0;
+  };
+
+  struct Load {
+    std::size_t capacity = 0;
+    std::size_t running = 0;
+
+    [[nodiscard]] bool has_room() const { return running < capacity; }
   };
 
   template <class Predicate>
@@ -112,8 +119,9 @@ class Work {
   std::vector<std::size_t> stops_;
   std::size_t waiting_bytes_ = 0;
   std::size_t running_ = 0;
-  std::size_t ready_slots_;
-  std::map<std::size_t, std::size_t> unready_;  // So many slots, for the handlers that have any.
+  std::vector<Load> loads_;        // For each handler.
+  std::size_t capacity_;           // Of them all.
+  std::set<std::size_t> reduced_;  // The handlers that cannot fill every slot.
   std::uint64_t returns_end_ = 0;  // The report number that follows those of the expired jobs.
   Time last_start_{};
   Time next_expiry_ = never;  // This and the next may be early, but never late.

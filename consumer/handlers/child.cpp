@@ -16,6 +16,7 @@
 #include <climits>
 #include <csignal>
 #include <cstring>
+#include <fstream>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -131,6 +132,28 @@ void Pipe::read_back_into(std::string& text) const { append_readable(write_end()
 Child::Child(const Program& program, const std::string* argument,
              std::span<const std::string> variables, Guardian::Entry& entry)
     : entry_(entry), has_channel_(program.command.channel), input_(has_channel_) {
+  if (program.fork_server) {
+    pid_ = program.fork_server->fork(entry_.number, input_.read_end(), errors_.write_end());
+  }
+  if (pid_ > 0) entry_.group = pid_;
+  int error = pid_ > 0 ? 0 : execute(program, argument, variables);
+  if (error == 0) {
+    exit_fd_ = Descriptor{static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0))};
+    if (!exit_fd_) error = errno;
+  }
+  if (error != 0) {
+    if (pid_ > 0) clean_up();
+    const bool lacks_interpreter = error == ENOENT && ::access(program.path.c_str(), F_OK) == 0;
+    throw std::system_error(
+        error, std::generic_category(),
+        fmt::format("cannot run {}{}", program.path,
+                    lacks_interpreter ? " (check its #! line, also for a CRLF line end)" : ""));
+  }
+}
+
+// Returns an errno, or 0.
+int Child::execute(const Program& program, const std::string* argument,
+                   std::span<const std::string> variables) {
   std::vector<char*> arguments;
   arguments.reserve(program.command.arguments.size() + 1);
   for (const std::string& word : program.command.arguments) {
@@ -139,13 +162,15 @@ Child::Child(const Program& program, const std::string* argument,
   }
   arguments.push_back(nullptr);
   std::vector<char*> environment;
-  environment.reserve(program.environment.size() + variables.size() + 1);
+  environment.reserve(program.environment.size() + variables.size() + 2);
   const auto is_trace = [](const std::string& text) { return text.starts_with("TRACEPARENT="); };
   const bool traced = std::ranges::any_of(variables, is_trace);
   for (const std::string& text : program.environment) {
     if (!traced || !is_trace(text)) environment.push_back(exec_text(text));
   }
   for (const std::string& text : variables) environment.push_back(exec_text(text));
+  const std::string slot = fmt::format("DRAINQ_SLOT={}", entry_.number);
+  environment.push_back(exec_text(slot));
   environment.push_back(nullptr);
   if (argument != nullptr) input_.close_write_end();
 
@@ -163,21 +188,9 @@ Child::Child(const Program& program, const std::string* argument,
                       .inherited = program.command.descriptors,
                       .channel = has_channel_ ? program.channel_descriptor() : -1,
                       .entry = entry_});
-  int error = pid_ < 0 ? errno : entry_.exec_error.exchange(0);
+  const int error = pid_ < 0 ? errno : entry_.exec_error.exchange(0);
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-
-  if (error == 0) {
-    exit_fd_ = Descriptor{static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0))};
-    if (!exit_fd_) error = errno;
-  }
-  if (error != 0) {
-    if (pid_ > 0) clean_up();
-    const bool lacks_interpreter = error == ENOENT && ::access(program.path.c_str(), F_OK) == 0;
-    throw std::system_error(
-        error, std::generic_category(),
-        fmt::format("cannot run {}{}", program.path,
-                    lacks_interpreter ? " (check its #! line, also for a CRLF line end)" : ""));
-  }
+  return error;
 }
 
 Child::~Child() { clean_up(); }
@@ -253,6 +266,9 @@ Child::Events Child::wait(const Wakeup& wakeup, Clock::time_point deadline) {
                                  {errors_.read_end(), POLLIN, 0},
                                  {unsent_.empty() ? -1 : input_.write_end(), POLLOUT, 0},
                                  {wakeup.fd(), POLLIN, 0}}};
+  // If this process adopts orphans, those of the group count as long as nobody collects them.
+  while (status_ && terminating_ && ::waitpid(-pid_, nullptr, WNOHANG) > 0) {
+  }
   const bool group_gone = status_ && (killed_ || ::kill(-pid_, 0) != 0);
   const int wait_ms = group_gone ? 0 : static_cast<int>(std::clamp<long>(timeout, 0, INT_MAX));
   if (::poll(watched.data(), watched.size(), wait_ms) < 0) {
@@ -304,6 +320,21 @@ void Child::kill() {
   killed_ = true;
   ::kill(-pid_, SIGKILL);
   if (!status_) ::kill(pid_, SIGKILL);  // It may have left its group.
+}
+
+std::uint64_t Child::resident_bytes() const {
+  std::uint64_t most_pages = 0;
+  for (std::vector family{pid_}; !family.empty();) {
+    const pid_t pid = family.back();
+    family.pop_back();
+    std::uint64_t size = 0;
+    std::uint64_t pages = 0;
+    std::ifstream{fmt::format("/proc/{}/statm", pid)} >> size >> pages;
+    most_pages = std::max(most_pages, pages);
+    std::ifstream children{fmt::format("/proc/{0}/task/{0}/children", pid)};
+    for (pid_t child = 0; children >> child;) family.push_back(child);
+  }
+  return most_pages * ::sysconf(_SC_PAGESIZE);
 }
 
 std::optional<int> Child::exit_code() const {

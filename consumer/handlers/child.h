@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -80,6 +81,9 @@ class Child {
   // Lets what the process left running in the background live on.
   void spare_group() { spared_ = true; }
 
+  // Of the largest among the process and its descendants, since it may be only a wrapper script.
+  [[nodiscard]] std::uint64_t resident_bytes() const;
+
   // Once it has ended. A process that was killed has no exit code.
   [[nodiscard]] std::optional<int> exit_code() const;
   [[nodiscard]] std::string describe_end() const;
@@ -89,6 +93,8 @@ class Child {
   [[nodiscard]] const Pipe& errors() const { return errors_; }
 
  private:
+  int execute(const Program& program, const std::string* argument,
+              std::span<const std::string> variables);
   void write_some();
   void reap();
   void clean_up();

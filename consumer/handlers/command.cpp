@@ -4,7 +4,6 @@
 #include <sysexits.h>
 
 #include <exception>
-#include <numeric>
 #include <optional>
 #include <system_error>
 #include <tuple>
@@ -63,8 +62,8 @@ std::vector<std::string> job_variables(const Job& job, std::string_view queue,
                         fmt::format("DRAINQ_LEASE={}", raw(job.lease)),
                         fmt::format("DRAINQ_CHECKPOINT={}", checkpoint.path()),
                         "DRAINQ_SNOOZE=" + checkpoint.snooze_path()};
-  const auto& [batch, group, max_attempts, tenant, traceparent, scheduled_at, with_results] =
-      *job.labels;
+  const auto& [batch, group, max_attempts, tenant, traceparent, scheduled_at, with_results, headers,
+               submitted_at] = *job.labels;
   if (!batch.empty()) variables.push_back("DRAINQ_BATCH=" + batch);
   // Cut short at a NUL, it would pass for another group.
   if (!group.empty() && group.find('\0') == std::string::npos) {
@@ -77,6 +76,8 @@ std::vector<std::string> job_variables(const Job& job, std::string_view queue,
   if (scheduled_at != 0) variables.push_back("DRAINQ_SCHEDULED_AT=" + format_time(scheduled_at));
   if (with_results) variables.push_back("DRAINQ_RESULTS=" + job.results_file);
   if (max_attempts != 0) variables.push_back(fmt::format("DRAINQ_MAX_ATTEMPTS={}", max_attempts));
+  variables.push_back("DRAINQ_SUBMITTED_AT=" + format_time(submitted_at));
+  append_headers(variables.emplace_back("DRAINQ_HEADERS="), *job.labels);
   return variables;
 }
 
@@ -123,7 +124,7 @@ wire::Run CommandHandler::break_down(std::string_view cause) {
   if (!std::exchange(broken_, true)) {
     if (started_one_.exchange(false)) backoff_.reset();
     const std::chrono::milliseconds delay = backoff_.lengthen();
-    set_ready(false);
+    post_.host.set_capacity(post_.handler, 0);
     tell_trouble(cause, delay);
     mender_ = std::jthread{[this, delay](const std::stop_token& stop) { mend(delay, stop); }};
   }
@@ -151,14 +152,8 @@ void CommandHandler::mend(std::chrono::milliseconds delay, const std::stop_token
     }
     broken_ = false;
     post_.host.set_trouble(post_.handler, {});
-    return set_ready(true);
+    return post_.host.set_capacity(post_.handler, post_.slots);
   }
-}
-
-void CommandHandler::set_ready(bool ready) {
-  std::vector<std::size_t> slots(post_.slots);
-  std::iota(slots.begin(), slots.end(), 0);
-  post_.host.set_ready(slots, post_.handler, ready);
 }
 
 wire::Run CommandHandler::supervise(std::size_t slot, Child& child, CheckpointFile& checkpoint,

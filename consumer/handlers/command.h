@@ -31,7 +31,6 @@ class CommandHandler final : public BlockingHandler {
   wire::Run break_down(std::string_view cause);
   void tell_trouble(std::string_view cause, std::chrono::milliseconds delay);
   void mend(std::chrono::milliseconds delay, const std::stop_token& stop);
-  void set_ready(bool ready);
 
   Post post_;
   Program program_;

@@ -27,6 +27,13 @@ class FunctionContext final : public JobContext {
     return std::chrono::system_clock::time_point{
         std::chrono::milliseconds{job_.labels->scheduled_at}};
   }
+  [[nodiscard]] std::chrono::system_clock::time_point submitted_at() const override {
+    return std::chrono::system_clock::time_point{
+        std::chrono::milliseconds{job_.labels->submitted_at}};
+  }
+  [[nodiscard]] std::map<std::string, std::string> headers() const override {
+    return job_.labels->headers;
+  }
   [[nodiscard]] std::filesystem::path results_file() const override { return job_.results_file; }
   [[nodiscard]] std::stop_token stop_token() const override { return stop_; }
   [[nodiscard]] const std::optional<std::string>& checkpoint() const override {

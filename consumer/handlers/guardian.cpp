@@ -19,6 +19,7 @@
 #include <memory>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "drainq/error.h"
 
@@ -40,10 +41,11 @@ std::filesystem::path make_scratch_folder() {
 
 }  // namespace
 
-Guardian::Guardian(std::size_t entries)
+Guardian::Guardian(std::size_t entries, bool adopts)
     : folder_(make_scratch_folder()),
       folder_lock_(::open(folder_.c_str(), O_RDONLY | O_CLOEXEC)),
-      is_init_(::getpid() == 1) {
+      adopts_(adopts || ::getpid() == 1) {
+  if (adopts && ::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throw_errno("prctl");
   ::flock(folder_lock_.get(), LOCK_EX | LOCK_NB);  // systemd-tmpfiles spares a locked folder.
 
   void* shared = ::mmap(nullptr, entries * sizeof(Entry), PROT_READ | PROT_WRITE,
@@ -51,6 +53,8 @@ Guardian::Guardian(std::size_t entries)
   if (shared == MAP_FAILED) throw_errno("mmap");
   entries_ = {static_cast<Entry*>(shared), entries};
   std::uninitialized_value_construct(entries_.begin(), entries_.end());
+  for (std::size_t i = 0; i < entries; ++i) entries_[i].number = i;
+  unreserved_ = entries_;
 
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -98,8 +102,11 @@ Guardian::~Guardian() {
 }
 
 std::span<Guardian::Entry> Guardian::reserve(std::size_t count) {
-  reserved_ += count;
-  return entries_.subspan(reserved_ - count, count);
+  return std::exchange(unreserved_, unreserved_.subspan(count)).first(count);
+}
+
+std::span<Guardian::Entry> Guardian::reserve_last(std::size_t count) {
+  return std::exchange(unreserved_, unreserved_.first(unreserved_.size() - count)).last(count);
 }
 
 const std::filesystem::path& Guardian::folder() const {
@@ -126,7 +133,7 @@ std::filesystem::path Guardian::slot_folder(std::size_t slot) const {
 }
 
 void Guardian::reap_orphans() const {
-  while (is_init_) {
+  while (adopts_) {
     siginfo_t child{};
     if (::waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) != 0 || child.si_pid == 0) return;
     // A handler's status belongs to its worker. Any orphans behind it wait for the next call.

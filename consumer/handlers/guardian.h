@@ -19,9 +19,11 @@ class Guardian {
   struct Entry {
     std::atomic<pid_t> group{0};
     std::atomic<int> exec_error{0};
+    std::size_t number = 0;  // Its DRAINQ_SLOT.
   };
 
-  explicit Guardian(std::size_t entries);
+  // With `adopts`, this process becomes the parent of its descendants' orphans.
+  Guardian(std::size_t entries, bool adopts);
   ~Guardian();
   Guardian(const Guardian&) = delete;
   Guardian& operator=(const Guardian&) = delete;
@@ -30,13 +32,15 @@ class Guardian {
 
   // The next `count` entries, for one handler to keep.
   std::span<Entry> reserve(std::size_t count);
+  // Likewise from the end, so that processes which seldom run leave no gaps among the numbers.
+  std::span<Entry> reserve_last(std::size_t count);
 
   // The scratch folder, private to this user, and a slot's part of it. Both are made if they are
   // missing, as after a cleaning of /tmp. Throws std::system_error.
   [[nodiscard]] const std::filesystem::path& folder() const;
   [[nodiscard]] std::filesystem::path slot_folder(std::size_t slot) const;
 
-  // PID 1 inherits every orphan, and must collect those that have ended. Elsewhere it does nothing.
+  // Collects the orphans that have ended, if this process adopts them, as PID 1 always does.
   void reap_orphans() const;
 
  private:
@@ -45,10 +49,10 @@ class Guardian {
   std::filesystem::path folder_;
   Descriptor folder_lock_;
   std::span<Entry> entries_;
-  std::size_t reserved_ = 0;
+  std::span<Entry> unreserved_;
   Descriptor lifeline_;
   pid_t pid_ = 0;
-  bool is_init_;
+  bool adopts_;
 };
 
 }  // namespace drainq::consumer

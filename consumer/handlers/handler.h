@@ -22,8 +22,10 @@ class Host {
   // Ends a job that was given to a BackgroundHandler, which may at once be given the slot's next
   // job.
   virtual void finish(std::size_t slot, wire::Run run) = 0;
-  // Once this has returned with `ready` false, no job of that handler is taken in those slots.
-  virtual void set_ready(std::span<const std::size_t> slots, std::size_t handler, bool ready) = 0;
+  // For a job that a BackgroundHandler could not start at once: it starts now.
+  virtual void start_clock(std::size_t slot) = 0;
+  // Once this has returned, the handler gets no job while it has so many.
+  virtual void set_capacity(std::size_t handler, std::size_t jobs) = 0;
   // Why the handler can run no job, or empty once it can.
   virtual void set_trouble(std::size_t handler, std::string_view trouble) = 0;
   [[nodiscard]] virtual bool draining() = 0;
@@ -79,8 +81,9 @@ struct Assignment {
 // One that has threads of its own, and tells the host when a job has ended.
 class BackgroundHandler : public Handler {
  public:
-  // Called under the pool's lock, so it neither waits nor calls the host.
-  virtual void start(Assignment assignment) = 0;
+  // Called under the pool's lock, so it neither waits nor calls the host. Returns false if the
+  // job has to wait for a process.
+  virtual bool start(Assignment assignment) = 0;
 };
 
 // The growing pauses between tries at a program that does not start.
@@ -94,6 +97,9 @@ class Backoff {
  private:
   std::chrono::milliseconds delay_{};
 };
+
+// As one JSON object.
+void append_headers(std::string& out, const Labels& labels);
 
 // How a run ended, with `error` as one short line.
 wire::Run ended(wire::Run::End end, std::string_view error = {});

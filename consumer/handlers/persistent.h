@@ -4,8 +4,9 @@
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
+#include <deque>
 #include <mutex>
-#include <span>
 #include <string>
 #include <thread>
 #include <vector>
@@ -19,55 +20,80 @@
 
 namespace drainq::consumer {
 
-constexpr std::size_t processes_for(std::size_t slots, std::size_t per_process) {
-  return 1 + ((slots - 1) / std::max<std::size_t>(per_process, 1));
-}
-
-// Keeps long-lived processes, among which the slots are dealt out. Each has one thread, its keeper,
-// which starts it, speaks with it and replaces it, so a job that waits in one costs no thread.
+// Keeps long-lived processes, and gives each job to the one that has fewest. Each has one thread,
+// its keeper, which starts it, speaks with it and replaces it, so a job that waits in one costs no
+// thread.
 class PersistentHandler final : public BackgroundHandler {
  public:
-  PersistentHandler(const Post& post, Program program, Guardian& guardian);
+  static std::size_t most_processes(std::size_t slots, const HandlerCommand& command);
 
-  void start(Assignment assignment) override;
+  PersistentHandler(const Post& post, Program program, Guardian& guardian);
+  ~PersistentHandler() override;
+  PersistentHandler(const PersistentHandler&) = delete;
+  PersistentHandler& operator=(const PersistentHandler&) = delete;
+  PersistentHandler(PersistentHandler&&) = delete;
+  PersistentHandler& operator=(PersistentHandler&&) = delete;
+
+  bool start(Assignment assignment) override;
   [[nodiscard]] bool has_started() const override { return started_; }
   void close(std::chrono::steady_clock::time_point deadline) override;
 
  private:
+  enum class State : std::uint8_t {
+    unused,    // It has no keeper.
+    starting,  // Jobs may wait for it.
+    open,
+    closed,
+  };
+
   // The place of one process, and of those that replace it.
   struct Berth {
-    std::vector<Assignment> collect();
-
-    std::vector<std::size_t> slots;
     Guardian::Entry* entry = nullptr;
+    Berth* twin = nullptr;  // Takes over while this one's process is unfit and still has jobs.
     Wakeup wakeup;
-    std::mutex mutex;  // Guards the rest.
+    std::size_t capacity = 0;  // Under `capacity_mutex_`, and the rest under `mutex_`.
+    State state = State::unused;
+    std::size_t jobs = 0;
+    std::uint64_t given = 0;  // To its present process.
     std::vector<Assignment> arrivals;
-    std::thread::id keeper;
+    std::jthread keeper;
   };
 
   struct Life {
     std::string end;
+    bool planned = false;  // Its end.
     bool proved_itself = false;
     bool read_a_job = false;
   };
 
+  // Under `mutex_`.
+  [[nodiscard]] bool has_room(const Berth& berth) const;
+  void wake(Berth& berth);
+
   void keep(Berth& berth, const std::stop_token& stop);
+  bool leave_to_twin(Berth& berth, const Life& life);
   Life live_once(Berth& berth, const std::stop_token& stop);
   void serve(Berth& berth, PersistentProcess& process, const std::stop_token& stop);
-  void report(PersistentProcess& process);
-  void set_ready(Berth& berth, bool ready);
+  [[nodiscard]] bool is_too_large(const PersistentProcess& process) const;
+  void report(Berth& berth, PersistentProcess& process);
+  void set_state(Berth& berth, State state);
+  void set_capacity(Berth& berth, std::size_t jobs);
   void tell_trouble(const std::string& trouble);
 
   Post post_;
   Program program_;
+  std::size_t jobs_in_each_;
   Remarks remarks_;
-  std::vector<Berth> berths_;
-  std::mutex ready_mutex_;
-  std::size_t ready_berths_ = 0;
   std::atomic<std::chrono::steady_clock::time_point> close_by_{};
   std::atomic<bool> started_ = false;
-  std::vector<std::jthread> keepers_;
+
+  std::mutex capacity_mutex_;  // Taken before the pool's lock, which is taken before `mutex_`.
+  std::size_t capacity_ = 0;
+
+  std::mutex mutex_;
+  std::deque<Assignment> waiting_;  // For a process.
+  bool closing_ = false;
+  std::vector<Berth> berths_;
 };
 
 }  // namespace drainq::consumer

@@ -110,8 +110,8 @@ std::vector<std::string> remark_on(const Fields& fields) {
   for (const JsonField& field : fields) {
     if (field.name == "retry" && field.text != "true" && field.text != "false") {
       remarks.emplace_back(R"(a "retry" that is neither true nor false, and counts as true)");
-    } else if (field.name != "id" && field.name != "stopped" && !is_answer_member(field) &&
-               !is_note_member(field)) {
+    } else if (field.name != "id" && field.name != "stopped" && field.name != "retire" &&
+               !is_answer_member(field) && !is_note_member(field)) {
       remarks.push_back(fmt::format(R"(the unknown member "{}", which is ignored)",
                                     printable(field.name, limits::name_bytes)));
     }
@@ -126,6 +126,7 @@ HandlerLine read_members(Fields fields) {
   said.remarks = remark_on(fields);
   said.id = take_member(fields, "id");
   said.stopped = take_member(fields, "stopped") == "true";
+  said.retire = take_member(fields, "retire") == "true";
   said.progress = take_member(fields, "progress");
   said.log = take_member(fields, "log");
   std::optional<std::string> output;
@@ -243,8 +244,8 @@ void append_job_line(std::string& out, const Job& job, std::string_view queue) {
   fmt::format_to(std::back_inserter(out), R"({{"id":{},"queue":"{}","attempt":{},"lease":{},)",
                  job.id, queue, job.attempt, raw(job.lease));
   append_json_bytes(out, "payload", job.payload);
-  const auto& [batch, group, max_attempts, tenant, traceparent, scheduled_at, with_results] =
-      *job.labels;
+  const auto& [batch, group, max_attempts, tenant, traceparent, scheduled_at, with_results, headers,
+               submitted_at] = *job.labels;
   append_optional(out, "checkpoint", job.checkpoint ? &*job.checkpoint : nullptr);
   append_optional(out, "batch", batch.empty() ? nullptr : &batch);
   append_optional(out, "group", group.empty() ? nullptr : &group);
@@ -255,6 +256,9 @@ void append_job_line(std::string& out, const Job& job, std::string_view queue) {
   append_optional(out, "results_file", with_results ? &job.results_file : nullptr);
   out += R"(,"max_attempts":)";
   out += max_attempts == 0 ? "null" : std::to_string(max_attempts);
+  out.append(R"(,"submitted_at":")").append(format_time(submitted_at)).append(R"(","headers":)");
+  append_headers(out, *job.labels);
+  if (job.timeout.count() > 0) out += fmt::format(R"(,"job_timeout_ms":{})", job.timeout.count());
   out += "}\n";
 }
 

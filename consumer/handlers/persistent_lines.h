@@ -21,6 +21,7 @@ struct HandlerLine {
   std::optional<std::string> id;  // As it was written.
   std::optional<wire::Run> answer;
   bool stopped = false;
+  bool retire = false;  // The process is unfit for more jobs.
   std::optional<std::string> checkpoint;
   std::optional<std::string> progress;
   std::optional<std::string> log;

@@ -15,6 +15,8 @@ namespace {
 
 // JSON may spend six bytes on one.
 constexpr std::size_t answer_line_bytes = (6 * limits::output_bytes) + limits::mib;
+// A process that reads nothing for so long is frozen, and its other jobs will never end.
+constexpr std::chrono::seconds longest_deafness{30};
 constexpr auto no_deadline = Child::Clock::time_point::max();
 
 std::vector<std::string> process_variables(const Post& post, const Program& program) {
@@ -44,8 +46,9 @@ PersistentProcess::PersistentProcess(const Post& post, const Program& program,
     : post_(post),
       wakeup_(wakeup),
       shared_(program.command.per_process != 0),
+      own_log_(program.command.own_log),
       child_(program, nullptr, process_variables(post, program), entry),
-      log_(post.name(), remarks) {}
+      log_(post.name(), remarks, own_log_) {}
 
 void PersistentProcess::await_ready(std::chrono::milliseconds timeout,
                                     const std::stop_token& stop) {
@@ -68,6 +71,7 @@ void PersistentProcess::await_ready(std::chrono::milliseconds timeout,
 
 void PersistentProcess::add(Assignment assignment) {
   const Job& job = assignment.job;
+  ++jobs_taken_;
   if (assignment.stop.stop_requested()) {
     endings_.push_back({assignment.slot, ended(wire::Run::INTERRUPTED)});
     return;
@@ -86,14 +90,15 @@ void PersistentProcess::add(Assignment assignment) {
   });
   append_job_line(queued_, job, post_.queues[job.queue]);
   held.log = {post_.host, held.slot};
-  if (!shared_) log_.begin_job(job.id, post_.queues[job.queue], held.log);
+  if (stderr_is_the_jobs()) log_.begin_job(job.id, post_.queues[job.queue], held.log);
+  if (!shared_ && own_log_) log_.forget_errors();
 }
 
 void PersistentProcess::step() {
   for (Assignment& assignment : std::exchange(deferred_, {})) add(std::move(assignment));
   if (stop_arrived_.exchange(false)) pass_on_stops();
-  send();
   const auto deadline = enforce_stops();
+  send();
   if (!usable() || !endings_.empty()) return;
   pump(deadline);
   while (const auto line = condemned_ ? std::nullopt : next_line()) interpret(*line);
@@ -177,21 +182,38 @@ void PersistentProcess::tell_to_stop(JobId id, Held& job) {
 
 // Returns when the next stop is due.
 Child::Clock::time_point PersistentProcess::enforce_stops() {
+  auto next = no_deadline;
   for (; !stopping_.empty(); stopping_.pop_front()) {
     const auto [id, due] = stopping_.front();
     const auto job = jobs_.find(id);
     if (job == jobs_.end() || job->second.stop_by != due) continue;
-    if (Child::Clock::now() < due) return due;
-    if (!job->second.may_have_ended) {
-      log_.fault(
-          fmt::format("did not stop job {} within {}", id, format_duration(limits::kill_delay)));
-      proved_itself_ = true;
-      condemn({});
-      return due;
+    if (Child::Clock::now() < due) {
+      next = due;
+      break;
     }
-    end_job(job, {});
+    job->second.may_have_ended ? end_job(job, {}) : note_stuck(id, job->second);
   }
-  return no_deadline;
+  if (stuck_ > 0 && stuck_ == jobs_.size()) condemn({});
+  return next;
+}
+
+// The job keeps its slot, so that its next run cannot start beside it. Repeating the stop shows
+// whether the process still reads.
+void PersistentProcess::note_stuck(JobId id, Held& job) {
+  const auto now = Child::Clock::now();
+  if (stuck_ == 0 || child_.input().unread_bytes() == 0) read_at_ = now;
+  if (!std::exchange(job.stuck, true)) {
+    log_.fault(fmt::format("did not stop job {} within {}; its process ends after its other jobs",
+                           id, format_duration(limits::kill_delay)));
+    ++stuck_;
+    unfit_ = proved_itself_ = true;
+  }
+  if (now - read_at_ >= longest_deafness && !condemned_) {
+    log_.fault(fmt::format("has read nothing for {}", format_duration(longest_deafness)));
+    condemn({});
+  }
+  job.stop_by.reset();
+  tell_to_stop(id, job);
 }
 
 // ---- Answers
@@ -219,6 +241,7 @@ void PersistentProcess::interpret(std::string_view line) {
         printable(*said.id, limits::preview_bytes),
         jobs_.size() == 1 ? fmt::format("job {}", jobs_.begin()->first) : "other jobs"));
   }
+  unfit_ = unfit_ || said.retire;
   if (!said.answer && said.stopped) {
     // Unasked, it uses an attempt, or such a job would go round for ever.
     said.answer = job->second.stop_by ? ended(wire::Run::INTERRUPTED)
@@ -244,13 +267,9 @@ void PersistentProcess::take_notes(JobId id, Held& job, HandlerLine& said) {
   if (said.progress) post_.host.progress(job.slot, std::move(*said.progress));
   if (said.log) {
     if (said.log->ends_with('\n')) said.log->pop_back();
-    ProcessLog::job_says(id, post_.queues[job.queue], *said.log);
+    if (!own_log_) ProcessLog::job_says(id, post_.queues[job.queue], *said.log);
     *said.log += '\n';
-    if (shared_) {
-      job.log.append(*said.log);
-    } else {
-      log_.append(*said.log);
-    }
+    stderr_is_the_jobs() ? log_.append(*said.log) : job.log.append(*said.log);
   }
   if (!said.checkpoint) return;
   if (said.checkpoint->size() <= limits::checkpoint_bytes) {
@@ -287,13 +306,16 @@ void PersistentProcess::end_job(Jobs::iterator job, wire::Run run) {
   Held& held = job->second;
   if (held.verdict) run = std::move(*held.verdict);
   read_a_job_ = read_a_job_ || run.end() != wire::Run::HANDED_BACK;
+  if (held.stuck) --stuck_;
   if (shared_) {
-    held.log.move_to(run);
     lately_ended_.push_back(job->first);
     if (lately_ended_.size() > limits::slots) lately_ended_.pop_front();
-  } else {
+  }
+  if (stderr_is_the_jobs()) {
     log_.read_errors(child_.errors());
     log_.end_job(run);
+  } else {
+    held.log.move_to(run);
   }
   endings_.push_back({held.slot, std::move(run)});
   jobs_.erase(job);
@@ -325,6 +347,7 @@ void PersistentProcess::end_remaining_jobs(const std::string& end) {
 
 std::string PersistentProcess::explain_end() {
   log_.read_errors(child_.errors());
+  log_.flush();
   return log_.explain(child_.describe_end());
 }
 

@@ -51,6 +51,13 @@ class PersistentProcess {
   // The jobs that have ended since these were last cleared.
   std::vector<Ending>& endings() { return endings_; }
 
+  [[nodiscard]] std::size_t jobs() const { return jobs_.size() + deferred_.size(); }
+  [[nodiscard]] std::uint64_t jobs_taken() const { return jobs_taken_; }
+  [[nodiscard]] std::uint64_t resident_bytes() const { return child_.resident_bytes(); }
+  // It must get no more jobs: it has said so, or has one that will not stop.
+  [[nodiscard]] bool unfit() const { return unfit_; }
+  [[nodiscard]] bool was_stopped() const { return child_.terminating(); }
+
   // Whether it answered a job, or was stopped through no fault of its own.
   [[nodiscard]] bool proved_itself() const { return proved_itself_; }
   [[nodiscard]] bool read_a_job() const { return read_a_job_; }
@@ -65,6 +72,7 @@ class PersistentProcess {
     std::optional<Child::Clock::time_point> stop_by;  // Once it has been told to stop.
     std::optional<wire::Run> verdict;  // How it ends, whatever the process says from now on.
     bool may_have_ended = false;       // So the process need not answer the stop.
+    bool stuck = false;                // It has not stopped in time.
     StderrTail log;
   };
   using Jobs = std::map<JobId, Held>;
@@ -73,10 +81,12 @@ class PersistentProcess {
   void pump(Child::Clock::time_point deadline);
   std::optional<std::string_view> next_line();
   [[nodiscard]] bool line_too_long() const;
+  [[nodiscard]] bool stderr_is_the_jobs() const { return !shared_ && !own_log_; }
 
   void pass_on_stops();
   void tell_to_stop(JobId id, Held& job);
   Child::Clock::time_point enforce_stops();
+  void note_stuck(JobId id, Held& job);
 
   void interpret(std::string_view line);
   void take_notes(JobId id, Held& job, HandlerLine& said);
@@ -89,6 +99,7 @@ class PersistentProcess {
   const Post& post_;
   const Wakeup& wakeup_;
   bool shared_;  // It takes several jobs, and so stops one by a line, not by a signal.
+  bool own_log_;
   Child child_;
   ProcessLog log_;
 
@@ -98,6 +109,9 @@ class PersistentProcess {
   std::deque<std::pair<JobId, Child::Clock::time_point>> stopping_;  // The soonest first.
   std::deque<JobId> lately_ended_;                                   // In a shared process.
   std::vector<Ending> endings_;
+  std::uint64_t jobs_taken_ = 0;
+  std::size_t stuck_ = 0;
+  Child::Clock::time_point read_at_;  // While a job is stuck: when its input was last seen empty.
 
   std::string sending_;          // The child is writing this,
   std::string queued_;           // and this comes next.
@@ -106,6 +120,7 @@ class PersistentProcess {
   std::size_t consumed_ = 0;     // Of `lines_`, as is the next.
   std::size_t searched_ = 0;
 
+  bool unfit_ = false;
   bool ended_ = false;
   bool condemned_ = false;  // It has been killed.
   std::string fault_;       // What for, if its jobs are to answer for it.

@@ -10,6 +10,7 @@ namespace drainq::consumer {
 namespace {
 
 constexpr std::size_t logged_line_bytes = 2 * limits::kib;
+constexpr std::size_t verbatim_line_bytes = 256 * limits::kib;
 constexpr std::size_t most_remarks = 100;
 
 }  // namespace
@@ -25,8 +26,12 @@ void ProcessLog::begin_job(JobId job, std::string_view queue, StderrTail tail) {
   tail_ = std::move(tail);
 }
 
-void ProcessLog::end_job(wire::Run& run) {
+void ProcessLog::flush() {
   if (!unfinished_.empty()) error_line(std::exchange(unfinished_, {}));
+}
+
+void ProcessLog::end_job(wire::Run& run) {
+  flush();
   tail_.move_to(run);
   queue_ = {};
 }
@@ -38,7 +43,9 @@ void ProcessLog::read_errors(const Pipe& errors) {
   tail_.append(rest.substr(known));
   for (;;) {
     const std::size_t end = rest.find('\n');
-    if (end == std::string_view::npos && rest.size() <= logged_line_bytes) break;
+    if (end == std::string_view::npos &&
+        rest.size() <= (verbatim_ ? verbatim_line_bytes : logged_line_bytes))
+      break;
     error_line(rest.substr(0, end));
     rest.remove_prefix(end == std::string_view::npos ? rest.size() : end + 1);
   }
@@ -46,6 +53,7 @@ void ProcessLog::read_errors(const Pipe& errors) {
 }
 
 void ProcessLog::error_line(std::string_view line) const {
+  if (verbatim_) return log_verbatim(line);
   if (!queue_.empty()) return job_says(job_, queue_, line);
   log().info("{}: {}", handler_name_, printable(line, logged_line_bytes));
 }

@@ -26,14 +26,17 @@ class Remarks {
 // Passes what a persistent process says, other than answers, to the consumer's log.
 class ProcessLog {
  public:
-  ProcessLog(std::string handler_name, Remarks& remarks)
-      : handler_name_(std::move(handler_name)), remarks_(remarks) {}
+  // If `verbatim`, its stderr is passed on as it is.
+  ProcessLog(std::string handler_name, Remarks& remarks, bool verbatim)
+      : handler_name_(std::move(handler_name)), remarks_(remarks), verbatim_(verbatim) {}
 
   // Until end_job(), all that the process prints belongs to this job. `queue` must outlive that.
   void begin_job(JobId job, std::string_view queue, StderrTail tail);
   void end_job(wire::Run& run);
 
   void read_errors(const Pipe& errors);
+  void flush();  // Logs a last line that has no end.
+  void forget_errors() { tail_.clear(); }
   void append(std::string_view text) { tail_.append(text); }
   void stray(std::string_view line) const;
   void remark(JobId job, const std::string& remark);
@@ -52,6 +55,7 @@ class ProcessLog {
 
   std::string handler_name_;
   Remarks& remarks_;
+  bool verbatim_;
   JobId job_ = 0;
   std::string_view queue_;  // Empty between jobs.
   std::string unfinished_;  // Not yet logged, for want of its line end.

@@ -128,11 +128,11 @@ void check_braces(const HandlerCommand& command) {
 }
 
 std::vector<std::string> inherited_environment() {
-  constexpr std::array<std::string_view, 14> withheld{
-      "DRAINQ_RESULTS",     "DRAINQ_SCHEDULED_AT", "DRAINQ_TENANT",       "DRAINQ_SNOOZE",
-      "DRAINQ_BATCH",       "DRAINQ_GROUP",        "DRAINQ_MAX_ATTEMPTS", "DRAINQ_FD",
-      "DRAINQ_CREDENTIALS", "DRAINQ_JOB_ID",       "DRAINQ_QUEUE",        "DRAINQ_ATTEMPT",
-      "DRAINQ_LEASE",       "DRAINQ_CHECKPOINT"};
+  constexpr auto withheld = std::to_array<std::string_view>(
+      {"DRAINQ_RESULTS", "DRAINQ_SCHEDULED_AT", "DRAINQ_TENANT", "DRAINQ_SNOOZE", "DRAINQ_BATCH",
+       "DRAINQ_GROUP", "DRAINQ_MAX_ATTEMPTS", "DRAINQ_FD", "DRAINQ_CREDENTIALS", "DRAINQ_JOB_ID",
+       "DRAINQ_QUEUE", "DRAINQ_ATTEMPT", "DRAINQ_LEASE", "DRAINQ_CHECKPOINT", "DRAINQ_HEADERS",
+       "DRAINQ_SUBMITTED_AT", "DRAINQ_SLOT"});
   std::vector<std::string> variables;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable{*entry};
@@ -157,6 +157,21 @@ Program::Program(HandlerCommand handler_command)
   }
   if (!command.persistent && (command.channel || command.per_process != 0)) {
     throw UsageError("--channel and --per-process are for a handler that is --persistent");
+  }
+  if (!command.persistent &&
+      (command.max_jobs != 0 || command.max_memory != 0 || command.on_demand || command.own_log)) {
+    throw UsageError(
+        "--max-jobs, --max-memory, on_demand and own_log are for a handler that is --persistent");
+  }
+  if (command.on_demand && command.per_process > 1) {
+    throw UsageError("on_demand is for processes that take one job at a time");
+  }
+  if (command.fork_server >= 0) {
+    if (!command.channel) throw UsageError("a fork server is for a handler with a channel");
+    fork_server = std::make_shared<ForkServer>(command.fork_server);
+  }
+  if (command.slots > limits::slots) {
+    throw UsageError(fmt::format("a handler has at most {} slots", limits::slots));
   }
   if (command.per_process > limits::slots) {
     throw UsageError(fmt::format("a process takes at most {} jobs at a time", limits::slots));

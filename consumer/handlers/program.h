@@ -1,9 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "consumer/handlers/fork_server.h"
 #include "drainq/consumer.h"
 
 namespace drainq::consumer {
@@ -27,8 +29,9 @@ struct Program {
 
   HandlerCommand command;
   std::string path;
-  std::string script;                    // As in `python3 SCRIPT`, or empty.
-  std::vector<std::string> environment;  // Ours, less the credentials and what describes a job.
+  std::string script;                       // As in `python3 SCRIPT`, or empty.
+  std::vector<std::string> environment;     // Ours, less the credentials and what describes a job.
+  std::shared_ptr<ForkServer> fork_server;  // Or null.
 };
 
 }  // namespace drainq::consumer

@@ -44,8 +44,8 @@ void feed_event(Core& core, Channel channel, Link::Event event, Time now) {
 
 }  // namespace
 
-Loop::Loop(const LoopOptions& options, Pool& pool, const DrainRequest& drain_request,
-           Signals* signals, const Guardian* guardian)
+Loop::Loop(const LoopOptions& options, Pool& pool, DrainRequest& drain_request, Signals* signals,
+           const Guardian* guardian)
     : options_(options),
       pool_(pool),
       drain_request_(drain_request),
@@ -75,7 +75,9 @@ void Loop::wait(Time patience) {
                    results,
                    results_events,
                    readable(pool_.wakeup().fd()),
-                   readable(drain_request_.wakeup.fd()),
+                   readable(!draining_      ? drain_request_.begin.fd()
+                            : !grace_ended_ ? drain_request_.end_grace.fd()
+                                            : -1),
                    readable(signals_ != nullptr ? signals_->fd() : -1),
                    jobs_lookup,
                    results_lookup};
@@ -85,12 +87,12 @@ void Loop::wait(Time patience) {
   receive_all(*jobs_, ready(0), messages_, ready(1) || ready(7), jobs_events_);
   receive_all(*results_, ready(2), acknowledgements_, ready(3) || ready(8), results_events_);
   if (ready(4)) pool_.wakeup().clear();
-  if (ready(5)) drain_request_.wakeup.clear();
   while (const auto signal = ready(6) ? signals_->next() : std::nullopt) {
-    arrived_signals_.push_back(*signal);
+    if (*signal == SIGINT && drain_request_.begin.raised()) drain_request_.end_grace.raise();
+    drain_request_.begin.raise();
   }
   take_up_new_key();
-  voice_complaints();
+  if (!options_.quiet) voice_complaints();
 }
 
 // The core then sees only two lost connections, and no denial that would make it drain.
@@ -107,13 +109,12 @@ void Loop::take_up_new_key() {
 }
 
 void Loop::feed(Core& core, Time now) {
-  const bool was_draining = core.draining();
-  for (const int signal : std::exchange(arrived_signals_, {})) {
-    if (signal == SIGINT && core.draining()) core.end_grace(now);
+  if (core.draining()) drain_request_.begin.raise();
+  if (drain_request_.begin.raised() && !std::exchange(draining_, true) && !core.draining()) {
     core.drain(now);
+    if (!options_.quiet || core.running() > 0) drain_began_with_ = core.running();
   }
-  if (drain_request_.made) core.drain(now);
-  if (core.draining() && !was_draining) drain_began_with_ = core.running();
+  if (drain_request_.end_grace.raised() && !std::exchange(grace_ended_, true)) core.end_grace(now);
 
   for (const auto event : std::exchange(jobs_events_, {})) {
     feed_event(core, Channel::jobs, event, now);
@@ -184,7 +185,8 @@ void Loop::narrate(const Pool::Turn& turn) {
 
   const bool connected = turn.in_touch && turn.can_report;
   if (connected && !connected_) {
-    log().info("connected to the producer at {}", options_.producers[producer_].label);
+    if (!options_.quiet)
+      log().info("connected to the producer at {}", options_.producers[producer_].label);
     unexplained_since_.reset();
     complaints_[producer_].clear();
   } else if ((!connected && connected_) || (!connected && turn.in_touch && !in_touch_)) {
@@ -194,19 +196,15 @@ void Loop::narrate(const Pool::Turn& turn) {
   in_touch_ = turn.in_touch;
   if (unexplained_since_ && now - *unexplained_since_ >= absence_worth_telling) {
     unexplained_since_.reset();
-    tell_absence();
+    if (!options_.quiet) tell_absence();
   }
 
-  if (options_.on_trouble && turn.trouble != trouble_) {
-    trouble_ = turn.trouble;
-    options_.on_trouble(trouble_);
-    health_told_at_ = {};
-  }
   const bool healthy = connected && turn.handlers_started && turn.trouble.empty();
-  if (options_.on_health && (healthy != healthy_ || now - health_told_at_ >= health_interval)) {
+  if (healthy != healthy_ || turn.trouble != trouble_ || now - health_told_at_ >= health_interval) {
     healthy_ = healthy;
+    trouble_ = turn.trouble;
     health_told_at_ = now;
-    options_.on_health(healthy);
+    options_.on_health(healthy, trouble_);
   }
 }
 

@@ -30,21 +30,36 @@ struct Producer {
 struct LoopOptions {
   std::vector<Producer> producers;
   std::optional<Credentials> credentials;
-  std::function<void(bool)> on_health;
-  std::function<void(std::string_view)> on_trouble;
+  // Called when either changes, and about once a second.
+  std::function<void(bool healthy, std::string_view trouble)> on_health;
+  bool quiet = false;  // Another loop tells the user how the connection is.
 };
 
-// Lets any thread ask for a drain.
+// Any thread can raise it, for good, and any number can wait for that.
+class Flag {
+ public:
+  void raise() {
+    if (!raised_.exchange(true)) wakeup_.notify();
+  }
+  [[nodiscard]] bool raised() const { return raised_; }
+  [[nodiscard]] int fd() const { return wakeup_.fd(); }
+
+ private:
+  std::atomic<bool> raised_ = false;
+  Wakeup wakeup_;
+};
+
+// The loops of one consumer drain together.
 struct DrainRequest {
-  std::atomic<bool> made = false;
-  Wakeup wakeup;
+  Flag begin;
+  Flag end_grace;
 };
 
 // Carries messages between the sockets and the core, and tells the user how the connection is.
 class Loop {
  public:
   // `signals` and `guardian` may be null.
-  Loop(const LoopOptions& options, Pool& pool, const DrainRequest& drain_request, Signals* signals,
+  Loop(const LoopOptions& options, Pool& pool, DrainRequest& drain_request, Signals* signals,
        const Guardian* guardian);
 
   // Returns the last turn's actions, which have the exit code.
@@ -64,7 +79,7 @@ class Loop {
   const LoopOptions& options_;
   std::optional<Credentials> credentials_ = options_.credentials;
   Pool& pool_;
-  const DrainRequest& drain_request_;
+  DrainRequest& drain_request_;
   Signals* signals_;
   const Guardian* guardian_;
 
@@ -79,7 +94,8 @@ class Loop {
   std::vector<Link::Event> results_events_;
   std::vector<wire::ToConsumer> messages_;
   std::vector<wire::Acknowledgement> acknowledgements_;
-  std::vector<int> arrived_signals_;
+  bool draining_ = false;
+  bool grace_ended_ = false;
   std::optional<std::size_t> drain_began_with_;  // So many running jobs; until it is logged.
 
   bool in_touch_ = false;

@@ -132,7 +132,7 @@ void Pool::store_page(FetchedPage& fetched) {
   std::unique_lock lock{mutex_};
   Assignment assignment = std::move(*own.parked);
   own.parked.reset();
-  if (!page.has_give_up() && !core_.is_ready(slot, own.handler)) {
+  if (!page.has_give_up() && core_.is_over_capacity(own.handler)) {
     *page.mutable_give_up() = ended(wire::Run::HANDED_BACK);
   }
   if (page.has_give_up()) {
@@ -144,11 +144,15 @@ void Pool::store_page(FetchedPage& fetched) {
     return wakeup_.notify();
   }
   assignment.job.results_file = own.results->path();
-  if (BackgroundHandler* handler = handlers_[own.handler].background) {
-    return handler->start(std::move(assignment));
-  }
+  if (handlers_[own.handler].background != nullptr) return hand_over(std::move(assignment));
   unparked_.push_back(std::move(assignment));
   work_arrived_.notify_one();
+}
+
+void Pool::hand_over(Assignment assignment) {
+  const std::size_t slot = assignment.slot;
+  BackgroundHandler& handler = *handlers_[assignment.job.handler].background;
+  if (!handler.start(std::move(assignment))) core_.stop_clock(slot);
 }
 
 // Starts background jobs until it comes to one that needs a thread, or none can start.
@@ -158,19 +162,13 @@ std::optional<Assignment> Pool::next_for_a_worker(Time now) {
     unparked_.pop_front();
     return assignment;
   }
-  for (std::size_t left = free_slots_.size(); left > 0 && core_.waiting() > 0; --left) {
-    const std::size_t slot = free_slots_.front();
+  while (!free_slots_.empty()) {
+    std::optional<Assignment> assignment = take(free_slots_.front(), now);
+    if (!assignment) break;
     free_slots_.pop_front();
-    std::optional<Assignment> assignment = take(slot, now);
-    if (!assignment) {
-      free_slots_.push_back(slot);
-    } else if (park(*assignment)) {
-      continue;
-    } else if (BackgroundHandler* handler = handlers_[assignment->job.handler].background) {
-      handler->start(std::move(*assignment));
-    } else {
-      return assignment;
-    }
+    if (park(*assignment)) continue;
+    if (handlers_[assignment->job.handler].background == nullptr) return assignment;
+    hand_over(std::move(*assignment));
   }
   return std::nullopt;
 }
@@ -238,7 +236,7 @@ void Pool::finish(std::size_t slot, wire::Run run) {
   // The usual case wakes no other thread.
   const std::size_t handler = slots_[slot].handler;
   if (std::optional<Assignment> next = take(slot, now, handler)) {
-    if (!park(*next)) handlers_[handler].background->start(std::move(*next));
+    if (!park(*next)) hand_over(std::move(*next));
   } else {
     free_slots_.push_back(slot);
     if (!has_workers_) next_for_a_worker(now);
@@ -290,9 +288,15 @@ void Pool::note_stderr(std::size_t slot, std::string_view bytes) {
   unlock_and_wake_loop(lock);
 }
 
-void Pool::set_ready(std::span<const std::size_t> slots, std::size_t handler, bool ready) {
+void Pool::start_clock(std::size_t slot) {
   std::unique_lock lock{mutex_};
-  for (const std::size_t slot : slots) core_.set_ready(slot, handler, ready);
+  core_.start_clock(slot, steady_time());
+  unlock_and_wake_loop(lock);
+}
+
+void Pool::set_capacity(std::size_t handler, std::size_t jobs) {
+  std::unique_lock lock{mutex_};
+  core_.set_capacity(handler, jobs);
   unlock_and_wake_loop(lock);
 }
 

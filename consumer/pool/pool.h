@@ -60,7 +60,8 @@ class Pool final : public Host {
   void progress(std::size_t slot, std::string text) override;
   void note_stderr(std::size_t slot, std::string_view bytes) override;
   void finish(std::size_t slot, wire::Run run) override;
-  void set_ready(std::span<const std::size_t> slots, std::size_t handler, bool ready) override;
+  void start_clock(std::size_t slot) override;
+  void set_capacity(std::size_t handler, std::size_t jobs) override;
   void set_trouble(std::size_t handler, std::string_view trouble) override;
   [[nodiscard]] bool draining() override;
 
@@ -87,6 +88,7 @@ class Pool final : public Host {
   std::optional<Assignment> next_for_a_worker(Time now);
   std::optional<Assignment> take(std::size_t slot, Time now,
                                  std::optional<std::size_t> handler = {});
+  void hand_over(Assignment assignment);
   bool park(Assignment& assignment);
   void store_page(FetchedPage& fetched);
   wire::Run run_job(Assignment& assignment);

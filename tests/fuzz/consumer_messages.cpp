@@ -141,7 +141,7 @@ void consumer_messages(std::string_view input) {
       core.progress(slot, "progress");
       core.note_stderr(slot, "log\n");
     } else if (step == 10) {
-      core.set_ready(slot, n / 2 % 2, n < 128);
+      core.set_capacity(n % 2, n / 2 % 3);
     } else if (step == 11) {
       core.drain(now);
     } else {

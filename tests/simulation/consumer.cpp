@@ -199,17 +199,17 @@ void Consumer::advance(std::size_t slot) {
   finished_.emplace_back(run.job, run.lease);
   const bool failed = run.end == wire::Run::FAILED;
   slots_[slot].reset();
-  if (failed && world_.chance(30)) restart_handler(slot);
+  if (failed && world_.chance(30)) restart_handler();
   core_.finish(slot, now, std::move(outcome));
   start(slot);
 }
 
-// As when a persistent handler dies: for a while the slot takes no job of one queue.
-void Consumer::restart_handler(std::size_t slot) {
+// As when a persistent process dies: for a while one queue's handler can have fewer jobs.
+void Consumer::restart_handler() {
   const auto queue = world_.between<std::size_t>(0, options_.queues.size() - 1);
-  core_.set_ready(slot, queue, false);
-  world_.after(world_.between(1ms, 200ms), [this, slot, queue] {
-    core_.set_ready(slot, queue, true);
+  core_.set_capacity(queue, world_.between<std::size_t>(0, slots_.size() - 1));
+  world_.after(world_.between(1ms, 200ms), [this, queue] {
+    core_.set_capacity(queue, slots_.size());
     alarm_.ring_in(0ms);
   });
 }

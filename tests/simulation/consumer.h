@@ -53,7 +53,7 @@ class Consumer {
   void launch(std::size_t slot, const consumer::Job& job);
   void store_page(consumer::FetchedPage& fetched);
   void advance(std::size_t slot);
-  void restart_handler(std::size_t slot);
+  void restart_handler();
   void ask_to_stop(Run& run);
   void check_exit(int code);
   void leave();

@@ -42,6 +42,8 @@ for line in sys.stdin:
     elif what == "release":
         while held: send(id=held.popitem()[0], output="released")
         send(id=id, output=job["queue"])
+    elif what == "retire":
+        send(id=id, output="last", retire=True)
     elif what == "bare":
         send(id=id)
     elif what == "half":
@@ -104,17 +106,33 @@ TEST_CASE("a job in a shared process is stopped or fails alone", "[handlers]") {
   CHECK(cluster.dir.lines("starts").size() == 1);
 }
 
-TEST_CASE("a shared process that does not stop a job is replaced at no cost to the others",
+TEST_CASE("a shared process that does not stop a job gets no more, and ends after its others",
           "[handlers]") {
   JugglingCluster cluster;
-  const auto others = cluster.submit("q", {"--attempts", "1", "hold", "hold"});
-  cluster.wait_until_held(2);
-  CHECK(contains(cluster.run_one({"deaf", "--job-timeout", "500ms"}).value("error", ""),
-                 "timed out"));
-  cluster.wait_until_held(5);
-  cluster.release_and_check(others);
-  CHECK(cluster.dir.lines("starts").size() == 2);
-  CHECK(cluster.show(1)["crashes"] == 0);
+  const auto other = cluster.submit("q", {"--attempts", "1", "hold"});
+  const auto deaf = cluster.submit("q", {"--attempts", "1", "--job-timeout", "50ms", "deaf"});
+  cluster.consumer->wait_for_log("did not stop job 2");
+  CHECK(cluster.run_one({"release"})["output"] == "q");
+  const auto processes = cluster.dir.lines("starts");
+  CHECK(processes.size() == 2);
+  CHECK(cluster.show(1)["state"] == "running");
+  CHECK(cluster.show(2)["state"] == "running");
+
+  CHECK(cluster.drainq({"cancel", "--batch", other}).exit == 0);
+  CHECK(contains(cluster.wait_for_results(deaf).at(0).value("error", ""), "timed out"));
+  CHECK(::kill(std::stoi(processes.at(0)), 0) != 0);
+  CHECK(cluster.run_one({"release"})["output"] == "q");
+  CHECK(cluster.dir.lines("held").size() == 2);
+  CHECK(cluster.dir.lines("starts") == processes);
+}
+
+TEST_CASE("a shared process that asks to retire keeps its jobs and gets no more", "[handlers]") {
+  JugglingCluster cluster;
+  cluster.submit("q", {"hold"});
+  CHECK(cluster.run_one({"retire"})["output"] == "last");
+  CHECK(cluster.run_one({"release"})["output"] == "q");
+  CHECK(cluster.show(1)["state"] == "running");
+  CHECK(cluster.dir.lines("held").size() == 1);
 }
 
 TEST_CASE("a shared process that dies with one job fails that attempt", "[handlers]") {

@@ -36,6 +36,16 @@ TEST_CASE("consumer.toml gives options and queues, also as Windows saves it", "[
   CHECK_FALSE(config.queues[1].command);
 }
 
+TEST_CASE("a size is read as people write it, and a bare small number is refused", "[consumer]") {
+  for (const char* text : {"2GiB", "2Gi", "2g", " 2 GiB", "2048M", "2147483648"}) {
+    CHECK(parse_size(text) == 2ULL << 30U);
+  }
+  CHECK(parse_size("1.5MB") == 1'500'000);
+  for (const char* text : {"", "200000", "0GiB", "-1G", "GiB", "1,5G", "2GiBs", "nan", "inf"}) {
+    CHECK_THROWS_AS(parse_size(text), UsageError);
+  }
+}
+
 TEST_CASE("a mistake in consumer.toml is named with its line", "[consumer]") {
   const std::vector<std::pair<std::string, std::string>> mistakes{
       {"\nslot = 1", "line 2: 'slot': unknown key"},

@@ -274,14 +274,14 @@ TEST_CASE("a stream of other reports does not hold a checkpoint back", "[consume
   CHECK(actions.to_results[0]->reports().rbegin()->checkpoint() == "saved");
 }
 
-TEST_CASE("a queue is closed while no free slot has its handler ready", "[consumer]") {
+TEST_CASE("a queue is closed while its handler is full and another is not", "[consumer]") {
   WelcomedCore c{2};
-  c.core.set_ready(1, 0, false);
+  c.core.set_capacity(0, 1);
   c.turn();
   CHECK(c.credit.closed_queues().empty());
-  c.push(1);
-  CHECK_FALSE(c.core.take(1, c.now));
+  c.push(2);
   REQUIRE(c.core.take(0, c.now));
+  CHECK_FALSE(c.core.take(1, c.now));
   c.turn();
   REQUIRE(c.credit.closed_queues_size() == 1);
   CHECK(c.credit.closed_queues(0) == "a");

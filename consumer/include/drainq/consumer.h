@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -34,6 +35,9 @@ class JobContext {
   [[nodiscard]] virtual std::uint32_t max_attempts() const { return 0; }
   [[nodiscard]] virtual std::string_view tenant() const { return {}; }
   [[nodiscard]] virtual std::string_view traceparent() const { return {}; }
+
+  [[nodiscard]] virtual std::map<std::string, std::string> headers() const { return {}; }
+  [[nodiscard]] virtual std::chrono::system_clock::time_point submitted_at() const { return {}; }
 
   // Of a schedule's job: the time that it was due.
   [[nodiscard]] virtual std::optional<std::chrono::system_clock::time_point> scheduled_at() const {
@@ -89,6 +93,14 @@ struct HandlerCommand {
   bool channel = false;      // If persistent: it speaks on the socket in DRAINQ_FD.
   unsigned per_process = 0;  // If persistent: jobs at a time in each. 0: one, stopped by signals.
   std::vector<int> descriptors;  // Open ones, from 3, that its processes are to inherit.
+  unsigned slots = 0;            // So many of its own, beside those that the other handlers share.
+
+  // If persistent. docs/handlers.md has the rules.
+  std::uint64_t max_jobs = 0;    // A process is replaced after so many jobs,
+  std::uint64_t max_memory = 0;  // or past so many resident bytes. 0: never.
+  bool on_demand = false;        // Processes after the first are started when jobs need them.
+  bool own_log = false;  // Its stderr is passed on as it is, and its `log` lines are not logged.
+  int fork_server = -1;  // A socket on which to ask for processes, in place of running the program.
 };
 
 struct ConsumerOptions {

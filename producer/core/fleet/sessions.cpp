@@ -115,6 +115,7 @@ void Sessions::greet(Session& session, const wire::Hello& hello) {
   session.left = hello.goodbye();
   session.queues.assign(hello.queues().begin(), hello.queues().end());
   session.slots = hello.slots();
+  session.part_of = SessionId{hello.part_of()};
   session.fetches_results = hello.fetches_results();
   session.release = hello.release();
   session.version = hello.program_version().substr(0, limits::name_bytes);

@@ -16,9 +16,10 @@
 
 namespace drainq::producer {
 
-// A consumer process, as the producer knows it. Only its leases are stored.
+// A consumer's pool of slots, as the producer knows it. Only its leases are stored.
 struct Session {
   SessionId id{};
+  SessionId part_of{};  // See wire::Hello.
   std::uint64_t handshake = 0;
   std::string name;
   std::string release;
@@ -73,6 +74,7 @@ class Sessions {
   // A drained session gets no jobs. One that is not known can only be let back.
   void set_drained(SessionId id, bool drained);
   [[nodiscard]] const Drains& drains() const { return drains_; }
+  [[nodiscard]] std::int64_t listened() const { return listened_; }  // In milliseconds.
   // Whether the consumers of the last producer have had the time to find this one.
   [[nodiscard]] bool gathered() const { return listened_ >= limits::reconnect_window.count(); }
 

@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <string>
 
@@ -52,6 +53,31 @@ void describe_consumer(const Sessions& sessions, const Leases& leases, const Met
   out.set_recent_failures(session.recent.at(meta.now()).failures);
 }
 
+void join_pools(Sessions& sessions, google::protobuf::RepeatedPtrField<wire::Consumer>& consumers) {
+  std::map<SessionId, wire::Consumer*> listed;
+  for (wire::Consumer& each : consumers) listed.emplace(SessionId{each.session()}, &each);
+  std::set<std::uint64_t> joined;
+  for (wire::Consumer& part : consumers) {
+    const Session& session = sessions.all().at(SessionId{part.session()});
+    if (session.part_of == SessionId{} || !listed.contains(session.part_of)) continue;
+    const Session& first = sessions.all().at(session.part_of);
+    if (first.owner != session.owner || first.part_of != SessionId{}) continue;
+    wire::Consumer& whole = *listed.at(first.id);
+    whole.mutable_queues()->MergeFrom(part.queues());
+    whole.mutable_quarantined()->MergeFrom(part.quarantined());
+    whole.set_slots(whole.slots() + part.slots());
+    whole.set_running(whole.running() + part.running());
+    whole.set_recent_attempts(whole.recent_attempts() + part.recent_attempts());
+    whole.set_recent_failures(whole.recent_failures() + part.recent_failures());
+    if (whole.trouble().empty()) whole.set_trouble(part.trouble());
+    joined.insert(part.session());
+  }
+  const auto is_joined = [&](const wire::Consumer& each) {
+    return joined.contains(each.session());
+  };
+  consumers.erase(std::remove_if(consumers.begin(), consumers.end(), is_joined), consumers.end());
+}
+
 void answer_drain(Sessions& sessions, const Leases& leases, const Meta& meta,
                   const wire::Drain& request, wire::DrainReport& report) {
   if (!wire::Drain::Action_IsValid(request.action()) ||
@@ -75,6 +101,7 @@ void answer_drain(Sessions& sessions, const Leases& leases, const Meta& meta,
     describe_consumer(sessions, leases, meta, known->second, *report.add_consumers());
     report.set_held(report.held() + leases.holding(id).jobs);
   }
+  join_pools(sessions, *report.mutable_consumers());
   std::ranges::sort(*report.mutable_consumers(), {}, &wire::Consumer::name);
 }
 
