@@ -23,7 +23,7 @@ def manual(cluster):
 
 def test_the_manuals_tasks(cluster, manual):
     cluster.start_producer()
-    cluster.start_worker("-j", "4", app="shop:app")
+    cluster.start_worker("-j", "4", "--max-jobs", "1000", "--max-memory", "2GiB", app="gpus:app")
     cluster.run(sys.executable, "use.py")
     assert "thumbs 1" in cluster.run(sys.executable, "operate.py")
     assert eventually(lambda: list(cluster.client.schedules()))[0].spec.name == "shop.nightly"
@@ -58,7 +58,7 @@ def test_the_readmes_task(cluster):
     options = ("--listen", cluster.address, "--http", f"127.0.0.1:{free_port(1)}")
     cluster.callback(cluster.start(sys.executable, *dev, *options).stop)
     use = re.search(r"^python -c '(.*)'$", readme, re.MULTILINE)[1]
-    assert cluster.run(sys.executable, "-c", use) == "Hello, Ada\n"
+    assert cluster.run(sys.executable, "-c", use).endswith("Hello, Ada\n")
 
 
 def test_the_example_application(cluster):

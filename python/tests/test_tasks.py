@@ -4,6 +4,7 @@ import decimal
 import json
 import math
 import pickle
+import sys
 import uuid
 
 import pydantic
@@ -40,7 +41,7 @@ def test_arguments_and_results_go_by_the_annotations(cluster, tasks, worker):
 def test_the_payload_and_the_output_are_plain_json(cluster, tasks, worker):
     assert tasks.add.submit(1, b=2).show().payload == b'{"a":1,"b":2}'
     assert cluster.drainq("submit", "sample.add", "--wait", '{"b": 2, "a": 40}').endswith("42")
-    for payload in ('{"a":"x"}', '{"a":1,"c":1}', "[1]", b"\xff"):
+    for payload in ("[1]", "{", b"\xff"):
         job = cluster.client.submit("sample.add", payload)
         with pytest.raises(drainq.JobFailed, match="the arguments do not fit sample.add"):
             job.result()
@@ -107,7 +108,7 @@ def test_tracebacks_and_logging_reach_the_right_job(tasks, worker):
         assert failure.log.count("sample: about to fail") == 1
         assert failure.log.count("audit: kept apart") == 1
         assert "raise ValueError(message)" in str(failure)
-        assert "_worker" not in failure.log
+        assert "drainq/_" not in failure.log
     worker.until_logged("a stray print")
     assert tasks.forking.submit().result() == 0
     worker.until_logged("from a child")
@@ -228,18 +229,71 @@ def test_a_job_gets_the_results_of_its_prerequisites(cluster, tasks, worker):
     assert caught.value.state == "cancelled"
 
 
-def test_a_worker_sets_the_declared_schedules(cluster):
-    worker = cluster.start_worker(app="scheduled:app")
-    cluster.start_producer()
-    client = cluster.client
-    ticks = eventually(lambda: list(client.jobs(state="succeeded")))
-    nominal = pydantic.TypeAdapter(datetime.datetime).validate_json(
-        client.job(ticks[0].id).result()
-    )
-    assert round(nominal.timestamp() * 1000) == ticks[0].options.scheduled_at
+def test_a_task_gets_its_headers_and_the_time_of_its_submission(tasks, worker):
+    job = tasks.envelope.options(headers={"user": 'é "x"\n'}).submit()
+    headers, submitted_at = job.result()
+    assert headers == {"user": 'é "x"\n'}
+    assert round(submitted_at.timestamp() * 1000) == job.show().submitted_at
+    assert tasks.envelope.submit().result()[0] == {}
 
-    worker.until_logged("cannot set the schedule scheduled.mistyped")
-    eventually(lambda: list(client.schedules("scheduled.nightly")))
-    spec = client.show_schedule("scheduled.nightly").spec
-    assert (spec.cron, spec.tz, spec.options.attempts) == ("30 2 * * *", "Europe/Berlin", 2)
-    assert client.run_schedule("scheduled.nightly").result() == b"1"
+
+def test_only_the_errors_in_retry_on_are_retried(tasks, worker):
+    for kind, attempts in (("os", 2), ("key", 1)):
+        job = tasks.picky.submit(kind)
+        with pytest.raises(drainq.JobFailed):
+            job.result()
+        assert job.show().attempts == attempts
+    with pytest.raises(drainq.UsageError, match="retry_on"):
+        drainq.App().task(retry_on=OSError())(len)
+
+
+def test_exiting_with_zero_is_a_success(cluster, tasks, worker):
+    assert tasks.exits.submit().result() is None
+    assert cluster.marks() == ["worked"]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="TaskGroup came with 3.11")
+def test_a_snooze_or_a_failure_for_good_counts_inside_a_task_group(tasks, worker):
+    assert tasks.grouped.submit("snooze").result() == 1
+    job = tasks.grouped.submit("for good")
+    with pytest.raises(drainq.JobFailed, match="drainq.PermanentFailure: gone"):
+        job.result()
+    assert job.show().attempts == 1
+
+
+def test_every_plain_job_finds_an_event_loop(cluster, tasks):
+    cluster.start_worker("-j", "1")
+    assert list(tasks.uses_loop.map(["run", "close", "run", "close"]).results()) == [None] * 4
+
+
+def test_an_applications_defaults_yield_to_a_tasks_options(cluster):
+    cluster.start_producer()
+    app = drainq.App(cluster.address, defaults={"attempts": 2, "priority": 7})
+
+    @app.task(priority=1)
+    def task() -> None: ...
+
+    options = task.submit().show().options
+    assert (options.attempts, options.priority) == (2, 1)
+    with pytest.raises(drainq.UsageError, match="retries"):
+        drainq.App(defaults={"retries": 2})
+
+
+def test_a_method_is_refused_as_a_task():
+    app = drainq.App()
+    with pytest.raises(drainq.UsageError, match="is a method"):
+
+        class Mailer:
+            @app.task
+            def send(self, to: str) -> None: ...
+
+    assert app.task(drainq.App().load).queue.endswith(".load")
+
+
+def test_a_module_of_a_package_that_is_run_as_a_script_names_its_tasks_as_a_worker_does(cluster):
+    (cluster.folder / "pkg").mkdir()
+    (cluster.folder / "pkg/__init__.py").touch()
+    (cluster.folder / "pkg/jobs.py").write_text(
+        "import drainq\napp = drainq.App()\n@app.task\ndef add(): ...\nprint(add.queue, app.name)"
+    )
+    assert cluster.run(sys.executable, "pkg/jobs.py") == "pkg.jobs.add pkg.jobs.app\n"

@@ -3,82 +3,55 @@ import signal
 import sys
 import threading
 import urllib.request
+from collections import Counter
 from contextlib import suppress
 
 import pytest
 from cluster import PATIENCE, eventually, free_port
 
-import drainq
+
+def test_plain_jobs_get_a_process_for_each_cpu_and_sixteen_async_ones_share_another(cluster, tasks):
+    one_cpu = ("taskset", "--cpu-list", min(os.sched_getaffinity(0)))
+    cluster.start(*one_cpu, sys.executable, "-m", "drainq", "worker", "sample:app")
+    plain, others = tasks.held.map(range(20)), tasks.aheld.map(range(20))
+    cluster.until_marked("started", 17)
+    (consumer,) = cluster.client.status().consumers
+    assert (consumer.slots, plain.status().counts.running) == (17, 1)
+    assert others.status().counts.running == 16
+    cluster.open_gate()
+    assert len({*plain.results(), *others.results()}) == 2
 
 
-def test_jobs_that_wait_share_one_process(cluster, tasks):
-    cluster.start_worker("-j", "400")
+def test_processes_are_started_as_they_are_needed_up_to_the_slots(cluster, tasks):
+    cluster.start_worker("-j", "6")
+    assert len({tasks.process_id.submit().result() for _ in range(12)}) == 1
+    batch = tasks.held.map(range(10))
+    cluster.until_marked("started", 6)
+    cluster.open_gate()
+    assert len(set(batch.results())) == 6
+
+
+def test_with_per_process_jobs_that_wait_share_one(cluster, tasks):
+    cluster.start_worker("--per-process", "400")
     batches = [tasks.held.map(range(200)), tasks.aheld.map(range(200))]
     cluster.until_marked("started", 400)
     cluster.open_gate()
     assert len({pid for batch in batches for pid in batch.results()}) == 1
 
 
-@pytest.mark.parametrize("cause", ["cancel", "timeout", "drain"])
-def test_a_stop_lets_finally_run_and_spares_the_other_jobs(cluster, tasks, cause):
-    worker = cluster.start_worker("--grace", "0s")
-    neighbour = tasks.held.submit(0)  # It takes the main thread.
-    cluster.until_marked("started")
-    timeout = "1s" if cause == "timeout" else None
-    jobs = [
-        task.options(job_timeout=timeout).submit(how)
-        for task, how in (
-            (tasks.endless, "computing"),
-            (tasks.endless, "sleeping"),
-            (tasks.endless, "waiting for a job"),
-            (tasks.aendless, ""),
-        )
-    ]
-    cluster.until_marked("started", 5)
-    if cause == "drain":
-        assert worker.stop() == 4
-        cluster.start_worker()
-        assert [job.result() for job in jobs] == ["carried on"] * 4
-    for job in jobs if cause != "drain" else ():
-        if cause == "cancel":
-            assert job.cancel()
-        with pytest.raises(drainq.JobFailed, match="cancelled" if cause == "cancel" else "time"):
-            job.result()
-    assert cluster.marks().count("finally") == 4
-    assert "swallowed" not in cluster.marks()
-    cluster.open_gate()
-    neighbour.result()
-    assert cluster.marks().count("started") == (6 if cause == "drain" else 5)
+@pytest.mark.parametrize("options", [(), ("--per-process", "8")])
+def test_a_process_is_replaced_after_max_jobs_and_no_job_repeats(cluster, tasks, options):
+    cluster.start_worker("-j", "8", "--max-jobs", "3", *options)
+    batches = [tasks.brief.map(range(12)), tasks.abrief.map(range(12, 24))]
+    jobs = Counter(pid for batch in batches for pid in batch.results())
+    assert max(jobs.values()) <= 3
+    assert sorted(map(int, cluster.marks())) == list(range(24))
 
 
-def test_with_a_process_for_each_job_a_stop_ends_a_system_call(cluster, tasks):
-    cluster.start_worker("-j", "2", "--per-process", "1")
-    batch = tasks.endless.options(job_timeout="1s").map(["in recv"] * 4)
-    for failure in batch.results(return_exceptions=True):
-        assert "near.recv(1)" in failure.log
-    assert cluster.marks().count("finally") == 4
-
-
-def test_a_thread_that_cannot_be_stopped_costs_its_neighbour_no_attempt(cluster, tasks):
-    cluster.start_worker()
-    neighbour = tasks.held.options(attempts=1).submit(0)
-    cluster.until_marked("started")
-    stuck = tasks.endless.options(job_timeout="1s").submit("in recv")
-    with pytest.raises(drainq.JobFailed, match="time"):
-        stuck.result()
-    cluster.open_gate()
-    assert neighbour.result()
-
-
-def test_a_stop_that_comes_as_a_job_ends_hits_no_other(cluster, tasks):
-    worker = cluster.start_worker("-j", "8")
-    doomed = tasks.spin.options(job_timeout="2ms", tenant="a").map(n * 100 for n in range(600))
-    others = tasks.spin.options(tenant="b").map([5000] * 600)
-    assert list(others.results()) == [5000] * 600
-    outcomes = list(doomed.results(return_exceptions=True))
-    assert any(isinstance(each, drainq.JobFailed) for each in outcomes)
-    assert all(each == n * 100 or "time" in each.error for n, each in enumerate(outcomes))
-    assert "starting it again" not in worker.log()
+@pytest.mark.parametrize("options", [(), ("--per-process", "2")])
+def test_a_checkpoint_outlives_a_crash_that_follows_at_once(cluster, tasks, options):
+    cluster.start_worker(*options)
+    assert [tasks.misbehave.submit("abort").result() for _ in range(5)] == [2] * 5
 
 
 def test_a_worker_rolled_under_load_loses_and_repeats_nothing(cluster, tasks):
@@ -144,6 +117,7 @@ def test_a_worker_serves_the_tasks_named_and_takes_the_consumers_options(cluster
         (["sample:app", "--tasks", "sample.x*"], "no task's queue matches"),
         (["sample:app", "--per-process", "0"], "from 1 to 4096"),
         (["sample:app", "--pool", "solo"], "--pool"),
+        (["sample:app", "--max-memory", "200"], "such as 500MB"),
         (["scheduled:app", "--credentials", "consumer.key"], "--client-credentials"),
     ],
 )

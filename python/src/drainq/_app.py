@@ -14,7 +14,7 @@ from typing_extensions import Unpack
 
 from drainq._client import Client, Missed, Overlap, schedule
 from drainq._errors import UsageError
-from drainq._options import TaskOptions, to_wire
+from drainq._options import TaskOptions, over_defaults, to_wire
 from drainq._submit import check_name
 from drainq._task import AsyncTask, Definition, ErrorKinds, P, R, Task
 from drainq._units import Duration
@@ -114,7 +114,7 @@ class App:
         }
         retry_on = _error_kinds(settings.pop("retry_on", BaseException))
         definition = Definition(self, queue, function, retry_on)
-        settings = self._defaults | settings
+        settings = over_defaults(self._defaults, settings)
         task: Any = (AsyncTask if definition.is_async else Task)(definition, to_wire(settings))
         if timing:
             self._schedules.append(

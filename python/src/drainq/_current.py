@@ -49,6 +49,7 @@ class CurrentJob:
         """It was cancelled, timed out, or has outlasted a drain's grace."""
         self._app = app
         self._line = line
+        self._received = time.monotonic()
         self._send = send
         self._ended = False
         self._has_told = False

@@ -147,6 +147,32 @@ class Counts(_message.Message):
     waiting: int
     def __init__(self, waiting: _Optional[int] = ..., running: _Optional[int] = ..., succeeded: _Optional[int] = ..., failed: _Optional[int] = ..., cancelled: _Optional[int] = ...) -> None: ...
 
+class Declare(_message.Message):
+    __slots__ = ["leaving", "owner", "release", "schedules", "uptime_ms", "worker"]
+    LEAVING_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    RELEASE_FIELD_NUMBER: _ClassVar[int]
+    SCHEDULES_FIELD_NUMBER: _ClassVar[int]
+    UPTIME_MS_FIELD_NUMBER: _ClassVar[int]
+    WORKER_FIELD_NUMBER: _ClassVar[int]
+    leaving: bool
+    owner: str
+    release: bytes
+    schedules: _containers.RepeatedScalarFieldContainer[str]
+    uptime_ms: int
+    worker: int
+    def __init__(self, owner: _Optional[str] = ..., worker: _Optional[int] = ..., release: _Optional[bytes] = ..., schedules: _Optional[_Iterable[str]] = ..., uptime_ms: _Optional[int] = ..., leaving: bool = ...) -> None: ...
+
+class Declared(_message.Message):
+    __slots__ = ["prunes", "to_set", "view"]
+    PRUNES_FIELD_NUMBER: _ClassVar[int]
+    TO_SET_FIELD_NUMBER: _ClassVar[int]
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    prunes: bool
+    to_set: _containers.RepeatedScalarFieldContainer[str]
+    view: int
+    def __init__(self, view: _Optional[int] = ..., to_set: _Optional[_Iterable[str]] = ..., prunes: bool = ...) -> None: ...
+
 class Delete(_message.Message):
     __slots__ = ["action", "batch", "hold_ms", "queue"]
     class Action(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
@@ -503,9 +529,10 @@ class Releases(_message.Message):
     def __init__(self, name: _Optional[bytes] = ..., queue: _Optional[str] = ..., overrule: _Optional[_Union[Verdict, str]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ["backup", "coming_bytes", "deletion", "drain", "failures", "id", "job", "logs", "queue", "refusal", "releases", "results", "schedules", "selected", "status", "submitted", "version"]
+    __slots__ = ["backup", "coming_bytes", "declared", "deletion", "drain", "failures", "id", "job", "logs", "queue", "refusal", "releases", "results", "schedules", "selected", "status", "submitted", "version"]
     BACKUP_FIELD_NUMBER: _ClassVar[int]
     COMING_BYTES_FIELD_NUMBER: _ClassVar[int]
+    DECLARED_FIELD_NUMBER: _ClassVar[int]
     DELETION_FIELD_NUMBER: _ClassVar[int]
     DRAIN_FIELD_NUMBER: _ClassVar[int]
     FAILURES_FIELD_NUMBER: _ClassVar[int]
@@ -523,6 +550,7 @@ class Reply(_message.Message):
     VERSION_FIELD_NUMBER: _ClassVar[int]
     backup: BackupPage
     coming_bytes: int
+    declared: Declared
     deletion: Deletion
     drain: DrainReport
     failures: FailureReport
@@ -538,12 +566,13 @@ class Reply(_message.Message):
     status: StatusReport
     submitted: Submitted
     version: int
-    def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., refusal: _Optional[_Union[_job_pb2.Refusal, _Mapping]] = ..., submitted: _Optional[_Union[Submitted, _Mapping]] = ..., results: _Optional[_Union[ResultsPage, _Mapping]] = ..., status: _Optional[_Union[StatusReport, _Mapping]] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., selected: _Optional[_Union[Selected, _Mapping]] = ..., queue: _Optional[_Union[Queue, _Mapping]] = ..., backup: _Optional[_Union[BackupPage, _Mapping]] = ..., releases: _Optional[_Union[ReleaseReport, _Mapping]] = ..., schedules: _Optional[_Union[ScheduleReport, _Mapping]] = ..., failures: _Optional[_Union[FailureReport, _Mapping]] = ..., logs: _Optional[_Union[LogPage, _Mapping]] = ..., drain: _Optional[_Union[DrainReport, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., coming_bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., refusal: _Optional[_Union[_job_pb2.Refusal, _Mapping]] = ..., submitted: _Optional[_Union[Submitted, _Mapping]] = ..., results: _Optional[_Union[ResultsPage, _Mapping]] = ..., status: _Optional[_Union[StatusReport, _Mapping]] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., selected: _Optional[_Union[Selected, _Mapping]] = ..., queue: _Optional[_Union[Queue, _Mapping]] = ..., backup: _Optional[_Union[BackupPage, _Mapping]] = ..., releases: _Optional[_Union[ReleaseReport, _Mapping]] = ..., schedules: _Optional[_Union[ScheduleReport, _Mapping]] = ..., declared: _Optional[_Union[Declared, _Mapping]] = ..., failures: _Optional[_Union[FailureReport, _Mapping]] = ..., logs: _Optional[_Union[LogPage, _Mapping]] = ..., drain: _Optional[_Union[DrainReport, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., coming_bytes: _Optional[int] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ["backup", "configure", "deletion", "drain", "failures", "id", "logs", "releases", "results", "schedules", "select", "set_breaker", "set_schedules", "show", "status", "strict", "submit", "version"]
+    __slots__ = ["backup", "configure", "declare", "deletion", "drain", "failures", "id", "logs", "releases", "results", "schedules", "select", "set_breaker", "set_schedules", "show", "status", "strict", "submit", "version"]
     BACKUP_FIELD_NUMBER: _ClassVar[int]
     CONFIGURE_FIELD_NUMBER: _ClassVar[int]
+    DECLARE_FIELD_NUMBER: _ClassVar[int]
     DELETION_FIELD_NUMBER: _ClassVar[int]
     DRAIN_FIELD_NUMBER: _ClassVar[int]
     FAILURES_FIELD_NUMBER: _ClassVar[int]
@@ -562,6 +591,7 @@ class Request(_message.Message):
     VERSION_FIELD_NUMBER: _ClassVar[int]
     backup: Backup
     configure: Configure
+    declare: Declare
     deletion: Delete
     drain: Drain
     failures: Failures
@@ -578,7 +608,7 @@ class Request(_message.Message):
     strict: Request
     submit: Submit
     version: int
-    def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., submit: _Optional[_Union[Submit, _Mapping]] = ..., results: _Optional[_Union[Results, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., show: _Optional[_Union[Show, _Mapping]] = ..., select: _Optional[_Union[Select, _Mapping]] = ..., configure: _Optional[_Union[Configure, _Mapping]] = ..., backup: _Optional[_Union[Backup, _Mapping]] = ..., releases: _Optional[_Union[Releases, _Mapping]] = ..., set_breaker: _Optional[_Union[SetBreaker, _Mapping]] = ..., set_schedules: _Optional[_Union[SetSchedules, _Mapping]] = ..., schedules: _Optional[_Union[Schedules, _Mapping]] = ..., failures: _Optional[_Union[Failures, _Mapping]] = ..., logs: _Optional[_Union[Logs, _Mapping]] = ..., drain: _Optional[_Union[Drain, _Mapping]] = ..., deletion: _Optional[_Union[Delete, _Mapping]] = ..., strict: _Optional[_Union[Request, _Mapping]] = ...) -> None: ...
+    def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., submit: _Optional[_Union[Submit, _Mapping]] = ..., results: _Optional[_Union[Results, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., show: _Optional[_Union[Show, _Mapping]] = ..., select: _Optional[_Union[Select, _Mapping]] = ..., configure: _Optional[_Union[Configure, _Mapping]] = ..., backup: _Optional[_Union[Backup, _Mapping]] = ..., releases: _Optional[_Union[Releases, _Mapping]] = ..., set_breaker: _Optional[_Union[SetBreaker, _Mapping]] = ..., set_schedules: _Optional[_Union[SetSchedules, _Mapping]] = ..., schedules: _Optional[_Union[Schedules, _Mapping]] = ..., declare: _Optional[_Union[Declare, _Mapping]] = ..., failures: _Optional[_Union[Failures, _Mapping]] = ..., logs: _Optional[_Union[Logs, _Mapping]] = ..., drain: _Optional[_Union[Drain, _Mapping]] = ..., deletion: _Optional[_Union[Delete, _Mapping]] = ..., strict: _Optional[_Union[Request, _Mapping]] = ...) -> None: ...
 
 class Results(_message.Message):
     __slots__ = ["batch", "brief", "cursor", "hold_ms", "only_failed", "order", "payloads"]
@@ -634,7 +664,7 @@ class RetryNotice(_message.Message):
     def __init__(self, job: _Optional[int] = ..., payload_start: _Optional[bytes] = ..., error: _Optional[bytes] = ..., attempt: _Optional[int] = ..., max_attempts: _Optional[int] = ..., backoff_ms: _Optional[int] = ...) -> None: ...
 
 class Schedule(_message.Message):
-    __slots__ = ["change", "held_at", "last_job", "last_scheduled_at", "next_at", "outcome", "overdue_ms", "paused", "payload_cut", "skip", "spec", "succeeded_at", "trouble"]
+    __slots__ = ["change", "former_owner", "held_at", "last_job", "last_scheduled_at", "next_at", "outcome", "overdue_ms", "paused", "payload_cut", "skip", "spec", "succeeded_at", "trouble"]
     class Change(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     class Outcome(_message.Message):
@@ -664,6 +694,7 @@ class Schedule(_message.Message):
         def __init__(self, reason: _Optional[_Union[Schedule.Skip.Reason, str]] = ..., first_at: _Optional[int] = ..., last_at: _Optional[int] = ...) -> None: ...
     CHANGE_FIELD_NUMBER: _ClassVar[int]
     CREATED: Schedule.Change
+    FORMER_OWNER_FIELD_NUMBER: _ClassVar[int]
     HELD_AT_FIELD_NUMBER: _ClassVar[int]
     LAST_JOB_FIELD_NUMBER: _ClassVar[int]
     LAST_SCHEDULED_AT_FIELD_NUMBER: _ClassVar[int]
@@ -680,6 +711,7 @@ class Schedule(_message.Message):
     UNCHANGED: Schedule.Change
     UPDATED: Schedule.Change
     change: Schedule.Change
+    former_owner: str
     held_at: int
     last_job: int
     last_scheduled_at: int
@@ -692,7 +724,7 @@ class Schedule(_message.Message):
     spec: ScheduleSpec
     succeeded_at: int
     trouble: bytes
-    def __init__(self, spec: _Optional[_Union[ScheduleSpec, _Mapping]] = ..., payload_cut: bool = ..., paused: bool = ..., next_at: _Optional[int] = ..., last_job: _Optional[int] = ..., last_scheduled_at: _Optional[int] = ..., outcome: _Optional[_Union[Schedule.Outcome, _Mapping]] = ..., succeeded_at: _Optional[int] = ..., skip: _Optional[_Union[Schedule.Skip, _Mapping]] = ..., held_at: _Optional[int] = ..., overdue_ms: _Optional[int] = ..., trouble: _Optional[bytes] = ..., change: _Optional[_Union[Schedule.Change, str]] = ...) -> None: ...
+    def __init__(self, spec: _Optional[_Union[ScheduleSpec, _Mapping]] = ..., payload_cut: bool = ..., paused: bool = ..., next_at: _Optional[int] = ..., last_job: _Optional[int] = ..., last_scheduled_at: _Optional[int] = ..., outcome: _Optional[_Union[Schedule.Outcome, _Mapping]] = ..., succeeded_at: _Optional[int] = ..., skip: _Optional[_Union[Schedule.Skip, _Mapping]] = ..., held_at: _Optional[int] = ..., overdue_ms: _Optional[int] = ..., trouble: _Optional[bytes] = ..., change: _Optional[_Union[Schedule.Change, str]] = ..., former_owner: _Optional[str] = ...) -> None: ...
 
 class ScheduleReport(_message.Message):
     __slots__ = ["cursor", "schedules"]
@@ -703,7 +735,7 @@ class ScheduleReport(_message.Message):
     def __init__(self, schedules: _Optional[_Iterable[_Union[Schedule, _Mapping]]] = ..., cursor: _Optional[str] = ...) -> None: ...
 
 class ScheduleSpec(_message.Message):
-    __slots__ = ["cron", "every_ms", "missed", "name", "options", "overlap", "payload", "queue", "tz"]
+    __slots__ = ["cron", "every_ms", "missed", "name", "options", "overlap", "owner", "payload", "queue", "tz"]
     class Missed(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     class Overlap(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
@@ -720,6 +752,7 @@ class ScheduleSpec(_message.Message):
     OVERLAP_FIELD_NUMBER: _ClassVar[int]
     OVERLAP_SKIP: ScheduleSpec.Overlap
     OVERLAP_WAIT: ScheduleSpec.Overlap
+    OWNER_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_FIELD_NUMBER: _ClassVar[int]
     QUEUE_FIELD_NUMBER: _ClassVar[int]
     TZ_FIELD_NUMBER: _ClassVar[int]
@@ -729,13 +762,14 @@ class ScheduleSpec(_message.Message):
     name: str
     options: _job_pb2.JobOptions
     overlap: ScheduleSpec.Overlap
+    owner: str
     payload: bytes
     queue: str
     tz: str
-    def __init__(self, name: _Optional[str] = ..., queue: _Optional[str] = ..., cron: _Optional[str] = ..., every_ms: _Optional[int] = ..., tz: _Optional[str] = ..., missed: _Optional[_Union[ScheduleSpec.Missed, str]] = ..., overlap: _Optional[_Union[ScheduleSpec.Overlap, str]] = ..., payload: _Optional[bytes] = ..., options: _Optional[_Union[_job_pb2.JobOptions, _Mapping]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., queue: _Optional[str] = ..., cron: _Optional[str] = ..., every_ms: _Optional[int] = ..., tz: _Optional[str] = ..., missed: _Optional[_Union[ScheduleSpec.Missed, str]] = ..., overlap: _Optional[_Union[ScheduleSpec.Overlap, str]] = ..., payload: _Optional[bytes] = ..., options: _Optional[_Union[_job_pb2.JobOptions, _Mapping]] = ..., owner: _Optional[str] = ...) -> None: ...
 
 class Schedules(_message.Message):
-    __slots__ = ["action", "cursor", "name", "once", "queue"]
+    __slots__ = ["action", "cursor", "name", "once", "owner", "queue"]
     class Action(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     ACTION_FIELD_NUMBER: _ClassVar[int]
@@ -743,6 +777,7 @@ class Schedules(_message.Message):
     LIST: Schedules.Action
     NAME_FIELD_NUMBER: _ClassVar[int]
     ONCE_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
     PAUSE: Schedules.Action
     QUEUE_FIELD_NUMBER: _ClassVar[int]
     RESUME: Schedules.Action
@@ -752,8 +787,9 @@ class Schedules(_message.Message):
     cursor: str
     name: str
     once: int
+    owner: str
     queue: str
-    def __init__(self, action: _Optional[_Union[Schedules.Action, str]] = ..., name: _Optional[str] = ..., queue: _Optional[str] = ..., cursor: _Optional[str] = ..., once: _Optional[int] = ...) -> None: ...
+    def __init__(self, action: _Optional[_Union[Schedules.Action, str]] = ..., name: _Optional[str] = ..., queue: _Optional[str] = ..., cursor: _Optional[str] = ..., once: _Optional[int] = ..., owner: _Optional[str] = ...) -> None: ...
 
 class Select(_message.Message):
     __slots__ = ["action", "batch", "cursor", "dry_run", "job", "last_job", "limit", "match", "newest_first", "once", "queue", "since", "states", "until", "whole_payloads", "within"]
@@ -823,26 +859,32 @@ class SetBreaker(_message.Message):
     def __init__(self, queue: _Optional[str] = ..., on: bool = ...) -> None: ...
 
 class SetSchedules(_message.Message):
-    __slots__ = ["dry_run", "remove", "set"]
+    __slots__ = ["dry_run", "owner", "remove", "set"]
     DRY_RUN_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
     REMOVE_FIELD_NUMBER: _ClassVar[int]
     SET_FIELD_NUMBER: _ClassVar[int]
     dry_run: bool
+    owner: str
     remove: _containers.RepeatedScalarFieldContainer[str]
     set: _containers.RepeatedCompositeFieldContainer[ScheduleSpec]
-    def __init__(self, set: _Optional[_Iterable[_Union[ScheduleSpec, _Mapping]]] = ..., remove: _Optional[_Iterable[str]] = ..., dry_run: bool = ...) -> None: ...
+    def __init__(self, set: _Optional[_Iterable[_Union[ScheduleSpec, _Mapping]]] = ..., remove: _Optional[_Iterable[str]] = ..., dry_run: bool = ..., owner: _Optional[str] = ...) -> None: ...
 
 class Show(_message.Message):
-    __slots__ = ["hold_ms", "id", "max_bytes", "omit_payload"]
+    __slots__ = ["hold_ms", "id", "key", "max_bytes", "omit_payload", "queue"]
     HOLD_MS_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
     MAX_BYTES_FIELD_NUMBER: _ClassVar[int]
     OMIT_PAYLOAD_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
     hold_ms: int
     id: int
+    key: bytes
     max_bytes: int
     omit_payload: bool
-    def __init__(self, id: _Optional[int] = ..., hold_ms: _Optional[int] = ..., omit_payload: bool = ..., max_bytes: _Optional[int] = ...) -> None: ...
+    queue: str
+    def __init__(self, id: _Optional[int] = ..., hold_ms: _Optional[int] = ..., omit_payload: bool = ..., max_bytes: _Optional[int] = ..., queue: _Optional[str] = ..., key: _Optional[bytes] = ...) -> None: ...
 
 class Status(_message.Message):
     __slots__ = ["batch", "metrics", "queue", "recent_batches", "recent_failures", "tenants"]

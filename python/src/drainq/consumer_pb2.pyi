@@ -85,12 +85,13 @@ class Heartbeat(_message.Message):
     def __init__(self, coming_bytes: _Optional[int] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ["credit", "fetches_results", "goodbye", "held", "name", "program_version", "queues", "release", "slots", "tails", "uptime_ms"]
+    __slots__ = ["credit", "fetches_results", "goodbye", "held", "name", "part_of", "program_version", "queues", "release", "slots", "tails", "uptime_ms"]
     CREDIT_FIELD_NUMBER: _ClassVar[int]
     FETCHES_RESULTS_FIELD_NUMBER: _ClassVar[int]
     GOODBYE_FIELD_NUMBER: _ClassVar[int]
     HELD_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    PART_OF_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_VERSION_FIELD_NUMBER: _ClassVar[int]
     QUEUES_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
@@ -102,30 +103,33 @@ class Hello(_message.Message):
     goodbye: bool
     held: _containers.RepeatedCompositeFieldContainer[LeasedJobs]
     name: bytes
+    part_of: int
     program_version: bytes
     queues: _containers.RepeatedScalarFieldContainer[str]
     release: bytes
     slots: int
     tails: bool
     uptime_ms: int
-    def __init__(self, name: _Optional[bytes] = ..., queues: _Optional[_Iterable[str]] = ..., slots: _Optional[int] = ..., held: _Optional[_Iterable[_Union[LeasedJobs, _Mapping]]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., goodbye: bool = ..., release: _Optional[bytes] = ..., fetches_results: bool = ..., program_version: _Optional[bytes] = ..., uptime_ms: _Optional[int] = ..., tails: bool = ...) -> None: ...
+    def __init__(self, name: _Optional[bytes] = ..., queues: _Optional[_Iterable[str]] = ..., slots: _Optional[int] = ..., held: _Optional[_Iterable[_Union[LeasedJobs, _Mapping]]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., goodbye: bool = ..., release: _Optional[bytes] = ..., fetches_results: bool = ..., program_version: _Optional[bytes] = ..., uptime_ms: _Optional[int] = ..., tails: bool = ..., part_of: _Optional[int] = ...) -> None: ...
 
 class HelloAgain(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...
 
 class Lease(_message.Message):
-    __slots__ = ["attempt", "batch", "checkpoint", "first_job", "group", "job_timeout_ms", "max_attempts", "payloads", "queue", "scheduled_at", "tenant", "token", "traceparent", "with_results"]
+    __slots__ = ["attempt", "batch", "checkpoint", "first_job", "group", "headers", "job_timeout_ms", "max_attempts", "payloads", "queue", "scheduled_at", "submitted_at", "tenant", "token", "traceparent", "with_results"]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     BATCH_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     FIRST_JOB_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
+    HEADERS_FIELD_NUMBER: _ClassVar[int]
     JOB_TIMEOUT_MS_FIELD_NUMBER: _ClassVar[int]
     MAX_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
     PAYLOADS_FIELD_NUMBER: _ClassVar[int]
     QUEUE_FIELD_NUMBER: _ClassVar[int]
     SCHEDULED_AT_FIELD_NUMBER: _ClassVar[int]
+    SUBMITTED_AT_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     TOKEN_FIELD_NUMBER: _ClassVar[int]
     TRACEPARENT_FIELD_NUMBER: _ClassVar[int]
@@ -135,16 +139,18 @@ class Lease(_message.Message):
     checkpoint: bytes
     first_job: int
     group: bytes
+    headers: _containers.RepeatedCompositeFieldContainer[_job_pb2.Header]
     job_timeout_ms: int
     max_attempts: int
     payloads: _containers.RepeatedScalarFieldContainer[bytes]
     queue: str
     scheduled_at: int
+    submitted_at: int
     tenant: bytes
     token: int
     traceparent: str
     with_results: bool
-    def __init__(self, token: _Optional[int] = ..., queue: _Optional[str] = ..., first_job: _Optional[int] = ..., payloads: _Optional[_Iterable[bytes]] = ..., attempt: _Optional[int] = ..., job_timeout_ms: _Optional[int] = ..., checkpoint: _Optional[bytes] = ..., batch: _Optional[str] = ..., group: _Optional[bytes] = ..., max_attempts: _Optional[int] = ..., tenant: _Optional[bytes] = ..., traceparent: _Optional[str] = ..., scheduled_at: _Optional[int] = ..., with_results: bool = ...) -> None: ...
+    def __init__(self, token: _Optional[int] = ..., queue: _Optional[str] = ..., first_job: _Optional[int] = ..., payloads: _Optional[_Iterable[bytes]] = ..., attempt: _Optional[int] = ..., job_timeout_ms: _Optional[int] = ..., checkpoint: _Optional[bytes] = ..., batch: _Optional[str] = ..., group: _Optional[bytes] = ..., max_attempts: _Optional[int] = ..., tenant: _Optional[bytes] = ..., traceparent: _Optional[str] = ..., scheduled_at: _Optional[int] = ..., with_results: bool = ..., headers: _Optional[_Iterable[_Union[_job_pb2.Header, _Mapping]]] = ..., submitted_at: _Optional[int] = ...) -> None: ...
 
 class LeasedJobs(_message.Message):
     __slots__ = ["jobs", "lease"]

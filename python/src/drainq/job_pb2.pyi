@@ -2,7 +2,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from typing import ClassVar as _ClassVar, Iterable as _Iterable, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 STATE_CANCELLED: State
@@ -14,8 +14,16 @@ STATE_WAITING: State
 VERSION_CURRENT: Version
 VERSION_UNSPECIFIED: Version
 
+class Header(_message.Message):
+    __slots__ = ["name", "value"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    name: bytes
+    value: bytes
+    def __init__(self, name: _Optional[bytes] = ..., value: _Optional[bytes] = ...) -> None: ...
+
 class JobOptions(_message.Message):
-    __slots__ = ["after_batches", "after_jobs", "at", "attempts", "backoff_ms", "debounce", "delay_ms", "expires_at", "expires_ms", "group", "idempotency_key", "job_timeout_ms", "max_backoff_ms", "max_delay_ms", "priority", "schedule", "scheduled_at", "tenant", "traceparent", "when", "with_results"]
+    __slots__ = ["after_batches", "after_jobs", "at", "attempts", "backoff_ms", "debounce", "delay_ms", "expires_at", "expires_ms", "group", "headers", "idempotency_key", "job_timeout_ms", "max_backoff_ms", "max_delay_ms", "priority", "schedule", "scheduled_at", "tenant", "traceparent", "when", "with_results"]
     class When(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     AFTER_BATCHES_FIELD_NUMBER: _ClassVar[int]
@@ -30,6 +38,7 @@ class JobOptions(_message.Message):
     EXPIRES_MS_FIELD_NUMBER: _ClassVar[int]
     FAILED: JobOptions.When
     GROUP_FIELD_NUMBER: _ClassVar[int]
+    HEADERS_FIELD_NUMBER: _ClassVar[int]
     IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
     JOB_TIMEOUT_MS_FIELD_NUMBER: _ClassVar[int]
     MAX_BACKOFF_MS_FIELD_NUMBER: _ClassVar[int]
@@ -52,6 +61,7 @@ class JobOptions(_message.Message):
     expires_at: int
     expires_ms: int
     group: bytes
+    headers: _containers.RepeatedCompositeFieldContainer[Header]
     idempotency_key: bytes
     job_timeout_ms: int
     max_backoff_ms: int
@@ -63,7 +73,7 @@ class JobOptions(_message.Message):
     traceparent: str
     when: JobOptions.When
     with_results: bool
-    def __init__(self, attempts: _Optional[int] = ..., backoff_ms: _Optional[int] = ..., max_backoff_ms: _Optional[int] = ..., job_timeout_ms: _Optional[int] = ..., priority: _Optional[int] = ..., delay_ms: _Optional[int] = ..., at: _Optional[int] = ..., idempotency_key: _Optional[bytes] = ..., group: _Optional[bytes] = ..., tenant: _Optional[bytes] = ..., debounce: _Optional[bytes] = ..., max_delay_ms: _Optional[int] = ..., expires_ms: _Optional[int] = ..., expires_at: _Optional[int] = ..., traceparent: _Optional[str] = ..., after_jobs: _Optional[_Iterable[int]] = ..., after_batches: _Optional[_Iterable[str]] = ..., when: _Optional[_Union[JobOptions.When, str]] = ..., with_results: bool = ..., schedule: _Optional[str] = ..., scheduled_at: _Optional[int] = ...) -> None: ...
+    def __init__(self, attempts: _Optional[int] = ..., backoff_ms: _Optional[int] = ..., max_backoff_ms: _Optional[int] = ..., job_timeout_ms: _Optional[int] = ..., priority: _Optional[int] = ..., delay_ms: _Optional[int] = ..., at: _Optional[int] = ..., idempotency_key: _Optional[bytes] = ..., group: _Optional[bytes] = ..., tenant: _Optional[bytes] = ..., debounce: _Optional[bytes] = ..., max_delay_ms: _Optional[int] = ..., expires_ms: _Optional[int] = ..., expires_at: _Optional[int] = ..., traceparent: _Optional[str] = ..., after_jobs: _Optional[_Iterable[int]] = ..., after_batches: _Optional[_Iterable[str]] = ..., when: _Optional[_Union[JobOptions.When, str]] = ..., with_results: bool = ..., schedule: _Optional[str] = ..., scheduled_at: _Optional[int] = ..., headers: _Optional[_Iterable[_Union[Header, _Mapping]]] = ...) -> None: ...
 
 class Refusal(_message.Message):
     __slots__ = ["message", "reason"]

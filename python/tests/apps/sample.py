@@ -11,6 +11,7 @@ import logging
 import multiprocessing
 import os
 import socket
+import subprocess
 import sys
 import time
 import uuid
@@ -34,6 +35,17 @@ def mark(text):
 def pass_gate():
     while not os.path.exists("gate"):
         time.sleep(0.05)
+
+
+ENDLESS_SCRIPT = "trap '' TERM; sleep 3600 & echo child $! >> marks; wait"
+
+
+def compute_for_ever():
+    try:
+        while True:
+            pass
+    finally:
+        mark("thread ended")
 
 
 @app.around
@@ -125,6 +137,11 @@ def misbehave(how: str) -> int:
         raise drainq.Snooze("10ms")
     if how == "exit":
         sys.exit(3)
+    if how == "abort" and job.checkpoint is None:
+        job.save_checkpoint("saved")
+        os.kill(os.getpid(), 9)
+    if how == "abort":
+        assert job.checkpoint == "saved"
     if how == "die" and job.attempt == 1:
         os._exit(1)
     if how == "surrogate":
@@ -137,6 +154,54 @@ def describe() -> dict[str, object]:
     job = drainq.current_job()
     names = "id queue attempt max_attempts batch group tenant traceparent scheduled_at checkpoint"
     return {name: getattr(job, name) for name in names.split()}
+
+
+@app.task
+def envelope() -> tuple[dict[str, str], datetime.datetime]:
+    return drainq.current_job().headers, drainq.current_job().submitted_at
+
+
+@app.task
+def exits() -> None:
+    mark("worked")
+    sys.exit(0)
+
+
+@app.task(attempts=2, backoff="1ms", retry_on=(OSError,))
+def picky(kind: str) -> None:
+    raise {"os": ConnectionError, "key": KeyError}[kind]
+
+
+@app.task(attempts=3, backoff="1ms")
+async def grouped(how: str) -> int:
+    async def part():
+        raise drainq.Snooze("1ms") if how == "snooze" else drainq.PermanentFailure("gone")
+
+    job = drainq.current_job()
+    if not job.checkpoint:
+        job.save_checkpoint(how == "snooze")
+        async with asyncio.TaskGroup() as group:
+            group.create_task(part())
+    return job.attempt
+
+
+@app.task(attempts=1)
+def uses_loop(how: str) -> None:
+    loop = asyncio.get_event_loop()
+    loop.run_until_complete(asyncio.sleep(0))
+    loop.close() if how == "close" else asyncio.run(asyncio.sleep(0))
+
+
+@app.task
+def process_id() -> int:
+    return os.getpid()
+
+
+@app.task(attempts=1)
+def log_for_ever() -> None:
+    logging.root.handlers[0].acquire()  # As when a stop comes inside a handler.
+    mark("locked")
+    compute_for_ever()
 
 
 @app.task
@@ -171,6 +236,8 @@ def endless(how: str) -> object:
             job.sleep("1h")
         if how == "waiting for a job":
             app.client.submit("nobody", "").result()
+        if how == "subprocess":
+            return subprocess.run(["sh", "-c", ENDLESS_SCRIPT], check=False).returncode
         near, _far = socket.socketpair()
         return near.recv(1)
     except Exception:
@@ -187,6 +254,12 @@ async def aendless(how: str) -> object:
         return job.checkpoint
     try:
         mark("started")
+        if how == "subprocess":
+            return await (await asyncio.create_subprocess_shell(ENDLESS_SCRIPT)).wait()
+        if how == "thread":
+            await asyncio.to_thread(compute_for_ever)
+        if how == "blocking":
+            time.sleep(3600)
         await asyncio.sleep(3600)
     finally:
         await asyncio.sleep(0)

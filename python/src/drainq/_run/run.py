@@ -24,6 +24,7 @@ _NO_HOOKS = nullcontext()
 
 class Run(CurrentJob):
     definition: Definition
+    """Found as the run begins."""
     answer: bytes | None = None
     """The line for the consumer. A run that was stopped has none."""
     output: bytes | None = None
@@ -75,15 +76,21 @@ class Run(CurrentJob):
             return None
 
     def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if not (definition := self._app._definitions.get(self._line["queue"])):
+            raise self._left_for_another("the code changed under this one, and lacks the task now")
+        self.definition = definition
         try:
-            return self.definition.codec.decode_arguments(bytes_member(self._line, "payload") or "")
+            return definition.codec.decode_arguments(bytes_member(self._line, "payload") or "")
         except Unreadable as error:
-            job_log.warn(self, f"it waits for a worker whose task takes its arguments: {error}")
-            # Soon during a deploy, and seldom if no such worker comes.
-            age = (datetime.now(timezone.utc) - self.submitted_at).total_seconds()
-            raise Snooze(min(max(age / 10, 1), 30)) from None
+            raise self._left_for_another(f"the arguments do not fit {error}") from None
         except UsageError as error:
             raise PermanentFailure(f"the arguments do not fit {error}") from None
+
+    def _left_for_another(self, why: str) -> Snooze:
+        """It comes back soon during a deploy, and seldom if no worker that can run it comes."""
+        job_log.warn(self, f"it waits for another worker: {why}")
+        age = (datetime.now(timezone.utc) - self.submitted_at).total_seconds()
+        return Snooze(min(max(age / 10, 1), 30))
 
     def _succeed(self, value: object) -> None:
         # For good: another attempt would do the work again, and end the same way.

@@ -10,15 +10,7 @@ from contextlib import contextmanager
 
 import watchfiles
 
-from drainq._client import DEFAULT_ADDRESS
 from drainq._programs import program
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--data", metavar="DIR", default="drainq-data", help="the store [%(default)s]")
-    add("--listen", metavar="HOST:PORT", default=DEFAULT_ADDRESS, help="[%(default)s]")
-    add("--http", metavar="HOST:PORT", default="127.0.0.1:8080", help="[%(default)s]")
 
 
 @contextmanager

@@ -1,45 +1,78 @@
-"""Runs `async def` tasks on one event loop, which has a thread of its own."""
+"""Runs `async def` tasks on one event loop."""
 
 import asyncio
 import threading
 from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
-from drainq._worker.run import Run
+from drainq._current import current
+from drainq._worker.stops import SharedRun, call_until_stopped
 
 
 class Loop:
-    def __init__(self, finish: Callable[[Run], None]) -> None:
+    def __init__(self, finish: Callable[[SharedRun], None]) -> None:
         self._finish = finish
         self._tasks: set[asyncio.Task[None]] = set()  # The loop itself holds them only weakly.
         self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._turn, name="drainq-loop", daemon=True).start()
+        self.run_until_complete = self._loop.run_until_complete
+        self._run_in_executor = self._loop.run_in_executor
+        self._loop.run_in_executor = self._run_for_job  # type: ignore[method-assign, assignment]
+        self._closed = False
 
-    def add(self, runs: list[Run]) -> None:
+    def add(self, runs: list[SharedRun]) -> None:
         self._loop.call_soon_threadsafe(self._start, runs)
 
-    def close(self) -> None:
-        self._loop.call_soon_threadsafe(self._loop.stop)
+    def next_turn(self) -> threading.Event:
+        """It is set once the loop has turned."""
+        turned = threading.Event()
+        self._loop.call_soon_threadsafe(turned.set)
+        return turned
 
-    def _turn(self) -> None:
-        while True:
-            try:
+    def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._stop)
+
+    def turn(self) -> None:
+        """Until it is closed. No job can end it, since that would strand the others."""
+        while not self._closed:
+            with suppress(SystemExit, KeyboardInterrupt):
                 self._loop.run_forever()
-                break
-            except (SystemExit, KeyboardInterrupt):
-                continue  # From a task that a job started. It must not strand the other jobs.
         self._loop.close()
 
-    def _start(self, runs: list[Run]) -> None:
+    def _stop(self) -> None:
+        self._closed = True
+        self._loop.stop()
+
+    def _start(self, runs: list[SharedRun]) -> None:
         for run in runs:
             task = self._loop.create_task(run.acall())
             self._tasks.add(task)
-            task.add_done_callback(partial(self._done, run))
-            cancel = partial(self._loop.call_soon_threadsafe, task.cancel)
-            run.interrupt = cancel  # type: ignore[method-assign, assignment]
+            cancel = partial(self._loop.call_soon_threadsafe, _cancel, run, task)
+            task.add_done_callback(partial(self._done, run, cancel))
+            run.interrupts.append(cancel)
             if run.stopping:
                 task.cancel()
 
-    def _done(self, run: Run, task: "asyncio.Task[None]") -> None:
+    def _done(
+        self, run: SharedRun, cancel: Callable[[], object], task: "asyncio.Task[None]"
+    ) -> None:
         self._tasks.discard(task)
+        run.interrupts.remove(cancel)
         self._finish(run)
+
+    def _run_for_job(
+        self, executor: Executor | None, func: Callable[..., Any], *args: Any
+    ) -> "asyncio.Future[Any]":
+        """What a job gives to a thread stops with it, unless it is tidying up after that stop."""
+        run = current.get()
+        on_thread = executor is None or type(executor) is ThreadPoolExecutor
+        if on_thread and isinstance(run, SharedRun) and not run.stopping:
+            func, args = call_until_stopped, (run, partial(func, *args))
+        return self._run_in_executor(executor, func, *args)
+
+
+def _cancel(run: SharedRun, task: "asyncio.Task[None]") -> None:
+    if task is not run.interrupted_task:
+        task.cancel()

@@ -1,0 +1,90 @@
+"""A persistent handler with one job at a time, on the main thread. SIGTERM stops that job."""
+
+import asyncio
+import os
+import signal
+import threading
+from contextlib import suppress
+from contextvars import copy_context
+
+from pydantic_core import from_json
+
+from drainq._app import App
+from drainq._errors import Stopped
+from drainq._run import job_log
+from drainq._run.run import Run, run_start_hooks
+
+
+class SingleHandler:
+    def __init__(self, app: App, channel: int) -> None:
+        self._app = app
+        self._channel = channel
+        self._loop = asyncio.new_event_loop()
+        self._run: Run | None = None
+        self._stopped = False
+        self._forked = False
+        self._writing = threading.RLock()
+        self._writer: int | None = None
+        self._stop_is_due = False
+
+    def serve(self) -> None:
+        """A stop can come at any line, and so leave a lock held: no job follows one."""
+        asyncio.set_event_loop(self._loop)
+        run_start_hooks(self._app, self._loop.run_until_complete)
+        job_log.install()
+        signal.signal(signal.SIGTERM, self._on_sigterm)
+        os.register_at_fork(after_in_child=self._after_fork)
+        with suppress(ConnectionError), open(self._channel, "rb", closefd=False) as lines:
+            self._send(b'{"ready":true}\n')
+            with suppress(Stopped):
+                while not self._stopped and (line := lines.readline()).endswith(b"\n"):
+                    self._execute(Run(self._app, from_json(line), self._send))
+
+    def _execute(self, run: Run) -> None:
+        # Each job finds a loop, as a program does, whatever the last one did with it.
+        if self._loop.is_closed():
+            self._loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self._loop)
+        try:
+            self._run = run
+            if not self._stopped:
+                copy_context().run(run.call)
+        except Stopped:
+            pass
+        if self._forked:
+            os._exit(run.output is None)
+        run._ended = True
+        if run.answer:
+            self._send(run.answer)
+        self._run = None
+
+    def _on_sigterm(self, *_: object) -> None:
+        run = self._run
+        if self._stopped:
+            return
+        self._stopped = True
+        if run and (run._ended or run.answer):
+            return
+        if run:
+            run.stopping = True
+        if self._writer == threading.get_ident():
+            self._stop_is_due = True  # It must not tear the line.
+        else:
+            raise Stopped
+
+    def _after_fork(self) -> None:
+        self._forked = True
+        if signal.getsignal(signal.SIGTERM) == self._on_sigterm:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def _send(self, line: bytes, wait: bool = False) -> None:
+        with self._writing:
+            self._writer = threading.get_ident()
+            try:
+                while line := line[os.write(self._channel, line) :]:
+                    pass
+            finally:
+                self._writer = None
+            if self._stop_is_due:
+                self._stop_is_due = False
+                raise Stopped

@@ -1,0 +1,159 @@
+"""Stops one job of a shared process: its threads and its subprocesses, and nobody else's."""
+
+import asyncio
+import ctypes
+import functools
+import logging
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from drainq._app import App
+from drainq._current import Send, current
+from drainq._errors import Stopped
+from drainq._run.run import Run
+
+T = TypeVar("T")
+
+_SECONDS_TO_EXIT = 1  # For a subprocess. The consumer gives the whole stop two.
+
+
+class SharedRun(Run):
+    unfit = False
+    """Stopped was raised at an arbitrary line, so the process should take no more jobs."""
+    interrupted_task: object = None
+    """It has had Stopped, and a cancel as well would cut its `finally` short."""
+    cut_short = False
+    """Its subprocesses were ended, so what it returns means nothing."""
+
+    def __init__(self, app: App, line: dict[str, Any], send: Send) -> None:
+        super().__init__(app, line, send)
+        self.interrupts: list[Callable[[], object]] = []  # One for each thread or task at work.
+        self.children: list[subprocess.Popen[Any]] = []
+
+    def stop(self) -> None:
+        self.stopping = True
+        for interrupt in self.interrupts.copy():
+            interrupt()
+        if self._live_children():
+            self.cut_short = True
+            threading.Thread(target=self._end_children, daemon=True).start()
+
+    def has_work_left(self) -> bool:
+        return bool(self.interrupts or self._live_children())
+
+    def end_work_left(self) -> None:
+        self._end_children()
+        while self.interrupts:
+            time.sleep(0.02)
+
+    def _live_children(self) -> list[int]:
+        return [each.pid for each in self.children if each.returncode is None and _lives(each.pid)]
+
+    def _end_children(self) -> None:
+        family = self._live_children()
+        for pid in family:
+            with suppress(OSError):
+                for listed in Path(f"/proc/{pid}/task").glob("*/children"):
+                    family += map(int, listed.read_text().split())
+        deadline = time.monotonic() + _SECONDS_TO_EXIT
+        for ending in (signal.SIGTERM, signal.SIGKILL):
+            for pid in family:
+                with suppress(OSError):
+                    os.kill(pid, ending)
+            while (family := list(filter(_lives, family))) and time.monotonic() < deadline:
+                time.sleep(0.02)
+
+
+def _lives(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
+    except OSError:
+        return False
+
+
+def track_subprocesses() -> None:
+    """Has each job know what it starts through `subprocess`, as asyncio does too."""
+    start = subprocess.Popen.__init__
+
+    @functools.wraps(start)
+    def start_for_job(self: "subprocess.Popen[Any]", *args: Any, **kwargs: Any) -> None:
+        start(self, *args, **kwargs)
+        if isinstance(run := current.get(), SharedRun):
+            if run.children and run.children[-1].returncode is not None:
+                run.children.pop()
+            run.children.append(self)
+
+    subprocess.Popen.__init__ = start_for_job  # type: ignore[method-assign, assignment]
+
+
+def listen_on_main_thread() -> None:
+    """Only there can a stop end a wait in a system call."""
+    signal.signal(signal.SIGRTMIN, _on_signal)
+
+
+def interrupt_main_thread() -> None:
+    """Raises Stopped there, if it is running the code of a job that is stopping."""
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGRTMIN)
+
+
+def _on_signal(*_: object) -> None:
+    run = current.get()
+    if isinstance(run, SharedRun) and run.stopping and not run._ended:
+        run.unfit = True
+        with suppress(RuntimeError):
+            run.interrupted_task = asyncio.current_task()
+        raise Stopped
+
+
+def call_until_stopped(run: SharedRun, work: Callable[[], T], on_main_thread: bool = False) -> T:
+    """A stop raises Stopped in `work` at most once, and never on this thread after the return."""
+    thread = threading.get_ident()
+    gate = threading.Lock()
+
+    def interrupt() -> None:
+        if not gate.acquire(blocking=False):
+            return
+        run.unfit = True
+        if on_main_thread:
+            interrupt_main_thread()
+        else:
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(thread), ctypes.py_object(Stopped)
+            )
+        gate.release()
+
+    try:
+        try:
+            run.interrupts.append(interrupt)
+            if run.stopping:
+                raise Stopped
+            return work()
+        finally:
+            gate.acquire()
+            _take_delivery()
+    finally:
+        run.interrupts.remove(interrupt)
+        if run.unfit:
+            _release_logging_locks()
+
+
+def _take_delivery() -> None:
+    """An exception that another thread has set is raised at a call or at a loop's jump."""
+    for _ in range(2):
+        pass
+
+
+def _release_logging_locks() -> None:
+    """Every job uses them. They are reentrant, so only those that this thread holds give way."""
+    module: Any = logging
+    for lock in [module._lock, *(getattr(each(), "lock", None) for each in module._handlerList)]:
+        with suppress(RuntimeError):
+            while isinstance(lock, type(module._lock)):
+                lock.release()
