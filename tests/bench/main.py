@@ -118,6 +118,7 @@ def benchmark(arguments: argparse.Namespace) -> int:
         rig = Rig(programs, Path(root), QUICK if arguments.quick else Sizes())
         results.rows = measure(rig, rows, arguments.runs)
     results.setting |= {f"Best for {peer}": best for peer, best in rig.peer_settings.items()}
+    results.setting |= rig.facts
     results.setting["Runs"] = str(arguments.runs)
 
     path = SAVED / time.strftime("%Y%m%d-%H%M%S.json", time.gmtime())

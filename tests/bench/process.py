@@ -123,14 +123,16 @@ class Process:
     def resident_mib(self) -> float:
         return self._mib("VmRSS:")
 
-    def family_resident_mib(self) -> float:
-        """With its descendants. Pages that they share count for each."""
-        pages, family = 0, [self._child.pid]
+    def family_mib(self) -> float:
+        """Resident, with its descendants. A page that several share is divided among them (PSS)."""
+        kib, family = 0, [self._child.pid]
         for pid in family:
-            pages += int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+            kib += int(
+                Path(f"/proc/{pid}/smaps_rollup").read_text().partition("Pss:")[2].split()[0]
+            )
             for children in Path(f"/proc/{pid}/task").glob("*/children"):
                 family += map(int, children.read_text().split())
-        return pages * os.sysconf("SC_PAGE_SIZE") / 1024**2
+        return kib / 1024
 
     def until_quiet(self) -> float:
         """Waits for 0.3 s in which it hardly runs, and returns the time at which they began."""

@@ -40,6 +40,7 @@ class Rig:
         self.root = root
         self.sizes = sizes
         self.peer_settings: dict[str, str] = {}
+        self.facts: dict[str, str] = {}  # Published with the machine's.
         self.cleanup = ExitStack()
         self._kept: dict[str, object] = {}
         # The caller's settings must not tune a system, or point it at another server.

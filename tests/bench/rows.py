@@ -23,6 +23,7 @@ from bench.trials import (
     tenants,
     throughput,
     web,
+    workers,
 )
 
 Trial = Callable[[Rig], Figures]
@@ -66,6 +67,7 @@ XADD = Figure(peers.xadd, label="Redis `XADD`")
 GNU_PARALLEL = Figure(commands.gnu_parallel, label="GNU parallel")
 CELERY = Figure(peers.celery, label="Celery")
 CELERY_THREADS = Figure(tasks.celery_waiting, "mib", "Celery's threads")
+PREFORK = Figure(workers.celery_plain, label="Celery's prefork")
 PLAIN = Figure(throughput.plain, label="first row")
 QUARTER = "a quarter of the jobs"
 
@@ -221,8 +223,18 @@ ROWS = (
         Figure(web.many_queues, "health"), must=250, aim=50, unit="ms"),
     Row("persistent", "Persistent handlers in Python",
         Figure(throughput.persistent), CELERY, must=10),
-    Row("tasks-map", "Python tasks, from `map` to the last result",
+    Row("tasks-plain", "Plain Python tasks, from `map` to the last result",
+        Figure(workers.plain), PREFORK, must=15, aim=30),
+    Row("tasks-async", "The same with `async def` tasks",
+        Figure(tasks.map_async), PREFORK),
+    Row("tasks-map", "Plain tasks on threads (`--per-process`)",
         Figure(tasks.map_), CELERY, must=20, aim=50),
+    Row("tasks-django-memory", "Memory of 16 busy processes of a Django project",
+        Figure(workers.django, "mib"), Figure(workers.celery_django, "mib", PREFORK.label),
+        must=0.5, aim=0.25, unit="MiB"),
+    Row("tasks-django-ready", "From the worker's start until all 16 are busy",
+        Figure(workers.django, "seconds"), Figure(workers.celery_django, "seconds", PREFORK.label),
+        must=1, aim=0.5, unit="s"),
     Row("tasks-submit", "`submit`, one at a time from one thread",
         Figure(tasks.submit), Figure(tasks.celery_submit, label="Celery, not synced"),
         must=1, aim=2),

@@ -21,6 +21,11 @@ def echo(payload: str) -> str:
 
 
 @app.task
+async def aecho(payload: str) -> str:
+    return payload
+
+
+@app.task
 def wait() -> None:
     os.write(2, b"waiting\n")
     time.sleep(3600)
@@ -43,8 +48,8 @@ def total(more: int) -> int:
 
 
 def work(name: str, count: int, payloads: list[str]) -> Iterable[object]:
-    if name == "map":
-        return list(echo.map(iter(payloads)).results())
+    if name in ("map", "map-async"):
+        return list((echo if name == "map" else aecho).map(iter(payloads)).results())
     if name == "submit":
         return [echo.submit(payload).id for payload in payloads]
     if name == "chain":

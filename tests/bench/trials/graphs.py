@@ -16,7 +16,9 @@ def _fan(rig: Rig, count: int) -> Figures:
     producer.ask("submit", "root", "x")
     jobs = rig.input(count).path
     producer.ask("submit", QUEUE, "--batch", "wide", "--after-job", "1", "--lines", jobs)
-    producer.ask("submit", "last", "--batch", "last", "--after-batch", "wide", "--with-results", "x")
+    producer.ask(
+        "submit", "last", "--batch", "last", "--after-batch", "wide", "--with-results", "x"
+    )
     producer.consume()
     (reader,) = producer.consume(1, ["--", "sh", "-c", 'wc -l <"$DRAINQ_RESULTS"'], "last")
 

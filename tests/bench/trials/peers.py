@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Mapping
+from pathlib import Path
 
 from bench.process import Command, Process, require
 from bench.rig import DRIVERS, PYTHON, Figures, Rig
@@ -10,6 +11,7 @@ from bench.trials.latency import percentiles
 
 PIPELINES = {f"pipelines of {size:,}": size for size in (1000, 4000, 16_000)}
 
+CELERY_ALONE = ("--without-gossip", "--without-mingle", "--without-heartbeat")
 CELERY_POOLS: dict[str, Command] = {
     f"{pool} pool of {size}, prefetch multiplier {prefetch}": [
         *("--pool", pool, "--concurrency", str(size), "--prefetch-multiplier", str(prefetch))
@@ -64,27 +66,33 @@ def celery_broker(rig: Rig) -> dict[str, str]:
 
 
 def start_celery(
-    rig: Rig, environment: Mapping[str, str], app: str, pool: Command, count: int
+    rig: Rig,
+    environment: Mapping[str, str],
+    app: str,
+    pool: Command,
+    count: int,
+    python: str | Path = PYTHON,
 ) -> list[Process]:
-    worker: Command = [
-        *(PYTHON, "-m", "celery", "--app", app, "worker"),
-        *("--without-gossip", "--without-mingle", "--without-heartbeat"),
-    ]
+    worker: Command = [python, "-m", "celery", "--app", app, "worker", *CELERY_ALONE]
     workers = [rig.start([*worker, *pool], environment) for _ in range(count)]
     for each in workers:
         each.until_logged("taking tasks")
     return workers
 
 
-def celery(rig: Rig) -> Figures:
-    def rate(pool: Command, count: int) -> float:
-        environment = celery_broker(rig)
-        start_celery(rig, environment, "celery_echo", pool, 2)
-        jobs = rig.input(count)
-        run = rig.start([PYTHON, DRIVERS / "celery_echo.py", jobs.path], environment).finish()
-        seconds, *outputs = run.output().splitlines()
-        require(outputs == jobs.payloads(), "Celery's results differ from the payloads")
-        return count / float(seconds)
+def celery_rate(
+    rig: Rig, pool: Command, count: int, python: str | Path = PYTHON, workers: int = 2
+) -> float:
+    environment = celery_broker(rig)
+    start_celery(rig, environment, "celery_echo", pool, workers, python)
+    jobs = rig.input(count)
+    run = rig.start([python, DRIVERS / "celery_echo.py", jobs.path], environment).finish()
+    seconds, *outputs = run.output().splitlines()
+    require(outputs == jobs.payloads(), "Celery's results differ from the payloads")
+    return count / float(seconds)
 
-    best = rig.fastest("Celery", CELERY_POOLS, lambda pool: rate(pool, rig.sizes.celery // 3))
-    return {"rate": rate(best, rig.sizes.celery)}
+
+def celery(rig: Rig) -> Figures:
+    count = rig.sizes.celery
+    best = rig.fastest("Celery", CELERY_POOLS, lambda pool: celery_rate(rig, pool, count // 3))
+    return {"rate": celery_rate(rig, best, count)}

@@ -10,42 +10,48 @@ from bench.rig import DRIVERS, PYTHON, Figures, Rig
 from bench.trials.peers import CELERY_POOLS, celery_broker, start_celery
 
 PROJECT = Path(__file__).resolve().parents[3]
-SLOTS = 1000
+ONE_PROCESS: Command = ("--per-process", 1000)
 
 
-def _python(rig: Rig) -> Path:
+def python(rig: Rig) -> Path:
     def install() -> Path:
         home = PROJECT / "build" / "bench-python"
         if not (home / "bin" / "pip").exists():
             rig.start([PYTHON, "-m", "venv", home]).finish()
-        rig.start([home / "bin" / "pip", "install", "--quiet", PROJECT / "python"]).finish()
+        pip: Command = [home / "bin" / "pip", "install", "--quiet", "--upgrade"]
+        rig.start([*pip, PROJECT / "python", "celery[redis]", "django"]).finish()
+        versions = (
+            "import celery, django; print(celery.__version__, 'with Django', django.__version__)"
+        )
+        printed = rig.start([home / "bin" / "python", "-c", versions]).finish().output()
+        rig.facts["The newest Celery"] = printed.decode().strip()
         return home / "bin" / "python"
 
     return rig.once("python", install)
 
 
-class _Drainq:
+class Drainq:
     def __init__(self, rig: Rig) -> None:
         self._rig = rig
-        self._python = _python(rig)
+        self._python = python(rig)
         self.producer = Producer(rig)
-        self._environment = {
+        self.environment = {
             "DRAINQ_CONNECT": self.producer.address,
             "PATH": f"{rig.programs}{os.pathsep}{os.defpath}",
             "PYTHONPATH": str(DRIVERS),
         }
 
-    def start_worker(self) -> Process:
-        """One process. The first job has it load what it loads at first use."""
+    def start_worker(self, *options: str | int | Path) -> Process:
+        """The first job has it load what it loads at first use."""
         command: Command = [self._python, "-m", "drainq", "worker", "drainq_tasks:app"]
-        worker = self._rig.start([*command, "-j", SLOTS, "--grace", "0s"], self._environment)
+        worker = self._rig.start([*command, *options, "--grace", "0s"], self.environment)
         worker.until("connecting", lambda: bool(self.producer.status()["consumers"]))
         self.producer.ask("submit", "drainq_tasks.number", "--wait", '{"n":0}')
         return worker
 
     def do(self, name: str, count: int) -> tuple[float, list[bytes]]:
         driver = [self._python, DRIVERS / "drainq_tasks.py"]
-        return _do(self._rig, driver, self._environment, name, count)
+        return _do(self._rig, driver, self.environment, name, count)
 
 
 def _do(
@@ -62,16 +68,24 @@ def _celery_do(
     return _do(rig, [PYTHON, DRIVERS / "celery_tasks.py"], environment, name, count)
 
 
-def map_(rig: Rig) -> Figures:
-    ours, count = _Drainq(rig), rig.sizes.tasks
-    ours.start_worker()
-    rate, results = ours.do("map", count)
+def mapped(rig: Rig, name: str, options: Command = ()) -> Figures:
+    ours, count = Drainq(rig), rig.sizes.tasks
+    ours.start_worker(*options)
+    rate, results = ours.do(name, count)
     require(results == rig.input(count).payloads(), "the results differ from the arguments")
     return {"rate": rate}
 
 
+def map_(rig: Rig) -> Figures:
+    return mapped(rig, "map", ONE_PROCESS)
+
+
+def map_async(rig: Rig) -> Figures:
+    return mapped(rig, "map-async")
+
+
 def submit(rig: Rig) -> Figures:
-    ours, count = _Drainq(rig), rig.sizes.task_submits
+    ours, count = Drainq(rig), rig.sizes.task_submits
     rate, _ = ours.do("submit", count)
     require(ours.producer.count("waiting", "drainq_tasks.echo") == count, "jobs are missing")
     return {"rate": rate}
@@ -87,12 +101,12 @@ def celery_submit(rig: Rig) -> Figures:
 
 def _mib_once_all_wait(worker: Process, count: int) -> Figures:
     worker.until("starting every task", lambda: worker.log().count("waiting") >= count)
-    return {"mib": worker.family_resident_mib()}
+    return {"mib": worker.family_mib()}
 
 
 def _waiting(rig: Rig, name: str) -> Figures:
-    ours = _Drainq(rig)
-    worker = ours.start_worker()
+    ours = Drainq(rig)
+    worker = ours.start_worker(*ONE_PROCESS)
     ours.do(name, rig.sizes.waiting_tasks)
     return _mib_once_all_wait(worker, rig.sizes.waiting_tasks)
 
@@ -121,7 +135,7 @@ def _graph(name: str, count: int, do: Callable[[str, int], tuple[float, list[byt
 
 
 def _our_graph(rig: Rig, name: str, count: int) -> Figures:
-    ours = _Drainq(rig)
+    ours = Drainq(rig)
     ours.start_worker()
     return {"rate": _graph(name, count, ours.do)}
 
