@@ -361,14 +361,17 @@ class Client:
         `prune` removes that owner's others; or, with no owner, the others that have none.
         """
         whose = "" if owner is None else check_name("schedule's owner", owner)
-        requests = [wire.SetSchedules(dry_run=dry_run, owner=whose)]
+        # A worker may make a schedule its own after it is listed here. Naming any other owner would
+        # have the producer remove nothing in its first seconds, while it waits to hear all workers.
+        guard = None if whose else ""
+        requests = [wire.SetSchedules(dry_run=dry_run, owner=guard)]
         names, size = set(), 0
 
         def with_room(more: int) -> wire.SetSchedules:
             nonlocal size
             count = len(requests[-1].set) + len(requests[-1].remove)
             if count == _SCHEDULES_IN_A_REQUEST or size > _SCHEDULE_BYTES_IN_A_REQUEST:
-                requests.append(wire.SetSchedules(dry_run=dry_run, owner=whose))
+                requests.append(wire.SetSchedules(dry_run=dry_run, owner=guard))
                 size = 0
             size += more
             return requests[-1]
