@@ -117,7 +117,7 @@ hidden = {
     socket: "SO_PEERCRED SOCK_CLOEXEC",
 }
 if sys.platform == "win32":
-    hidden[os] += " fork register_at_fork getuid geteuid killpg setsid setpgid getpgid O_NONBLOCK"
+    hidden[os] += " fork register_at_fork getuid geteuid killpg setsid setpgid getpgid"
     hidden[signal] += " SIGKILL SIGHUP SIGCHLD SIGALRM SIGUSR1 SIGUSR2 SIGPIPE SIGQUIT SIGURG"
     hidden[signal] += " pthread_kill pthread_sigmask setitimer"
     hidden[socket] += " send_fds recv_fds SCM_RIGHTS"
