@@ -22,6 +22,7 @@ inline constexpr std::size_t error_bytes = 4 * kib;
 inline constexpr std::size_t progress_bytes = kib;
 inline constexpr std::size_t name_bytes = 128;
 inline constexpr std::size_t key_bytes = kib;
+inline constexpr std::size_t header_bytes = 8 * kib;  // The names and values of one job.
 inline constexpr std::size_t json_depth = 256;
 inline constexpr std::uint32_t attempts = 1'000'000;
 inline constexpr milliseconds duration = std::chrono::days{36'500};
@@ -32,7 +33,9 @@ inline constexpr std::size_t consumers = 10'000;
 inline constexpr std::size_t queues_per_consumer = 4096;
 inline constexpr std::uint32_t slots = 4096;
 inline constexpr std::size_t schedule_payload_bytes = 64 * kib;
-inline constexpr std::size_t schedules_at_once = 1000;  // In one request.
+inline constexpr std::size_t schedules_at_once = 1000;     // In one request.
+inline constexpr std::size_t declared_names = 4096;        // Schedules, by one worker.
+inline constexpr std::size_t declaration_bytes = 4 * mib;  // In memory, of all workers.
 
 // Job options that were not given.
 inline constexpr std::uint32_t default_attempts = 10;

@@ -56,6 +56,7 @@ wire::JobOptions to_wire(const JobOptions& options) {
   if (options.when != When::succeeded)
     result.set_when(static_cast<wire::JobOptions::When>(options.when));
   if (options.with_results) result.set_with_results(true);
+  for (const auto& [name, value] : options.headers) add_header(result, name, value);
   return result;
 }
 
@@ -87,7 +88,8 @@ ScheduleStatus from_wire(const wire::Schedule& schedule) {
           .succeeded_at = time(schedule.succeeded_at()),
           .overdue = schedule.has_overdue_ms() ? std::optional{milliseconds{schedule.overdue_ms()}}
                                                : std::nullopt,
-          .last_job = schedule.last_job()};
+          .last_job = schedule.last_job(),
+          .owner = schedule.spec().owner()};
 }
 
 ScheduleStatus fetch_schedule(Connection& connection, const wire::Request& request) {
@@ -251,6 +253,10 @@ Job Client::call(std::string_view queue, std::string_view payload, const JobOpti
 }
 
 Job Client::job(std::uint64_t id) { return fetch_job(parts_->connection, id, false); }
+
+Job Client::job(std::string_view queue, std::string_view idempotency_key) {
+  return job(parts_->connection.call(key_lookup(queue, idempotency_key)).job().id());
+}
 
 Job Client::wait(std::uint64_t id, const std::stop_token& stop) {
   const StopScope scope{parts_->stopped, stop};

@@ -4,9 +4,23 @@
 #include <utility>
 
 #include "common/ids.h"
+#include "common/limits.h"
+#include "common/text/text.h"
 #include "producer/format/json_output.h"
 
 namespace drainq::client {
+
+wire::Request key_lookup(std::string_view queue, std::string_view key) {
+  check_name("queue", queue);
+  if (key.empty() || key.size() > limits::key_bytes) throw UsageError("a key has 1 to 1024 bytes");
+  wire::Request request;
+  wire::Show& show = *request.mutable_show();
+  show.mutable_queue()->assign(queue);
+  show.mutable_key()->assign(key);
+  show.set_omit_payload(true);
+  show.set_max_bytes(1);
+  return request;
+}
 
 void take_steps(Connection& connection, wire::Select select,
                 const std::function<bool(wire::Selected&, bool resent)>& visit) {

@@ -6,10 +6,14 @@
 #include <chrono>
 #include <functional>
 #include <optional>
+#include <string_view>
 
 #include "producer/client/connection.h"
 
 namespace drainq::client {
+
+// Its answer has the id of the job with this idempotency key. Throws UsageError.
+wire::Request key_lookup(std::string_view queue, std::string_view key);
 
 // Takes a Select's steps until the last, or until `visit` returns false. It is also told whether
 // the step was sent more than once.

@@ -8,6 +8,7 @@
 #include "common/ids.h"
 #include "common/limits.h"
 #include "common/text/text.h"
+#include "producer/format/job_options.h"
 
 namespace drainq::client {
 namespace {
@@ -105,7 +106,7 @@ void Submitter::add(std::string_view payload, const wire::JobOptions* own_option
 
 wire::JobOptions Submitter::merged(const wire::JobOptions* own_options) const {
   wire::JobOptions options = submission_.options;
-  if (own_options != nullptr) options.MergeFrom(*own_options);
+  if (own_options != nullptr) merge_job_options(options, *own_options);
   return options;
 }
 

@@ -37,6 +37,7 @@ struct Sizes {
   std::int64_t reader_patience_ms = 3000;  // How long a batch outlives its last reading.
 
   int missed_jobs = 1000;  // What a schedule makes up for after downtime, at most.
+  std::int64_t declaration_lapse_ms = 10'000;  // See wire::Declare.
 
   // See Dispatcher::deal_bursts.
   std::uint64_t burst_jobs = 1000;

@@ -21,7 +21,9 @@ Turns::Turns(std::unique_ptr<Store> store, const CoreOptions& options, Lasting& 
                 options.consumer_timeout),
       retention_(ledger_, meta_, jobs_, kept_, dependencies_.graph(), purge_, lasting.readers,
                  options.keep),
-      backups_(*store_, options.seed + static_cast<std::uint64_t>(now.uptime.count())) {}
+      backups_(*store_, options.seed + static_cast<std::uint64_t>(now.uptime.count())),
+      declarations_(meta_, sessions_, verdicts_, options.sizes.declaration_lapse_ms, options.seed) {
+}
 
 void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
   store_->keep_alive();

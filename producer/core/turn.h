@@ -95,6 +95,7 @@ class Turns {
   Purge purge_{ledger_, meta_, jobs_, backlog_, kept_, dependencies_.graph()};
   Retention retention_;
   Backups backups_;
+  Declarations declarations_;
   JobViews job_views_{ledger_, meta_, jobs_, backlog_.tenants(), dependencies_.graph(), sessions_};
   StatusViews status_views_{ledger_,   meta_,      jobs_,           backlog_,
                             sessions_, job_views_, lasting_.metrics};
@@ -103,10 +104,10 @@ class Turns {
   LogViews log_views_{ledger_, jobs_, sessions_, job_views_};
   Deletions deletions_{ledger_,   jobs_,  backlog_.tenants(), lifecycle_,    verdicts_,
                        sessions_, purge_, status_views_,      schedule_rows_};
-  Answers answers_{ledger_,    meta_,     jobs_,      backlog_.tenants(), sessions_,
-                   vetting_,   intake_,   job_views_, status_views_,      selections_,
-                   retention_, backups_,  verdicts_,  failure_views_,     log_views_,
-                   deletions_, schedules_};
+  Answers answers_{ledger_,    meta_,      jobs_,        backlog_.tenants(), sessions_,
+                   vetting_,   intake_,    job_views_,   status_views_,      selections_,
+                   retention_, backups_,   verdicts_,    failure_views_,     log_views_,
+                   deletions_, schedules_, declarations_};
 };
 
 }  // namespace drainq::producer

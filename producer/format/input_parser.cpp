@@ -47,7 +47,9 @@ std::vector<JsonField> record_fields(std::string_view line) {
 void read_option(wire::JobOptions& options, const JsonField& field) {
   using Type = JsonField::Type;
   const auto& option = client::find_job_option(field.name);
-  if (field.type == Type::number && option.kind != client::JobOption::Kind::key) {
+  if (option.kind == client::JobOption::Kind::headers) {
+    if (field.type != Type::null) option.read(options, field.text);
+  } else if (field.type == Type::number && option.kind != client::JobOption::Kind::key) {
     // In JSON, 5, 5.000 and 5e0 are one number.
     double number = 0;
     const auto* const end = field.text.data() + field.text.size();
@@ -201,7 +203,7 @@ Entry InputParser::read_record(std::string_view line) {
   }
   client::check_payload(payload_);
   merged_ = defaults_;
-  merged_.MergeFrom(options_);
+  client::merge_job_options(merged_, options_);
   client::check_job_options(merged_);
   return {payload_, &options_, lines_ + 1};
 }

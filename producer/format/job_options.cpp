@@ -7,9 +7,11 @@
 #include <array>
 #include <charconv>
 #include <limits>
+#include <set>
 #include <string>
 
 #include "common/limits.h"
+#include "common/text/json.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "common/text/traceparent.h"
@@ -62,6 +64,20 @@ constexpr JobOption::Field after_batches_field{
     [](const Wire&) { return Value{}; },
     [](Wire& options, Value value) { options.add_after_batches(std::string{value.text}); }};
 
+constexpr JobOption::Field headers_field{
+    [](const Wire& options) { return !options.headers().empty(); },
+    [](const Wire&) { return Value{}; },
+    [](Wire& options, Value value) {
+      using Type = JsonField::Type;
+      for (const JsonField& member : parse_json_record(value.text)) {
+        if (member.type == Type::string || member.type == Type::number) {
+          add_header(options, member.name, member.text);
+        } else if (member.type != Type::null) {
+          throw UsageError("each must be a string or a number");
+        }
+      }
+    }};
+
 constexpr auto option_table = std::to_array<JobOption>({
     {"attempts", Kind::attempts,
      number_field<&Wire::has_attempts, &Wire::attempts, &Wire::set_attempts>,
@@ -98,6 +114,7 @@ constexpr auto option_table = std::to_array<JobOption>({
     {"expires", Kind::deadline, expires_field, "Cancel the job if it is waiting after this"},
     {"traceparent", Kind::trace, text_field<&Wire::traceparent, &Wire::mutable_traceparent>,
      "A W3C trace context, for the handler"},
+    {"headers", Kind::headers, headers_field, "Text for the handler; repeatable", true},
     {"after_jobs", Kind::jobs, after_jobs_field, "Wait until this job has ended; repeatable"},
     {"after_batches", Kind::batches, after_batches_field,
      "Wait until this batch has ended; repeatable"},
@@ -158,6 +175,9 @@ Value parse_option_value(Kind kind, std::string_view text) {
     case Kind::batches:
       check_name("batch", trim(text));
       return {.text = trim(text)};
+    case Kind::headers:
+      if (trim(text).starts_with('{')) return {.text = text};
+      throw UsageError(R"(expected an object, such as {"locale":"de"})");
     case Kind::key:
       break;
   }
@@ -167,6 +187,24 @@ Value parse_option_value(Kind kind, std::string_view text) {
         fmt::format("a key has 1 to {} bytes, and this has {}", limits::key_bytes, text.size()));
   }
   return {.text = text};
+}
+
+void check_headers(const Wire& options) {
+  const auto is_text = [](const std::string& text) {
+    return is_utf8(text) && text.find('\0') == std::string::npos;
+  };
+  std::set<std::string_view> names;
+  std::size_t bytes = 0;
+  for (const wire::Header& header : options.headers()) {
+    const auto refuse = [&](std::string_view why) {
+      throw UsageError{fmt::format("header '{}' {}", printable(header.name(), quoted_bytes), why)};
+    };
+    bytes += header.name().size() + header.value().size();
+    if (bytes > limits::header_bytes) refuse("takes the job's headers past their limit of 8 KiB");
+    if (header.name().empty()) refuse("needs a name");
+    if (!is_text(header.name()) || !is_text(header.value())) refuse("must be UTF-8 with no NUL");
+    if (!names.insert(header.name()).second) refuse("is given twice");
+  }
 }
 
 }  // namespace
@@ -200,6 +238,7 @@ std::vector<std::string> JobOption::items(const wire::JobOptions& options) const
 
 std::string JobOption::flag() const {
   if (is_list()) return kind == Kind::jobs ? "--after-job" : "--after-batch";
+  if (kind == Kind::headers) return "--header";
   std::string dashed = "--" + std::string{name};
   std::ranges::replace(dashed, '_', '-');
   return dashed;
@@ -218,7 +257,23 @@ void set_job_option(wire::JobOptions& options, std::string_view name, std::strin
   find_job_option(name).read(options, text);
 }
 
+void add_header(wire::JobOptions& options, std::string_view name, std::string_view value) {
+  wire::Header& header = *options.add_headers();
+  header.mutable_name()->assign(name);
+  header.mutable_value()->assign(value);
+}
+
+void merge_job_options(wire::JobOptions& options, const wire::JobOptions& own) {
+  std::set<std::string_view> names;
+  for (const wire::Header& header : own.headers()) names.insert(header.name());
+  auto& headers = *options.mutable_headers();
+  const auto overridden = [&](const wire::Header& each) { return names.contains(each.name()); };
+  headers.erase(std::remove_if(headers.begin(), headers.end(), overridden), headers.end());
+  options.MergeFrom(own);
+}
+
 void check_job_options(const wire::JobOptions& options) {
+  check_headers(options);
   const auto expect = [](bool holds, std::string_view what, std::uint64_t limit) {
     if (!holds) throw UsageError{fmt::format("{} {}", what, limit)};
   };

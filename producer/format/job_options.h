@@ -25,12 +25,13 @@ struct JobOption {
     when,
     yes_no,
     jobs,
-    batches
+    batches,
+    headers
   };
 
   // A key, a trace or a `when` is `text`, and the other kinds are `number`: milliseconds, for
   // durations and times. A deadline is either of those two. A list is set an item at a time, and
-  // read by items().
+  // read by items(). Headers have no Value.
   struct Value {
     std::int64_t number = 0;
     std::string_view text;
@@ -60,8 +61,8 @@ struct JobOption {
     return kind == Kind::trace || kind == Kind::when ? Kind::key : kind;
   }
 
-  // Sets it from what a user typed; a list gains the items between the commas. Throws UsageError,
-  // with the name in front.
+  // Sets it from what a user typed; a list gains the items between the commas, and headers are a
+  // JSON object. Throws UsageError, with the name in front.
   void read(wire::JobOptions& options, std::string_view text) const;
 };
 
@@ -71,6 +72,11 @@ extern const std::span<const std::string_view> job_option_names;
 // These two throw UsageError for an unknown name.
 const JobOption& find_job_option(std::string_view name);
 void set_job_option(wire::JobOptions& options, std::string_view name, std::string_view text);
+
+void add_header(wire::JobOptions& options, std::string_view name, std::string_view value);
+
+// `own` overrides what `options` has, and its headers those of the same names.
+void merge_job_options(wire::JobOptions& options, const wire::JobOptions& own);
 
 // Throws UsageError unless a job may have these options together. Clients ask it to name the line
 // at fault, and the producer to be sure.

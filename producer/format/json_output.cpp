@@ -76,6 +76,14 @@ void append_options(std::string& out, wire::JobOptions options) {
           option.kind == JobOption::Kind::jobs ? void(out += item) : append_json_string(out, item);
         });
         break;
+      case JobOption::Kind::headers: {
+        const JsonObject headers{object.key(option.name)};
+        for (const wire::Header& header : options.headers()) {
+          append_json_string(out.back() == '{' ? out : out += ',', header.name());
+          append_json_string(out += ':', header.value());
+        }
+        break;
+      }
       default:
         object.bytes(option.name, value.text);
         break;
@@ -258,6 +266,8 @@ void append_json(std::string& out, const wire::Schedule& schedule, std::string_v
   };
   object.text("name", spec.name());
   if (!change.empty()) object.text("change", change);
+  object.text_or_null("owner", spec.owner());
+  object.bytes_if_any("former_owner", schedule.former_owner());
   object.text("queue", spec.queue());
   object.text_or_null("cron", spec.cron());
   object.value_or_null("every", spec.has_every_ms(), as_seconds(spec.every_ms()));

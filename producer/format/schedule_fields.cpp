@@ -28,7 +28,7 @@ constexpr auto change_words =
 
 constexpr auto schedule_job_options =
     std::to_array<std::string_view>({"attempts", "backoff", "max_backoff", "job_timeout",
-                                     "priority", "delay", "group", "tenant", "expires"});
+                                     "priority", "delay", "group", "tenant", "expires", "headers"});
 
 std::string_view word_for(Spellings words, int number) {
   return static_cast<std::size_t>(number) < words.size() ? words[number] : "unknown";

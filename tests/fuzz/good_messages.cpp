@@ -33,6 +33,8 @@ class Filler {
         return fill(*request.mutable_set_schedules());
       case wire::Request::kSchedules:
         return fill(*request.mutable_schedules());
+      case wire::Request::kDeclare:
+        return fill(*request.mutable_declare());
       case wire::Request::kFailures:
         return fill(*request.mutable_failures());
       case wire::Request::kLogs:
@@ -90,6 +92,7 @@ class Filler {
   const char* batch() { return script_.one_of({"a", "b", "c", "d", "e", "f"}); }
   const char* key() { return script_.one_of({"k", "l"}); }
   const char* release() { return script_.one_of({"v1", "v2", ""}); }
+  const char* owner() { return script_.one_of({"app", "app", ""}); }
   std::uint64_t session() { return 1 + below(2); }
   std::uint32_t some_ms() { return script_.one_of({0U, 100U, 1500U, 30'000U}); }
 
@@ -123,7 +126,7 @@ class Filler {
   }
 
   void add_option(wire::JobOptions& options) {
-    switch (below(12)) {
+    switch (below(13)) {
       case 0:
         return options.set_idempotency_key(key());
       case 1:
@@ -146,6 +149,9 @@ class Filler {
         return options.set_when(any<wire::JobOptions::When>(wire::JobOptions::When_ARRAYSIZE));
       case 10:
         return options.set_with_results(true);
+      case 11:
+        options.add_headers()->set_name(key());
+        return options.mutable_headers()->rbegin()->set_value(release());
       default:
         return options.set_attempts(1);
     }
@@ -186,7 +192,12 @@ class Filler {
   }
 
   void fill(wire::Show& show) {
-    show.set_id(job());
+    if (flag()) {
+      show.set_queue(queue());
+      show.set_key(key());
+    } else {
+      show.set_id(job());
+    }
     show.set_hold_ms(some_ms());
     show.set_max_bytes(below(2));
   }
@@ -254,9 +265,11 @@ class Filler {
 
   void fill(wire::SetSchedules& schedules) {
     schedules.set_dry_run(seldom());
+    if (flag()) schedules.set_owner(owner());
     if (seldom()) return schedules.add_remove(key());
     wire::ScheduleSpec& spec = *schedules.add_set();
     spec.set_name(key());
+    spec.set_owner(owner());
     spec.set_queue(queue());
     flag() ? spec.set_every_ms(500) : spec.set_cron("* * * * *");
     spec.set_missed(any<wire::ScheduleSpec::Missed>(wire::ScheduleSpec::Missed_ARRAYSIZE));
@@ -268,7 +281,17 @@ class Filler {
     schedules.set_action(any<wire::Schedules::Action>(wire::Schedules::Action_ARRAYSIZE));
     if (schedules.action() != wire::Schedules::LIST) schedules.set_name(key());
     if (seldom()) schedules.set_queue(queue());
+    if (seldom()) schedules.set_owner(owner());
     schedules.set_once(1 + below(4));
+  }
+
+  void fill(wire::Declare& declare) {
+    declare.set_owner(owner());
+    declare.set_worker(1 + below(3));
+    declare.set_release(release());
+    for (unsigned left = below(3); left > 0; --left) declare.add_schedules(key());
+    declare.set_uptime_ms(some_ms());
+    declare.set_leaving(seldom());
   }
 
   void fill(wire::Failures& failures) {

@@ -69,6 +69,7 @@ producer::Sizes draw_sizes(Script& script) {
   sizes.reader_patience_ms = 100;
   sizes.name_shard_bits = 1;
   sizes.missed_jobs = 3;
+  sizes.declaration_lapse_ms = 300;
   if (script.flag()) sizes.row_jobs = sizes.page_runs = 2;
   if (script.flag()) sizes.step_work = sizes.step_jobs = 1;
   if (script.flag()) sizes.journal_bytes = 0;

@@ -1,5 +1,6 @@
 """Finding jobs in the dashboard, and acting on them."""
 
+import json
 import time
 import unittest
 from urllib.parse import quote
@@ -42,6 +43,12 @@ class JobsTest(BrowserTest):
         self.use("#heading button", "Retry all")
         self.agree("Retry 1 failed job?", "In every queue")
         self.assertEqual(self.get("batches/b?wait=1m")["succeeded"], 4)
+
+    def test_headers_are_shown_as_text(self):
+        job = self.submit("mail", "x", "headers=" + quote(json.dumps({"note": MARKUP})))
+        self.sign_in(f"job/{job}")
+        self.see("#facts", "note=" + MARKUP)
+        self.check_page()
 
     def test_elapsed_times_go_by_the_clock_of_the_producer(self):
         job = self.submit("mail", "x", "delay=630m")

@@ -34,6 +34,7 @@ class OpenApiTest(ProducerTest):
         return self.spec["components"][kind][name]
 
     def call(self, route, status, place="", body=None, headers=None, **query):
+        query = {name.removesuffix("_"): value for name, value in query.items()}
         ((method, operation),) = self.spec["paths"][route].items()
         path = re.sub("{.*}", str(place), route) + "?" + urlencode(query)
         response, content = self.http(method.upper(), path, body, headers)
@@ -69,6 +70,7 @@ class OpenApiTest(ProducerTest):
         self.try_selections()
         self.try_tenants()
         self.try_dependencies()
+        self.try_headers_and_keys()
         self.try_releases()
         self.try_schedules()
         self.try_operating()
@@ -164,6 +166,19 @@ class OpenApiTest(ProducerTest):
         self.assertEqual((tenant["ready"], tenant["rate"], tenant["paused"]), (1, 5, True))
         self.call(QUEUE + "/resume", 200, "idle", tenant="t")
 
+    def try_headers_and_keys(self):
+        record = '{"payload":"y","idempotency_key":"a/b","headers":{"a":"own"}}'
+        self.call(QUEUE + "/batches", 201, "keyed", record, headers_='{"a":"1","b":"2"}')
+        other = self.call(JOBS, 201, "keyed", headers_='{"a":"1"}')["id"]
+        self.call(JOBS, 400, "keyed", headers_="a=1")
+        self.assertEqual(self.call(JOB, 200, other)["options"]["headers"], {"a": "1"})
+
+        more = {"wait": "1ms", "details": "true", "preview": "true"}
+        job = self.call(QUEUE + "/job", 200, "keyed", key="a/b", **more)
+        self.assertEqual(job["options"]["headers"], {"a": "own", "b": "2"})
+        self.call(QUEUE + "/job", 404, "keyed", key="unknown")
+        self.call(QUEUE + "/job", 400, "keyed")
+
     def try_releases(self):
         label = 'shop/web:"1"'
         self.start_consumer("new", "q", "cat", "--release", label)
@@ -186,6 +201,7 @@ class OpenApiTest(ProducerTest):
 
         options = {"backoff": 1, "max_backoff": 1, "job_timeout": "1m", "priority": 1, "delay": 0}
         options |= {"attempts": 1, "group": "s", "tenant": "t", "expires": "1h"}
+        options |= {"headers_": '{"a":"b"}'}
         for change in ["created", "unchanged"]:
             told = self.call(SCHEDULE + "/set", 200, "s", "no" * 200, queue="q", **cron, **options)
             self.assertEqual(told["change"], change)
@@ -193,7 +209,8 @@ class OpenApiTest(ProducerTest):
         self.call(SCHEDULE + "/set", 200, "s", queue="other", every="1h", **policies)
         self.call(SCHEDULE + "/set", 413, "s", bytes(65 << 10), queue="q", every="1h")
         self.assertEqual(self.call(SCHEDULE, 200, "s")["payload"], "no" * 200)
-        (listed,) = self.call("/v1/schedules", 200, queue="q", cursor="")["schedules"]
+        (listed,) = self.call("/v1/schedules", 200, queue="q", owner="", cursor="")["schedules"]
+        self.assertEqual(self.call("/v1/schedules", 200, owner="shop")["schedules"], [])
         self.assertEqual(listed["next_at"], told["next_at"])
 
         self.call(SCHEDULE + "/set", 200, "s", queue="unserved", every="100ms")

@@ -77,6 +77,7 @@ std::string words(const wire::JobOptions& options) {
   add(!options.idempotency_key().empty(), "key", options.idempotency_key());
   add(!options.debounce().empty(), "debounce", options.debounce());
   add(!options.tenant().empty(), "tenant", options.tenant());
+  for (const auto& header : options.headers()) add(true, header.name(), header.value());
   for (const auto job : options.after_jobs()) add(true, "after", job);
   for (const std::string& batch : options.after_batches()) add(true, "after", batch);
   add(options.has_when(), "when", wire::JobOptions::When_Name(options.when()));
@@ -135,7 +136,14 @@ std::string words(const wire::Request& request) {
     for (const std::string& name : request.set_schedules().remove()) text += " without " + name;
     return text;
   }
-  if (request.has_show()) return fmt::format("show {}", request.show().id());
+  if (request.has_declare()) {
+    const wire::Declare& said = request.declare();
+    return fmt::format("worker {} of '{}' {} {}", said.worker(), said.release(),
+                       said.leaving() ? "leaves" : "declares", fmt::join(said.schedules(), " "));
+  }
+  if (request.has_show()) {
+    return fmt::format("show {} {}", request.show().id(), request.show().key());
+  }
   if (request.has_results()) return "results of " + request.results().batch();
   return request.has_status() ? "status"
                               : fmt::format("field {}", static_cast<int>(request.body_case()));

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "drainq/client.pb.h"
+#include "drainq/consumer.pb.h"
 #include "tests/simulation/observer.h"
 #include "tests/simulation/plan.h"
 
@@ -41,6 +42,10 @@ class MixedModel final : public Observer {
   void run_ended(JobId job, std::uint64_t lease, wire::Run::End end) override;
   bool has_snoozed(JobId job) override { return jobs_.at(job).snoozed; }
   void report_taken_as_stored(JobId job, std::uint64_t lease) override;
+
+  // ---- Workers and their schedules (mixed_model_workers.cpp)
+
+  void producer_restarted() override;
 
   [[nodiscard]] std::size_t jobs() const { return jobs_.size(); }
   [[nodiscard]] std::size_t runs() const { return runs_; }
@@ -110,6 +115,19 @@ class MixedModel final : public Observer {
     bool snoozed = false;
   };
 
+  struct Worker {
+    wire::Declare said;
+    std::vector<std::string> queues;  // Of its key.
+    Time heard{};
+  };
+
+  // mixed_model_workers.cpp
+  void note_verdicts();
+  void check_declared(const Asked& asked, const wire::Declared& answer);
+  void check_owners(const wire::Request& request, const wire::ScheduleReport& report) const;
+  [[nodiscard]] bool surely_counts(const Worker& worker) const;
+  [[nodiscard]] bool may_have_heard_all() const;
+
   // mixed_model_wire.cpp
   void read(const wire::Submit& submit);
   void excuse_deleted_inputs(const Asked& asked);
@@ -118,6 +136,8 @@ class MixedModel final : public Observer {
   void check_confirmed(const wire::Submit& submit, const wire::Submitted& submitted);
   void check_concealed(const Asked& asked, const wire::Reply& reply) const;
   void check_against_store(const Asked& asked, const wire::Reply& reply) const;
+  void check_pushed(const wire::Push& push) const;
+  void check_keyed(const wire::Show& show, const wire::Reply& reply) const;
   void check_shown(const wire::Job& shown) const;
   void check_list(const Asked& asked, const wire::Selected& listed) const;
   void check_results(const wire::Results& request, const wire::ResultsPage& page) const;
@@ -148,6 +168,12 @@ class MixedModel final : public Observer {
   std::vector<Asked> in_doubt_;  // A commit that failed may have applied them.
   std::set<std::pair<std::string, std::string>> keys_stored_;  // With their queues.
   std::set<wire::Request::BodyCase> served_;
+  std::map<std::uint64_t, Worker> workers_;  // Heard since the store was opened, and not left.
+  std::set<std::string> rejected_;           // Releases, in the last view.
+  std::set<std::string> ever_rejected_;      // Or asked to be.
+  std::set<std::uint64_t> present_views_;    // Of the workers, since they last surely changed.
+  std::set<std::uint64_t> past_views_;
+  Time opened_at_{};
   std::uint64_t arrivals_ = 0;
   std::uint64_t turn_ = 0;
   JobId last_job_ = 0;

@@ -24,6 +24,7 @@ MixedModel::MixedModel(World& world, const Plan& plan)
 void MixedModel::store_changed(const StoreView& store) {
   store_ = &store;
   ++view_;
+  note_verdicts();
   std::vector<JobId> before;
   before.swap(present_);
   for (const StoredJob& stored : store.jobs()) {

@@ -12,7 +12,8 @@ using Role = producer::Rights::Role;
 bool is_command(const wire::Request& request) {
   return (request.select().action() != wire::Select::LIST && !request.select().dry_run()) ||
          request.has_configure() || request.has_set_breaker() || request.has_backup() ||
-         request.has_drain() || request.releases().overrule() != wire::VERDICT_UNSPECIFIED ||
+         request.has_drain() || request.has_declare() ||
+         request.releases().overrule() != wire::VERDICT_UNSPECIFIED ||
          (request.has_set_schedules() && !request.set_schedules().dry_run()) ||
          request.schedules().action() >= wire::Schedules::RUN ||
          (request.has_deletion() && request.deletion().action() == wire::Delete::BEGIN);
@@ -63,6 +64,9 @@ void MixedModel::turn_begins(std::span<const producer::Incoming> in) {
     asked.turn = turn_;
     asked.request.Swap(asked.strict ? request.mutable_strict() : &request);
     read(asked.request.submit());
+    if (asked.request.releases().overrule() == wire::VERDICT_REJECTED) {
+      ever_rejected_.insert(asked.request.releases().name());
+    }
   }
   for (const auto& [number, asked] : asked_) excuse_deleted_inputs(asked);
 }
@@ -103,6 +107,9 @@ void MixedModel::read(const wire::Submit& submit) {
 void MixedModel::producer_turned(std::span<const producer::Incoming> /*in*/,
                                  std::span<const producer::Outgoing> out) {
   for (const producer::Outgoing& message : out) {
+    if (message.channel == Channel::jobs) {
+      check_pushed(parsed<wire::ToConsumer>(message.bytes).push());
+    }
     if (message.channel != Channel::clients) continue;
     const auto reply = parsed<wire::Reply>(message.bytes);
     if (reply.has_coming_bytes()) continue;
@@ -124,7 +131,24 @@ void MixedModel::answered(const Asked& asked, const wire::Reply& reply) {
   served_.insert(asked.strict ? wire::Request::kStrict : asked.request.body_case());
   if (reply.has_submitted()) check_confirmed(asked.request.submit(), reply.submitted());
   if (reply.has_deletion()) note_deletion(asked.request.deletion());
+  if (reply.has_declared()) check_declared(asked, reply.declared());
+  check_owners(asked.request, reply.schedules());
   check_concealed(asked, reply);
+}
+
+// A payload travels with the headers that it was submitted with, debounced or not.
+void MixedModel::check_pushed(const wire::Push& push) const {
+  for (const wire::Lease& lease : push.leases()) {
+    JobId id = lease.first_job();
+    for (const std::string& payload : lease.payloads()) {
+      require(producer::same_headers(lease, plan_.input(payload).options),
+              "job {} is pushed with another payload's headers", id);
+      const StoredJob* stored = store_->job(id);
+      require(stored != nullptr && stored->submitted_at() == lease.submitted_at(),
+              "job {} is pushed with another's time of submission", id);
+      ++id;
+    }
+  }
 }
 
 void MixedModel::check_refusal(const Asked& asked, const wire::Reply& reply) const {
@@ -201,6 +225,7 @@ void MixedModel::check_against_store(const Asked& asked, const wire::Reply& repl
     require(stored == nullptr || !stored->shown(), "job {} is stored, but not found",
             request.show().id());
   }
+  if (!request.show().key().empty()) check_keyed(request.show(), reply);
   if (reply.has_job()) check_shown(reply.job());
   if (reply.has_results()) check_results(request.results(), reply.results());
   if (reply.has_selected() && request.select().action() == wire::Select::LIST) {
@@ -215,6 +240,17 @@ void MixedModel::check_against_store(const Asked& asked, const wire::Reply& repl
   for (const wire::FailureGroup& group : reply.failures().groups()) {
     require(jobs_.contains(group.example()) && !jobs_.at(group.example()).stand_in,
             "job {} is the example of a failure, but was never stored", group.example());
+  }
+}
+
+void MixedModel::check_keyed(const wire::Show& show, const wire::Reply& reply) const {
+  if (reply.has_refusal() && reply.refusal().reason() != wire::Refusal::NOT_FOUND) return;
+  for (const StoredJob& job : store_->jobs()) {
+    const bool has_key =
+        job.shown() && job.queue() == show.queue() && job.idempotency_key() == show.key();
+    const bool found = job.id == reply.job().id();
+    require(found == has_key || (has_key && store_->deleting(job.batch_name(), job.queue())),
+            "job {} is {}found by the key {}", job.id, found ? "" : "not ", show.key());
   }
 }
 

@@ -14,8 +14,9 @@ void MixedUsers::draw(RequestKind kind, wire::Request& request) {
     case wire::Request::kStatus:
       return draw(*request.mutable_status());
     case wire::Request::kShow:
-      request.mutable_show()->set_id(any_job());
-      return request.mutable_show()->set_hold_ms(any_hold());
+      return draw(*request.mutable_show());
+    case wire::Request::kDeclare:
+      return draw(*request.mutable_declare());
     case wire::Request::kSelect:
       return draw(*request.mutable_select());
     case wire::Request::kConfigure:
@@ -197,12 +198,14 @@ void MixedUsers::draw(wire::Releases& releases) {
 
 void MixedUsers::draw(wire::SetSchedules& change) {
   change.set_dry_run(world_.chance(5));
+  if (world_.chance(50)) change.set_owner(any_owner());
   if (world_.chance(20)) return change.add_remove(any_schedule());
   const std::uint64_t every = world_.between(1U, world_.chance(50) ? 2U : 5U) * 100;
   for (int left = world_.between(1, world_.chance(70) ? 4 : 10); left > 0; --left) {
     const std::size_t input = world_.between<std::size_t>(0, cluster_.plan.inputs.size() - 1);
     wire::ScheduleSpec& spec = *change.add_set();
     spec.set_name(fmt::format("s{}", left - 1));
+    spec.set_owner(any_owner());
     spec.set_queue(any_queue());
     spec.set_payload(std::to_string(input));
     world_.chance(95) ? spec.set_every_ms(every) : spec.set_cron("* * * * *");
@@ -223,8 +226,28 @@ void MixedUsers::draw(wire::Schedules& schedules) {
     schedules.set_name(any_schedule());
   } else if (world_.chance(50)) {
     schedules.set_queue(any_queue());
+  } else if (world_.chance(50)) {
+    schedules.set_owner(any_owner());
   }
   if (schedules.action() == wire::Schedules::RUN) schedules.set_once(world_.draw() | 1U);
+}
+
+void MixedUsers::draw(wire::Declare& declare) {
+  declare.set_owner("app");
+  declare.set_worker(world_.between(1U, 3U));
+  declare.set_uptime_ms((4 - declare.worker()) * 86'400'000);
+  declare.set_release(world_.pick(cluster_.plan.releases));
+  for (const char* const name : {"s0", "s1", "s2", "s3"}) {
+    if (world_.chance(50)) declare.add_schedules(name);
+  }
+  declare.set_leaving(world_.chance(10));
+}
+
+void MixedUsers::draw(wire::Show& show) {
+  show.set_hold_ms(any_hold());
+  if (world_.chance(60)) return show.set_id(any_job());
+  show.set_queue(any_queue());
+  show.set_key(world_.chance(60) ? "k" : "l");
 }
 
 void MixedUsers::draw(wire::Drain& drain) {

@@ -40,6 +40,7 @@ MixedUsers::MixedUsers(Cluster& cluster) : cluster_(cluster), world_(cluster.wor
   if (cluster.plan.focus != Plan::Focus::none) {
     kinds_.insert(kinds_.end(), 1 + (2 * kinds_.size()),
                   on_graph() ? wire::Request::kSelect : wire::Request::kSetSchedules);
+    if (!on_graph()) kinds_.insert(kinds_.end(), kinds_.size() / 2, wire::Request::kDeclare);
   }
   kinds_.insert(kinds_.end(), 1 + (kinds_.size() / 2), wire::Request::kSubmit);
 
@@ -110,6 +111,13 @@ void MixedUsers::follow_up(Client& client, wire::Request request, const wire::Re
     request.mutable_schedules()->set_cursor(reply.schedules().cursor());
   } else if (reply.has_deletion() && !reply.deletion().complete() && world_.chance(25)) {
     request.mutable_deletion()->set_action(wire::Delete::AWAIT);
+  } else if (reply.has_declared() && world_.chance(75)) {
+    pause = world_.between(0ms, 200ms);
+    if (world_.chance(30)) {
+      wire::SetSchedules& prune = *request.mutable_set_schedules();
+      prune.set_owner("app");
+      for (const char* const name : {"s0", "s1", "s2", "s3"}) prune.add_remove(name);
+    }
   } else if (reply.has_backup()) {
     keep_page(reply.backup());
     if (reply.backup().complete()) return;

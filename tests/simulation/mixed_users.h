@@ -54,6 +54,8 @@ class MixedUsers {
   void draw(wire::Releases& releases);
   void draw(wire::SetSchedules& change);
   void draw(wire::Schedules& schedules);
+  void draw(wire::Declare& declare);
+  void draw(wire::Show& show);
   void draw(wire::Drain& drain);
   void draw(wire::Delete& deletion);
 
@@ -63,6 +65,7 @@ class MixedUsers {
   JobId any_job();
   std::string any_tenant() { return std::to_string(world_.between(1, 3)); }
   std::string any_schedule() { return fmt::format("s{}", world_.between(0, 3)); }
+  const char* any_owner() { return world_.chance(70) ? "app" : ""; }
   std::uint32_t any_hold() { return world_.chance(50) ? 0 : world_.between(1U, 300U); }
 
   Cluster& cluster_;

@@ -18,10 +18,11 @@ struct Features {
         tenants(world.chance(35)),
         expiries(world.chance(15)),
         snoozes(world.chance(15)),
+        headers(world.chance(30)),
         instant(world.chance(35)) {}
 
   bool priorities, delays, groups, keys, failures, checkpoints, oddities, tenants, expiries,
-      snoozes;
+      snoozes, headers;
   bool instant;  // Most jobs take no time, so consumers prefetch.
 };
 
@@ -33,6 +34,12 @@ wire::JobOptions draw_options(World& world, const Features& with) {
   if (with.groups && world.chance(70)) options.set_group(world.chance(60) ? "g" : "h");
   if (with.keys && world.chance(60)) options.set_idempotency_key(world.chance(60) ? "k" : "l");
   if (with.tenants && world.chance(75)) options.set_tenant(std::to_string(world.between(1, 3)));
+  for (const char* const name : {"a", "b"}) {
+    if (!with.headers || world.chance(50)) continue;
+    wire::Header& header = *options.add_headers();
+    header.set_name(name);
+    header.set_value(world.chance(50) ? "" : "value");
+  }
   if (with.expiries && world.chance(40)) options.set_expires_ms(world.between(0U, 600U));
   if (with.delays && world.chance(50)) {
     if (world.chance(50)) {
@@ -105,6 +112,7 @@ producer::Sizes draw_sizes(World& world) {
   shrink(sizes.name_shard_entries, 1, 16);
   shrink(sizes.burst_jobs, 1, 5);
   sizes.missed_jobs = world.between(2, 20);
+  sizes.declaration_lapse_ms = world.between(20, 600);
   shrink(sizes.tiny_jobs_a_slot, 1, 2);
   return sizes;
 }

@@ -38,6 +38,7 @@ const std::vector<AccessRule> request_rules{
     {"submit {queue: 'own.q' batch: '@-b' submitter: 1 resume: true}", who_submits},
     {"results {batch: '@-b'}", who_follows},
     {"show {id: #}", who_follows},
+    {"show {queue: '@.q' key: 'k'}", who_follows},
     {"logs {id: #}", who_follows},
     {"status {batch: '@-b'}", who_follows},
     {"status {batch: '@-b' recent_failures: 9}", who_surveys},
@@ -53,6 +54,7 @@ const std::vector<AccessRule> request_rules{
     {"releases {queue: '@.q'}", who_surveys},
     {"schedules {action: LIST}", who_surveys},
     {"schedules {action: LIST queue: '@.q'}", who_surveys},
+    {"schedules {action: LIST owner: ''}", who_surveys},
     {"schedules {action: SHOW name: '@-s'}", who_surveys},
     {"set_schedules {remove: '@-s' dry_run: true}", who_surveys},
     {"set_schedules {set {name: '@-s' queue: 'own.q' every_ms: 1000} dry_run: true}", who_surveys},
@@ -65,6 +67,8 @@ const std::vector<AccessRule> request_rules{
     {"submit {queue: 'own.later' batch: 'b#' submitter: 1 parts {payloads: '' options "
      "{after_batches: '@-b'}}}",
      who_submits},
+    {"declare {owner: 'app' worker: 1 schedules: 's'}", who_changes},
+    {"set_schedules {owner: 'app' remove: '@-s'}", who_changes},
     {"backup {}", who_administers, "began a backup"},
     {"drain {action: DRAIN consumer: 'both'}", who_administers, "drained consumer 'both'"},
     {"drain {action: AWAIT consumer: 'both'}", who_administers},
@@ -99,6 +103,7 @@ const std::vector<AccessRule> route_rules{
     {"GET /v1/jobs", who_surveys},
     {"GET /v1/jobs?queue=@.q", who_surveys},
     {"GET /v1/jobs/{id}?details=true", who_follows},
+    {"GET /v1/queues/{queue}/job?key=k", who_follows},
     {"GET /v1/batches", who_surveys},
     {"GET /v1/batches/{batch}", who_follows},
     {"GET /v1/batches/{batch}/results", who_follows},
@@ -196,7 +201,8 @@ class TwoSides : public KeyedCluster {
                          join({"--name", "both", "--release", "v1"}, key("consumer")));
     start_consumer(join({"hidden.other", "--echo", "--name", "hidden"}, key("consumer")));
     for (const std::string side : {"own", "hidden"}) {
-      wait_for_results(submit(side + ".q", {side, "--batch", side + "-b", "--attempts", "1"}));
+      wait_for_results(submit(side + ".q", {side, "--batch", side + "-b", "--attempts", "1",
+                                            "--idempotency-key", "k"}));
     }
     for (const std::string side : {"own", "hidden"}) {
       REQUIRE(

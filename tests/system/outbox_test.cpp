@@ -105,6 +105,7 @@ TEST_CASE("an outbox job exists exactly if its transaction commits, in any order
   scene.wait_until_relayed();
   const Json mail = scene.cluster.show(scene.jobs("mail").at(0).at("id"));
   CHECK(mail.at("options").at("tenant") == "acme");
+  CHECK(mail.at("options").at("headers").at("locale") == "de");
   CHECK(mail.at("blocked_by") == "delay");
   CHECK(relay.stop() == exit_code::done);
   CHECK(contains(relay.err(), "relaying 4 rows"));

@@ -222,6 +222,36 @@ TEST_CASE("applying a file of schedules changes only what differs", "[schedules]
   CHECK(schedule_json(cluster, {"list"}).empty());
 }
 
+TEST_CASE("a file prunes only its owner's schedules, and a setting takes one over", "[schedules]") {
+  Cluster cluster;
+  cluster.start_producer();
+  const auto apply = [&](const std::string& name, const Args& more) {
+    const std::string text = "[schedules." + name + "]\nqueue = 'q'\nevery = '1d'\n";
+    schedule_json(cluster, join({"apply", cluster.dir.write("s.toml", text), "--prune"}, more));
+  };
+  const auto owners = [&](const Args& more = {}) {
+    Json all;
+    for (const Json& each : schedule_json(cluster, join({"list"}, more))) {
+      all[each.at("name").get<std::string>()] = each.at("owner");
+    }
+    return all.dump();
+  };
+  apply("a", {"--owner", "shop"});
+  apply("b", {});
+  apply("c", {"--owner", "blog"});
+  CHECK(owners() == R"({"a":"shop","b":null,"c":"blog"})");
+  apply("d", {"--owner", "shop"});
+  apply("e", {});
+  CHECK(owners() == R"({"c":"blog","d":"shop","e":null})");
+  CHECK(owners({"--owner", "shop"}) == R"({"d":"shop"})");
+  CHECK(contains(cluster.drainq({"schedule", "list"}).out, "blog"));
+  CHECK(contains(cluster.drainq({"schedule", "show", "c"}).out, "blog"));
+
+  CHECK(contains(cluster.drainq({"schedule", "set", "d", "--queue", "q", "--every", "1d"}).out,
+                 "taken from shop"));
+  CHECK(owners() == R"({"c":"blog","d":null,"e":null})");
+}
+
 TEST_CASE("the next times of an expression need no producer", "[schedules]") {
   Cluster cluster;
   CHECK(cluster

@@ -49,6 +49,7 @@ class LoneProducer {
     hello.set_handshake(1);
     hello.mutable_hello()->add_queues("q");
     hello.mutable_hello()->set_slots(100);
+    hello.mutable_hello()->set_release(release);
     hello.mutable_hello()->set_fetches_results(fetches_results);
     wire::Credit& credit = *hello.mutable_hello()->mutable_credit();
     credit.set_slots(100);
@@ -253,6 +254,8 @@ class LoneProducer {
   test::FakeDisk disk;
   bool remote = false;
   bool fetches_results = true;
+  std::string release;  // The next consumer's.
+  Sender sender;        // The key of what is sent from now on.
   std::vector<wire::Lease> held;
   std::vector<std::uint64_t> pushed;     // Jobs, in order.
   std::set<std::uint64_t> acknowledged;  // Jobs.
@@ -265,7 +268,7 @@ class LoneProducer {
   void send(Channel channel, Message message) {
     message.set_version(wire::VERSION_CURRENT);
     const std::string bytes = message.SerializeAsString();
-    const Incoming arrived{channel, "peer", bytes};
+    const Incoming arrived{channel, "peer", bytes, sender};
     turn({&arrived, 1});
   }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/text/time_text.h"
+#include "producer/client/operations.h"
 #include "producer/format/job_options.h"
 
 namespace drainq::cli {
@@ -53,6 +54,19 @@ Setter into(bool& target) {
 
 std::uint64_t parse_positive(const std::string& text, std::uint64_t most) {
   return client::parse_whole_number(text, 1, static_cast<std::int64_t>(most));
+}
+
+std::vector<Flag> NamedJob::flags() {
+  return {{"ID", "", "The job", [this](const std::string& text) { id = parse_positive(text); }},
+          {"--queue", "NAME", "With --key: the job's queue", into(queue)},
+          {"--key", "KEY", "In place of ID: the job's idempotency key", into(key)}};
+}
+
+std::uint64_t NamedJob::find(client::Connection& connection) const {
+  if ((id == 0) == key.empty() || key.empty() != queue.empty()) {
+    throw UsageError("say which job, with either its ID or both --queue and --key");
+  }
+  return id != 0 ? id : connection.call(client::key_lookup(queue, key)).job().id();
 }
 
 }  // namespace drainq::cli

@@ -69,6 +69,16 @@ Setter into(bool& target);
 std::uint64_t parse_positive(const std::string& text,
                              std::uint64_t most = std::numeric_limits<std::int64_t>::max());
 
+// A job, by its id or by its queue and idempotency key. It must outlive its flags.
+struct NamedJob {
+  std::uint64_t id = 0;
+  std::string queue;
+  std::string key;
+
+  std::vector<Flag> flags();
+  [[nodiscard]] std::uint64_t find(client::Connection& connection) const;
+};
+
 // The commands, in the order of the help.
 Command run_command();
 Command parallel_command();

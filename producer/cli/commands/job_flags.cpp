@@ -25,15 +25,25 @@ const char* value_name(client::JobOption::Kind kind) {
       return "ID";
     case client::JobOption::Kind::batches:
       return "NAME";
+    case client::JobOption::Kind::headers:
+      return "NAME=VALUE";
     default:
       return "N";
   }
 }
 
+void read_header(wire::JobOptions& options, std::string_view text) {
+  const std::size_t sign = text.find('=');
+  if (sign == std::string_view::npos) throw UsageError("expected NAME=VALUE");
+  client::add_header(options, text.substr(0, sign), text.substr(sign + 1));
+}
+
 }  // namespace
 
 Flag job_option_flag(const client::JobOption& option, wire::JobOptions& options) {
-  const auto set = [&option, &options](const std::string& text) {
+  const bool headers = option.kind == client::JobOption::Kind::headers;
+  const auto set = [&option, &options, headers](const std::string& text) {
+    if (headers) return read_header(options, text);
     option.read(options, option.kind == client::JobOption::Kind::yes_no ? "true" : text);
   };
   return {.names = option.flag(),
@@ -41,7 +51,7 @@ Flag job_option_flag(const client::JobOption& option, wire::JobOptions& options)
           .help = std::string{option.help},
           .set = set,
           .group = "Job options",
-          .again = option.is_list()};
+          .again = option.is_list() || headers};
 }
 
 void add_results_flags(std::vector<Flag>& flags, ResultsOptions& results,

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "common/exit_code.h"
 #include "common/text/text.h"
@@ -19,7 +20,7 @@ namespace drainq::cli {
 namespace {
 
 struct LogFlags {
-  std::uint64_t job = 0;
+  NamedJob job;
   bool follow = false;
 };
 
@@ -86,19 +87,19 @@ class LogPrinter {
 
 Command logs_command() {
   const auto flags = std::make_shared<LogFlags>();
-  const auto set_job = [flags](const std::string& text) { flags->job = parse_positive(text); };
-  return with_connection(
-      {.name = "logs",
-       .summary = "Print what a job has written to stderr, even while it runs",
-       .examples = {"drainq logs 17", "drainq logs 17 --follow"},
-       .flags = {{.names = "ID", .help = "The job", .set = set_job, .required = true},
-                 {"-f,--follow", "", "Go on until the job has ended", into(flags->follow)}}},
-      [flags](auto& connection, auto& console, auto& given) {
-        LogPrinter printer{console, given.json};
-        client::read_logs(connection, flags->job, flags->follow,
-                          [&](const wire::LogPage& page) { printer.print(page); });
-        return exit_code::done;
-      });
+  std::vector<Flag> all = flags->job.flags();
+  all.push_back({"-f,--follow", "", "Go on until the job has ended", into(flags->follow)});
+  return with_connection({.name = "logs",
+                          .summary = "Print what a job has written to stderr, even while it runs",
+                          .examples = {"drainq logs 17", "drainq logs 17 --follow"},
+                          .flags = std::move(all)},
+                         [flags](auto& connection, auto& console, auto& given) {
+                           LogPrinter printer{console, given.json};
+                           client::read_logs(
+                               connection, flags->job.find(connection), flags->follow,
+                               [&](const wire::LogPage& page) { printer.print(page); });
+                           return exit_code::done;
+                         });
 }
 
 }  // namespace drainq::cli

@@ -11,6 +11,7 @@
 
 #include "common/exit_code.h"
 #include "common/limits.h"
+#include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/commands/job_flags.h"
@@ -29,6 +30,7 @@ struct ScheduleFlags {
   std::string action;
   std::vector<std::string> operands;
   wire::ScheduleSpec spec;
+  std::string owner;
   bool prune = false;
   bool dry_run = false;
   std::optional<std::int64_t> from;
@@ -114,6 +116,7 @@ class ScheduleCommand {
     std::set<std::string> names;
     for (wire::ScheduleSpec& spec : read_schedule_file(flags_.operands[0])) {
       names.insert(spec.name());
+      spec.set_owner(flags_.owner);
       with_room(spec.ByteSizeLong())->add_set()->Swap(&spec);
     }
     if (flags_.prune) {
@@ -155,6 +158,7 @@ class ScheduleCommand {
   void each_page(const Visit& visit) {
     wire::Request request;
     request.mutable_schedules()->set_queue(flags_.spec.queue());
+    if (flags_.prune || !flags_.owner.empty()) request.mutable_schedules()->set_owner(flags_.owner);
     do {
       const wire::Reply reply = connection().call(request);
       visit(reply.schedules());
@@ -172,6 +176,8 @@ class ScheduleCommand {
     }
     for (wire::Request& request : requests) {
       request.mutable_set_schedules()->set_dry_run(flags_.dry_run);
+      // A worker may have made one its own since it was listed.
+      if (flags_.prune && flags_.owner.empty()) request.mutable_set_schedules()->set_owner("");
       const wire::Reply reply = connection().call(request);
       for (const wire::Schedule& schedule : reply.schedules().schedules()) {
         tell(schedule, client::name_of(schedule.change()));
@@ -285,7 +291,13 @@ Command schedule_command() {
   add_field(" set next ", "tz", "ZONE", "The time zone of --cron [UTC]");
   add_field(" set ", "missed", "latest|all|skip", "What follows downtime [latest]");
   add_field(" set ", "overlap", "skip|wait|allow", "If the last job has not ended [skip]");
-  add(" apply ", {"--prune", "", "Remove the schedules that FILE lacks", into(flags->prune)});
+  add(" list apply ",
+      {"--owner", "NAME", "Whose they are [for apply, nobody's]", [flags](const std::string& text) {
+         check_name("owner", text);
+         flags->owner = text;
+       }});
+  add(" apply ",
+      {"--prune", "", "Remove those of the owner's that FILE lacks", into(flags->prune)});
   add(" set apply ", {"--dry-run", "", "Only say what would change", into(flags->dry_run)});
   add(" next ", {"--from", "TIME", "For next: the times after this [now]",
                  [flags](const std::string& text) { flags->from = parse_time(text); }});

@@ -27,10 +27,11 @@ namespace {
 struct Selection {
   wire::Select select;  // Without the jobs.
   std::set<std::uint64_t> jobs;
+  std::string key;
   bool jobs_on_stdin = false;
   bool confirmed = false;
 
-  [[nodiscard]] bool names_jobs() const { return jobs_on_stdin || !jobs.empty(); }
+  [[nodiscard]] bool names_jobs() const { return jobs_on_stdin || !jobs.empty() || !key.empty(); }
 };
 
 std::vector<std::string> items_of(std::string_view list) {
@@ -218,6 +219,9 @@ class Selector {
 int select_jobs(client::Connection& connection, Console& console, Selection selection, bool json) {
   check_selection(selection);
   if (selection.jobs_on_stdin) read_job_ids(console, selection.jobs);
+  if (!selection.key.empty()) {
+    selection.jobs = {NamedJob{0, selection.select.queue(), selection.key}.find(connection)};
+  }
   std::vector<std::uint64_t> jobs{selection.jobs.begin(), selection.jobs.end()};
   // Cancelling a job lets the next of its group start, so that one must be gone by then.
   if (selection.select.action() == wire::Select::CANCEL || selection.select.newest_first()) {
@@ -270,6 +274,11 @@ std::vector<Flag> selection_flags(Selection& selection) {
        .help = "This queue's jobs",
        .set = set_queue,
        .excludes = {"--job", "--batch"}},
+      {.names = "--key",
+       .value = "KEY",
+       .help = "Only its job with this idempotency key",
+       .set = into(selection.key),
+       .needs = "--queue"},
       {.names = "--state",
        .value = "STATE",
        .help = "Only those in this state, or several with commas",
@@ -298,7 +307,8 @@ std::vector<Flag> selection_flags(Selection& selection) {
                      [&](const auto& /*none*/) { select.set_dry_run(true); }});
   }
   if (select.action() == wire::Select::CANCEL) {
-    flags.push_back({"--yes", "", "Needed without --job and --batch", into(selection.confirmed)});
+    flags.push_back(
+        {"--yes", "", "Needed without --job, --key and --batch", into(selection.confirmed)});
   }
   return flags;
 }

@@ -35,6 +35,12 @@ void add_options(Table& table, const wire::JobOptions& options) {
   using Kind = client::JobOption::Kind;
   for (const auto& option : client::job_options) {
     if (!option.field.has(options) || option.kind == Kind::attempts || option.is_list()) continue;
+    if (option.kind == Kind::headers) {
+      for (const wire::Header& header : options.headers()) {
+        add_text(table, "header", header.name() + "=" + header.value());
+      }
+      continue;
+    }
     std::string label{option.name};
     std::ranges::replace(label, '_', ' ');
     const auto value = option.field.get(options);
@@ -145,16 +151,14 @@ int show(client::Connection& connection, Console& console, std::uint64_t id, boo
 }  // namespace
 
 Command show_command() {
-  const auto id = std::make_shared<std::uint64_t>();
-  const auto set_id = [id](const std::string& text) { *id = parse_positive(text); };
-  return with_connection(
-      {.name = "show",
-       .summary = "Show one job: its payload, its outcome and each run",
-       .examples = {"drainq show 17"},
-       .flags = {{.names = "ID", .help = "The job", .set = set_id, .required = true}}},
-      [id](auto& connection, auto& console, auto& given) {
-        return show(connection, console, *id, given.json);
-      });
+  const auto job = std::make_shared<NamedJob>();
+  return with_connection({.name = "show",
+                          .summary = "Show one job: its payload, its outcome and each run",
+                          .examples = {"drainq show 17", "drainq show --queue mail --key order-17"},
+                          .flags = job->flags()},
+                         [job](auto& connection, auto& console, auto& given) {
+                           return show(connection, console, job->find(connection), given.json);
+                         });
 }
 
 }  // namespace drainq::cli

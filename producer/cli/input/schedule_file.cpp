@@ -3,6 +3,7 @@
 #include <string>
 
 #include "common/text/toml_file.h"
+#include "producer/format/job_options.h"
 #include "producer/format/schedule_fields.h"
 
 namespace drainq::cli {
@@ -24,6 +25,11 @@ wire::ScheduleSpec read_schedule_table(std::string_view name, const toml::node& 
   wire::ScheduleSpec spec;
   spec.set_name(std::string{name});
   each_member(table, schedule_heading, [&](std::string_view key, const toml::node& value) {
+    if (key == "headers") {
+      return each_member(value, R"({ locale = "de" })", [&](auto header, const toml::node& text) {
+        client::add_header(*spec.mutable_options(), header, schedule_value(key, text));
+      });
+    }
     key == "payload" ? spec.set_payload(schedule_value(key, value))
                      : client::set_schedule_field(spec, key, schedule_value(key, value));
   });

@@ -42,7 +42,7 @@ std::string describe_skip(const wire::Schedule& schedule) {
 
 }  // namespace
 
-Table schedule_table() { return Table{{"NAME", "QUEUE", "WHEN", "NEXT", "LAST", "NOTE"}}; }
+Table schedule_table() { return Table{{"NAME", "OWNER", "QUEUE", "WHEN", "NEXT", "LAST", "NOTE"}}; }
 
 Table::Row schedule_row(const wire::Schedule& schedule) {
   std::string note = printable(schedule.trouble());
@@ -51,6 +51,7 @@ Table::Row schedule_row(const wire::Schedule& schedule) {
   if (schedule.has_skip()) add("skipped " + describe_skip(schedule));
   const wire::ScheduleSpec& spec = schedule.spec();
   return {spec.name(),
+          spec.owner().empty() ? "-" : spec.owner(),
           spec.queue(),
           describe_timing(spec),
           describe_next(schedule),
@@ -65,6 +66,7 @@ void print_schedule(std::string& out, const wire::Schedule& schedule) {
     if (!text.empty()) table.add({label, std::string{text}});
   };
   const auto time = [](std::int64_t at) { return at == 0 ? std::string{} : format_time(at); };
+  add("owner", spec.owner());
   add("queue", spec.queue());
   add("when", describe_timing(spec));
   add("missed", client::name_of(spec.missed()));
@@ -85,7 +87,9 @@ void print_schedule(std::string& out, const wire::Schedule& schedule) {
 }
 
 std::string describe_change(const wire::Schedule& schedule, std::string_view change) {
-  return fmt::format("{}: {}{}", schedule.spec().name(), change,
+  const std::string& former = schedule.former_owner();
+  const std::string taken = former.empty() ? "" : ", and taken from " + former + " for now";
+  return fmt::format("{}: {}{}{}", schedule.spec().name(), change, taken,
                      schedule.next_at() != 0 ? "; next at " + format_time(schedule.next_at())
                      : schedule.paused() && change != "paused" ? "; it is paused"
                                                                : "");

@@ -294,6 +294,7 @@ std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspe
       doomed.push_back(job);
     } else {
       taker.shipment->add(job);
+      ledger_.charge(header_bytes(job.options()));  // They may be copied for each job.
       ++started;
     }
   }

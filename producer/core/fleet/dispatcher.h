@@ -19,7 +19,7 @@ namespace drainq::producer {
 // among its queues. It looks only at the queues that are on offer: see Offers.
 class Dispatcher {
  public:
-  Dispatcher(const Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog, Doom& doom,
+  Dispatcher(Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog, Doom& doom,
              Lifecycle& lifecycle, Verdicts& verdicts, Outbox& outbox)
       : ledger_(ledger),
         sizes_(ledger.sizes()),
@@ -67,7 +67,7 @@ class Dispatcher {
   [[nodiscard]] bool needs_free_slot(const Taker& taker, const Queue& queue) const;
   [[nodiscard]] bool takes_suspect(const Taker& taker, const Queue& queue) const;
 
-  const Ledger& ledger_;
+  Ledger& ledger_;
   const Sizes& sizes_;
   Meta& meta_;
   Jobs& jobs_;

@@ -36,7 +36,8 @@ wire::Lease& Shipment::entry_for(Job job, const Lease& lease) {
              entry_->tenant() == options.tenant() &&
              entry_->traceparent() == options.traceparent() &&
              entry_->scheduled_at() == options.scheduled_at() &&
-             entry_->with_results() == options.with_results()) {
+             entry_->with_results() == options.with_results() &&
+             (previous_.state().part == state.part || same_headers(*entry_, options))) {
     return *entry_;
   }
   entry_ = message_->mutable_push()->add_leases();
@@ -52,9 +53,11 @@ wire::Lease& Shipment::entry_for(Job job, const Lease& lease) {
   if (!options.traceparent().empty()) entry_->set_traceparent(options.traceparent());
   entry_->set_scheduled_at(options.scheduled_at());
   entry_->set_with_results(options.with_results());
-  constexpr std::size_t numbers_bytes = 32;
+  entry_->set_submitted_at(job.submitted_at());
+  if (!options.headers().empty()) *entry_->mutable_headers() = options.headers();
+  constexpr std::size_t numbers_bytes = 40;
   bytes_ += numbers_bytes + job.queue().size() + entry_->batch().size() + options.group().size() +
-            options.tenant().size() + options.traceparent().size();
+            options.tenant().size() + options.traceparent().size() + header_bytes(options);
   return *entry_;
 }
 
@@ -67,6 +70,7 @@ void Shipment::add(Job job) {
   if (job.state().checkpoint) entry.set_checkpoint(jobs_.histories.checkpoint(job));
   previous_ = job;
 
+  // Without the headers: a consumer that ignores them would find its credit dwindle.
   const std::size_t bytes = payload.size() + entry.checkpoint().size();
   ++session_.pushed_jobs;
   session_.pushed_bytes += bytes;

@@ -24,6 +24,7 @@ Debounce::Plan Debounce::plan(const std::string& queue, const wire::JobOptions& 
   const bool seen = job.state().history || meta_.predates_restore(job.id);
   // To cancel it would fail those who wait for it.
   if (seen && dependencies_.may_be_awaited(job)) return {.latest = job};
+  if (!seen && !jobs_.chunks.can_take_headers(job, options)) return {.latest = job};
   constexpr std::int64_t default_delays = 10;
   const auto delay = static_cast<std::int64_t>(options.delay_ms());
   const std::int64_t longest = options.has_max_delay_ms()
@@ -45,7 +46,7 @@ Debounce::Plan Debounce::plan(const std::string& queue, const wire::JobOptions& 
 
 void Debounce::merge(const Plan& plan, const wire::JobOptions& options, std::string_view payload) {
   const Job job = plan.latest;
-  jobs_.chunks.replace_payload(job, payload);
+  jobs_.chunks.replace_payload(job, payload, options);
   backlog_.put_off(job, plan.start);
   if (job.part().record->jobs() > 1 ||
       (!job.expires() && options.expiry_case() == wire::JobOptions::EXPIRY_NOT_SET)) {

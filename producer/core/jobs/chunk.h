@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -111,6 +112,19 @@ struct Chunk {
 
 inline bool has_prerequisites(const wire::JobOptions& options) {
   return !options.after_jobs().empty() || !options.after_batches().empty();
+}
+
+inline std::size_t header_bytes(const wire::JobOptions& options) {
+  std::size_t bytes = 0;
+  for (const wire::Header& header : options.headers()) bytes += header.ByteSizeLong();
+  return bytes;
+}
+
+template <class One, class Other>
+bool same_headers(const One& one, const Other& other) {
+  return std::ranges::equal(one.headers(), other.headers(), [](const auto& a, const auto& b) {
+    return a.name() == b.name() && a.value() == b.value();
+  });
 }
 
 // One job. It lasts until the next flush, or for as long as it runs.

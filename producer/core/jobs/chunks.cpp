@@ -47,6 +47,7 @@ Job Chunks::add(const Origin& origin, std::uint64_t index, std::string_view payl
     chunk.keys.add(key);
   }
   if (!like_last || chunk.parts.empty()) {
+    if (!origin.options.headers().empty()) meta_.require(Feature::headers);
     keyless_ = origin.options;
     keyless_.clear_idempotency_key();
     keyless_.SerializeToString(&keyless_bytes_);
@@ -106,10 +107,12 @@ void Chunks::write(Chunk& chunk) {
 }
 
 void Chunks::weigh(Chunk& chunk, std::size_t record_bytes) {
+  const std::size_t before = chunk.weight;
   chunk.weight = sizeof chunk + chunk.arena.SpaceAllocated() + record_bytes +
                  (chunk.parts.capacity() * sizeof(Chunk::Part)) +
                  (chunk.states.capacity() * sizeof(JobState));
-  bytes_ += chunk.weight;
+  bytes_ += chunk.weight - before;
+  if (chunk.leases > 0) pinned_bytes_ += chunk.weight - before;
   ledger_.charge(chunk.weight);
 }
 
@@ -231,7 +234,19 @@ Chunk* Chunks::next_in(BatchNumber batch, JobId id) {
   return rows.empty() ? nullptr : get(rows[0].key.number).chunk;
 }
 
-void Chunks::replace_payload(Job job, std::string_view payload) {
+// Headers are in the chunk's row, which all its jobs share and which is written whole.
+bool Chunks::can_take_headers(Job job, const wire::JobOptions& options) const {
+  if (same_headers(job.options(), options)) return true;
+  return job.part().record->jobs() == 1 &&
+         (header_bytes(options) <= header_bytes(job.options()) ||
+          job.chunk->record->ByteSizeLong() <= 2 * ledger_.sizes().row_bytes);
+}
+
+void Chunks::replace_payload(Job job, std::string_view payload, const wire::JobOptions& options) {
+  if (!same_headers(job.options(), options)) {
+    meta_.require(Feature::headers);
+    *edit_options(job).mutable_headers() = options.headers();
+  }
   ledger_.put_bytes(Table::new_payloads, numbered(job.id), payload);
   edit(job).replaced = true;
 }
@@ -321,7 +336,10 @@ void Chunks::flush() {
       ledger_.erase(Table::states, key);
       drop(*chunk);
     } else {
-      if (chunk->record_dirty) write(*chunk);
+      if (chunk->record_dirty) {
+        write(*chunk);
+        weigh(*chunk, chunk->record->GetCachedSize());
+      }
       stored::States states;
       chunk->encode_states(states);
       ledger_.put(Table::states, key, states);

@@ -12,8 +12,8 @@ namespace drainq::producer {
 namespace {
 
 // As they are stored, in the order of Feature.
-constexpr std::array feature_names{"dependencies", "schedules", "duplicates", "outputs",
-                                   "tenant priorities"};
+constexpr std::array feature_names{"dependencies", "schedules",         "duplicates",
+                                   "outputs",      "tenant priorities", "headers"};
 
 }  // namespace
 

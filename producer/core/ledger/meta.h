@@ -12,7 +12,14 @@
 namespace drainq::producer {
 
 // What a store may come to use, and an earlier release of its format would misread.
-enum class Feature : std::uint8_t { dependencies, schedules, duplicates, outputs, shelves };
+enum class Feature : std::uint8_t {
+  dependencies,
+  schedules,
+  duplicates,
+  outputs,
+  shelves,
+  headers
+};
 
 // The counters that ids come from, and the queue clock.
 //

@@ -19,7 +19,8 @@ namespace {
 // The questions that a rule may ask about one sender. Each throws unless the answer is yes.
 class Clearance {
  public:
-  explicit Clearance(const Principal& sender) : sender_(sender) {}
+  explicit Clearance(const Principal& sender, bool heartbeat = false)
+      : sender_(sender), heartbeat_(heartbeat) {}
 
   [[noreturn]] void forbid(std::string_view why) const {
     if (is_news(why)) log().warn("refused {}: {}", sender_.label, why);
@@ -85,9 +86,9 @@ class Clearance {
  private:
   using Role = Rights::Role;
 
-  // A consumer that is refused goes on asking, several times a second.
+  // A consumer that is refused goes on asking, several times a second. So may a heartbeat.
   [[nodiscard]] bool is_news(std::string_view why) const {
-    if (sender_.rights.role != Role::consumer) return true;
+    if (sender_.rights.role != Role::consumer && !heartbeat_) return true;
     constexpr std::size_t most_remembered = 64;
     if (sender_.refusals_logged.size() >= most_remembered) sender_.refusals_logged.clear();
     return sender_.refusals_logged.emplace(why).second;
@@ -104,6 +105,7 @@ class Clearance {
   }
 
   const Principal& sender_;
+  bool heartbeat_;
 };
 
 // Returns whether it took any out.
@@ -168,7 +170,7 @@ void conceal_status(const Rights& rights, wire::StatusReport& status) {
 }  // namespace
 
 void authorize(const Principal& sender, wire::Request& request, Answers& parts) {
-  const Clearance it{sender};
+  const Clearance it{sender, request.has_declare()};
   Jobs& jobs = parts.jobs;
   switch (request.body_case()) {
     case wire::Request::kSubmit:
@@ -186,6 +188,7 @@ void authorize(const Principal& sender, wire::Request& request, Answers& parts) 
       return it.has_batch(jobs, request.results().batch());
     case wire::Request::kShow:
       it.may_follow();
+      it.has_queue(request.show().queue());
       return it.has_job(jobs, request.show().id());
     case wire::Request::kLogs:
       it.may_follow();
@@ -237,6 +240,8 @@ void authorize(const Principal& sender, wire::Request& request, Answers& parts) 
       }
       for (const std::string& name : request.set_schedules().remove()) it.has_schedule(parts, name);
       return;
+    case wire::Request::kDeclare:
+      return it.may_change();
     case wire::Request::kDrain:
       return it.may_do_for_all_queues("drain consumers");
     case wire::Request::kBackup:

@@ -122,7 +122,7 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
     case wire::Request::kResults:
       return results(pending, may_hold, *reply.mutable_results());
     case wire::Request::kShow: {
-      const Job job = job_views.require(request.show().id());
+      const Job job = job_views.require(request.show());
       if (may_hold && !job.state().final()) {
         pending.watch = {.finished = job.id};
         return Result::held;
@@ -133,6 +133,7 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
     case wire::Request::kStatus:
       status_views.status(request.status(), arena, *reply.mutable_status());
       verdicts.describe(request.status(), *reply.mutable_status());
+      join_pools(sessions, *reply.mutable_status()->mutable_consumers());
       schedules.describe(request.status(), *reply.mutable_status());
       break;
     case wire::Request::kSelect:
@@ -159,7 +160,12 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
       *reply.mutable_backup() = backups.page(request.backup(), meta.now());
       break;
     case wire::Request::kSetSchedules:
-      schedules.set(request.set_schedules(), *reply.mutable_schedules());
+      schedules.set(request.set_schedules(), declarations.spared(request.set_schedules()),
+                    *reply.mutable_schedules());
+      break;
+    case wire::Request::kDeclare:
+      declarations.answer(request.declare(), pending.sender ? pending.sender->rights : Rights{},
+                          *reply.mutable_declared());
       break;
     case wire::Request::kSchedules:
       schedules.answer(request.schedules(), pending.sender ? pending.sender->rights : Rights{},

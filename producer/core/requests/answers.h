@@ -4,6 +4,7 @@
 #include <span>
 
 #include "producer/core/intake/submit.h"
+#include "producer/core/requests/declarations.h"
 #include "producer/core/requests/deletions.h"
 #include "producer/core/requests/failures.h"
 #include "producer/core/requests/logs.h"
@@ -46,6 +47,7 @@ struct Answers {
   LogViews& log_views;
   Deletions& deletions;
   ScheduleRequests& schedules;
+  Declarations& declarations;
 
  private:
   Result submit(const wire::Submit& request, const Budget& budget, wire::Reply& reply);

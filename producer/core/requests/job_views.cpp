@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "common/text/text.h"
 #include "producer/core/ledger/refused.h"
 #include "producer/core/requests/neighbours.h"
 
@@ -20,6 +21,18 @@ Job JobViews::require(JobId id) {
           expired
               ? " any more: it was deleted, its batch was older than --keep, or a restore lost it"
               : "")};
+}
+
+Job JobViews::require(const wire::Show& request) {
+  if (request.queue().empty() && request.key().empty()) return require(request.id());
+  if (request.id() != 0 || request.key().empty()) {
+    throw UsageError{"a job is named either by its id, or by its queue and key"};
+  }
+  check_name("queue", request.queue());
+  if (const Job job = jobs_.keys.holder(request.queue(), request.key())) return job;
+  throw Refused{wire::Refusal::NOT_FOUND,
+                fmt::format("queue {} has no job with the idempotency key '{}'", request.queue(),
+                            printable(request.key(), limits::name_bytes))};
 }
 
 void JobViews::final_job(Job job, OutcomeReader& reader, wire::Job& out) {

@@ -23,6 +23,7 @@ class JobViews {
 
   // A job that a client named. Throws Refused.
   Job require(JobId id);
+  Job require(const wire::Show& request);
 
   // Fills the id, the index, the state and the outcome, which it takes from `reader`.
   static void final_job(Job job, OutcomeReader& reader, wire::Job& out);

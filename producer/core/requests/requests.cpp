@@ -14,6 +14,12 @@
 namespace drainq::producer {
 namespace {
 
+constexpr std::size_t small_request_bytes = 4 * limits::kib;
+
+bool is_weighed(const Pending& pending) {
+  return pending.bytes > small_request_bytes || changes_something(*pending.request);
+}
+
 // The requests from `next` on that one wave of reads is to serve. Moves `next` past them.
 std::vector<const wire::Request*> next_wave(PendingRequests::iterator& next,
                                             PendingRequests::iterator end, std::size_t most) {
@@ -45,20 +51,21 @@ void Requests::add(Pending pending, Moment now) {
   if (!request.select().within().empty() || !request.failures().within().empty()) {
     throw UsageError{"only the producer sets `within`"};
   }
-  constexpr std::size_t most_bytes = 4 * limits::kib;
-  if (request.has_set_schedules()) {
-    if (pending.bytes > limits::mib) throw UsageError{"a SetSchedules may have 1 MiB at most"};
-  } else if (!request.has_submit() && pending.bytes > most_bytes) {
+  if (request.has_set_schedules() || request.has_declare()) {
+    if (pending.bytes > limits::mib) {
+      throw UsageError{"a Declare or a SetSchedules may have 1 MiB at most"};
+    }
+  } else if (!request.has_submit() && pending.bytes > small_request_bytes) {
     throw UsageError{"a request that is not a Submit may have 4 KiB at most"};
   }
   const bool change = changes_something(request);
-  constexpr std::size_t most_change_bytes = 64 * limits::mib;
+  constexpr std::size_t most_bytes = 64 * limits::mib;
   if ((change ? changes_ : questions_).size() >= 2 * limits::held_requests ||
-      (change && bytes_ >= most_change_bytes)) {
+      (is_weighed(pending) && bytes_ >= most_bytes)) {
     throw Refused{wire::Refusal::BUSY, "the producer is behind with its requests"};
   }
   pending.hold_until = now.uptime + hold_of(request);
-  if (change) bytes_ += pending.bytes;
+  if (is_weighed(pending)) bytes_ += pending.bytes;
   PendingRequests& requests = change ? changes_ : questions_;
   requests.emplace_hint(requests.end(), ++arrivals_, std::move(pending));
 }
@@ -190,7 +197,7 @@ void Requests::send(const Pending& pending, wire::Reply& reply) {
 
 void Requests::confirm() {
   for (const auto& [number, pending] : answered_) {
-    if (changes_something(*pending.request)) bytes_ -= pending.bytes;
+    if (is_weighed(pending)) bytes_ -= pending.bytes;
     if (!pending.deed.empty()) log().info("{} {}", pending.sender->label, pending.deed);
   }
   answered_.clear();

@@ -52,7 +52,7 @@ class Requests {
   Outbox& outbox_;
   const Metrics& metrics_;
   std::uint64_t arrivals_ = 0;
-  std::size_t bytes_ = 0;  // Of the changes that are not confirmed.
+  std::size_t bytes_ = 0;  // Of the changes and the large questions that are not confirmed.
   PendingRequests changes_;
   PendingRequests questions_;
   PendingRequests room_makers_;

@@ -44,6 +44,7 @@ wire::ScheduleSpec ScheduleRequests::checked(wire::ScheduleSpec spec) const {
     normalize_timing(spec);
     if (spec.queue().empty()) throw UsageError{"it needs a queue"};
     queues_.check_room(spec.queue());
+    if (!spec.owner().empty()) check_name("owner", spec.owner());
     if (!wire::ScheduleSpec::Missed_IsValid(spec.missed()) ||
         !wire::ScheduleSpec::Overlap_IsValid(spec.overlap())) {
       throw UsageError{"this producer does not know its missed or overlap: upgrade it first"};
@@ -72,7 +73,8 @@ std::vector<std::string> ScheduleRequests::names_in(const wire::SetSchedules& re
   return names;
 }
 
-void ScheduleRequests::set(const wire::SetSchedules& request, wire::ScheduleReport& report) {
+void ScheduleRequests::set(const wire::SetSchedules& request, const Spared& spared,
+                           wire::ScheduleReport& report) {
   const std::vector<std::string> names = names_in(request);
   auto sorted = names;
   std::ranges::sort(sorted);
@@ -89,7 +91,7 @@ void ScheduleRequests::set(const wire::SetSchedules& request, wire::ScheduleRepo
     do {
       if (next < specs.size()) {
         set_one(std::move(specs[next]), request.dry_run(), *report.add_schedules());
-      } else if (auto schedule = rows_.find(names[next])) {
+      } else if (auto schedule = rows_.find(names[next]); schedule && !spared(schedule->spec)) {
         wire::Schedule& out = *report.add_schedules();
         view(*schedule, limits::preview_bytes, out);
         out.set_change(wire::Schedule::REMOVED);
@@ -115,6 +117,7 @@ void ScheduleRequests::set_one(wire::ScheduleSpec spec, bool dry_run, wire::Sche
       state.set_anchor_at(now - (now % 1000));
       state.set_next_at(unspent_after(state, {spec, state.anchor_at()}, now));
     }
+    if (schedule.spec.owner() != spec.owner()) out.set_former_owner(schedule.spec.owner());
     schedule.spec = std::move(spec);
     out.set_change(is_new ? wire::Schedule::CREATED : wire::Schedule::UPDATED);
     if (!dry_run) {
@@ -151,6 +154,7 @@ void ScheduleRequests::list(const wire::Schedules& request, const Rights& rights
     if (!rights.covers(schedule.spec.queue())) continue;
     last_seen = schedule.name;
     if (!request.queue().empty() && schedule.spec.queue() != request.queue()) continue;
+    if (request.has_owner() && schedule.spec.owner() != request.owner()) continue;
     view(schedule, limits::preview_bytes, *report.add_schedules());
   }
   if (cursor.empty() || cursor == last_seen) return report.set_cursor(cursor);

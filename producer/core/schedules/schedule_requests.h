@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,11 +15,13 @@ namespace drainq::producer {
 // Answers what clients ask about schedules. It throws UsageError before anything has changed.
 class ScheduleRequests {
  public:
+  using Spared = std::function<bool(const wire::ScheduleSpec&)>;  // From a removal.
+
   ScheduleRequests(Ledger& ledger, Meta& meta, Queues& queues, ScheduleRows& rows,
                    Scheduler& scheduler)
       : ledger_(ledger), meta_(meta), queues_(queues), rows_(rows), scheduler_(scheduler) {}
 
-  void set(const wire::SetSchedules& request, wire::ScheduleReport& report);
+  void set(const wire::SetSchedules& request, const Spared& spared, wire::ScheduleReport& report);
   void answer(const wire::Schedules& request, const Rights& rights, wire::ScheduleReport& report);
   void describe(const wire::Status& request, wire::StatusReport& report);
 

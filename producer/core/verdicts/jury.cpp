@@ -83,6 +83,7 @@ void Jury::set_breaker(Queue& queue, bool on) {
 }
 
 void Jury::forget_releases() {
+  court_.rejected.reset();
   for (const auto& [name, release] : std::exchange(releases_, {})) {
     court_.ledger.erase(Table::releases, named(within(queue_, name)));
   }
@@ -92,6 +93,7 @@ void Jury::pronounce(const std::string& name, Release& release, wire::Verdict ve
                      const char* why) {
   stored::Release& record = release.record;
   record.set_verdict(verdict);
+  court_.rejected.reset();
   release.dirty = true;
   spotless_ = false;
   const char* word = verdict == wire::VERDICT_PROVEN  ? "proven"

@@ -105,6 +105,18 @@ void Verdicts::set_breaker(const wire::SetBreaker& request) {
   summon(jury_of(request.queue())).set_breaker(jobs_.queues.get(request.queue()), request.on());
 }
 
+bool Verdicts::is_rejected(const std::string& label) {
+  if (!court_.rejected) {
+    court_.rejected.emplace();
+    for (const auto& [queue, jury] : juries_) {
+      for (const auto& [name, release] : jury.releases()) {
+        if (release.record.verdict() == wire::VERDICT_REJECTED) court_.rejected->insert(name);
+      }
+    }
+  }
+  return !label.empty() && court_.rejected->contains(label);
+}
+
 void Verdicts::forget(const std::string& queue) {
   const auto found = juries_.find(queue);
   if (found == juries_.end()) return;

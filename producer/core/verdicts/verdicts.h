@@ -50,6 +50,8 @@ class Verdicts {
   void answer(const wire::Releases& request, const Rights& rights, wire::ReleaseReport& report);
   void set_breaker(const wire::SetBreaker& request);
   void describe(const wire::Status& request, wire::StatusReport& report);
+  // On any queue. Never the empty label, which unrelated programs share.
+  bool is_rejected(const std::string& label);
   // For a queue that is deleted. While a consumer serves it, the verdicts on releases stay.
   void forget(const std::string& queue);
 

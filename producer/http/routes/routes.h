@@ -18,7 +18,7 @@ Task<Response> route(Backend& backend, const Guard& guard, Request& request);
 using Handler = Task<Response>(Backend&, Request&);
 
 Handler submit_job, submit_batch;                            // submit.cpp
-Handler get_job, retry_job, cancel_job;                      // job.cpp
+Handler get_job, get_keyed_job, retry_job, cancel_job;       // job.cpp
 Handler list_jobs, retry_jobs, cancel_jobs;                  // selection.cpp
 Handler list_batches, get_batch, get_results;                // batches.cpp
 Handler pause_queue, resume_queue, limit_queue;              // queues.cpp

@@ -34,6 +34,10 @@ Task<Response> list_schedules(Backend& backend, Request& request) {
     check_name("queue", *queue);
     list.set_queue(std::string{*queue});
   }
+  if (const auto owner = request.parameter("owner")) {
+    if (!owner->empty()) check_name("owner", *owner);
+    list.set_owner(std::string{*owner});
+  }
   if (const auto cursor = request.parameter("cursor").value_or(""); !cursor.empty()) {
     std::string_view number = cursor;
     if (const auto name = take_until(number, '~'); !name.empty()) check_name("cursor", name);

@@ -60,7 +60,7 @@ class Records {
           !entry->options->idempotency_key().empty()) {
         wire::JobOptions& options = *submit.add_parts()->mutable_options();
         options = defaults_;
-        options.MergeFrom(*entry->options);
+        client::merge_job_options(options, *entry->options);
         bytes += options.ByteSizeLong();
         part_options = std::move(own_options);
       }
@@ -76,7 +76,7 @@ class Records {
       const auto entry = next();
       if (!entry) return false;
       wire::JobOptions options = defaults_;
-      options.MergeFrom(*entry->options);
+      client::merge_job_options(options, *entry->options);
       if (options.after_jobs_size() + options.after_batches_size() > 0) {
         rehearsal.add(std::move(options), entry->line);
       }

@@ -28,6 +28,7 @@ export function jobFacts(job) {
     "Debounce key": field(options, "debounce"),
     "Expires": typeof options.expires === "number" ? `after ${duration(options.expires)}` : moment(options.expires),
     "Trace": options.traceparent,
+    "Headers": options.headers && block(Object.entries(options.headers).map((header) => header.join("=")).join("\n")),
     "Idempotency key": field(options, "idempotency_key"),
     "Timeout": options.job_timeout && duration(options.job_timeout),
     "Crashes": job.crashes,

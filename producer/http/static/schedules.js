@@ -66,7 +66,8 @@ function removeAction(name) {
 function scheduleTable(schedules, ...ifEmpty) {
   const columns = [["Schedule", "wide"], "When", "State", "Next", "Last outcome", "Last skipped", ["Actions", "actions"]];
   return table(columns, schedules.map((schedule) => [
-    schedule.name, named(linkTo("schedule", schedule.name), linkTo("queue", schedule.queue)), timing(schedule),
+    schedule.name, named(linkTo("schedule", schedule.name), [linkTo("queue", schedule.queue), schedule.owner && ` · owner ${schedule.owner}`]),
+    timing(schedule),
     scheduleState(schedule), nextTime(schedule), lastOutcome(schedule), skipped(schedule), buttons(controls(schedule)),
   ]), ifEmpty);
 }
@@ -103,6 +104,7 @@ export function schedulePage({ name }) {
     shown(feed, (schedule) => [
       card({ id: "facts" }, facts({
         "Queue": linkTo("queue", schedule.queue),
+        "Owner": schedule.owner,
         "When": timing(schedule),
         "Next": nextTime(schedule),
         "Last outcome": lastOutcome(schedule),

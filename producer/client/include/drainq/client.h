@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -52,6 +53,8 @@ struct JobOptions {
   std::vector<std::string> after_batches;
   When when = When::succeeded;
   bool with_results = false;  // Its handler gets their results.
+
+  std::map<std::string, std::string> headers;  // [none] Up to 8 KiB of UTF-8, for its handler.
 };
 
 struct BatchOptions {
@@ -139,6 +142,7 @@ struct ScheduleStatus {
   std::optional<std::chrono::system_clock::time_point> succeeded_at;
   std::optional<std::chrono::milliseconds> overdue;
   std::uint64_t last_job = 0;  // 0 before the first.
+  std::string owner;           // The application that declares it, if one does.
 };
 
 // A wait was ended by its stop token. The jobs carry on.
@@ -172,6 +176,7 @@ class Client {
 
   // The job as it is now.
   Job job(std::uint64_t id);
+  Job job(std::string_view queue, std::string_view idempotency_key);
 
   // The job once it is final.
   Job wait(std::uint64_t id, const std::stop_token& stop = {});
