@@ -1,0 +1,31 @@
+"""How a run ended, for the integrations that report it."""
+
+import time
+from typing import Literal
+
+from drainq._current import CurrentJob
+from drainq._errors import Snooze, leaves
+
+Outcome = Literal["succeeded", "failed", "timed_out", "snoozed", "stopped"]
+FAILURES = ("failed", "timed_out")
+"""They use an attempt."""
+
+
+def outcome_of(job: CurrentJob, error: BaseException | None) -> Outcome:
+    if error is None or (isinstance(error, SystemExit) and error.code in (None, 0)):
+        return "succeeded"
+    if job.stopping:
+        return "timed_out" if _has_used_its_time(job) else "stopped"
+    return "snoozed" if all(isinstance(each, Snooze) for each in leaves(error)) else "failed"
+
+
+def timeout_of(job: CurrentJob) -> float | None:
+    """In seconds."""
+    return job._line.get("job_timeout_ms", 0) / 1000 or None
+
+
+def _has_used_its_time(job: CurrentJob) -> bool:
+    """A stop gives no reason, and the consumer's clock starts a little before the job arrives."""
+    if (timeout := timeout_of(job)) is None:
+        return False
+    return time.monotonic() - job._received >= timeout - min(timeout / 2, 1)
