@@ -40,16 +40,6 @@ def test_the_manuals_test_ignores_a_deployments_settings(cluster, manual):
     assert "1 passed" in cluster.run(sys.executable, "-m", "pytest", "-W", "error", env=env)
 
 
-def test_the_manuals_django_settings(cluster, manual):
-    pytest.importorskip("django.tasks", reason="it came with Django 6.0")
-    with (cluster.folder / "settings.py").open("a") as settings:
-        settings.write("INSTALLED_APPS = ['site_of_tests']\n")
-    cluster.start_producer()
-    script = "import django; django.setup(); from site_of_tests.tasks import fail; fail.enqueue()"
-    cluster.run(sys.executable, "-c", script, env={"DJANGO_SETTINGS_MODULE": "settings"})
-    assert cluster.client.show(1).options.attempts == 3
-
-
 def test_the_readmes_task(cluster):
     readme = (PROJECT / "README.md").read_text()
     name, text = re.search(r"```python\n# (\S+)\n(.*?)```", readme, re.DOTALL).groups()

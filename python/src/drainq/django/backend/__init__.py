@@ -1,0 +1,56 @@
+"""The backend for `django.tasks`, which came with Django 6.0."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from django.tasks.backends.base import BaseTaskBackend
+from django.tasks.exceptions import TaskResultDoesNotExist
+from django.tasks.signals import task_enqueued
+from django.utils import timezone
+from django.utils.json import normalize_json
+
+from drainq._errors import NotFound, Unavailable
+from drainq.django import app
+from drainq.django.backend import _queues
+from drainq.django.backend._results import AnyTask, Result, as_time, new_result, stored_result
+
+
+class Backend(BaseTaskBackend):
+    """OPTIONS are job options. As elsewhere in Django, a task has one attempt unless they say."""
+
+    supports_async_task = True
+    supports_defer = True
+    supports_get_result = True
+    supports_priority = True
+
+    def __init__(self, alias: str, params: dict[str, Any]) -> None:
+        super().__init__(alias, params)
+        _queues.add_shared_queue()
+
+    def validate_task(self, task: AnyTask) -> None:
+        super().validate_task(task)
+        _queues.add(task)
+
+    def enqueue(self, task: AnyTask, args: Any, kwargs: Any) -> Result:
+        self.validate_task(task)
+        args, kwargs = normalize_json(args), normalize_json(kwargs)
+        options: Any = {"attempts": 1, **self.options, "priority": int(task.priority)}
+        if start := task.run_after:
+            options |= {"delay": None, "at": start if start.tzinfo else timezone.make_aware(start)}
+        job = _queues.submit(task, args, kwargs, options)
+        enqueued_at = timezone.now()
+        with suppress(NotFound, Unavailable):  # The job is stored, so the call must not fail now.
+            enqueued_at = as_time(job.show().submitted_at) or enqueued_at
+        result = new_result(task, job.id, args, kwargs, enqueued_at=enqueued_at)
+        task_enqueued.send(type(self), task_result=result)
+        return result
+
+    def get_result(self, result_id: str) -> Result:
+        try:
+            job = app.client.show(int(result_id))
+            task = _queues.task_of(job)
+        except (LookupError, TypeError, ValueError):
+            raise TaskResultDoesNotExist(result_id) from None
+        used = {"priority": job.options.priority, "run_after": as_time(job.options.at)}
+        return stored_result(replace(task, backend=self.alias, **used), job)  # type: ignore[arg-type]
