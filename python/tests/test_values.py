@@ -25,7 +25,9 @@ import numpy as np
 import numpy.typing as npt
 import pydantic
 import pytest
+from asyncpg.pgproto import pgproto
 from django.db.models import TextChoices
+from django.utils.functional import lazystr
 from django.utils.safestring import mark_safe
 from pydantic import (
     AfterValidator,
@@ -386,6 +388,13 @@ class OwnInit(BaseModel):
         self._ready = True
 
 
+class ExactInit(BaseModel):
+    id: uuid.UUID = Field(default_factory=uuid.uuid4)
+
+    def __init__(self, id=None):
+        super().__init__(**({"id": id} if id else {}))
+
+
 class Versioned(BaseModel):
     n: int = 0
 
@@ -432,6 +441,14 @@ class PytzBerlin(Summer):
     zone = "Europe/Berlin"
 
 
+class FrozenMoment(datetime):
+    pass
+
+
+class FrozenDay(date):
+    pass
+
+
 class Opaque:
     pass
 
@@ -465,6 +482,7 @@ def after(value, change):
         (pydantic.RootModel[list[bytes]], pydantic.RootModel[list[bytes]]([b"\xff"])),
         (Tidy, after(Tidy.model_validate("A@B"), lambda tidy: tidy.shouted)),
         (OwnInit, OwnInit(event=Event(), data=b"\xff")),
+        (ExactInit, ExactInit()),
         (Versioned, Versioned()),
         (Stamped, Stamped(day=datetime(2030, 1, 1))),
         (Point, Point(datetime(2030, 1, 1, tzinfo=BERLIN), Event())),
@@ -514,6 +532,9 @@ def test_a_recursive_model_arrives_with_its_links(send):
         (Any, [np.bool_(True), np.uint8(3)], [True, 3]),
         (dict[str, Any], {"a": (1, (2,))}, {"a": [1, [2]]}),
         (Sequence[int], (1,), [1]),
+        (uuid.UUID, pgproto.UUID(bytes(16)), uuid.UUID(int=0)),
+        (date, FrozenDay(2030, 1, 1), date(2030, 1, 1)),
+        (datetime, FrozenMoment(2030, 1, 1, tzinfo=BERLIN), datetime(2030, 1, 1, tzinfo=BERLIN)),
         (Box[int], Box(item=1), Box[int](item=1)),
         (datetime, datetime(2030, 7, 1, tzinfo=PytzBerlin()), datetime(2030, 7, 1, tzinfo=BERLIN)),
     ],
@@ -535,6 +556,12 @@ def positive(n):
         (list[Named], [Admin(name=PRIVATE)], r"\.0: Admin would arrive as Named"),
         (dict[str, int], collections.Counter([PRIVATE]), "Counter would arrive as dict; convert"),
         (str, after(Tagged(PRIVATE), lambda text: vars(text).update(tag=1)), "as Tagged"),
+        (date, datetime(2030, 1, 1), "valid date, not datetime"),
+        (datetime, after(FrozenMoment(1, 1, 1), lambda m: vars(m).update(ns=1)), "FrozenMoment"),
+        (datetime, FrozenMoment(2030, 7, 1, tzinfo=Summer()), "would arrive as datetime"),
+        (str, lazystr(PRIVATE), r"call str\(\) on it"),
+        (dict, {"at": datetime.min}, "in a TypedDict or a dataclass"),
+        (Aged, after(Aged(name="a"), lambda row: vars(row).pop("age")), "age: it has no value"),
         (Colour | str, Colour.RED, "Colour would arrive as str"),
         (Any, {1: PRIVATE}, r"\[key\]: int would arrive as str; .* annotate"),
         (dict[str, Any], {PRIVATE: date.min}, r"\.\*: date would arrive as str; .* annotate"),
@@ -561,7 +588,7 @@ def positive(n):
         (Movie, {"title": "a", "cast": PRIVATE}, "it would be lost"),
         (Doubling, Doubling(n=1), "n: int would arrive changed; a validator"),
         (Stamped, Stamped(day=datetime(2030, 1, 1, 12)), "day: .* serializer"),
-        (Annotated[str, AfterValidator(str.upper)], PRIVATE, "a validator must leave"),
+        (Annotated[str, AfterValidator(str.upper)], PRIVATE, "so send what it makes of it"),
         (Annotated[str, AfterValidator(positive)], PRIVATE, "'…' is not positive"),
         (Annotated[str, AfterValidator({}.__getitem__)], PRIVATE, "a validator raised KeyError"),
         (dict[str, int], {PRIVATE: PRIVATE}, "valid integer"),
@@ -653,6 +680,38 @@ def test_a_models_own_behaviour_is_left_alone():
     as_argument(Purge, Purge())
     assert Purge.__pydantic_complete__
     assert Purge.model_validate({"unknown": 1}).model_dump(by_alias=True) == {"dryRun": False}
+
+
+@both_ways
+def test_no_validator_runs_on_the_senders_own_value(send):
+    tidy = after(Tidy(email="a@b"), lambda tidy: setattr(tidy, "domain", "mine"))
+    with pytest.raises(ValueError, match="domain: str would arrive changed"):
+        send(Tidy, tidy)
+    assert tidy.domain == "mine"
+
+
+@pytest.mark.skipif(pydantic.VERSION.startswith(("2.11.", "2.12.")), reason="They leave no choice.")
+def test_nothing_is_set_on_a_models_class():
+    changes = []
+
+    class Watching(type(BaseModel)):
+        def __setattr__(cls, name, value):
+            changes.append(name)
+            super().__setattr__(name, value)
+
+    class Watched(BaseModel, metaclass=Watching):
+        data: bytes
+
+    changes.clear()
+    assert as_argument(Watched, Watched(data=b"\xff")).data == b"\xff"
+    assert not changes
+
+
+def test_a_default_of_none_may_be_sent():
+    def task(n: int = None): ...  # noqa: RUF013
+
+    codec = Codec("task", task)
+    assert codec.decode_arguments(codec.encode_arguments((None,), {})) == ((), {"n": None})
 
 
 def test_only_a_json_object_may_be_for_another_version():

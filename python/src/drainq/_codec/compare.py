@@ -4,9 +4,10 @@ import dataclasses
 import sys
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from datetime import datetime, time
+from datetime import date, datetime, time
 from enum import Enum
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from pydantic import BaseModel, RootModel
 
@@ -32,8 +33,8 @@ class Difference(NamedTuple):
 class Comparison:
     """The two options are what the annotation says about values that JSON makes plainer.
 
-    `takes_any_sequence`: a tuple may arrive as a list. `distinct`: these subclasses of numbers and
-    strings must not arrive as their base.
+    `takes_any_sequence`: a tuple may arrive as a list. `distinct`: these subclasses of scalars
+    must not arrive as their base.
     """
 
     def __init__(self, takes_any_sequence: bool = False, distinct: Collection[type] = ()) -> None:
@@ -73,14 +74,22 @@ class Comparison:
         return None if same else Difference(sent, arrived)
 
     def _is_plain_form(self, sent: Any, arrived: Any) -> bool:
-        """Whether a number or a string has lost only its subclass, or an int has become a float."""
-        if type(arrived) not in _ATOMS or type(sent) in self._distinct:
+        """Whether a scalar has lost only its subclass, or an int has become a float."""
+        if type(sent) in self._distinct:
+            return False
+        has_attributes = not isinstance(sent, Enum) and getattr(sent, "__dict__", None)
+        if isinstance(arrived, date | UUID) and issubclass(type(sent), type(arrived)):
+            if has_attributes or isinstance(sent, datetime) != isinstance(arrived, datetime):
+                return False
+            if isinstance(sent, datetime) and isinstance(arrived, datetime):
+                return sent == arrived and _clock(sent) == _clock(arrived)
+            return bool(sent == arrived)
+        if type(arrived) not in _ATOMS:
             return False
         if is_numpy_number(sent):
             return self.difference(sent.item(), arrived) is None
         if isinstance(sent, bool) or isinstance(arrived, bool):
             return False
-        has_attributes = not isinstance(sent, Enum) and getattr(sent, "__dict__", None)
         return not has_attributes and arrived.__eq__(sent) is True
 
     def _in_sequences(self, sent: Any, arrived: Any) -> Difference | None:

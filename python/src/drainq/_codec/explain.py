@@ -92,6 +92,8 @@ def changed(found: Difference, can_annotate: bool) -> str:
         return "a private attribute is not sent, and would differ; make it a field or a property"
     if found.arrived is MISSING:
         return "it would be lost; declare it as a field, and do not exclude that"
+    if found.sent is MISSING:
+        return "it has no value, as in a database row that has expired; load it, or send an id"
     if sent is not arrived:
         if not can_annotate:
             cure = _PLAIN_CURE
@@ -105,8 +107,8 @@ def changed(found: Difference, can_annotate: bool) -> str:
             cure = "see that no serializer or `exclude` leaves it out"
         else:
             cure = (
-                "convert it, or annotate the parameter or result with its type, in no union with"
-                " another whose JSON looks the same"
+                "convert it, or annotate it with its type: in a TypedDict or a dataclass if a dict"
+                " holds several types, and in no union with another whose JSON looks the same"
             )
         return f"{_kind(found.sent)} would arrive as {arrived.__name__}; {cure}"
     if hasattr(sent, "get_secret_value"):
@@ -117,8 +119,8 @@ def changed(found: Difference, can_annotate: bool) -> str:
             " own, or a fixed offset"
         )
     return (
-        f"{sent.__name__} would arrive changed; a validator must leave the value as it is, and a"
-        " serializer or `exclude` must drop nothing"
+        f"{sent.__name__} would arrive changed; a validator must leave the value as it is, so send"
+        " what it makes of it, and a serializer or `exclude` must drop nothing"
     )
 
 
@@ -132,6 +134,8 @@ def unwritable(error: Exception, unknown: type | None, can_annotate: bool) -> st
         return (
             "a serializer failed, it is nested too deeply, or a dict has keys that JSON cannot hold"
         )
+    if any(base.__name__ == "Promise" for base in unknown.__mro__):  # Django's gettext_lazy.
+        return "a lazy string has no text yet; call str() on it"
     if not can_annotate:
         cure = _PLAIN_CURE
     elif is_numpy(unknown):

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Generator
 from inspect import Parameter, Signature
 from types import SimpleNamespace
-from typing import Any, NoReturn, get_origin, get_type_hints
+from typing import Annotated, Any, NoReturn, Optional, get_origin, get_type_hints
 
 from typing_extensions import Never
 
@@ -34,10 +34,10 @@ def of_parameter(function: _Function, parameter: Parameter) -> Any:
         return tuple[hint, ...]  # type: ignore[valid-type]
     if parameter.kind == Parameter.VAR_KEYWORD:
         return dict[str, hint]  # type: ignore[valid-type]
-    if sys.version_info < (3, 11) and parameter.default is None:
-        from typing import Optional
-
-        return Optional[hint]  # noqa: UP045 (What `n: int = None` means to this Python.)
+    # Inside Optional, a Field loses its alias. Python 3.10 itself puts it there.
+    keeps_field = get_origin(hint) is Annotated and sys.version_info >= (3, 11)
+    if parameter.default is None and not keeps_field:
+        return Optional[hint]  # noqa: UP045 (What `n: int = None` means.)
     return hint
 
 

@@ -12,6 +12,8 @@ from drainq._codec.forms import Schema, core
 
 # Lists the fields of a model that have a value in its JSON, and yet were not set.
 UNSET = "$unset"
+_NAMES = core.list_schema(core.str_schema())
+_read_names = SchemaValidator(_NAMES).validate_python
 
 
 def with_agreed_keys(fields: dict[str, Schema], by_alias: bool) -> dict[str, Schema]:
@@ -58,7 +60,7 @@ def model(schema: Schema, refuses_unknown: bool, build: Callable[[Schema], Any])
     if may_add_keys:
         fields = {**fields, "extra_behavior": "allow"}
     if defaults:
-        names = core.with_default_schema(core.list_schema(core.str_schema()), default=())
+        names = core.with_default_schema(_NAMES, default=())
         fields = {**fields, "fields": {**fields["fields"], UNSET: core.model_field(names)}}
         fields = core.no_info_after_validator_function(_restore_unset, fields)
     reader = _with_fields(schema, fields)
@@ -145,8 +147,9 @@ def _through_init(schema: Schema, build: Callable[[Schema], SchemaValidator]) ->
             return data
         model = kind.__new__(kind)
         vars(model)["__pydantic_validator__"] = validator()
-        model.__init__(**data)
+        model.__init__(**{key: value for key, value in data.items() if key != UNSET})
         vars(model).pop("__pydantic_validator__", None)
+        model.__pydantic_fields_set__.difference_update(_read_names(data.get(UNSET, ())))
         return model
 
     instance = {**schema, "revalidate_instances": "never"}

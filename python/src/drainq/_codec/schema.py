@@ -4,11 +4,11 @@ import itertools
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import Any, get_origin
+from typing import Any, TypeVar, get_origin
 
+import pydantic
 from pydantic_core import SchemaSerializer, SchemaValidator
 
 from drainq._codec import forms, records
@@ -28,7 +28,9 @@ _INNER = {"schema", "choices", "steps", "fields"} | {
 }
 _RECORDS = ("model", "dataclass", "typed-dict")
 _FIELD_LISTS = ("model-fields", "dataclass-args", "typed-dict")
+_PYDANTIC = tuple(map(int, pydantic.VERSION.split(".")[:2]))
 _numbers = itertools.count()
+_Built = TypeVar("_Built")
 
 
 class Lossless:
@@ -46,8 +48,8 @@ class Lossless:
         self.schema = self._rewrite(schema, CONFIG)
 
     def serializer(self) -> SchemaSerializer:
-        with _from_scratch(self.classes):
-            return SchemaSerializer(core.definitions_schema(self.schema, self.definitions), CONFIG)
+        whole = core.definitions_schema(self.schema, self.definitions)
+        return _from_scratch(SchemaSerializer, whole, self.classes)
 
     def _rewrite(self, old: Schema, config: Schema, is_beside_str: bool = False) -> Schema:
         new, kind = dict(old), old.get("type")
@@ -120,8 +122,7 @@ def validator(schema: Schema, parts: Sequence[Lossless]) -> SchemaValidator:
     """For a schema that is made of `parts`."""
     if definitions := {each["ref"]: each for part in parts for each in part.definitions}:
         schema = core.definitions_schema(schema, list(definitions.values()))
-    with _from_scratch({cls for part in parts for cls in part.classes}):
-        return SchemaValidator(schema, CONFIG)
+    return _from_scratch(SchemaValidator, schema, {cls for part in parts for cls in part.classes})
 
 
 def without_json_form(schema: Schema, definitions: dict[str, Schema]) -> str | None:
@@ -191,19 +192,23 @@ if sys.platform != "win32":
     )
 
 
-@contextmanager
-def _from_scratch(classes: set[type]) -> Iterator[None]:
+def _from_scratch(build: Callable[..., _Built], schema: Schema, classes: set[type]) -> _Built:
     """From 2.11 on, Pydantic ignores the schema of a class that says it is complete.
 
-    It takes the class's own validator and serializer instead. To another thread, the flag means
-    only that it must build them for itself too.
+    It takes the class's own validator and serializer instead, and only from 2.13 on can it be told
+    not to. In between, the classes must say for a moment that they are incomplete. Other threads
+    can use them meanwhile, but a `model_rebuild()` there would rebuild where it had nothing to do.
     """
+    if _PYDANTIC >= (2, 13):
+        return build(schema, CONFIG, _use_prebuilt=False)
+    if _PYDANTIC < (2, 11):
+        return build(schema, CONFIG)
     with _building:
         complete: list[Any] = [cls for cls in classes if vars(cls).get("__pydantic_complete__")]
         try:
             for cls in complete:
                 cls.__pydantic_complete__ = False
-            yield
+            return build(schema, CONFIG)
         finally:
             for cls in complete:
                 cls.__pydantic_complete__ = True

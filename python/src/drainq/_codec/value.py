@@ -1,5 +1,6 @@
 """Values under one annotation: written, read back and compared."""
 
+import copy
 from collections.abc import Callable, Collection
 from functools import cached_property, lru_cache
 from typing import Any, cast
@@ -124,12 +125,14 @@ class Value:
 
     def _misfit(self, sent: object, found: Difference) -> str | None:
         """Pydantic's words, if the part that differs is simply not of its annotation's type."""
+        copies: dict[int, object] = {}
         try:
-            self._adapter.validate_python({"value": sent}, strict=True)
+            # A copy, since validators may change what they are given.
+            self._adapter.validate_python({"value": copy.deepcopy(sent, copies)}, strict=True)
         except ValidationError as error:
             for each in error.errors():
                 is_type = each["type"].endswith(("_type", "is_instance_of"))
-                if is_type and each["input"] is found.sent:
+                if is_type and each["input"] is copies.get(id(found.sent), found.sent):
                     return f"{each['msg']}, not {type(found.sent).__name__}; convert it"
         except Exception:  # A validator's, which adds nothing to the difference.
             pass
