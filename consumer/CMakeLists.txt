@@ -4,8 +4,8 @@ target_link_libraries(drainq_consumer_core PUBLIC drainq_common)
 
 drainq_library(drainq_consumer
   consumer.cpp
-  handlers/checkpoint_file.cpp handlers/child.cpp handlers/command.cpp handlers/fork_server.cpp
-  handlers/function.cpp
+  handlers/checkpoint_file.cpp handlers/child.cpp handlers/command.cpp handlers/descendants.cpp
+  handlers/fork_server.cpp handlers/function.cpp
   handlers/guardian.cpp handlers/handler.cpp handlers/persistent.cpp handlers/persistent_lines.cpp
   handlers/persistent_process.cpp handlers/process_log.cpp handlers/program.cpp handlers/stderr_tail.cpp
   pool/health_summary.cpp pool/loop.cpp pool/plan.cpp pool/pool.cpp)

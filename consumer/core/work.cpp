@@ -169,6 +169,11 @@ void Work::stop_all() {
   for (std::size_t slot = 0; slot < slots_.size(); ++slot) request_stop(slot, StopCause::drain);
 }
 
+std::string_view Work::stop_reason(std::size_t slot) const {
+  const StopCause cause = slots_[slot].stop;
+  return cause == StopCause::timeout ? "timeout" : cause == StopCause::drain ? "drain" : "cancel";
+}
+
 void Work::abandon_all(Time now, Time unix_offset) {
   for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
     wire::Run run;

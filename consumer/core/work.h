@@ -43,6 +43,7 @@ class Work {
 
   void stop(const wire::Stop& stop);
   void stop_all();
+  [[nodiscard]] std::string_view stop_reason(std::size_t slot) const;
   // Reports the running jobs as interrupted without waiting any longer for their handlers.
   void abandon_all(Time now, Time unix_offset);
 

@@ -269,7 +269,7 @@ Child::Events Child::wait(const Wakeup& wakeup, Clock::time_point deadline) {
   // If this process adopts orphans, those of the group count as long as nobody collects them.
   while (status_ && terminating_ && ::waitpid(-pid_, nullptr, WNOHANG) > 0) {
   }
-  const bool group_gone = status_ && (killed_ || ::kill(-pid_, 0) != 0);
+  const bool group_gone = status_ && (killed_ || (::kill(-pid_, 0) != 0 && strays_.have_ended()));
   const int wait_ms = group_gone ? 0 : static_cast<int>(std::clamp<long>(timeout, 0, INT_MAX));
   if (::poll(watched.data(), watched.size(), wait_ms) < 0) {
     if (errno != EINTR) throw_errno("poll");
@@ -311,28 +311,29 @@ Child::Events Child::linger() {
 void Child::terminate() {
   if (std::exchange(terminating_, true)) return;
   if (!kill_at_) kill_at_ = Clock::now() + limits::kill_delay;
-  ::kill(-pid_, SIGTERM);
-  ::kill(-pid_, SIGCONT);
+  if (!status_) strays_.find(pid_);
+  for (const int signal : {SIGTERM, SIGCONT}) {
+    ::kill(-pid_, signal);
+    strays_.send(signal);
+  }
 }
 
 void Child::kill() {
   if (killed_) return;
   killed_ = true;
+  if (!status_) strays_.find(pid_);
   ::kill(-pid_, SIGKILL);
+  strays_.send(SIGKILL);
   if (!status_) ::kill(pid_, SIGKILL);  // It may have left its group.
 }
 
 std::uint64_t Child::resident_bytes() const {
   std::uint64_t most_pages = 0;
-  for (std::vector family{pid_}; !family.empty();) {
-    const pid_t pid = family.back();
-    family.pop_back();
+  for (const pid_t pid : family_of(pid_)) {
     std::uint64_t size = 0;
     std::uint64_t pages = 0;
     std::ifstream{fmt::format("/proc/{}/statm", pid)} >> size >> pages;
     most_pages = std::max(most_pages, pages);
-    std::ifstream children{fmt::format("/proc/{0}/task/{0}/children", pid)};
-    for (pid_t child = 0; children >> child;) family.push_back(child);
   }
   return most_pages * ::sysconf(_SC_PAGESIZE);
 }

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "common/os/descriptor.h"
+#include "consumer/handlers/descendants.h"
 #include "consumer/handlers/guardian.h"
 #include "consumer/handlers/program.h"
 
@@ -74,6 +75,7 @@ class Child {
   Events linger();
 
   // SIGTERM to the group now, and SIGKILL from wait() later. It has ended when the group has.
+  // Both reach its descendants in other groups too.
   void terminate();
   [[nodiscard]] bool terminating() const { return terminating_; }
   void kill();
@@ -106,6 +108,7 @@ class Child {
   Pipe errors_;
   pid_t pid_ = 0;
   Descriptor exit_fd_;
+  Strays strays_;
   std::string_view unsent_;
   bool close_input_ = false;
   bool input_blocks_ = true;

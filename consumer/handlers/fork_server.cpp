@@ -43,15 +43,19 @@ ForkServer::ForkServer(int socket) : socket_(socket) {
   }
 }
 
+void ForkServer::close() {
+  gone_ = true;
+  ::shutdown(socket_, SHUT_RDWR);
+}
+
 pid_t ForkServer::fork(std::size_t slot, int channel, int errors) {
   const std::scoped_lock lock{mutex_};
   if (gone_) return 0;
   std::array<char, 16> answer{};
   if (!send_with_descriptors(socket_, std::to_string(slot), {channel, errors}) ||
       TEMP_FAILURE_RETRY(::recv(socket_, answer.data(), answer.size(), 0)) <= 0) {
-    ::shutdown(socket_, SHUT_RDWR);  // A late answer must not pass for the next one.
-    gone_ = true;
-    log().warn("the fork server does not answer: from now on each process starts by itself");
+    if (!gone_) log().warn("the fork server does not answer: now each process starts by itself");
+    close();  // A late answer must not pass for the next one.
     return 0;
   }
   pid_t pid = 0;

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <cstddef>
 #include <mutex>
 
@@ -17,10 +18,13 @@ class ForkServer {
   // Returns a new child of this process, which leads a process group; or 0 if none could be had.
   pid_t fork(std::size_t slot, int channel, int errors);
 
+  // Ends a wait for it, and lets it exit.
+  void close();
+
  private:
   int socket_;
   std::mutex mutex_;
-  bool gone_ = false;
+  std::atomic<bool> gone_ = false;
 };
 
 }  // namespace drainq::consumer

@@ -28,6 +28,8 @@ class Host {
   virtual void set_capacity(std::size_t handler, std::size_t jobs) = 0;
   // Why the handler can run no job, or empty once it can.
   virtual void set_trouble(std::size_t handler, std::string_view trouble) = 0;
+  // Why its job is to stop: "timeout", "drain", or else "cancel".
+  [[nodiscard]] virtual std::string_view stop_reason(std::size_t slot) = 0;
   [[nodiscard]] virtual bool draining() = 0;
 
  protected:
@@ -84,6 +86,8 @@ class BackgroundHandler : public Handler {
   // Called under the pool's lock, so it neither waits nor calls the host. Returns false if the
   // job has to wait for a process.
   virtual bool start(Assignment assignment) = 0;
+  // Hands back the jobs that wait so: those that are to stop, or `all`.
+  virtual void give_back_waiting(bool all) = 0;
 };
 
 // The growing pauses between tries at a program that does not start.

@@ -50,6 +50,7 @@ void PersistentHandler::close(std::chrono::steady_clock::time_point deadline) {
   close_by_ = deadline;
   const std::scoped_lock lock{mutex_};
   closing_ = true;
+  if (program_.fork_server) program_.fork_server->close();
   for (Berth& berth : berths_) berth.keeper.request_stop();
 }
 
@@ -68,7 +69,7 @@ bool PersistentHandler::start(Assignment assignment) {
     if (has_room(berth) && (best == nullptr || berth.jobs < best->jobs)) best = &berth;
     if (best != nullptr && best->jobs == 0) break;
   }
-  if (best != nullptr) {
+  if (best != nullptr && waiting_.empty()) {
     // The keeper looks for arrivals before each wait.
     if (best->arrivals.empty() && best->keeper.get_id() != std::this_thread::get_id()) {
       best->wakeup.notify();
@@ -85,6 +86,19 @@ bool PersistentHandler::start(Assignment assignment) {
     wake(*unused);
   }
   return false;
+}
+
+void PersistentHandler::give_back_waiting(bool all) {
+  std::vector<std::size_t> slots;
+  {
+    const std::scoped_lock lock{mutex_};
+    std::erase_if(waiting_, [&](const Assignment& each) {
+      if (!all && !each.stop.stop_requested()) return false;
+      slots.push_back(each.slot);
+      return true;
+    });
+  }
+  for (const std::size_t slot : slots) post_.host.finish(slot, ended(wire::Run::HANDED_BACK));
 }
 
 void PersistentHandler::wake(Berth& berth) {
@@ -130,7 +144,6 @@ void PersistentHandler::set_state(Berth& berth, State state) {
 
 // When it falls, the jobs that wait for a process go back: they may have counted on this one.
 void PersistentHandler::set_capacity(Berth& berth, std::size_t jobs) {
-  std::deque<Assignment> late;
   {
     const std::scoped_lock lock{capacity_mutex_};
     const std::size_t before = std::exchange(berth.capacity, jobs);
@@ -143,10 +156,8 @@ void PersistentHandler::set_capacity(Berth& berth, std::size_t jobs) {
     }
     post_.host.set_capacity(post_.handler, capacity_);
     if (jobs > before) return post_.host.set_trouble(post_.handler, {});
-    const std::scoped_lock inner{mutex_};
-    late.swap(waiting_);
   }
-  for (const Assignment& each : late) post_.host.finish(each.slot, ended(wire::Run::HANDED_BACK));
+  give_back_waiting(true);
 }
 
 void PersistentHandler::tell_trouble(const std::string& trouble) {
@@ -222,20 +233,27 @@ PersistentHandler::Life PersistentHandler::live_once(Berth& berth, const std::st
 void PersistentHandler::serve(Berth& berth, PersistentProcess& process,
                               const std::stop_token& stop) {
   const std::uint64_t most_jobs = program_.command.max_jobs;
+  constexpr auto no_time = Child::Clock::time_point::max();
   bool retiring = false;
-  bool relieved = false;
+  auto twin_due = no_time;
+  Child::Clock::time_point next_weighing;
   const auto retire_if = [&](bool is_due) {
-    retiring = retiring || is_due;
+    // Short jobs end first, and then the next process takes this one's place and number.
+    constexpr std::chrono::seconds longest_wait{1};
+    if (is_due && !std::exchange(retiring, true) && berth.twin != nullptr) {
+      twin_due = Child::Clock::now() + longest_wait;
+    }
     if (!retiring || process.jobs() == 0) return;
     set_state(berth, State::closed);
     set_capacity(berth, process.jobs());
-    if (berth.twin == nullptr || !process.unfit() || std::exchange(relieved, true)) return;
+    if (Child::Clock::now() < twin_due) return;
+    twin_due = no_time;
     const std::scoped_lock lock{mutex_};
     wake(*berth.twin);
   };
   try {
     while (process.usable() && !stop.stop_requested()) {
-      retire_if(!retiring && (process.unfit() || is_too_large(process)));
+      retire_if(!retiring && (process.unfit() || is_too_large(process, next_weighing)));
       if (retiring && process.jobs() == 0) return;
       report(berth, process);
       std::unique_lock lock{mutex_};
@@ -243,17 +261,22 @@ void PersistentHandler::serve(Berth& berth, PersistentProcess& process,
       lock.unlock();
       for (Assignment& assignment : arrivals) process.add(std::move(assignment));
       retire_if(most_jobs != 0 && process.jobs_taken() >= most_jobs);
-      process.step();
+      process.step(twin_due);
     }
   } catch (const std::exception& error) {
     log().error("cannot go on with the handler of {}: {}", post_.name(), printable(error.what()));
   }
 }
 
-// A process takes one job whatever its size, or a low limit would let none run.
-bool PersistentHandler::is_too_large(const PersistentProcess& process) const {
+// A process takes one job whatever its size, or a low limit would let none run. Weighing one that
+// has many threads is slow, so while it has jobs that takes a twentieth of the time at most.
+bool PersistentHandler::is_too_large(const PersistentProcess& process,
+                                     Child::Clock::time_point& next_weighing) const {
   if (program_.command.max_memory == 0 || process.jobs_taken() == 0) return false;
+  const auto began = Child::Clock::now();
+  if (began < next_weighing && process.jobs() > 0) return false;
   const std::uint64_t bytes = process.resident_bytes();
+  next_weighing = began + (20 * (Child::Clock::now() - began));
   if (bytes <= program_.command.max_memory) return false;
   log().info("a process of {} has {} MiB, which is past --max-memory: it is replaced", post_.name(),
              bytes / limits::mib);

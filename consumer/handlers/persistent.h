@@ -35,6 +35,7 @@ class PersistentHandler final : public BackgroundHandler {
   PersistentHandler& operator=(PersistentHandler&&) = delete;
 
   bool start(Assignment assignment) override;
+  void give_back_waiting(bool all) override;
   [[nodiscard]] bool has_started() const override { return started_; }
   void close(std::chrono::steady_clock::time_point deadline) override;
 
@@ -49,7 +50,7 @@ class PersistentHandler final : public BackgroundHandler {
   // The place of one process, and of those that replace it.
   struct Berth {
     Guardian::Entry* entry = nullptr;
-    Berth* twin = nullptr;  // Takes over while this one's process is unfit and still has jobs.
+    Berth* twin = nullptr;  // Takes over while this one's process retires with long jobs.
     Wakeup wakeup;
     std::size_t capacity = 0;  // Under `capacity_mutex_`, and the rest under `mutex_`.
     State state = State::unused;
@@ -74,7 +75,8 @@ class PersistentHandler final : public BackgroundHandler {
   bool leave_to_twin(Berth& berth, const Life& life);
   Life live_once(Berth& berth, const std::stop_token& stop);
   void serve(Berth& berth, PersistentProcess& process, const std::stop_token& stop);
-  [[nodiscard]] bool is_too_large(const PersistentProcess& process) const;
+  [[nodiscard]] bool is_too_large(const PersistentProcess& process,
+                                  Child::Clock::time_point& next_weighing) const;
   void report(Berth& berth, PersistentProcess& process);
   void set_state(Berth& berth, State state);
   void set_capacity(Berth& berth, std::size_t jobs);

@@ -262,14 +262,14 @@ void append_job_line(std::string& out, const Job& job, std::string_view queue) {
   out += "}\n";
 }
 
-void append_stop_line(std::string& out, JobId job) {
-  out += fmt::format("{{\"id\":{},\"stop\":true}}\n", job);
+void append_stop_line(std::string& out, JobId job, std::string_view reason) {
+  out += fmt::format(R"({{"id":{},"stop":true,"reason":"{}"}})", job, reason) + '\n';
 }
 
-bool says_ready(std::string_view line) {
+bool says(std::string_view line, std::string_view member) {
   try {
     Fields fields = parse_json_record(line);
-    return take_member(fields, "ready") == "true";
+    return take_member(fields, member) == "true";
   } catch (const UsageError&) {
     return false;
   }

@@ -12,9 +12,10 @@
 namespace drainq::consumer {
 
 void append_job_line(std::string& out, const Job& job, std::string_view queue);
-void append_stop_line(std::string& out, JobId job);
+void append_stop_line(std::string& out, JobId job, std::string_view reason);
 
-bool says_ready(std::string_view line);
+// Whether the line is an object in which `member` is true.
+bool says(std::string_view line, std::string_view member);
 
 // What a line from a handler says. One with none of this is stray text.
 struct HandlerLine {

@@ -56,7 +56,10 @@ void PersistentProcess::await_ready(std::chrono::milliseconds timeout,
   while (!stop.stop_requested()) {
     pump(deadline);
     while (const auto line = next_line()) {
-      if (says_ready(*line)) return log_.read_errors(child_.errors());
+      if (says(*line, "ready")) {
+        reads_stop_lines_ = shared_ || says(*line, "stop_lines");
+        return log_.read_errors(child_.errors());
+      }
       log_.stray(*line);
     }
     if (ended_) throw Error("ended before it was ready: " + explain_end());
@@ -94,10 +97,10 @@ void PersistentProcess::add(Assignment assignment) {
   if (!shared_ && own_log_) log_.forget_errors();
 }
 
-void PersistentProcess::step() {
+void PersistentProcess::step(Child::Clock::time_point latest) {
   for (Assignment& assignment : std::exchange(deferred_, {})) add(std::move(assignment));
   if (stop_arrived_.exchange(false)) pass_on_stops();
-  const auto deadline = enforce_stops();
+  const auto deadline = std::min(enforce_stops(), latest);
   send();
   if (!usable() || !endings_.empty()) return;
   pump(deadline);
@@ -171,11 +174,12 @@ void PersistentProcess::pass_on_stops() {
 void PersistentProcess::tell_to_stop(JobId id, Held& job) {
   if (job.stop_by) return;
   job.stop_by = Child::Clock::now() + limits::kill_delay;
+  if (reads_stop_lines_) append_stop_line(queued_, id, post_.host.stop_reason(job.slot));
   if (shared_) {
-    append_stop_line(queued_, id);
     stopping_.emplace_back(id, *job.stop_by);
   } else {
     proved_itself_ = true;
+    send();
     child_.terminate();
   }
 }

@@ -40,8 +40,8 @@ class PersistentProcess {
 
   void add(Assignment assignment);
 
-  // Sends what is due, waits for something to happen, and deals with it.
-  void step();
+  // Sends what is due, waits until something happens or until `latest`, and deals with it.
+  void step(Child::Clock::time_point latest);
 
   // Once it is not, or is no longer wanted: ends its input, lets it exit until `deadline`, and ends
   // the jobs that it still has. Returns how it ended.
@@ -99,6 +99,7 @@ class PersistentProcess {
   const Post& post_;
   const Wakeup& wakeup_;
   bool shared_;  // It takes several jobs, and so stops one by a line, not by a signal.
+  bool reads_stop_lines_ = false;
   bool own_log_;
   Child child_;
   ProcessLog log_;

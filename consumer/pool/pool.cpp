@@ -69,10 +69,13 @@ Pool::Turn Pool::turn(const std::function<void(Core&, Time)>& feed) {
   Turn result;
   std::vector<std::stop_source> to_stop;
   bool wake_all = false;
+  bool drain_begins = false;
   {
     const std::scoped_lock lock{mutex_};
     const Time now = steady_time();
+    drain_begins = !core_.draining();
     feed(core_, now);
+    drain_begins = drain_begins && core_.draining();
     while (started_handlers_ < handlers_.size() &&
            handlers_[started_handlers_].handler->has_started()) {
       ++started_handlers_;
@@ -94,6 +97,9 @@ Pool::Turn Pool::turn(const std::function<void(Core&, Time)>& feed) {
     }
   }
   for (std::stop_source& source : to_stop) source.request_stop();
+  for (std::size_t i = 0; (drain_begins || !to_stop.empty()) && i < handlers_.size(); ++i) {
+    if (BackgroundHandler* each = handlers_[i].background) each->give_back_waiting(drain_begins);
+  }
   for (FetchedPage& page : std::exchange(result.actions.pages, {})) store_page(page);
   if (wake_all) {
     work_arrived_.notify_all();
@@ -308,6 +314,11 @@ void Pool::set_trouble(std::size_t handler, std::string_view trouble) {
   std::unique_lock lock{mutex_};
   core_.set_trouble(handler, std::move(line));
   unlock_and_wake_loop(lock);
+}
+
+std::string_view Pool::stop_reason(std::size_t slot) {
+  const std::scoped_lock lock{mutex_};
+  return core_.stop_reason(slot);
 }
 
 bool Pool::draining() {

@@ -186,7 +186,11 @@ MetricsText::MetricsText(wire::StatusReport status) : status_(std::move(status))
   for (const wire::Consumer& consumer : status_.consumers()) {
     count_consumer(consumer.draining() ? draining_ : active_, consumer);
     if (consumer.draining()) continue;
-    for (const std::string& queue : consumer.queues()) count_consumer(by_queue_[queue], consumer);
+    const auto count_for_queues = [&](const wire::Consumer& pool) {
+      for (const std::string& queue : pool.queues()) count_consumer(by_queue_[queue], pool);
+    };
+    if (consumer.pools().empty()) count_for_queues(consumer);
+    std::ranges::for_each(consumer.pools(), count_for_queues);
     for (const std::string& queue : consumer.quarantined()) ++by_queue_[queue].quarantined;
   }
 }

@@ -4,7 +4,7 @@ import datetime
 import sys
 
 import pydantic
-from cluster import eventually
+from cluster import PATIENCE, eventually
 
 import drainq
 
@@ -25,7 +25,7 @@ def test_a_job_that_old_code_cannot_read_waits_for_new_code(cluster):
     old.until_logged("it waits for another worker")
     assert "dry_run" in eventually(lambda: "".join(cluster.client.logs(job.id)))
     deploy(cluster, "new", "@app.task\ndef mail(to: str, dry_run: bool = False): return dry_run")
-    assert job.result() == b"true"
+    assert job.result(PATIENCE) == b"true"
 
 
 def test_a_worker_sets_the_declared_schedules(cluster):
@@ -65,6 +65,7 @@ def test_schedules_follow_the_code_of_the_connected_workers(cluster):
     new = deploy(cluster, "new", scheduled(kept=2, added=1))
     until_stored(kept=2, dropped=1, added=1)
 
+    eventually(lambda: len(cluster.client.status().consumers) == 2)
     cluster.client.reject_release("new")
     until_stored(kept=1, dropped=1)
     cluster.client.accept_release("new")

@@ -35,11 +35,6 @@ def test_the_manuals_tasks(cluster, manual):
         eventually(lambda: cluster.client.status("shop.add").queues[0].counts.succeeded == 5002)
 
 
-def test_the_manuals_test_ignores_a_deployments_settings(cluster, manual):
-    env = {"DRAINQ_CREDENTIALS": "missing.key", "DRAINQ_QUEUE": "other"}
-    assert "1 passed" in cluster.run(sys.executable, "-m", "pytest", "-W", "error", env=env)
-
-
 def test_the_readmes_task(cluster):
     readme = (PROJECT / "README.md").read_text()
     name, text = re.search(r"```python\n# (\S+)\n(.*?)```", readme, re.DOTALL).groups()

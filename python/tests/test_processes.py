@@ -43,16 +43,17 @@ def answers_of_three_processes(cluster):
 
 def test_forked_processes_share_one_import_and_no_random_numbers(cluster):
     source = """
-import logging, random, tempfile, numpy
+import gc, logging, random, tempfile, numpy
 numpy.ones((200, 200)) @ numpy.ones((200, 200))
 logging.basicConfig(filename="log")
 folder = tempfile.TemporaryDirectory(prefix="made-", dir=".")
 generators = [random, random.Random(), numpy.random, numpy.random.default_rng()]
+gc.freeze()
 def answer():
-    return [each.random() for each in generators]
+    return [each.random() for each in generators + generators[-1].spawn(1)]
 """
     worker = start(cluster, source, "-j", "3", "--max-jobs", "1")
-    assert len({number for each in answers_of_three_processes(cluster) for number in each}) == 12
+    assert len({number for each in answers_of_three_processes(cluster) for number in each}) == 15
     cluster.until_marked("slot 0", 2)
     assert set(cluster.marks()) == {"imported", "started", "slot 0", "slot 1", "slot 2"}
     assert cluster.marks().count("imported") == 1
@@ -137,20 +138,21 @@ def test_the_applications_logging_words_all_that_is_printed_or_stored(cluster, o
 import json, logging.config
 class Hiding(logging.Formatter):
     def format(self, record):
-        return json.dumps({"text": super().format(record).replace("hunter2", "[hidden]")})
+        return json.dumps({"text": super().format(record).replace("hunter2\\n hunter3", "[hidden]")})
 logging.config.dictConfig({
     "version": 1, "formatters": {"f": {"()": Hiding}}, "root": {"handlers": ["h"], "level": "DEBUG"},
     "handlers": {"h": {"class": "logging.StreamHandler", "formatter": "f", "level": "INFO"}}})
 def answer():
     logging.debug("too fine")
-    logging.info("the password is %s%s", "hunter2", "." * 5000)
-    raise ValueError("bad password hunter2 of Zoë")
+    logging.getLogger("silenced").warning("hunter2")
+    logging.info("the password is %s%s", "hunter2\\n hunter3", "." * 5000)
+    raise ValueError("bad password hunter2\\n hunter3 of\\nZoë")
 """
     worker = start(cluster, source, "--log-format", "json", *options)
     cluster.open_gate()
     with pytest.raises(drainq.JobFailed) as caught:
         cluster.client.submit("work", "{}", attempts=1).result()
-    assert caught.value.error == "ValueError: bad password *** of Zoë"
+    assert caught.value.error == "ValueError: bad password *** *** of Zoë"
     stored = [json.loads(line)["text"] for line in caught.value.log.splitlines()]
     assert stored[0].startswith("the password is [hidden]")
     assert "Traceback" in stored[1]
@@ -158,3 +160,17 @@ def answer():
     printed = [json.loads(line) for line in worker.log().splitlines()]
     assert [each["text"] for each in printed if "text" in each][-2:] == stored
     assert "hunter2" not in worker.log() + caught.value.log
+
+
+def test_a_filter_for_other_loggers_takes_no_traceback_from_a_job(cluster):
+    source = """
+import logging
+logging.basicConfig()
+logging.root.handlers[0].addFilter(logging.Filter("project"))
+def answer():
+    raise ValueError("no such order")
+"""
+    start(cluster, source)
+    cluster.open_gate()
+    with pytest.raises(drainq.JobFailed, match=r"(?s)ValueError: no such order.*in answer"):
+        cluster.client.submit("work", "{}", attempts=1).result()

@@ -57,7 +57,7 @@ def test_the_payload_and_the_output_are_plain_json(cluster, tasks, worker):
         (sample.add, (1,), {"a": 1}, "multiple values"),
         (sample.add, (1,), {"c": 1}, "unexpected keyword"),
         (sample.echo, ({"id": 1},), {}, "order"),
-        (sample.untyped, (datetime.date.min,), {}, "annotate the parameter"),
+        (sample.untyped, (datetime.date.min,), {}, "annotate it"),
         (sample.untyped, (object(),), {}, "not JSON serializable"),
     ],
 )

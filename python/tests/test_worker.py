@@ -18,6 +18,7 @@ def test_plain_jobs_get_a_process_for_each_cpu_and_sixteen_async_ones_share_anot
     (consumer,) = cluster.client.status().consumers
     assert (consumer.slots, plain.status().counts.running) == (17, 1)
     assert others.status().counts.running == 16
+    assert [pool.slots for pool in consumer.pools] in ([1, 16], [16, 1])
     cluster.open_gate()
     assert len({*plain.results(), *others.results()}) == 2
 
@@ -46,6 +47,13 @@ def test_a_process_is_replaced_after_max_jobs_and_no_job_repeats(cluster, tasks,
     jobs = Counter(pid for batch in batches for pid in batch.results())
     assert max(jobs.values()) <= 3
     assert sorted(map(int, cluster.marks())) == list(range(24))
+
+
+def test_a_long_job_in_a_process_past_max_jobs_holds_up_no_other(cluster, tasks):
+    cluster.start_worker("--max-jobs", "2")
+    long = tasks.aheld.submit(0)
+    assert [tasks.double.submit(n).result(PATIENCE) for n in range(5)] == [0, 2, 4, 6, 8]
+    assert long.state() == "running"
 
 
 @pytest.mark.parametrize("options", [(), ("--per-process", "2")])

@@ -86,7 +86,7 @@ void job_records(std::string_view input) { read_however_cut(cli::InputFormat::re
 void handler_lines(std::string_view input) {
   // Few inputs would get as far as a member by themselves.
   for (const std::string& line : {std::string{input}, R"({"id":1,)" + std::string{input} + "}"}) {
-    consumer::says_ready(line);
+    consumer::says(line, "ready");
     const consumer::HandlerLine said = consumer::read_handler_line(line);
     expect(!said.answer || said.meant_to_end, "only a member of an answer ends a job");
     expect(said.is_note || !(said.checkpoint || said.progress || said.log),

@@ -93,6 +93,24 @@ TEST_CASE("a job that waits for its process to start uses none of its timeout", 
   CHECK(cluster.dir.lines("slots").size() == 2);
 }
 
+TEST_CASE("a job that waits for its process can be cancelled, and goes back in a drain",
+          "[handlers]") {
+  LeakingCluster cluster;
+  auto& consumer = cluster.start_with_table("on_demand = true", {"-j", "3", "--grace", "inf"});
+  cluster.process_of("a");
+  cluster.dir.write("slow", "");
+  cluster.submit("q", {"hold", "b"});
+  const auto cancelled = cluster.submit("q", {"c"});
+  REQUIRE(eventually([&] { return cluster.dir.lines("slots").size() == 3; }));
+  CHECK(cluster.drainq({"cancel", "--batch", cancelled}).exit == 0);
+  CHECK(cluster.wait_for_results(cancelled).at(0)["state"] == "cancelled");
+  consumer.signal(SIGTERM);
+  REQUIRE(eventually([&] { return cluster.queue("q")["waiting"] == 1; }));
+  cluster.dir.write("go", "");
+  CHECK(consumer.wait() == 0);
+  CHECK(cluster.dir.lines("runs").size() == 2);
+}
+
 TEST_CASE("handlers with slots of their own are one consumer, whose processes are numbered",
           "[handlers]") {
   LeakingCluster cluster;

@@ -161,6 +161,8 @@ void conceal_status(const Rights& rights, wire::StatusReport& status) {
       consumer.set_trouble("one of its handlers cannot start");
     }
     keep_covered(rights, *consumer.mutable_quarantined(), itself);
+    for (wire::Consumer& pool : *consumer.mutable_pools())
+      keep_covered(rights, *pool.mutable_queues(), itself);
   }
   consumers.erase(std::remove_if(consumers.begin(), consumers.end(),
                                  [](const wire::Consumer& each) { return each.queues().empty(); }),

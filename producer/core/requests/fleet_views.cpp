@@ -32,6 +32,13 @@ std::set<SessionId> sessions_meant(Sessions& sessions, const wire::Drain& reques
   return ids;
 }
 
+void add_pool(wire::Consumer& whole, const wire::Consumer& part) {
+  wire::Consumer& pool = *whole.add_pools();
+  *pool.mutable_queues() = part.queues();
+  pool.set_slots(part.slots());
+  pool.set_running(part.running());
+}
+
 }  // namespace
 
 void describe_consumer(const Sessions& sessions, const Leases& leases, const Meta& meta,
@@ -63,6 +70,8 @@ void join_pools(Sessions& sessions, google::protobuf::RepeatedPtrField<wire::Con
     const Session& first = sessions.all().at(session.part_of);
     if (first.owner != session.owner || first.part_of != SessionId{}) continue;
     wire::Consumer& whole = *listed.at(first.id);
+    if (whole.pools().empty()) add_pool(whole, whole);
+    add_pool(whole, part);
     whole.mutable_queues()->MergeFrom(part.queues());
     whole.mutable_quarantined()->MergeFrom(part.quarantined());
     whole.set_slots(whole.slots() + part.slots());

@@ -66,7 +66,14 @@ void Verdicts::hear(std::span<const EndedRun> runs) {
   constexpr std::size_t remembered_jobs = 16'384;
   for (const EndedRun& run : runs) {
     if (run.end == wire::Run::HANDED_BACK) continue;
-    if (!run.first_run) failed_on_.erase(run.job);
+    if (!run.first_run) {
+      failed_on_.erase(run.job);
+      snoozed_.erase(run.job);
+    }
+    if (run.end == wire::Run::SNOOZED && run.first_attempt) {
+      if (snoozed_.size() >= remembered_jobs) snoozed_.erase(snoozed_.begin());
+      snoozed_.insert(run.job);
+    }
     if (run.end != wire::Run::FAILED || !Job{&lease.chunk, run.job}.state().waiting()) continue;
     if (failed_on_.size() >= remembered_jobs) failed_on_.erase(failed_on_.begin());
     failed_on_[run.job] = lease.session();
@@ -129,6 +136,8 @@ bool Verdicts::trusts(SessionId session, const Queue& queue) const {
 bool Verdicts::holds_back(SessionId session, const Queue& queue, Job job) {
   constexpr std::int64_t for_trusted_ms = 30'000;
   constexpr std::int64_t for_another_ms = 1000;
+  // It is no retry, and may be one that only the code on trial can read.
+  if (snoozed_.contains(job.id)) return false;
   const Jury& jury = juries_.at(queue.name);
   const auto last = failed_on_.find(job.id);
   std::int64_t until = job.state().time;

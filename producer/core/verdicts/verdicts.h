@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -75,6 +76,7 @@ class Verdicts {
   std::vector<Jury*> summoned_;             // To judge in this turn.
   std::map<SessionId, std::vector<Jury*>> seats_;
   std::map<JobId, SessionId> failed_on_;  // Of some of the jobs that will be retried.
+  std::set<JobId> snoozed_;  // Some of those whose last run was a first attempt's snooze.
   bool gathering_ = false;
 };
 

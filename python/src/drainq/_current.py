@@ -49,7 +49,7 @@ class CurrentJob:
         """It was cancelled, timed out, or has outlasted a drain's grace."""
         self._app = app
         self._line = line
-        self._received = time.monotonic()
+        self._stop_reason: str | None = None
         self._send = send
         self._ended = False
         self._has_told = False

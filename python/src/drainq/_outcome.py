@@ -1,6 +1,5 @@
 """How a run ended, for the integrations that report it."""
 
-import time
 from typing import Literal
 
 from drainq._current import CurrentJob
@@ -15,17 +14,10 @@ def outcome_of(job: CurrentJob, error: BaseException | None) -> Outcome:
     if error is None or (isinstance(error, SystemExit) and error.code in (None, 0)):
         return "succeeded"
     if job.stopping:
-        return "timed_out" if _has_used_its_time(job) else "stopped"
+        return "timed_out" if job._stop_reason == "timeout" else "stopped"
     return "snoozed" if all(isinstance(each, Snooze) for each in leaves(error)) else "failed"
 
 
 def timeout_of(job: CurrentJob) -> float | None:
     """In seconds."""
     return job._line.get("job_timeout_ms", 0) / 1000 or None
-
-
-def _has_used_its_time(job: CurrentJob) -> bool:
-    """A stop gives no reason, and the consumer's clock starts a little before the job arrives."""
-    if (timeout := timeout_of(job)) is None:
-        return False
-    return time.monotonic() - job._received >= timeout - min(timeout / 2, 1)

@@ -100,11 +100,12 @@ class Configure(_message.Message):
     def __init__(self, queue: _Optional[str] = ..., paused: bool = ..., concurrency: _Optional[int] = ..., rate: _Optional[float] = ..., tenant: _Optional[bytes] = ..., each_tenant: bool = ...) -> None: ...
 
 class Consumer(_message.Message):
-    __slots__ = ["address", "drained", "draining", "name", "quarantined", "queues", "recent_attempts", "recent_failures", "release", "running", "session", "slots", "trouble", "uptime_ms", "version"]
+    __slots__ = ["address", "drained", "draining", "name", "pools", "quarantined", "queues", "recent_attempts", "recent_failures", "release", "running", "session", "slots", "trouble", "uptime_ms", "version"]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     DRAINED_FIELD_NUMBER: _ClassVar[int]
     DRAINING_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    POOLS_FIELD_NUMBER: _ClassVar[int]
     QUARANTINED_FIELD_NUMBER: _ClassVar[int]
     QUEUES_FIELD_NUMBER: _ClassVar[int]
     RECENT_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
@@ -120,6 +121,7 @@ class Consumer(_message.Message):
     drained: bool
     draining: bool
     name: bytes
+    pools: _containers.RepeatedCompositeFieldContainer[Consumer]
     quarantined: _containers.RepeatedScalarFieldContainer[str]
     queues: _containers.RepeatedScalarFieldContainer[str]
     recent_attempts: int
@@ -131,7 +133,7 @@ class Consumer(_message.Message):
     trouble: bytes
     uptime_ms: int
     version: bytes
-    def __init__(self, name: _Optional[bytes] = ..., queues: _Optional[_Iterable[str]] = ..., slots: _Optional[int] = ..., running: _Optional[int] = ..., draining: bool = ..., session: _Optional[int] = ..., trouble: _Optional[bytes] = ..., release: _Optional[bytes] = ..., quarantined: _Optional[_Iterable[str]] = ..., address: _Optional[str] = ..., version: _Optional[bytes] = ..., uptime_ms: _Optional[int] = ..., recent_attempts: _Optional[int] = ..., recent_failures: _Optional[int] = ..., drained: bool = ...) -> None: ...
+    def __init__(self, name: _Optional[bytes] = ..., queues: _Optional[_Iterable[str]] = ..., slots: _Optional[int] = ..., running: _Optional[int] = ..., draining: bool = ..., session: _Optional[int] = ..., trouble: _Optional[bytes] = ..., release: _Optional[bytes] = ..., quarantined: _Optional[_Iterable[str]] = ..., address: _Optional[str] = ..., version: _Optional[bytes] = ..., uptime_ms: _Optional[int] = ..., recent_attempts: _Optional[int] = ..., recent_failures: _Optional[int] = ..., drained: bool = ..., pools: _Optional[_Iterable[_Union[Consumer, _Mapping]]] = ...) -> None: ...
 
 class Counts(_message.Message):
     __slots__ = ["cancelled", "failed", "running", "succeeded", "waiting"]

@@ -25,6 +25,9 @@ app = drainq.App()
 log = logging.getLogger("sample")
 audit = logging.getLogger("audit")
 audit.propagate = False
+silenced = logging.getLogger("silenced")
+silenced.propagate = False
+silenced.addHandler(logging.NullHandler())
 
 
 def mark(text):
@@ -37,7 +40,7 @@ def pass_gate():
         time.sleep(0.05)
 
 
-ENDLESS_SCRIPT = "trap '' TERM; sleep 3600 & echo child $! >> marks; wait"
+ENDLESS_SCRIPT = "trap '' TERM; setsid sleep 3600 & echo child $! >> marks; wait"
 
 
 def compute_for_ever():
@@ -255,7 +258,11 @@ async def aendless(how: str) -> object:
     try:
         mark("started")
         if how == "subprocess":
-            return await (await asyncio.create_subprocess_shell(ENDLESS_SCRIPT)).wait()
+            shell = await asyncio.create_subprocess_shell(ENDLESS_SCRIPT)
+            try:
+                return await shell.wait()
+            finally:
+                shell.kill()
         if how == "thread":
             await asyncio.to_thread(compute_for_ever)
         if how == "blocking":

@@ -24,7 +24,7 @@ class JobLog(logging.Handler):
         job = current.get()
         if job and record.name != "drainq.job":
             try:
-                if text := _worded(record, record.levelno):
+                if text := _worded(record):
                     job._tell("log", text[-_LOG_CHARACTERS:])
             except Exception:
                 self.handleError(record)
@@ -50,6 +50,8 @@ def install() -> None:
     for logger in [root, *root.manager.loggerDict.values()]:
         # A record's way up ends at exactly one of these.
         if logger is root or (isinstance(logger, logging.Logger) and not logger.propagate):
+            if not logger.handlers and logging.lastResort:
+                logger.addHandler(logging.lastResort)  # Ours would otherwise take its place.
             logger.addHandler(job_log)
 
 
@@ -65,30 +67,30 @@ def report_failure(job: CurrentJob, error: BaseException) -> str:
     if kind.__module__ != "builtins":
         name = f"{kind.__module__.removesuffix('._errors')}.{name}"
     try:
-        message = " ".join(str(first)[:_ERROR_CHARACTERS].split())
+        message = str(first)
     except Exception:
         message = ""
     text = _log(job, logging.ERROR, f"{name}: {message}" if message else name, error)
-    shown = set(re.findall(r"\w+", text))
+    # In JSON, the word after a line's end begins with that escape's letter.
+    shown = set(re.findall(r"\w+", text + re.sub(r"\\[nrt]", " ", text)))
 
     def unless_hidden(found: re.Match[str]) -> str:
         word = found[0]
         escaped = not word.isascii() and json.dumps(word)[1:-1] in text
         return word if word in shown or escaped else "***"
 
-    message = re.sub(r"\w+", unless_hidden, message)
+    message = " ".join(re.sub(r"\w+", unless_hidden, message)[:_ERROR_CHARACTERS].split())
     return f"{name}: {message}" if message else name
 
 
 def _log(job: CurrentJob, level: int, message: str, error: BaseException | None) -> str:
-    """The job keeps it whatever the levels are, and the application's filters have their say."""
     logger = logging.getLogger("drainq.job")
     details = (type(error), error, _without_own_frames(error.__traceback__)) if error else None
     record = logger.makeRecord(logger.name, level, __file__, 0, message, (), details)
     try:
+        text = _worded(record, is_own=True) or ""
         if logger.isEnabledFor(level):
             logger.handle(record)
-        text = _worded(record, logging.CRITICAL) or ""
     except Exception as trouble:
         text = f"The application's logging raised {type(trouble).__name__}."
     if text:
@@ -102,18 +104,32 @@ def _without_own_frames(trace: TracebackType | None) -> TracebackType | None:
     return trace
 
 
-def _worded(record: logging.LogRecord, level: int) -> str | None:
-    """As the application's handlers write it. None if it has some, and none takes the record."""
+def _worded(record: logging.LogRecord, is_own: bool = False) -> str | None:
+    """As the application's handlers write it, or None if none does.
+
+    A job keeps our own records whatever the levels are, unless a filter objects to their text.
+    """
     handlers = list(_handlers_on_the_way(logging.getLogger(record.name)))
     if not handlers:
-        return _PLAIN.format(record)
+        handlers = list(_handlers_on_the_way(logging.root))
+        if not handlers:
+            return _PLAIN.format(record)
+        if not is_own:
+            return None
     # Those that write text come first. The others, such as an error tracker's, word nothing.
     handlers = [each for each in handlers if isinstance(each, logging.StreamHandler)] or handlers
     for handler in sorted(handlers, key=lambda each: each.formatter is None):
-        if level >= handler.level and (taken := handler.filter(record)):
+        if record.levelno < handler.level and not is_own:
+            continue
+        taken = handler.filter(record)
+        if taken or (is_own and not handler.filter(_without_text(record))):
             changed = taken if isinstance(taken, logging.LogRecord) else record
             return (handler.formatter or _PLAIN).format(changed)
     return None
+
+
+def _without_text(record: logging.LogRecord) -> logging.LogRecord:
+    return logging.LogRecord(record.name, record.levelno, record.pathname, 0, "", (), None)
 
 
 def _handlers_on_the_way(logger: logging.Logger | None) -> Iterator[logging.Handler]:

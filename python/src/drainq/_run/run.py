@@ -36,14 +36,12 @@ class Run(CurrentJob):
         try:
             with _entered(around_jobs, self):
                 args, kwargs = self._arguments()
-                value = None  # If a hook swallows an exception.
+                value: object = None  # If a hook swallows an exception.
                 with _entered(self._app._around):
                     try:
-                        value = self.definition.function(*args, **kwargs)
+                        got = self.definition.function(*args, **kwargs)
                         # Only its call tells that a plain decorator has an `async def` behind it.
-                        if isinstance(value, CoroutineType):
-                            value, coroutine = None, value
-                            value = asyncio.run(coroutine)
+                        value = asyncio.run(got) if isinstance(got, CoroutineType) else got
                     except BaseException as error:
                         if not _means_success(error):
                             raise

@@ -14,7 +14,6 @@ import warnings
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 
 def fork() -> int:
@@ -103,13 +102,11 @@ def _find_generators() -> list[Callable[[], object]]:
     if torch := sys.modules.get("torch"):
         reseeds.append(torch.default_generator.seed)
 
-    def add_of_numpy(bits: Any) -> None:
-        reseeds.append(lambda: setattr(bits, "state", type(bits)().state))
-
+    gc.unfreeze()  # What the application has frozen would not be listed.
     for each in gc.get_objects():
         # Not isinstance, which would wake lazy objects.
         if issubclass(type(each), random.Random.__base__ or ()):
             reseeds.append(each.seed)
         elif issubclass(type(each), numpy_kind):
-            add_of_numpy(each)
+            reseeds.append(each.__init__)  # Also for the generators that it spawns.
     return reseeds

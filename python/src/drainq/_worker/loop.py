@@ -15,7 +15,7 @@ from drainq._worker.stops import SharedRun, call_until_stopped
 class Loop:
     def __init__(self, finish: Callable[[SharedRun], None]) -> None:
         self._finish = finish
-        self._tasks: set[asyncio.Task[None]] = set()  # The loop itself holds them only weakly.
+        self._tasks: dict[asyncio.Task[None], SharedRun] = {}  # The loop holds them only weakly.
         self._loop = asyncio.new_event_loop()
         self.run_until_complete = self._loop.run_until_complete
         self._run_in_executor = self._loop.run_in_executor
@@ -30,6 +30,13 @@ class Loop:
         turned = threading.Event()
         self._loop.call_soon_threadsafe(turned.set)
         return turned
+
+    def is_held_by_a_stopping_job(self) -> bool:
+        task: Any = asyncio.current_task(self._loop)
+        # A task that a job has started tells whose it is from Python 3.12 on.
+        run = task.get_context().get(current) if hasattr(task, "get_context") else None
+        run = run or self._tasks.get(task)
+        return bool(run and run.stopping)
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._stop)
@@ -48,7 +55,7 @@ class Loop:
     def _start(self, runs: list[SharedRun]) -> None:
         for run in runs:
             task = self._loop.create_task(run.acall())
-            self._tasks.add(task)
+            self._tasks[task] = run
             cancel = partial(self._loop.call_soon_threadsafe, _cancel, run, task)
             task.add_done_callback(partial(self._done, run, cancel))
             run.interrupts.append(cancel)
@@ -58,7 +65,7 @@ class Loop:
     def _done(
         self, run: SharedRun, cancel: Callable[[], object], task: "asyncio.Task[None]"
     ) -> None:
-        self._tasks.discard(task)
+        del self._tasks[task]
         run.interrupts.remove(cancel)
         self._finish(run)
 

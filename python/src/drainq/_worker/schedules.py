@@ -100,14 +100,7 @@ def _keep(orders: _Orders | None, pipe: BinaryIO) -> None:
 def _follow(
     client: Client, owner: str, schedules: dict[str, ScheduleSpec], declared: Declared
 ) -> None:
-    # One at a time, so that one which is refused keeps no other from running.
-    for name in declared.to_set:
-        try:
-            client.set_schedules([schedules[name]], owner=owner)
-        except Unavailable:
-            raise
-        except Error as error:
-            _complain(f"cannot set the schedule {name}: {error}")
+    _set(client, owner, [schedules[name] for name in declared.to_set])
     if declared.prunes:
         # The producer spares those that another worker declares.
         stored = [each.spec.name for each in client.schedules(owner=owner)]
@@ -115,6 +108,20 @@ def _follow(
         for first in range(0, len(others), _NAMES_IN_A_REQUEST):
             removal = SetSchedules(owner=owner, remove=others[first : first + _NAMES_IN_A_REQUEST])
             client._connection.call(Request(set_schedules=removal))
+
+
+def _set(client: Client, owner: str, schedules: list[ScheduleSpec]) -> None:
+    """One that is refused keeps no other from running."""
+    try:
+        if schedules:
+            client.set_schedules(schedules, owner=owner)
+    except Unavailable:
+        raise
+    except Error as error:
+        if not (half := len(schedules) // 2):
+            return _complain(f"cannot set the schedule {schedules[0].name}: {error}")
+        _set(client, owner, schedules[:half])
+        _set(client, owner, schedules[half:])
 
 
 def _complain(text: str) -> None:

@@ -82,6 +82,7 @@ class SharedHandler:
         for line in lines:
             if "stop" in line:
                 if stopped := self._runs.get(line["id"]):
+                    stopped._stop_reason = line.get("reason")
                     self._stop(stopped)
                 continue
             run = self._runs[line["id"]] = SharedRun(self._app, line, self._send_note)
@@ -109,12 +110,13 @@ class SharedHandler:
             self._stopped.get()
             while self._open and any(run.stopping for run in list(self._runs.values())):
                 turned = loop.next_turn()
-                if not turned.wait(1):
-                    self._loop_turns.clear()
+                while not turned.wait(1):
                     stops.interrupt_main_thread()
-                    while not turned.wait(1):
-                        stops.interrupt_main_thread()
-                    self._loop_turns.set()
+                    if loop.is_held_by_a_stopping_job():
+                        self._loop_turns.clear()
+                    else:
+                        self._loop_turns.set()
+                self._loop_turns.set()
                 time.sleep(0.1)
 
     def _finish(self, run: SharedRun) -> None:

@@ -1,8 +1,11 @@
 """A persistent handler with one job at a time, on the main thread. SIGTERM stops that job."""
 
 import asyncio
+import fcntl
 import os
 import signal
+import sys
+import termios
 import threading
 from contextlib import suppress
 from contextvars import copy_context
@@ -35,10 +38,11 @@ class SingleHandler:
         signal.signal(signal.SIGTERM, self._on_sigterm)
         os.register_at_fork(after_in_child=self._after_fork)
         with suppress(ConnectionError), open(self._channel, "rb", closefd=False) as lines:
-            self._send(b'{"ready":true}\n')
+            self._send(b'{"ready":true,"stop_lines":true}\n')
             with suppress(Stopped):
                 while not self._stopped and (line := lines.readline()).endswith(b"\n"):
-                    self._execute(Run(self._app, from_json(line), self._send))
+                    if "stop" not in (job := from_json(line)):
+                        self._execute(Run(self._app, job, self._send))
 
     def _execute(self, run: Run) -> None:
         # Each job finds a loop, as a program does, whatever the last one did with it.
@@ -66,11 +70,20 @@ class SingleHandler:
         if run and (run._ended or run.answer):
             return
         if run:
+            with suppress(ValueError):
+                run._stop_reason = self._read_stop_reason()
             run.stopping = True
         if self._writer == threading.get_ident():
             self._stop_is_due = True  # It must not tear the line.
         else:
             raise Stopped
+
+    def _read_stop_reason(self) -> str | None:
+        """Its line is sent before the signal. A signal from elsewhere has none."""
+        unread = int.from_bytes(
+            fcntl.ioctl(self._channel, termios.FIONREAD, bytes(4)), sys.byteorder
+        )
+        return str(from_json(os.read(self._channel, unread))["reason"]) if unread else None
 
     def _after_fork(self) -> None:
         self._forked = True

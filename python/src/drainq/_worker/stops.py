@@ -9,7 +9,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,43 +32,48 @@ class SharedRun(Run):
     cut_short = False
     """Its subprocesses were ended, so what it returns means nothing."""
 
+    _family: Sequence[int] = ()
+
     def __init__(self, app: App, line: dict[str, Any], send: Send) -> None:
         super().__init__(app, line, send)
         self.interrupts: list[Callable[[], object]] = []  # One for each thread or task at work.
         self.children: list[subprocess.Popen[Any]] = []
 
     def stop(self) -> None:
+        # First, since the job may kill a shell, whose children could then no longer be found.
+        self._family = self._descendants()
+        self.cut_short = bool(self._family)
         self.stopping = True
         for interrupt in self.interrupts.copy():
             interrupt()
-        if self._live_children():
-            self.cut_short = True
-            threading.Thread(target=self._end_children, daemon=True).start()
+        if self._family:
+            threading.Thread(target=_end, args=(self._family,), daemon=True).start()
 
     def has_work_left(self) -> bool:
-        return bool(self.interrupts or self._live_children())
+        return bool(self.interrupts or self._family or self._descendants())
 
     def end_work_left(self) -> None:
-        self._end_children()
-        while self.interrupts:
+        _end([pid for pid in self._descendants() if pid not in self._family])
+        while self.interrupts or any(map(_lives, self._family)):
             time.sleep(0.02)
 
-    def _live_children(self) -> list[int]:
-        return [each.pid for each in self.children if each.returncode is None and _lives(each.pid)]
-
-    def _end_children(self) -> None:
-        family = self._live_children()
+    def _descendants(self) -> list[int]:
+        family = [each.pid for each in self.children if each.returncode is None]
         for pid in family:
             with suppress(OSError):
                 for listed in Path(f"/proc/{pid}/task").glob("*/children"):
                     family += map(int, listed.read_text().split())
-        deadline = time.monotonic() + _SECONDS_TO_EXIT
-        for ending in (signal.SIGTERM, signal.SIGKILL):
-            for pid in family:
-                with suppress(OSError):
-                    os.kill(pid, ending)
-            while (family := list(filter(_lives, family))) and time.monotonic() < deadline:
-                time.sleep(0.02)
+        return list(filter(_lives, family))
+
+
+def _end(family: Sequence[int]) -> None:
+    deadline = time.monotonic() + _SECONDS_TO_EXIT
+    for ending in (signal.SIGTERM, signal.SIGKILL):
+        for pid in family:
+            with suppress(OSError):
+                os.kill(pid, ending)
+        while (family := list(filter(_lives, family))) and time.monotonic() < deadline:
+            time.sleep(0.02)
 
 
 def _lives(pid: int) -> bool:
@@ -90,7 +95,7 @@ def track_subprocesses() -> None:
                 run.children.pop()
             run.children.append(self)
 
-    subprocess.Popen.__init__ = start_for_job  # type: ignore[method-assign, assignment]
+    subprocess.Popen.__init__ = start_for_job  # type: ignore[method-assign]
 
 
 def listen_on_main_thread() -> None:
