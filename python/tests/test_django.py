@@ -155,11 +155,19 @@ with pytest.raises(InvalidTask, match="define it in the module `tasks`"):
     queues = [job.queue.removeprefix("site_of_tests.") for job in cluster.client.jobs()]
     assert queues == ["other_tasks", "other_tasks", "background.add"]
 
-    for path in ("site_of_tests.not_deployed.task", "os.getpid"):
+    (cluster.folder / "tool").mkdir()
+    (cluster.folder / "tool/__main__.py").write_text("raise SystemExit('it was run')")
+    for path in ("site_of_tests.not_deployed.task", "os.getpid", "tool.__main__.x", "this.s", "x"):
         payload = json.dumps({"task": path, "args": [], "kwargs": {}})
         job = cluster.client.submit("site_of_tests.other_tasks", payload)
-        (run,) = eventually(lambda job=job: job.show().runs)
+        run = eventually(lambda job=job: job.show().runs)[0]
         assert run.end == run.SNOOZED and path.encode() in run.stderr_tail
+    site("""
+import sys
+with pytest.raises(TaskResultDoesNotExist):
+    default_task_backend.get_result("7")
+assert b"this.s" in app.client.show(7).payload and "this" not in sys.modules
+""")
 
 
 @pytest.mark.parametrize("vendor", ["sqlite", "postgresql"])

@@ -132,8 +132,11 @@ class _Missing(LookupError):
 def _imported(path: str) -> AnyTask:
     """Only a task comes of it, whatever a payload names."""
     home = path.rpartition(".")[0]
+    parts = home.split(".")
+    # These have no tasks, and to import `venv.__main__` or `antigravity` is to run a program.
+    is_barred = not all(parts) or "__main__" in parts or parts[0] in sys.stdlib_module_names
     try:
-        module = import_module(home)
+        module = sys.modules.get(home) if is_barred else import_module(home)
     except ModuleNotFoundError as error:
         if not f"{home}.".startswith(f"{error.name}."):
             raise
