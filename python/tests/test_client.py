@@ -456,6 +456,17 @@ def test_map_stores_what_it_has_while_its_input_blocks(cluster, tasks, monkeypat
     assert (status.counts.waiting, status.sealed) == (5, True)
 
 
+def test_map_leaves_no_thread_behind(cluster, tasks):
+    def interrupted():
+        yield 1
+        raise KeyboardInterrupt
+
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt):
+        tasks.add.map(interrupted())
+    assert set(threading.enumerate()) <= before
+
+
 def test_map_raises_a_refusal_that_came_while_its_input_blocked(cluster, tasks, monkeypatch):
     monkeypatch.setattr(_submit, "_FILL_SECONDS", 0.01)
 

@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import islice
 
 from drainq._connection import Connection, abandonable
@@ -161,9 +161,11 @@ class _Sender:
                     if lull > (_FILL_SECONDS if self._gathered else _REFRESH_SECONDS):
                         self.send()
 
-        with abandonable() as context:
-            threading.Thread(target=context.run, args=(watch,), daemon=True).start()
+        with ExitStack() as afterwards, abandonable() as context:
+            watcher = threading.Thread(target=context.run, args=(watch,), daemon=True)
             try:
+                watcher.start()
+                afterwards.callback(watcher.join)  # The caller may fork next.
                 yield
             finally:
                 ended.set()
