@@ -119,6 +119,14 @@ def test_each_failure_is_one_event_with_its_own_jobs_scope(cluster, sentry, task
         assert event["transaction"] == f"with_sentry.{task}"
 
 
+def test_with_tracing_off_unrelated_jobs_share_no_trace(cluster, sentry):
+    env = sentry.env(traces_sample_rate=None)
+    worker = cluster.start_worker("-j", "1", app="with_sentry:app", env=env)
+    until_ended(*(submit(cluster, "fail_as", {"name": name}) for name in ("ada", "bob")))
+    worker.stop()
+    assert len({event["contexts"]["trace"]["trace_id"] for event in sentry.got("event")}) == 2
+
+
 @pytest.mark.parametrize("pii", [False, True])
 def test_arguments_are_sent_only_as_the_settings_allow(cluster, sentry, pii):
     env = sentry.env(

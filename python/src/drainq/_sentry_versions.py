@@ -44,6 +44,8 @@ def current_span() -> object:
 
 def start_root(op: str, name: str, headers: dict[str, str]) -> Any:
     if not _streams():
+        # Or all jobs that came with no trace would share the process's.
+        _sdk.get_isolation_scope().set_new_propagation_context()
         return _sdk.start_transaction(_sdk.continue_trace(headers, op, name, "task", _ORIGIN))
     _sdk.traces.continue_trace(headers)
     attributes = {"sentry.op": op, "sentry.origin": _ORIGIN, "sentry.segment.name.source": "task"}

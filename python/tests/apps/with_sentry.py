@@ -18,8 +18,7 @@ integration = DrainqIntegration(monitor_schedules=True, exclude_schedules=[r".*\
 sentry_sdk.init(
     integrations=[integration, LoggingIntegration(event_level=logging.ERROR)],
     auto_enabling_integrations=False,
-    traces_sample_rate=1.0,
-    **json.loads(os.environ.get("SENTRY_OPTIONS", "{}")),
+    **{"traces_sample_rate": 1.0} | json.loads(os.environ.get("SENTRY_OPTIONS", "{}")),
 )
 sentry_sdk.set_tag("everywhere", "yes")
 app = drainq.App(defaults={"attempts": 1, "backoff": "1ms"})
