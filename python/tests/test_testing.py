@@ -178,11 +178,32 @@ def test_inline_keeps_keys_and_named_batches(shop):
         for missing in (shop.anote.job(first.id).result, shop.note.job(99).state):
             with pytest.raises(drainq.NotFound):
                 missing()
-        for refused in ({"after": 99}, {"with_results": True}, {"attempts": 0}):
-            with pytest.raises(drainq.UsageError):
-                shop.note.options(**refused).submit("refused")
         with pytest.raises(drainq.UsageError, match="drainq_engine"):
             client.pause("note")
+
+
+def test_inline_refuses_what_a_real_client_does(shop, drainq_engine):
+    def check():
+        for options in (
+            {"after": 99},
+            {"with_results": True},
+            {"attempts": 0},
+            {"attempts": 10**9},
+            {"traceparent": "a request's id"},
+            {"max_delay": 1},
+            {"debounce": "d", "group": "g"},
+            {"debounce": "d", "delay": 2, "max_delay": 1},
+        ):
+            with pytest.raises(drainq.UsageError):
+                shop.note.options(**options).submit("refused")
+        with closing(sqlite3.connect(":memory:")) as database:
+            with pytest.raises(sqlite3.ProgrammingError, match="thread"):
+                asyncio.run(shop.note.amap(database.execute("SELECT 'a'")))
+
+    drainq_engine.connect(shop.app)
+    check()
+    with inline(shop.app):
+        check()
 
 
 def test_inline_follows_dependencies(shop):
@@ -382,6 +403,10 @@ async def coroutine(name: str) -> int:
     await Group.objects.acreate(name=name)
     return await Group.objects.acount()
 
+@app.task
+def double(name: str) -> str:
+    return 2 * name
+
 class Inline(TestCase):
     def test_plain(self):
         Group.objects.create(name="own")
@@ -394,6 +419,10 @@ class Inline(TestCase):
         with inline(app):
             jobs = [await plain.asubmit("a"), await coroutine.asubmit("b")]
             jobs += [plain.submit("c"), coroutine.submit("d")]
+            names = Group.objects.values_list("name", flat=True).order_by("name")
+            for calls in (names, names.iterator()):
+                await double.amap(calls)
+            assert [double.job(id).result() for id in (5, 10)] == ["aa", "aa"]
         assert [job.result() for job in jobs] == [2, 3, 4, 5]
 
 def both_ways():

@@ -5,11 +5,14 @@ Django keeps a test's connections on one thread, and only asgiref knows the way 
 
 import asyncio
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
+from typing import TypeVar
 
 from drainq._run.run import Run
+
+T = TypeVar("T")
 
 
 def call_here(run: Run) -> None:
@@ -36,6 +39,14 @@ async def acall_here(run: Run) -> None:
         await sync_to_async(lambda: copy_context().run(run.call))()
     else:
         call_here(run)
+
+
+async def on_another_thread(work: Callable[[], T]) -> T:
+    if _uses_django():
+        from asgiref.sync import sync_to_async
+
+        return await sync_to_async(work)()
+    return await asyncio.to_thread(work)
 
 
 def _uses_django() -> bool:

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime, timezone
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,7 @@ class _InlineClient(Client):
 
     async def _asend_many(self, *args: Any) -> str:
         with self._memory.working():
-            batch = super()._send_many(*args)
+            batch = await self._memory.in_thread(partial(super()._send_many, *args))
             await self._arun(batch)
         return batch
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -22,8 +23,12 @@ from drainq.job_pb2 import (
     JobOptions,
     Run,
 )
+from drainq.testing._calling import on_another_thread
 
 T = TypeVar("T")
+
+_MOST_ATTEMPTS = 1_000_000
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 _enclosing: ContextVar[frozenset[object]] = ContextVar("enclosing", default=frozenset())
 
@@ -114,7 +119,8 @@ class Memory(Connection):
         return found
 
     async def in_thread(self, work: Callable[[], T]) -> T:
-        return work()
+        """`amap` reads its input here: a queryset needs that, and a cursor of sqlite3 fails by it."""
+        return await on_another_thread(work)
 
     def _look(
         self, look: Callable[[int], T | None], deadline: float, explain: Callable[[], str]
@@ -211,12 +217,17 @@ class Memory(Connection):
 def _check_options(options: JobOptions) -> None:
     """A test must not pass with options that the producer refuses."""
     has_prerequisites = options.after_jobs or options.after_batches
-    if options.HasField("attempts") and not options.attempts:
-        raise UsageError("attempts must be 1 or more")
+    if options.HasField("attempts") and not 1 <= options.attempts <= _MOST_ATTEMPTS:
+        raise UsageError(f"attempts must be from 1 to {_MOST_ATTEMPTS}")
+    if options.traceparent and not _TRACEPARENT.match(options.traceparent):
+        raise UsageError("traceparent is not a W3C trace context")
     if not has_prerequisites and (options.when or options.with_results):
         raise UsageError("when and with_results go only with a job or a batch to wait for")
-    if options.HasField("max_delay_ms") and not options.debounce:
-        raise UsageError("max_delay goes only with debounce")
+    if options.HasField("max_delay_ms"):
+        if not options.debounce:
+            raise UsageError("max_delay goes only with debounce")
+        if options.HasField("at") or options.max_delay_ms < options.delay_ms:
+            raise UsageError("max_delay must be at least the delay, and does not go with at")
     if options.debounce and (has_prerequisites or options.group or options.idempotency_key):
         raise UsageError("debounce goes with none of after, group and idempotency_key")
 
