@@ -7,6 +7,8 @@
 #include <charconv>
 #include <cmath>
 #include <cstdint>
+#include <map>
+#include <utility>
 
 #include "common/limits.h"
 #include "common/net/address.h"
@@ -118,9 +120,12 @@ QueueConfig read_queue_table(std::string_view name, const toml::node& table) {
 void read_setting(Config& config, std::string_view key, const toml::node& value) {
   ConsumerOptions& options = config.options;
   if (key == "queues") {
+    // In the file's order, which is that of their processes' numbers.
+    std::multimap<toml::source_index, QueueConfig> by_line;
     each_member(value, queue_heading, [&](std::string_view name, const toml::node& table) {
-      config.queues.push_back(read_queue_table(name, table));
+      by_line.emplace(table.source().begin.line, read_queue_table(name, table));
     });
+    for (auto& [line, queue] : by_line) config.queues.push_back(std::move(queue));
   } else if (key == "connect") {
     options.connect = toml_addresses(value);
   } else if (key == "jobs_address") {

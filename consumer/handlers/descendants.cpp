@@ -1,17 +1,32 @@
 #include "consumer/handlers/descendants.h"
 
-#include <poll.h>
 #include <spdlog/fmt/fmt.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <optional>
+#include <sstream>
 #include <system_error>
-#include <utility>
 
 namespace drainq::consumer {
+namespace {
+
+// It tells a process from a later one with its id. None once it has ended.
+std::optional<std::string> start_of(pid_t pid) {
+  std::string stat;
+  std::getline(std::ifstream{fmt::format("/proc/{}/stat", pid)}, stat, '\0');
+  std::istringstream fields{stat.substr(stat.rfind(')') + 1)};
+  std::string field;
+  if (!(fields >> field) || field == "Z") return std::nullopt;
+  constexpr int from_state_to_start = 19;
+  for (int i = 0; i < from_state_to_start; ++i) fields >> field;
+  return field;
+}
+
+}  // namespace
 
 std::vector<pid_t> family_of(pid_t pid) {
   std::vector family{pid};
@@ -29,22 +44,19 @@ std::vector<pid_t> family_of(pid_t pid) {
 void Strays::find(pid_t leader) {
   for (const pid_t pid : family_of(leader)) {
     if (::getpgid(pid) == leader) continue;
-    Descriptor process{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
-    if (process) processes_.push_back(std::move(process));
+    if (const auto start = start_of(pid)) processes_.emplace(pid, *start);
   }
 }
 
 void Strays::send(int signal) const {
-  for (const Descriptor& each : processes_) {
-    ::syscall(SYS_pidfd_send_signal, each.get(), signal, nullptr, 0);
+  for (const auto& [pid, start] : processes_) {
+    if (start_of(pid) == start) ::kill(pid, signal);
   }
 }
 
 bool Strays::have_ended() const {
-  return std::ranges::all_of(processes_, [](const Descriptor& each) {
-    pollfd exit{each.get(), POLLIN, 0};
-    return ::poll(&exit, 1, 0) > 0;
-  });
+  return std::ranges::none_of(processes_,
+                              [](const auto& each) { return start_of(each.first) == each.second; });
 }
 
 }  // namespace drainq::consumer

@@ -2,9 +2,10 @@
 
 #include <sys/types.h>
 
+#include <set>
+#include <string>
+#include <utility>
 #include <vector>
-
-#include "common/os/descriptor.h"
 
 namespace drainq::consumer {
 
@@ -20,7 +21,7 @@ class Strays {
   [[nodiscard]] bool have_ended() const;
 
  private:
-  std::vector<Descriptor> processes_;
+  std::set<std::pair<pid_t, std::string>> processes_;  // With when each started.
 };
 
 }  // namespace drainq::consumer

@@ -111,7 +111,7 @@ std::vector<std::string> remark_on(const Fields& fields) {
     if (field.name == "retry" && field.text != "true" && field.text != "false") {
       remarks.emplace_back(R"(a "retry" that is neither true nor false, and counts as true)");
     } else if (field.name != "id" && field.name != "stopped" && field.name != "retire" &&
-               !is_answer_member(field) && !is_note_member(field)) {
+               field.name != "more_time" && !is_answer_member(field) && !is_note_member(field)) {
       remarks.push_back(fmt::format(R"(the unknown member "{}", which is ignored)",
                                     printable(field.name, limits::name_bytes)));
     }
@@ -127,6 +127,7 @@ HandlerLine read_members(Fields fields) {
   said.id = take_member(fields, "id");
   said.stopped = take_member(fields, "stopped") == "true";
   said.retire = take_member(fields, "retire") == "true";
+  said.more_time = take_member(fields, "more_time") == "true";
   said.progress = take_member(fields, "progress");
   said.log = take_member(fields, "log");
   std::optional<std::string> output;
@@ -139,6 +140,9 @@ HandlerLine read_members(Fields fields) {
   }
   if (const auto snooze = take_member(fields, "snooze")) {
     said.answer = snoozed(*snooze, take_member(fields, "scope").value_or("job"));
+    if (const auto why = take_member(fields, "error"); why && said.answer->error().empty()) {
+      said.answer->set_error(ended(wire::Run::SNOOZED, *why).error());
+    }
   } else if (const auto error = take_member(fields, "error")) {
     const bool for_good = take_member(fields, "retry") == "false";
     said.answer = ended(for_good ? wire::Run::FAILED_FOR_GOOD : wire::Run::FAILED,

@@ -22,7 +22,8 @@ struct HandlerLine {
   std::optional<std::string> id;  // As it was written.
   std::optional<wire::Run> answer;
   bool stopped = false;
-  bool retire = false;  // The process is unfit for more jobs.
+  bool more_time = false;  // For a job that is to stop.
+  bool retire = false;     // The process is unfit for more jobs.
   std::optional<std::string> checkpoint;
   std::optional<std::string> progress;
   std::optional<std::string> log;

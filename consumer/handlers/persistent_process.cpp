@@ -201,6 +201,13 @@ Child::Clock::time_point PersistentProcess::enforce_stops() {
   return next;
 }
 
+void PersistentProcess::give_more_time(JobId id, Held& job) {
+  if (!shared_ || !job.stop_by) return;
+  if (std::exchange(job.stuck, false)) --stuck_;
+  job.stop_by = Child::Clock::now() + limits::kill_delay;
+  stopping_.emplace_back(id, *job.stop_by);
+}
+
 // The job keeps its slot, so that its next run cannot start beside it. Repeating the stop shows
 // whether the process still reads.
 void PersistentProcess::note_stuck(JobId id, Held& job) {
@@ -246,6 +253,7 @@ void PersistentProcess::interpret(std::string_view line) {
         jobs_.size() == 1 ? fmt::format("job {}", jobs_.begin()->first) : "other jobs"));
   }
   unfit_ = unfit_ || said.retire;
+  if (said.more_time) return give_more_time(job->first, job->second);
   if (!said.answer && said.stopped) {
     // Unasked, it uses an attempt, or such a job would go round for ever.
     said.answer = job->second.stop_by ? ended(wire::Run::INTERRUPTED)

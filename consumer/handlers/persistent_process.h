@@ -86,6 +86,7 @@ class PersistentProcess {
   void pass_on_stops();
   void tell_to_stop(JobId id, Held& job);
   Child::Clock::time_point enforce_stops();
+  void give_more_time(JobId id, Held& job);
   void note_stuck(JobId id, Held& job);
 
   void interpret(std::string_view line);

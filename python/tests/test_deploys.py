@@ -23,7 +23,7 @@ def test_a_job_that_old_code_cannot_read_waits_for_new_code(cluster):
     old = deploy(cluster, "old", "@app.task\ndef mail(to: str): return 'old'")
     job = cluster.client.submit("shop.mail", '{"to":"a","dry_run":true}', attempts=1)
     old.until_logged("it waits for another worker")
-    assert "dry_run" in eventually(lambda: "".join(cluster.client.logs(job.id)))
+    assert b"dry_run" in eventually(lambda: job.show().last_run.error)
     deploy(cluster, "new", "@app.task\ndef mail(to: str, dry_run: bool = False): return dry_run")
     assert job.result(PATIENCE) == b"true"
 
@@ -78,3 +78,10 @@ def test_schedules_follow_the_code_of_the_connected_workers(cluster):
     script = "import shop; shop.app.set_schedules()"
     cluster.run(sys.executable, "-c", script, cwd=cluster.folder / "old")
     assert stored_hours(cluster) == {"kept": 1, "dropped": 1}
+
+
+def test_a_worker_that_cannot_start_sets_no_schedule(cluster):
+    cluster.start_producer()
+    assert deploy(cluster, "bad", scheduled(never=1), "--max-memory", "lots").wait(PATIENCE) == 2
+    deploy(cluster, "good", scheduled(kept=1))
+    assert eventually(lambda: stored_hours(cluster)) == {"kept": 1}

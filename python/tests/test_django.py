@@ -156,8 +156,8 @@ with pytest.raises(InvalidTask, match="define it in the module `tasks`"):
     assert queues == ["other_tasks", "other_tasks", "background.add"]
 
     (cluster.folder / "tool").mkdir()
-    (cluster.folder / "tool/__main__.py").write_text("raise SystemExit('it was run')")
-    for path in ("site_of_tests.not_deployed.task", "os.getpid", "tool.__main__.x", "this.s", "x"):
+    (cluster.folder / "tool/script.py").write_text("raise SystemExit('it was run')")
+    for path in ("site_of_tests.not_deployed.task", "os.getpid", "tool.script.x", "this.s", "x"):
         payload = json.dumps({"task": path, "args": [], "kwargs": {}})
         job = cluster.client.submit("site_of_tests.other_tasks", payload)
         run = eventually(lambda job=job: job.show().runs)[0]
@@ -175,7 +175,7 @@ def test_a_projects_tests_share_their_transaction_with_its_tasks(cluster, databa
     env = SITE | (database if vendor == "postgresql" else {})
     options = ("-W", "error", "-p", "no:cacheprovider", "--no-migrations")
     checks = APPS / "site_of_tests/checks.py"
-    assert "5 passed" in cluster.run(sys.executable, "-m", "pytest", *options, checks, env=env)
+    assert "6 passed" in cluster.run(sys.executable, "-m", "pytest", *options, checks, env=env)
 
 
 def test_the_fixture_works_where_django_is_imported_and_not_configured(drainq_engine):

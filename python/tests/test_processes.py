@@ -41,6 +41,12 @@ def answers_of_three_processes(cluster):
     return [json.loads(each) for each in batch.results()]
 
 
+def test_plain_processes_have_the_first_numbers(cluster):
+    source = "answer = lambda: os.environ['DRAINQ_SLOT']\n@app.task(queue='a')\nasync def a(): ..."
+    start(cluster, source, "-j3")
+    assert sorted(answers_of_three_processes(cluster)) == ["0", "1", "2"]
+
+
 def test_forked_processes_share_one_import_and_no_random_numbers(cluster):
     source = """
 import gc, logging, random, tempfile, numpy
@@ -113,6 +119,10 @@ def test_a_worker_that_is_killed_leaves_no_process_behind(cluster):
     ("source", "complaint"),
     [
         ("@app.task\ndef later(order: 'Order'): ...", "Order"),
+        (
+            "@app.around\n@__import__('contextlib').asynccontextmanager\nasync def h(): yield",
+            "hook h",
+        ),
         ("@app.task\ndef odd(lock: os.DirEntry): ...", "lock"),
         ("import gevent.monkey as m; m.patch_all()\n@app.task\nasync def a(): ...", "gevent"),
     ],
@@ -136,17 +146,18 @@ def test_a_start_hook_that_fails_costs_no_job_an_attempt(cluster):
 def test_the_applications_logging_words_all_that_is_printed_or_stored(cluster, options):
     source = """
 import json, logging.config
+SECRET = "hunter2\\n hunter3"
 class Hiding(logging.Formatter):
     def format(self, record):
-        return json.dumps({"text": super().format(record).replace("hunter2\\n hunter3", "[hidden]")})
+        return json.dumps({"text": super().format(record).replace(SECRET, "[hidden]")})
 logging.config.dictConfig({
     "version": 1, "formatters": {"f": {"()": Hiding}}, "root": {"handlers": ["h"], "level": "DEBUG"},
     "handlers": {"h": {"class": "logging.StreamHandler", "formatter": "f", "level": "INFO"}}})
 def answer():
     logging.debug("too fine")
     logging.getLogger("silenced").warning("hunter2")
-    logging.info("the password is %s%s", "hunter2\\n hunter3", "." * 5000)
-    raise ValueError("bad password hunter2\\n hunter3 of\\nZoë")
+    logging.info("the password is %s%s", SECRET, "." * 5000)
+    raise ValueError(f"bad password {SECRET} of\\nZoë")
 """
     worker = start(cluster, source, "--log-format", "json", *options)
     cluster.open_gate()

@@ -113,6 +113,20 @@ def test_an_async_job_is_stopped_on_a_thread_and_while_it_blocks_the_loop(cluste
     assert cluster.marks().count("started") == 2
 
 
+def test_a_job_that_blocks_the_loop_uses_up_no_others_timeout(cluster, tasks):
+    cluster.start_worker()
+    tasks.double.submit(1).result()
+    mails = tasks.slow_mail.map([()] * 3)
+    cluster.until_marked("mailing", 3)
+    assert "time" in failure_of(tasks.aendless.options(job_timeout="5s").submit("blocking")).error
+    assert list(mails.results()) == [None] * 3
+
+
+def test_a_task_that_swallows_its_stop_does_not_succeed(cluster, tasks):
+    cluster.start_worker()
+    assert "timed out" in failure_of(tasks.careless.submit()).error
+
+
 @both_ways
 def test_a_stop_that_comes_as_a_job_ends_hits_no_other(cluster, tasks, options):
     cluster.start_worker(*options)

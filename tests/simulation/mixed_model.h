@@ -180,6 +180,7 @@ class MixedModel final : public Observer {
   std::uint64_t view_ = 0;
   std::uint64_t view_before_turn_ = 0;
   std::size_t runs_ = 0;
+  bool has_heard_all_ = false;       // This producer has shown that it has.
   bool answers_match_store_ = true;  // In this turn.
   bool wall_clock_stepped_ = false;
 };

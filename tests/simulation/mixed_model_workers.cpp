@@ -17,6 +17,7 @@ bool has_name(const google::protobuf::RepeatedPtrField<std::string>& names,
 
 void MixedModel::producer_restarted() {
   workers_.clear();
+  has_heard_all_ = false;
   opened_at_ = world_.now();
   past_views_.merge(present_views_);
   present_views_.clear();
@@ -74,8 +75,11 @@ void MixedModel::check_declared(const Asked& asked, const wire::Declared& answer
       require(!has_name(other.said.schedules(), name), "an older worker is to set {}", name);
     }
   }
+  has_heard_all_ = has_heard_all_ || answer.prunes();
+  const bool may_wait = !has_heard_all_ && answer.to_set().empty();
   for (const std::string& name : said.schedules()) {
-    require(has_name(answer.to_set(), name) || maybe_taken.contains(name) || !surely_counts(worker),
+    require(has_name(answer.to_set(), name) || maybe_taken.contains(name) ||
+                !surely_counts(worker) || may_wait,
             "nobody is to set {}", name);
   }
   workers_.emplace(said.worker(), std::move(worker));

@@ -50,7 +50,10 @@ void Socket::reset(Time until) {
   disconnect();
 }
 
-void Socket::reset_in_traffic(Time until) { fragile_until_ = std::max(fragile_until_, until); }
+void Socket::reset_in_traffic(Time until) {
+  fragile_until_ = std::max(fragile_until_, until);
+  resets_left_ = 200;  // Each brings resends, and those more resets, until it looks like a spin.
+}
 
 void Socket::stall(Time until) {
   world_.trace("FAULT {} stalls until {}", name_, until.count());
@@ -106,7 +109,8 @@ void Socket::carry(const std::shared_ptr<Pipe>& pipe, std::string bytes,
   pipe->messages.push_back(std::move(bytes));
   pipe->last_due = std::max(pipe->last_due, world_.now() + world_.between(1ms, network_.latency_));
   arrive(pipe, pipe->last_due, std::move(deliver));
-  if (world_.now() < fragile_until_ && world_.chance(60)) {
+  if (world_.now() < fragile_until_ && resets_left_ > 0 && world_.chance(60)) {
+    --resets_left_;
     world_.after(world_.between(0ms, network_.latency_ / 2), [this] { reset(world_.now()); });
   }
 }

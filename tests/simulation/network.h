@@ -78,6 +78,7 @@ class Socket {
   Time blocked_until_{};
   Time stalled_until_{};
   Time fragile_until_{};
+  int resets_left_ = 0;
 };
 
 // The producer's three ROUTERs, and every socket that connects to them.

@@ -84,7 +84,8 @@ void Producer::turn() {
   opened_ = false;
   model_.turn_begins(in);
   const auto out = core_->turn(moment(), in);
-  constexpr std::size_t most_round_trips = 60;
+  // With hashes of a few bits, finding one name may read a quarter of all batches, one by one.
+  const std::size_t most_round_trips = plan_.sizes.name_bits < 8 ? 120 : 60;
   require(!plan_.remote || plan_.mixed || opened_ || round_trips_ <= most_round_trips,
           "a turn takes {} round trips to the store", round_trips_);
   if (world_.tracing()) {

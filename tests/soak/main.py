@@ -143,7 +143,9 @@ class Soak:
 
     async def _leftovers(self, endless: pipe.Pipe) -> str | None:
         """However short the run, a row that outlives its job shows here."""
-        await endless.echo(1)  # An open batch loses old jobs only while it gets new ones.
+        # An open batch loses old jobs only while it gets new ones. This one is too large for the
+        # store's journal, so its commit brings the tables up to date.
+        await endless.echo(1, width=33_000)
         status = await self._observer.ask(status={})
         jobs = Counter(
             {q.name: sum(count for _, count in q.counts.ListFields()) for q in status.queues}

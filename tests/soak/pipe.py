@@ -25,9 +25,9 @@ class Pipe:
         pages = int(Path(f"/proc/{self._submit.pid}/statm").read_text().split()[1])
         return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
-    async def echo(self, count: int) -> int:
+    async def echo(self, count: int, width: int = 0) -> int:
         """Sends so many lines, checks their results, and returns the id of the last."""
-        payloads = [f"line {self.lines + n}" for n in range(count)]
+        payloads = [f"line {self.lines + n}".ljust(width, ".") for n in range(count)]
         self.lines += count
         self._input.write("".join(f"{payload}\n" for payload in payloads).encode())
         try:

@@ -24,6 +24,8 @@ class DeclaringScene : public LoneProducer {
     Timings code;
     std::string release;
     Sender key;
+    std::string owner = "shop";
+    std::string queue = "q";
     std::string last_answer;
   };
 
@@ -33,7 +35,8 @@ class DeclaringScene : public LoneProducer {
   wire::Reply declare(std::uint64_t id, bool leaving = false) {
     wire::Request request;
     wire::Declare& said = *request.mutable_declare();
-    said.set_owner("shop");
+    said.set_owner(workers.at(id).owner);
+    said.add_queues(workers.at(id).queue);
     said.set_worker(id);
     said.set_release(workers.at(id).release);
     said.set_uptime_ms((10'000 - id) * 3'600'000);
@@ -48,7 +51,7 @@ class DeclaringScene : public LoneProducer {
   void obey(std::uint64_t id, const wire::Declared& answer) {
     Worker& worker = workers.at(id);
     if (std::exchange(worker.last_answer, answer.SerializeAsString()) == worker.last_answer) return;
-    for (const std::string& name : answer.to_set()) set(name, "shop", worker.code.at(name));
+    for (const std::string& name : answer.to_set()) set(name, worker.owner, worker.code.at(name));
     if (!answer.prunes()) return;
     for (const auto& [name, hours] : stored()) {
       if (!worker.code.contains(name)) prune(name);
@@ -174,6 +177,28 @@ TEST_CASE("a worker does not count while its release is rejected", "[schedules]"
   }
 }
 
+TEST_CASE("a rejection on another application's queue takes no schedule away", "[schedules]") {
+  DeclaringScene scene;
+  scene.release = "v2";
+  scene.replace_consumer();
+  scene.workers[1] = {{}, "v1"};
+  scene.workers[2] = {.code = {{"s", 2}}, .release = "v2", .queue = "its-own"};
+  REQUIRE(scene.ask("releases {name: 'v2' overrule: VERDICT_REJECTED}").has_releases());
+  scene.run_for(14s);
+  CHECK(scene.stored() == Timings{{"s", 2}});
+}
+
+TEST_CASE("an application that gets another name takes its schedules along", "[schedules]") {
+  DeclaringScene scene;
+  scene.workers[1] = {{{"s", 1}}};
+  scene.workers[2] = {{{"s", 1}}};
+  scene.workers[3] = {.code = {{"s", 2}}, .owner = "renamed"};
+  scene.run_for(14s);
+  scene.leave(2);
+  scene.run_for(2s);
+  CHECK(scene.stored("owner: 'renamed'") == Timings{{"s", 2}});
+}
+
 TEST_CASE("a restarted producer prunes nothing until all workers can have been heard",
           "[schedules]") {
   DeclaringScene scene;
@@ -183,6 +208,7 @@ TEST_CASE("a restarted producer prunes nothing until all workers can have been h
   const std::uint64_t view = scene.declare(2).declared().view();
   scene.boot();
   scene.prune("old");
+  CHECK(scene.declare(1).declared().to_set().empty());
   CHECK(scene.declare(2).declared().view() != view);
   scene.workers.erase(1);
   scene.run_for(8s);

@@ -5,6 +5,27 @@
 
 namespace drainq::producer {
 
+TEST_CASE("a job does not come back behind one of its group that waits for its batch",
+          "[dependencies]") {
+  LoneProducer producer;
+  producer.boot();
+  producer.ask("submit {queue: 'idle' batch: 'open' parts {payloads: ''}}");
+  producer.ask(R"(submit {queue: 'idle' batch: 'sum' last: true
+      parts {payloads: '' options {after_batches: 'open' when: ENDED group: 'g'}}})");
+  producer.ask("select {action: CANCEL job: 2}");
+  producer.ask("select {action: CANCEL job: 1}");
+  producer.ask(R"(submit {queue: 'idle' batch: 'open' first_index: 1 last: true
+      parts {payloads: '' options {after_jobs: 1 group: 'g'}}})");
+  REQUIRE(producer.show(3).state() == wire::STATE_CANCELLED);
+  const bool together = GENERATE(false, true);
+  for (const char* scope :
+       together ? std::vector{"queue: 'idle'"} : std::vector{"job: 2", "job: 1"}) {
+    producer.ask(std::string{"select {action: RETRY states: STATE_CANCELLED "} + scope + "}");
+  }
+  CHECK(producer.show(2).state() == wire::STATE_WAITING);
+  CHECK(producer.show(3).state() == wire::STATE_CANCELLED);
+}
+
 TEST_CASE("a retry that would close a cycle is refused", "[dependencies]") {
   LoneProducer producer;
   producer.remote = GENERATE(false, true);

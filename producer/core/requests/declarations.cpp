@@ -26,6 +26,13 @@ std::uint64_t Declarations::hash(const std::string& name) const {
   return XXH3_64bits_withSeed(name.data(), name.size(), meta_.name_seed());
 }
 
+// Unrelated applications may have the same label.
+bool Declarations::is_rejected(const Code& code) {
+  return std::ranges::any_of(verdicts_.rejecting_queues(code.release), [&](const auto& queue) {
+    return code.served.empty() || std::ranges::binary_search(code.served, hash(queue));
+  });
+}
+
 // Takes in lapses and verdicts. Returns about how much memory the rest have.
 std::size_t Declarations::refresh() {
   constexpr std::size_t crew_bytes = 512;
@@ -34,12 +41,12 @@ std::size_t Declarations::refresh() {
   std::size_t bytes = 0;
   for (auto& [name, owner] : owners_) {
     for (auto& [code, crew] : owner.crews) {
-      const bool counted = std::exchange(crew.counts, !verdicts_.is_rejected(code.release));
+      const bool counted = std::exchange(crew.counts, !is_rejected(code));
       const bool shrank = std::erase_if(crew.workers, lapsed) > 0;
       if (counted != crew.counts || (counted && shrank)) owner.view = ++last_view_;
       if (crew.workers.empty()) continue;
-      bytes +=
-          crew_bytes + std::span{code.names}.size_bytes() + (crew.workers.size() * worker_bytes);
+      bytes += crew_bytes + std::span{code.names}.size_bytes() +
+               std::span{code.served}.size_bytes() + (crew.workers.size() * worker_bytes);
     }
     std::erase_if(owner.crews, [](const auto& each) { return each.second.workers.empty(); });
   }
@@ -54,7 +61,12 @@ void Declarations::answer(const wire::Declare& request, const Rights& rights, wi
     throw UsageError{fmt::format("a worker needs an id that is not 0, and may declare {} schedules",
                                  limits::declared_names)};
   }
-  Code code{request.release(), rights.queues, {}};
+  if (std::cmp_greater(request.queues_size(), limits::queues_per_consumer)) {
+    throw UsageError{fmt::format("a worker may serve {} queues", limits::queues_per_consumer)};
+  }
+  Code code{.release = request.release(), .queues = rights.queues};
+  for (const std::string& queue : request.queues()) code.served.push_back(hash(queue));
+  std::ranges::sort(code.served);
   for (const std::string& name : request.schedules()) {
     check_name("schedule", name);
     code.names.push_back(hash(name));
@@ -79,7 +91,7 @@ void Declarations::answer(const wire::Declare& request, const Rights& rights, wi
     const auto uptime = std::min<std::uint64_t>(request.uptime_ms(), limits::duration.count());
     Crew& crew = owner.crews[code];
     crew.workers[request.worker()] = {meta_.now() - static_cast<std::int64_t>(uptime), due};
-    crew.counts = !verdicts_.is_rejected(code.release);
+    crew.counts = !is_rejected(code);
     if (crew.counts || owner.view == 0) owner.view = ++last_view_;
   }
   assign(owner, code, request, out);
@@ -95,14 +107,21 @@ void Declarations::assign(Owner& owner, const Code& code, const wire::Declare& r
            std::pair{worker.started, request.worker()};
   };
   std::unordered_set<std::uint64_t> left;
-  if (own.counts) left.insert(code.names.begin(), code.names.end());
+  // After a restart it may be heard before its successor, and each change of timing moves the
+  // times.
+  const bool may_set = has_heard_all() || meta_.now() - worker.started <= sessions_.listened();
+  if (own.counts && may_set) left.insert(code.names.begin(), code.names.end());
   out.set_prunes(own.counts && has_heard_all());
-  for (const auto& [other, crew] : owner.crews) {
-    // A worker cannot leave its schedules to one whose key may not reach them.
-    const bool reaches = other.queues.empty() || other.queues == code.queues;
-    if (!crew.counts || !reaches || std::ranges::none_of(crew.workers, is_newer)) continue;
-    out.set_prunes(false);
-    for (const std::uint64_t name : other.names) left.erase(name);
+  // Of any owner, since an application may get another name.
+  for (const auto& [name, any] : owners_) {
+    for (const auto& [other, crew] : any.crews) {
+      // A worker cannot leave its schedules to one whose key may not reach them.
+      const bool reaches = other.queues.empty() || other.queues == code.queues;
+      if (!crew.counts || !reaches || std::ranges::none_of(crew.workers, is_newer)) continue;
+      if (&any == &owner) out.set_prunes(false);
+      if (left.empty()) continue;
+      for (const std::uint64_t each : other.names) left.erase(each);
+    }
   }
   std::uint64_t sets = 0;
   for (const std::string& name : request.schedules()) {

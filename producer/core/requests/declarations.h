@@ -28,8 +28,9 @@ class Declarations {
   // What many workers say alike.
   struct Code {
     std::string release;
-    std::vector<std::string> queues;   // The patterns of their key.
-    std::vector<std::uint64_t> names;  // Hashed, and sorted.
+    std::vector<std::string> queues;    // The patterns of their key.
+    std::vector<std::uint64_t> names;   // Hashed, and sorted.
+    std::vector<std::uint64_t> served;  // Their queues, likewise.
 
     auto operator<=>(const Code&) const = default;
   };
@@ -50,6 +51,7 @@ class Declarations {
     std::uint64_t view = 0;
   };
 
+  bool is_rejected(const Code& code);
   std::size_t refresh();
   void assign(Owner& owner, const Code& code, const wire::Declare& request, wire::Declared& out);
   [[nodiscard]] std::uint64_t hash(const std::string& name) const;

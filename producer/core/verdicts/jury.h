@@ -25,8 +25,8 @@ struct Court {
   bool quarantines = true;
   // Until then a producer that has just started expects proven consumers to come back.
   std::int64_t gathering_until = 0;
-  // The labels that some queue has rejected. Found when asked for, and forgotten at each verdict.
-  std::optional<std::set<std::string>> rejected = {};
+  // The queues that have rejected each label. Found when asked for, and forgotten at each verdict.
+  std::optional<std::map<std::string, std::vector<std::string>>> rejected = {};
 };
 
 // The verdicts on one queue: on its consumers, on their releases, and on the queue itself.

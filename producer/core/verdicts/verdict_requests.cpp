@@ -105,16 +105,19 @@ void Verdicts::set_breaker(const wire::SetBreaker& request) {
   summon(jury_of(request.queue())).set_breaker(jobs_.queues.get(request.queue()), request.on());
 }
 
-bool Verdicts::is_rejected(const std::string& label) {
+std::span<const std::string> Verdicts::rejecting_queues(const std::string& label) {
   if (!court_.rejected) {
     court_.rejected.emplace();
     for (const auto& [queue, jury] : juries_) {
       for (const auto& [name, release] : jury.releases()) {
-        if (release.record.verdict() == wire::VERDICT_REJECTED) court_.rejected->insert(name);
+        if (release.record.verdict() == wire::VERDICT_REJECTED)
+          (*court_.rejected)[name].push_back(queue);
       }
     }
   }
-  return !label.empty() && court_.rejected->contains(label);
+  const auto found = court_.rejected->find(label);
+  if (label.empty() || found == court_.rejected->end()) return {};
+  return found->second;
 }
 
 void Verdicts::forget(const std::string& queue) {

@@ -70,7 +70,7 @@ void Verdicts::hear(std::span<const EndedRun> runs) {
       failed_on_.erase(run.job);
       snoozed_.erase(run.job);
     }
-    if (run.end == wire::Run::SNOOZED && run.first_attempt) {
+    if (run.end == wire::Run::SNOOZED) {
       if (snoozed_.size() >= remembered_jobs) snoozed_.erase(snoozed_.begin());
       snoozed_.insert(run.job);
     }

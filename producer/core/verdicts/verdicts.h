@@ -51,8 +51,8 @@ class Verdicts {
   void answer(const wire::Releases& request, const Rights& rights, wire::ReleaseReport& report);
   void set_breaker(const wire::SetBreaker& request);
   void describe(const wire::Status& request, wire::StatusReport& report);
-  // On any queue. Never the empty label, which unrelated programs share.
-  bool is_rejected(const std::string& label);
+  // None for the empty label, which unrelated programs share.
+  std::span<const std::string> rejecting_queues(const std::string& label);
   // For a queue that is deleted. While a consumer serves it, the verdicts on releases stay.
   void forget(const std::string& queue);
 
@@ -76,7 +76,7 @@ class Verdicts {
   std::vector<Jury*> summoned_;             // To judge in this turn.
   std::map<SessionId, std::vector<Jury*>> seats_;
   std::map<JobId, SessionId> failed_on_;  // Of some of the jobs that will be retried.
-  std::set<JobId> snoozed_;  // Some of those whose last run was a first attempt's snooze.
+  std::set<JobId> snoozed_;               // Some of those whose last run was a snooze.
   bool gathering_ = false;
 };
 

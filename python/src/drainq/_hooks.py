@@ -27,6 +27,8 @@ class Sending:
 around_sends: list[Callable[[Sending], AbstractContextManager[object]]] = []
 around_jobs: list[Callable[["CurrentJob"], AbstractContextManager[object]]] = []
 """They enclose the decoding, the application's own hooks, and the encoding of the result."""
+before_exit: list[Callable[[], object]] = []
+"""A worker's process has 2 s to end. These come before `atexit`, where one flush may use them up."""
 
 
 @contextmanager

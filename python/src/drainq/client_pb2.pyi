@@ -150,20 +150,22 @@ class Counts(_message.Message):
     def __init__(self, waiting: _Optional[int] = ..., running: _Optional[int] = ..., succeeded: _Optional[int] = ..., failed: _Optional[int] = ..., cancelled: _Optional[int] = ...) -> None: ...
 
 class Declare(_message.Message):
-    __slots__ = ["leaving", "owner", "release", "schedules", "uptime_ms", "worker"]
+    __slots__ = ["leaving", "owner", "queues", "release", "schedules", "uptime_ms", "worker"]
     LEAVING_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
+    QUEUES_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     SCHEDULES_FIELD_NUMBER: _ClassVar[int]
     UPTIME_MS_FIELD_NUMBER: _ClassVar[int]
     WORKER_FIELD_NUMBER: _ClassVar[int]
     leaving: bool
     owner: str
+    queues: _containers.RepeatedScalarFieldContainer[str]
     release: bytes
     schedules: _containers.RepeatedScalarFieldContainer[str]
     uptime_ms: int
     worker: int
-    def __init__(self, owner: _Optional[str] = ..., worker: _Optional[int] = ..., release: _Optional[bytes] = ..., schedules: _Optional[_Iterable[str]] = ..., uptime_ms: _Optional[int] = ..., leaving: bool = ...) -> None: ...
+    def __init__(self, owner: _Optional[str] = ..., worker: _Optional[int] = ..., release: _Optional[bytes] = ..., schedules: _Optional[_Iterable[str]] = ..., uptime_ms: _Optional[int] = ..., leaving: bool = ..., queues: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Declared(_message.Message):
     __slots__ = ["prunes", "to_set", "view"]

@@ -31,10 +31,17 @@ class DrainqInstrumentor(BaseInstrumentor):
         self._tracer = trace.get_tracer(__name__, tracer_provider=settings.get("tracer_provider"))
         _hooks.around_sends.append(self._send)
         _hooks.around_jobs.append(self._process)
+        self._provider = settings.get("tracer_provider")
+        _hooks.before_exit.append(self._flush)
 
     def _uninstrument(self, **settings: Any) -> None:
         _hooks.around_sends.remove(self._send)
         _hooks.around_jobs.remove(self._process)
+        _hooks.before_exit.remove(self._flush)
+
+    def _flush(self) -> None:
+        if flush := getattr(self._provider or trace.get_tracer_provider(), "force_flush", None):
+            flush(1000)
 
     @contextmanager
     def _send(self, send: _hooks.Sending) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """Errors, traces and cron monitors: `sentry_sdk.init(integrations=[DrainqIntegration()])`."""
 
+import asyncio
 import json
 import logging
 import re
@@ -117,6 +118,10 @@ def _process(job: CurrentJob) -> Iterator[None]:
             if check_in:
                 check_in(outcome)
     if error is not None:
+        # Or events would pile up faster than they are sent, and be lost when the process ends.
+        if outcome_of(job, error) == "failed" and not asyncio._get_running_loop():
+            with _harmless():
+                sentry_sdk.flush(timeout=1)
         try:
             raise error
         finally:

@@ -15,7 +15,8 @@ import subprocess
 import sys
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pydantic
 
@@ -193,6 +194,21 @@ def uses_loop(how: str) -> None:
     loop = asyncio.get_event_loop()
     loop.run_until_complete(asyncio.sleep(0))
     loop.close() if how == "close" else asyncio.run(asyncio.sleep(0))
+
+
+@app.task(attempts=1, job_timeout="3s")
+async def slow_mail() -> None:
+    mark("mailing")
+    while "finally" not in Path("marks").read_text():
+        await asyncio.sleep(0.05)
+    await asyncio.sleep(0.1)
+
+
+@app.task(attempts=1, job_timeout="200ms")
+def careless() -> str:
+    with suppress(BaseException):
+        time.sleep(3600)
+    return "half"
 
 
 @app.task

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from drainq._app import App
 from drainq._codec import Unreadable
 from drainq._current import CurrentJob, bytes_member, current, quote
-from drainq._errors import PermanentFailure, Snooze, UsageError, leaves
+from drainq._errors import PermanentFailure, Snooze, Stopped, UsageError, leaves
 from drainq._hooks import around_jobs
 from drainq._run import job_log
 from drainq._task import Definition
@@ -29,6 +29,7 @@ class Run(CurrentJob):
     """The line for the consumer. A run that was stopped has none."""
     output: bytes | None = None
     error: BaseException | None = None
+    _why_snoozed: str | None = None
 
     def call(self) -> None:
         """Call it in a context of its own, like `acall`."""
@@ -86,11 +87,14 @@ class Run(CurrentJob):
 
     def _left_for_another(self, why: str) -> Snooze:
         """It comes back soon during a deploy, and seldom if no worker that can run it comes."""
-        job_log.warn(self, f"it waits for another worker: {why}")
+        self._why_snoozed = f"it waits for another worker: {why}"
+        job_log.warn(self, self._why_snoozed)
         age = (datetime.now(timezone.utc) - self.submitted_at).total_seconds()
-        return Snooze(min(max(age / 10, 1), 30))
+        return Snooze(min(max(age / 60, 1), 30))
 
     def _succeed(self, value: object) -> None:
+        if self.stopping:
+            raise Stopped  # It may have caught the stop, and done only part of its work.
         # For good: another attempt would do the work again, and end the same way.
         try:
             output = self.definition.codec.encode_result(value)
@@ -107,7 +111,7 @@ class Run(CurrentJob):
             job_log.warn(self, "it was stopped", error)  # Shows where a job that timed out was.
         elif isinstance(error, Snooze):
             snooze = {"id": self.id, "snooze": f"{error.milliseconds}ms", "scope": error.scope}
-            self.answer = to_json(snooze) + b"\n"
+            self.answer = to_json({**snooze, "error": self._why_snoozed}) + b"\n"
         else:
             summary = quote(job_log.report_failure(self, error))
             retry = b"true" if self._may_retry(error) else b"false"

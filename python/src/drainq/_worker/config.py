@@ -51,6 +51,12 @@ def plan(app: App, queues: list[str], has_slots: bool, per_process: str | None) 
             "gevent or eventlet has patched this application's threads, which `async def` tasks "
             "and --per-process need: serve only plain tasks (--tasks), without --per-process"
         )
+    for hook in app._around if plain else ():
+        if inspect.isasyncgenfunction(inspect.unwrap(hook)):
+            raise UsageError(
+                f"the hook {hook.__name__} is asynchronous, so the plain task {plain[0]} cannot run "
+                "inside it: write it with @contextmanager, or serve only `async def` tasks (--tasks)"
+            )
     if jobs > 1:
         kind = Kind.LOOP if coroutines else Kind.THREADS
         return [Handler(queues, kind, jobs, {"per_process": jobs})]

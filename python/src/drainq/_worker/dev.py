@@ -1,22 +1,29 @@
 """A producer with its dashboard, and a worker that starts anew whenever the code changes."""
 
 import argparse
+import ctypes
 import os
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import watchfiles
 
 from drainq._programs import program
 
+_PR_SET_PDEATHSIG = 1
+
 
 @contextmanager
 def _running(command: list[str], environment: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+    end_with_this_process = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
     # In a session of its own, so that after Ctrl-C the producer is there for the worker's drain.
-    with subprocess.Popen(command, env=environment, start_new_session=True) as child:
+    with subprocess.Popen(
+        command, env=environment, start_new_session=True, preexec_fn=end_with_this_process
+    ) as child:
         try:
             yield child
         finally:

@@ -7,6 +7,7 @@ import os
 import random
 import select
 import shutil
+import signal
 import socket
 import sys
 import termios
@@ -38,10 +39,11 @@ def serve_forks(doors: list[socket.socket]) -> tuple[int, int] | None:
     for door in doors:
         poll.register(door, select.POLLIN)
     while True:
-        door = doors[number := numbers[poll.poll()[0][0]]]
-        slot, descriptors, *_ = socket.recv_fds(door, 32, 2)
-        if not slot:
+        ready, events = poll.poll()[0]
+        if events & select.POLLHUP:  # A request that is left has been served in another way.
             return None
+        door = doors[number := numbers[ready]]
+        slot, descriptors, *_ = socket.recv_fds(door, 32, 2)
         if _fork_for_consumer(door):
             for each in doors:
                 each.close()
@@ -67,9 +69,13 @@ def _fork_for_consumer(door: socket.socket) -> bool:
         pid = fork()
     finally:
         if pid:
-            with suppress(OSError):
+            try:
                 door.send(b"%d" % max(pid, 0))
-            os._exit(0)
+            except OSError:
+                if pid > 0:
+                    os.kill(pid, signal.SIGKILL)
+            finally:
+                os._exit(0)
     return True
 
 

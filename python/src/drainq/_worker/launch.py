@@ -43,7 +43,7 @@ def launch(given: argparse.Namespace, consumer_options: list[str]) -> NoReturn:
         keeper.dismiss()
         keeper = None
     if keeper:
-        keeper.begin(app, given.release or "")
+        keeper.begin(app, given.release or "", queues)
 
     if not given.no_fork and (
         why := watch.objection() or _start_fork_server(app, handlers, keeper)

@@ -31,12 +31,15 @@ class Loop:
         self._loop.call_soon_threadsafe(turned.set)
         return turned
 
-    def is_held_by_a_stopping_job(self) -> bool:
+    def runs(self) -> list[SharedRun]:
+        return list(self._tasks.values())
+
+    def holder(self) -> object:
+        """The run whose code the loop is in now, if any."""
         task: Any = asyncio.current_task(self._loop)
         # A task that a job has started tells whose it is from Python 3.12 on.
         run = task.get_context().get(current) if hasattr(task, "get_context") else None
-        run = run or self._tasks.get(task)
-        return bool(run and run.stopping)
+        return run or self._tasks.get(task)
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._stop)

@@ -9,6 +9,7 @@ import sys
 
 from drainq._app import App
 from drainq._errors import UsageError
+from drainq._hooks import before_exit
 from drainq._worker.shared import SharedHandler
 from drainq._worker.single import SingleHandler
 
@@ -39,7 +40,10 @@ def serve(app: App, descriptor: int, jobs: int, kind: Kind) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     if kind is Kind.SINGLE:
-        return SingleHandler(app, descriptor).serve()
-    channel = socket.socket(fileno=descriptor)
-    channel.setblocking(True)  # Whatever default timeout the application has set.
-    SharedHandler(app, channel, jobs).serve_in_own_process(loop_on_main_thread=kind is Kind.LOOP)
+        SingleHandler(app, descriptor).serve()
+    else:
+        channel = socket.socket(fileno=descriptor)
+        channel.setblocking(True)  # Whatever default timeout the application has set.
+        SharedHandler(app, channel, jobs).serve_in_own_process(kind is Kind.LOOP)
+    for hook in before_exit:
+        hook()

@@ -29,6 +29,7 @@ class _Orders:
     credentials: str
     owner: str
     release: str
+    queues: list[str]
     schedules: list[bytes]
 
 
@@ -48,12 +49,14 @@ class Keeper:
         finally:
             os._exit(0)
 
-    def begin(self, app: App, release: str) -> None:
+    def begin(self, app: App, release: str, queues: list[str]) -> None:
         """It goes on until `pipe` closes, which the consumer inherits."""
         schedules = [make().SerializeToString() for make in app._schedules]
         key = str(app.client.credentials or "")
         with open(self.pipe, "wb", closefd=False) as pipe:
-            pickle.dump(_Orders(app.client.connect, key, app.name, release, schedules), pipe)
+            pickle.dump(
+                _Orders(app.client.connect, key, app.name, release, queues, schedules), pipe
+            )
         os.set_inheritable(self.pipe, True)
 
     def dismiss(self) -> None:
@@ -72,8 +75,10 @@ def _keep(orders: _Orders | None, pipe: BinaryIO) -> None:
         worker=secrets.randbits(64) or 1,
         release=os.fsencode(orders.release),
         schedules=schedules,
+        queues=orders.queues if orders.release else [],
     )
-    began, followed, complaint, pause = time.monotonic(), None, "", 0
+    began, followed, complaint = time.monotonic(), None, ""
+    pause = 1  # A consumer that refuses its options ends before that, and so changes nothing.
     ended = select.poll()
     ended.register(pipe, select.POLLIN)
     while not ended.poll(pause * 1000):

@@ -14,6 +14,7 @@ from drainq._run import job_log
 from drainq._run.run import run_start_hooks
 from drainq._worker import stops
 from drainq._worker.loop import Loop
+from drainq._worker.loop_watch import LoopWatch
 from drainq._worker.stops import SharedRun
 from drainq._worker.threads import Threads, held_lock
 
@@ -35,9 +36,7 @@ class SharedHandler:
         self._loop: Loop | None = None
         self._open = True
         self._threads = Threads(most_jobs, self._finish)
-        self._stopped: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._loop_turns = threading.Event()
-        self._loop_turns.set()
+        self._watch: LoopWatch | None = None
 
     def serve_in_own_process(self, loop_on_main_thread: bool) -> None:
         stops.track_subprocesses()
@@ -45,7 +44,7 @@ class SharedHandler:
         if loop_on_main_thread:
             self._loop = loop = Loop(self._finish)
             run_start_hooks(self._app, loop.run_until_complete)
-            threading.Thread(target=self._watch, args=(loop,), daemon=True).start()
+            self._watch = LoopWatch(loop, self._send_note)
         else:
             run_start_hooks(self._app)
         work = self._loop.turn if self._loop else self._threads.enlist_main_thread()
@@ -61,15 +60,17 @@ class SharedHandler:
         unread = bytearray()
         try:
             with suppress(ConnectionError):
-                while self._loop_turns.wait() and (received := self._channel.recv(1 << 18)):
+                while received := self._channel.recv(1 << 18):
                     unread += received
                     if b"\n" in received:
                         lines, _, unread = unread.rpartition(b"\n")
                         self._take(from_json(b"[" + lines.replace(b"\n", b",") + b"]"))
+                    if self._watch:
+                        self._watch.wait_while_frozen()
         finally:
             self._open = False
             for run in list(self._runs.values()):
-                self._stop(run)
+                run.stop()
             self._threads.close()
             if self._loop:
                 self._loop.close()
@@ -83,7 +84,10 @@ class SharedHandler:
             if "stop" in line:
                 if stopped := self._runs.get(line["id"]):
                     stopped._stop_reason = line.get("reason")
-                    self._stop(stopped)
+                    if stopped.lost_seconds and stopped._stop_reason == "timeout":
+                        stopped.overdue = True
+                    else:
+                        stopped.stop()
                 continue
             run = self._runs[line["id"]] = SharedRun(self._app, line, self._send_note)
             definition = self._app._definitions.get(line["queue"])
@@ -95,29 +99,6 @@ class SharedHandler:
                 self._loop = Loop(self._finish)
                 threading.Thread(target=self._loop.turn, name="drainq-loop", daemon=True).start()
             self._loop.add(coroutines)
-
-    def _stop(self, run: SharedRun) -> None:
-        if not run.stopping:
-            run.stop()
-            self._stopped.put(None)
-
-    def _watch(self, loop: Loop) -> None:
-        """A job that blocks the loop cannot be cancelled, and holds up all the others.
-
-        If Stopped does not end that either, this process reads no more, and so is killed in time.
-        """
-        while True:
-            self._stopped.get()
-            while self._open and any(run.stopping for run in list(self._runs.values())):
-                turned = loop.next_turn()
-                while not turned.wait(1):
-                    stops.interrupt_main_thread()
-                    if loop.is_held_by_a_stopping_job():
-                        self._loop_turns.clear()
-                    else:
-                        self._loop_turns.set()
-                self._loop_turns.set()
-                time.sleep(0.1)
 
     def _finish(self, run: SharedRun) -> None:
         if run.stopping and run.has_work_left():
@@ -132,9 +113,7 @@ class SharedHandler:
     def _answer(self, run: SharedRun) -> None:
         run._ended = True
         del self._runs[run.id]
-        answer = run.answer
-        if not answer or run.cut_short:
-            answer = b'{"id":%d,"stopped":true}\n' % run.id
+        answer = run.answer or b'{"id":%d,"stopped":true}\n' % run.id
         if run.unfit:
             answer = answer.removesuffix(b"}\n") + b',"retire":true}\n'
         # A lone answer, as in a chain, need not wait for the writer, unless it would pass its notes.

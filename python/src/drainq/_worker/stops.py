@@ -29,9 +29,10 @@ class SharedRun(Run):
     """Stopped was raised at an arbitrary line, so the process should take no more jobs."""
     interrupted_task: object = None
     """It has had Stopped, and a cancel as well would cut its `finally` short."""
-    cut_short = False
-    """Its subprocesses were ended, so what it returns means nothing."""
-
+    lost_seconds = 0.0
+    """For so long other jobs have blocked its loop, which its timeout must not count."""
+    overdue = False
+    """It has timed out, and goes on for those seconds."""
     _family: Sequence[int] = ()
 
     def __init__(self, app: App, line: dict[str, Any], send: Send) -> None:
@@ -40,9 +41,10 @@ class SharedRun(Run):
         self.children: list[subprocess.Popen[Any]] = []
 
     def stop(self) -> None:
+        if self.stopping:
+            return
         # First, since the job may kill a shell, whose children could then no longer be found.
         self._family = self._descendants()
-        self.cut_short = bool(self._family)
         self.stopping = True
         for interrupt in self.interrupts.copy():
             interrupt()

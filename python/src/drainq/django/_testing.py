@@ -1,5 +1,7 @@
 """Lends a test's connections to tasks on other threads, so that they share its transaction."""
 
+import asyncio
+import gc
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -10,6 +12,7 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connections, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 from drainq.django._connections import close_all, own_thread_for_queries
 
@@ -24,9 +27,17 @@ def borrow_connections() -> Callable[[], AbstractContextManager[object]]:
         return nullcontext
     _install()
     loans = {}
+    # An `async def` test is not where its transaction began, and would be given new connections.
+    objects = gc.get_objects() if asyncio._get_running_loop() else []
+    wrappers = (each for each in objects if issubclass(type(each), BaseDatabaseWrapper))
+    of_test_case = {
+        each.alias: each
+        for each in wrappers
+        if any(block._from_testcase for block in each.atomic_blocks)
+    }
     for alias in connections:
         with suppress(ImproperlyConfigured):  # An unused database may lack its driver.
-            loans[alias] = _Loan(connections[alias])
+            loans[alias] = _Loan(of_test_case.get(alias) or connections[alias])
 
     @contextmanager
     def borrowing() -> Iterator[None]:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import pytest
+from asgiref.sync import async_to_sync
 from django.db import connection, transaction
 
 import drainq
@@ -68,6 +69,16 @@ def test_tasks_share_the_tests_transaction(drainq_engine, tasks):
         keep_one_of_two()
     list(batch.results(timeout=30))
     assert [Note.objects.filter(text=text).count() for text in ("kept", "undone")] == [100, 0]
+
+
+@pytest.mark.django_db
+def test_an_async_test_shares_its_transaction_too(drainq_engine):
+    async def test():
+        drainq_engine.work(OTHER.app)
+        return await (await OTHER.add_note.asubmit("plain")).aresult(timeout=30)
+
+    Note.objects.create(text="the test's")
+    assert async_to_sync(test)() == 2
 
 
 @pytest.mark.django_db

@@ -4,6 +4,7 @@ A worker's queues are fixed when it has imported the apps' `tasks` modules. A fu
 bring in has a queue of its own. Any other goes to a shared queue, and is imported for its job.
 """
 
+import ast
 import inspect
 import json
 import sys
@@ -11,8 +12,11 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -81,10 +85,8 @@ def submit(task: AnyTask, args: Any, kwargs: Any, options: Options) -> Job[Any]:
     known = _known[task.module_path]
     if known.is_found_at_start:
         return known.own_queue.options(**options).submit(args, kwargs)
-    home = task.func.__module__
-    if home in ("__main__", "__mp_main__") or not _declared(
-        sys.modules.get(home), task.module_path
-    ):
+    path, module = task.module_path, sys.modules.get(task.func.__module__)
+    if not _declared(module, path) or not _source_has_task(path):
         raise InvalidTask(
             f"no worker could import {task.module_path} as a task: "
             "define it in the module `tasks` of an installed app"
@@ -132,18 +134,29 @@ class _Missing(LookupError):
 def _imported(path: str) -> AnyTask:
     """Only a task comes of it, whatever a payload names."""
     home = path.rpartition(".")[0]
-    parts = home.split(".")
-    # These have no tasks, and to import `venv.__main__` or `antigravity` is to run a program.
-    is_barred = not all(parts) or "__main__" in parts or parts[0] in sys.stdlib_module_names
-    try:
-        module = sys.modules.get(home) if is_barred else import_module(home)
-    except ModuleNotFoundError as error:
-        if not f"{home}.".startswith(f"{error.name}."):
-            raise
-        module = None
+    module = import_module(home) if _source_has_task(path) else sys.modules.get(home)
     if not (task := _declared(module, path)):
         raise _Missing(f"this code has no task {path}")
     return task
+
+
+@lru_cache(maxsize=4096)
+def _source_has_task(path: str) -> bool:
+    """It reads the module and runs nothing: a payload must not make a worker import a script."""
+    *parts, name = path.split(".")
+    if not parts or "__main__" in parts or not all(map(str.isidentifier, parts)):
+        return False
+    spec = find_spec(parts[0])
+    for part in parts[1:]:
+        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+    if not spec or not spec.origin or not spec.origin.endswith(".py"):
+        return False
+    return any(
+        isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)
+        and each.name == name
+        and any("task" in ast.unparse(decorator).lower() for decorator in each.decorator_list)
+        for each in ast.walk(ast.parse(Path(spec.origin).read_bytes()))
+    )
 
 
 def _declared(module: ModuleType | None, path: str) -> "AnyTask | None":

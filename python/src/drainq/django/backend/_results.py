@@ -51,7 +51,7 @@ def stored_result(task: AnyTask, job: Job) -> Result:
         started_at=as_time(min(starts, default=0)),
         last_attempted_at=as_time(max(starts, default=0)),
         finished_at=as_time(job.outcome.finished_at),
-        errors=[_error(run) for run in runs if run.error],
+        errors=[_error(run) for run in runs if run.error and run.end != run.SNOOZED],
         worker_ids=[name.decode(errors="replace") for name in workers],
     )
     if job.state == job_pb2.STATE_SUCCEEDED:

@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 
 from drainq._current import current_job
-from drainq._errors import PermanentFailure
+from drainq._errors import PermanentFailure, Stopped
 from drainq._outcome import FAILURES, outcome_of
 from drainq.django.backend._results import NO_EXCEPTION, AnyTask, as_configured, new_result
 
@@ -67,6 +67,8 @@ class _Attempt:
         """A value that the job cannot store must fail before receivers hear of a success."""
         from drainq._codec import encode_plain
 
+        if self._job.stopping:
+            raise Stopped
         value = normalize_json(value)
         try:
             encode_plain(value)

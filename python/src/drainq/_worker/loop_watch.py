@@ -1,0 +1,62 @@
+"""Keeps a job that blocks the event loop from costing the others anything but time."""
+
+import threading
+import time
+from contextlib import suppress
+
+from drainq._current import Send
+from drainq._worker import stops
+from drainq._worker.loop import Loop
+
+_TICK = 0.2
+_SECONDS_TO_TIDY_UP = 1
+
+
+class LoopWatch:
+    """For a loop on the main thread. It has a thread of its own."""
+
+    def __init__(self, loop: Loop, send: Send) -> None:
+        self._loop = loop
+        self._send = send
+        self._thawed = threading.Event()
+        self._thawed.set()
+        threading.Thread(target=self._watch, name="drainq-watch", daemon=True).start()
+
+    def wait_while_frozen(self) -> None:
+        """While not even Stopped frees the loop. The consumer kills a process that reads nothing."""
+        self._thawed.wait()
+
+    def _watch(self) -> None:
+        with suppress(RuntimeError):  # The loop was closed.
+            while True:
+                time.sleep(_TICK)
+                if self._loop.runs():
+                    self._count_overtime(_TICK)
+                    self._wait_for_a_turn()
+
+    def _wait_for_a_turn(self) -> None:
+        turned, held_by_stopping = self._loop.next_turn(), 0.0
+        unseen = _TICK  # It may have been blocked since the last look.
+        while not turned.wait(_TICK):
+            holder = self._loop.holder()
+            for run in self._loop.runs() if holder else ():
+                if run is not holder and not run.stopping:
+                    run.lost_seconds += _TICK + unseen
+            unseen = 0
+            self._count_overtime(_TICK)
+            is_stopping = isinstance(holder, stops.SharedRun) and holder.stopping
+            held_by_stopping = held_by_stopping + _TICK if is_stopping else 0
+            if held_by_stopping < _SECONDS_TO_TIDY_UP:
+                self._thawed.set()
+            else:
+                self._thawed.clear()
+                stops.interrupt_main_thread()
+        self._thawed.set()
+
+    def _count_overtime(self, seconds: float) -> None:
+        for run in self._loop.runs():
+            if run.overdue and not run.stopping:
+                run.lost_seconds -= seconds
+                self._send(b'{"id":%d,"more_time":true}\n' % run.id)
+                if run.lost_seconds <= 0:
+                    run.stop()
