@@ -85,6 +85,7 @@ class Core {
   [[nodiscard]] std::string_view stop_reason(std::size_t slot) const {
     return work_.stop_reason(slot);
   }
+  bool may_go_on(std::size_t slot) { return work_.may_go_on(slot); }
   // How many jobs the handler can have at a time. At first, as many as there are slots.
   void set_capacity(std::size_t handler, std::size_t jobs);
   [[nodiscard]] bool is_over_capacity(std::size_t handler) const {

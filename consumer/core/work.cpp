@@ -71,7 +71,7 @@ std::optional<Job> Work::take(std::size_t slot, Time now, std::optional<std::siz
   taker.lease = job->lease;
   taker.started = last_start_ = now;
   taker.timeout = job->timeout;
-  taker.stop = StopCause::none;
+  taker.stop = taker.later_stop = StopCause::none;
   taker.timed = false;
   if (!job->labels->with_results) start_clock(slot, now);
   return job;
@@ -145,6 +145,7 @@ void Work::finish(std::size_t slot, Time now, Time unix_offset, wire::Run&& run)
 }
 
 void Work::request_stop(std::size_t slot, StopCause cause) {
+  if (cause != StopCause::timeout) slots_[slot].later_stop = cause;
   if (!slots_[slot].busy || slots_[slot].stop != StopCause::none) return;
   slots_[slot].stop = cause;
   stops_.push_back(slot);
@@ -167,6 +168,12 @@ void Work::stop(const wire::Stop& stop) {
 
 void Work::stop_all() {
   for (std::size_t slot = 0; slot < slots_.size(); ++slot) request_stop(slot, StopCause::drain);
+}
+
+bool Work::may_go_on(std::size_t slot) {
+  Slot& stopping = slots_[slot];
+  if (stopping.later_stop != StopCause::none) stopping.stop = stopping.later_stop;
+  return stopping.stop == StopCause::timeout;
 }
 
 std::string_view Work::stop_reason(std::size_t slot) const {

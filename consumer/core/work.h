@@ -43,6 +43,8 @@ class Work {
 
   void stop(const wire::Stop& stop);
   void stop_all();
+  // Whether its timeout is all that stops the job. If not, the other cause counts from now on.
+  bool may_go_on(std::size_t slot);
   [[nodiscard]] std::string_view stop_reason(std::size_t slot) const;
   // Reports the running jobs as interrupted without waiting any longer for their handlers.
   void abandon_all(Time now, Time unix_offset);
@@ -94,6 +96,7 @@ class Work {
     Time started{};
     std::chrono::milliseconds timeout{};
     StopCause stop = StopCause::none;
+    StopCause later_stop = StopCause::none;  // A cancel or a drain that came after that.
     std::optional<std::string> checkpoint;
     std::optional<std::string> progress;
     LiveLog log;

@@ -30,6 +30,8 @@ class Host {
   virtual void set_trouble(std::size_t handler, std::string_view trouble) = 0;
   // Why its job is to stop: "timeout", "drain", or else "cancel".
   [[nodiscard]] virtual std::string_view stop_reason(std::size_t slot) = 0;
+  // For a job that asks for more time: whether only its timeout stops it.
+  virtual bool may_go_on(std::size_t slot) = 0;
   [[nodiscard]] virtual bool draining() = 0;
 
  protected:

@@ -203,6 +203,9 @@ Child::Clock::time_point PersistentProcess::enforce_stops() {
 
 void PersistentProcess::give_more_time(JobId id, Held& job) {
   if (!shared_ || !job.stop_by) return;
+  if (!post_.host.may_go_on(job.slot)) {
+    return append_stop_line(queued_, id, post_.host.stop_reason(job.slot));
+  }
   if (std::exchange(job.stuck, false)) --stuck_;
   job.stop_by = Child::Clock::now() + limits::kill_delay;
   stopping_.emplace_back(id, *job.stop_by);

@@ -321,6 +321,11 @@ std::string_view Pool::stop_reason(std::size_t slot) {
   return core_.stop_reason(slot);
 }
 
+bool Pool::may_go_on(std::size_t slot) {
+  const std::scoped_lock lock{mutex_};
+  return core_.may_go_on(slot);
+}
+
 bool Pool::draining() {
   const std::scoped_lock lock{mutex_};
   return core_.draining();

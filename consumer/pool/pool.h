@@ -64,6 +64,7 @@ class Pool final : public Host {
   void set_capacity(std::size_t handler, std::size_t jobs) override;
   void set_trouble(std::size_t handler, std::string_view trouble) override;
   [[nodiscard]] std::string_view stop_reason(std::size_t slot) override;
+  bool may_go_on(std::size_t slot) override;
   [[nodiscard]] bool draining() override;
 
  private:

@@ -101,7 +101,7 @@ def test_a_subprocess_ends_with_its_job(cluster, tasks, task, options):
     assert cluster.marks().count("started") == 2
 
 
-@pytest.mark.parametrize("how", ["thread", "blocking"])
+@pytest.mark.parametrize("how", ["thread", "blocking", "blocking in a part"])
 def test_an_async_job_is_stopped_on_a_thread_and_while_it_blocks_the_loop(cluster, tasks, how):
     cluster.start_worker()
     neighbour = tasks.aheld.submit(0)
@@ -118,13 +118,21 @@ def test_a_job_that_blocks_the_loop_uses_up_no_others_timeout(cluster, tasks):
     tasks.double.submit(1).result()
     mails = tasks.slow_mail.map([()] * 3)
     cluster.until_marked("mailing", 3)
-    assert "time" in failure_of(tasks.aendless.options(job_timeout="5s").submit("blocking")).error
+    blocker = tasks.aendless.options(job_timeout="5s").submit("blocking in a part")
+    cluster.until_marked("blocking")
+    late = tasks.double.options(job_timeout="1s", attempts=1).submit(2)
+    cancelled = tasks.aheld.options(job_timeout="1s").submit(0)
+    assert "time" in failure_of(blocker).error
+    cancelled.cancel()
     assert list(mails.results()) == [None] * 3
+    assert late.result() == 4
+    assert failure_of(cancelled).state == "cancelled"
 
 
 def test_a_task_that_swallows_its_stop_does_not_succeed(cluster, tasks):
     cluster.start_worker()
     assert "timed out" in failure_of(tasks.careless.submit()).error
+    assert cluster.marks() == []
 
 
 @both_ways

@@ -26,6 +26,26 @@ TEST_CASE("a job does not come back behind one of its group that waits for its b
   CHECK(producer.show(3).state() == wire::STATE_CANCELLED);
 }
 
+TEST_CASE("a job does not come back into a cycle through its group and its dependent",
+          "[dependencies]") {
+  LoneProducer producer;
+  producer.boot();
+  producer.ask("submit {queue: 'idle' batch: 'first' last: true parts {payloads: ''}}");
+  producer.ask("submit {queue: 'idle' batch: 'open' parts {payloads: ''}}");
+  producer.ask(R"(submit {queue: 'idle' batch: 'sum' last: true
+      parts {payloads: '' options {after_batches: 'open' when: ENDED group: 'g'}}})");
+  producer.ask(R"(submit {queue: 'idle' batch: 'next' last: true
+      parts {payloads: '' options {after_jobs: 1 group: 'g'}}})");
+  producer.ask("select {action: CANCEL job: 3}");
+  producer.ask("select {action: CANCEL job: 1}");
+  producer.ask(R"(submit {queue: 'idle' batch: 'open' first_index: 1 last: true
+      parts {payloads: '' options {after_jobs: 4 when: ENDED}}})");
+  producer.ask("select {action: RETRY job: 3 states: STATE_CANCELLED}");
+  producer.ask("select {action: RETRY job: 1 states: STATE_CANCELLED}");
+  CHECK(producer.show(3).state() == wire::STATE_WAITING);
+  CHECK(producer.show(4).state() == wire::STATE_CANCELLED);
+}
+
 TEST_CASE("a retry that would close a cycle is refused", "[dependencies]") {
   LoneProducer producer;
   producer.remote = GENERATE(false, true);

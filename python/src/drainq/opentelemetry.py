@@ -1,6 +1,7 @@
 """Spans by OpenTelemetry's conventions for messaging: `DrainqInstrumentor().instrument()`."""
 
 import logging
+import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -41,7 +42,10 @@ class DrainqInstrumentor(BaseInstrumentor):
 
     def _flush(self) -> None:
         if flush := getattr(self._provider or trace.get_tracer_provider(), "force_flush", None):
-            flush(1000)
+            # The SDK may ignore a timeout that it is given.
+            thread = threading.Thread(target=flush, daemon=True)
+            thread.start()
+            thread.join(1)
 
     @contextmanager
     def _send(self, send: _hooks.Sending) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 import re
 import time
 import uuid
@@ -88,7 +89,7 @@ def _process(job: CurrentJob) -> Iterator[None]:
     if not (integration := _integration()):
         yield
         return
-    error = None
+    error, began = None, time.monotonic()
     scope: Any  # Version 2 has wrong annotations for its processors.
     with sentry_sdk.isolation_scope() as scope, ExitStack() as stack:
         spans = []
@@ -119,7 +120,8 @@ def _process(job: CurrentJob) -> Iterator[None]:
                 check_in(outcome)
     if error is not None:
         # Or events would pile up faster than they are sent, and be lost when the process ends.
-        if outcome_of(job, error) == "failed" and not asyncio._get_running_loop():
+        has_time = time.monotonic() - began + 2 < (timeout_of(job) or math.inf)
+        if has_time and outcome_of(job, error) == "failed" and not asyncio._get_running_loop():
             with _harmless():
                 sentry_sdk.flush(timeout=1)
         try:

@@ -56,6 +56,8 @@ def compute_for_ever():
 @contextmanager
 def hook():
     yield
+    if drainq.current_job().queue == "sample.careless":
+        mark("committed")
     if drainq.current_job().tenant == "hook-fails":
         raise OSError("the commit failed")
 
@@ -212,6 +214,12 @@ def careless() -> str:
 
 
 @app.task
+async def block(seconds: float) -> None:
+    mark("blocking")
+    time.sleep(seconds)
+
+
+@app.task
 def process_id() -> int:
     return os.getpid()
 
@@ -283,9 +291,11 @@ async def aendless(how: str) -> object:
             await asyncio.to_thread(compute_for_ever)
         if how == "blocking":
             time.sleep(3600)
+        if how == "blocking in a part":
+            await asyncio.gather(block(3600))
         await asyncio.sleep(3600)
     finally:
-        await asyncio.sleep(0)
+        await asyncio.sleep(0) if how != "blocking" else time.sleep(0.3)
         mark("finally")
         job.save_checkpoint("carried on")
 

@@ -26,6 +26,7 @@ if broker := os.environ.get("BENCH_REDIS"):
     app = Celery(broker=f"{broker}/0")
     app.task(name="wait")(wait)
 else:
-    from drainq.django import app
+    import drainq.django
 
+    app = drainq.django.app
     app.task(queue="wait")(wait)

@@ -29,6 +29,7 @@ class Run(CurrentJob):
     """The line for the consumer. A run that was stopped has none."""
     output: bytes | None = None
     error: BaseException | None = None
+    _returned = False
     _why_snoozed: str | None = None
 
     def call(self) -> None:
@@ -46,6 +47,10 @@ class Run(CurrentJob):
                     except BaseException as error:
                         if not _means_success(error):
                             raise
+                    # It may have caught the stop, and done part of its work: no hook may commit.
+                    if self.stopping:
+                        raise Stopped
+                    self._returned = True
                 self._succeed(value)
         except BaseException as error:
             self.fail(error)
@@ -67,12 +72,16 @@ class Run(CurrentJob):
             self.fail(error)
 
     async def _await(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+        value = None
         try:
-            return await self.definition.function(*args, **kwargs)
+            value = await self.definition.function(*args, **kwargs)
         except BaseException as error:
             if not _means_success(error):
                 raise
-            return None
+        if self.stopping:
+            raise Stopped
+        self._returned = True
+        return value
 
     def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if not (definition := self._app._definitions.get(self._line["queue"])):
@@ -93,8 +102,8 @@ class Run(CurrentJob):
         return Snooze(min(max(age / 60, 1), 30))
 
     def _succeed(self, value: object) -> None:
-        if self.stopping:
-            raise Stopped  # It may have caught the stop, and done only part of its work.
+        if self.stopping and not self._returned:
+            raise Stopped  # A hook has swallowed it.
         # For good: another attempt would do the work again, and end the same way.
         try:
             output = self.definition.codec.encode_result(value)

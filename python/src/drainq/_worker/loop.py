@@ -1,12 +1,14 @@
 """Runs `async def` tasks on one event loop."""
 
 import asyncio
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from drainq._current import current
 from drainq._worker.stops import SharedRun, call_until_stopped
@@ -21,8 +23,13 @@ class Loop:
         self._run_in_executor = self._loop.run_in_executor
         self._loop.run_in_executor = self._run_for_job  # type: ignore[method-assign, assignment]
         self._closed = False
+        self._runs: set[SharedRun] = set()  # Also those that wait for the loop to start them.
+        self._owners: WeakKeyDictionary[asyncio.Task[Any], object] = WeakKeyDictionary()
+        if sys.version_info < (3, 12):  # From then on, a task tells its context.
+            self._loop.set_task_factory(self._owned_task)
 
     def add(self, runs: list[SharedRun]) -> None:
+        self._runs.update(runs)
         self._loop.call_soon_threadsafe(self._start, runs)
 
     def next_turn(self) -> threading.Event:
@@ -32,14 +39,14 @@ class Loop:
         return turned
 
     def runs(self) -> list[SharedRun]:
-        return list(self._tasks.values())
+        return list(self._runs)
 
     def holder(self) -> object:
         """The run whose code the loop is in now, if any."""
         task: Any = asyncio.current_task(self._loop)
-        # A task that a job has started tells whose it is from Python 3.12 on.
-        run = task.get_context().get(current) if hasattr(task, "get_context") else None
-        return run or self._tasks.get(task)
+        if hasattr(task, "get_context"):
+            return task.get_context().get(current)
+        return task and (self._tasks.get(task) or self._owners.get(task))
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._stop)
@@ -55,6 +62,12 @@ class Loop:
         self._closed = True
         self._loop.stop()
 
+    def _owned_task(self, loop: Any, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
+        task = asyncio.Task(coroutine, loop=loop, **options)
+        if run := current.get():
+            self._owners[task] = run
+        return task
+
     def _start(self, runs: list[SharedRun]) -> None:
         for run in runs:
             task = self._loop.create_task(run.acall())
@@ -69,6 +82,7 @@ class Loop:
         self, run: SharedRun, cancel: Callable[[], object], task: "asyncio.Task[None]"
     ) -> None:
         del self._tasks[task]
+        self._runs.discard(run)
         run.interrupts.remove(cancel)
         self._finish(run)
 

@@ -9,7 +9,7 @@ from drainq._worker import stops
 from drainq._worker.loop import Loop
 
 _TICK = 0.2
-_SECONDS_TO_TIDY_UP = 1
+_TICKS_TO_TIDY_UP = 5
 
 
 class LoopWatch:
@@ -23,7 +23,7 @@ class LoopWatch:
         threading.Thread(target=self._watch, name="drainq-watch", daemon=True).start()
 
     def wait_while_frozen(self) -> None:
-        """While not even Stopped frees the loop. The consumer kills a process that reads nothing."""
+        """While a stopping job blocks the loop. The consumer kills a process that reads nothing."""
         self._thawed.wait()
 
     def _watch(self) -> None:
@@ -35,7 +35,7 @@ class LoopWatch:
                     self._wait_for_a_turn()
 
     def _wait_for_a_turn(self) -> None:
-        turned, held_by_stopping = self._loop.next_turn(), 0.0
+        turned, ticks_stopping = self._loop.next_turn(), 0
         unseen = _TICK  # It may have been blocked since the last look.
         while not turned.wait(_TICK):
             holder = self._loop.holder()
@@ -44,13 +44,14 @@ class LoopWatch:
                     run.lost_seconds += _TICK + unseen
             unseen = 0
             self._count_overtime(_TICK)
-            is_stopping = isinstance(holder, stops.SharedRun) and holder.stopping
-            held_by_stopping = held_by_stopping + _TICK if is_stopping else 0
-            if held_by_stopping < _SECONDS_TO_TIDY_UP:
-                self._thawed.set()
-            else:
-                self._thawed.clear()
+            is_any_stopping = any(run.stopping for run in self._loop.runs())
+            ticks_stopping = ticks_stopping + 1 if is_any_stopping else 0
+            if ticks_stopping and ticks_stopping % _TICKS_TO_TIDY_UP == 0:
                 stops.interrupt_main_thread()
+            if isinstance(holder, stops.SharedRun) and holder.stopping:
+                self._thawed.clear()
+            else:
+                self._thawed.set()
         self._thawed.set()
 
     def _count_overtime(self, seconds: float) -> None:

@@ -184,7 +184,7 @@ class _InlineClient(Client):
                 job.attempts -= 1
             else:
                 record.end = record.FAILED
-                record.error = answer.get("error", f"{type(error).__name__}: {error}").encode()
+                record.error = (answer.get("error") or f"{type(error).__name__}: {error}").encode()
                 # Such as Ctrl-C, the caller's cancellation, or pytest's own outcomes.
                 is_callers = not isinstance(error, Exception | SystemExit)
                 if is_callers or self._raises or job.attempts >= most or not answer.get("retry"):

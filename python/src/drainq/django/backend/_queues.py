@@ -144,18 +144,25 @@ def _imported(path: str) -> AnyTask:
 def _source_has_task(path: str) -> bool:
     """It reads the module and runs nothing: a payload must not make a worker import a script."""
     *parts, name = path.split(".")
-    if not parts or "__main__" in parts or not all(map(str.isidentifier, parts)):
+    if (
+        not parts
+        or {"__main__", "__mp_main__"} & set(parts)
+        or not all(map(str.isidentifier, parts))
+    ):
         return False
-    spec = find_spec(parts[0])
+    try:
+        spec = find_spec(parts[0])
+    except ValueError:  # It is loaded, and is no file's module.
+        return False
     for part in parts[1:]:
         spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
     if not spec or not spec.origin or not spec.origin.endswith(".py"):
         return False
+    source = Path(spec.origin).read_bytes()
     return any(
-        isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)
-        and each.name == name
-        and any("task" in ast.unparse(decorator).lower() for decorator in each.decorator_list)
-        for each in ast.walk(ast.parse(Path(spec.origin).read_bytes()))
+        b"django.tasks" in source or any("task" in ast.unparse(d) for d in each.decorator_list)
+        for each in ast.walk(ast.parse(source))
+        if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef) and each.name == name
     )
 
 
