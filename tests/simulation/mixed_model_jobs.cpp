@@ -292,6 +292,9 @@ void MixedModel::run_got_results(JobId id, const std::string& lines) {
                        : ending.state != wire::STATE_SUCCEEDED;
     };
     std::vector<Ending>& endings = candidates.emplace_back();
+    // A job that is made and purged in one turn is in no view.
+    const JobId shown = result.at("id");
+    if (!succeeded && shown <= last_job_ && !jobs_.contains(shown)) endings.push_back({0, view_});
     for (const auto& [its_id, job] : jobs_) {
       if (result.at("id") == job.shown_id && result.at("batch") == job.batch &&
           result.at("index") == job.index) {
