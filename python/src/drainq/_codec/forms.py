@@ -96,6 +96,16 @@ def named_tuple(schema: Schema) -> Schema:
     return _written(schema, schema, schema["function"], tuple, then=core.tuple_schema(items))
 
 
+def sorted_set(schema: Schema) -> Schema:
+    """A named `map` that is repeated must make the same payloads, and hashes differ by process."""
+
+    def write(members: Any) -> object:
+        return sorted(members, key=lambda each: (0, each) if type(each) is int else (1, repr(each)))
+
+    kind = set if schema["type"] == "set" else frozenset
+    return _written(schema, schema, kind, write, then=core.list_schema(schema.get("items_schema")))
+
+
 def numpy_value(schema: Schema) -> Schema:
     """A number of a given class as that number, and all else as its dtype, shape and bytes."""
     numpy, kind = sys.modules["numpy"], schema["cls"]

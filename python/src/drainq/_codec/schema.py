@@ -89,6 +89,8 @@ class Lossless:
                 return self._with_fields(schema, config)
             case "generator":  # What Pydantic makes of Iterable.
                 return {**schema, "type": "list"}
+            case "set" | "frozenset":
+                return forms.sorted_set(schema)
             case "bytes":
                 return forms.binary(schema, config.get("val_json_bytes", "utf8"), is_beside_str)
             case "datetime":
