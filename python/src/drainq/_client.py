@@ -17,7 +17,7 @@ from drainq import _outbox, job_pb2
 from drainq import client_pb2 as wire
 from drainq._connection import Connection
 from drainq._errors import Error, JobFailed, NotFound, UsageError
-from drainq._hooks import around_sends, sending
+from drainq._hooks import sending
 from drainq._options import Options, TaskOptions, to_wire
 from drainq._programs import program
 from drainq._results import Batch, Job, State, state_of
@@ -435,8 +435,6 @@ class Client:
     # ---- Every job goes through one of these, so drainq.testing overrides them
 
     def _send(self, queue: str, payload: bytes | str, options: JobOptions) -> wire.Submitted:
-        if not around_sends:
-            return submit_one(self._connection, queue, payload, options)
         with sending(queue, options) as send:
             stored = submit_one(self._connection, queue, payload, send.options)
             send.job = stored.id
@@ -445,8 +443,6 @@ class Client:
     def _send_many(
         self, queue: str, payloads: Payloads, options: JobOptions, batch: str | None, failures: int
     ) -> str:
-        if not around_sends:
-            return submit_many(self._connection, queue, payloads, options, batch, failures)
         with sending(queue, options) as send:
             name = submit_many(self._connection, queue, payloads, send.options, batch, failures)
             send.batch = name
@@ -462,16 +458,12 @@ class Client:
         return await self._connection.in_thread(send)
 
     def _stage(self, connection: Any, queue: str, payloads: Payloads, options: JobOptions) -> None:
-        if not around_sends:
-            return _outbox.stage(connection, queue, payloads, options)
         with sending(queue, options) as send:
             _outbox.stage(connection, queue, payloads, send.options)
 
     async def _astage(
         self, connection: Any, queue: str, payloads: Payloads, options: JobOptions
     ) -> None:
-        if not around_sends:
-            return await _outbox.astage(connection, queue, payloads, options)
         with sending(queue, options) as send:
             await _outbox.astage(connection, queue, payloads, send.options)
 

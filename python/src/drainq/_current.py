@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from pydantic_core import from_json, to_json
 
@@ -16,6 +16,8 @@ from drainq._units import Duration, seconds
 
 if TYPE_CHECKING:
     from drainq._app import App
+
+T = TypeVar("T")
 
 _CHECKPOINT_BYTES = 1 << 20
 
@@ -42,7 +44,28 @@ class Send(Protocol):
         """Sends a line to the consumer. With `wait`, it has left this process on return."""
 
 
+class _Member(Generic[T]):
+    """The member of the job's line that has the attribute's name, or None."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, job: "CurrentJob | None", owner: type) -> T:
+        return job._line.get(self._name) if job else self  # type: ignore[return-value]
+
+
 class CurrentJob:
+    queue = _Member[str]()
+    attempt = _Member[int]()
+    """From 1. A deploy, a crash or a snooze does not raise it."""
+    max_attempts = _Member[int | None]()
+    lease = _Member[int]()
+    """Grows with each run of the job: a fencing token."""
+    batch = _Member[str | None]()
+    group = _Member[str | None]()
+    tenant = _Member[str | None]()
+    traceparent = _Member[str | None]()
+
     def __init__(self, app: "App", line: dict[str, Any], send: Send) -> None:
         self.id: int = line["id"]
         self.stopping = False
@@ -56,40 +79,6 @@ class CurrentJob:
 
     def __repr__(self) -> str:
         return f"<drainq.CurrentJob {self.id} of {self.queue}>"
-
-    @property
-    def queue(self) -> str:
-        return str(self._line["queue"])
-
-    @property
-    def attempt(self) -> int:
-        """From 1. A deploy, a crash or a snooze does not raise it."""
-        return int(self._line["attempt"])
-
-    @property
-    def max_attempts(self) -> int | None:
-        return self._line.get("max_attempts")
-
-    @property
-    def lease(self) -> int:
-        """Grows with each run of the job: a fencing token."""
-        return int(self._line["lease"])
-
-    @property
-    def batch(self) -> str | None:
-        return self._line.get("batch")
-
-    @property
-    def group(self) -> str | None:
-        return self._line.get("group")
-
-    @property
-    def tenant(self) -> str | None:
-        return self._line.get("tenant")
-
-    @property
-    def traceparent(self) -> str | None:
-        return self._line.get("traceparent")
 
     @property
     def headers(self) -> dict[str, str]:

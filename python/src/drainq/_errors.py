@@ -73,3 +73,18 @@ def leaves(error: BaseException) -> Iterator[BaseException]:
             yield from leaves(each)
     else:
         yield error
+
+
+def meaning_of(error: BaseException) -> BaseException | None:
+    """For what a task raises: None for `sys.exit(0)`, and the longest of a group of snoozes."""
+    if isinstance(error, SystemExit) and error.code in (None, 0):
+        return None
+    found = list(leaves(error))
+    snoozes = [each for each in found if isinstance(each, Snooze)]
+    return max(snoozes, key=lambda each: each.milliseconds) if len(snoozes) == len(found) else error
+
+
+def class_name(error: BaseException) -> str:
+    """As an application would import it."""
+    module = type(error).__module__.removesuffix("._errors")
+    return f"{module}.{type(error).__qualname__}".removeprefix("builtins.")

@@ -1,7 +1,7 @@
 """Where integrations, such as Sentry's and OpenTelemetry's, attach. They hold for every App."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -31,8 +31,12 @@ before_exit: list[Callable[[], object]] = []
 """A worker's process has 2 s to end. These come before `atexit`, where one flush may use them up."""
 
 
+def sending(queue: str, options: JobOptions) -> AbstractContextManager[Sending]:
+    return _hooked(queue, options) if around_sends else nullcontext(Sending(queue, options))
+
+
 @contextmanager
-def sending(queue: str, options: JobOptions) -> Iterator[Sending]:
+def _hooked(queue: str, options: JobOptions) -> Iterator[Sending]:
     send = Sending(queue, JobOptions())
     send.options.CopyFrom(options)
     with ExitStack() as stack:

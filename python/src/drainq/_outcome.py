@@ -3,7 +3,7 @@
 from typing import Literal
 
 from drainq._current import CurrentJob
-from drainq._errors import Snooze, leaves
+from drainq._errors import Snooze, meaning_of
 
 Outcome = Literal["succeeded", "failed", "timed_out", "snoozed", "stopped"]
 FAILURES = ("failed", "timed_out")
@@ -11,11 +11,11 @@ FAILURES = ("failed", "timed_out")
 
 
 def outcome_of(job: CurrentJob, error: BaseException | None) -> Outcome:
-    if error is None or (isinstance(error, SystemExit) and error.code in (None, 0)):
+    if error is None or (meant := meaning_of(error)) is None:
         return "succeeded"
     if job.stopping:
         return "timed_out" if job._stop_reason == "timeout" else "stopped"
-    return "snoozed" if all(isinstance(each, Snooze) for each in leaves(error)) else "failed"
+    return "snoozed" if isinstance(meant, Snooze) else "failed"
 
 
 def timeout_of(job: CurrentJob) -> float | None:

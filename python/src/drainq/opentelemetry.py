@@ -13,6 +13,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from drainq import _hooks
 from drainq._current import CurrentJob
+from drainq._errors import class_name
 from drainq._options import headers_of
 from drainq._outcome import outcome_of
 from drainq._trace_headers import add_headers
@@ -29,10 +30,10 @@ class DrainqInstrumentor(BaseInstrumentor):
         return ()
 
     def _instrument(self, **settings: Any) -> None:
-        self._tracer = trace.get_tracer(__name__, tracer_provider=settings.get("tracer_provider"))
+        self._provider = settings.get("tracer_provider")
+        self._tracer = trace.get_tracer(__name__, tracer_provider=self._provider)
         _hooks.around_sends.append(self._send)
         _hooks.around_jobs.append(self._process)
-        self._provider = settings.get("tracer_provider")
         _hooks.before_exit.append(self._flush)
 
     def _uninstrument(self, **settings: Any) -> None:
@@ -149,8 +150,7 @@ def _record_outcome(span: trace.Span, job: CurrentJob, error: BaseException | No
 
 
 def _record_failure(span: trace.Span, error: BaseException, kind: str | None = None) -> None:
-    module = type(error).__module__.removesuffix("._errors")
-    kind = kind or f"{module}.{type(error).__qualname__}".removeprefix("builtins.")
+    kind = kind or class_name(error)
     span.set_attribute("error.type", kind)
     span.set_status(trace.StatusCode.ERROR, kind)
     span.record_exception(error)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import TracebackType
 
 from drainq._current import CurrentJob, current
-from drainq._errors import leaves
+from drainq._errors import class_name, leaves
 
 _LOG_CHARACTERS = 64_000  # No more is kept with a job.
 _ERROR_CHARACTERS = 4000
@@ -62,10 +62,7 @@ def warn(job: CurrentJob, message: str, error: BaseException | None = None) -> N
 def report_failure(job: CurrentJob, error: BaseException) -> str:
     """Logs it, and returns one line about it, without the words that the log has hidden."""
     first = next(leaves(error))
-    kind = type(first)
-    name = kind.__qualname__
-    if kind.__module__ != "builtins":
-        name = f"{kind.__module__.removesuffix('._errors')}.{name}"
+    name = class_name(first)
     try:
         message = str(first)
     except Exception:

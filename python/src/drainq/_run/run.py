@@ -13,45 +13,46 @@ from pydantic_core import to_json
 from drainq._app import App
 from drainq._codec import Unreadable
 from drainq._current import CurrentJob, bytes_member, current, quote
-from drainq._errors import PermanentFailure, Snooze, Stopped, UsageError, leaves
+from drainq._errors import PermanentFailure, Snooze, Stopped, UsageError, meaning_of
 from drainq._hooks import around_jobs
 from drainq._run import job_log
 from drainq._task import Definition
 
 _OUTPUT_BYTES = 16 << 20
 _NO_HOOKS = nullcontext()
+_SWALLOWED = object()  # In place of a result, if a hook has swallowed the task's exception.
 
 
 class Run(CurrentJob):
-    definition: Definition
-    """Found as the run begins."""
     answer: bytes | None = None
     """The line for the consumer. A run that was stopped has none."""
     output: bytes | None = None
     error: BaseException | None = None
-    _returned = False
     _why_snoozed: str | None = None
+
+    @property
+    def is_async(self) -> bool:
+        task = self._app._definitions.get(self._line["queue"])
+        return task is not None and task.is_async
 
     def call(self) -> None:
         """Call it in a context of its own, like `acall`."""
         current.set(self)
         try:
             with _entered(around_jobs, self):
-                args, kwargs = self._arguments()
-                value: object = None  # If a hook swallows an exception.
+                task, value = self._task(), _SWALLOWED
+                args, kwargs = self._arguments(task)
                 with _entered(self._app._around):
                     try:
-                        got = self.definition.function(*args, **kwargs)
+                        got = task.function(*args, **kwargs)
                         # Only its call tells that a plain decorator has an `async def` behind it.
-                        value = asyncio.run(got) if isinstance(got, CoroutineType) else got
+                        got = asyncio.run(got) if isinstance(got, CoroutineType) else got
                     except BaseException as error:
                         if not _means_success(error):
                             raise
-                    # It may have caught the stop, and done part of its work: no hook may commit.
-                    if self.stopping:
-                        raise Stopped
-                    self._returned = True
-                self._succeed(value)
+                        got = None
+                    value = self._unless_stopped(got)
+                self._succeed(task, value)
         except BaseException as error:
             self.fail(error)
 
@@ -59,36 +60,30 @@ class Run(CurrentJob):
         current.set(self)
         try:
             with _entered(around_jobs, self):
-                args, kwargs = self._arguments()
-                value = None
-                if self._app._around:
-                    async with AsyncExitStack() as stack:
+                task, value = self._task(), _SWALLOWED
+                args, kwargs = self._arguments(task)
+                async with AsyncExitStack() if self._app._around else _NO_HOOKS as stack:
+                    if stack:
                         await _enter_for_coroutine(stack, self._app)
-                        value = await self._await(args, kwargs)
-                else:
-                    value = await self._await(args, kwargs)
-                self._succeed(value)
+                    try:
+                        got = await task.function(*args, **kwargs)
+                    except BaseException as error:
+                        if not _means_success(error):
+                            raise
+                        got = None
+                    value = self._unless_stopped(got)
+                self._succeed(task, value)
         except BaseException as error:
             self.fail(error)
 
-    async def _await(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
-        value = None
-        try:
-            value = await self.definition.function(*args, **kwargs)
-        except BaseException as error:
-            if not _means_success(error):
-                raise
-        if self.stopping:
-            raise Stopped
-        self._returned = True
-        return value
+    def _task(self) -> Definition:
+        if task := self._app._definitions.get(self._line["queue"]):
+            return task
+        raise self._left_for_another("the code changed under this one, and lacks the task now")
 
-    def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        if not (definition := self._app._definitions.get(self._line["queue"])):
-            raise self._left_for_another("the code changed under this one, and lacks the task now")
-        self.definition = definition
+    def _arguments(self, task: Definition) -> tuple[tuple[Any, ...], dict[str, Any]]:
         try:
-            return definition.codec.decode_arguments(bytes_member(self._line, "payload") or "")
+            return task.codec.decode_arguments(bytes_member(self._line, "payload") or "")
         except Unreadable as error:
             raise self._left_for_another(f"the arguments do not fit {error}") from None
         except UsageError as error:
@@ -101,12 +96,19 @@ class Run(CurrentJob):
         age = (datetime.now(timezone.utc) - self.submitted_at).total_seconds()
         return Snooze(min(max(age / 60, 1), 30))
 
-    def _succeed(self, value: object) -> None:
-        if self.stopping and not self._returned:
-            raise Stopped  # A hook has swallowed it.
+    def _unless_stopped(self, value: object) -> object:
+        """The task may have caught the stop, and done part of its work: no hook may commit."""
+        if self.stopping:
+            raise Stopped
+        return value
+
+    def _succeed(self, task: Definition, value: object) -> None:
+        """A stop that comes after the task's return is too late: a hook may have committed."""
+        if value is _SWALLOWED:
+            value = self._unless_stopped(None)
         # For good: another attempt would do the work again, and end the same way.
         try:
-            output = self.definition.codec.encode_result(value)
+            output = task.codec.encode_result(value)
         except ValueError as error:
             raise PermanentFailure(f"the result does not fit its annotation: {error}") from None
         if len(output) > _OUTPUT_BYTES:
@@ -152,9 +154,7 @@ async def _enter_for_coroutine(stack: AsyncExitStack, app: App) -> None:
 
 
 def _means_success(error: BaseException) -> bool:
-    """True for `sys.exit(0)`. For a group that holds only snoozes, it raises the longest."""
-    found = list(leaves(error))
-    snoozes = [each for each in found if isinstance(each, Snooze) and each is not error]
-    if len(snoozes) == len(found):
-        raise max(snoozes, key=lambda snooze: snooze.milliseconds) from None
-    return isinstance(error, SystemExit) and error.code in (None, 0)
+    """If it stands for another exception, that one is raised."""
+    if (meant := meaning_of(error)) is None or meant is error:
+        return meant is None
+    raise meant from None

@@ -90,8 +90,7 @@ class SharedHandler:
                         stopped.stop()
                 continue
             run = self._runs[line["id"]] = SharedRun(self._app, line, self._send_note)
-            definition = self._app._definitions.get(line["queue"])
-            (coroutines if definition and definition.is_async else plain).append(run)
+            (coroutines if run.is_async else plain).append(run)
         if plain:
             self._threads.add(plain)
         if coroutines:

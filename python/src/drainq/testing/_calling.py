@@ -20,7 +20,7 @@ def call_here(run: Run) -> None:
     with outside_the_loop():
         if in_a_loop and _uses_django():
             asyncio.run(acall_here(run))
-        elif not run.definition.is_async:
+        elif not run.is_async:
             copy_context().run(run.call)
         elif _uses_django():
             from asgiref.sync import async_to_sync
@@ -31,7 +31,7 @@ def call_here(run: Run) -> None:
 
 
 async def acall_here(run: Run) -> None:
-    if run.definition.is_async:
+    if run.is_async:
         await asyncio.create_task(run.acall())
     elif _uses_django():
         from asgiref.sync import sync_to_async

@@ -17,7 +17,7 @@ from drainq._app import App
 from drainq._client import Client
 from drainq._codec import Unreadable
 from drainq._errors import Snooze
-from drainq._options import headers_of
+from drainq._options import to_record
 from drainq._results import state_of
 from drainq._run.run import Run, run_start_hooks
 from drainq._submit import Payloads
@@ -169,7 +169,6 @@ class _InlineClient(Client):
             with self._results_file(job) as results_file:
                 line = _line(job, most, self._checkpoints.get(job.id), results_file)
                 run = Run(self._app, line, self._listener(job, record))
-                run.definition = self._app._definitions[job.queue]
                 yield run
             run._ended = True
             record.finished_at, job.started_at = now_ms(), 0
@@ -235,8 +234,8 @@ def _line(
     job: wire.Job, max_attempts: int, checkpoint: str | None, results_file: str | None
 ) -> dict[str, Any]:
     """What a consumer tells a persistent handler."""
-    options = job.options
     return {
+        **to_record(job.options),
         "id": job.id,
         "queue": job.queue,
         "payload": job.payload,
@@ -244,10 +243,6 @@ def _line(
         "max_attempts": max_attempts,
         "lease": len(job.runs) + 1,
         "batch": job.batch,
-        "group": options.group.decode() or None,
-        "tenant": options.tenant.decode() or None,
-        "traceparent": options.traceparent or None,
-        "headers": headers_of(options),
         "submitted_at": datetime.fromtimestamp(job.submitted_at / 1000, timezone.utc).isoformat(),
         "checkpoint": checkpoint,
         "results_file": results_file,
