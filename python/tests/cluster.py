@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 import time
+import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -28,6 +29,11 @@ def eventually(condition):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return found
+
+
+def fetch(url):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as page:
+        return page.read()
 
 
 # In turn, since a port that was given out may not be bound yet.
@@ -113,6 +119,20 @@ class Cluster(ExitStack):
 
     def start_worker(self, *options, app="sample:app", **more):
         return self.start(sys.executable, "-m", "drainq", "worker", app, *options, **more)
+
+    def start_dev(self, app):
+        self.http = f"127.0.0.1:{free_port(1)}"
+        options = ("--listen", self.address, "--http", self.http)
+        dev = self.start(sys.executable, "-m", "drainq", "dev", app, *options)
+        self.callback(dev.stop)
+        return dev
+
+    def start_outbox(self):
+        """Returns the URL of a new database whose outbox is relayed."""
+        url = self.enter_context(postgres())
+        self.drainq("outbox", "install", "--database", url)
+        self.start(program("drainq"), "outbox", "relay", "--database", url)
+        return url
 
     def start_echo(self, queue, *options):
         return self.start(program("drainq-consumer"), queue, "--echo", *options)

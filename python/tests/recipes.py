@@ -1,12 +1,19 @@
 """The files that a page of the manual shows."""
 
+import re
+
 from cluster import PROJECT
 
 
-def write_recipes(page, folder):
-    """Writes out a page's Python files. Each names itself in its first line."""
+def recipes(page):
+    """A page's Python files, by name. Each names itself in its first line."""
     text = (PROJECT / "docs" / page).read_text()
-    for block in text.split("```python\n# ")[1:]:
-        name, _, code = block.partition("```")[0].partition("\n")
+    files = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", text, re.DOTALL))
+    assert len(files) == text.count("```python")
+    return files
+
+
+def write_recipes(page, folder):
+    for name, code in recipes(page).items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(code)

@@ -8,13 +8,12 @@ import subprocess
 import sys
 import threading
 import time
-import urllib.request
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextvars import ContextVar
 
 import pytest
 import zmq
-from cluster import PATIENCE, PROJECT, Relay, eventually, free_port, postgres
+from cluster import PATIENCE, PROJECT, Relay, eventually, fetch, free_port, postgres
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 import drainq
@@ -104,10 +103,7 @@ def test_under_gunicorn_with_preload(cluster, tasks):
     server.until_logged("Booting worker", 2)
 
     def get(n):
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            f"http://{address}/?{n}"
-        ) as page:
-            return int(page.read().split()[1])
+        return int(fetch(f"http://{address}/?{n}").split()[1])
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(get, range(40))) == list(range(40))

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from cluster import eventually, postgres
+from cluster import eventually
 from opentelemetry import baggage, context, propagate, trace
 from opentelemetry.instrumentation.utils import suppress_instrumentation
 from opentelemetry.propagators.composite import CompositePropagator
@@ -15,7 +15,6 @@ from recipes import write_recipes
 
 import drainq
 from drainq._options import headers_of, to_wire
-from drainq._programs import program
 from drainq._trace_headers import add_headers
 from drainq.opentelemetry import DrainqInstrumentor
 
@@ -50,9 +49,7 @@ def test_each_run_is_a_child_of_its_send_and_links_to_it(cluster, sent):
 
     client, queue = cluster.client, f"{APP}.read_baggage"
     worker = cluster.start_worker("-j", "2", app=f"{APP}:app")
-    url = cluster.enter_context(postgres())
-    cluster.drainq("outbox", "install", "--database", url)
-    cluster.start(program("drainq"), "outbox", "relay", "--database", url)
+    url = cluster.start_outbox()
     client.submit(queue, "{}")
     client.submit(f"{queue}_async", "{}")
     batch = client.submit_batch(queue, ["{}"] * 3)
@@ -134,6 +131,13 @@ def test_forked_processes_export_spans_with_distinct_ids(cluster):
     assert "imports the application for itself" not in worker.log()
     assert first["trace_id"] != second["trace_id"]
     assert first["span_id"] != second["span_id"]
+
+
+def test_spans_are_exported_although_an_exit_handler_uses_up_the_time_to_end(cluster):
+    cluster.start_producer()
+    worker = cluster.start_worker("-j", "1", app=f"{APP}:app")
+    cluster.client.submit(f"{APP}.hang_at_exit", "{}").result()
+    assert [span["name"] for span in exported(cluster, worker)] == [f"process {APP}.hang_at_exit"]
 
 
 def test_no_baggage_makes_a_submit_fail(cluster, sent):

@@ -7,20 +7,16 @@ import asyncpg
 import psycopg
 import pytest
 import sqlalchemy
-from cluster import eventually, postgres
+from cluster import eventually
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
 import drainq
-from drainq._programs import program
 
 
 @pytest.fixture
 def database(cluster, tasks):
-    url = cluster.enter_context(postgres())
-    cluster.drainq("outbox", "install", "--database", url)
-    cluster.start(program("drainq"), "outbox", "relay", "--database", url)
-    return url
+    return cluster.start_outbox()
 
 
 DJANGO = """

@@ -7,12 +7,11 @@ import time
 
 import pytest
 import sentry_sdk
-from cluster import eventually, postgres
+from cluster import eventually
 from recipes import write_recipes
 from sentry_sdk.envelope import Envelope
 
 import drainq
-from drainq._programs import program
 from drainq._sentry_monitors import monitor_config, monitor_slug
 
 # Version 3 streams its spans, and by default version 2 gathers them in transactions.
@@ -176,6 +175,25 @@ def test_a_timeout_shows_where_the_task_was_although_its_process_exits(cluster, 
     assert statuses == {"error" if NEWEST else "deadline_exceeded"}
 
 
+def test_a_process_sends_what_is_left_as_it_ends(cluster, sentry):
+    sentry.latency = 0.2
+    env = sentry.env(traces_sample_rate=None)
+    worker = cluster.start_worker("-j", "1", app="with_sentry:app", env=env)
+    submit(cluster, "tell", {"count": 4}).result()
+    assert worker.stop() == 0
+    assert [event["message"] for event in sentry.got("event")] == list("0123")
+
+
+def test_a_failure_is_sent_before_the_next_job_can_crash_the_process(cluster, sentry):
+    sentry.latency = 0.2  # The failure's event waits behind the message.
+    told = submit(cluster, "tell", {"count": 1})
+    failed = submit(cluster, "fail_as", {"name": "ada"}, after=told)
+    crash = submit(cluster, "crash", after=failed, when="failed")
+    cluster.start_worker("-j", "1", app="with_sentry:app", env=sentry.env(traces_sample_rate=None))
+    until_ended(crash)
+    assert raised(sentry.got("event")[-1])["value"] == "ada"
+
+
 SENDER = """
 import asyncio, sys, psycopg, sentry_sdk
 from with_sentry import fail_as
@@ -189,9 +207,7 @@ with getattr(sentry_sdk, "start_transaction", sentry_sdk.start_span)(name="web")
 
 
 def test_a_trace_goes_on_from_the_submit_to_the_job(cluster, sentry):
-    env, url = sentry.env(), cluster.enter_context(postgres())
-    cluster.drainq("outbox", "install", "--database", url)
-    cluster.start(program("drainq"), "outbox", "relay", "--database", url)
+    env, url = sentry.env(), cluster.start_outbox()
     worker = cluster.start_worker("-j", "1", app="with_sentry:app", env=env)
     cluster.run(sys.executable, "-c", SENDER, url, env=env)
     eventually(lambda: len(sentry.got("event")) == 5)

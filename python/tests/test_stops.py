@@ -135,6 +135,14 @@ def test_a_task_that_swallows_its_stop_does_not_succeed(cluster, tasks):
     assert cluster.marks() == []
 
 
+@pytest.mark.parametrize("task", ["endless", "aendless"])
+def test_a_hook_that_swallows_the_stop_makes_no_success(cluster, tasks, task):
+    cluster.start_worker()
+    assert tasks.fail.options(tenant="hook-swallows").submit("swallowed").result() is None
+    job = getattr(tasks, task).options(tenant="hook-swallows", job_timeout="200ms").submit("")
+    assert "timed out" in failure_of(job).error
+
+
 @both_ways
 def test_a_stop_that_comes_as_a_job_ends_hits_no_other(cluster, tasks, options):
     cluster.start_worker(*options)

@@ -215,6 +215,14 @@ def test_a_named_map_is_safe_to_repeat(cluster, tasks):
     assert payloads == list(range(6000))
 
 
+def test_a_named_map_of_sets_is_safe_to_repeat_from_another_process(cluster, tasks):
+    script = "from sample import tag; tag.map([(set('abcdef'), frozenset({10, 2}))], batch='b')"
+    for seed in "123":
+        cluster.run(sys.executable, "-c", script, env={"PYTHONHASHSEED": seed})
+    (job,) = cluster.client.jobs()
+    assert json.loads(job.payload) == {"names": list("abcdef"), "ids": [2, 10]}
+
+
 def test_a_job_gets_the_results_of_its_prerequisites(cluster, tasks, worker):
     batch = tasks.add.map((n, n) for n in range(5000))
     assert tasks.total.options(after=batch, with_results=True).submit().result() == 4999 * 5000

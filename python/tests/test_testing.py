@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import datetime
 import logging
-import re
 import sqlite3
 import sys
 import threading
@@ -15,7 +14,8 @@ import asyncpg
 import psycopg
 import pytest
 import sqlalchemy
-from cluster import PATIENCE, PROJECT, eventually, postgres
+from cluster import PATIENCE, eventually, postgres
+from recipes import write_recipes
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
@@ -449,9 +449,5 @@ def test_both_work_in_djangos_test_transaction(cluster):
 
 
 def test_the_manuals_recipes(cluster):
-    manual = (PROJECT / "docs/python-testing.md").read_text()
-    files = re.findall(r"```python\n# (\S+)\n(.*?)```", manual, re.DOTALL)
-    assert len(files) == manual.count("```python")
-    for name, text in files:
-        (cluster.folder / name).write_text(text)
+    write_recipes("python-testing.md", cluster.folder)
     assert "4 passed" in cluster.run(sys.executable, "-m", "pytest", "-W", "error")

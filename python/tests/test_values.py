@@ -9,7 +9,6 @@ import json
 import math
 import os
 import random
-import re
 import subprocess
 import sys
 import typing
@@ -39,6 +38,7 @@ from pydantic import (
     WrapSerializer,
 )
 from pydantic.alias_generators import to_camel
+from recipes import recipes
 from typing_extensions import NotRequired, TypedDict
 
 from drainq._codec import Codec, Unreadable, encode_plain
@@ -865,8 +865,7 @@ def test_numpy_is_not_imported_for_those_who_do_not_use_it():
 
 
 def test_the_manuals_recipes():
-    manual = (Path(__file__).parents[2] / "docs/python-values.md").read_text()
-    files = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", manual, re.DOTALL))
+    files = recipes("python-values.md")
     assert files.keys() == {"payments.py", "sessions.py"}
     names = {"__name__": __name__}
     for text in files.values():

@@ -2,12 +2,11 @@ import os
 import signal
 import sys
 import threading
-import urllib.request
 from collections import Counter
 from contextlib import suppress
 
 import pytest
-from cluster import PATIENCE, eventually, free_port
+from cluster import PATIENCE, eventually, fetch
 
 
 def test_plain_jobs_get_a_process_for_each_cpu_and_sixteen_async_ones_share_another(cluster, tasks):
@@ -145,15 +144,9 @@ def test_dev_reloads_and_outlives_broken_code(cluster):
         return cluster.client.submit("edited.f", "{}").result(PATIENCE)
 
     write(1)
-    http = f"127.0.0.1:{free_port(1)}"
-    options = ("--listen", cluster.address, "--http", http)
-    dev = cluster.start(sys.executable, "-m", "drainq", "dev", "edited:app", *options)
-    cluster.callback(dev.stop)
+    dev = cluster.start_dev("edited:app")
     assert answer() == b"1"
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-        f"http://{http}"
-    ) as page:
-        assert b"<html" in page.read()
+    assert b"<html" in fetch(f"http://{cluster.http}")
     write("(")
     dev.until_logged("SyntaxError")
     write(2)

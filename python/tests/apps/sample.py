@@ -15,7 +15,7 @@ import subprocess
 import sys
 import time
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import pydantic
@@ -55,7 +55,10 @@ def compute_for_ever():
 @app.around
 @contextmanager
 def hook():
-    yield
+    with (
+        suppress(BaseException) if drainq.current_job().tenant == "hook-swallows" else nullcontext()
+    ):
+        yield
     if drainq.current_job().queue == "sample.careless":
         mark("committed")
     if drainq.current_job().tenant == "hook-fails":
@@ -109,6 +112,10 @@ class Order(pydantic.BaseModel):
 @app.task
 def shapes(first: bytes, /, second: float = 2, *rest: int, key: str = "k", **more: bool) -> str:
     return repr((first, second, rest, key, more))
+
+
+@app.task
+def tag(names: set[str], ids: frozenset[int] | None) -> None: ...
 
 
 @app.task

@@ -1,6 +1,7 @@
 """Tasks whose spans go to the file `spans`."""
 
 import asyncio
+import atexit
 import os
 import random
 import time
@@ -48,6 +49,11 @@ def meet() -> None:
     open(f"met-{os.getpid()}", "w").close()
     while sum(name.startswith("met-") for name in os.listdir()) < 2:
         time.sleep(0.01)
+
+
+@app.task
+def hang_at_exit() -> None:
+    atexit.register(time.sleep, 600)  # It comes before the provider's own.
 
 
 @app.task

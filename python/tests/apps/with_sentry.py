@@ -76,6 +76,17 @@ def snooze_once() -> None:
 
 
 @app.task
+def tell(count: int) -> None:
+    for n in range(count):
+        sentry_sdk.capture_message(str(n))
+
+
+@app.task
+def crash() -> None:
+    os._exit(1)
+
+
+@app.task
 def hang() -> None:
     print("hanging", flush=True)
     time.sleep(600)
