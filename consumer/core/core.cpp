@@ -82,10 +82,6 @@ void Core::receive(wire::ToConsumer&& message, Time now) {
     case wire::ToConsumer::kWelcome:
       consumer_timeout_ = std::max(bounded_duration(message.welcome().consumer_timeout_ms()),
                                    limits::min_consumer_timeout);
-      accepts_lost_ = message.welcome().accepts_lost();
-      accepts_snooze_ = message.welcome().accepts_snooze();
-      if (!options_.release.empty() && !message.welcome().judges_releases())
-        release_ignored_ = true;
       turned_away_.clear();
       outbox_.rewind();
       break;
@@ -224,13 +220,6 @@ void Core::note_stderr(std::size_t slot, std::string_view bytes) {
 }
 
 void Core::finish(std::size_t slot, Time now, wire::Run&& run) {
-  // An older producer cannot count this crash. Were the run free of charge instead, a job that
-  // kills its process would do so for ever.
-  if (run.end() == wire::Run::LOST && !accepts_lost_) run.set_end(wire::Run::FAILED);
-  if (run.end() == wire::Run::SNOOZED && !accepts_snooze_) {
-    run.set_end(wire::Run::FAILED);
-    run.set_error("the handler asked to snooze, which this producer cannot do: upgrade it");
-  }
   fetches_.forget(slot);
   work_.finish(slot, now, unix_offset_, std::move(run));
   if (wants_turn_ || (in_tiny_burst() && next_turn_ <= now + burst_interval)) return;
@@ -401,12 +390,10 @@ void Core::speak(Time now, Actions& actions) {
     ++handshake_;
     fetches_.ask_again();
     wire::Hello& hello = *new_message(actions).mutable_hello();
-    hello.set_fetches_results(true);
     hello.set_name(options_.name);
     hello.set_release(options_.release);
     hello.set_program_version(DRAINQ_VERSION);
     hello.set_uptime_ms(duration_cast<milliseconds>(now - started_).count());
-    hello.set_tails(true);
     hello.set_part_of(raw(options_.part_of));
     for (const std::string& queue : options_.queues) hello.add_queues(queue);
     hello.set_slots(static_cast<std::uint32_t>(options_.slots));

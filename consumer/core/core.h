@@ -98,9 +98,6 @@ class Core {
   // Whether what the workers did calls for a turn before the last one's patience ends.
   [[nodiscard]] bool wants_turn() const { return wants_turn_; }
 
-  // Whether this consumer has a release, and has met a producer that is too old for that.
-  [[nodiscard]] bool release_ignored() const { return release_ignored_; }
-
   // Whether a producer has welcomed this consumer, and has not since gone silent or refused it.
   [[nodiscard]] bool in_touch() const { return welcomed_ && contact_.is_up(Channel::jobs); }
   [[nodiscard]] bool can_report() const { return contact_.is_up(Channel::results); }
@@ -148,9 +145,6 @@ class Core {
   std::uint64_t handshake_ = 0;
   bool hello_due_ = false;
   bool welcomed_ = false;
-  bool accepts_lost_ = false;
-  bool accepts_snooze_ = false;
-  bool release_ignored_ = false;
   std::set<std::size_t> turned_away_;  // The addresses at which trying again will not help.
 
   Totals received_;  // In this handshake.

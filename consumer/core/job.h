@@ -16,7 +16,7 @@ namespace drainq::consumer {
 using Time = std::chrono::nanoseconds;
 inline constexpr Time never = Time::max();
 
-// What a run of like jobs shares. An older producer tells none of it.
+// What a run of like jobs shares.
 struct Labels {
   std::string batch;
   std::string group;

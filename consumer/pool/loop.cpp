@@ -124,10 +124,6 @@ void Loop::feed(Core& core, Time now) {
   }
   for (const auto& acknowledgement : acknowledgements_) core.receive(acknowledgement, now);
   for (auto& message : messages_) core.receive(std::move(message), now);
-  if (core.release_ignored() && !std::exchange(told_release_ignored_, true)) {
-    log().warn(
-        "--release has no effect: this producer is too old for it; upgrade the producer first");
-  }
 }
 
 void Loop::act(const Actions& actions) {

@@ -101,7 +101,6 @@ class Loop {
   bool in_touch_ = false;
   bool connected_ = false;  // On both sockets.
   bool healthy_ = false;
-  bool told_release_ignored_ = false;
   std::string trouble_;
   Clock::time_point health_told_at_;
   std::optional<Clock::time_point> unexplained_since_;  // Out of touch, and not yet said.

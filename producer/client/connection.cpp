@@ -62,30 +62,11 @@ bool is_passing(const wire::Refusal& refusal) {
          refusal.reason() == wire::Refusal::STORE_FAILED;
 }
 
-// Whether it has fields that the first release would ignore.
-bool needs_strict(const wire::Request& request) {
-  const auto is_newer = [](const wire::Submit::Part& part) {
-    const wire::JobOptions& options = part.options();
-    return !options.tenant().empty() || !options.debounce().empty() || options.has_max_delay_ms() ||
-           options.expiry_case() != wire::JobOptions::EXPIRY_NOT_SET ||
-           !options.traceparent().empty() || !options.after_jobs().empty() ||
-           !options.after_batches().empty() || options.has_when() || options.has_with_results();
-  };
-  const wire::Select& select = request.select();
-  return std::ranges::any_of(request.submit().parts(), is_newer) || select.has_match() ||
-         select.newest_first() || select.limit() != 0 || !request.status().queue().empty() ||
-         request.configure().whom_case() != wire::Configure::WHOM_NOT_SET;
-}
-
 [[noreturn]] void throw_refusal(const wire::Refusal& refusal) {
   switch (refusal.reason()) {
     case wire::Refusal::NOT_FOUND:
       throw NotFound(refusal_text(refusal));
     case wire::Refusal::INVALID:
-      if (refusal.message().ends_with("of a kind that this producer does not know")) {
-        throw UsageError("the producer is too old for this: upgrade the producer first");
-      }
-      [[fallthrough]];
     case wire::Refusal::CONFLICT:
     case wire::Refusal::FORBIDDEN:
       throw UsageError(refusal_text(refusal));
@@ -141,8 +122,7 @@ void Connection::Call::repeat() const {
 }
 
 const wire::Request& Connection::Call::request() const {
-  const wire::Request& sent = connection_->exchanges_.at(key_).request;
-  return sent.has_strict() ? sent.strict() : sent;
+  return connection_->exchanges_.at(key_).request;
 }
 
 bool Connection::Call::was_resent() const { return connection_->exchanges_.at(key_).sends > 1; }
@@ -163,8 +143,7 @@ Connection::Call Connection::send(wire::Request request) {
   const auto key = ++last_id_;
   auto& exchange = exchanges_[key];
   Call call{*this, key};
-  *(needs_strict(request) ? exchange.request.mutable_strict() : &exchange.request) =
-      std::move(request);
+  exchange.request = std::move(request);
   exchange.request.set_version(wire::VERSION_CURRENT);
   transmit(exchange);
   return call;

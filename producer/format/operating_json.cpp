@@ -39,9 +39,7 @@ void append_json(std::string& out, const wire::LogPage& page) {
   JsonObject object{out};
   object.array("pieces", page.pieces(), [&](const auto& piece) { append_json(out, piece); });
   object.text("state", name_of(page.state()));
-  object.text_or_null("gap", page.gap() == wire::LogPage::NONE           ? ""
-                             : page.gap() == wire::LogPage::OLD_CONSUMER ? "old_consumer"
-                                                                         : "no_answer");
+  object.text_or_null("gap", page.gap() == wire::LogPage::NONE ? "" : "no_answer");
   object.text("cursor", fmt::format("{}-{}", page.run(), page.offset()));
   object.value("more", !is_final(page.state()));
 }

@@ -25,8 +25,6 @@ wire::ToConsumer good_to_consumer(wire::ToConsumer::BodyCase kind, unsigned n,
   switch (kind) {
     case wire::ToConsumer::kWelcome:
       message.mutable_welcome()->set_consumer_timeout_ms(100 * n);
-      message.mutable_welcome()->set_accepts_lost(n % 2 == 0);
-      message.mutable_welcome()->set_accepts_snooze(n % 2 == 0);
       break;
     case wire::ToConsumer::kPush: {
       wire::Lease& lease = *message.mutable_push()->add_leases();

@@ -27,8 +27,6 @@ class Filler {
         return fill(*request.mutable_backup());
       case wire::Request::kReleases:
         return fill(*request.mutable_releases());
-      case wire::Request::kSetBreaker:
-        return fill(*request.mutable_set_breaker());
       case wire::Request::kSetSchedules:
         return fill(*request.mutable_set_schedules());
       case wire::Request::kSchedules:
@@ -43,11 +41,6 @@ class Filler {
         return fill(*request.mutable_drain());
       case wire::Request::kDeletion:
         return fill(*request.mutable_deletion());
-      case wire::Request::kStrict:
-        return fill(
-            *request.mutable_strict(),
-            script_.one_of({wire::Request::kStatus, wire::Request::kSubmit, wire::Request::kSelect,
-                            wire::Request::kConfigure, wire::Request::kStrict}));
       case wire::Request::BODY_NOT_SET:
         return;
     }
@@ -237,10 +230,11 @@ class Filler {
 
   void fill(wire::Configure& configure) {
     configure.set_queue(queue());
-    const unsigned setting = below(3);
+    const unsigned setting = below(4);
     if (setting == 0) configure.set_concurrency(below(3));
     if (setting == 1) configure.set_paused(flag());
     if (setting == 2) configure.set_rate(below(3));
+    if (setting == 3) configure.set_breaker(!flag());
     const unsigned whom = below(3);
     if (whom == 1) configure.set_tenant(key());
     if (whom == 2) configure.set_each_tenant(true);
@@ -256,11 +250,6 @@ class Filler {
     if (flag()) releases.set_name(release());
     if (flag()) releases.set_queue(queue());
     releases.set_overrule(any<wire::Verdict>(wire::Verdict_ARRAYSIZE));
-  }
-
-  void fill(wire::SetBreaker& breaker) {
-    breaker.set_queue(queue());
-    breaker.set_on(!flag());
   }
 
   void fill(wire::SetSchedules& schedules) {
@@ -325,8 +314,6 @@ class Filler {
     hello.add_queues("q");
     if (flag()) hello.add_queues("r");
     hello.set_slots(2);
-    hello.set_fetches_results(!seldom());
-    hello.set_tails(flag());
     hello.set_goodbye(seldom());
     if (flag()) {
       const Heard::LeasedJob held = leased_job();

@@ -106,7 +106,6 @@ std::string words(const wire::Select& select) {
 }
 
 std::string words(const wire::Request& request) {
-  if (request.has_strict()) return words(request.strict());
   if (request.has_submit()) return words(request.submit());
   if (request.has_select()) return words(request.select());
   if (request.has_configure()) {

@@ -44,7 +44,9 @@ std::vector<wire::Request> Driver::releases_of_holds() const {
   for (const auto& [key, row] : store.rows(Table::queues)) {
     if (row.as<stored::Queue>().paused()) resume(key.name);
     if (row.as<stored::Queue>().breaker_open()) {
-      requests.emplace_back().mutable_set_breaker()->set_queue(key.name);
+      wire::Configure& change = *requests.emplace_back().mutable_configure();
+      change.set_queue(key.name);
+      change.set_breaker(false);
     }
   }
   for (const auto& [key, row] : store.rows(Table::tenants)) {

@@ -55,7 +55,6 @@ class MixedModel final : public Observer {
   struct Asked {
     wire::Request request;
     producer::Sender sender;
-    bool strict = false;
     std::uint64_t arrival = 0;  // Counts all requests.
     std::uint64_t turn = 0;
 

@@ -11,9 +11,8 @@ using Role = producer::Rights::Role;
 // What only the role `client` may ask.
 bool is_command(const wire::Request& request) {
   return (request.select().action() != wire::Select::LIST && !request.select().dry_run()) ||
-         request.has_configure() || request.has_set_breaker() || request.has_backup() ||
-         request.has_drain() || request.has_declare() ||
-         request.releases().overrule() != wire::VERDICT_UNSPECIFIED ||
+         request.has_configure() || request.has_backup() || request.has_drain() ||
+         request.has_declare() || request.releases().overrule() != wire::VERDICT_UNSPECIFIED ||
          (request.has_set_schedules() && !request.set_schedules().dry_run()) ||
          request.schedules().action() >= wire::Schedules::RUN ||
          (request.has_deletion() && request.deletion().action() == wire::Delete::BEGIN);
@@ -59,10 +58,9 @@ void MixedModel::turn_begins(std::span<const producer::Incoming> in) {
     auto request = parsed<wire::Request>(message.bytes);
     Asked& asked = asked_.emplace(std::pair{message.route, request.id()}, Asked{})->second;
     asked.sender = message.sender;
-    asked.strict = request.has_strict();
     asked.arrival = ++arrivals_;
     asked.turn = turn_;
-    asked.request.Swap(asked.strict ? request.mutable_strict() : &request);
+    asked.request.Swap(&request);
     read(asked.request.submit());
     if (asked.request.releases().overrule() == wire::VERDICT_REJECTED) {
       ever_rejected_.insert(asked.request.releases().name());
@@ -128,7 +126,7 @@ void MixedModel::answered(const Asked& asked, const wire::Reply& reply) {
   check_refusal(asked, reply);
   if (answers_match_store_) check_against_store(asked, reply);
   if (reply.has_refusal()) return;
-  served_.insert(asked.strict ? wire::Request::kStrict : asked.request.body_case());
+  served_.insert(asked.request.body_case());
   if (reply.has_submitted()) check_confirmed(asked.request.submit(), reply.submitted());
   if (reply.has_deletion()) note_deletion(asked.request.deletion());
   if (reply.has_declared()) check_declared(asked, reply.declared());

@@ -26,9 +26,6 @@ void MixedUsers::draw(RequestKind kind, wire::Request& request) {
       return;
     case wire::Request::kReleases:
       return draw(*request.mutable_releases());
-    case wire::Request::kSetBreaker:
-      request.mutable_set_breaker()->set_queue(any_queue());
-      return request.mutable_set_breaker()->set_on(world_.chance(70));
     case wire::Request::kSetSchedules:
       return draw(*request.mutable_set_schedules());
     case wire::Request::kSchedules:
@@ -44,9 +41,6 @@ void MixedUsers::draw(RequestKind kind, wire::Request& request) {
       return draw(*request.mutable_drain());
     case wire::Request::kDeletion:
       return draw(*request.mutable_deletion());
-    case wire::Request::kStrict:
-      return world_.chance(50) ? draw(*request.mutable_strict()->mutable_submit())
-                               : draw(*request.mutable_strict()->mutable_select());
     case wire::Request::BODY_NOT_SET:
       return;
   }
@@ -176,6 +170,7 @@ void MixedUsers::draw(wire::Match& match) {
 
 void MixedUsers::draw(wire::Configure& configure) {
   configure.set_queue(any_queue());
+  if (world_.chance(25)) return configure.set_breaker(world_.chance(70));
   const int whom = world_.between(0, 9);
   if (whom < 3) configure.set_tenant(any_tenant());
   if (whom == 3) configure.set_each_tenant(true);

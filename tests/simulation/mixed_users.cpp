@@ -82,9 +82,7 @@ void MixedUsers::burst() {
 void MixedUsers::send(Client& client, const wire::Request& request) {
   ++errands_;
   client.call(request, [this, &client, request](const wire::Reply& reply) {
-    if (!reply.has_refusal()) {
-      follow_up(client, request.has_strict() ? request.strict() : request, reply);
-    }
+    if (!reply.has_refusal()) follow_up(client, request, reply);
     --errands_;
   });
 }

@@ -169,7 +169,7 @@ void Model::answered(const wire::Request& request, const wire::Reply& reply) {
         each.confirmed_at = world_.now();
       }
     }
-  } else if (reply.has_queue() && !request.has_set_breaker()) {
+  } else if (reply.has_queue() && !request.configure().has_breaker()) {
     Queue& queue = queues_.at(request.configure().queue());
     queue.paused = reply.queue().paused();
     for (const wire::Tenant& tenant : reply.queue().tenants())

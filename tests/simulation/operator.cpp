@@ -9,8 +9,8 @@ Operator::Operator(Cluster& cluster) : cluster_(cluster) {
   for (const QueuePlan& queue : cluster.plan.queues) {
     if (!queue.breaker) continue;
     wire::Request request;
-    request.mutable_set_breaker()->set_queue(queue.name);
-    request.mutable_set_breaker()->set_on(true);
+    request.mutable_configure()->set_queue(queue.name);
+    request.mutable_configure()->set_breaker(true);
     call_some_time(request);
   }
   if (cluster.plan.releases.size() == 1 || world.chance(30)) return;

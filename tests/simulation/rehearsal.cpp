@@ -91,8 +91,8 @@ void Rehearsal::overrule(const std::string& name, wire::Verdict verdict) {
 
 void Rehearsal::turn_breaker_on() {
   wire::Request request;
-  request.mutable_set_breaker()->set_queue("q");
-  request.mutable_set_breaker()->set_on(true);
+  request.mutable_configure()->set_queue("q");
+  request.mutable_configure()->set_breaker(true);
   ask(request);
 }
 

@@ -76,7 +76,7 @@ const std::vector<AccessRule> request_rules{
     {"configure {queue: '@.q' paused: true}", who_changes, "paused queue @.q"},
     {"configure {queue: '@.q' tenant: 'a\\nb' rate: 2}", who_changes,
      "limited the rate of tenant 'a\\nb' of queue @.q to 2"},
-    {"set_breaker {queue: '@.q' on: true}", who_changes, "turned the breaker of queue @.q on"},
+    {"configure {queue: '@.q' breaker: true}", who_changes, "turned the breaker of queue @.q on"},
     {"releases {name: 'v1' queue: '@.q' overrule: VERDICT_PROVEN}", who_changes,
      "accepted release 'v1' on queue @.q"},
     {"select {action: RETRY job: #}", who_changes, "retried job #"},
@@ -266,7 +266,6 @@ TEST_CASE("every kind of request is allowed to the roles and queues of its rule 
   const auto* body = wire::Request::descriptor()->FindOneofByName("body");
   std::set<std::string> without_rule;
   for (int i = 0; i < body->field_count(); ++i) without_rule.merge(kinds_in(*body->field(i)));
-  without_rule.erase("strict");  // Every rule is tried inside it too.
 
   TwoSides cluster;
   for (const AccessRule& rule : request_rules) {
@@ -285,7 +284,6 @@ TEST_CASE("every kind of request is allowed to the roles and queues of its rule 
           CHECK((reason != wire::Refusal::FORBIDDEN && reason != wire::Refusal::INVALID));
         } else {
           CHECK(reason == wire::Refusal::FORBIDDEN);
-          CHECK(cluster.ask(holder.name(), "strict {" + text + "}").refusal().reason() == reason);
         }
         const std::string secret = contains(text, "hidden") ? "hidden.q" : "hidden";
         if (holder.limited && !contains(text, secret)) {

@@ -303,20 +303,15 @@ TEST_CASE("a job that starts sends no credit, and a handler's trouble does", "[c
   CHECK(c.credit.trouble().empty());
 }
 
-TEST_CASE("a crash is reported as one only to a producer that can count it", "[consumer]") {
+TEST_CASE("a crash is reported as one", "[consumer]") {
   WelcomedCore c{1};
-  const bool accepted = GENERATE(false, true);
-  wire::ToConsumer message;
-  message.mutable_welcome()->set_consumer_timeout_ms(10'000);
-  message.mutable_welcome()->set_accepts_lost(accepted);
-  c.send(message);
   c.push(1);
   REQUIRE(c.core.take(0, c.now));
   wire::Run run;
   run.set_end(wire::Run::LOST);
   c.core.finish(0, c.now, std::move(run));
   c.turn();
-  CHECK(c.acknowledge() == std::vector{accepted ? wire::Run::LOST : wire::Run::FAILED});
+  CHECK(c.acknowledge() == std::vector{wire::Run::LOST});
 }
 
 TEST_CASE("leases that share a token keep their labels, and are held and stopped job by job",

@@ -370,18 +370,4 @@ TEST_CASE("a job that was cancelled for its prerequisite still expires", "[depen
   CHECK(producer.show(3).outcome().error() == "expired");
 }
 
-TEST_CASE("a consumer that cannot fetch results gets the other jobs", "[dependencies]") {
-  LoneProducer producer;
-  producer.fetches_results = false;
-  producer.boot();
-  producer.ask(one_job("first", {}));
-  producer.report_held_jobs();
-  wire::JobOptions options = after_job(1);
-  options.set_with_results(true);
-  producer.ask(one_job("needs", options));
-  producer.ask(one_job("plain", after_job(1)));
-  CHECK(producer.pushed == std::vector<std::uint64_t>{1, 3});
-  CHECK(producer.show(2).blocked_by() == wire::BLOCKER_NO_CONSUMER);
-}
-
 }  // namespace drainq::producer

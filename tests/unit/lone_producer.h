@@ -50,7 +50,6 @@ class LoneProducer {
     hello.mutable_hello()->add_queues("q");
     hello.mutable_hello()->set_slots(100);
     hello.mutable_hello()->set_release(release);
-    hello.mutable_hello()->set_fetches_results(fetches_results);
     wire::Credit& credit = *hello.mutable_hello()->mutable_credit();
     credit.set_slots(100);
     credit.set_jobs(1'000'000);
@@ -253,7 +252,6 @@ class LoneProducer {
 
   test::FakeDisk disk;
   bool remote = false;
-  bool fetches_results = true;
   std::string release;  // The next consumer's.
   Sender sender;        // The key of what is sent from now on.
   std::vector<wire::Lease> held;

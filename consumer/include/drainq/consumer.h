@@ -29,7 +29,7 @@ class JobContext {
   [[nodiscard]] virtual std::uint32_t attempt() const = 0;  // From 1.
   [[nodiscard]] virtual std::uint64_t lease() const = 0;    // Grows with each run: a fencing token.
 
-  // Empty or 0 if the producer is too old to tell, and the group also if the job has none.
+  // The group is empty if the job has none.
   [[nodiscard]] virtual std::string_view batch() const { return {}; }
   [[nodiscard]] virtual std::string_view group() const { return {}; }
   [[nodiscard]] virtual std::uint32_t max_attempts() const { return 0; }

@@ -18,21 +18,9 @@
 namespace drainq::cli {
 namespace {
 
-using BreakerChange = std::optional<bool>;
-
 int configure(client::Connection& connection, Console& console, const wire::Configure& change,
-              BreakerChange breaker, bool json) {
+              bool json) {
   check_name("queue", change.queue());
-  // First, so that a producer that is too old for it changes nothing.
-  if (breaker) {
-    if (change.has_tenant() || change.each_tenant()) {
-      throw UsageError("--breaker is for a whole queue, not for a tenant");
-    }
-    wire::Request first;
-    first.mutable_set_breaker()->set_queue(change.queue());
-    first.mutable_set_breaker()->set_on(*breaker);
-    connection.call(std::move(first));
-  }
   wire::Request request;
   *request.mutable_configure() = change;
   const auto reply = connection.call(std::move(request));
@@ -52,9 +40,7 @@ int configure(client::Connection& connection, Console& console, const wire::Conf
   return exit_code::done;
 }
 
-Command configuring(
-    const std::shared_ptr<wire::Configure>& change, Command command,
-    const std::shared_ptr<BreakerChange>& breaker = std::make_shared<BreakerChange>()) {
+Command configuring(const std::shared_ptr<wire::Configure>& change, Command command) {
   const auto set_tenant = [change](const std::string& text) {
     into (*change->mutable_tenant())(text);
   };
@@ -65,7 +51,7 @@ Command configuring(
                            .set = into(*change->mutable_queue()),
                            .required = true});
   return with_connection(std::move(command), [=](auto& connection, auto& console, auto& given) {
-    return configure(connection, console, *change, *breaker, given.json);
+    return configure(connection, console, *change, given.json);
   });
 }
 
@@ -96,10 +82,9 @@ Command limit_command() {
   const auto set_rate = [change](const std::string& text) {
     change->set_rate(client::parse_rate(text));
   };
-  const auto breaker = std::make_shared<BreakerChange>();
-  const auto set_breaker = [breaker](const std::string& text) {
+  const auto set_breaker = [change](const std::string& text) {
     if (text != "on" && text != "off") throw UsageError("it must be on or off");
-    *breaker = text == "on";
+    change->set_breaker(text == "on");
   };
   return configuring(
       change,
@@ -107,16 +92,15 @@ Command limit_command() {
        .summary = "Limit a queue across all consumers, or show its limits",
        .examples = {"drainq limit mail --concurrency 2 --rate 10/s",
                     "drainq limit mail --each-tenant --rate 1/s", "drainq limit mail --clear"},
-       .flags = {{.names = "--each-tenant",
-                  .help = "For every tenant that has no such limit of its own",
-                  .set = [change](const std::string& /*none*/) { change->set_each_tenant(true); },
-                  .excludes = {"--tenant"}},
-                 {"--clear", "", "Lift the limits that are not given; the breaker stays", clear},
-                 {"--concurrency", "N", "At most N jobs run at once", set_concurrency},
-                 {"--rate", "N/s", "At most N jobs start in a second; also N/min, N/15m", set_rate},
-                 {"--breaker", "on|off", "Wait and probe while nearly every job fails",
-                  set_breaker}}},
-      breaker);
+       .flags = {
+           {.names = "--each-tenant",
+            .help = "For every tenant that has no such limit of its own",
+            .set = [change](const std::string& /*none*/) { change->set_each_tenant(true); },
+            .excludes = {"--tenant"}},
+           {"--clear", "", "Lift the limits that are not given; the breaker stays", clear},
+           {"--concurrency", "N", "At most N jobs run at once", set_concurrency},
+           {"--rate", "N/s", "At most N jobs start in a second; also N/min, N/15m", set_rate},
+           {"--breaker", "on|off", "Wait and probe while nearly every job fails", set_breaker}}});
 }
 
 }  // namespace drainq::cli

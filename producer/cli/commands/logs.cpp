@@ -44,10 +44,7 @@ class LogPrinter {
     }
     console_.flush();
     if (page.gap() == std::exchange(gap_, page.gap()) || gap_ == wire::LogPage::NONE) return;
-    remark(gap_ == wire::LogPage::OLD_CONSUMER
-               ? "the job runs on a consumer that is too old for live logs; this attempt's will "
-                 "be there when it ends"
-               : "the job's consumer did not answer, so the attempt under way is missing");
+    remark("the job's consumer did not answer, so the attempt under way is missing");
   }
 
  private:

@@ -243,8 +243,7 @@ std::vector<Job> Dispatcher::next_jobs(const Session& session, Queue& queue, Pas
     constexpr std::size_t probed_jobs = 65'536;
     const auto ids = backlog_.upcoming(queue, false, probed_jobs, budget_);
     if (ids.empty()) return {};
-    const Job probe = jobs_.chunks.get(verdicts_.choose_probe(queue, ids));
-    return session.can_run(probe) ? std::vector{probe} : std::vector<Job>{};
+    return {jobs_.chunks.get(verdicts_.choose_probe(queue, ids))};
   }
   constexpr std::size_t most_passed_over = 128;
   std::vector<Job> next;
@@ -256,7 +255,6 @@ std::vector<Job> Dispatcher::next_jobs(const Session& session, Queue& queue, Pas
       if (!next.empty() && (next.size() == most || budget_.spent())) break;
       const Job job = jobs_.chunks.get(id);
       if (!pins && job.chunk->leases == 0) return next;
-      if (!session.can_run(job)) continue;
       if (suspect || !verdicts_.passes_over(session.id, queue, job)) next.push_back(job);
     }
     if (!next.empty() || ids.empty()) break;

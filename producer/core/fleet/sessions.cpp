@@ -116,10 +116,8 @@ void Sessions::greet(Session& session, const wire::Hello& hello) {
   session.queues.assign(hello.queues().begin(), hello.queues().end());
   session.slots = hello.slots();
   session.part_of = SessionId{hello.part_of()};
-  session.fetches_results = hello.fetches_results();
   session.release = hello.release();
   session.version = hello.program_version().substr(0, limits::name_bytes);
-  session.tails = hello.tails();
   if (hello.has_uptime_ms()) {
     session.started = meta_.now() - static_cast<std::int64_t>(std::min<std::uint64_t>(
                                         hello.uptime_ms(), limits::duration.count()));
@@ -133,9 +131,6 @@ void Sessions::greet(Session& session, const wire::Hello& hello) {
 
   wire::ToConsumer welcome;
   welcome.mutable_welcome()->set_consumer_timeout_ms(timeout_.count());
-  welcome.mutable_welcome()->set_accepts_lost(true);
-  welcome.mutable_welcome()->set_accepts_snooze(true);
-  welcome.mutable_welcome()->set_judges_releases(true);
   tell(session, std::move(welcome));
 
   wire::ToConsumer stop;
@@ -367,14 +362,6 @@ std::map<const Queue*, std::uint64_t> Sessions::prefetched() const {
     }
   }
   return counts;
-}
-
-bool Sessions::can_run(Job job) const {
-  return std::ranges::any_of(sessions_, [&](const auto& entry) {
-    const Session& session = entry.second;
-    return session.present() && session.can_run(job) &&
-           std::ranges::binary_search(session.open_queues, job.queue());
-  });
 }
 
 bool Sessions::serves(const std::string& queue) {

@@ -31,22 +31,17 @@ struct Session {
   std::vector<std::string> queues;
   std::vector<std::string> open_queues;  // Those that it takes jobs of now, sorted.
   std::uint32_t slots = 0;
-  bool fetches_results = false;
   wire::Credit credit;
   std::uint64_t pushed_jobs = 0;  // In this handshake.
   std::uint64_t pushed_bytes = 0;
 
   std::string address;
-  std::string version;                  // The first release tells neither this,
-  std::optional<std::int64_t> started;  // nor when its process began, on the queue clock,
-  bool tails = false;                   // nor what a running job has written.
+  std::string version;
+  std::optional<std::int64_t> started;  // When its process began, on the queue clock.
   RecentAttempts recent;
 
   LeaseToken last_lease{};  // For taking turns with other sessions.
 
-  [[nodiscard]] bool can_run(Job job) const {
-    return fetches_results || !job.options().with_results();
-  }
   [[nodiscard]] bool present() const { return !route.empty() && !left; }
 };
 
@@ -95,7 +90,6 @@ class Sessions {
   [[nodiscard]] std::map<const Queue*, std::uint64_t> prefetched() const;
 
   bool serves(const std::string& queue);
-  [[nodiscard]] bool can_run(Job job) const;  // Whether any that serves its queue can.
   std::map<SessionId, Session>& all() { return sessions_; }
   [[nodiscard]] std::chrono::milliseconds patience() const;
 

@@ -217,9 +217,6 @@ void authorize(const Principal& sender, wire::Request& request, Answers& parts) 
     case wire::Request::kConfigure:
       it.may_change();
       return it.has_queue(request.configure().queue());
-    case wire::Request::kSetBreaker:
-      it.may_change();
-      return it.has_queue(request.set_breaker().queue());
     case wire::Request::kReleases:
       it.may_survey_or_change(request.releases().overrule() == wire::VERDICT_UNSPECIFIED);
       return it.has_queue(request.releases().queue());

@@ -91,7 +91,11 @@ void Answers::configure(const wire::Configure& request) {
       (request.has_each_tenant() && (request.has_paused() || !request.each_tenant()))) {
     throw UsageError{"a tenant has 1 KiB at most, and only limits can be set for each tenant"};
   }
+  if (request.has_breaker() && request.whom_case() != wire::Configure::WHOM_NOT_SET) {
+    throw UsageError{"a breaker is for a whole queue, not for a tenant"};
+  }
   Queue& queue = jobs.queues.get(request.queue());
+  if (request.has_breaker()) verdicts.set_breaker(queue, request.breaker());
   if (request.whom_case() != wire::Configure::WHOM_NOT_SET)
     return tenants.configure(queue, request);
   stored::Queue& record = jobs.queues.edit(queue);
@@ -152,10 +156,6 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
       verdicts.answer(request.releases(), pending.sender ? pending.sender->rights : Rights{},
                       *reply.mutable_releases());
       break;
-    case wire::Request::kSetBreaker:
-      verdicts.set_breaker(request.set_breaker());
-      status_views.queue(request.set_breaker().queue(), *reply.mutable_queue());
-      break;
     case wire::Request::kBackup:
       *reply.mutable_backup() = backups.page(request.backup(), meta.now());
       break;
@@ -195,7 +195,6 @@ Answers::Result Answers::respond(Pending& pending, bool may_hold, const Budget& 
       }
       pending.watch = {.again = await_interval};
       return Result::held;
-    case wire::Request::kStrict:
     case wire::Request::BODY_NOT_SET:
       break;
   }

@@ -72,6 +72,10 @@ std::string deed_of_configure(const wire::Configure& change) {
   if (change.has_paused()) text = (change.paused() ? "paused " : "resumed ") + whom;
   if (change.has_concurrency()) limit("concurrency", change.concurrency());
   if (change.has_rate()) limit("rate", change.rate());
+  if (change.has_breaker()) {
+    add_clause(text,
+               fmt::format("turned the breaker of {} {}", whom, change.breaker() ? "on" : "off"));
+  }
   return text;
 }
 
@@ -126,9 +130,6 @@ std::string deed_of(const wire::Request& request, const wire::Reply& reply) {
       return deed_of_select(request.select(), reply.selected().matched());
     case wire::Request::kConfigure:
       return deed_of_configure(request.configure());
-    case wire::Request::kSetBreaker:
-      return fmt::format("turned the breaker of queue {} {}", request.set_breaker().queue(),
-                         request.set_breaker().on() ? "on" : "off");
     case wire::Request::kReleases:
       return deed_of_overrule(request.releases());
     case wire::Request::kSetSchedules:

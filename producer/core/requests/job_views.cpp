@@ -122,7 +122,6 @@ void JobViews::show(Job job, const wire::Show& request, Arena& arena, wire::Job&
   describe_neighbours(graph_, jobs_, job, out);
   if (!state.waiting() || out.blocked_by() == wire::BLOCKER_DEPENDENCY) return;
   wire::Blocker cause = blocker(job.queue());
-  if (cause == wire::BLOCKER_NONE && !sessions_.can_run(job)) cause = wire::BLOCKER_NO_CONSUMER;
   if (cause == wire::BLOCKER_NONE || cause == wire::BLOCKER_TENANT) {
     const bool held =
         tenants_.allowance(jobs_.queues.get(job.queue()), job.options().tenant()) == 0;

@@ -62,11 +62,6 @@ bool LogViews::page(const wire::Logs& request, bool may_hold, Arena& arena, wire
   const auto may_go = [&] { return !follows || !page.pieces().empty() || !may_hold; };
   const Lease* lease = job.state().lease;
   if (lease == nullptr || sessions_.prefetched(job)) return may_go();
-  if (const Session& holder = sessions_.all().at(lease->session());
-      holder.present() && !holder.tails) {
-    page.set_gap(wire::LogPage::OLD_CONSUMER);
-    return may_go();
-  }
 
   const std::uint64_t from = offset_in(page, run);
   const auto told = jobs_.news.logs.find(job.id);

@@ -51,8 +51,8 @@ inline bool makes_room(const wire::Request& request) {
 }
 
 inline bool changes_something(const wire::Request& request) {
-  return request.has_submit() || request.has_configure() || request.has_set_breaker() ||
-         request.has_set_schedules() || request.schedules().action() >= wire::Schedules::RUN ||
+  return request.has_submit() || request.has_configure() || request.has_set_schedules() ||
+         request.schedules().action() >= wire::Schedules::RUN ||
          (request.has_drain() && request.drain().action() != wire::Drain::AWAIT) ||
          (request.has_deletion() && request.deletion().action() == wire::Delete::BEGIN) ||
          request.releases().overrule() != wire::VERDICT_UNSPECIFIED ||

@@ -38,16 +38,11 @@ std::string store_text(const wire::Refusal& failure) {
 }
 
 void Requests::add(Pending pending, Moment now) {
-  const wire::Request& sent = *pending.request;
-  if (sent.has_strict()) {
-    pending.request = pending.request->mutable_strict();
-    pending.request->set_id(sent.id());
-  }
   const wire::Request& request = *pending.request;
-  if (request.body_case() == wire::Request::BODY_NOT_SET || request.has_strict()) {
+  if (request.body_case() == wire::Request::BODY_NOT_SET) {
     throw UsageError{"the request is empty, or of a kind that this producer does not know"};
   }
-  refuse_unknown_fields(sent);
+  refuse_unknown_fields(request);
   if (!request.select().within().empty() || !request.failures().within().empty()) {
     throw UsageError{"only the producer sets `within`"};
   }

@@ -100,9 +100,8 @@ void Verdicts::answer(const wire::Releases& request, const Rights& rights,
   if (request.has_name()) report.set_verdict(overall_verdict(report));
 }
 
-void Verdicts::set_breaker(const wire::SetBreaker& request) {
-  jobs_.queues.check_room(request.queue());
-  summon(jury_of(request.queue())).set_breaker(jobs_.queues.get(request.queue()), request.on());
+void Verdicts::set_breaker(Queue& queue, bool on) {
+  summon(jury_of(queue.name)).set_breaker(queue, on);
 }
 
 std::span<const std::string> Verdicts::rejecting_queues(const std::string& label) {

@@ -49,7 +49,7 @@ class Verdicts {
 
   // ---- For clients (verdict_requests.cpp). The first two throw UsageError.
   void answer(const wire::Releases& request, const Rights& rights, wire::ReleaseReport& report);
-  void set_breaker(const wire::SetBreaker& request);
+  void set_breaker(Queue& queue, bool on);
   void describe(const wire::Status& request, wire::StatusReport& report);
   // None for the empty label, which unrelated programs share.
   std::span<const std::string> rejecting_queues(const std::string& label);

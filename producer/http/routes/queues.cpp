@@ -29,12 +29,7 @@ Task<Response> configure_queue(Backend& backend, Request& request, wire::Configu
     if (*breaker != "on" && *breaker != "off") {
       throw UsageError{fmt::format("breaker is on or off, not '{}'", shown(*breaker))};
     }
-    if (change.has_tenant() || change.each_tenant())
-      throw UsageError{"a breaker is for a whole queue, not for a tenant"};
-    wire::Request first;
-    first.mutable_set_breaker()->set_queue(change.queue());
-    first.mutable_set_breaker()->set_on(*breaker == "on");
-    co_await backend.ask(first);
+    change.set_breaker(*breaker == "on");
   }
   wire::Request question;
   *question.mutable_configure() = std::move(change);

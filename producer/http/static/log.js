@@ -7,7 +7,6 @@ import { badge, card, empty, shown } from "./parts.js";
 
 const mostCharacters = 200000;
 const gaps = {
-  old_consumer: "This job’s consumer is too old to send a log before the run ends.",
   no_answer: "This job’s consumer does not answer.",
 };
 

@@ -84,20 +84,22 @@ class Batch(_message.Message):
     def __init__(self, name: _Optional[str] = ..., queue: _Optional[str] = ..., counts: _Optional[_Union[Counts, _Mapping]] = ..., consumed: _Optional[int] = ..., duplicates: _Optional[int] = ..., digest: _Optional[int] = ..., tag: _Optional[bytes] = ..., sealed: bool = ..., stopped: bool = ..., created_at: _Optional[int] = ..., blocked_by: _Optional[_Union[Blocker, str]] = ..., retries: _Optional[int] = ..., first_retries: _Optional[_Iterable[_Union[RetryNotice, _Mapping]]] = ...) -> None: ...
 
 class Configure(_message.Message):
-    __slots__ = ["concurrency", "each_tenant", "paused", "queue", "rate", "tenant"]
+    __slots__ = ["breaker", "concurrency", "each_tenant", "paused", "queue", "rate", "tenant"]
+    BREAKER_FIELD_NUMBER: _ClassVar[int]
     CONCURRENCY_FIELD_NUMBER: _ClassVar[int]
     EACH_TENANT_FIELD_NUMBER: _ClassVar[int]
     PAUSED_FIELD_NUMBER: _ClassVar[int]
     QUEUE_FIELD_NUMBER: _ClassVar[int]
     RATE_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
+    breaker: bool
     concurrency: int
     each_tenant: bool
     paused: bool
     queue: str
     rate: float
     tenant: bytes
-    def __init__(self, queue: _Optional[str] = ..., paused: bool = ..., concurrency: _Optional[int] = ..., rate: _Optional[float] = ..., tenant: _Optional[bytes] = ..., each_tenant: bool = ...) -> None: ...
+    def __init__(self, queue: _Optional[str] = ..., paused: bool = ..., concurrency: _Optional[int] = ..., rate: _Optional[float] = ..., tenant: _Optional[bytes] = ..., each_tenant: bool = ..., breaker: bool = ...) -> None: ...
 
 class Consumer(_message.Message):
     __slots__ = ["address", "drained", "draining", "name", "pools", "quarantined", "queues", "recent_attempts", "recent_failures", "release", "running", "session", "slots", "trouble", "uptime_ms", "version"]
@@ -352,7 +354,6 @@ class LogPage(_message.Message):
     NONE: LogPage.Gap
     NO_ANSWER: LogPage.Gap
     OFFSET_FIELD_NUMBER: _ClassVar[int]
-    OLD_CONSUMER: LogPage.Gap
     PIECES_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -573,7 +574,7 @@ class Reply(_message.Message):
     def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., refusal: _Optional[_Union[_job_pb2.Refusal, _Mapping]] = ..., submitted: _Optional[_Union[Submitted, _Mapping]] = ..., results: _Optional[_Union[ResultsPage, _Mapping]] = ..., status: _Optional[_Union[StatusReport, _Mapping]] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., selected: _Optional[_Union[Selected, _Mapping]] = ..., queue: _Optional[_Union[Queue, _Mapping]] = ..., backup: _Optional[_Union[BackupPage, _Mapping]] = ..., releases: _Optional[_Union[ReleaseReport, _Mapping]] = ..., schedules: _Optional[_Union[ScheduleReport, _Mapping]] = ..., declared: _Optional[_Union[Declared, _Mapping]] = ..., failures: _Optional[_Union[FailureReport, _Mapping]] = ..., logs: _Optional[_Union[LogPage, _Mapping]] = ..., drain: _Optional[_Union[DrainReport, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., coming_bytes: _Optional[int] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ["backup", "configure", "declare", "deletion", "drain", "failures", "id", "logs", "releases", "results", "schedules", "select", "set_breaker", "set_schedules", "show", "status", "strict", "submit", "version"]
+    __slots__ = ["backup", "configure", "declare", "deletion", "drain", "failures", "id", "logs", "releases", "results", "schedules", "select", "set_schedules", "show", "status", "submit", "version"]
     BACKUP_FIELD_NUMBER: _ClassVar[int]
     CONFIGURE_FIELD_NUMBER: _ClassVar[int]
     DECLARE_FIELD_NUMBER: _ClassVar[int]
@@ -586,11 +587,9 @@ class Request(_message.Message):
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     SCHEDULES_FIELD_NUMBER: _ClassVar[int]
     SELECT_FIELD_NUMBER: _ClassVar[int]
-    SET_BREAKER_FIELD_NUMBER: _ClassVar[int]
     SET_SCHEDULES_FIELD_NUMBER: _ClassVar[int]
     SHOW_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
-    STRICT_FIELD_NUMBER: _ClassVar[int]
     SUBMIT_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     backup: Backup
@@ -605,14 +604,12 @@ class Request(_message.Message):
     results: Results
     schedules: Schedules
     select: Select
-    set_breaker: SetBreaker
     set_schedules: SetSchedules
     show: Show
     status: Status
-    strict: Request
     submit: Submit
     version: int
-    def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., submit: _Optional[_Union[Submit, _Mapping]] = ..., results: _Optional[_Union[Results, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., show: _Optional[_Union[Show, _Mapping]] = ..., select: _Optional[_Union[Select, _Mapping]] = ..., configure: _Optional[_Union[Configure, _Mapping]] = ..., backup: _Optional[_Union[Backup, _Mapping]] = ..., releases: _Optional[_Union[Releases, _Mapping]] = ..., set_breaker: _Optional[_Union[SetBreaker, _Mapping]] = ..., set_schedules: _Optional[_Union[SetSchedules, _Mapping]] = ..., schedules: _Optional[_Union[Schedules, _Mapping]] = ..., declare: _Optional[_Union[Declare, _Mapping]] = ..., failures: _Optional[_Union[Failures, _Mapping]] = ..., logs: _Optional[_Union[Logs, _Mapping]] = ..., drain: _Optional[_Union[Drain, _Mapping]] = ..., deletion: _Optional[_Union[Delete, _Mapping]] = ..., strict: _Optional[_Union[Request, _Mapping]] = ...) -> None: ...
+    def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., submit: _Optional[_Union[Submit, _Mapping]] = ..., results: _Optional[_Union[Results, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., show: _Optional[_Union[Show, _Mapping]] = ..., select: _Optional[_Union[Select, _Mapping]] = ..., configure: _Optional[_Union[Configure, _Mapping]] = ..., backup: _Optional[_Union[Backup, _Mapping]] = ..., releases: _Optional[_Union[Releases, _Mapping]] = ..., set_schedules: _Optional[_Union[SetSchedules, _Mapping]] = ..., schedules: _Optional[_Union[Schedules, _Mapping]] = ..., declare: _Optional[_Union[Declare, _Mapping]] = ..., failures: _Optional[_Union[Failures, _Mapping]] = ..., logs: _Optional[_Union[Logs, _Mapping]] = ..., drain: _Optional[_Union[Drain, _Mapping]] = ..., deletion: _Optional[_Union[Delete, _Mapping]] = ...) -> None: ...
 
 class Results(_message.Message):
     __slots__ = ["batch", "brief", "cursor", "hold_ms", "only_failed", "order", "payloads"]
@@ -853,14 +850,6 @@ class Selected(_message.Message):
     matched: int
     outdated: int
     def __init__(self, jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., matched: _Optional[int] = ..., cursor: _Optional[int] = ..., last_job: _Optional[int] = ..., complete: bool = ..., outdated: _Optional[int] = ..., in_cycle: _Optional[int] = ...) -> None: ...
-
-class SetBreaker(_message.Message):
-    __slots__ = ["on", "queue"]
-    ON_FIELD_NUMBER: _ClassVar[int]
-    QUEUE_FIELD_NUMBER: _ClassVar[int]
-    on: bool
-    queue: str
-    def __init__(self, queue: _Optional[str] = ..., on: bool = ...) -> None: ...
 
 class SetSchedules(_message.Message):
     __slots__ = ["dry_run", "owner", "remove", "set"]

@@ -85,9 +85,8 @@ class Heartbeat(_message.Message):
     def __init__(self, coming_bytes: _Optional[int] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ["credit", "fetches_results", "goodbye", "held", "name", "part_of", "program_version", "queues", "release", "slots", "tails", "uptime_ms"]
+    __slots__ = ["credit", "goodbye", "held", "name", "part_of", "program_version", "queues", "release", "slots", "uptime_ms"]
     CREDIT_FIELD_NUMBER: _ClassVar[int]
-    FETCHES_RESULTS_FIELD_NUMBER: _ClassVar[int]
     GOODBYE_FIELD_NUMBER: _ClassVar[int]
     HELD_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -96,10 +95,8 @@ class Hello(_message.Message):
     QUEUES_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     SLOTS_FIELD_NUMBER: _ClassVar[int]
-    TAILS_FIELD_NUMBER: _ClassVar[int]
     UPTIME_MS_FIELD_NUMBER: _ClassVar[int]
     credit: Credit
-    fetches_results: bool
     goodbye: bool
     held: _containers.RepeatedCompositeFieldContainer[LeasedJobs]
     name: bytes
@@ -108,9 +105,8 @@ class Hello(_message.Message):
     queues: _containers.RepeatedScalarFieldContainer[str]
     release: bytes
     slots: int
-    tails: bool
     uptime_ms: int
-    def __init__(self, name: _Optional[bytes] = ..., queues: _Optional[_Iterable[str]] = ..., slots: _Optional[int] = ..., held: _Optional[_Iterable[_Union[LeasedJobs, _Mapping]]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., goodbye: bool = ..., release: _Optional[bytes] = ..., fetches_results: bool = ..., program_version: _Optional[bytes] = ..., uptime_ms: _Optional[int] = ..., tails: bool = ..., part_of: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[bytes] = ..., queues: _Optional[_Iterable[str]] = ..., slots: _Optional[int] = ..., held: _Optional[_Iterable[_Union[LeasedJobs, _Mapping]]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., goodbye: bool = ..., release: _Optional[bytes] = ..., program_version: _Optional[bytes] = ..., uptime_ms: _Optional[int] = ..., part_of: _Optional[int] = ...) -> None: ...
 
 class HelloAgain(_message.Message):
     __slots__ = []
@@ -261,13 +257,7 @@ class ToConsumer(_message.Message):
     def __init__(self, version: _Optional[int] = ..., handshake: _Optional[int] = ..., refusal: _Optional[_Union[_job_pb2.Refusal, _Mapping]] = ..., welcome: _Optional[_Union[Welcome, _Mapping]] = ..., hello_again: _Optional[_Union[HelloAgain, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ..., push: _Optional[_Union[Push, _Mapping]] = ..., stop: _Optional[_Union[Stop, _Mapping]] = ..., tail: _Optional[_Union[Tail, _Mapping]] = ..., results: _Optional[_Union[FetchedResults, _Mapping]] = ...) -> None: ...
 
 class Welcome(_message.Message):
-    __slots__ = ["accepts_lost", "accepts_snooze", "consumer_timeout_ms", "judges_releases"]
-    ACCEPTS_LOST_FIELD_NUMBER: _ClassVar[int]
-    ACCEPTS_SNOOZE_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ["consumer_timeout_ms"]
     CONSUMER_TIMEOUT_MS_FIELD_NUMBER: _ClassVar[int]
-    JUDGES_RELEASES_FIELD_NUMBER: _ClassVar[int]
-    accepts_lost: bool
-    accepts_snooze: bool
     consumer_timeout_ms: int
-    judges_releases: bool
-    def __init__(self, consumer_timeout_ms: _Optional[int] = ..., accepts_lost: bool = ..., accepts_snooze: bool = ..., judges_releases: bool = ...) -> None: ...
+    def __init__(self, consumer_timeout_ms: _Optional[int] = ...) -> None: ...
