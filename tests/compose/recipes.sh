@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The recipes of docs/deploying.md, run as they are written on the stack of stack.sh.
+# The recipes of docs/deploying.md and docs/tour.md, run as they are written on the stack of stack.sh.
 
 # Runs the recipe that has this text, in a folder of the test's own and with the test's image.
 follow() {
@@ -51,3 +51,6 @@ the_documented_handler_is_rolled_in() {
   follow 'docker build --tag'
   expect output "$(drainq submit thumbs cat.jpg --wait)" "small cat.jpg"
 }
+
+# It ends by taking the stack down.
+the_tour_deploys_and_rolls() { quietly tests/docs/tour.py compose "${compose_command[@]}"; }

@@ -57,7 +57,7 @@ tear_down() {
   local status=$?
   if ((status != 0)); then compose logs --no-color --tail 30 || true; fi
   compose down --volumes --remove-orphans --timeout 1 &>/dev/null || true
-  docker image rm "$DRAINQ_IMAGE"-{handler,broken} "$DRAINQ_IMAGE" &>/dev/null || true
+  docker image rm "$DRAINQ_IMAGE"-{handler,broken,tour} "$DRAINQ_IMAGE" &>/dev/null || true
   rm -rf "$TEST_RECORD"
 }
 
