@@ -130,7 +130,7 @@ def benchmark(arguments: argparse.Namespace) -> int:
     if arguments.quick:
         print("At --quick sizes the figures and the verdicts mean nothing.")
         return 0
-    return int(any(each.row.must and not each.meets(each.row.must) for each in results))
+    return 1 if results.missed() else 0
 
 
 def publish(paths: list[Path]) -> int:

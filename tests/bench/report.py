@@ -8,6 +8,26 @@ from bench.results import Measured, Results
 
 HEADINGS = ["Measure", "drainq", "Compared with", "Ratio", "Must reach", "Aim"]
 
+# The tables of the page, with the rows that a user would decide by. They include every row in which
+# a peer does better.
+PUBLISHED = {
+    "Jobs in bulk": (
+        "throughput keyed stored-keys groups backlog-through consumers curve large slow-sync "
+        "postgres postgres-keyed postgres-distant"
+    ),
+    "One job at a time": (
+        "round-trip-p50 round-trip-p99 round-trip-slow-sync http client purge-submit-rate "
+        "outbox outbox-p50"
+    ),
+    "Python and commands": (
+        "tasks-plain persistent tasks-submit tasks-chain tasks-django-memory tasks-memory-threads "
+        "run-xargs parallel"
+    ),
+    "Large stores": (
+        "restart memory-producer-10m failures failures-search-payload graph-fan schedules-idle"
+    ),
+}
+
 
 def number(value: float) -> str:
     """Three significant digits."""
@@ -31,19 +51,21 @@ def _verdict(measured: Measured, target: float | None) -> str:
     return f"{bound} {_with_unit(target, unit)}: {'met' if measured.meets(target) else 'MISSED'}"
 
 
-def _cells(measured: Measured) -> list[str]:
+def _figures(measured: Measured) -> list[str]:
     row = measured.row
     return [
         _spread(measured.values, row.unit),
         f"{row.baseline.label}: {_spread(measured.baseline, row.unit)}" if row.baseline else "",
         _with_unit(measured.score, "×") if row.baseline else "",
-        _verdict(measured, row.must),
-        _verdict(measured, row.aim),
     ]
 
 
+def _verdicts(measured: Measured) -> list[str]:
+    return [_verdict(measured, measured.row.must), _verdict(measured, measured.row.aim)]
+
+
 def for_terminal(results: Results) -> str:
-    table = [HEADINGS, *([measured.row.name, *_cells(measured)] for measured in results)]
+    table = [HEADINGS, *([each.row.name, *_figures(each), *_verdicts(each)] for each in results)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
     return "\n".join([*lines, "", *(f"{name}: {text}" for name, text in results.setting.items())])
@@ -58,10 +80,24 @@ def _replace_section(page: str, name: str, lines: list[str]) -> str:
     return page
 
 
+def _page_table(rows: list[Measured]) -> list[str]:
+    table = [["Row", *HEADINGS[:4]], ["---"] * 5]
+    table += [[f"`{each.row.name}`", each.row.title, *_figures(each)] for each in rows]
+    return [f"| {' | '.join(cells)} |" for cells in table]
+
+
 def update_page(results: Results, page: Path) -> None:
-    table = [HEADINGS, ["---"] * len(HEADINGS)]
-    table += [[measured.row.title, *_cells(measured)] for measured in results]
-    figures = [f"| {' | '.join(cells)} |" for cells in table]
-    setting = [f"- {name}: {text}" for name, text in results.setting.items()]
-    text = _replace_section(page.read_text(), "figures", figures)
-    page.write_text(_replace_section(text, "setting", setting))
+    by_name = {measured.row.name: measured for measured in results}
+    figures = []
+    for heading, names in PUBLISHED.items():
+        table = _page_table([by_name[name] for name in names.split()])
+        figures += [f"### {heading}", "", *table, ""]
+    sections = {
+        "figures": figures,
+        "setting": [f"- {name}: {text}" for name, text in results.setting.items()],
+        "missed": [", ".join(f"`{row.name}`" for row in results.missed()) or "None"],
+    }
+    text = page.read_text()
+    for name, lines in sections.items():
+        text = _replace_section(text, name, lines)
+    page.write_text(text)

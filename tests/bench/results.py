@@ -35,6 +35,10 @@ class Results:
     def __iter__(self) -> Iterator[Measured]:
         return (Measured(row, **self.rows[row.name]) for row in ROWS if row.name in self.rows)
 
+    def missed(self) -> list[Row]:
+        """The rows that fall short of what they must reach."""
+        return [each.row for each in self if each.row.must and not each.meets(each.row.must)]
+
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(asdict(self), indent=1) + "\n")
