@@ -1,11 +1,16 @@
-"""Adds the programs in the folder $DRAINQ_PROGRAMS to the wheel, if that is set: see build-wheel."""
+"""Generates the modules that follow from proto/, and adds the programs to the wheel."""
 
 import os
 import platform
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+# An sdist has its output in its place, and so needs no protoc.
+GENERATOR = Path(__file__).with_name("generate.py")
 
 # The programs are inside the package, from where their libraries are found under every scheme of
 # installation. This starts one without the cost of importing the package.
@@ -22,10 +27,17 @@ sys.exit(f"NAME: {sys.executable} does not find the package drainq, which holds 
 """
 
 
-class Programs(BuildHookInterface):
+class Hook(BuildHookInterface):
+    def dependencies(self) -> list[str]:
+        return ["grpcio-tools", "protobuf>=6.33"] if GENERATOR.exists() else []
+
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        if not (folder := os.environ.get("DRAINQ_PROGRAMS")):
-            return
+        if GENERATOR.exists():
+            subprocess.run([sys.executable, GENERATOR], check=True)
+        if folder := os.environ.get("DRAINQ_PROGRAMS"):  # See build-wheel.
+            self._add_programs(folder, build_data)
+
+    def _add_programs(self, folder: str, build_data: dict[str, Any]) -> None:
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-linux_{platform.machine()}"
         for name in ("drainq", "drainq-consumer"):

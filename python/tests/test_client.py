@@ -14,10 +14,9 @@ from contextvars import ContextVar
 import pytest
 import zmq
 from cluster import PATIENCE, PROJECT, Relay, eventually, fetch, free_port, postgres
-from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 import drainq
-from drainq import _connection, _submit, _waits, client_pb2, consumer_pb2, job_pb2
+from drainq import _connection, _submit, _waits, client_pb2
 from drainq._options import headers_of
 from drainq._programs import program
 
@@ -514,21 +513,6 @@ def test_the_released_example_runs_on_the_packages_modules(cluster):
     cluster.start_echo("q")
     example = PROJECT / "examples/python_client.py"
     assert cluster.run(sys.executable, example, cluster.address, "q", "a", "b") == "ab"
-
-
-def test_the_generated_modules_are_not_stale(tmp_path):
-    protos = sorted(PROJECT.glob("proto/drainq/*.proto"))
-    command = ["protoc", "-I", PROJECT / "proto", "-o", tmp_path / "set", *protos]
-    subprocess.run(command, check=True)
-    ours = {each.DESCRIPTOR.name: each for each in (client_pb2, consumer_pb2, job_pb2)}
-    for file in FileDescriptorSet.FromString((tmp_path / "set").read_bytes()).file:
-        messages = list(file.message_type)
-        for message in messages:
-            messages += message.nested_type
-            for field in message.field:
-                field.ClearField("json_name")
-        same = file == type(file).FromString(ours[file.name].DESCRIPTOR.serialized_pb)
-        assert same, f"{file.name} has changed: run python/generate"
 
 
 def test_the_package_has_the_programs_version():

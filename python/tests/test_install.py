@@ -157,14 +157,19 @@ def test_elsewhere_the_client_and_inline_work_and_the_rest_names_the_container(c
 
 def test_an_install_from_git_takes_the_programs_from_path(cluster):
     clone, target = cluster.folder / "clone", cluster.folder / "target"
-    shutil.copytree(
-        PROJECT / "python", clone / "python", ignore=shutil.ignore_patterns(".*", "tests")
-    )
+    ignore = shutil.ignore_patterns(".*_cache", "__pycache__", "tests")
+    for folder in ("proto", "python"):
+        shutil.copytree(PROJECT / folder, clone / folder, ignore=ignore)
     git = ["git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
         subprocess.run([*git, *command], check=True)
+    assert "_pb2" not in cluster.run(*git, "ls-files")
     url = f"git+{clone.as_uri()}#subdirectory=python"
-    cluster.run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", target, url)
+    tools = cluster.folder / "tools"  # It needs no protoc of the system's.
+    tools.mkdir()
+    (tools / "git").symlink_to(shutil.which("git"))
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", target, url]
+    cluster.run(*pip, env={"PATH": str(tools)})
     assert not (target / "bin").exists()
 
     # An environment that has the dependencies, and no programs of its own.
