@@ -31,7 +31,7 @@ def tasks(cluster):
 @pytest.fixture
 def sends():
     """What a send hook has seen. It gives each send's jobs its number, as the header `n`."""
-    from drainq._hooks import around_sends
+    from drainq._sending import around_sends
 
     seen = []
 

@@ -20,7 +20,7 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
 import drainq
-from drainq import _hooks
+from drainq import _hooks, _sending
 from drainq.testing import inline
 
 
@@ -153,12 +153,12 @@ def test_inline_passes_the_hooks_in_a_workers_order(shop, sends):
     shop.app.on_start(lambda: shop.seen.append("start"))
     shop.app.around(hook("app"))
     with inline(shop.app):
-        _hooks.around_sends.append(hook("send"))
+        _sending.around_sends.append(hook("send"))
         _hooks.around_jobs.append(hook("job"))
         try:
             job = describe.options(tenant="t", delay="1h", headers={"a": "b"}).submit().show()
         finally:
-            _hooks.around_sends.pop()
+            _sending.around_sends.pop()
             _hooks.around_jobs.pop()
     described = (1, 1, 10, "t", {"a": "b", "n": "1"})
     assert shop.seen == ["start", "<send", "send>", "<job", "<app", described, "app>", "job>"]

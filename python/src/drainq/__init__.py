@@ -1,7 +1,7 @@
 """Tasks on drainq, a durable job queue. docs/python.md is the manual."""
 
 from drainq._app import App
-from drainq._client import Client, Filter, schedule
+from drainq._client import Client, schedule
 from drainq._current import CurrentJob, current_job
 from drainq._errors import (
     ArgumentError,
@@ -15,8 +15,9 @@ from drainq._errors import (
     Unavailable,
     UsageError,
 )
+from drainq._jobs import Filter, State
 from drainq._options import Options, TaskOptions
-from drainq._results import Batch, Job, State
+from drainq._results import Batch, Job
 from drainq._task import AsyncTask, Submitter, Task, Transactional
 from drainq._units import Duration
 

@@ -113,7 +113,7 @@ class App:
             if (value := settings.pop(name, None)) is not None
         }
         retry_on = _error_kinds(settings.pop("retry_on", BaseException))
-        definition = Definition(self, queue, function, retry_on)
+        definition = Definition(queue, function, retry_on, lambda: self.client)
         settings = over_defaults(self._defaults, settings)
         task: Any = (AsyncTask if definition.is_async else Task)(definition, to_wire(settings))
         if timing:

@@ -2,28 +2,27 @@
 
 import codecs
 import os
-import secrets
 import subprocess
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Literal, TypedDict, overload
+from typing import Any, Literal, overload
 
 from typing_extensions import Unpack
 
 from drainq import _outbox, job_pb2
 from drainq import client_pb2 as wire
 from drainq._connection import Connection
-from drainq._errors import Error, JobFailed, NotFound, UsageError
-from drainq._hooks import sending
+from drainq._errors import Error, NotFound, UsageError
+from drainq._jobs import JobRequests, once, which_job
 from drainq._options import Options, TaskOptions, to_wire
 from drainq._programs import program
-from drainq._results import Batch, Job, State, state_of
+from drainq._results import Batch, Job
+from drainq._sending import sending
 from drainq._submit import (
     Payloads,
-    batch_status,
     check_name,
     check_payload,
     submit_many,
@@ -40,26 +39,6 @@ _SCHEDULE_BYTES_IN_A_REQUEST = 512 << 10
 
 Missed = Literal["latest", "all", "skip"]
 Overlap = Literal["skip", "wait", "allow"]
-
-
-class Filter(TypedDict, total=False):
-    """Which jobs. The filters combine; of `job`, `batch` and `queue`, give one at most."""
-
-    job: int
-    batch: str
-    queue: str
-    key: str
-    """With `queue`: the job that has this idempotency key."""
-    state: State | Iterable[State]
-    since: datetime | Duration
-    until: datetime | Duration
-    cause: int | str
-    error: str
-    payload: str
-    tenant: str
-    group: str
-    consumer: str
-    release: str
 
 
 def schedule(
@@ -93,7 +72,7 @@ def schedule(
         raise UsageError(f"schedule {name}: {error}") from None
 
 
-class Client:
+class Client(JobRequests):
     """Safe to share among threads, event loops and forked children.
 
     What is not given comes from DRAINQ_CONNECT, DRAINQ_CREDENTIALS and DRAINQ_CONNECT_TIMEOUT.
@@ -112,8 +91,7 @@ class Client:
         if connect_timeout is None:
             connect_timeout = os.environ.get("DRAINQ_CONNECT_TIMEOUT") or "30s"
         self.connect_timeout = seconds(connect_timeout)
-        self._connection = Connection(self.connect, self.credentials, self.connect_timeout)
-        self._warned_at: dict[str, float] = {}
+        super().__init__(Connection(self.connect, self.credentials, self.connect_timeout))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """So that a process pool can return a job."""
@@ -174,11 +152,8 @@ class Client:
         self, id: int | None = None, *, queue: str | None = None, key: str | None = None
     ) -> Job[bytes]:
         """The job that has this id, or this idempotency key in this queue."""
-        query = _which_job(id, queue, key)
-        if id is None:
-            query.omit_payload, query.max_bytes = True, 1
-            id = self._connection.call(Request(show=query), strict=True).job.id
-        return Job(self, id)
+        query = which_job(id, queue, key)
+        return Job(self, self._brief(query).id if id is None else id)
 
     def batch(self, name: str) -> Batch[bytes]:
         return Batch(self, name)
@@ -187,24 +162,10 @@ class Client:
 
     def status(self, queue: str | None = None) -> wire.StatusReport:
         """The queues, consumers and releases; or one queue, with its busiest tenants."""
-        if queue is None:
-            return self._connection.call(Request(status=wire.Status())).status
-        query = wire.Status(queue=check_name("queue", queue), tenants=True)
-        return self._connection.call(Request(status=query), strict=True).status
-
-    def batch_status(self, name: str) -> wire.Batch:
-        return batch_status(self._connection, name)
-
-    def show(
-        self, id: int | None = None, *, queue: str | None = None, key: str | None = None
-    ) -> wire.Job:
-        return self._connection.call(Request(show=_which_job(id, queue, key)), id is None).job
-
-    def jobs(self, *, whole_payloads: bool = False, **filter: Unpack[Filter]) -> Iterator[wire.Job]:
-        """Streams the jobs that match, in the order of their ids, as `drainq list` does."""
-        select = self._select(wire.Select.LIST, filter)
-        select.whole_payloads = whole_payloads
-        return (job for step in self._steps(select) for job in step.jobs)
+        query = wire.Status()
+        if queue is not None:
+            query = wire.Status(queue=check_name("queue", queue), tenants=True)
+        return self._connection.call(Request(status=query)).status
 
     def failures(
         self, queue: str | None = None, since: datetime | Duration | None = None, limit: int = 100
@@ -236,15 +197,7 @@ class Client:
             if not follow or page.state >= job_pb2.STATE_SUCCEEDED:
                 return
 
-    # ---- Changing jobs and queues
-
-    def retry(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
-        """Gives the failed jobs, or those in `state`, fresh attempts. Returns how many."""
-        return self._change(self._select(wire.Select.RETRY, filter), dry_run)
-
-    def cancel(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
-        """Cancels waiting jobs, and stops running ones. Returns how many."""
-        return self._change(self._select(wire.Select.CANCEL, filter), dry_run)
+    # ---- Changing queues
 
     def pause(self, queue: str, tenant: str | None = None) -> wire.Queue:
         return self._configure(wire.Configure(queue=queue, paused=True), tenant)
@@ -274,7 +227,7 @@ class Client:
         return self._configure(change, tenant)
 
     def set_breaker(self, queue: str, on: bool) -> wire.Queue:
-        return self._connection.call(Request(set_breaker=wire.SetBreaker(queue=queue, on=on))).queue
+        return self._configure(wire.Configure(queue=queue, breaker=on), None)
 
     def delete(
         self, *, queue: str | None = None, batch: str | None = None, dry_run: bool = False
@@ -386,10 +339,7 @@ class Client:
                 with_room(len(stored.spec.name)).remove.append(stored.spec.name)
         changed: list[wire.Schedule] = []
         for request in requests:
-            # An earlier producer would drop these in silence. It has only schedules with no owner.
-            strict = any(spec.owner or spec.options.headers for spec in request.set)
-            reply = self._connection.call(Request(set_schedules=request), strict)
-            changed += reply.schedules.schedules
+            changed += self._connection.call(Request(set_schedules=request)).schedules.schedules
         return changed
 
     def schedules(
@@ -398,7 +348,7 @@ class Client:
         """With `owner`, only that one's. The owner of those that have none is ""."""
         query = wire.Schedules(queue=queue, owner=owner)
         while True:
-            page = self._connection.call(Request(schedules=query), strict=bool(owner)).schedules
+            page = self._connection.call(Request(schedules=query)).schedules
             yield from page.schedules
             if not page.cursor:
                 return
@@ -408,7 +358,7 @@ class Client:
         return self._schedule(wire.Schedules(action=wire.Schedules.SHOW, name=name))
 
     def run_schedule(self, name: str) -> Job[bytes]:
-        query = wire.Schedules(action=wire.Schedules.RUN, name=name, once=_once())
+        query = wire.Schedules(action=wire.Schedules.RUN, name=name, once=once())
         return self.job(self._schedule(query).last_job)
 
     def pause_schedule(self, name: str) -> wire.Schedule:
@@ -469,47 +419,10 @@ class Client:
 
     # ---- Helpers
 
-    def _failure(self, job: wire.Job) -> JobFailed:
-        """What a caller who asks for the result of this job gets."""
-        error, log = job.outcome.error, job.outcome.stderr_tail
-        return JobFailed(
-            job.id, state_of(job), error.decode(errors="replace"), log.decode(errors="replace")
-        )
-
-    def _select(self, action: wire.Select.Action, filter: Mapping[str, Any]) -> wire.Select:
-        select = wire.Select(action=action)
-        if len(filter.keys() & {"job", "batch", "queue"}) > 1:
-            raise UsageError("give only one of job, batch and queue")
-        for name, value in filter.items():
-            if name not in Filter.__optional_keys__:
-                raise UsageError(f"unknown filter {name!r}")
-            try:
-                _narrow(select, name, value)
-            except (AttributeError, TypeError, ValueError) as error:
-                raise UsageError(f"{name}: {error}") from None
-        if "key" in filter:
-            select.job = self.job(queue=filter.get("queue"), key=filter["key"]).id
-        return select
-
-    def _steps(self, select: wire.Select) -> Iterator[wire.Selected]:
-        while True:
-            step = self._connection.call(Request(select=select), select.HasField("match")).selected
-            yield step
-            if step.complete:
-                return
-            select.cursor, select.last_job = step.cursor, step.last_job
-
-    def _change(self, select: wire.Select, dry_run: bool) -> int:
-        if not select.WhichOneof("scope") and not select.HasField("match"):
-            raise UsageError("say which jobs, as with job=, batch= or queue=")
-        select.dry_run = dry_run
-        select.once = 0 if dry_run else _once()
-        return sum(step.matched for step in self._steps(select))
-
     def _configure(self, change: wire.Configure, tenant: str | None) -> wire.Queue:
         if tenant is not None:
             change.tenant = tenant.encode()
-        return self._connection.call(Request(configure=change), change.HasField("whom")).queue
+        return self._connection.call(Request(configure=change)).queue
 
     def _releases(
         self, name: str | None, queue: str | None, overrule: wire.Verdict
@@ -528,33 +441,3 @@ def _shared_client(connect: str, credentials: Path | str, connect_timeout: float
 
 def _bytes(text: str | None) -> bytes | None:
     return None if text is None else text.encode()
-
-
-def _once() -> int:
-    return secrets.randbits(64) or 1
-
-
-def _which_job(id: int | None, queue: str | None, key: str | None) -> wire.Show:
-    if id is not None and queue is None and key is None:
-        return wire.Show(id=id)
-    if id is None and queue is not None and isinstance(key, str) and key:
-        return wire.Show(queue=check_name("queue", queue), key=key.encode())
-    raise UsageError("name a job either by its id, or by its queue and its key, which is a string")
-
-
-def _narrow(select: wire.Select, name: str, value: Any) -> None:
-    if name == "state":
-        value = [value] if isinstance(value, str) else list(value)
-    # It is most often a mistake, and must not select more than was meant.
-    if value in (None, "", []):
-        raise ValueError("it must not be empty")
-    if name == "state":
-        select.MergeFrom(wire.Select(states=[f"STATE_{state.upper()}" for state in value]))
-    elif name in ("since", "until"):
-        setattr(select, name, past_ms(value))
-    elif name in ("job", "batch", "queue"):
-        setattr(select, name, value)
-    elif name == "cause":
-        select.match.cause = int(value, 16) if isinstance(value, str) else value
-    elif name != "key":
-        setattr(select.match, name, value.encode())

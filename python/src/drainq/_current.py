@@ -7,15 +7,13 @@ import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from pydantic_core import from_json, to_json
 
+from drainq._app import App
 from drainq._errors import JobFailed, PermanentFailure, Stopped, UsageError, leaves
 from drainq._units import Duration, seconds
-
-if TYPE_CHECKING:
-    from drainq._app import App
 
 T = TypeVar("T")
 
@@ -66,7 +64,7 @@ class CurrentJob:
     tenant = _Member[str | None]()
     traceparent = _Member[str | None]()
 
-    def __init__(self, app: "App", line: dict[str, Any], send: Send) -> None:
+    def __init__(self, app: App, line: dict[str, Any], send: Send) -> None:
         self.id: int = line["id"]
         self.stopping = False
         """It was cancelled, timed out, or has outlasted a drain's grace."""

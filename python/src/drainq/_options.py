@@ -46,7 +46,6 @@ _DURATIONS = ("backoff", "max_backoff", "job_timeout", "delay", "max_delay", "ex
 _KEYS = ("idempotency_key", "group", "tenant", "debounce")
 _KEY_BYTES = 1024
 _HEADER_BYTES = 8 << 10
-_LAST_FIELD_OF_FIRST_RELEASE = 9
 
 
 def to_wire(options: Mapping[str, Any], defaults: JobOptions | None = None) -> JobOptions:
@@ -122,11 +121,6 @@ def _set(wire: JobOptions, name: str, value: Any) -> None:
         wire.when = getattr(JobOptions, value.upper())
     else:
         setattr(wire, name, value)
-
-
-def needs_strict(wire: JobOptions) -> bool:
-    fields = wire.ListFields()  # In the order of their numbers.
-    return bool(fields) and fields[-1][0].number > _LAST_FIELD_OF_FIRST_RELEASE
 
 
 def to_record(wire: JobOptions) -> dict[str, object]:

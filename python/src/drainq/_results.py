@@ -2,30 +2,32 @@
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, overload
 
 from drainq import client_pb2, job_pb2
 from drainq._errors import JobFailed, NotFound
+from drainq._jobs import JobRequests, State, state_of
 from drainq._units import Duration
 from drainq._waits import Wait
 from drainq.client_pb2 import Request, Results, ResultsPage, Show
 
 if TYPE_CHECKING:
-    from drainq._client import Client
-    from drainq._task import Definition
+    from drainq._codec import Codec
 
 R = TypeVar("R", covariant=True)
-State = Literal["waiting", "running", "succeeded", "failed", "cancelled"]
 
 
-def state_of(job: client_pb2.Job) -> State:
-    return cast(State, job_pb2.State.Name(job.state).removeprefix("STATE_").lower())
+class _Task(Protocol):
+    queue: str
+
+    @property
+    def codec(self) -> "Codec": ...
 
 
 class _Handle:
     """With a `task`, it is one of that task's, and has its results. Otherwise they are bytes."""
 
-    def __init__(self, client: "Client", task: "Definition | None") -> None:
+    def __init__(self, client: JobRequests, task: _Task | None) -> None:
         self._client = client
         self._task = task
 
@@ -45,7 +47,7 @@ class Job(_Handle, Generic[R]):
     """A job that is on disk. Keep its `id` to find it again, with `task.job(id)`."""
 
     def __init__(
-        self, client: "Client", id: int, task: "Definition | None" = None, duplicate: bool = False
+        self, client: JobRequests, id: int, task: _Task | None = None, duplicate: bool = False
     ) -> None:
         super().__init__(client, task)
         self.id = id
@@ -73,8 +75,7 @@ class Job(_Handle, Generic[R]):
         return job
 
     def state(self) -> State:
-        brief = Request(show=Show(id=self.id, omit_payload=True, max_bytes=1))
-        job = self._client._connection.call(brief).job
+        job = self._client._brief(Show(id=self.id))
         self._check(job.queue)
         return state_of(job)
 
@@ -113,7 +114,7 @@ class Job(_Handle, Generic[R]):
 class Batch(_Handle, Generic[R]):
     """Jobs that were submitted together. Keep its `name` to find it again."""
 
-    def __init__(self, client: "Client", name: str, task: "Definition | None" = None) -> None:
+    def __init__(self, client: JobRequests, name: str, task: _Task | None = None) -> None:
         super().__init__(client, task)
         self.name = name
 

@@ -11,7 +11,6 @@ from itertools import islice
 
 from drainq._connection import Connection, abandonable
 from drainq._errors import NotFound, Unavailable, UsageError
-from drainq._options import needs_strict
 from drainq.client_pb2 import Batch, Request, Status, Submit, Submitted
 from drainq.job_pb2 import JobOptions
 
@@ -54,7 +53,7 @@ def submit_one(
     _begin(submit, queue, None, options).payloads.append(check_payload(payload))
     submit.batch = f"b-{submit.submitter:016x}"  # Under this name a duplicate makes no batch.
     submit.last = True
-    return connection.call(request, needs_strict(options)).submitted
+    return connection.call(request).submitted
 
 
 def submit_many(
@@ -179,7 +178,7 @@ class _Sender:
         if self._digest:
             self._digest.add(payloads)
             submit.digest = self._digest.value()
-        stored = self._connection.call(self._request, needs_strict(part.options)).submitted
+        stored = self._connection.call(self._request).submitted
         if stored.consumed < (sent := submit.first_index + len(payloads)):
             raise Unavailable(
                 f"the producer has only {stored.consumed} of the {sent} jobs of batch "

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from typing_extensions import Unpack
 
+from drainq._client import Client
 from drainq._errors import UsageError
 from drainq._options import Options, to_wire
 from drainq._results import Batch, Job
 from drainq.job_pb2 import JobOptions
 
 if TYPE_CHECKING:
-    from drainq._app import App
     from drainq._codec import Codec
 
 P = ParamSpec("P")
@@ -31,12 +31,17 @@ class Definition:
     """What a task is, whatever options it is submitted with."""
 
     def __init__(
-        self, app: "App", queue: str, function: Callable[..., Any], retry_on: ErrorKinds
+        self,
+        queue: str,
+        function: Callable[..., Any],
+        retry_on: ErrorKinds,
+        client: Callable[[], Client],
     ) -> None:
-        self.app = app
         self.queue = queue
         self.function = function
         self.retry_on = retry_on
+        self.client = client
+        """Asked each time, since a test may give the application another."""
         self.is_async = inspect.iscoroutinefunction(function)
 
     @cached_property
@@ -107,13 +112,13 @@ class Submitter(Generic[P, R]):
     def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """Returns once the job is on disk."""
         task = self._definition
-        client, payload = task.app.client, task.codec.encode_arguments(args, kwargs)
+        client, payload = task.client(), task.codec.encode_arguments(args, kwargs)
         stored = client._send(self.queue, payload, self._options)
         return Job(client, stored.id, task, stored.duplicates > 0)
 
     async def asubmit(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         task = self._definition
-        client, payload = task.app.client, task.codec.encode_arguments(args, kwargs)
+        client, payload = task.client(), task.codec.encode_arguments(args, kwargs)
         stored = await client._asend(self.queue, payload, self._options)
         return Job(client, stored.id, task, stored.duplicates > 0)
 
@@ -124,7 +129,7 @@ class Submitter(Generic[P, R]):
 
         With the name of a `batch` it is safe to repeat: jobs that the batch has are not added.
         """
-        client, payloads = self._definition.app.client, self._definition.payloads(calls)
+        client, payloads = self._definition.client(), self._definition.payloads(calls)
         name = client._send_many(self.queue, payloads, self._options, batch, max_failures)
         return self.batch(name)
 
@@ -132,19 +137,19 @@ class Submitter(Generic[P, R]):
         self, calls: Iterable[Any], *, batch: str | None = None, max_failures: int = 0
     ) -> Batch[R]:
         """`calls` is read on another thread."""
-        client = self._definition.app.client
+        client = self._definition.client()
         payloads = await client._connection.in_thread(lambda: self._definition.payloads(calls))
         name = await client._asend_many(self.queue, payloads, self._options, batch, max_failures)
         return self.batch(name)
 
     def job(self, id: int | None = None, *, key: str | None = None) -> Job[R]:
         """The task's job that has this id, or this idempotency key."""
-        client = self._definition.app.client
+        client = self._definition.client()
         found = client.job(id, queue=None if key is None else self.queue, key=key)
         return Job(client, found.id, self._definition)
 
     def batch(self, name: str) -> Batch[R]:
-        return Batch(self._definition.app.client, name, self._definition)
+        return Batch(self._definition.client(), name, self._definition)
 
 
 class Transactional(Generic[P]):
@@ -169,11 +174,11 @@ class Transactional(Generic[P]):
 
     def _stage(self, payloads: Iterable[bytes]) -> None:
         task = self._definition
-        task.app.client._stage(self._connection, task.queue, payloads, self._options)
+        task.client()._stage(self._connection, task.queue, payloads, self._options)
 
     async def _astage(self, payloads: Iterable[bytes]) -> None:
         task = self._definition
-        await task.app.client._astage(self._connection, task.queue, payloads, self._options)
+        await task.client()._astage(self._connection, task.queue, payloads, self._options)
 
     def _payloads(self, calls: Iterable[Any]) -> Iterable[bytes]:
         if self._options.idempotency_key:

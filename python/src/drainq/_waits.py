@@ -5,15 +5,12 @@ import logging
 import math
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from drainq import client_pb2 as wire
 from drainq import job_pb2
 from drainq._errors import Error
+from drainq._jobs import JobRequests
 from drainq._units import Duration, seconds
-
-if TYPE_CHECKING:
-    from drainq._client import Client
 
 _GRACE = 3.0  # For a worker that is just starting.
 _BETWEEN_WARNINGS = 60.0  # About one queue, however many callers wait for it.
@@ -57,7 +54,7 @@ def why_not_ended(pending: wire.Job | wire.Batch, hint: str = "") -> str:
 
 
 class Wait:
-    def __init__(self, client: "Client", timeout: Duration | None) -> None:
+    def __init__(self, client: JobRequests, timeout: Duration | None) -> None:
         self.deadline = deadline_after(timeout)
         self._client = client
         self._warn_at = time.monotonic() + _GRACE

@@ -16,6 +16,7 @@ from drainq._current import CurrentJob
 from drainq._errors import class_name
 from drainq._options import headers_of
 from drainq._outcome import outcome_of
+from drainq._sending import Sending, around_sends
 from drainq._trace_headers import add_headers
 
 log = logging.getLogger(__name__)
@@ -32,12 +33,12 @@ class DrainqInstrumentor(BaseInstrumentor):
     def _instrument(self, **settings: Any) -> None:
         self._provider = settings.get("tracer_provider")
         self._tracer = trace.get_tracer(__name__, tracer_provider=self._provider)
-        _hooks.around_sends.append(self._send)
+        around_sends.append(self._send)
         _hooks.around_jobs.append(self._process)
         _hooks.before_exit.append(self._flush)
 
     def _uninstrument(self, **settings: Any) -> None:
-        _hooks.around_sends.remove(self._send)
+        around_sends.remove(self._send)
         _hooks.around_jobs.remove(self._process)
         _hooks.before_exit.remove(self._flush)
 
@@ -49,7 +50,7 @@ class DrainqInstrumentor(BaseInstrumentor):
             thread.join(1)
 
     @contextmanager
-    def _send(self, send: _hooks.Sending) -> Iterator[None]:
+    def _send(self, send: Sending) -> Iterator[None]:
         if not is_instrumentation_enabled():
             yield
             return
@@ -121,7 +122,7 @@ def _extracted(headers: dict[str, str]) -> context.Context:
         return context.Context()
 
 
-def _inject(send: _hooks.Sending, carried: context.Context) -> None:
+def _inject(send: Sending, carried: context.Context) -> None:
     w3c: dict[str, str] = {}
     _W3C.inject(w3c, carried)
     send.options.traceparent = send.options.traceparent or w3c.get("traceparent", "")

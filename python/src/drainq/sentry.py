@@ -20,6 +20,7 @@ from drainq import _hooks
 from drainq import _sentry_versions as sdk
 from drainq._current import CurrentJob, bytes_member
 from drainq._outcome import FAILURES, Outcome, outcome_of, timeout_of
+from drainq._sending import Sending, around_sends
 from drainq._sentry_monitors import monitor_config, monitor_slug
 from drainq._trace_headers import add_headers
 
@@ -48,7 +49,7 @@ class DrainqIntegration(Integration):
     def setup_once() -> None:
         # The worker logs each failure there, once the job's scope has ended.
         sdk.ignore_logger("drainq.job")
-        _hooks.around_sends.append(_publish)
+        around_sends.append(_publish)
         _hooks.around_jobs.append(_process)
 
 
@@ -67,7 +68,7 @@ def _harmless() -> Iterator[None]:
 
 
 @contextmanager
-def _publish(send: _hooks.Sending) -> Iterator[None]:
+def _publish(send: Sending) -> Iterator[None]:
     if not _integration():
         yield
         return

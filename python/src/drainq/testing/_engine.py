@@ -23,9 +23,9 @@ from drainq._app import App
 from drainq._client import Client
 from drainq._connection import Connection
 from drainq._errors import JobFailed
-from drainq._hooks import sending
 from drainq._programs import program
 from drainq._run.run import run_start_hooks
+from drainq._sending import sending
 from drainq._submit import Payloads, check_name
 from drainq._units import Duration
 from drainq._waits import deadline_after, why_not_ended
@@ -53,13 +53,11 @@ class _Hastening(Connection):
 
     queues: frozenset[str] = frozenset()
 
-    def call(
-        self, request: wire.Request, strict: bool = False, deadline: float = math.inf
-    ) -> wire.Reply:
+    def call(self, request: wire.Request, deadline: float = math.inf) -> wire.Reply:
         if request.submit.queue in self.queues:
             for part in request.submit.parts:
                 part.options.max_backoff_ms = _SHORT_BACKOFF_MS
-        return super().call(request, strict, deadline)
+        return super().call(request, deadline)
 
 
 class _EngineClient(Client):

@@ -17,8 +17,8 @@ from drainq._app import App
 from drainq._client import Client
 from drainq._codec import Unreadable
 from drainq._errors import Snooze
+from drainq._jobs import state_of
 from drainq._options import to_record
-from drainq._results import state_of
 from drainq._run.run import Run, run_start_hooks
 from drainq._submit import Payloads
 from drainq.job_pb2 import STATE_FAILED, STATE_SUCCEEDED, STATE_WAITING, JobOptions

@@ -13,7 +13,7 @@ from typing import TypeVar
 from drainq import client_pb2 as wire
 from drainq._connection import Connection
 from drainq._errors import NotFound, UsageError
-from drainq._results import state_of
+from drainq._jobs import state_of
 from drainq._submit import check_name
 from drainq.job_pb2 import (
     STATE_CANCELLED,
@@ -61,9 +61,7 @@ class Memory(Connection):
     def close(self) -> None:
         pass
 
-    def call(
-        self, request: wire.Request, strict: bool = False, deadline: float = math.inf
-    ) -> wire.Reply:
+    def call(self, request: wire.Request, deadline: float = math.inf) -> wire.Reply:
         with self.lock:
             if request.HasField("submit"):
                 return wire.Reply(submitted=self._submit(request.submit))

@@ -1,0 +1,141 @@
+"""The part of the client that finds, retries and cancels stored jobs, on which handles rely."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any, Literal, TypedDict, cast
+
+from typing_extensions import Unpack
+
+from drainq import client_pb2 as wire
+from drainq import job_pb2
+from drainq._connection import Connection
+from drainq._errors import JobFailed, UsageError
+from drainq._submit import batch_status, check_name
+from drainq._units import Duration, past_ms
+from drainq.client_pb2 import Request
+
+State = Literal["waiting", "running", "succeeded", "failed", "cancelled"]
+
+
+def state_of(job: wire.Job) -> State:
+    return cast(State, job_pb2.State.Name(job.state).removeprefix("STATE_").lower())
+
+
+class Filter(TypedDict, total=False):
+    """Which jobs. The filters combine; of `job`, `batch` and `queue`, give one at most."""
+
+    job: int
+    batch: str
+    queue: str
+    key: str
+    """With `queue`: the job that has this idempotency key."""
+    state: State | Iterable[State]
+    since: datetime | Duration
+    until: datetime | Duration
+    cause: int | str
+    error: str
+    payload: str
+    tenant: str
+    group: str
+    consumer: str
+    release: str
+
+
+class JobRequests:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._warned_at: dict[str, float] = {}
+
+    def batch_status(self, name: str) -> wire.Batch:
+        return batch_status(self._connection, name)
+
+    def show(
+        self, id: int | None = None, *, queue: str | None = None, key: str | None = None
+    ) -> wire.Job:
+        return self._connection.call(Request(show=which_job(id, queue, key))).job
+
+    def jobs(self, *, whole_payloads: bool = False, **filter: Unpack[Filter]) -> Iterator[wire.Job]:
+        """Streams the jobs that match, in the order of their ids, as `drainq list` does."""
+        select = self._select(wire.Select.LIST, filter)
+        select.whole_payloads = whole_payloads
+        return (job for step in self._steps(select) for job in step.jobs)
+
+    def retry(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
+        """Gives the failed jobs, or those in `state`, fresh attempts. Returns how many."""
+        return self._change(self._select(wire.Select.RETRY, filter), dry_run)
+
+    def cancel(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
+        """Cancels waiting jobs, and stops running ones. Returns how many."""
+        return self._change(self._select(wire.Select.CANCEL, filter), dry_run)
+
+    def _brief(self, query: wire.Show) -> wire.Job:
+        query.omit_payload, query.max_bytes = True, 1
+        return self._connection.call(Request(show=query)).job
+
+    def _failure(self, job: wire.Job) -> JobFailed:
+        """What a caller who asks for the result of this job gets."""
+        error, log = job.outcome.error, job.outcome.stderr_tail
+        return JobFailed(
+            job.id, state_of(job), error.decode(errors="replace"), log.decode(errors="replace")
+        )
+
+    def _select(self, action: wire.Select.Action, filter: Mapping[str, Any]) -> wire.Select:
+        select = wire.Select(action=action)
+        if len(filter.keys() & {"job", "batch", "queue"}) > 1:
+            raise UsageError("give only one of job, batch and queue")
+        for name, value in filter.items():
+            if name not in Filter.__optional_keys__:
+                raise UsageError(f"unknown filter {name!r}")
+            try:
+                _narrow(select, name, value)
+            except (AttributeError, TypeError, ValueError) as error:
+                raise UsageError(f"{name}: {error}") from None
+        if "key" in filter:
+            select.job = self._brief(which_job(None, filter.get("queue"), filter["key"])).id
+        return select
+
+    def _steps(self, select: wire.Select) -> Iterator[wire.Selected]:
+        while True:
+            step = self._connection.call(Request(select=select)).selected
+            yield step
+            if step.complete:
+                return
+            select.cursor, select.last_job = step.cursor, step.last_job
+
+    def _change(self, select: wire.Select, dry_run: bool) -> int:
+        if not select.WhichOneof("scope") and not select.HasField("match"):
+            raise UsageError("say which jobs, as with job=, batch= or queue=")
+        select.dry_run = dry_run
+        select.once = 0 if dry_run else once()
+        return sum(step.matched for step in self._steps(select))
+
+
+def once() -> int:
+    return secrets.randbits(64) or 1
+
+
+def which_job(id: int | None, queue: str | None, key: str | None) -> wire.Show:
+    if id is not None and queue is None and key is None:
+        return wire.Show(id=id)
+    if id is None and queue is not None and isinstance(key, str) and key:
+        return wire.Show(queue=check_name("queue", queue), key=key.encode())
+    raise UsageError("name a job either by its id, or by its queue and its key, which is a string")
+
+
+def _narrow(select: wire.Select, name: str, value: Any) -> None:
+    if name == "state":
+        value = [value] if isinstance(value, str) else list(value)
+    # It is most often a mistake, and must not select more than was meant.
+    if value in (None, "", []):
+        raise ValueError("it must not be empty")
+    if name == "state":
+        select.MergeFrom(wire.Select(states=[f"STATE_{state.upper()}" for state in value]))
+    elif name in ("since", "until"):
+        setattr(select, name, past_ms(value))
+    elif name in ("job", "batch", "queue"):
+        setattr(select, name, value)
+    elif name == "cause":
+        select.match.cause = int(value, 16) if isinstance(value, str) else value
+    elif name != "key":
+        setattr(select.match, name, value.encode())
