@@ -295,8 +295,8 @@ def test_the_manuals_recipe(cluster, sentry):
     assert sentry.got("event")[0]["tags"]["report"] == "sales"
 
 
+@pytest.mark.newest  # django.tasks came with Django 6.0.
 def test_a_failure_in_django_tasks_is_one_event_too(cluster, sentry):
-    pytest.importorskip("django.tasks", reason="it came with Django 6.0")
     (cluster.folder / "watched.py").write_text(
         "from site_of_tests.settings import *\nimport with_sentry\n"
     )

@@ -260,7 +260,7 @@ def test_exiting_with_zero_is_a_success(cluster, tasks, worker):
     assert cluster.marks() == ["worked"]
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="TaskGroup came with 3.11")
+@pytest.mark.newest  # TaskGroup came with Python 3.11.
 def test_a_snooze_or_a_failure_for_good_counts_inside_a_task_group(tasks, worker):
     assert tasks.grouped.submit("snooze").result() == 1
     job = tasks.grouped.submit("for good")
