@@ -10,9 +10,9 @@
 #include <utility>
 
 #include "common/log.h"
+#include "producer/http/authenticator.h"
 #include "producer/http/backend.h"
 #include "producer/http/core_link.h"
-#include "producer/http/guard.h"
 #include "producer/http/listener.h"
 #include "producer/http/routes/routes.h"
 
@@ -38,7 +38,7 @@ void return_large_blocks_when_freed() {
 class HttpServer::Service {
  public:
   Service(Mailbox& mailbox, const HttpOptions& options)
-      : guard_(options),
+      : authenticator_(options),
         mailbox_(mailbox),
         core_(mailbox),
         backend_(core_, room_ * http::max_waits / http::max_connections,
@@ -48,7 +48,8 @@ class HttpServer::Service {
                      asio::post(io_, [caller] { caller.resume(); });
                    });
                  }),
-        traffic_{[this](http::Request& request) { return route(backend_, guard_, request); }},
+        traffic_{
+            [this](http::Request& request) { return route(backend_, authenticator_, request); }},
         listener_(io_, options.listen, room_, traffic_) {
     return_large_blocks_when_freed();
     mailbox_.set_bell([this] { asio::post(io_, [this] { core_.collect(); }); });
@@ -110,7 +111,7 @@ class HttpServer::Service {
     glance_.async_wait([this](auto /*error*/) { check_deadlines(); });
   }
 
-  http::Guard guard_;
+  http::Authenticator authenticator_;
   Mailbox& mailbox_;
   std::size_t room_ = http::room_for_connections();
   asio::io_context io_{1};

@@ -134,7 +134,7 @@ Response asset_response(const Asset& asset) {
 
 }  // namespace
 
-Task<Response> route(Backend& backend, const Guard& guard, Request& request) {
+Task<Response> route(Backend& backend, const Authenticator& authenticator, Request& request) {
   const auto refuse_if_late = [&] {
     if (request.late) throw Refused{Code::unavailable, "the producer is stopping"};
   };
@@ -148,7 +148,7 @@ Task<Response> route(Backend& backend, const Guard& guard, Request& request) {
     }
     if (endpoint.access != Access::always) refuse_if_late();
     if (endpoint.access == Access::guarded) {
-      if (Sender sender = guard.check(request))
+      if (Sender sender = authenticator.check(request))
         request.backend = backend.in_name_of(std::move(sender));
     }
     check_query(request, endpoint);
@@ -163,7 +163,7 @@ Task<Response> route(Backend& backend, const Guard& guard, Request& request) {
     allowed = "GET, HEAD";
   }
 
-  std::ignore = guard.check(request);
+  std::ignore = authenticator.check(request);
   const std::string asked = shown(fmt::format("{} {}", request.method, request.path));
   if (allowed.empty()) {
     throw Refused{Code::not_found,

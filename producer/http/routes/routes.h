@@ -4,16 +4,16 @@
 #include <string>
 #include <string_view>
 
+#include "producer/http/authenticator.h"
 #include "producer/http/backend.h"
 #include "producer/http/exchange.h"
-#include "producer/http/guard.h"
 #include "producer/http/task.h"
 
 namespace drainq::producer::http {
 
 // Finds the request's route, checks its access and its parameters' names, and starts its handler.
 // Both throw Refused, or UsageError for a bad request.
-Task<Response> route(Backend& backend, const Guard& guard, Request& request);
+Task<Response> route(Backend& backend, const Authenticator& authenticator, Request& request);
 
 using Handler = Task<Response>(Backend&, Request&);
 

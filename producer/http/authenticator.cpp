@@ -1,4 +1,4 @@
-#include "producer/http/guard.h"
+#include "producer/http/authenticator.h"
 
 #include <arpa/inet.h>
 #include <spdlog/fmt/fmt.h>
@@ -36,7 +36,8 @@ constexpr std::string_view make_a_token =
 
 }  // namespace
 
-Guard::Guard(const HttpOptions& options) : keyring_(options.keyring), users_(options.users) {
+Authenticator::Authenticator(const HttpOptions& options)
+    : keyring_(options.keyring), users_(options.users) {
   const auto keys = keyring_->keys();
   if (keys->needs_token && keys->by_token_digest.empty()) {
     log().warn("with keys HTTP needs a token, and there is none: {}", make_a_token);
@@ -48,7 +49,7 @@ Guard::Guard(const HttpOptions& options) : keyring_(options.keyring), users_(opt
       options.listen.text())};
 }
 
-Sender Guard::check(const Request& request) const {
+Sender Authenticator::check(const Request& request) const {
   const auto keys = keyring_->keys();
   if (!keys->needs_token) {
     if (users_) check_user(request);
@@ -70,7 +71,7 @@ Sender Guard::check(const Request& request) const {
   return found->second;
 }
 
-void Guard::check_user(const Request& request) const {
+void Authenticator::check_user(const Request& request) const {
   // The connection's owner is then the proxy's, and says nothing of who asks.
   if (is_forwarded(request)) {
     throw Refused{Code::unauthorized,
@@ -85,7 +86,7 @@ void Guard::check_user(const Request& request) const {
 
 // A browser names the page in Origin whenever it posts. A page whose own name has been pointed at
 // this machine passes for ours, except by that name, and by not being able to use HTTPS.
-void Guard::check_site(const Request& request) const {
+void Authenticator::check_site(const Request& request) const {
   const std::string host{request.host.value_or("localhost")};
   const auto origin = request.header("Origin");
   const bool proxied = origin && *origin == "https://" + host;

@@ -12,10 +12,10 @@ namespace drainq::producer::http {
 
 // Finds out who asks: the holder of a token or, where none is needed, an allowed user, but not
 // through a proxy or another site's page. What they may do is for the core to say.
-class Guard {
+class Authenticator {
  public:
   // Throws UsageError for an open API beyond loopback.
-  explicit Guard(const HttpOptions& options);
+  explicit Authenticator(const HttpOptions& options);
 
   // Throws Refused.
   [[nodiscard]] Sender check(const Request& request) const;
