@@ -3,7 +3,6 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(absl REQUIRED)
 find_package(spdlog REQUIRED)
-find_package(nlohmann_json REQUIRED)
 # CMake 3.25 caches other flags than it first gives, so a second configure would rebuild everything.
 unset(drainq_zmq_FOUND CACHE)
 pkg_check_modules(drainq_zmq REQUIRED IMPORTED_TARGET libzmq)

@@ -63,7 +63,7 @@ set(CPACK_DEBIAN_PROGRAMS_DESCRIPTION "The producer with its command line, and t
 set(CPACK_DEBIAN_LIBRARIES_PACKAGE_NAME libdrainq-dev)
 set(CPACK_DEBIAN_LIBRARIES_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_LIBRARIES_PACKAGE_DEPENDS
-    "pkgconf, libzmq3-dev, libsodium-dev, libxxhash-dev, libprotobuf-dev, libspdlog-dev, libabsl-dev, nlohmann-json3-dev")
+    "pkgconf, libzmq3-dev, libsodium-dev, libxxhash-dev, libprotobuf-dev, libspdlog-dev, libabsl-dev")
 set(CPACK_DEBIAN_LIBRARIES_DESCRIPTION "The C++ libraries drainq::client and drainq::consumer.")
 
 # Debian wants a changelog in every package. The brackets are for a mail address, and there is none.

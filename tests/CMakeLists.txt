@@ -1,4 +1,5 @@
 find_package(Catch2 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 include(Catch)
 
 set(DRAINQ_TEST_SPEC "~[.]" CACHE STRING "The test cases that CTest runs, as a Catch2 test spec")

@@ -1,11 +1,13 @@
 #include "common/text/json.h"
 
 #include <rapidjson/reader.h>
+#include <rapidjson/writer.h>
 #include <spdlog/fmt/fmt.h>
+#include <utf8cpp/utf8/checked.h>
 
 #include <algorithm>
 #include <initializer_list>
-#include <nlohmann/json.hpp>
+#include <iterator>
 #include <utility>
 
 #include "common/limits.h"
@@ -29,14 +31,22 @@ bool append_plain_json_string(std::string& out, std::string_view bytes) {
   return true;
 }
 
-// Receives RapidJSON's events, with each number as it was written. It reads a record in a quarter
-// of the time that nlohmann's parser takes.
+// Lets RapidJSON write to the end of a string.
+struct Appender {
+  using Ch = char;
+  void Put(char byte) { out += byte; }
+  void Flush() {}
+  std::string& out;
+};
+
+// Receives RapidJSON's events, with each number as it was written.
 class RecordReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, RecordReader> {
  public:
   using Type = JsonField::Type;
   using Size = rapidjson::SizeType;
 
   std::vector<JsonField> fields;
+  bool of_array = false;  // Its items then become fields with no names.
 
   bool Null() { return value(Type::null, "null"); }
   bool Bool(bool truth) { return value(Type::boolean, truth ? "true" : "false"); }
@@ -64,14 +74,14 @@ class RecordReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Reco
     if (depth_ > 0) value(Type::object, "{");
     return descend();
   }
-  bool StartArray() { return value(Type::array, "[") && descend(); }
+  bool StartArray() { return ((of_array && depth_ == 0) || value(Type::array, "[")) && descend(); }
   bool EndObject(Size /*members*/) { return ascend('}'); }
   bool EndArray(Size /*elements*/) { return ascend(']'); }
 
  private:
   void begin_value(Type type) {
     if (depth_ == 0) throw UsageError(R"(expected a JSON object, such as {"name":"value"})");
-    auto& field = fields.back();
+    auto& field = of_array && depth_ == 1 ? fields.emplace_back() : fields.back();
     if (depth_ == 1) {
       field.type = type;
     } else if (const char last = field.text.back(); last != '[' && last != '{' && last != ':') {
@@ -178,6 +188,28 @@ std::string_view flaw_at(std::string_view line, std::size_t offset,
   }
 }
 
+std::vector<JsonField> read_fields(std::string_view line, bool of_array) {
+  // The parser would take it for the end of the input.
+  if (const auto nul = line.find('\0'); nul != std::string_view::npos) {
+    throw InvalidJson(nul, "a NUL; is this UTF-16?");
+  }
+  RecordReader reader;
+  reader.of_array = of_array;
+  reader.fields.reserve(4);
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  const std::size_t start = line.starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
+  // In place, since the parser's own buffer begins with arithmetic on a null pointer.
+  std::string text{line.substr(start)};
+  rapidjson::InsituStringStream stream{text.data()};
+  const auto result = rapidjson::Reader{}.Parse < rapidjson::kParseInsituFlag |
+                      rapidjson::kParseNumbersAsStringsFlag > (stream, reader);
+  if (result.IsError()) {
+    const std::size_t offset = start + result.Offset();
+    throw InvalidJson(offset, flaw_at(line, offset, result.Code()));
+  }
+  return std::move(reader.fields);
+}
+
 }  // namespace
 
 InvalidJson::InvalidJson(std::size_t offset, std::string_view flaw)
@@ -186,7 +218,14 @@ InvalidJson::InvalidJson(std::size_t offset, std::string_view flaw)
 
 void append_json_string(std::string& out, std::string_view bytes) {
   if (append_plain_json_string(out, bytes)) return;
-  out += nlohmann::json(bytes).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  std::string mended;
+  if (!is_utf8(bytes)) {
+    utf8::replace_invalid(bytes.begin(), bytes.end(), std::back_inserter(mended));
+    bytes = mended;
+  }
+  Appender appender{out};
+  rapidjson::Writer<Appender>{appender}.String(bytes.data(),
+                                               static_cast<rapidjson::SizeType>(bytes.size()));
 }
 
 void append_json_bytes(std::string& out, std::string_view key, std::string_view bytes) {
@@ -203,25 +242,11 @@ void append_json_bytes(std::string& out, std::string_view key, std::string_view 
 }
 
 std::vector<JsonField> parse_json_record(std::string_view line) {
-  // The parser would take it for the end of the input.
-  if (const auto nul = line.find('\0'); nul != std::string_view::npos) {
-    throw InvalidJson(nul, "a NUL; is this UTF-16?");
-  }
-  RecordReader reader;
-  reader.fields.reserve(4);
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  const std::size_t start = line.starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
-  // In place, since the parser's own buffer begins with arithmetic on a null pointer.
-  std::string text{line.substr(start)};
-  rapidjson::InsituStringStream stream{text.data()};
-  const auto result = rapidjson::Reader{}.Parse < rapidjson::kParseInsituFlag |
-                      rapidjson::kParseNumbersAsStringsFlag > (stream, reader);
-  if (result.IsError()) {
-    const std::size_t offset = start + result.Offset();
-    throw InvalidJson(offset, flaw_at(line, offset, result.Code()));
-  }
-  refuse_repeats(reader.fields);
-  return std::move(reader.fields);
+  std::vector<JsonField> fields = read_fields(line, false);
+  refuse_repeats(fields);
+  return fields;
 }
+
+std::vector<JsonField> parse_json_array(std::string_view array) { return read_fields(array, true); }
 
 }  // namespace drainq

@@ -41,4 +41,7 @@ class InvalidJson : public UsageError {
 // a repeated member, and past limits::json_depth.
 std::vector<JsonField> parse_json_record(std::string_view line);
 
+// The items of `array`, which is the text of a field of that type. They have no names.
+std::vector<JsonField> parse_json_array(std::string_view array);
+
 }  // namespace drainq

@@ -3,4 +3,4 @@ drainq_library(drainq_client ${sources})
 add_library(drainq::client ALIAS drainq_client)
 target_include_directories(drainq_client PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_link_libraries(drainq_client PUBLIC drainq_common PRIVATE PkgConfig::drainq_xxhash nlohmann_json::nlohmann_json)
+target_link_libraries(drainq_client PUBLIC drainq_common PRIVATE PkgConfig::drainq_xxhash)

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <nlohmann/json.hpp>
 #include <utility>
 #include <vector>
 
@@ -59,9 +58,7 @@ void read_option(wire::JobOptions& options, const JsonField& field) {
         std::to_chars(digits.begin(), digits.end(), number, std::chars_format::fixed).ptr;
     option.read(options, fits ? std::string_view{digits.data(), last} : field.text);
   } else if (field.type == Type::array && option.is_list()) {
-    const auto items = nlohmann::json::parse(field.text, nullptr, false);
-    for (const auto& item : items)
-      option.read(options, item.is_string() ? item.get<std::string>() : item.dump());
+    for (const JsonField& item : parse_json_array(field.text)) option.read(options, item.text);
   } else if (field.type == Type::string || field.type == Type::number ||
              (field.type == Type::boolean && option.kind == client::JobOption::Kind::yes_no)) {
     option.read(options, field.text);

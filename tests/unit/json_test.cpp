@@ -99,4 +99,25 @@ TEST_CASE("any bytes come back whole from the JSON that is written for them", "[
   CHECK(text == "\"a\xef\xbf\xbd\"");
 }
 
+TEST_CASE("text with any bytes is written as JSON that another parser accepts", "[common]") {
+  Samples samples{8};
+  for (int round = 0; round < 1000; ++round) {
+    const auto bytes = samples.mix(
+        {"a", {"\0", 1}, "\x1b", "\"", "é", "\xc3", "\xed\xa0\x80", "\xf0\x9f", "\x80"}, 4);
+    std::string text;
+    append_json_string(text, bytes);
+    const auto read = nlohmann::json::parse(text).get<std::string>();
+    REQUIRE((is_utf8(bytes) ? read == bytes : contains(read, "\ufffd")));
+  }
+}
+
+TEST_CASE("the items of a JSON array are read as the fields of a record are", "[common]") {
+  const auto items = parse_json_array(R"([12345678901234567890, "b\"", [1, {"c":2}]])");
+  REQUIRE(items.size() == 3);
+  CHECK(items[0].text == "12345678901234567890");
+  CHECK(items[1].text == "b\"");
+  CHECK(items[2].text == R"([1,{"c":2}])");
+  CHECK(parse_json_array(R"([])").empty());
+}
+
 }  // namespace drainq::test
