@@ -32,6 +32,7 @@ async function readOn(id, signal, previous) {
 }
 
 // Terminal colours would show as noise.
+// eslint-disable-next-line no-control-regex -- a terminal's escape sequences begin with one
 const plain = (text) => text.replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "");
 
 export function logCard({ id, state }, title = "Log") {
