@@ -9,7 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+from google.protobuf.descriptor_pool import DescriptorPool
 
 SOURCES = Path(__file__).resolve().parent / "src"
 PROTOS = SOURCES.parents[1] / "proto"
@@ -23,6 +25,23 @@ DESCRIPTOR = _pool.Default().AddSerializedFile({descriptor!r})
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, __name__, globals())
 """
+
+ANSWERS = '''"""What a Client answers with. proto/drainq/client.proto explains the fields."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from drainq._answer import Answer
+'''
+ANSWERED = ("DrainReport", "FailureReport", "ReleaseReport", "StatusReport")  # They hold the rest.
+BINARY = ("payload", "payload_start", "output", "tag")  # All other bytes are text for people.
+SCALARS = {
+    FieldDescriptor.TYPE_BOOL: "bool",
+    FieldDescriptor.TYPE_BYTES: "bytes",
+    FieldDescriptor.TYPE_DOUBLE: "float",
+    FieldDescriptor.TYPE_STRING: "str",
+}
 
 
 def compile_protos() -> list[FileDescriptorProto]:
@@ -44,6 +63,63 @@ def messages_module(file: FileDescriptorProto) -> str:
     return MESSAGES.format(imports=imports, descriptor=file.SerializeToString())
 
 
+def answers_module(files: list[FileDescriptorProto]) -> str:
+    pool = DescriptorPool()
+    for file in files:
+        pool.Add(file)
+    messages = [pool.FindMessageTypeByName(f"drainq.wire.{name}") for name in ANSWERED]
+    enums = {}
+    for message in messages:
+        for field in message.fields:
+            if field.enum_type:
+                enums[field.enum_type] = None
+            elif field.message_type not in (None, *messages) and field.name != "headers":
+                messages.append(field.message_type)
+    names = [each.name for each in (*enums, *messages)]
+    assert len(names) == len(set(names)), "two nested types have one name"
+    return "\n".join([ANSWERS, *map(enum_words, enums), *map(answer_class, messages)])
+
+
+def words_of(enum: EnumDescriptor) -> dict[int, str | None]:
+    words = {v.number: v.name.lower().removeprefix(f"{enum.name.lower()}_") for v in enum.values}
+    return {n: None if word in ("none", "unspecified") else word for n, word in words.items()}
+
+
+def enum_words(enum: EnumDescriptor) -> str:
+    words = words_of(enum)
+    return f"{enum.name} = Literal{list(filter(None, words.values()))}\n_{enum.name} = {words}\n"
+
+
+def answer_class(message: Descriptor) -> str:
+    lines = [f"\nclass {message.name}(Answer):"]
+    for field in message.fields:
+        kind, value = reading(field)
+        lines += ["    @property", f"    def {field.name}(self) -> {kind}:"]
+        lines += [f"        return {value}\n"]
+    return "\n".join(lines)
+
+
+def reading(field: FieldDescriptor) -> tuple[str, str]:
+    """A field's type in Python, and the expression that reads it."""
+    source = f"self._message.{field.name}"
+    kind, form = SCALARS.get(field.type, "int"), "{}"
+    if field.name == "headers":
+        return "dict[str, str]", f"{{h.name.decode(): h.value.decode() for h in {source}}}"
+    if field.message_type:
+        kind, form = field.message_type.name, field.message_type.name + "({})"
+    elif enum := field.enum_type:  # A newer producer may know more words.
+        kind, form = enum.name, f"_{enum.name}.get({{}}, 'unknown')"
+        kind += " | None" if None in words_of(enum).values() else ""
+    elif kind == "bytes" and field.name not in BINARY:
+        kind, form = "str", "{}.decode(errors='replace')"
+    if field.is_repeated:
+        return f"list[{kind}]", f"[{form.format('each')} for each in {source}]"
+    if field.has_presence and not field.message_type:
+        is_set = f"self._message.HasField({field.name!r})"
+        return f"{kind} | None", f"{form.format(source)} if {is_set} else None"
+    return kind, form.format(source)
+
+
 def write(module: str, text: str) -> None:
     (SOURCES / f"{module.replace('.', '/')}.py").write_text(HEADER + text, encoding="utf-8")
 
@@ -53,3 +129,4 @@ if __name__ == "__main__":
     for file in files:
         if file.name.startswith("drainq/"):
             write(module_of(file.name), messages_module(file))
+    write("drainq.answers", answers_module(files))

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import multiprocessing
 import os
 import pickle
@@ -17,7 +18,6 @@ from cluster import PATIENCE, PROJECT, Relay, eventually, fetch, free_port, post
 
 import drainq
 from drainq import _connection, _submit, _waits, client_pb2
-from drainq._options import headers_of
 from drainq._programs import program
 
 
@@ -152,7 +152,7 @@ def test_a_client_follows_a_failover(cluster):
         standby = cluster.start_producer("--store", url, address=standby_address)
         both = f"{standby_address},{cluster.address}"
         client = drainq.Client(both)
-        assert client.status().store == b"ok"
+        assert client.status().store == "ok"
         job = client.submit("q", "during")
         with ThreadPoolExecutor() as pool:
             result = pool.submit(job.result)
@@ -273,7 +273,7 @@ def test_jobs_and_queues_are_controlled(cluster, tasks):
     assert client.wait_for_release("v1")
     client.reject_release("v1")
     assert not client.wait_for_release("v1")
-    assert client.accept_release("v1").verdict == client_pb2.VERDICT_PROVEN
+    assert client.accept_release("v1").verdict == "proven"
     with pytest.raises(TimeoutError):
         client.wait_for_release("v2", timeout=0.05)
 
@@ -288,7 +288,7 @@ def test_failures_logs_drains_and_deletions(cluster, tasks):
     batch = tasks.fail.map(["no user 1", "no user 22", "disk full"])
     list(batch.results(return_exceptions=True))
     common, rare = client.failures("sample.fail", since="1h").groups
-    assert (common.count, rare.error) == (2, b"ValueError: disk full")
+    assert (common.count, rare.error) == (2, "ValueError: disk full")
     assert client.retry(cause=common.cause, dry_run=True) == 2
     assert [job.id for job in client.jobs(error="disk", consumer="w")] == [rare.example]
     assert "Traceback" in "".join(client.logs(rare.example))
@@ -306,6 +306,35 @@ def test_failures_logs_drains_and_deletions(cluster, tasks):
     assert client.delete(batch=batch.name, dry_run=True).failed == 3
     assert client.delete(queue="sample.fail").failed == 3
     assert [job.id for job in client.jobs()] == [held.id]
+
+
+def test_answers_are_plain_values_that_can_be_given_back(cluster, tasks):
+    client = cluster.client
+    job = client.submit("q", b"\xff", tenant="é", headers={"a": "b"}, attempts=2).show()
+    assert (job.state, job.blocked_by, job.payload) == ("waiting", "no_consumer", b"\xff")
+    assert (job.options.attempts, job.options.priority, job.outcome.end) == (2, None, None)
+    assert [each.id for each in client.jobs(state=job.state, tenant=job.options.tenant)] == [1]
+    assert job.to_dict()["options"]["headers"] == {"a": "b"}
+    assert pickle.loads(pickle.dumps(job)) == job != client.submit("q", "").show()
+    assert repr(client.batch_status(job.batch).counts) == "Counts(waiting=1)"
+    with pytest.raises(AttributeError):
+        job.state = "failed"
+
+    cluster.start_echo("q", "--release", "v1")
+    client.job(1).result()
+    (consumer,) = client.status().consumers
+    (created,) = client.set_schedules([drainq.schedule("s", "r", every="1h", missed="skip")])
+    assert (created.change, created.spec.missed, created.spec.cron) == ("created", "skip", None)
+    assert client.set_schedules([created.spec])[0].change == "unchanged"
+    for answer in (
+        client.status("q"),
+        client.pause("q"),
+        client.failures(),
+        client.releases(consumer.release),
+        client.drain(consumer=consumer.name),
+        client.delete(queue="q", dry_run=True),
+    ):
+        assert json.loads(json.dumps(answer.to_dict())) == answer.to_dict()
 
 
 def test_schedules_are_managed(cluster, tasks):
@@ -335,7 +364,7 @@ def test_each_owner_prunes_only_its_own_schedules(cluster, tasks):
     assert names() == "acd"
     cluster.client.set_schedules([], prune=True)
     assert names() == "ac"
-    assert headers_of(cluster.client.run_schedule("a").show().options) == {"n": "a"}
+    assert cluster.client.run_schedule("a").show().options.headers == {"n": "a"}
 
 
 def test_headers_merge_by_name(cluster, tasks):
@@ -343,7 +372,7 @@ def test_headers_merge_by_name(cluster, tasks):
     task = app.task(queue="q", headers={"b": "task", "c": "task"})(lambda: None)
 
     def sent(task):
-        return headers_of(task.submit().show().options)
+        return task.submit().show().options.headers
 
     assert sent(task.options(headers={"c": "é"})) == {"a": "app", "b": "task", "c": "é"}
     assert sent(task) == {"a": "app", "b": "task", "c": "task"}
@@ -389,7 +418,7 @@ def test_every_way_to_submit_passes_the_send_hooks(cluster, tasks, sends):
     assert [send.job or send.batch for send in sends] == [1, 2, "a", "b", 5, 6, "c"]
     assert [send.context.get(caller) for send in sends] == [None] * 4 + ["coroutine"] * 3
     for id in range(1, 8):
-        assert headers_of(cluster.client.show(id).options) == {"n": str(id)}
+        assert cluster.client.show(id).options.headers == {"n": str(id)}
     tasks.add.map([1], batch="a")
     assert len(stored(cluster.client)) == 7
 

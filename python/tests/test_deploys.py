@@ -4,9 +4,12 @@ import datetime
 import sys
 
 import pydantic
+import zmq
 from cluster import PATIENCE, eventually
 
 import drainq
+from drainq.client_pb2 import Reply, Request
+from drainq.job_pb2 import Refusal
 
 
 def deploy(cluster, version, source, *options):
@@ -23,7 +26,7 @@ def test_a_job_that_old_code_cannot_read_waits_for_new_code(cluster):
     old = deploy(cluster, "old", "@app.task\ndef mail(to: str): return 'old'")
     job = cluster.client.submit("shop.mail", '{"to":"a","dry_run":true}', attempts=1)
     old.until_logged("it waits for another worker")
-    assert b"dry_run" in eventually(lambda: job.show().last_run.error)
+    assert "dry_run" in eventually(lambda: job.show().last_run.error)
     deploy(cluster, "new", "@app.task\ndef mail(to: str, dry_run: bool = False): return dry_run")
     assert job.result(PATIENCE) == b"true"
 
@@ -43,6 +46,22 @@ def test_a_worker_sets_the_declared_schedules(cluster):
     spec = client.show_schedule("scheduled.nightly").spec
     assert (spec.cron, spec.tz, spec.options.attempts) == ("30 2 * * *", "Europe/Berlin", 2)
     assert client.run_schedule("scheduled.nightly").result() == b"1"
+
+
+def test_a_worker_whose_declaration_is_refused_says_so_once_and_keeps_trying(cluster):
+    worker = deploy(cluster, "new", scheduled(kept=1))
+    refusal = Refusal(reason=Refusal.INVALID, message=b"not today")
+    with zmq.Context() as context, context.socket(zmq.ROUTER) as producer:
+        producer.rcvtimeo = PATIENCE * 1000
+        producer.bind(f"tcp://{cluster.address}")
+        for _ in range(2):
+            peer, request = producer.recv_multipart()
+            assert Request.FromString(request).declare.schedules == ["shop.kept"]
+            producer.send_multipart([peer, Reply(refusal=refusal).SerializeToString()])
+        producer.recv_multipart()
+    assert worker.log().count("cannot set the schedules: not today") == 1
+    cluster.start_producer()
+    assert eventually(lambda: stored_hours(cluster)) == {"kept": 1}
 
 
 def scheduled(**hours):

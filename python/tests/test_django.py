@@ -161,7 +161,7 @@ with pytest.raises(InvalidTask, match="define it in the module `tasks`"):
         payload = json.dumps({"task": path, "args": [], "kwargs": {}})
         job = cluster.client.submit("site_of_tests.other_tasks", payload)
         run = eventually(lambda job=job: job.show().runs)[0]
-        assert run.end == run.SNOOZED and path.encode() in run.stderr_tail
+        assert run.end == "snoozed" and path in run.stderr_tail
     site("""
 import sys
 with pytest.raises(TaskResultDoesNotExist):

@@ -149,7 +149,7 @@ def test_no_baggage_makes_a_submit_fail(cluster, sent):
         job = cluster.client.submit("q", "", **options).show()
         context.detach(token)
         assert job.options.traceparent
-        return headers_of(job.options)
+        return job.options.headers
 
     much = {f"key{n}": "x" * 1000 for n in range(20)}
     assert headers(much)["baggage"].count("x" * 1000) == 7

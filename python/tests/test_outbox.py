@@ -117,11 +117,9 @@ def test_every_option_survives_the_outbox(cluster, tasks, database):
         (job,) = eventually(lambda n=n: [j for j in client.jobs() if j.queue == f"relayed{n}"])
         relayed = client.show(job.id).options
         if "delay" in options:  # Those that count from the submission differ by its time.
-            assert (relayed.debounce, relayed.max_delay_ms) == (b"d", 3_600_000)
+            assert (relayed.debounce, relayed.max_delay_ms) == ("d", 3_600_000)
             assert job.due_at == pytest.approx(job.submitted_at + 3_600_000, abs=60_000)
         else:
-            for each in (relayed, direct):
-                each.headers.sort(key=lambda header: header.name)
             assert relayed == direct
 
     with psycopg.connect(database) as connection:
@@ -145,5 +143,5 @@ def test_what_a_send_hook_adds_goes_through_the_outbox(cluster, tasks, database,
     asyncio.run(asynchronous())
     assert [(send.job, send.batch) for send in sends] == [(None, None)] * 4
     eventually(lambda: len(list(cluster.client.jobs())) == 5)
-    numbers = [cluster.client.show(id).options.headers[0].value for id in range(1, 6)]
-    assert sorted(numbers) == [b"1", b"1", b"2", b"3", b"4"]
+    numbers = [cluster.client.show(id).options.headers["n"] for id in range(1, 6)]
+    assert sorted(numbers) == list("11234")

@@ -137,7 +137,7 @@ def test_a_start_hook_that_fails_costs_no_job_an_attempt(cluster):
     source = "answer = int\n@app.on_start\nasync def load():\n    open('gate').close()"
     start(cluster, source)
     job = cluster.client.submit("work", "{}", attempts=1)
-    eventually(lambda: any(b"'gate'" in each.trouble for each in cluster.client.status().consumers))
+    eventually(lambda: any("'gate'" in each.trouble for each in cluster.client.status().consumers))
     cluster.open_gate()
     assert job.result() == b"0"
 

@@ -231,8 +231,7 @@ def test_a_trace_goes_on_from_the_submit_to_the_job(cluster, sentry):
     assert first[0]["status"] == FAILED
     assert first[0]["messaging.message.body.size"] == len(cluster.client.show(1).payload)
     assert 0 <= first[0]["messaging.message.receive.latency"] < 60_000
-    headers = {each.name: each.value for each in cluster.client.show(1).options.headers}
-    assert headers[b"baggage"].startswith(b"mine=1,sentry-")
+    assert cluster.client.show(1).options.headers["baggage"].startswith("mine=1,sentry-")
 
 
 def test_each_attempt_of_a_scheduled_job_is_one_check_in(cluster, sentry):

@@ -149,7 +149,7 @@ def test_a_task_knows_its_job(tasks, worker):
         **{"scheduled_at": None, "checkpoint": None},
     }
     held = tasks.held.submit(1)
-    eventually(lambda: held.show().progress == b"at the gate")
+    eventually(lambda: held.show().progress == "at the gate")
     with pytest.raises(TimeoutError):
         held.result(timeout=0.05)
     assert held.state() == "running"

@@ -162,7 +162,7 @@ def test_inline_passes_the_hooks_in_a_workers_order(shop, sends):
             _hooks.around_jobs.pop()
     described = (1, 1, 10, "t", {"a": "b", "n": "1"})
     assert shop.seen == ["start", "<send", "send>", "<job", "<app", described, "app>", "job>"]
-    assert job.progress == b"half" and b"kept" in job.outcome.stderr_tail
+    assert job.progress == "half" and "kept" in job.outcome.stderr_tail
     assert scoped.get() is None
 
 

@@ -75,7 +75,7 @@ def test_a_worker_rolled_under_load_loses_and_repeats_nothing(cluster, tasks):
 
     def is_full(name):
         consumers = cluster.client.status().consumers
-        return any(each.name == name.encode() and each.running >= 200 for each in consumers)
+        return any(each.name == name and each.running >= 200 for each in consumers)
 
     loader = threading.Thread(target=load)
     loader.start()
@@ -113,7 +113,7 @@ def test_a_worker_serves_the_tasks_named_and_takes_the_consumers_options(cluster
     assert tasks.add.submit(1).result() == 2
     (consumer,) = cluster.client.status().consumers
     assert sorted(consumer.queues) == ["sample.add", "sample.aheld", "sample.double"]
-    assert (consumer.release, consumer.slots) == (b"v2", 3)
+    assert (consumer.release, consumer.slots) == ("v2", 3)
 
 
 @pytest.mark.parametrize(

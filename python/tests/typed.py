@@ -33,6 +33,9 @@ async def use(connection: object) -> None:
     add.options(connection=connection, headers={"locale": "de"}).submit(1, 2)
     assert_type(add.job(key="order-17").result(), int)
     assert_type(app.client.job(queue="q", key="order-17"), drainq.Job[bytes])
+    assert_type(app.client.status().queues[0].counts.waiting, int)
+    assert_type(add.submit(1, 2).show().outcome.error, str)
+    assert_type(next(app.client.jobs()), drainq.answers.Job)
     with inline(app) as client:
         assert_type(client, drainq.Client)
 
@@ -43,3 +46,5 @@ async def use(connection: object) -> None:
     add.options(connection=connection).submit(1, "2")  # type: ignore[arg-type]
     add.options(headers={"n": 1})  # type: ignore[dict-item]
     app.client.cancel(state="done")  # type: ignore[arg-type]
+    assert app.client.status().queue  # type: ignore[attr-defined]
+    assert app.client.show(1).state == "done"  # type: ignore[comparison-overlap]

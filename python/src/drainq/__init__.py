@@ -1,5 +1,6 @@
 """Tasks on drainq, a durable job queue. docs/python.md is the manual."""
 
+from drainq import answers
 from drainq._app import App
 from drainq._client import Client, schedule
 from drainq._current import CurrentJob, current_job
@@ -15,11 +16,12 @@ from drainq._errors import (
     Unavailable,
     UsageError,
 )
-from drainq._jobs import Filter, State
+from drainq._jobs import Filter
 from drainq._options import Options, TaskOptions
 from drainq._results import Batch, Job
 from drainq._task import AsyncTask, Submitter, Task, Transactional
 from drainq._units import Duration
+from drainq.answers import State
 
 __all__ = [
     "App",
@@ -46,6 +48,7 @@ __all__ = [
     "Transactional",
     "Unavailable",
     "UsageError",
+    "answers",
     "current_job",
     "schedule",
 ]

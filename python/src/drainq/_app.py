@@ -12,13 +12,13 @@ from typing import Any, Protocol, TypeVar, overload
 
 from typing_extensions import Unpack
 
-from drainq._client import Client, Missed, Overlap, schedule
+from drainq._client import Client, schedule
 from drainq._errors import UsageError
 from drainq._options import TaskOptions, over_defaults, to_wire
 from drainq._submit import check_name
 from drainq._task import AsyncTask, Definition, ErrorKinds, P, R, Task
 from drainq._units import Duration
-from drainq.client_pb2 import ScheduleSpec
+from drainq.answers import Missed, Overlap, ScheduleSpec
 
 Around = Callable[[], AbstractContextManager[object] | AbstractAsyncContextManager[object]]
 A = TypeVar("A", bound=Around)

@@ -3,16 +3,17 @@
 import codecs
 import os
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
+from copy import deepcopy
 from datetime import datetime
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, overload
 
 from typing_extensions import Unpack
 
-from drainq import _outbox, job_pb2
+from drainq import _outbox, answers, job_pb2
 from drainq import client_pb2 as wire
 from drainq._connection import Connection
 from drainq._errors import Error, NotFound, UsageError
@@ -30,15 +31,13 @@ from drainq._submit import (
 )
 from drainq._units import Duration, milliseconds, past_ms, per_second, seconds
 from drainq._waits import deadline_after
+from drainq.answers import Missed, Overlap
 from drainq.client_pb2 import Request
 from drainq.job_pb2 import JobOptions
 
 DEFAULT_ADDRESS = "127.0.0.1:7750"
 _SCHEDULES_IN_A_REQUEST = 1000
 _SCHEDULE_BYTES_IN_A_REQUEST = 512 << 10
-
-Missed = Literal["latest", "all", "skip"]
-Overlap = Literal["skip", "wait", "allow"]
 
 
 def schedule(
@@ -52,12 +51,12 @@ def schedule(
     missed: Missed = "latest",
     overlap: Overlap = "skip",
     **options: Unpack[TaskOptions],
-) -> wire.ScheduleSpec:
+) -> answers.ScheduleSpec:
     """Describes a schedule, for Client.set_schedules."""
     if (cron is None) == (every is None):
         raise UsageError(f"schedule {name}: give either cron or every")
     try:
-        return wire.ScheduleSpec(
+        spec = wire.ScheduleSpec(
             name=name,
             queue=queue,
             payload=check_payload(payload),
@@ -70,13 +69,13 @@ def schedule(
         )
     except ValueError as error:
         raise UsageError(f"schedule {name}: {error}") from None
+    return answers.ScheduleSpec(spec)
 
 
 class Client(JobRequests):
     """Safe to share among threads, event loops and forked children.
 
     What is not given comes from DRAINQ_CONNECT, DRAINQ_CREDENTIALS and DRAINQ_CONNECT_TIMEOUT.
-    Descriptions are the messages of proto/drainq/client.proto, which explains their fields.
     """
 
     def __init__(
@@ -160,23 +159,23 @@ class Client(JobRequests):
 
     # ---- Looking
 
-    def status(self, queue: str | None = None) -> wire.StatusReport:
+    def status(self, queue: str | None = None) -> answers.StatusReport:
         """The queues, consumers and releases; or one queue, with its busiest tenants."""
         query = wire.Status()
         if queue is not None:
             query = wire.Status(queue=check_name("queue", queue), tenants=True)
-        return self._connection.call(Request(status=query)).status
+        return answers.StatusReport(self._connection.call(Request(status=query)).status)
 
     def failures(
         self, queue: str | None = None, since: datetime | Duration | None = None, limit: int = 100
-    ) -> wire.FailureReport:
+    ) -> answers.FailureReport:
         """The failed jobs grouped by cause. A group's `cause` is a filter for retry and cancel."""
         since_ms = None if since is None else past_ms(since)
         query = wire.Failures(queue=queue, since=since_ms, limit=limit)
 
-        def look(_: int) -> wire.FailureReport | None:
+        def look(_: int) -> answers.FailureReport | None:
             report = self._connection.call(Request(failures=query)).failures
-            return None if report.indexing else report
+            return None if report.indexing else answers.FailureReport(report)
 
         return self._connection.wait(look, deadline_after(None), holds=False)
 
@@ -199,10 +198,10 @@ class Client(JobRequests):
 
     # ---- Changing queues
 
-    def pause(self, queue: str, tenant: str | None = None) -> wire.Queue:
+    def pause(self, queue: str, tenant: str | None = None) -> answers.Queue:
         return self._configure(wire.Configure(queue=queue, paused=True), tenant)
 
-    def resume(self, queue: str, tenant: str | None = None) -> wire.Queue:
+    def resume(self, queue: str, tenant: str | None = None) -> answers.Queue:
         return self._configure(wire.Configure(queue=queue, paused=False), tenant)
 
     def limit(
@@ -213,7 +212,7 @@ class Client(JobRequests):
         rate: str | float | None = None,
         tenant: str | None = None,
         each_tenant: bool = False,
-    ) -> wire.Queue:
+    ) -> answers.Queue:
         """Changes the limits that are given; 0 lifts one. `rate` is as in "30/min"."""
         if each_tenant and tenant is not None:
             raise UsageError("give either tenant or each_tenant, not both")
@@ -226,12 +225,12 @@ class Client(JobRequests):
             change.each_tenant = True
         return self._configure(change, tenant)
 
-    def set_breaker(self, queue: str, on: bool) -> wire.Queue:
+    def set_breaker(self, queue: str, on: bool) -> answers.Queue:
         return self._configure(wire.Configure(queue=queue, breaker=on), None)
 
     def delete(
         self, *, queue: str | None = None, batch: str | None = None, dry_run: bool = False
-    ) -> wire.Counts:
+    ) -> answers.Counts:
         """Removes a queue or a batch with its jobs, and returns the counts that it had."""
         if (queue is None) == (batch is None):
             raise UsageError("give either queue or batch")
@@ -248,7 +247,7 @@ class Client(JobRequests):
                 lambda hold_ms: ask(wire.Delete.AWAIT, hold_ms).complete or None,
                 deadline_after(None),
             )
-        return counts
+        return answers.Counts(counts)
 
     # ---- Consumers and releases
 
@@ -260,39 +259,39 @@ class Client(JobRequests):
         undo: bool = False,
         wait: bool = False,
         timeout: Duration | None = None,
-    ) -> wire.DrainReport:
+    ) -> answers.DrainReport:
         """Those consumers take no more jobs. With `wait`, returns once they hold none."""
         if (consumer is None) == (release is None):
             raise UsageError("give either consumer or release")
 
-        def ask(action: wire.Drain.Action, hold_ms: int = 0) -> wire.DrainReport:
+        def ask(action: wire.Drain.Action, hold_ms: int = 0) -> answers.DrainReport:
             request = wire.Drain(
                 action=action, consumer=_bytes(consumer), release=_bytes(release), hold_ms=hold_ms
             )
-            return self._connection.call(Request(drain=request)).drain
+            return answers.DrainReport(self._connection.call(Request(drain=request)).drain)
 
-        def idle(hold_ms: int) -> wire.DrainReport | None:
+        def idle(hold_ms: int) -> answers.DrainReport | None:
             report = ask(wire.Drain.AWAIT, hold_ms)
             return None if report.held else report
 
         report = ask(wire.Drain.UNDO if undo else wire.Drain.DRAIN)
         return self._connection.wait(idle, deadline_after(timeout)) if wait else report
 
-    def releases(self, name: str | None = None, queue: str | None = None) -> wire.ReleaseReport:
+    def releases(self, name: str | None = None, queue: str | None = None) -> answers.ReleaseReport:
         """The name of the consumers with no label is ""."""
         return self._releases(name, queue, wire.VERDICT_UNSPECIFIED)
 
-    def accept_release(self, name: str, queue: str | None = None) -> wire.ReleaseReport:
+    def accept_release(self, name: str, queue: str | None = None) -> answers.ReleaseReport:
         return self._releases(name, queue, wire.VERDICT_PROVEN)
 
-    def reject_release(self, name: str, queue: str | None = None) -> wire.ReleaseReport:
+    def reject_release(self, name: str, queue: str | None = None) -> answers.ReleaseReport:
         return self._releases(name, queue, wire.VERDICT_REJECTED)
 
     def wait_for_release(
         self, name: str, queue: str | None = None, timeout: Duration | None = None
     ) -> bool:
         """True once it is proven, and False once it is rejected. Raises TimeoutError."""
-        verdicts = {wire.VERDICT_PROVEN: True, wire.VERDICT_REJECTED: False}
+        verdicts: dict[answers.Verdict | None, bool] = {"proven": True, "rejected": False}
         return self._connection.wait(
             lambda _: verdicts.get(self.releases(name, queue).verdict),
             deadline_after(timeout),
@@ -303,68 +302,49 @@ class Client(JobRequests):
 
     def set_schedules(
         self,
-        schedules: Iterable[wire.ScheduleSpec],
+        schedules: Iterable[answers.ScheduleSpec],
         *,
         owner: str | None = None,
         prune: bool = False,
         dry_run: bool = False,
-    ) -> list[wire.Schedule]:
+    ) -> list[answers.Schedule]:
         """Creates or updates each, as `owner`'s. Each answer has its `change`.
 
         `prune` removes that owner's others; or, with no owner, the others that have none.
         """
         whose = "" if owner is None else check_name("schedule's owner", owner)
+        specs = [deepcopy(each._message) for each in schedules]
+        for spec in specs:
+            spec.owner = whose or spec.owner
+        removed = self._other_schedules(whose, {spec.name for spec in specs}) if prune else []
         # A worker may make a schedule its own after it is listed here. Naming any other owner would
         # have the producer remove nothing in its first seconds, while it waits to hear all workers.
-        guard = None if whose else ""
-        requests = [wire.SetSchedules(dry_run=dry_run, owner=guard)]
-        names, size = set(), 0
-
-        def with_room(more: int) -> wire.SetSchedules:
-            nonlocal size
-            count = len(requests[-1].set) + len(requests[-1].remove)
-            if count == _SCHEDULES_IN_A_REQUEST or size > _SCHEDULE_BYTES_IN_A_REQUEST:
-                requests.append(wire.SetSchedules(dry_run=dry_run, owner=guard))
-                size = 0
-            size += more
-            return requests[-1]
-
-        for spec in schedules:
-            names.add(spec.name)
-            request = with_room(spec.ByteSize() + len(whose))
-            request.set.append(spec)
-            request.set[-1].owner = whose or spec.owner
-        for stored in self.schedules(owner=whose) if prune else ():
-            if stored.spec.name not in names:
-                with_room(len(stored.spec.name)).remove.append(stored.spec.name)
-        changed: list[wire.Schedule] = []
-        for request in requests:
-            changed += self._connection.call(Request(set_schedules=request)).schedules.schedules
-        return changed
+        common = wire.SetSchedules(dry_run=dry_run, owner="" if removed and not whose else None)
+        return self._change_schedules(common, specs, removed)
 
     def schedules(
         self, queue: str | None = None, *, owner: str | None = None
-    ) -> Iterator[wire.Schedule]:
+    ) -> Iterator[answers.Schedule]:
         """With `owner`, only that one's. The owner of those that have none is ""."""
         query = wire.Schedules(queue=queue, owner=owner)
         while True:
             page = self._connection.call(Request(schedules=query)).schedules
-            yield from page.schedules
+            yield from map(answers.Schedule, page.schedules)
             if not page.cursor:
                 return
             query.cursor = page.cursor
 
-    def show_schedule(self, name: str) -> wire.Schedule:
+    def show_schedule(self, name: str) -> answers.Schedule:
         return self._schedule(wire.Schedules(action=wire.Schedules.SHOW, name=name))
 
     def run_schedule(self, name: str) -> Job[bytes]:
         query = wire.Schedules(action=wire.Schedules.RUN, name=name, once=once())
         return self.job(self._schedule(query).last_job)
 
-    def pause_schedule(self, name: str) -> wire.Schedule:
+    def pause_schedule(self, name: str) -> answers.Schedule:
         return self._schedule(wire.Schedules(action=wire.Schedules.PAUSE, name=name))
 
-    def resume_schedule(self, name: str) -> wire.Schedule:
+    def resume_schedule(self, name: str) -> answers.Schedule:
         return self._schedule(wire.Schedules(action=wire.Schedules.RESUME, name=name))
 
     def remove_schedule(self, name: str) -> None:
@@ -419,19 +399,47 @@ class Client(JobRequests):
 
     # ---- Helpers
 
-    def _configure(self, change: wire.Configure, tenant: str | None) -> wire.Queue:
+    def _configure(self, change: wire.Configure, tenant: str | None) -> answers.Queue:
         if tenant is not None:
             change.tenant = tenant.encode()
-        return self._connection.call(Request(configure=change)).queue
+        return answers.Queue(self._connection.call(Request(configure=change)).queue)
 
     def _releases(
         self, name: str | None, queue: str | None, overrule: wire.Verdict
-    ) -> wire.ReleaseReport:
+    ) -> answers.ReleaseReport:
         query = wire.Releases(name=_bytes(name), queue=queue, overrule=overrule)
-        return self._connection.call(Request(releases=query)).releases
+        return answers.ReleaseReport(self._connection.call(Request(releases=query)).releases)
 
-    def _schedule(self, query: wire.Schedules) -> wire.Schedule:
-        return self._connection.call(Request(schedules=query)).schedules.schedules[0]
+    def _other_schedules(self, owner: str, kept: Container[str]) -> list[str]:
+        return [
+            each.spec.name for each in self.schedules(owner=owner) if each.spec.name not in kept
+        ]
+
+    def _change_schedules(
+        self, common: wire.SetSchedules, specs: list[wire.ScheduleSpec], removed: list[str]
+    ) -> list[answers.Schedule]:
+        """In as many copies of the request `common` as the producer's limits call for."""
+        requests, size = [deepcopy(common)], 0
+
+        def with_room(more: int) -> wire.SetSchedules:
+            nonlocal size
+            count = len(requests[-1].set) + len(requests[-1].remove)
+            if count == _SCHEDULES_IN_A_REQUEST or size > _SCHEDULE_BYTES_IN_A_REQUEST:
+                requests.append(deepcopy(common))
+                size = 0
+            size += more
+            return requests[-1]
+
+        for spec in specs:
+            with_room(spec.ByteSize()).set.append(spec)
+        for name in removed:
+            with_room(len(name)).remove.append(name)
+        replies = (self._connection.call(Request(set_schedules=each)) for each in requests)
+        return [answers.Schedule(each) for reply in replies for each in reply.schedules.schedules]
+
+    def _schedule(self, query: wire.Schedules) -> answers.Schedule:
+        page = self._connection.call(Request(schedules=query)).schedules
+        return answers.Schedule(page.schedules[0])
 
 
 @lru_cache

@@ -3,23 +3,22 @@
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any, Literal, TypedDict, cast
+from typing import Any, TypedDict, cast
 
 from typing_extensions import Unpack
 
+from drainq import answers
 from drainq import client_pb2 as wire
-from drainq import job_pb2
 from drainq._connection import Connection
 from drainq._errors import JobFailed, UsageError
 from drainq._submit import batch_status, check_name
 from drainq._units import Duration, past_ms
+from drainq.answers import State
 from drainq.client_pb2 import Request
-
-State = Literal["waiting", "running", "succeeded", "failed", "cancelled"]
 
 
 def state_of(job: wire.Job) -> State:
-    return cast(State, job_pb2.State.Name(job.state).removeprefix("STATE_").lower())
+    return cast(State, answers.Job(job).state)
 
 
 class Filter(TypedDict, total=False):
@@ -47,19 +46,21 @@ class JobRequests:
         self._connection = connection
         self._warned_at: dict[str, float] = {}
 
-    def batch_status(self, name: str) -> wire.Batch:
-        return batch_status(self._connection, name)
+    def batch_status(self, name: str) -> answers.Batch:
+        return answers.Batch(batch_status(self._connection, name))
 
     def show(
         self, id: int | None = None, *, queue: str | None = None, key: str | None = None
-    ) -> wire.Job:
-        return self._connection.call(Request(show=which_job(id, queue, key))).job
+    ) -> answers.Job:
+        return answers.Job(self._connection.call(Request(show=which_job(id, queue, key))).job)
 
-    def jobs(self, *, whole_payloads: bool = False, **filter: Unpack[Filter]) -> Iterator[wire.Job]:
+    def jobs(
+        self, *, whole_payloads: bool = False, **filter: Unpack[Filter]
+    ) -> Iterator[answers.Job]:
         """Streams the jobs that match, in the order of their ids, as `drainq list` does."""
         select = self._select(wire.Select.LIST, filter)
         select.whole_payloads = whole_payloads
-        return (job for step in self._steps(select) for job in step.jobs)
+        return (answers.Job(job) for step in self._steps(select) for job in step.jobs)
 
     def retry(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
         """Gives the failed jobs, or those in `state`, fresh attempts. Returns how many."""
@@ -73,12 +74,9 @@ class JobRequests:
         query.omit_payload, query.max_bytes = True, 1
         return self._connection.call(Request(show=query)).job
 
-    def _failure(self, job: wire.Job) -> JobFailed:
+    def _failure(self, job: answers.Job) -> JobFailed:
         """What a caller who asks for the result of this job gets."""
-        error, log = job.outcome.error, job.outcome.stderr_tail
-        return JobFailed(
-            job.id, state_of(job), error.decode(errors="replace"), log.decode(errors="replace")
-        )
+        return JobFailed(job.id, str(job.state), job.outcome.error, job.outcome.stderr_tail)
 
     def _select(self, action: wire.Select.Action, filter: Mapping[str, Any]) -> wire.Select:
         select = wire.Select(action=action)

@@ -4,11 +4,12 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, overload
 
-from drainq import client_pb2, job_pb2
+from drainq import answers, client_pb2, job_pb2
 from drainq._errors import JobFailed, NotFound
-from drainq._jobs import JobRequests, State, state_of
+from drainq._jobs import JobRequests, state_of
 from drainq._units import Duration
 from drainq._waits import Wait
+from drainq.answers import State
 from drainq.client_pb2 import Request, Results, ResultsPage, Show
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class Job(_Handle, Generic[R]):
         look = partial(self._look, wait)
         return self._value(await connection.await_(look, wait.deadline, explain=wait.explain))
 
-    def show(self) -> client_pb2.Job:
+    def show(self) -> answers.Job:
         """All that `drainq show` tells: its options, progress, runs, and why it waits."""
         job = self._client.show(self.id)
         self._check(job.queue)
@@ -101,12 +102,12 @@ class Job(_Handle, Generic[R]):
         self._check(job.queue)
         if job.state >= job_pb2.STATE_SUCCEEDED:
             return job
-        wait.goes_on(job)
+        wait.goes_on(answers.Job(job))
         return None
 
     def _value(self, job: client_pb2.Job) -> R:
         if job.state != job_pb2.STATE_SUCCEEDED:
-            raise self._client._failure(job)
+            raise self._client._failure(answers.Job(job))
         value: R = self._decode(job.outcome.output)
         return value
 
@@ -167,7 +168,7 @@ class Batch(_Handle, Generic[R]):
             for value in self._values(page, return_exceptions):
                 yield value
 
-    def status(self) -> client_pb2.Batch:
+    def status(self) -> answers.Batch:
         """Its `counts` by state, its `duplicates`, and whether it is `sealed`."""
         batch = self._client.batch_status(self.name)
         self._check(batch.queue)
@@ -195,7 +196,7 @@ class Batch(_Handle, Generic[R]):
         self._check(page.batch.queue)
         if page.jobs or page.complete or page.cursor != cursor:
             return page
-        wait.goes_on(page.batch)
+        wait.goes_on(answers.Batch(page.batch))
         return None
 
     def _values(self, page: ResultsPage, return_exceptions: bool) -> Iterator[Any]:
@@ -204,6 +205,6 @@ class Batch(_Handle, Generic[R]):
             if job.state == job_pb2.STATE_SUCCEEDED:
                 yield decode(job.outcome.output)
             elif return_exceptions:
-                yield self._client._failure(job)
+                yield self._client._failure(answers.Job(job))
             else:
-                raise self._client._failure(job)
+                raise self._client._failure(answers.Job(job))

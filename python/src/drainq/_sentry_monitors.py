@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from drainq._units import milliseconds
-from drainq.client_pb2 import ScheduleSpec
+from drainq.answers import ScheduleSpec
 
 _SLUG_CHARACTERS = 50
 _MOST_MINUTES = 10_080  # Of a run, and of a late start.
@@ -27,7 +27,7 @@ def monitor_slug(name: str) -> str:
 
 def monitor_config(spec: ScheduleSpec) -> Any:
     """None for an interval under a minute, which Sentry cannot monitor."""
-    cron, zone, every_ms = spec.cron.strip(), spec.tz or "UTC", spec.every_ms
+    cron, zone, every_ms = (spec.cron or "").strip(), spec.tz or "UTC", spec.every_ms or 0
     if prefix := re.match(r"(?:CRON_)?TZ=(\S+)\s+", cron):
         cron, zone = cron[prefix.end() :], prefix[1]
     if cron.lower().startswith("@every"):

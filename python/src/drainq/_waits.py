@@ -6,8 +6,8 @@ import math
 import time
 from contextlib import suppress
 
+from drainq import answers
 from drainq import client_pb2 as wire
-from drainq import job_pb2
 from drainq._errors import Error
 from drainq._jobs import JobRequests
 from drainq._units import Duration, seconds
@@ -15,18 +15,18 @@ from drainq._units import Duration, seconds
 _GRACE = 3.0  # For a worker that is just starting.
 _BETWEEN_WARNINGS = 60.0  # About one queue, however many callers wait for it.
 
-_REASONS = {
-    wire.BLOCKER_NONE: "it waits for a free slot",
-    wire.BLOCKER_PAUSED: "the queue is paused",
-    wire.BLOCKER_NO_CONSUMER: "no worker serves the queue",
-    wire.BLOCKER_RATE: "the queue is at its rate limit",
-    wire.BLOCKER_CONCURRENCY: "the queue is at its concurrency limit",
-    wire.BLOCKER_GROUP: "it waits for an earlier job of its group",
-    wire.BLOCKER_DELAY: "it waits for a delay, a backoff or a snooze to end",
-    wire.BLOCKER_TENANT: "its tenant is paused, snoozed or at a limit",
-    wire.BLOCKER_DEPENDENCY: "it waits for other jobs to end",
-    wire.BLOCKER_SNOOZE: "a handler has snoozed the queue",
-    wire.BLOCKER_BREAKER: "the queue's breaker is open",
+_REASONS: dict[answers.Blocker | None, str] = {
+    None: "it waits for a free slot",
+    "paused": "the queue is paused",
+    "no_consumer": "no worker serves the queue",
+    "rate": "the queue is at its rate limit",
+    "concurrency": "the queue is at its concurrency limit",
+    "group": "it waits for an earlier job of its group",
+    "delay": "it waits for a delay, a backoff or a snooze to end",
+    "tenant": "its tenant is paused, snoozed or at a limit",
+    "dependency": "it waits for other jobs to end",
+    "snooze": "a handler has snoozed the queue",
+    "breaker": "the queue's breaker is open",
 }
 
 
@@ -34,23 +34,23 @@ def deadline_after(timeout: Duration | None) -> float:
     return math.inf if timeout is None else time.monotonic() + seconds(timeout)
 
 
-def why_not_ended(pending: wire.Job | wire.Batch, hint: str = "") -> str:
+def why_not_ended(pending: answers.Job | answers.Batch, hint: str = "") -> str:
     reason = _REASONS.get(pending.blocked_by, "`drainq status` tells why it waits") + hint
-    if isinstance(pending, wire.Job):
+    if isinstance(pending, answers.Job):
         what, error = f"job {pending.id}", pending.last_run.error
-        if pending.state == job_pb2.STATE_RUNNING:
+        if pending.state == "running":
             reason = "it is running"
         which = "Its last error"
     else:
         what, counts = f"batch {pending.name}", pending.counts
-        error = pending.first_retries[-1].error if pending.first_retries else b""
+        error = pending.first_retries[-1].error if pending.first_retries else ""
         if counts.waiting:
             reason = f"of its jobs {counts.running} run and {counts.waiting} wait; {reason}"
         else:
             reason = "jobs of it are running" if counts.running else "its input is still open"
         which = "An attempt's error"
     text = f"{what} of {pending.queue} has not ended: {reason}"
-    return f"{text}. {which}: {error.decode(errors='replace')}" if error else text
+    return f"{text}. {which}: {error}" if error else text
 
 
 class Wait:
@@ -60,10 +60,10 @@ class Wait:
         self._warn_at = time.monotonic() + _GRACE
         self._hint = ""
 
-    def goes_on(self, pending: wire.Job | wire.Batch) -> None:
+    def goes_on(self, pending: answers.Job | answers.Batch) -> None:
         self._pending = pending
         now = time.monotonic()
-        if pending.blocked_by != wire.BLOCKER_NO_CONSUMER:
+        if pending.blocked_by != "no_consumer":
             self._hint = ""
         elif now >= self.deadline:
             self._hint = self._served_alike(pending.queue)

@@ -5,32 +5,22 @@ It has a process of its own: the one that forks must have no threads, and the ot
 
 import os
 import pickle
-import secrets
 import select
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 from drainq._app import App
 from drainq._client import Client
 from drainq._errors import Error, Unavailable
+from drainq._jobs import once
 from drainq._worker.fork_server import fork
-from drainq.client_pb2 import Declare, Declared, Request, ScheduleSpec, SetSchedules
+from drainq.answers import ScheduleSpec
+from drainq.client_pb2 import Declare, Declared, Request, SetSchedules
 
 _SECONDS_BETWEEN_DECLARATIONS = 2
-_NAMES_IN_A_REQUEST = 1000
-
-
-@dataclass
-class _Orders:
-    connect: str
-    credentials: str
-    owner: str
-    release: str
-    queues: list[str]
-    schedules: list[bytes]
 
 
 class Keeper:
@@ -45,18 +35,24 @@ class Keeper:
         try:
             os.close(self.pipe)
             with open(theirs, "rb") as pipe, suppress(EOFError):
-                _keep(pickle.load(pipe), pipe)
+                if orders := pickle.load(pipe):
+                    _keep(pipe, *orders)
         finally:
             os._exit(0)
 
     def begin(self, app: App, release: str, queues: list[str]) -> None:
         """It goes on until `pipe` closes, which the consumer inherits."""
-        schedules = [make().SerializeToString() for make in app._schedules]
-        key = str(app.client.credentials or "")
+        schedules = {each.name: each for each in (make() for make in app._schedules)}
+        declaration = Declare(
+            owner=app.name,
+            worker=once(),
+            release=os.fsencode(release),
+            schedules=schedules,
+            queues=queues if release else [],
+        )
+        key = app.client.credentials or ""
         with open(self.pipe, "wb", closefd=False) as pipe:
-            pickle.dump(
-                _Orders(app.client.connect, key, app.name, release, queues, schedules), pipe
-            )
+            pickle.dump((app.client.connect, key, declaration, schedules), pipe)
         os.set_inheritable(self.pipe, True)
 
     def dismiss(self) -> None:
@@ -65,18 +61,14 @@ class Keeper:
         os.waitpid(self._pid, 0)
 
 
-def _keep(orders: _Orders | None, pipe: BinaryIO) -> None:
-    if not orders:
-        return
-    client = Client(orders.connect, orders.credentials, connect_timeout="1s")
-    schedules = {each.name: each for each in map(ScheduleSpec.FromString, orders.schedules)}
-    declaration = Declare(
-        owner=orders.owner,
-        worker=secrets.randbits(64) or 1,
-        release=os.fsencode(orders.release),
-        schedules=schedules,
-        queues=orders.queues if orders.release else [],
-    )
+def _keep(
+    pipe: BinaryIO,
+    connect: str,
+    key: Path | str,
+    declaration: Declare,
+    schedules: dict[str, ScheduleSpec],
+) -> None:
+    client = Client(connect, key, connect_timeout="1s")
     began, followed, complaint = time.monotonic(), None, ""
     pause = 1  # A consumer that refuses its options ends before that, and so changes nothing.
     ended = select.poll()
@@ -87,7 +79,7 @@ def _keep(orders: _Orders | None, pipe: BinaryIO) -> None:
         try:
             declared = client._connection.call(Request(declare=declaration)).declared
             if declared != followed:
-                _follow(client, orders.owner, schedules, declared)
+                _follow(client, declaration.owner, schedules, declared)
                 followed = declared
         except Unavailable:
             pause = 0  # The consumer says so, and waits for ever too.
@@ -97,22 +89,16 @@ def _keep(orders: _Orders | None, pipe: BinaryIO) -> None:
     declaration.leaving = True
     with suppress(Error):
         if followed is not None:
-            Client(orders.connect, orders.credentials, "0s")._connection.call(
-                Request(declare=declaration)
-            )
+            Client(connect, key, "0s")._connection.call(Request(declare=declaration))
 
 
 def _follow(
     client: Client, owner: str, schedules: dict[str, ScheduleSpec], declared: Declared
 ) -> None:
     _set(client, owner, [schedules[name] for name in declared.to_set])
-    if declared.prunes:
+    if declared.prunes and (others := client._other_schedules(owner, schedules)):
         # The producer spares those that another worker declares.
-        stored = [each.spec.name for each in client.schedules(owner=owner)]
-        others = [name for name in stored if name not in schedules]
-        for first in range(0, len(others), _NAMES_IN_A_REQUEST):
-            removal = SetSchedules(owner=owner, remove=others[first : first + _NAMES_IN_A_REQUEST])
-            client._connection.call(Request(set_schedules=removal))
+        client._change_schedules(SetSchedules(owner=owner), [], others)
 
 
 def _set(client: Client, owner: str, schedules: list[ScheduleSpec]) -> None:

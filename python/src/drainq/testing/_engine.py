@@ -17,7 +17,7 @@ from typing import Any
 
 from typing_extensions import Self
 
-from drainq import _outbox
+from drainq import _outbox, answers
 from drainq import client_pb2 as wire
 from drainq._app import App
 from drainq._client import Client
@@ -69,7 +69,7 @@ class _EngineClient(Client):
         self._relay = Relay(self._connection)
         self._shown: set[int] = set()
 
-    def _failure(self, job: wire.Job) -> JobFailed:
+    def _failure(self, job: answers.Job) -> JobFailed:
         self._shown.add(job.id)
         return super()._failure(job)
 

@@ -52,5 +52,5 @@ class Backend(BaseTaskBackend):
             task = _queues.task_of(job)
         except (LookupError, TypeError, ValueError):
             raise TaskResultDoesNotExist(result_id) from None
-        used = {"priority": job.options.priority, "run_after": as_time(job.options.at)}
+        used = {"priority": job.options.priority or 0, "run_after": as_time(job.options.at)}
         return stored_result(replace(task, backend=self.alias, **used), job)  # type: ignore[arg-type]

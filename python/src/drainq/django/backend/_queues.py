@@ -25,7 +25,7 @@ from django.tasks.base import Task
 from django.tasks.exceptions import InvalidTask
 from django.utils.module_loading import module_has_submodule
 
-from drainq import client_pb2
+from drainq import answers
 from drainq._current import current_job
 from drainq._errors import PermanentFailure, Snooze
 from drainq._options import Options
@@ -95,7 +95,7 @@ def submit(task: AnyTask, args: Any, kwargs: Any, options: Options) -> Job[Any]:
     return _shared.options(**options).submit(task.module_path, args, kwargs)
 
 
-def task_of(job: client_pb2.Job) -> AnyTask:
+def task_of(job: answers.Job) -> AnyTask:
     """Raises LookupError for a job that is none of this project's."""
     if _shared and job.queue == _shared.queue:
         return _imported(json.loads(job.payload)["task"])
