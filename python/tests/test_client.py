@@ -512,12 +512,11 @@ def test_failures_waits_for_a_producer_that_is_slow_to_group_them(cluster, monke
             producer.rcvtimeo = PATIENCE * 1000
             producer.bind(f"tcp://{cluster.address}")
             report = pool.submit(client.failures)
-            for pause, answer in ((0.7, {"indexing": True}), (0, {"others": 7})):
-                peer, request = producer.recv_multipart()
-                time.sleep(pause)
-                reply = client_pb2.Reply(id=client_pb2.Request.FromString(request).id)
-                reply.failures.MergeFrom(client_pb2.FailureReport(**answer))
-                producer.send_multipart([peer, reply.SerializeToString()])
+            peer, request = producer.recv_multipart()
+            time.sleep(0.7)
+            reply = client_pb2.Reply(id=client_pb2.Request.FromString(request).id)
+            reply.failures.others = 7
+            producer.send_multipart([peer, reply.SerializeToString()])
             assert report.result().others == 7
 
 

@@ -172,12 +172,7 @@ class Client(JobRequests):
         """The failed jobs grouped by cause. A group's `cause` is a filter for retry and cancel."""
         since_ms = None if since is None else past_ms(since)
         query = wire.Failures(queue=queue, since=since_ms, limit=limit)
-
-        def look(_: int) -> answers.FailureReport | None:
-            report = self._connection.call(Request(failures=query)).failures
-            return None if report.indexing else answers.FailureReport(report)
-
-        return self._connection.wait(look, deadline_after(None), holds=False)
+        return answers.FailureReport(self._connection.call(Request(failures=query)).failures)
 
     def logs(self, id: int, follow: bool = False) -> Iterator[str]:
         """Streams a job's log so far, in pieces; with `follow`, until the job ends."""
