@@ -122,6 +122,10 @@ class Core::Supervisor {
     try {
       work();
       return true;
+    } catch (const StoreConverting& progress) {
+      failure_ = refusal(wire::Refusal::BUSY, progress.what());
+      next_open_ = now_.uptime;
+      return false;
     } catch (const StoreError& error) {
       const bool standby = dynamic_cast<const StoreTaken*>(&error) != nullptr;
       if (!failure_ && turns_) ++lasting_.metrics.commit_failures;
@@ -133,7 +137,6 @@ class Core::Supervisor {
       failure_ =
           refusal(standby ? wire::Refusal::STANDBY : wire::Refusal::STORE_FAILED, error.what());
       next_open_ = now_.uptime + (standby ? standby_retry : failure_retry);
-      upgrading_ = false;
       const bool was_open = std::exchange(turns_, nullptr) != nullptr;
       outbox_.take();
       requests_.rewind();
@@ -150,21 +153,13 @@ class Core::Supervisor {
 
   // The store counts as working once it has taken a write.
   void open() {
-    bool ready = false;
     const bool works = attempt([&] {
-      if (!upgrading_) load();
-      ready = turns_->upgrade(now_);
+      load();
       constexpr unsigned efforts = 3;
       const bool failed = failure_ && failure_->reason() == wire::Refusal::STORE_FAILED;
-      if (ready) turns_->recover(static_cast<Turns::Effort>(failed ? ++tries_ % efforts : 0), now_);
+      turns_->recover(static_cast<Turns::Effort>(failed ? ++tries_ % efforts : 0), now_);
     });
-    if (!works) return;
-    if (!ready) {
-      constexpr const char* text = "the store's waiting jobs are being converted to its new format";
-      if (!std::exchange(upgrading_, true)) log().info(text);
-      failure_ = refusal(wire::Refusal::BUSY, text);
-      next_open_ = now_.uptime;
-    } else if (upgrading_ = false; std::exchange(failure_, std::nullopt)) {
+    if (works && std::exchange(failure_, std::nullopt)) {
       requests_.confirm();
       requests_.rewind();
       log().info("the store is open, and this producer is active");
@@ -188,7 +183,6 @@ class Core::Supervisor {
   Requests& requests_ = lasting_.requests;
   std::unique_ptr<Turns> turns_;
   std::optional<wire::Refusal> failure_;  // Why the store cannot be written.
-  bool upgrading_ = false;
   Squeeze squeeze_;
   milliseconds next_open_{};
   unsigned tries_ = 0;

@@ -6,7 +6,6 @@
 #include "producer/core/fleet/dispatcher.h"
 #include "producer/core/ledger/parse_current.h"
 #include "producer/core/requests/access.h"
-#include "producer/core/upkeep/upgrade.h"
 
 namespace drainq::producer {
 
@@ -49,7 +48,6 @@ void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
   lasting_.requests.answer(answers_, now);
   result_feeds_.serve();
   purge();
-  jobs_.outcomes.index_failures();
   backups_.lapse(meta_.now());
   commit();
 }
@@ -108,23 +106,12 @@ void Turns::receive_reports(std::span<const Incoming* const> messages, std::size
 void Turns::read_only(Moment now, const wire::Refusal& failure) {
   meta_.advance(now);
   // A backup holds off the next try for as long as it takes.
-  const bool readable = meta_.upgraded() != 0;
-  lasting_.requests.answer_failing(readable ? &answers_ : nullptr, failure,
-                                   readable && !backing_up(), now);
+  lasting_.requests.answer_failing(&answers_, failure, !backing_up(), now);
   backups_.lapse(meta_.now());
   // Nothing is edited or committed: this bounds the caches.
   backlog_.flush();
   jobs_.flush();
   ledger_.trim();
-}
-
-bool Turns::upgrade(Moment now) {
-  if (meta_.upgraded() != 0) return true;
-  meta_.advance(now);
-  meta_.touch();
-  upgrade_step(ledger_, meta_, jobs_, backlog_);
-  commit();
-  return meta_.upgraded() != 0;
 }
 
 void Turns::recover(Effort effort, Moment now) {
@@ -166,8 +153,8 @@ void Turns::commit() {
 }
 
 std::chrono::milliseconds Turns::patience() const {
-  if (doom_.sweeping() || retention_.busy() || jobs_.causes.has_unindexed() ||
-      dependencies_.has_tasks() || result_feeds_.busy() || deletions_.busy()) {
+  if (doom_.sweeping() || retention_.busy() || dependencies_.has_tasks() || result_feeds_.busy() ||
+      deletions_.busy()) {
     return {};
   }
   const std::chrono::milliseconds for_backlog{std::max(backlog_.next_due(), meta_.now()) -

@@ -37,9 +37,6 @@ class Turns {
  public:
   Turns(std::unique_ptr<Store> store, const CoreOptions& options, Lasting& lasting, Moment now);
 
-  // Commits a step of the upgrade, if one is left, and returns whether the store is then ready.
-  bool upgrade(Moment now);
-
   // What a producer tries in turn to get going again. Any of them may be too large for a full disk,
   // and must not keep out the others.
   enum class Effort : std::uint8_t {

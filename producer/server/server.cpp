@@ -13,6 +13,7 @@
 #include "common/os/descriptor.h"
 #include "common/os/poll.h"
 #include "common/text/time_text.h"
+#include "producer/conversion/conversion.h"
 #include "producer/core/core.h"
 #include "producer/server/router.h"
 
@@ -87,7 +88,7 @@ class Server::Loop {
              .keep = options.keep,
              .seed = random_id(),
              .quarantines = options.quarantines},
-            [this, open = std::move(options.open_store)] {
+            [this, open = converting(std::move(options.open_store))] {
               return std::make_unique<TimedStore>(open(), commit_took_);
             },
             this_moment()) {

@@ -165,7 +165,7 @@ void create_sqlite_tables(SqliteConnection& connection, std::uint32_t format) {
   std::string sql = fmt::format("BEGIN; PRAGMA application_id = {}; PRAGMA user_version = {};",
                                 application_id, format);
   for (const TableInfo& table : tables) {
-    if (format < store_format && !required_in(format, table.table)) continue;
+    if (format == 1 && !required_in(format, table.table)) continue;
     // A table without row ids reads whole values to compare keys, so it only suits small ones.
     sql += fmt::format("CREATE TABLE IF NOT EXISTS {} {};", table.name,
                        table.named ? "(name BLOB, number INTEGER, value BLOB, "

@@ -72,6 +72,13 @@ class StoreTaken : public StoreError {
   using StoreError::StoreError;
 };
 
+// The store is being converted to the present format, and the message says how far that has come.
+// Open it again at once.
+class StoreConverting : public StoreError {
+ public:
+  using StoreError::StoreError;
+};
+
 // The store is damaged, not drainq's, or of an unknown version. Trying again will not help.
 class StoreRefused : public UnavailableError {
  public:
@@ -138,7 +145,7 @@ class Store : public StoreReader {
   virtual std::unique_ptr<StoreReader> snapshot() = 0;
 };
 
-// Opens one particular store, as often as it takes, never two at a time. Throws any of the three.
+// Opens one particular store, as often as it takes, never two at a time. Throws any of the four.
 using StoreOpener = std::function<std::unique_ptr<Store>()>;
 
 }  // namespace drainq::producer

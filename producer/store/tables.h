@@ -9,8 +9,8 @@
 namespace drainq::producer {
 
 // Covers the tables, their keys and their records. Opening a store of an earlier format adds the
-// tables that it lacks and raises its format; its rows are left for the core to convert.
-inline constexpr std::uint32_t store_format = 2;
+// tables that it lacks and raises its format; its rows are left to producer/conversion.
+inline constexpr std::uint32_t store_format = 3;
 
 constexpr bool known_format(std::int64_t format) { return format >= 1 && format <= store_format; }
 
@@ -20,7 +20,8 @@ inline std::string unknown_format(std::int64_t format) {
          std::to_string(store_format) + "; run the release that wrote it, or a newer one";
 }
 
-// The journal stores these numbers, so new tables go at the end.
+// The journal stores these numbers, so new tables go at the end and none is removed. Those that
+// records.proto does not describe are empty once the store is converted.
 enum class Table : std::uint8_t {
   meta,
   segments,
@@ -117,7 +118,7 @@ constexpr std::size_t index_of(Table table) { return static_cast<std::size_t>(ta
 // Whether a store of `format` is damaged without `table`. Any later table is created at opening, so
 // adding one takes no new format.
 constexpr bool required_in(std::int64_t format, Table table) {
-  return table <= (format == 1 ? Table::expiry : Table::receipts);
+  return table <= (format == 1 ? Table::expiry : format == 2 ? Table::receipts : Table::outputs);
 }
 
 }  // namespace drainq::producer

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "producer/core/jobs/causes.h"
+#include "producer/core/jobs/outcomes.h"
 #include "producer/core/ledger/id_set.h"
 #include "producer/core/ledger/keys.h"
 #include "tests/simulation/world.h"
@@ -26,7 +26,7 @@ void decode_row(Table table, const producer::Key& key, StoreView::Row& row) {
   const auto names = [&](const IdSet::Encoded& ids) { IdSet::decode(ids).copy_to(row.ids); };
   const char kind = key.name.empty() ? '\0' : key.name.front();
   if (table == Table::outcomes) {
-    names(parse_row<stored::Outcomes>(row).ids());
+    producer::jobs_in(parse_row<stored::Outcomes>(row), key.number).copy_to(row.ids);
   } else if (table == Table::leases) {
     names(parse_row<stored::Lease>(row).ids());
   } else if (table == Table::batch_log) {

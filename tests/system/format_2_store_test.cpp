@@ -97,20 +97,20 @@ TEST_CASE("a batch of format 2 with a duplicate ends, and its dependent reads it
           .out == "a");
 }
 
-TEST_CASE("debounced jobs of format 2 take a new payload unless they share an expiry",
+TEST_CASE("debounced jobs of format 2 take a new payload, and an expiry that is theirs alone",
           "[storage]") {
   Cluster cluster;
   serve_fixture(cluster);
   cluster.submit("index", {"v3", "--debounce", "lone", "--delay", "1ms"});
-  const auto latest = cluster.submit("index", {"v4", "--debounce", "shared", "--delay", "1ms"});
+  cluster.submit("index", {"v4", "--debounce", "shared", "--delay", "1ms"});
   cluster.start_consumer({"index", "--echo"});
   CHECK(outputs_in(cluster.wait_for_results("merged")) == Args{"v3"});
   CHECK(cluster.show(13)["payload"] == "v1");
-  CHECK(cluster.show(14)["payload"] == "v2");
   CHECK(contains(cluster.show(13)["options"].dump(), "2119-01-01"));
+  CHECK_FALSE(contains(cluster.show(14)["options"].dump(), "2119-01-01"));
 
-  must(cluster, {"cancel", "--batch", "debounced"});
-  CHECK(outputs_in(cluster.wait_for_results(latest)) == Args{"v4"});
+  must(cluster, {"cancel", "--job", "13"});
+  CHECK(cluster.wait_for_results("debounced").at(1)["output"] == "v4");
 }
 
 TEST_CASE("a tenant of format 2 keeps its limit and its order, and holds up no other",

@@ -182,7 +182,7 @@ TEST_CASE("a schema of format 1 is upgraded whole or not at all", "[store][postg
 
   postgres.sql("ALTER TABLE drainq.store DROP CONSTRAINT stuck");
   CHECK((all_rows(*open_when_possible(open)) == one_row(1, "kept")));
-  CHECK(state() == "2|drainq.states");
+  CHECK(state() == "3|drainq.states");
 }
 
 TEST_CASE("a snapshot goes straight to the server that has the store", "[store][postgres]") {

@@ -149,11 +149,11 @@ TEST_CASE("a SQLite store of format 1 is upgraded whole or not at all, wherever 
     disk.lose_power(operations);
     const std::int64_t format = connect().number("PRAGMA user_version");
     formats.insert(format);
-    REQUIRE(connect().has_table("states") == (format == 2));
+    REQUIRE(connect().has_table("states") == (format == store_format));
     REQUIRE((all_rows(*disk.opener()()) == one_row(1, "kept")));
-    REQUIRE(connect().number("PRAGMA user_version") == 2);
+    REQUIRE(connect().number("PRAGMA user_version") == store_format);
   }
-  CHECK(formats == std::set<std::int64_t>{1, 2});
+  CHECK(formats == std::set<std::int64_t>{1, store_format});
 }
 
 TEST_CASE("a copy of format 1 keeps its format when it is only read", "[store]") {
@@ -163,7 +163,16 @@ TEST_CASE("a copy of format 1 keeps its format when it is only read", "[store]")
   CHECK((all_rows(*read_sqlite(dir.path())) == one_row(1, "kept")));
   CHECK(SqliteConnection{file, "unix-excl"}.number("PRAGMA user_version") == 1);
   CHECK((all_rows(*sqlite_opener(dir.path())()) == one_row(1, "kept")));
-  CHECK(SqliteConnection{file, "unix-excl"}.number("PRAGMA user_version") == 2);
+  CHECK(SqliteConnection{file, "unix-excl"}.number("PRAGMA user_version") == store_format);
+}
+
+TEST_CASE("a copy of format 2 keeps its format, and has the tables that it came to use", "[store]") {
+  const test::TempDir dir;
+  Changes rows;
+  rows.at(index_of(Table::edges))[{"e", 1}] = "kept";
+  create_sqlite_copy(dir / sqlite_file_name, 2)->commit(rows);
+  CHECK((all_rows(*read_sqlite(dir.path())) == rows));
+  CHECK(SqliteConnection{dir / sqlite_file_name, "unix-excl"}.number("PRAGMA user_version") == 2);
 }
 
 TEST_CASE("the space of erased rows is used again", "[store]") {

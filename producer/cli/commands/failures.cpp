@@ -40,14 +40,7 @@ int show_failures(client::Connection& connection, Console& console, const wire::
   if (!query.queue().empty()) check_name("queue", query.queue());
   wire::Request request;
   *request.mutable_failures() = query;
-  wire::FailureReport report = connection.call(request).failures();
-  if (report.indexing()) {
-    console.say("waiting for the producer to index the jobs that failed before its upgrade");
-  }
-  while (report.indexing()) {
-    console.check_interrupt(std::chrono::milliseconds{500});
-    report = connection.call(request).failures();
-  }
+  const wire::FailureReport report = connection.call(request).failures();
 
   if (json) {
     for (const wire::FailureGroup& group : report.groups()) {

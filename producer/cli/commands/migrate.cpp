@@ -36,10 +36,12 @@ std::unique_ptr<producer::Store> open_empty_target(const std::string& url) {
   return target;
 }
 
-// By way of the ledger, so that what is in the journal arrives in its table.
+// By way of the ledger, so that what is in the journal arrives in its table. Of `meta` it copies
+// neither the journal nor the row that makes the store whole.
 void copy_table(producer::Table table, producer::Ledger& source, producer::Store& target) {
   constexpr std::size_t commit_rows = 32'768;
   producer::Scan scan{.table = table, .max_rows = commit_rows, .max_bytes = 4 * limits::mib};
+  if (table == producer::Table::meta) scan.to = producer::Key{{}, -1};
   for (auto rows = source.scan(scan); !rows.empty(); rows = source.scan(scan)) {
     scan.from = after(rows.back().key);
     producer::Changes changes;
@@ -62,12 +64,12 @@ void migrate(const std::filesystem::path& from, const std::string& url) {
   }
   const auto source = producer::read_sqlite(from);
   producer::Ledger rows{*source, {}};
-  const producer::Meta checked{rows, {}, 0};  // It refuses what this release could not copy whole.
   auto meta = rows.find<stored::Meta>(producer::Table::meta, producer::numbered(0));
+  // This refuses what this release could not copy whole. Rows of an earlier format are copied as
+  // they are, and the target's first producer converts them.
+  if (!meta || meta->format() != 0) const producer::Meta checked{rows, {}, 0};
   const auto target = open_empty_target(url);
-  for (const producer::TableInfo& table : producer::tables) {
-    if (table.table != producer::Table::meta) copy_table(table.table, rows, *target);
-  }
+  for (const producer::TableInfo& table : producer::tables) copy_table(table.table, rows, *target);
   // If the source has gone back in time, the target's first producer must find that out.
   if (meta) meta->set_lineage(source->continues(meta->lineage()) ? target->lineage() : "broken");
 

@@ -6,11 +6,9 @@
 
 namespace drainq::producer {
 
-// The jobs of one part have one expiry, and an earlier release let debounced jobs share a part.
 bool Debounce::may_lose_payload(Job job, BatchNumber batch) {
-  return doom_.threatens(job) || (job.expires() && job.part().record->jobs() > 1) ||
-         (!job.single() && job.batch() != batch &&
-          jobs_.batches.get(job.batch()).max_failures() > 0);
+  return doom_.threatens(job) || (!job.single() && job.batch() != batch &&
+                                  jobs_.batches.get(job.batch()).max_failures() > 0);
 }
 
 Debounce::Plan Debounce::plan(const std::string& queue, const wire::JobOptions& options,
@@ -48,10 +46,7 @@ void Debounce::merge(const Plan& plan, const wire::JobOptions& options, std::str
   const Job job = plan.latest;
   jobs_.chunks.replace_payload(job, payload, options);
   backlog_.put_off(job, plan.start);
-  if (job.part().record->jobs() > 1 ||
-      (!job.expires() && options.expiry_case() == wire::JobOptions::EXPIRY_NOT_SET)) {
-    return;
-  }
+  if (!job.expires() && options.expiry_case() == wire::JobOptions::EXPIRY_NOT_SET) return;
 
   // The expiry belongs to the payload.
   backlog_.forget_expiries({&job, 1});

@@ -80,7 +80,6 @@ Job Intake::add(const wire::Submit& request, const wire::Submit::Part& part, Bat
 }
 
 void Intake::add_stand_in(BatchNumber number, std::string_view payload, Job holder) {
-  meta_.require(Feature::duplicates);
   stored::Batch& batch = jobs_.batches.edit(number);
   wire::JobOptions options;
   options.add_after_jobs(holder.id);

@@ -20,25 +20,11 @@ bool only_debounced(const stored::Batch& batch) {
 
 }  // namespace
 
-Batches::Batches(Ledger& ledger, Meta& meta, Names& names, Chunks& chunks, Histories& histories,
-                 News& news)
-    : ledger_(ledger),
-      meta_(meta),
-      names_(names),
-      chunks_(chunks),
-      histories_(histories),
-      news_(news),
-      old_names_(ledger, Table::batch_names) {}
-
 void Batches::foresee_names(std::span<const std::string* const> names) {
   if (!ledger_.remote()) return;
   std::vector<Names::Hash> hashes;
-  std::vector<std::string> old;
-  for (const std::string* name : names) {
-    hashes.push_back(hash(*name));
-    if (old_names_.in_use()) old.push_back(*name);
-  }
-  old_names_.foresee(old);
+  hashes.reserve(names.size());
+  for (const std::string* name : names) hashes.push_back(hash(*name));
   foresee(names_.foresee(hashes));
 }
 
@@ -70,10 +56,9 @@ void Batches::foresee(std::span<const Job> jobs) {
 
 BatchNumber Batches::find(const std::string& name) {
   check_name("batch", name);
-  const BatchNumber found = names_.find(hash(name), [&](BatchNumber number) {
+  return names_.find(hash(name), [&](BatchNumber number) {
     return name == (number > 0 ? get(number).name() : name_of(chunks_.get(-number)));
   });
-  return found != 0 ? found : old_names_.find(name);
 }
 
 BatchNumber Batches::require(const std::string& name) {
@@ -227,12 +212,6 @@ std::vector<BatchNumber> Batches::kept_since(std::int64_t time, Key& from, std::
     from = after(row.key);
   }
   foresee(numbers);
-  if (ledger_.remote() && old_names_.in_use()) {
-    std::vector<std::string> names;
-    names.reserve(numbers.size());
-    for (const BatchNumber number : numbers) names.push_back(get(number).name());
-    old_names_.foresee(names);
-  }
   return numbers;
 }
 
@@ -245,7 +224,6 @@ void Batches::expire(BatchNumber number) {
   stored::Batch& batch = edit(number);
   batch.set_expired(true);
   names_.remove(hash(batch.name()), number);
-  old_names_.remove(batch.name(), number);
 }
 
 void Batches::erase(BatchNumber number) {

@@ -8,7 +8,6 @@
 #include <utility>
 #include <vector>
 
-#include "producer/core/jobs/format_1.h"
 #include "producer/core/jobs/histories.h"
 #include "producer/core/jobs/news.h"
 #include "producer/core/ledger/names.h"
@@ -28,7 +27,13 @@ inline std::uint64_t duplicates(const stored::Batch& batch) {
 class Batches {
  public:
   Batches(Ledger& ledger, Meta& meta, Names& names, Chunks& chunks, Histories& histories,
-          News& news);
+          News& news)
+      : ledger_(ledger),
+        meta_(meta),
+        names_(names),
+        chunks_(chunks),
+        histories_(histories),
+        news_(news) {}
 
   void foresee_names(std::span<const std::string* const> names);
   void foresee(std::span<const BatchNumber> numbers);
@@ -105,7 +110,6 @@ class Batches {
   Chunks& chunks_;
   Histories& histories_;
   News& news_;
-  format_1::NameTable old_names_;
   std::unordered_map<BatchNumber, Entry> cache_;
   std::pair<BatchNumber, Entry*> latest_{};
   std::vector<BatchNumber> dirty_;

@@ -11,20 +11,7 @@
 
 namespace drainq::producer {
 
-Causes::Causes(Ledger& ledger)
-    : ledger_(ledger), has_bare_ids_(!ledger.scan({.table = Table::failures}).empty()) {
-  if (!ledger.scan({.table = Table::causes, .keys_only = true}).empty()) {
-    unchecked_ = Key{{}, lowest_number};
-  }
-}
-
 void Causes::edit(JobId job, std::optional<Failure> failure) {
-  if (has_bare_ids_) ledger_.erase(Table::failures, descending(job));
-  // A job that fails anew was removed first, so this one only gets another cause.
-  if (const auto old = outdated_.extract(job)) {
-    if (failure) failure->time = old.mapped();
-    if (outdated_.empty()) regrouped_.insert(job / block_ids);
-  }
   Edits& edits = edits_[job / block_ids];
   edits.insert_or_assign(edits.end(), job, std::move(failure));
   ledger_.charge(sizeof(Edits::value_type));
@@ -33,41 +20,6 @@ void Causes::edit(JobId job, std::optional<Failure> failure) {
 void Causes::add(JobId job, Failure failure) { edit(job, std::move(failure)); }
 
 void Causes::remove(JobId job) { edit(job, std::nullopt); }
-
-std::vector<JobId> Causes::bare_ids() {
-  std::vector<JobId> ids;
-  for (const Row& row : ledger_.scan({.table = Table::failures, .max_rows = block_ids})) {
-    ids.push_back(-row.key.number);
-  }
-  has_bare_ids_ = !ids.empty();
-  return ids;
-}
-
-void Causes::find_outdated_row() {
-  constexpr std::size_t few_rows = 32;
-  flush();
-  const auto rows =
-      ledger_.scan({.table = Table::causes, .from = *unchecked_, .max_rows = few_rows});
-  if (rows.empty()) unchecked_.reset();
-  for (const Row& row : rows) {
-    unchecked_ = after(row.key);
-    const auto record = Ledger::read<stored::Causes>(row);
-    if (record.rules() == cause_rules) continue;
-    for (const stored::Causes::Group& group : record.groups()) {
-      for_each(row, group, [&](JobId id, std::int64_t time) { outdated_.emplace(id, time); });
-    }
-    return;
-  }
-}
-
-std::vector<JobId> Causes::unindexed() {
-  if (has_bare_ids_) return bare_ids();
-  if (outdated_.empty() && unchecked_) find_outdated_row();
-  std::vector<JobId> ids;
-  ids.reserve(outdated_.size());
-  for (const auto& [id, time] : outdated_) ids.push_back(id);
-  return ids;
-}
 
 std::vector<JobId> Causes::latest(std::size_t count) {
   if (count == 0) return {};
@@ -80,7 +32,6 @@ std::vector<JobId> Causes::latest(std::size_t count) {
       for_each(row, group, [&](JobId id, std::int64_t /*time*/) { ids.push_back(id); });
     }
   }
-  if (has_bare_ids_) std::ranges::copy(bare_ids(), std::back_inserter(ids));
   std::ranges::sort(ids, std::greater{});
   ids.resize(std::min(ids.size(), count));
   return ids;
@@ -129,9 +80,7 @@ void Causes::rewrite(JobId block, const Edits& edits) {
       });
     }
   }
-  const bool is_new = regrouped_.erase(block) != 0 || before.groups().empty();
   if (members.empty()) return ledger_.erase(Table::causes, key);
-  after_edits.set_rules(is_new ? cause_rules : before.rules());
 
   std::ranges::sort(members);
   stored::Causes::Group* group = nullptr;

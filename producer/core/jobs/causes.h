@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -15,10 +14,6 @@ namespace drainq::producer {
 
 // The failed jobs, with the queue, the cause and the time of each. A row has those among 1,024
 // consecutive ids in a few bytes each, so that counting them reads no job, however they arrived.
-//
-// Some are *unindexed* until they have been added anew: those in the table `failures`, which has
-// only ids, and those in rows that were grouped by other rules. Each start looks through the rows
-// for such.
 class Causes {
  public:
   struct Failure {
@@ -27,7 +22,7 @@ class Causes {
     std::int64_t time = 0;  // On the wall clock, as users ask for it.
   };
 
-  explicit Causes(Ledger& ledger);
+  explicit Causes(Ledger& ledger) : ledger_(ledger) {}
 
   void add(JobId job, Failure failure);
   void remove(JobId job);
@@ -50,13 +45,6 @@ class Causes {
     }
   }
 
-  [[nodiscard]] bool has_unindexed() const {
-    return has_bare_ids_ || unchecked_ || !outdated_.empty();
-  }
-  [[nodiscard]] bool has_bare_ids() const { return has_bare_ids_; }  // No row has those.
-  // The next few, if any, for the caller to add.
-  std::vector<JobId> unindexed();
-
   void flush();
 
  private:
@@ -64,16 +52,10 @@ class Causes {
   using Edits = std::map<JobId, std::optional<Failure>>;
 
   void edit(JobId job, std::optional<Failure> failure);
-  std::vector<JobId> bare_ids();
-  void find_outdated_row();
   void rewrite(JobId block, const Edits& edits);
 
   Ledger& ledger_;
   std::map<JobId, Edits> edits_;  // By block.
-  bool has_bare_ids_;
-  std::optional<Key> unchecked_;            // The rows from here on may be by other rules.
-  std::map<JobId, std::int64_t> outdated_;  // What is left of one such row, with the times.
-  std::set<JobId> regrouped_;               // The blocks whose edits leave nothing by other rules.
 };
 
 }  // namespace drainq::producer

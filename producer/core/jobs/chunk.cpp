@@ -70,15 +70,6 @@ void Payloads::add(std::string_view payload) {
 }
 
 void Chunk::index() {
-  format_1 = record->parts().empty();
-  if (format_1) {
-    stored::Chunk::Part& part = *record->add_parts();
-    part.set_jobs(static_cast<std::uint32_t>(last() - first() + 1));
-    part.set_queue(record->queue());
-    part.set_batch(record->batch());
-    part.set_first_index(record->first_index());
-    *part.mutable_options() = record->options();
-  }
   keys = Payloads{record->keys()};
   std::string{}.swap(*record->mutable_keys());
   parts.reserve(record->parts_size());

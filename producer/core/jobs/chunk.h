@@ -100,7 +100,6 @@ struct Chunk {
   std::vector<JobState> states;
   Payloads keys;
   std::optional<Payloads> payloads;
-  bool format_1 = false;
 
   // Chunks keeps these.
   std::size_t weight = 0;
@@ -142,7 +141,7 @@ struct Job {
   // Which options() lacks.
   [[nodiscard]] std::string_view idempotency_key() const {
     const std::size_t index = id - chunk->first();
-    return index < chunk->keys.size() ? chunk->keys.at(index) : options().idempotency_key();
+    return index < chunk->keys.size() ? chunk->keys.at(index) : std::string_view{};
   }
   [[nodiscard]] bool dependent() const {
     return !options().after_jobs().empty() || !part().record->after_batches().empty();

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "producer/core/jobs/format_1.h"
 #include "producer/core/ledger/keys.h"
 
 namespace drainq::producer {
@@ -47,7 +46,6 @@ Job Chunks::add(const Origin& origin, std::uint64_t index, std::string_view payl
     chunk.keys.add(key);
   }
   if (!like_last || chunk.parts.empty()) {
-    if (!origin.options.headers().empty()) meta_.require(Feature::headers);
     keyless_ = origin.options;
     keyless_.clear_idempotency_key();
     keyless_.SerializeToString(&keyless_bytes_);
@@ -132,13 +130,7 @@ Chunk& Chunks::load(const Row& row) {
   Chunk& chunk = fresh[0];
   Ledger::decode(row, *chunk.record);
   chunk.index();
-  if (const auto states = ledger_.find<stored::States>(Table::states, row.key)) {
-    chunk.decode_states(*states);
-  } else if (chunk.format_1) {
-    format_1::derive_states(ledger_, chunk);
-  } else {
-    Ledger::missing(Table::states);
-  }
+  chunk.decode_states(ledger_.get<stored::States>(Table::states, row.key));
   chunk.used = ++uses_;
   weigh(chunk, row.size);
   auto node = fresh.extract(0);
@@ -237,14 +229,12 @@ Chunk* Chunks::next_in(BatchNumber batch, JobId id) {
 // Headers are in the chunk's row, which all its jobs share and which is written whole.
 bool Chunks::can_take_headers(Job job, const wire::JobOptions& options) const {
   if (same_headers(job.options(), options)) return true;
-  return job.part().record->jobs() == 1 &&
-         (header_bytes(options) <= header_bytes(job.options()) ||
-          job.chunk->record->ByteSizeLong() <= 2 * ledger_.sizes().row_bytes);
+  return header_bytes(options) <= header_bytes(job.options()) ||
+         job.chunk->record->ByteSizeLong() <= 2 * ledger_.sizes().row_bytes;
 }
 
 void Chunks::replace_payload(Job job, std::string_view payload, const wire::JobOptions& options) {
   if (!same_headers(job.options(), options)) {
-    meta_.require(Feature::headers);
     *edit_options(job).mutable_headers() = options.headers();
   }
   ledger_.put_bytes(Table::new_payloads, numbered(job.id), payload);

@@ -47,7 +47,8 @@ class Chunks {
   Chunk* next_in(BatchNumber batch, JobId id);
 
   std::string_view payload(Job job);  // It lasts until the next call.
-  // The job also takes the headers of `options`, so ask the first.
+  // For a debounced job, which has its part to itself. It also takes the headers of `options`, so
+  // ask the first.
   [[nodiscard]] bool can_take_headers(Job job, const wire::JobOptions& options) const;
   void replace_payload(Job job, std::string_view payload, const wire::JobOptions& options);
   void purge_payload(Job job);

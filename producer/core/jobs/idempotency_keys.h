@@ -17,15 +17,9 @@ class IdempotencyKeys {
   };
 
   IdempotencyKeys(Ledger& ledger, Names& names, Chunks& chunks, Batches& batches)
-      : ledger_(ledger),
-        names_(names),
-        chunks_(chunks),
-        batches_(batches),
-        old_keys_(ledger, Table::idempotency_keys) {}
+      : ledger_(ledger), names_(names), chunks_(chunks), batches_(batches) {}
 
   void foresee(std::span<const Wanted> wanted);
-  void foresee_debounce(std::span<const Job> jobs);
-  void foresee_purge(std::span<const Job> jobs);
 
   Job holder(const std::string& queue, const std::string& key);  // False if the key is free.
 
@@ -33,7 +27,6 @@ class IdempotencyKeys {
 
   // A later job is about to take the debounce key of this one.
   void outdate(Job job);
-  bool is_outdated(Job job);
 
   // These do nothing for a job with no key.
   void add(Job job);
@@ -50,7 +43,6 @@ class IdempotencyKeys {
   Names& names_;
   Chunks& chunks_;
   Batches& batches_;
-  format_1::NameTable old_keys_;
 };
 
 }  // namespace drainq::producer

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "producer/core/jobs/format_1.h"
 #include "producer/core/ledger/keys.h"
 
 namespace drainq::producer {
@@ -29,7 +28,6 @@ Leases::Leases(Ledger& ledger, Queues& queues, Chunks& chunks)
   std::vector<JobId> firsts;
   ledger.for_each(Table::leases, {}, {}, [&](const Row& row) {
     auto record = Ledger::read<stored::Lease>(row);
-    format_1::convert(record);
     firsts.push_back(IdSet::decode(record.ids()).front());
     records.emplace_back(static_cast<LeaseToken>(row.key.number), std::move(record));
   });

@@ -10,11 +10,6 @@
 namespace drainq::producer {
 namespace {
 
-Place place_after(const wire::Run& run) {
-  if (run.end() == wire::Run::SUCCEEDED) return Place::succeeded;
-  return run.end() == wire::Run::CANCELLED ? Place::cancelled : Place::failed;
-}
-
 bool has_large_output(const wire::Run& run, const Sizes& sizes) {
   return run.output().size() > sizes.row_bytes / 4;
 }
@@ -55,9 +50,7 @@ OutcomeReader::Parsed& OutcomeReader::row(Job job) {
   if (found.empty()) Ledger::missing(Table::outcomes);
   auto* record = Arena::CreateMessage<stored::Outcomes>(&arena_);
   Ledger::decode(found[0], *record);
-  const IdSet ids = record->ids().empty() ? IdSet::range(key - record->runs_size() + 1, key)
-                                          : IdSet::decode(record->ids());
-  return rows_[key] = {record, ids.all()};
+  return rows_[key] = {record, jobs_in(*record, key).all()};
 }
 
 wire::Run& OutcomeReader::run(Job job) {
@@ -108,11 +101,11 @@ void Outcomes::write(std::span<const Ending> endings, std::uint64_t log,
   row->set_log(log);
   row->set_consumer(consumer);
   if (!release.empty()) row->set_release(release);
-  ids_of(endings).encode(*row->mutable_ids());
+  if (last.id - endings.front().job.id >= endings.size())
+    ids_of(endings).encode(*row->mutable_ids());
   row->mutable_runs()->Reserve(static_cast<int>(endings.size()));
   for (const auto& [job, run] : endings) {
     if (has_large_output(*run, ledger_.sizes())) {
-      meta_.require(Feature::outputs);
       outputs::put(ledger_, job, run->output());
       std::string{}.swap(*run->mutable_output());
       chunks_.edit(job).large_output = true;
@@ -209,33 +202,7 @@ Outcomes::LogEntry Outcomes::log_entry(BatchNumber batch, std::uint64_t position
       ledger_.first(Table::batch_log, in_batch(batch, position), in_batch(batch, highest_number));
   if (!row || row->key != in_batch(batch, position)) Ledger::missing(Table::batch_log);
   const auto entry = Ledger::read<stored::Span>(*row);
-  return {entry.since(), entry.ids().empty() ? IdSet::range(entry.first(), entry.last())
-                                             : IdSet::decode(entry.ids())};
-}
-
-void Outcomes::index_failures() {
-  for (const Budget budget{ledger_}; causes_.has_unindexed() && !budget.spent();) {
-    const std::vector<JobId> ids = causes_.unindexed();
-    chunks_.foresee(ids);
-    // Whatever the reading ahead has cost, something is indexed.
-    const Budget for_page{ledger_};
-    std::vector<Job> jobs;
-    for (auto id = ids.begin(); id != ids.end() && (jobs.empty() || !for_page.spent()); ++id) {
-      jobs.push_back(chunks_.get(*id));
-    }
-    Arena arena;
-    OutcomeReader reader{ledger_, arena, OutcomeReader::Outputs::small};
-    reader.foresee(jobs);
-    const Budget for_outcomes{ledger_};
-    for (const Job job : jobs) {
-      const wire::Run& run = reader.run(job);
-      chunks_.edit(job);  // Format 1 derives a job's state from the row that now goes.
-      const std::int64_t at =
-          std::clamp(run.finished_at(), job.submitted_at(), limits::latest_time);
-      causes_.add(job.id, {job.queue(), cause_of(run.error()), at});
-      if (for_outcomes.spent()) return;
-    }
-  }
+  return {entry.since(), IdSet::decode(entry.ids())};
 }
 
 void Outcomes::purge(std::span<const Job> jobs) {

@@ -17,6 +17,17 @@ struct Ending {
   wire::Run* run = nullptr;
 };
 
+// Of a job that is final after this run.
+inline Place place_after(const wire::Run& run) {
+  if (run.end() == wire::Run::SUCCEEDED) return Place::succeeded;
+  return run.end() == wire::Run::CANCELLED ? Place::cancelled : Place::failed;
+}
+
+inline IdSet jobs_in(const stored::Outcomes& row, JobId key) {
+  return row.ids().empty() ? IdSet::range(key - row.runs_size() + 1, key)
+                           : IdSet::decode(row.ids());
+}
+
 // The rows of outcomes that one request has read, on its arena.
 class OutcomeReader {
  public:
@@ -52,7 +63,7 @@ class OutcomeReader {
 class Outcomes {
  public:
   struct LogEntry {
-    std::int64_t time = 0;  // 0 in format 1.
+    std::int64_t time = 0;
     IdSet ids;
   };
 
@@ -77,9 +88,6 @@ class Outcomes {
   LogEntry log_entry(BatchNumber batch, std::uint64_t position);
   // Adds final jobs to the log of their stored batch, and returns their position.
   std::uint64_t log(BatchNumber batch, const IdSet& ids);
-
-  // One step of giving their causes to the jobs that failed under an earlier release.
-  void index_failures();
 
   // The jobs are final and of one chunk. It leaves them gone.
   void purge(std::span<const Job> jobs);

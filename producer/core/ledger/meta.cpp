@@ -12,8 +12,7 @@ namespace drainq::producer {
 namespace {
 
 // As they are stored, in the order of Feature.
-constexpr std::array feature_names{"dependencies", "schedules",         "duplicates",
-                                   "outputs",      "tenant priorities", "headers"};
+constexpr std::array feature_names{"dependencies", "schedules", "tenant priorities"};
 
 }  // namespace
 
@@ -26,6 +25,7 @@ Meta::Meta(Ledger& ledger, Moment now, std::uint64_t seed) : ledger_(ledger), mo
         Ledger::missing(Table::meta);
       }
     }
+    record_.set_format(store_format);
   }
   for (const std::string& feature : record_.features()) {
     if (std::ranges::count(feature_names, feature) != 0) continue;
@@ -33,8 +33,6 @@ Meta::Meta(Ledger& ledger, Moment now, std::uint64_t seed) : ledger_(ledger), mo
                        ", which this drainq lacks; run the release that wrote it, or a newer one"};
   }
   if (record_.name_seed() == 0) record_.set_name_seed(seed | 1U);
-  if (!record_.has_last_late_job())
-    record_.set_last_late_job(uses(Feature::dependencies) ? last_job() : 0);
   recent_singles_ = IdSet::decode(record_.recent_singles());
   time_ = std::max(record_.time(), now.unix_ms + record_.offset());
   // A store that went back in time must not repeat a token: a consumer may still report under it,
@@ -97,11 +95,6 @@ void Meta::require(Feature feature) {
   if (uses(feature)) return;
   dirty_ = true;
   record_.add_features(feature_names.at(static_cast<std::size_t>(feature)));
-}
-
-void Meta::finish_upgrade() {
-  dirty_ = true;
-  record_.set_upgraded(std::max<std::int64_t>(time_, 1));
 }
 
 LeaseToken Meta::new_lease() {

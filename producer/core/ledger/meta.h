@@ -11,15 +11,9 @@
 
 namespace drainq::producer {
 
-// What a store may come to use, and an earlier release of its format would misread.
-enum class Feature : std::uint8_t {
-  dependencies,
-  schedules,
-  duplicates,
-  outputs,
-  shelves,
-  headers
-};
+// What a store may come to use. A producer refuses a store with a feature that it lacks, so a new
+// one takes no new format.
+enum class Feature : std::uint8_t { dependencies, schedules, shelves };
 
 // The counters that ids come from, and the queue clock.
 //
@@ -57,10 +51,6 @@ class Meta {
   void note_single(JobId job);
 
   [[nodiscard]] std::uint64_t name_seed() const { return record_.name_seed(); }
-
-  // When the last waiting job of format 1 was converted, or 0 if some may be left.
-  [[nodiscard]] std::int64_t upgraded() const { return record_.upgraded(); }
-  void finish_upgrade();
 
   // Call it on storing anything that a producer without the feature would mistake or ignore.
   void require(Feature feature);

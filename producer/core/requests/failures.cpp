@@ -61,7 +61,6 @@ constexpr std::size_t group_work = 64;
 void FailureViews::count_row(const wire::Failures& request, const Row& row, FailureCount& count) {
   const std::int64_t since = request.has_since() ? request.since() : lowest_number;
   Ledger::decode(row, count.record);
-  if (count.record.rules() != cause_rules) count.report.set_indexing(true);
   ledger_.charge(count.record.groups_size() * group_work);
   for (const stored::Causes::Group& stored : count.record.groups()) {
     const std::string& queue = count.record.queues().at(static_cast<int>(stored.queue()));
@@ -139,10 +138,7 @@ bool FailureViews::step(const wire::Failures& request, std::shared_ptr<FailureCo
                         wire::FailureReport& report) {
   if (!request.queue().empty()) check_name("queue", request.queue());
   if (const auto active = active_.lock(); active && active != count) return false;
-  if (!count) {
-    count = std::make_shared<FailureCount>();
-    count->report.set_indexing(jobs_.causes.has_bare_ids());
-  }
+  if (!count) count = std::make_shared<FailureCount>();
   active_ = count;
 
   const Budget budget{ledger_, 8};

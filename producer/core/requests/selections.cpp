@@ -74,7 +74,7 @@ bool Selections::retry(const wire::Select& request, Job job, OutcomeReader& read
     throw Refused{wire::Refusal::CONFLICT, fmt::format("job {} is not retried: {}", job.id, why)};
   };
   if (jobs_.deleting(job)) return leave("it is being deleted");
-  if (jobs_.keys.is_outdated(job)) {
+  if (job.state().outdated) {
     answer.set_outdated(answer.outdated() + 1);
     return leave(
         "its payload is outdated, since a later job has its debounce key; submit it anew to "
@@ -130,7 +130,6 @@ std::size_t Selections::apply(const wire::Select& request, std::span<const Job> 
     views_.foresee_list(jobs, reader);
     if (request.newest_first()) foresee_payloads(jobs_.chunks, jobs);
   } else {
-    jobs_.keys.foresee_debounce(jobs);
     if (!request.dry_run()) reader.foresee(jobs);
     if (!request.dry_run()) lifecycle_.foresee_retry(jobs);
   }

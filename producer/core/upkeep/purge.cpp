@@ -53,7 +53,6 @@ void Purge::remove(std::span<const Job> jobs) {
     if (job.dependent()) gates.insert(job.part().first);
   }
   backlog_.forget_expiries(jobs);
-  jobs_.keys.foresee_purge(jobs);
   jobs_.purge(jobs);
   for (const JobId first : gates) {
     if (const Gate gate{{&chunk, first}}; gate.jobs().empty()) graph_.erase_edges(gate);

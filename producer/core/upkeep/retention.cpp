@@ -122,7 +122,7 @@ bool Retention::trim(BatchNumber number, std::int64_t before, const Budget& budg
   while (!batch.sealed() && !batch.expired() && batch.trimmed_log() < last) {
     const auto [time, ids] = jobs_.outcomes.log_entry(number, batch.trimmed_log() + 1);
     // Whoever resumes a batch wants the results that it has.
-    if (std::max({time, batch.resumed(), meta_.upgraded()}) > before ||
+    if (std::max(time, batch.resumed()) > before ||
         ids.back() > readers_.passed(number, Readers::Order::job_ids)) {
       break;
     }

@@ -86,11 +86,6 @@ void Backlog::yield_group(Job holder) {
   groups_.yield(holder);
 }
 
-void Backlog::restore_group(const std::string& name, Job behind, std::int64_t since) {
-  groups_.restore(name, behind.id);
-  if (behind) put(behind, Place::grouped, since);
-}
-
 void Backlog::schedule(Job job, std::int64_t since) {
   if (!job.dependent()) return line_up(job, since);
   put(job, Place::blocked, since);

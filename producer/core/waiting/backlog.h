@@ -86,10 +86,6 @@ class Backlog {
     return shares_.upcoming(queue, suspects, most, budget);
   }
 
-  // For the upgrade: a job of format 1 that waits behind another, or with none, a group that is
-  // held. `name` is its queue, NUL and its group.
-  void restore_group(const std::string& name, Job behind, std::int64_t since);
-
   void flush();
 
  private:

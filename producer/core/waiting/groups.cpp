@@ -41,11 +41,6 @@ std::vector<JobId> Groups::behind(Job member, std::size_t most) {
   return ids;
 }
 
-void Groups::restore(const std::string& name, JobId behind) {
-  IdLists::List& group = lists_.get('g' + name);
-  behind == 0 ? lists_.hold(group, true) : lists_.insert(group, behind);
-}
-
 void Groups::pass_on(const std::function<void(std::span<const Job>)>& start) {
   const Budget budget{ledger_};
   const std::size_t wave = std::max<std::size_t>(ledger_.sizes().step_jobs / 8, 1);

@@ -46,9 +46,6 @@ class Groups {
   void pass_on(const std::function<void(std::span<const Job>)>& start);
   [[nodiscard]] bool busy() const { return !released_.empty() || any_stored_; }
 
-  // For the upgrade, which is told who holds a group and who is behind.
-  void restore(const std::string& name, JobId behind);
-
   void flush();
 
  private:

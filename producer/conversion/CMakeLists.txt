@@ -1,0 +1,5 @@
+drainq_proto_library(drainq_old_records old_records.proto)
+target_link_libraries(drainq_old_records PUBLIC drainq_proto)
+
+drainq_library(drainq_conversion conversion.cpp format_1.cpp format_2.cpp)
+target_link_libraries(drainq_conversion PUBLIC drainq_producer_core drainq_old_records)

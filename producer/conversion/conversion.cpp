@@ -1,0 +1,206 @@
+#include "producer/conversion/conversion.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "common/log.h"
+#include "common/text/time_text.h"
+#include "old_records.pb.h"
+#include "producer/conversion/format_1.h"
+#include "producer/conversion/format_2.h"
+#include "producer/core/ledger/keys.h"
+
+namespace drainq::producer {
+namespace conversion {
+namespace {
+
+// A step goes through one table. Their order is stored, in old::Progress.
+struct Step {
+  Table table;
+  std::string_view what;
+  bool empties;
+};
+
+constexpr std::array steps{
+    Step{Table::segments, "jobs", false},        Step{Table::leases, "running jobs", false},
+    Step{Table::groups, "grouped jobs", true},   Step{Table::ready, "ready jobs", true},
+    Step{Table::suspects, "suspects", true},     Step{Table::delayed, "delayed jobs", true},
+    Step{Table::idempotency_keys, "keys", true}, Step{Table::batch_names, "batches", true},
+    Step{Table::batch_log, "results", false},    Step{Table::causes, "causes", true},
+    Step{Table::failures, "failures", true},
+};
+
+Key progress_key() { return {{}, -1}; }
+
+// Format 2 named these as features, and format 3 always has them.
+Ledger& without_old_features(Ledger& ledger) {
+  auto meta = ledger.get<stored::Meta>(Table::meta, numbered(0));
+  auto& features = *meta.mutable_features();
+  const auto is_old = [](const std::string& name) {
+    return name == "duplicates" || name == "outputs" || name == "headers";
+  };
+  features.erase(std::remove_if(features.begin(), features.end(), is_old), features.end());
+  ledger.put(Table::meta, numbered(0), meta);
+  return ledger;
+}
+
+// Converts through one opening of the store.
+class Conversion {
+ public:
+  explicit Conversion(Ledger& ledger)
+      : ledger_(ledger),
+        tables_(without_old_features(ledger), {{}, unix_ms_now()}, random_id()),
+        progress_(
+            ledger.find<old::Progress>(Table::meta, progress_key()).value_or(old::Progress{})) {
+    // Format 2 did not always note these jobs, so any may be one.
+    if (tables_.meta.uses(Feature::dependencies)) {
+      tables_.meta.note_late_job(tables_.meta.last_job());
+    }
+    tables_.meta.touch();
+  }
+
+  // Leaves the next part in the ledger, and returns whether it is the last.
+  bool advance() {
+    for (const Budget budget{ledger_}; !complete() && !budget.spent();) convert_page(budget);
+    tables_.flush();
+    if (complete()) {
+      auto meta = ledger_.get<stored::Meta>(Table::meta, numbered(0));
+      meta.set_format(store_format);
+      ledger_.put(Table::meta, numbered(0), meta);
+      ledger_.erase(Table::meta, progress_key());
+    } else {
+      ledger_.put(Table::meta, progress_key(), progress_);
+    }
+    return complete();
+  }
+
+  [[nodiscard]] std::string describe() const {
+    return fmt::format(
+        "the store is being converted to format {}: step {} of {} ({}), {} rows done", store_format,
+        progress_.step() + 1, steps.size(), steps.at(progress_.step()).what, progress_.rows());
+  }
+
+ private:
+  [[nodiscard]] bool complete() const { return progress_.step() >= steps.size(); }
+
+  void convert_page(const Budget& budget) {
+    constexpr std::size_t page_rows = 512;
+    const Step& step = steps.at(progress_.step());
+    Scan scan{.table = step.table, .max_rows = page_rows};
+    if (progress_.rows() > 0) scan.from = after({progress_.name(), progress_.number()});
+    const std::vector<Row> rows = ledger_.scan(scan);
+    if (rows.empty()) {
+      progress_.set_step(progress_.step() + 1);
+      progress_.set_rows(0);
+      return;
+    }
+    if (ledger_.remote()) foresee(step.table, rows);
+    // Whatever the reading ahead has cost, something is converted.
+    const Budget for_page{ledger_};
+    for (const Row& row : rows) {
+      if (step.empties) ledger_.erase(step.table, row.key);
+      convert(step.table, row);
+      progress_.set_rows(progress_.rows() + 1);
+      progress_.set_name(row.key.name);
+      progress_.set_number(row.key.number);
+      if ((ledger_.remote() ? for_page : budget).spent()) return;
+    }
+  }
+
+  void foresee(Table table, std::span<const Row> rows) {
+    if (table == Table::segments) format_2_.foresee_chunks(rows);
+    if (table == Table::failures) format_2_.foresee_failures(rows);
+    if (!has_waiting_jobs(table)) return;
+    std::vector<JobId> ids;
+    ids.reserve(rows.size());
+    for (const Row& row : rows) ids.push_back(row.key.number);
+    tables_.chunks.foresee(ids);
+  }
+
+  // The old keys only go: each is in its job's segment too.
+  void convert(Table table, const Row& row) {
+    if (table == Table::segments && !format_2_.convert_chunk(row)) format_1_.convert_segment(row);
+    if (table == Table::leases) format_1_.convert_lease(row);
+    if (has_waiting_jobs(table)) format_1_.convert_waiting(table, row);
+    if (table == Table::batch_names) format_1_.convert_batch_name(row);
+    if (table == Table::batch_log) format_1_.convert_log_entry(row);
+    if (table == Table::causes) format_2_.convert_causes(row);
+    if (table == Table::failures) format_2_.convert_failure(row);
+  }
+
+  static bool has_waiting_jobs(Table table) {
+    return table >= Table::ready && table <= Table::groups;
+  }
+
+  Ledger& ledger_;
+  Tables tables_;
+  Format1 format_1_{tables_};
+  Format2 format_2_{tables_};
+  old::Progress progress_;
+};
+
+class Opener {
+ public:
+  Opener(StoreOpener open, const Sizes& sizes) : open_(std::move(open)), sizes_(sizes) {}
+
+  std::unique_ptr<Store> open() {
+    // Whatever is thrown closes the store, and the next call starts from what was committed.
+    std::unique_ptr<Opening> opening = std::move(opening_);
+    if (!opening) opening = std::make_unique<Opening>(open_(), sizes_);
+    auto& [store, ledger, conversion] = *opening;
+    if (!conversion) {
+      const auto meta = ledger.find<stored::Meta>(Table::meta, numbered(0));
+      if (!meta || meta->format() == store_format) return std::move(store);
+      conversion.emplace(ledger);
+    }
+    const bool complete = conversion->advance();
+    store->allow_reserve();
+    ledger.commit();
+    if (complete) {
+      log().info("the store has been converted to format {}", store_format);
+      return std::move(store);
+    }
+    const std::string progress = conversion->describe();
+    if (const auto now = std::chrono::steady_clock::now(); now >= next_log_) {
+      log().info(progress);
+      next_log_ = now + std::chrono::seconds{5};
+    }
+    opening_ = std::move(opening);
+    throw StoreConverting{progress};
+  }
+
+ private:
+  struct Opening {
+    Opening(std::unique_ptr<Store> opened, const Sizes& sizes)
+        : store(std::move(opened)), ledger(*store, sizes) {}
+
+    std::unique_ptr<Store> store;
+    Ledger ledger;
+    std::optional<Conversion> conversion;
+  };
+
+  StoreOpener open_;
+  Sizes sizes_;
+  std::unique_ptr<Opening> opening_;
+  std::chrono::steady_clock::time_point next_log_;
+};
+
+}  // namespace
+}  // namespace conversion
+
+StoreOpener converting(StoreOpener open, const Sizes& sizes) {
+  return [opener = std::make_shared<conversion::Opener>(std::move(open), sizes)] {
+    return opener->open();
+  };
+}
+
+}  // namespace drainq::producer

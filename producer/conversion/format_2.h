@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "producer/conversion/tables.h"
+
+namespace drainq::producer::conversion {
+
+// Converts what format 2 stores otherwise than format 3: debounced jobs, and the causes of
+// failures.
+class Format2 {
+ public:
+  explicit Format2(Tables& tables) : tables_(tables) {}
+
+  void foresee_chunks(std::span<const Row> rows);
+  // The chunks come in order. Returns false for a segment of format 1.
+  bool convert_chunk(const Row& row);
+
+  // These two come once every job has its state.
+  void convert_causes(const Row& row);
+  void foresee_failures(std::span<const Row> rows);
+  void convert_failure(const Row& row);
+
+ private:
+  // One row at a time, since it may have large outputs.
+  struct LatestOutcomes {
+    LatestOutcomes(Ledger& ledger, JobId of)
+        : key(of), reader(ledger, arena, OutcomeReader::Outputs::small) {}
+
+    JobId key;
+    Arena arena;
+    OutcomeReader reader;
+  };
+
+  void split_debounced_parts(const Key& key);
+  void restore_debounce_key(Job job);
+  void foresee_outcomes(const std::vector<JobId>& ids);
+  const wire::Run& last_run(Job job);
+
+  Tables& tables_;
+  stored::Chunk chunk_;  // The one that is being converted.
+  std::optional<LatestOutcomes> outcomes_;
+};
+
+}  // namespace drainq::producer::conversion
