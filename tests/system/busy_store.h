@@ -113,7 +113,8 @@ class BusyStore {
   static std::string keyed_records(char prefix, int count) {
     std::string lines;
     for (int n = 0; n < count; ++n) {
-      lines += fmt::format(R"({{"payload":"{0}{1}","idempotency_key":"{0}{1}"}})", prefix, n) + '\n';
+      lines +=
+          fmt::format(R"({{"payload":"{0}{1}","idempotency_key":"{0}{1}"}})", prefix, n) + '\n';
     }
     return lines;
   }

@@ -8,6 +8,7 @@
 #include <string>
 #include <thread>
 
+#include "common/ids.h"
 #include "common/text/time_text.h"
 #include "old_records.pb.h"
 #include "producer/core/ledger/keys.h"
@@ -26,7 +27,8 @@ constexpr int ballast_jobs = 40'000;
 
 // Commits one part of the conversion, and closes the store. Returns whether that was the last.
 bool convert_a_row(producer::StoreOpener open) {
-  return message_of<producer::StoreConverting>(producer::converting(std::move(open), {.step_work = 1}))
+  return message_of<producer::StoreConverting>(
+             producer::converting(std::move(open), {.step_work = 1}))
       .empty();
 }
 
@@ -200,7 +202,8 @@ TEST_CASE("a conversion that runs out of room waits for it", "[storage][conversi
   store.thaw();
   add_ballast(store.data());
   const auto bytes = std::filesystem::file_size(store.data() / "drainq.db");
-  Process& serving = store.cluster.start_producer({}, {.limits = {{RLIMIT_FSIZE, bytes + 300'000}}});
+  Process& serving =
+      store.cluster.start_producer({}, {.limits = {{RLIMIT_FSIZE, bytes + 300'000}}});
   serving.wait_for_log("the store failed");
   CHECK(contains(serving.err(), "being converted"));
   CHECK(store.cluster.status()["store"] != "ok");

@@ -166,7 +166,8 @@ TEST_CASE("a copy of format 1 keeps its format when it is only read", "[store]")
   CHECK(SqliteConnection{file, "unix-excl"}.number("PRAGMA user_version") == store_format);
 }
 
-TEST_CASE("a copy of format 2 keeps its format, and has the tables that it came to use", "[store]") {
+TEST_CASE("a copy of format 2 keeps its format, and has the tables that it came to use",
+          "[store]") {
   const test::TempDir dir;
   Changes rows;
   rows.at(index_of(Table::edges))[{"e", 1}] = "kept";
