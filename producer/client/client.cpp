@@ -22,40 +22,22 @@ namespace {
 // Through text, so that the library's options are checked as everyone else's are.
 wire::JobOptions to_wire(const JobOptions& options) {
   wire::JobOptions result;
-  const auto set_duration = [&](std::string_view name, const auto& duration) {
-    if (duration) set_job_option(result, name, fmt::format("{}ms", duration->count()));
-  };
-  if (options.attempts) set_job_option(result, "attempts", std::to_string(*options.attempts));
-  if (options.priority) result.set_priority(*options.priority);
   if (options.at) {
     result.set_at(
         std::chrono::ceil<std::chrono::milliseconds>(options.at->time_since_epoch()).count());
   }
-  set_duration("backoff", options.backoff);
-  set_duration("max_backoff", options.max_backoff);
-  set_duration("job_timeout", options.job_timeout);
-  set_duration("delay", options.delay);
-  set_duration("max_delay", options.max_delay);
-  set_duration("expires", options.expires);
+  for (const JobOption& option : job_options) {
+    const std::string text = option.member != nullptr ? option.member(options) : "";
+    if (!text.empty()) set_job_option(result, option, text);
+  }
   if (options.expires_at) {
     if (options.expires) throw UsageError("give either expires or expires_at, not both");
     result.set_expires_at(
         std::chrono::floor<std::chrono::milliseconds>(options.expires_at->time_since_epoch())
             .count());
   }
-  const auto set_text = [&](std::string_view name, const std::string& text) {
-    if (!text.empty()) set_job_option(result, name, text);
-  };
-  set_text("idempotency_key", options.idempotency_key);
-  set_text("group", options.group);
-  set_text("tenant", options.tenant);
-  set_text("debounce", options.debounce);
-  set_text("traceparent", options.traceparent);
   result.mutable_after_jobs()->Add(options.after_jobs.begin(), options.after_jobs.end());
   for (const std::string& batch : options.after_batches) result.add_after_batches(batch);
-  if (options.when != When::succeeded)
-    result.set_when(static_cast<wire::JobOptions::When>(options.when));
-  if (options.with_results) result.set_with_results(true);
   for (const auto& [name, value] : options.headers) add_header(result, name, value);
   return result;
 }

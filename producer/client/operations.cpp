@@ -4,15 +4,15 @@
 #include <utility>
 
 #include "common/ids.h"
-#include "common/limits.h"
 #include "common/text/text.h"
+#include "producer/format/job_options.h"
 #include "producer/format/json_output.h"
 
 namespace drainq::client {
 
 wire::Request key_lookup(std::string_view queue, std::string_view key) {
   check_name("queue", queue);
-  if (key.empty() || key.size() > limits::key_bytes) throw UsageError("a key has 1 to 1024 bytes");
+  check_key(key);
   wire::Request request;
   wire::Show& show = *request.mutable_show();
   show.mutable_queue()->assign(queue);

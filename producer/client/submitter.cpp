@@ -41,13 +41,6 @@ std::optional<wire::Batch> find_batch(Connection& connection, const std::string&
   }
 }
 
-void check_payload(std::string_view payload) {
-  if (payload.size() > limits::payload_bytes) {
-    throw UsageError(fmt::format("a payload of {} bytes is over the limit of {} MiB",
-                                 payload.size(), limits::payload_bytes / limits::mib));
-  }
-}
-
 Submitter::Submitter(Connection& connection, Submission submission)
     : connection_(connection), submission_(std::move(submission)), submitter_(random_id()) {
   auto& name = submission_.batch.name;

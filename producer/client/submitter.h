@@ -39,9 +39,6 @@ class LineRefused : public UsageError {
 
 std::optional<wire::Batch> find_batch(Connection& connection, const std::string& name);
 
-// Throws UsageError past limits::payload_bytes.
-void check_payload(std::string_view payload);
-
 // Stores one batch, with several Submits in flight. Only the constructor, a rehearsal and drain()
 // wait: the caller adds while has_room(), and otherwise waits on the connection and calls
 // collect().

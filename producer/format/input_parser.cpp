@@ -12,7 +12,6 @@
 #include "common/limits.h"
 #include "common/text/json.h"
 #include "common/text/text.h"
-#include "producer/client/submitter.h"
 #include "producer/format/job_options.h"
 
 namespace drainq::cli {
@@ -47,7 +46,7 @@ void read_option(wire::JobOptions& options, const JsonField& field) {
   using Type = JsonField::Type;
   const auto& option = client::find_job_option(field.name);
   if (option.kind == client::JobOption::Kind::headers) {
-    if (field.type != Type::null) option.read(options, field.text);
+    if (field.type != Type::null) client::set_job_option(options, option, field.text);
   } else if (field.type == Type::number && option.kind != client::JobOption::Kind::key) {
     // In JSON, 5, 5.000 and 5e0 are one number.
     double number = 0;
@@ -56,12 +55,15 @@ void read_option(wire::JobOptions& options, const JsonField& field) {
     std::array<char, 400> digits;  // NOLINT(*-member-init): any double fits, and is written below.
     auto* const last =
         std::to_chars(digits.begin(), digits.end(), number, std::chars_format::fixed).ptr;
-    option.read(options, fits ? std::string_view{digits.data(), last} : field.text);
+    client::set_job_option(options, option,
+                           fits ? std::string_view{digits.data(), last} : field.text);
   } else if (field.type == Type::array && option.is_list()) {
-    for (const JsonField& item : parse_json_array(field.text)) option.read(options, item.text);
+    for (const JsonField& item : parse_json_array(field.text)) {
+      client::set_job_option(options, option, item.text);
+    }
   } else if (field.type == Type::string || field.type == Type::number ||
              (field.type == Type::boolean && option.kind == client::JobOption::Kind::yes_no)) {
-    option.read(options, field.text);
+    client::set_job_option(options, option, field.text);
   } else if (field.type != Type::null) {
     throw UsageError(fmt::format("{} must be a string or a number", field.name));
   }

@@ -4,14 +4,12 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <limits>
 #include <set>
 #include <string>
 
 #include "common/limits.h"
-#include "common/text/json.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "common/text/traceparent.h"
@@ -23,111 +21,9 @@ using Kind = JobOption::Kind;
 using Value = JobOption::Value;
 using Wire = wire::JobOptions;
 
-template <auto Has, auto Get, auto Set>
-constexpr JobOption::Field number_field{
-    [](const Wire& options) { return (options.*Has)(); },
-    [](const Wire& options) { return Value{static_cast<std::int64_t>((options.*Get)())}; },
-    [](Wire& options, Value value) {
-      (options.*Set)(static_cast<decltype((options.*Get)())>(value.number));
-    }};
-
-template <auto Get, auto Edit>
-constexpr JobOption::Field text_field{
-    [](const Wire& options) { return !(options.*Get)().empty(); },
-    [](const Wire& options) { return Value{.text = (options.*Get)()}; },
-    [](Wire& options, Value value) { (options.*Edit)()->assign(value.text); }};
-
-constexpr JobOption::Field expires_field{
-    [](const Wire& options) { return options.expiry_case() != Wire::EXPIRY_NOT_SET; },
-    [](const Wire& options) {
-      return options.has_expires_at() ? Value{.number = options.expires_at(), .is_time = true}
-                                      : Value{static_cast<std::int64_t>(options.expires_ms())};
-    },
-    [](Wire& options, Value value) {
-      value.is_time ? options.set_expires_at(value.number) : options.set_expires_ms(value.number);
-    }};
-
-constexpr std::array<std::string_view, 3> when_names{"succeeded", "failed", "ended"};
-
-constexpr JobOption::Field when_field{
-    [](const Wire& options) { return options.has_when() && Wire::When_IsValid(options.when()); },
-    [](const Wire& options) { return Value{.text = when_names.at(options.when())}; },
-    [](Wire& options, Value value) { options.set_when(static_cast<Wire::When>(value.number)); }};
-
-constexpr JobOption::Field after_jobs_field{
-    [](const Wire& options) { return !options.after_jobs().empty(); },
-    [](const Wire&) { return Value{}; },
-    [](Wire& options, Value value) { options.add_after_jobs(value.number); }};
-
-constexpr JobOption::Field after_batches_field{
-    [](const Wire& options) { return !options.after_batches().empty(); },
-    [](const Wire&) { return Value{}; },
-    [](Wire& options, Value value) { options.add_after_batches(std::string{value.text}); }};
-
-constexpr JobOption::Field headers_field{
-    [](const Wire& options) { return !options.headers().empty(); },
-    [](const Wire&) { return Value{}; },
-    [](Wire& options, Value value) {
-      using Type = JsonField::Type;
-      for (const JsonField& member : parse_json_record(value.text)) {
-        if (member.type == Type::string || member.type == Type::number) {
-          add_header(options, member.name, member.text);
-        } else if (member.type != Type::null) {
-          throw UsageError("each must be a string or a number");
-        }
-      }
-    }};
-
-constexpr auto option_table = std::to_array<JobOption>({
-    {"attempts", Kind::attempts,
-     number_field<&Wire::has_attempts, &Wire::attempts, &Wire::set_attempts>,
-     "How often a job may fail [10; in `run`, 1]", true},
-    {"backoff", Kind::duration,
-     number_field<&Wire::has_backoff_ms, &Wire::backoff_ms, &Wire::set_backoff_ms>,
-     "The wait before a retry; it doubles [5s]", true},
-    {"max_backoff", Kind::duration,
-     number_field<&Wire::has_max_backoff_ms, &Wire::max_backoff_ms, &Wire::set_max_backoff_ms>,
-     "The longest such wait [1h]", true},
-    {"job_timeout", Kind::duration,
-     number_field<&Wire::has_job_timeout_ms, &Wire::job_timeout_ms, &Wire::set_job_timeout_ms>,
-     "Fail an attempt that takes longer", true},
-    {"priority", Kind::number,
-     number_field<&Wire::has_priority, &Wire::priority, &Wire::set_priority>,
-     "Higher goes first [0]"},
-    {"delay", Kind::duration,
-     number_field<&Wire::has_delay_ms, &Wire::delay_ms, &Wire::set_delay_ms>,
-     "Start no sooner than this from now"},
-    {"at", Kind::time, number_field<&Wire::has_at, &Wire::at, &Wire::set_at>,
-     "Start no sooner than this RFC 3339 time"},
-    {"idempotency_key", Kind::key,
-     text_field<&Wire::idempotency_key, &Wire::mutable_idempotency_key>,
-     "Add nothing if a job has this key"},
-    {"group", Kind::key, text_field<&Wire::group, &Wire::mutable_group>,
-     "A group's jobs run one at a time, in order"},
-    {"tenant", Kind::key, text_field<&Wire::tenant, &Wire::mutable_tenant>,
-     "Tenants share the queue's slots evenly"},
-    {"debounce", Kind::key, text_field<&Wire::debounce, &Wire::mutable_debounce>,
-     "Update the job that waits with this key, if one does"},
-    {"max_delay", Kind::duration,
-     number_field<&Wire::has_max_delay_ms, &Wire::max_delay_ms, &Wire::set_max_delay_ms>,
-     "How long --debounce may put a start off [ten times --delay]"},
-    {"expires", Kind::deadline, expires_field, "Cancel the job if it is waiting after this"},
-    {"traceparent", Kind::trace, text_field<&Wire::traceparent, &Wire::mutable_traceparent>,
-     "A W3C trace context, for the handler"},
-    {"headers", Kind::headers, headers_field, "Text for the handler; repeatable", true},
-    {"after_jobs", Kind::jobs, after_jobs_field, "Wait until this job has ended; repeatable"},
-    {"after_batches", Kind::batches, after_batches_field,
-     "Wait until this batch has ended; repeatable"},
-    {"when", Kind::when, when_field,
-     "Then run if all succeeded, if any did not, or in either case [succeeded]"},
-    {"with_results", Kind::yes_no,
-     number_field<&Wire::has_with_results, &Wire::with_results, &Wire::set_with_results>,
-     "Give the handler their results, in the file $DRAINQ_RESULTS"},
-});
-
-constexpr auto option_table_names = [] {
-  std::array<std::string_view, option_table.size()> names;
-  std::ranges::transform(option_table, names.begin(), &JobOption::name);
+const std::vector<std::string_view> option_table_names = [] {
+  std::vector<std::string_view> names;
+  for (const JobOption& option : job_options) names.push_back(option.name);
   return names;
 }();
 
@@ -181,11 +77,7 @@ Value parse_option_value(Kind kind, std::string_view text) {
     case Kind::key:
       break;
   }
-  // An empty key is most often an unset shell variable, and would silently mean "none".
-  if (text.empty() || text.size() > limits::key_bytes) {
-    throw UsageError(
-        fmt::format("a key has 1 to {} bytes, and this has {}", limits::key_bytes, text.size()));
-  }
+  check_key(text);
   return {.text = text};
 }
 
@@ -200,7 +92,10 @@ void check_headers(const Wire& options) {
       throw UsageError{fmt::format("header '{}' {}", printable(header.name(), quoted_bytes), why)};
     };
     bytes += header.name().size() + header.value().size();
-    if (bytes > limits::header_bytes) refuse("takes the job's headers past their limit of 8 KiB");
+    if (bytes > limits::header_bytes) {
+      refuse(fmt::format("takes the job's headers past their limit of {} KiB",
+                         limits::header_bytes / limits::kib));
+    }
     if (header.name().empty()) refuse("needs a name");
     if (!is_text(header.name()) || !is_text(header.value())) refuse("must be UTF-8 with no NUL");
     if (!names.insert(header.name()).second) refuse("is given twice");
@@ -209,58 +104,35 @@ void check_headers(const Wire& options) {
 
 }  // namespace
 
-constinit const std::span<const JobOption> job_options = option_table;
-constinit const std::span<const std::string_view> job_option_names = option_table_names;
-
-void JobOption::read(wire::JobOptions& options, std::string_view text) const {
-  try {
-    const auto start = options.start_case();
-    for (std::size_t comma = 0; is_list() && (comma = text.find(',')) != std::string_view::npos;) {
-      field.set(options, parse_option_value(kind, text.substr(0, comma)));
-      text.remove_prefix(comma + 1);
-    }
-    field.set(options, parse_option_value(kind, text));
-    if (start != Wire::START_NOT_SET && start != options.start_case()) {
-      throw UsageError("give either delay or at, not both");
-    }
-  } catch (const UsageError& error) {
-    throw UsageError(fmt::format("{}: {}", name, error.what()));
-  }
-}
-
-std::vector<std::string> JobOption::items(const wire::JobOptions& options) const {
-  if (kind == Kind::batches)
-    return {options.after_batches().begin(), options.after_batches().end()};
-  std::vector<std::string> ids;
-  for (const std::uint64_t id : options.after_jobs()) ids.push_back(std::to_string(id));
-  return ids;
-}
-
-std::string JobOption::flag() const {
-  if (is_list()) return kind == Kind::jobs ? "--after-job" : "--after-batch";
-  if (kind == Kind::headers) return "--header";
-  std::string dashed = "--" + std::string{name};
-  std::ranges::replace(dashed, '_', '-');
-  return dashed;
-}
+const std::span<const std::string_view> job_option_names = option_table_names;
 
 const JobOption& find_job_option(std::string_view name) {
-  const auto* const found = std::ranges::find(option_table, name, &JobOption::name);
-  if (found != option_table.end()) return *found;
+  const auto found = std::ranges::find(job_options, name, &JobOption::name);
+  if (found != job_options.end()) return *found;
   std::string known;
-  for (const auto each : job_option_names) known.append(known.empty() ? "" : ", ").append(each);
+  for (const auto& each : job_options) known.append(known.empty() ? "" : ", ").append(each.name);
   throw UsageError(fmt::format("unknown field '{}'; the job options are {}",
                                printable(name, quoted_bytes), known));
 }
 
-void set_job_option(wire::JobOptions& options, std::string_view name, std::string_view text) {
-  find_job_option(name).read(options, text);
+void set_job_option(wire::JobOptions& options, const JobOption& option, std::string_view text) {
+  try {
+    const auto start = options.start_case();
+    for (std::size_t comma = 0; option.is_list() && (comma = text.find(',')) != text.npos;) {
+      option.field.set(options, parse_option_value(option.kind, text.substr(0, comma)));
+      text.remove_prefix(comma + 1);
+    }
+    option.field.set(options, parse_option_value(option.kind, text));
+    if (start != Wire::START_NOT_SET && start != options.start_case()) {
+      throw UsageError("give either delay or at, not both");
+    }
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("{}: {}", option.name, error.what()));
+  }
 }
 
-void add_header(wire::JobOptions& options, std::string_view name, std::string_view value) {
-  wire::Header& header = *options.add_headers();
-  header.mutable_name()->assign(name);
-  header.mutable_value()->assign(value);
+void set_job_option(wire::JobOptions& options, std::string_view name, std::string_view text) {
+  set_job_option(options, find_job_option(name), text);
 }
 
 void merge_job_options(wire::JobOptions& options, const wire::JobOptions& own) {
@@ -274,22 +146,7 @@ void merge_job_options(wire::JobOptions& options, const wire::JobOptions& own) {
 
 void check_job_options(const wire::JobOptions& options) {
   check_headers(options);
-  const auto expect = [](bool holds, std::string_view what, std::uint64_t limit) {
-    if (!holds) throw UsageError{fmt::format("{} {}", what, limit)};
-  };
-  const std::uint64_t longest = limits::duration.count();
-  expect(!options.has_attempts() ||
-             (options.attempts() >= 1 && options.attempts() <= limits::attempts),
-         "attempts must be from 1 to", limits::attempts);
-  expect(std::max({options.backoff_ms(), options.max_backoff_ms(), options.job_timeout_ms(),
-                   options.delay_ms(), options.max_delay_ms(), options.expires_ms()}) <= longest,
-         "a duration in milliseconds must be at most", longest);
-  const auto [earliest, latest] = std::minmax({options.at(), options.expires_at()});
-  expect(earliest > -limits::latest_time && latest < limits::latest_time,
-         "a time must be before the year", 10'000);
-  expect(std::max({options.idempotency_key().size(), options.group().size(),
-                   options.tenant().size(), options.debounce().size()}) <= limits::key_bytes,
-         "a key, a group or a tenant is longer than the limit in bytes,", limits::key_bytes);
+  check_option_limits(options);
   const std::size_t prerequisites = options.after_jobs_size() + options.after_batches_size();
   if (prerequisites > limits::prerequisites) {
     throw UsageError{fmt::format(
@@ -307,9 +164,6 @@ void check_job_options(const wire::JobOptions& options) {
   if (!options.schedule().empty() || options.scheduled_at() != 0) {
     throw UsageError{"only the producer sets schedule and scheduled_at"};
   }
-  if (!options.traceparent().empty() && !is_traceparent(options.traceparent())) {
-    throw UsageError{"traceparent is not a W3C trace context"};
-  }
   if (options.debounce().empty()) {
     if (options.has_max_delay_ms()) throw UsageError{"max_delay goes only with debounce"};
   } else if (!options.group().empty() || !options.idempotency_key().empty()) {
@@ -317,6 +171,21 @@ void check_job_options(const wire::JobOptions& options) {
   } else if (options.has_max_delay_ms() &&
              (options.has_at() || options.max_delay_ms() < options.delay_ms())) {
     throw UsageError{"max_delay must be at least the delay, and does not go with at"};
+  }
+}
+
+// An empty key is most often an unset shell variable, and would silently mean "none".
+void check_key(std::string_view key) {
+  if (key.empty() || key.size() > limits::key_bytes) {
+    throw UsageError(
+        fmt::format("a key has 1 to {} bytes, and this has {}", limits::key_bytes, key.size()));
+  }
+}
+
+void check_payload(std::string_view payload) {
+  if (payload.size() > limits::payload_bytes) {
+    throw UsageError(fmt::format("a payload of {} bytes is over the limit of {} MiB",
+                                 payload.size(), limits::payload_bytes / limits::mib));
   }
 }
 

@@ -26,10 +26,6 @@ constexpr auto skip_words = std::to_array<std::string_view>({"unknown", "missed"
 constexpr auto change_words =
     std::to_array<std::string_view>({"unchanged", "created", "updated", "removed"});
 
-constexpr auto schedule_job_options =
-    std::to_array<std::string_view>({"attempts", "backoff", "max_backoff", "job_timeout",
-                                     "priority", "delay", "group", "tenant", "expires", "headers"});
-
 std::string_view word_for(Spellings words, int number) {
   return static_cast<std::size_t>(number) < words.size() ? words[number] : "unknown";
 }
@@ -44,7 +40,7 @@ int number_for(Spellings words, std::string_view text) {
 // The wire takes only UTF-8 in these fields.
 std::string short_text(std::string_view text) {
   if (text.empty() || text.size() > limits::key_bytes || !is_utf8(text)) {
-    throw UsageError("it must be UTF-8 text of 1 to 1024 bytes");
+    throw UsageError(fmt::format("it must be UTF-8 text of 1 to {} bytes", limits::key_bytes));
   }
   return std::string{text};
 }
@@ -67,20 +63,21 @@ void set_own_field(wire::ScheduleSpec& spec, std::string_view name, std::string_
   } else if (name == "overlap") {
     spec.set_overlap(static_cast<wire::ScheduleSpec::Overlap>(number_for(overlap_words, text)));
   } else {
-    throw UsageError(fmt::format(
-        "a schedule has no such field; it has queue, cron, every, tz, missed, overlap, payload, {}",
-        fmt::join(schedule_job_options, ", ")));
+    std::string known = "queue, cron, every, tz, missed, overlap, payload";
+    for (const JobOption& option : job_options) {
+      if (option.on_schedule) known.append(", ").append(option.name);
+    }
+    throw UsageError("a schedule has no such field; it has " + known);
   }
 }
 
 }  // namespace
 
-bool suits_schedule(std::string_view job_option) {
-  return std::ranges::count(schedule_job_options, job_option) != 0;
-}
-
 void set_schedule_field(wire::ScheduleSpec& spec, std::string_view name, std::string_view text) {
-  if (suits_schedule(name)) return set_job_option(*spec.mutable_options(), name, text);
+  const auto option = std::ranges::find(job_options, name, &JobOption::name);
+  if (option != job_options.end() && option->on_schedule) {
+    return set_job_option(*spec.mutable_options(), *option, text);
+  }
   try {
     set_own_field(spec, name, text);
   } catch (const UsageError& error) {

@@ -11,9 +11,6 @@ namespace drainq::client {
 // name in front.
 void set_schedule_field(wire::ScheduleSpec& spec, std::string_view name, std::string_view text);
 
-// Whether it means anything for a job that is made again and again.
-bool suits_schedule(std::string_view job_option);
-
 // Throws UsageError for what would not even reach the producer, which checks the rest.
 void check_schedule(const wire::ScheduleSpec& spec);
 

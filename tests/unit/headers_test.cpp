@@ -16,7 +16,7 @@ template <class Value>
 wire::Request batch_with_header(const std::string& name, int jobs, bool debounced,
                                 const Value& value) {
   return LoneProducer::batch(name, "q", jobs, [&](int index, wire::JobOptions& options) {
-    client::add_header(options, "h", value(index));
+    add_header(options, "h", value(index));
     if (!debounced) return;
     options.set_debounce(std::to_string(index));
     options.set_delay_ms(1000);

@@ -35,7 +35,7 @@ const char* value_name(client::JobOption::Kind kind) {
 void read_header(wire::JobOptions& options, std::string_view text) {
   const std::size_t sign = text.find('=');
   if (sign == std::string_view::npos) throw UsageError("expected NAME=VALUE");
-  client::add_header(options, text.substr(0, sign), text.substr(sign + 1));
+  add_header(options, text.substr(0, sign), text.substr(sign + 1));
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ Flag job_option_flag(const client::JobOption& option, wire::JobOptions& options)
   const bool headers = option.kind == client::JobOption::Kind::headers;
   const auto set = [&option, &options, headers](const std::string& text) {
     if (headers) return read_header(options, text);
-    option.read(options, option.kind == client::JobOption::Kind::yes_no ? "true" : text);
+    client::set_job_option(options, option, option.kind == client::JobOption::Kind::yes_no ? "true" : text);
   };
   return {.names = option.flag(),
           .value = value_name(option.kind),

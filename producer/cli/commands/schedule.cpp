@@ -305,7 +305,7 @@ Command schedule_command() {
                    flags->count = parse_positive(text, 1'000'000);
                  }});
   for (const client::JobOption& option : client::job_options) {
-    if (client::suits_schedule(option.name)) {
+    if (option.on_schedule) {
       add(" set ", job_option_flag(option, *flags->spec.mutable_options()));
     }
   }

@@ -27,7 +27,7 @@ wire::ScheduleSpec read_schedule_table(std::string_view name, const toml::node& 
   each_member(table, schedule_heading, [&](std::string_view key, const toml::node& value) {
     if (key == "headers") {
       return each_member(value, R"({ locale = "de" })", [&](auto header, const toml::node& text) {
-        client::add_header(*spec.mutable_options(), header, schedule_value(key, text));
+        add_header(*spec.mutable_options(), header, schedule_value(key, text));
       });
     }
     key == "payload" ? spec.set_payload(schedule_value(key, value))

@@ -15,9 +15,8 @@
 #include "common/ids.h"
 #include "common/limits.h"
 #include "common/text/text.h"
-#include "producer/client/submitter.h"
-#include "producer/core/intake/checks.h"
 #include "producer/format/input_parser.h"
+#include "producer/format/job_options.h"
 
 namespace drainq::cli {
 namespace {
@@ -47,20 +46,18 @@ wire::Request empty_submit(std::string_view queue, const std::string& batch,
 
 // Throws UsageError. The producer's own checks spare the search for one bad row among many.
 wire::JobOptions options_of_row(const OutboxTables::Row& row, std::chrono::milliseconds waited) {
-  wire::Submit sample;
-  sample.set_submitter(heir_submitter);
-  wire::JobOptions& options = *sample.add_parts()->mutable_options();
+  wire::JobOptions options;
   if (row.options.empty() || row.options == "null") return options;
   if (!row.options.starts_with('{')) throw UsageError("the options must be a JSON object");
   read_record_options(row.options, options);
-  producer::check_submit(sample);
+  client::check_job_options(options);
   if (options.has_expires_ms()) {
     // A job must not start late because no relay or no producer was running.
     const auto age =
         static_cast<std::uint64_t>(std::max<std::int64_t>((row.age + waited).count(), 0));
     options.set_expires_ms(options.expires_ms() - std::min(age, options.expires_ms()));
   }
-  return std::move(options);
+  return options;
 }
 
 // Returns how many of its rows are jobs, if the batch has taken `consumed` inputs.

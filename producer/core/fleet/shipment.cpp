@@ -1,8 +1,38 @@
 #include "producer/core/fleet/shipment.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "common/job_option_table.h"
+
 namespace drainq::producer {
+namespace {
+
+// Whether consumers would be told the same of both.
+bool lease_alike(const wire::JobOptions& one, const wire::JobOptions& other) {
+  if (&one == &other) return true;
+  const auto is_same = [&](const JobOption& option) {
+    return option.field.get(one) == option.field.get(other);
+  };
+  return std::ranges::all_of(leased_job_options, is_same) &&
+         one.scheduled_at() == other.scheduled_at() && same_headers(one, other);
+}
+
+// Returns how many bytes of text it has added.
+std::size_t copy_to_lease(const wire::JobOptions& options, wire::Lease& entry) {
+  entry.set_scheduled_at(options.scheduled_at());
+  if (!options.headers().empty()) *entry.mutable_headers() = options.headers();
+  std::size_t bytes = header_bytes(options);
+  for (const JobOption& option : leased_job_options) {
+    if (!option.field.has(options)) continue;
+    const JobOption::Value value = option.field.get(options);
+    option.in_lease.set(entry, value);
+    bytes += value.text.size();
+  }
+  return bytes;
+}
+
+}  // namespace
 
 Lease& Shipment::lease_for(Job job) {
   Lease*& shared = leases_[{job.chunk, &jobs_.queues.get(job.queue())}];
@@ -31,13 +61,7 @@ wire::Lease& Shipment::entry_for(Job job, const Lease& lease) {
   } else if (previous_.id + 1 == job.id && entry_->token() == raw(lease.token) &&
              previous_.batch() == job.batch() && entry_->attempt() == state.attempts + 1 &&
              !entry_->has_checkpoint() && !state.checkpoint &&
-             entry_->job_timeout_ms() == options.job_timeout_ms() &&
-             entry_->max_attempts() == job.max_attempts() && entry_->group() == options.group() &&
-             entry_->tenant() == options.tenant() &&
-             entry_->traceparent() == options.traceparent() &&
-             entry_->scheduled_at() == options.scheduled_at() &&
-             entry_->with_results() == options.with_results() &&
-             (previous_.state().part == state.part || same_headers(*entry_, options))) {
+             entry_->max_attempts() == job.max_attempts() && lease_alike(previous_.options(), options)) {
     return *entry_;
   }
   entry_ = message_->mutable_push()->add_leases();
@@ -45,19 +69,11 @@ wire::Lease& Shipment::entry_for(Job job, const Lease& lease) {
   entry_->set_queue(job.queue());
   entry_->set_first_job(job.id);
   entry_->set_attempt(state.attempts + 1);
-  entry_->set_job_timeout_ms(options.job_timeout_ms());
   entry_->set_batch(jobs_.batches.name_of(job));
   entry_->set_max_attempts(job.max_attempts());
-  if (!options.group().empty()) entry_->set_group(options.group());
-  if (!options.tenant().empty()) entry_->set_tenant(options.tenant());
-  if (!options.traceparent().empty()) entry_->set_traceparent(options.traceparent());
-  entry_->set_scheduled_at(options.scheduled_at());
-  entry_->set_with_results(options.with_results());
   entry_->set_submitted_at(job.submitted_at());
-  if (!options.headers().empty()) *entry_->mutable_headers() = options.headers();
   constexpr std::size_t numbers_bytes = 40;
-  bytes_ += numbers_bytes + job.queue().size() + entry_->batch().size() + options.group().size() +
-            options.tenant().size() + options.traceparent().size() + header_bytes(options);
+  bytes_ += numbers_bytes + job.queue().size() + entry_->batch().size() + copy_to_lease(options, *entry_);
   return *entry_;
 }
 
@@ -70,7 +86,7 @@ void Shipment::add(Job job) {
   if (job.state().checkpoint) entry.set_checkpoint(jobs_.histories.checkpoint(job));
   previous_ = job;
 
-  // Without the headers: a consumer that ignores them would find its credit dwindle.
+  // As the consumer counts it.
   const std::size_t bytes = payload.size() + entry.checkpoint().size();
   ++session_.pushed_jobs;
   session_.pushed_bytes += bytes;

@@ -8,28 +8,22 @@
 #include <vector>
 
 #include "common/text/text.h"
-#include "producer/core/intake/checks.h"
 #include "producer/core/ledger/refused.h"
 #include "producer/core/schedules/spent_times.h"
+#include "producer/format/job_options.h"
 
 namespace drainq::producer {
 namespace {
 
 void check_schedule_options(const wire::JobOptions& options) {
-  const auto refuse = [](bool given, std::string_view what) {
-    if (given) throw UsageError{fmt::format("{} cannot be set on a schedule", what)};
-  };
-  refuse(options.has_at() || options.has_expires_at(), "a time for at or expires");
-  refuse(!options.idempotency_key().empty(), "an idempotency key");
-  refuse(!options.debounce().empty(), "debounce");
-  refuse(!options.traceparent().empty(), "a trace context");
-  refuse(!options.after_jobs().empty() || !options.after_batches().empty() || options.has_when() ||
-             options.has_with_results(),
-         "a dependency");
-  wire::Submit trial;
-  trial.set_submitter(1);
-  *trial.add_parts()->mutable_options() = options;
-  check_submit(trial);
+  for (const JobOption& option : job_options) {
+    if (!option.field.has(options)) continue;
+    const bool is_time = option.kind_in(options) == JobOption::Kind::time;
+    if (option.on_schedule && !is_time) continue;
+    throw UsageError{fmt::format("{}{} cannot be set on a schedule", is_time ? "a time for " : "",
+                                 option.name)};
+  }
+  client::check_job_options(options);
 }
 
 bool same_timing(const wire::ScheduleSpec& one, const wire::ScheduleSpec& other) {
