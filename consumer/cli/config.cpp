@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -45,6 +46,10 @@ unsigned toml_slots(const toml::node& node) {
   return static_cast<unsigned>(slots);
 }
 
+int toml_descriptor(const toml::node& node) {
+  return static_cast<int>(toml_value<std::int64_t>(node, "a descriptor's number"));
+}
+
 std::string toml_duration(const toml::node& node) {
   if (node.is_number()) return fmt::format("{}", node.value_or(-1.0));
   return toml_value<std::string>(node, R"(a duration, such as "30s")");
@@ -69,89 +74,85 @@ std::vector<std::string> toml_command(const toml::node& node) {
   return words;
 }
 
+template <class Target>
+struct TomlKey {
+  std::string_view name;
+  void (*read)(Target& to, const toml::node& value);
+};
+
+// `hint` follows the list of keys, in the complaint about one that is not among them.
+template <class Keys, class Target>
+void read_key(const Keys& keys, Target& target, std::string_view name, const toml::node& value,
+              std::string_view hint) {
+  std::string known;
+  for (const TomlKey<Target>& key : keys) {
+    if (key.name == name) return key.read(target, value);
+    known.append(known.empty() ? "" : ", ").append(key.name);
+  }
+  throw UsageError(fmt::format("unknown key; the keys here are {}{}", known, hint));
+}
+
+struct QueueTable : HandlerCommand {
+  bool echo = false;
+};
+
+constexpr auto queue_keys = std::to_array<TomlKey<QueueTable>>({
+    {"command", [](auto& to, auto& value) { to.arguments = toml_command(value); }},
+    {"persistent", [](auto& to, auto& value) { to.persistent = toml_flag(value); }},
+    {"channel", [](auto& to, auto& value) { to.channel = toml_flag(value); }},
+    {"per_process", [](auto& to, auto& value) { to.per_process = toml_slots(value); }},
+    {"start_timeout",
+     [](auto& to, auto& value) { to.start_timeout = parse_duration(toml_duration(value)); }},
+    {"literal_braces", [](auto& to, auto& value) { to.literal_braces = toml_flag(value); }},
+    {"slots", [](auto& to, auto& value) { to.slots = toml_slots(value); }},
+    {"max_jobs", [](auto& to, auto& value) { to.max_jobs = parse_job_count(toml_amount(value)); }},
+    {"max_memory", [](auto& to, auto& value) { to.max_memory = parse_size(toml_amount(value)); }},
+    {"on_demand", [](auto& to, auto& value) { to.on_demand = toml_flag(value); }},
+    {"own_log", [](auto& to, auto& value) { to.own_log = toml_flag(value); }},
+    {"fork_server", [](auto& to, auto& value) { to.fork_server = toml_descriptor(value); }},
+    {"echo", [](auto& to, auto& value) { to.echo = toml_flag(value); }},
+});
+
 QueueConfig read_queue_table(std::string_view name, const toml::node& table) {
   parse_queue_list(name);
-  HandlerCommand command;
-  bool echo = false;
+  QueueTable given;
   each_member(table, queue_heading, [&](std::string_view key, const toml::node& value) {
-    if (key == "command") {
-      command.arguments = toml_command(value);
-    } else if (key == "persistent") {
-      command.persistent = toml_flag(value);
-    } else if (key == "channel") {
-      command.channel = toml_flag(value);
-    } else if (key == "per_process") {
-      command.per_process = toml_slots(value);
-    } else if (key == "literal_braces") {
-      command.literal_braces = toml_flag(value);
-    } else if (key == "start_timeout") {
-      command.start_timeout = parse_duration(toml_duration(value));
-    } else if (key == "slots") {
-      command.slots = toml_slots(value);
-    } else if (key == "max_jobs") {
-      command.max_jobs = parse_job_count(toml_amount(value));
-    } else if (key == "max_memory") {
-      command.max_memory = parse_size(toml_amount(value));
-    } else if (key == "on_demand") {
-      command.on_demand = toml_flag(value);
-    } else if (key == "own_log") {
-      command.own_log = toml_flag(value);
-    } else if (key == "fork_server") {
-      command.fork_server =
-          static_cast<int>(toml_value<std::int64_t>(value, "a descriptor's number"));
-    } else if (key == "echo") {
-      echo = toml_flag(value);
-    } else {
-      throw UsageError(fmt::format(
-          "unknown key; a queue takes command, persistent, channel, per_process, start_timeout, "
-          "literal_braces, slots, max_jobs, max_memory, on_demand, own_log, fork_server and echo{}",
-          value.is_table() ? R"(. A name with a dot needs quotes: [queues."a.b"])" : ""));
-    }
+    read_key(queue_keys, given, key, value,
+             value.is_table() ? R"(. A name with a dot needs quotes: [queues."a.b"])" : "");
   });
-  if (echo != command.arguments.empty()) {
+  if (given.echo != given.arguments.empty()) {
     throw UsageError("a queue needs either a command or echo = true");
   }
-  if (echo && command.slots != 0) throw UsageError("slots of its own are for a command");
+  if (given.echo && given.slots != 0) throw UsageError("slots of its own are for a command");
   return {.name = std::string{name},
-          .command = echo ? std::nullopt : std::optional{command},
+          .command = given.echo ? std::nullopt : std::optional<HandlerCommand>{given},
           .origin = toml_place(table.source())};
 }
 
-void read_setting(Config& config, std::string_view key, const toml::node& value) {
-  ConsumerOptions& options = config.options;
-  if (key == "queues") {
-    // In the file's order, which is that of their processes' numbers.
-    std::multimap<toml::source_index, QueueConfig> by_line;
-    each_member(value, queue_heading, [&](std::string_view name, const toml::node& table) {
-      by_line.emplace(table.source().begin.line, read_queue_table(name, table));
-    });
-    for (auto& [line, queue] : by_line) config.queues.push_back(std::move(queue));
-  } else if (key == "connect") {
-    options.connect = toml_addresses(value);
-  } else if (key == "jobs_address") {
-    options.jobs_address = toml_addresses(value);
-  } else if (key == "results_address") {
-    options.results_address = toml_addresses(value);
-  } else if (key == "credentials") {
-    options.credentials = toml_text(value);
-  } else if (key == "name") {
-    options.name = toml_text(value);
-  } else if (key == "release") {
-    options.release = toml_text(value);
-  } else if (key == "slots") {
-    options.slots = toml_slots(value);
-  } else if (key == "grace") {
-    options.grace = parse_grace(toml_duration(value));
-  } else if (key == "log_level") {
-    config.log_level = toml_text(value);
-  } else if (key == "log_format") {
-    config.log_format = toml_text(value);
-  } else {
-    throw UsageError(
-        "unknown key; the file takes connect, jobs_address, results_address, credentials, name, "
-        "release, slots, grace, log_level, log_format and [queues.NAME] tables");
-  }
+// In the file's order, which is that of their processes' numbers.
+void read_queue_tables(Config& config, const toml::node& tables) {
+  std::multimap<toml::source_index, QueueConfig> by_line;
+  each_member(tables, queue_heading, [&](std::string_view name, const toml::node& table) {
+    by_line.emplace(table.source().begin.line, read_queue_table(name, table));
+  });
+  for (auto& [line, queue] : by_line) config.queues.push_back(std::move(queue));
 }
+
+constexpr auto file_keys = std::to_array<TomlKey<Config>>({
+    {"connect", [](auto& to, auto& value) { to.options.connect = toml_addresses(value); }},
+    {"jobs_address",
+     [](auto& to, auto& value) { to.options.jobs_address = toml_addresses(value); }},
+    {"results_address",
+     [](auto& to, auto& value) { to.options.results_address = toml_addresses(value); }},
+    {"credentials", [](auto& to, auto& value) { to.options.credentials = toml_text(value); }},
+    {"name", [](auto& to, auto& value) { to.options.name = toml_text(value); }},
+    {"release", [](auto& to, auto& value) { to.options.release = toml_text(value); }},
+    {"slots", [](auto& to, auto& value) { to.options.slots = toml_slots(value); }},
+    {"grace", [](auto& to, auto& value) { to.options.grace = parse_grace(toml_duration(value)); }},
+    {"log_level", [](auto& to, auto& value) { to.log_level = toml_text(value); }},
+    {"log_format", [](auto& to, auto& value) { to.log_format = toml_text(value); }},
+    {"queues", read_queue_tables},
+});
 
 }  // namespace
 
@@ -163,7 +164,7 @@ Config parse_config(std::string_view text, const std::string& file_name) {
   const toml::table root = parse_toml(text, file_name);
   Config config;
   each_member(root, queue_heading, [&](std::string_view key, const toml::node& value) {
-    read_setting(config, key, value);
+    read_key(file_keys, config, key, value, ", as in [queues.NAME]");
   });
   if (config.queues.empty()) {
     throw UsageError(fmt::format("{} names no queue: add a [queues.NAME] table with a command",

@@ -82,10 +82,9 @@ class Core {
   // For a job that has its slot, and waits for a process. Its timeout counts from start_clock().
   void stop_clock(std::size_t slot) { work_.stop_clock(slot); }
   void start_clock(std::size_t slot, Time now);
-  [[nodiscard]] std::string_view stop_reason(std::size_t slot) const {
-    return work_.stop_reason(slot);
+  StopCause stop_cause(std::size_t slot, bool wants_more_time) {
+    return work_.stop_cause(slot, wants_more_time);
   }
-  bool may_go_on(std::size_t slot) { return work_.may_go_on(slot); }
   // How many jobs the handler can have at a time. At first, as many as there are slots.
   void set_capacity(std::size_t handler, std::size_t jobs);
   [[nodiscard]] bool is_over_capacity(std::size_t handler) const {

@@ -31,6 +31,8 @@ struct Labels {
   bool operator==(const Labels&) const = default;
 };
 
+enum class StopCause : std::uint8_t { none, producer, timeout, drain };
+
 struct Job {
   JobId id = 0;
   LeaseToken lease{};

@@ -170,15 +170,10 @@ void Work::stop_all() {
   for (std::size_t slot = 0; slot < slots_.size(); ++slot) request_stop(slot, StopCause::drain);
 }
 
-bool Work::may_go_on(std::size_t slot) {
-  Slot& stopping = slots_[slot];
-  if (stopping.later_stop != StopCause::none) stopping.stop = stopping.later_stop;
-  return stopping.stop == StopCause::timeout;
-}
-
-std::string_view Work::stop_reason(std::size_t slot) const {
-  const StopCause cause = slots_[slot].stop;
-  return cause == StopCause::timeout ? "timeout" : cause == StopCause::drain ? "drain" : "cancel";
+StopCause Work::stop_cause(std::size_t slot, bool wants_more_time) {
+  Slot& own = slots_[slot];
+  if (wants_more_time && own.later_stop != StopCause::none) own.stop = own.later_stop;
+  return own.stop;
 }
 
 void Work::abandon_all(Time now, Time unix_offset) {

@@ -43,9 +43,8 @@ class Work {
 
   void stop(const wire::Stop& stop);
   void stop_all();
-  // Whether its timeout is all that stops the job. If not, the other cause counts from now on.
-  bool may_go_on(std::size_t slot);
-  [[nodiscard]] std::string_view stop_reason(std::size_t slot) const;
+  // The first that came. Once the job `wants_more_time`, a cancel or a drain outranks its timeout.
+  StopCause stop_cause(std::size_t slot, bool wants_more_time);
   // Reports the running jobs as interrupted without waiting any longer for their handlers.
   void abandon_all(Time now, Time unix_offset);
 
@@ -81,8 +80,6 @@ class Work {
   [[nodiscard]] bool drain_interrupted() const { return drain_interrupted_; }
 
  private:
-  enum class StopCause : std::uint8_t { none, producer, timeout, drain };
-
   struct Waiting {
     Job job;
     Time expires{};

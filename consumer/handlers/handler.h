@@ -28,10 +28,8 @@ class Host {
   virtual void set_capacity(std::size_t handler, std::size_t jobs) = 0;
   // Why the handler can run no job, or empty once it can.
   virtual void set_trouble(std::size_t handler, std::string_view trouble) = 0;
-  // Why its job is to stop: "timeout", "drain", or else "cancel".
-  [[nodiscard]] virtual std::string_view stop_reason(std::size_t slot) = 0;
-  // For a job that asks for more time: whether only its timeout stops it.
-  virtual bool may_go_on(std::size_t slot) = 0;
+  // Why its job is to stop. One that `wants_more_time` may have it if that is only its timeout.
+  virtual StopCause stop_cause(std::size_t slot, bool wants_more_time) = 0;
   [[nodiscard]] virtual bool draining() = 0;
 
  protected:

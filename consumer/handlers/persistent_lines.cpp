@@ -266,7 +266,10 @@ void append_job_line(std::string& out, const Job& job, std::string_view queue) {
   out += "}\n";
 }
 
-void append_stop_line(std::string& out, JobId job, std::string_view reason) {
+void append_stop_line(std::string& out, JobId job, StopCause cause) {
+  const char* const reason = cause == StopCause::timeout ? "timeout"
+                             : cause == StopCause::drain ? "drain"
+                                                         : "cancel";
   out += fmt::format(R"({{"id":{},"stop":true,"reason":"{}"}})", job, reason) + '\n';
 }
 

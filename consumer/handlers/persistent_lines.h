@@ -12,7 +12,7 @@
 namespace drainq::consumer {
 
 void append_job_line(std::string& out, const Job& job, std::string_view queue);
-void append_stop_line(std::string& out, JobId job, std::string_view reason);
+void append_stop_line(std::string& out, JobId job, StopCause cause);
 
 // Whether the line is an object in which `member` is true.
 bool says(std::string_view line, std::string_view member);

@@ -174,7 +174,7 @@ void PersistentProcess::pass_on_stops() {
 void PersistentProcess::tell_to_stop(JobId id, Held& job) {
   if (job.stop_by) return;
   job.stop_by = Child::Clock::now() + limits::kill_delay;
-  if (reads_stop_lines_) append_stop_line(queued_, id, post_.host.stop_reason(job.slot));
+  if (reads_stop_lines_) append_stop_line(queued_, id, post_.host.stop_cause(job.slot, false));
   if (shared_) {
     stopping_.emplace_back(id, *job.stop_by);
   } else {
@@ -203,9 +203,8 @@ Child::Clock::time_point PersistentProcess::enforce_stops() {
 
 void PersistentProcess::give_more_time(JobId id, Held& job) {
   if (!shared_ || !job.stop_by) return;
-  if (!post_.host.may_go_on(job.slot)) {
-    return append_stop_line(queued_, id, post_.host.stop_reason(job.slot));
-  }
+  const StopCause cause = post_.host.stop_cause(job.slot, true);
+  if (cause != StopCause::timeout) return append_stop_line(queued_, id, cause);
   if (std::exchange(job.stuck, false)) --stuck_;
   job.stop_by = Child::Clock::now() + limits::kill_delay;
   stopping_.emplace_back(id, *job.stop_by);

@@ -316,14 +316,9 @@ void Pool::set_trouble(std::size_t handler, std::string_view trouble) {
   unlock_and_wake_loop(lock);
 }
 
-std::string_view Pool::stop_reason(std::size_t slot) {
+StopCause Pool::stop_cause(std::size_t slot, bool wants_more_time) {
   const std::scoped_lock lock{mutex_};
-  return core_.stop_reason(slot);
-}
-
-bool Pool::may_go_on(std::size_t slot) {
-  const std::scoped_lock lock{mutex_};
-  return core_.may_go_on(slot);
+  return core_.stop_cause(slot, wants_more_time);
 }
 
 bool Pool::draining() {

@@ -63,8 +63,7 @@ class Pool final : public Host {
   void start_clock(std::size_t slot) override;
   void set_capacity(std::size_t handler, std::size_t jobs) override;
   void set_trouble(std::size_t handler, std::string_view trouble) override;
-  [[nodiscard]] std::string_view stop_reason(std::size_t slot) override;
-  bool may_go_on(std::size_t slot) override;
+  StopCause stop_cause(std::size_t slot, bool wants_more_time) override;
   [[nodiscard]] bool draining() override;
 
  private:
