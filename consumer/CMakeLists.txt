@@ -1,14 +1,9 @@
-drainq_library(drainq_consumer_core
-  core/contact.cpp core/core.cpp core/fetches.cpp core/outbox.cpp core/work.cpp)
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp)
+drainq_library(drainq_consumer_core ${sources})
 target_link_libraries(drainq_consumer_core PUBLIC drainq_common)
 
-drainq_library(drainq_consumer
-  consumer.cpp
-  handlers/checkpoint_file.cpp handlers/child.cpp handlers/command.cpp handlers/descendants.cpp
-  handlers/fork_server.cpp handlers/function.cpp
-  handlers/guardian.cpp handlers/handler.cpp handlers/persistent.cpp handlers/persistent_lines.cpp
-  handlers/persistent_process.cpp handlers/process_log.cpp handlers/program.cpp handlers/stderr_tail.cpp
-  pool/health_summary.cpp pool/loop.cpp pool/plan.cpp pool/pool.cpp)
+file(GLOB sources CONFIGURE_DEPENDS consumer.cpp handlers/*.cpp pool/*.cpp)
+drainq_library(drainq_consumer ${sources})
 add_library(drainq::consumer ALIAS drainq_consumer)
 target_include_directories(drainq_consumer PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

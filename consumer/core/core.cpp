@@ -1,6 +1,7 @@
 #include "consumer/core/core.h"
 
 #include <algorithm>
+#include <memory>
 #include <numeric>
 #include <utility>
 
@@ -149,18 +150,21 @@ void Core::on_push(wire::Push& push, Time now) {
   for (wire::Lease& lease : *push.mutable_leases()) {
     const auto place = queue_places_.find(lease.queue());
     const bool wanted = !draining_ && now >= distrust_until_ && place != queue_places_.end();
-    note_labels(lease);
-    JobId id = lease.first_job();
-    for (std::string& payload : *lease.mutable_payloads()) {
+    auto payloads = std::move(*lease.mutable_payloads());
+    std::optional<std::string> checkpoint;
+    if (lease.has_checkpoint()) checkpoint = std::move(*lease.mutable_checkpoint());
+    const auto labels = std::make_shared<const wire::Lease>(std::move(lease));
+    JobId id = labels->first_job();
+    for (std::string& payload : payloads) {
       Job job{.id = id++,
-              .lease = LeaseToken{lease.token()},
+              .lease = LeaseToken{labels->token()},
               .queue = wanted ? place->second : 0,
               .handler = wanted ? options_.handlers[place->second] : 0,
-              .attempt = lease.attempt(),
-              .timeout = bounded_duration(lease.job_timeout_ms()),
+              .attempt = labels->attempt(),
+              .timeout = bounded_duration(labels->job_timeout_ms()),
               .payload = std::move(payload),
-              .labels = labels_};
-      if (lease.has_checkpoint()) job.checkpoint = std::move(*lease.mutable_checkpoint());
+              .checkpoint = std::exchange(checkpoint, std::nullopt),
+              .labels = labels};
       ++received_.jobs;
       received_.bytes += job.bytes();
       if (wanted) {
@@ -172,20 +176,6 @@ void Core::on_push(wire::Push& push, Time now) {
   }
 }
 
-// A lease may have a single job, and its labels are mostly those of the one before.
-void Core::note_labels(wire::Lease& lease) {
-  Labels labels{.batch = std::move(*lease.mutable_batch()),
-                .group = lease.group(),
-                .max_attempts = lease.max_attempts(),
-                .tenant = lease.tenant(),
-                .traceparent = lease.traceparent(),
-                .scheduled_at = lease.scheduled_at(),
-                .with_results = lease.with_results(),
-                .submitted_at = lease.submitted_at()};
-  for (const wire::Header& header : lease.headers()) labels.headers[header.name()] = header.value();
-  if (labels != *labels_) labels_ = std::make_shared<Labels>(std::move(labels));
-}
-
 // After a long pause the socket may hold jobs that have since been given to someone else.
 void Core::notice_pause(Time now) {
   if (now - last_turn_ > consumer_timeout_) distrust_until_ = now + limits::prefetch_age;
@@ -195,8 +185,8 @@ void Core::notice_pause(Time now) {
 
 std::optional<Job> Core::take(std::size_t slot, Time now, std::optional<std::size_t> handler) {
   std::optional<Job> job = work_.take(slot, now, handler);
-  if (job && job->labels->with_results) fetches_.begin(slot, *job);
-  if (job && (job->labels->with_results || work_.deadline() < next_turn_ || !work_.all_ready() ||
+  if (job && job->labels->with_results()) fetches_.begin(slot, *job);
+  if (job && (job->labels->with_results() || work_.deadline() < next_turn_ || !work_.all_ready() ||
               (job->bytes() >= limits::announced_bytes && allowance_changed()))) {
     wants_turn_ = true;
   }

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -112,7 +111,6 @@ class Core {
 
   void on_refusal(const wire::Refusal& refusal, Time now);
   void on_push(wire::Push& push, Time now);
-  void note_labels(wire::Lease& lease);
   void turned_away(Time now);
   void notice_pause(Time now);
 
@@ -133,7 +131,6 @@ class Core {
   CoreOptions options_;
   std::unordered_map<std::string_view, std::size_t> queue_places_;
   std::map<std::size_t, std::string> troubles_;
-  std::shared_ptr<const Labels> labels_ = std::make_shared<Labels>();  // Of the latest lease.
   Contact contact_;
   Outbox outbox_;
   Prefetch prefetch_;

@@ -3,33 +3,18 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "common/ids.h"
+#include "drainq/consumer.pb.h"
 
 namespace drainq::consumer {
 
 // A reading of a clock that never steps, or the span between two readings.
 using Time = std::chrono::nanoseconds;
 inline constexpr Time never = Time::max();
-
-// What a run of like jobs shares.
-struct Labels {
-  std::string batch;
-  std::string group;
-  std::uint32_t max_attempts = 0;
-  std::string tenant;
-  std::string traceparent;
-  std::int64_t scheduled_at = 0;
-  bool with_results = false;
-  std::map<std::string, std::string> headers;
-  std::int64_t submitted_at = 0;
-
-  bool operator==(const Labels&) const = default;
-};
 
 enum class StopCause : std::uint8_t { none, producer, timeout, drain };
 
@@ -42,7 +27,7 @@ struct Job {
   std::chrono::milliseconds timeout{};  // 0 for none.
   std::string payload;
   std::optional<std::string> checkpoint;
-  std::shared_ptr<const Labels> labels;  // Not null.
+  std::shared_ptr<const wire::Lease> labels;  // Not null. It has no payloads and no checkpoint.
   std::string results_file;
 
   // What it counts against the credit.

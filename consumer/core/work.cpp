@@ -73,7 +73,7 @@ std::optional<Job> Work::take(std::size_t slot, Time now, std::optional<std::siz
   taker.timeout = job->timeout;
   taker.stop = taker.later_stop = StopCause::none;
   taker.timed = false;
-  if (!job->labels->with_results) start_clock(slot, now);
+  if (!job->labels->with_results()) start_clock(slot, now);
   return job;
 }
 

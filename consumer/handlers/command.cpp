@@ -15,6 +15,7 @@
 #include "common/os/descriptor.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
+#include "consumer/handlers/labels.h"
 #include "consumer/handlers/stderr_tail.h"
 
 namespace drainq::consumer {
@@ -62,22 +63,7 @@ std::vector<std::string> job_variables(const Job& job, std::string_view queue,
                         fmt::format("DRAINQ_LEASE={}", raw(job.lease)),
                         fmt::format("DRAINQ_CHECKPOINT={}", checkpoint.path()),
                         "DRAINQ_SNOOZE=" + checkpoint.snooze_path()};
-  const auto& [batch, group, max_attempts, tenant, traceparent, scheduled_at, with_results, headers,
-               submitted_at] = *job.labels;
-  if (!batch.empty()) variables.push_back("DRAINQ_BATCH=" + batch);
-  // Cut short at a NUL, it would pass for another group.
-  if (!group.empty() && group.find('\0') == std::string::npos) {
-    variables.push_back("DRAINQ_GROUP=" + group);
-  }
-  if (!tenant.empty() && tenant.find('\0') == std::string::npos) {
-    variables.push_back("DRAINQ_TENANT=" + tenant);
-  }
-  if (!traceparent.empty()) variables.push_back("TRACEPARENT=" + traceparent);
-  if (scheduled_at != 0) variables.push_back("DRAINQ_SCHEDULED_AT=" + format_time(scheduled_at));
-  if (with_results) variables.push_back("DRAINQ_RESULTS=" + job.results_file);
-  if (max_attempts != 0) variables.push_back(fmt::format("DRAINQ_MAX_ATTEMPTS={}", max_attempts));
-  variables.push_back("DRAINQ_SUBMITTED_AT=" + format_time(submitted_at));
-  append_headers(variables.emplace_back("DRAINQ_HEADERS="), *job.labels);
+  add_label_variables(variables, job);
   return variables;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "common/job_option_table.h"
 #include "common/limits.h"
 
 namespace drainq::consumer {
@@ -17,22 +18,21 @@ class FunctionContext final : public JobContext {
   [[nodiscard]] std::string_view queue() const override { return post_.queues[job_.queue]; }
   [[nodiscard]] std::uint32_t attempt() const override { return job_.attempt; }
   [[nodiscard]] std::uint64_t lease() const override { return raw(job_.lease); }
-  [[nodiscard]] std::string_view batch() const override { return job_.labels->batch; }
-  [[nodiscard]] std::string_view group() const override { return job_.labels->group; }
-  [[nodiscard]] std::uint32_t max_attempts() const override { return job_.labels->max_attempts; }
-  [[nodiscard]] std::string_view tenant() const override { return job_.labels->tenant; }
-  [[nodiscard]] std::string_view traceparent() const override { return job_.labels->traceparent; }
+  [[nodiscard]] std::string_view batch() const override { return job_.labels->batch(); }
+  [[nodiscard]] std::uint32_t max_attempts() const override { return job_.labels->max_attempts(); }
   [[nodiscard]] std::optional<std::chrono::system_clock::time_point> scheduled_at() const override {
-    if (job_.labels->scheduled_at == 0) return std::nullopt;
+    if (job_.labels->scheduled_at() == 0) return std::nullopt;
     return std::chrono::system_clock::time_point{
-        std::chrono::milliseconds{job_.labels->scheduled_at}};
+        std::chrono::milliseconds{job_.labels->scheduled_at()}};
   }
   [[nodiscard]] std::chrono::system_clock::time_point submitted_at() const override {
     return std::chrono::system_clock::time_point{
-        std::chrono::milliseconds{job_.labels->submitted_at}};
+        std::chrono::milliseconds{job_.labels->submitted_at()}};
   }
   [[nodiscard]] std::map<std::string, std::string> headers() const override {
-    return job_.labels->headers;
+    std::map<std::string, std::string> headers;
+    for (const wire::Header& each : job_.labels->headers()) headers[each.name()] = each.value();
+    return headers;
   }
   [[nodiscard]] std::filesystem::path results_file() const override { return job_.results_file; }
   [[nodiscard]] std::stop_token stop_token() const override { return stop_; }
@@ -48,6 +48,13 @@ class FunctionContext final : public JobContext {
   void progress(std::string text) override { post_.host.progress(slot_, std::move(text)); }
 
  private:
+  [[nodiscard]] Option option(std::string_view name) const override {
+    const auto row = std::ranges::find(leased_job_options, name, &JobOption::name);
+    if (row == leased_job_options.end()) return {};
+    const JobOption::Value value = row->in_lease.get(*job_.labels);
+    return {value.text, value.number};
+  }
+
   const Post& post_;
   std::size_t slot_;
   const Job& job_;

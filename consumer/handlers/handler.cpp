@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "common/limits.h"
-#include "common/text/json.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "drainq/error.h"
@@ -35,17 +34,6 @@ bool Backoff::pause(std::chrono::milliseconds delay, const std::stop_token& stop
   std::unique_lock lock{mutex};
   std::condition_variable_any{}.wait_for(lock, stop, delay, [] { return false; });
   return !stop.stop_requested();
-}
-
-void append_headers(std::string& out, const Labels& labels) {
-  out += '{';
-  for (const auto& [name, value] : labels.headers) {
-    if (out.back() != '{') out += ',';
-    append_json_string(out, name);
-    out += ':';
-    append_json_string(out, value);
-  }
-  out += '}';
 }
 
 wire::Run ended(wire::Run::End end, std::string_view error) {

@@ -102,9 +102,6 @@ class Backoff {
   std::chrono::milliseconds delay_{};
 };
 
-// As one JSON object.
-void append_headers(std::string& out, const Labels& labels);
-
 // How a run ended, with `error` as one short line.
 wire::Run ended(wire::Run::End end, std::string_view error = {});
 

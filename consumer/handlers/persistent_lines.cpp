@@ -10,8 +10,8 @@
 #include "common/limits.h"
 #include "common/text/json.h"
 #include "common/text/text.h"
-#include "common/text/time_text.h"
 #include "consumer/handlers/handler.h"
+#include "consumer/handlers/labels.h"
 #include "drainq/error.h"
 
 namespace drainq::consumer {
@@ -233,35 +233,18 @@ HandlerLine read_damaged(std::string_view line, std::string_view reason) {
           .fault = std::move(fault)};
 }
 
-void append_optional(std::string& out, std::string_view key, const std::string* bytes) {
-  out += ',';
-  if (bytes != nullptr) {
-    append_json_bytes(out, key, *bytes);
-  } else {
-    out.append("\"").append(key).append("\":null");
-  }
-}
-
 }  // namespace
 
 void append_job_line(std::string& out, const Job& job, std::string_view queue) {
   fmt::format_to(std::back_inserter(out), R"({{"id":{},"queue":"{}","attempt":{},"lease":{},)",
                  job.id, queue, job.attempt, raw(job.lease));
   append_json_bytes(out, "payload", job.payload);
-  const auto& [batch, group, max_attempts, tenant, traceparent, scheduled_at, with_results, headers,
-               submitted_at] = *job.labels;
-  append_optional(out, "checkpoint", job.checkpoint ? &*job.checkpoint : nullptr);
-  append_optional(out, "batch", batch.empty() ? nullptr : &batch);
-  append_optional(out, "group", group.empty() ? nullptr : &group);
-  append_optional(out, "tenant", tenant.empty() ? nullptr : &tenant);
-  append_optional(out, "traceparent", traceparent.empty() ? nullptr : &traceparent);
-  const std::string time = scheduled_at != 0 ? format_time(scheduled_at) : std::string{};
-  append_optional(out, "scheduled_at", time.empty() ? nullptr : &time);
-  append_optional(out, "results_file", with_results ? &job.results_file : nullptr);
-  out += R"(,"max_attempts":)";
-  out += max_attempts == 0 ? "null" : std::to_string(max_attempts);
-  out.append(R"(,"submitted_at":")").append(format_time(submitted_at)).append(R"(","headers":)");
-  append_headers(out, *job.labels);
+  if (job.checkpoint) {
+    append_json_bytes(out += ',', "checkpoint", *job.checkpoint);
+  } else {
+    out += R"(,"checkpoint":null)";
+  }
+  append_labels(out, job);
   if (job.timeout.count() > 0) out += fmt::format(R"(,"job_timeout_ms":{})", job.timeout.count());
   out += "}\n";
 }

@@ -14,6 +14,7 @@
 
 #include "common/limits.h"
 #include "common/text/text.h"
+#include "consumer/handlers/labels.h"
 
 namespace drainq::consumer {
 namespace {
@@ -129,14 +130,13 @@ void check_braces(const HandlerCommand& command) {
 
 std::vector<std::string> inherited_environment() {
   constexpr auto withheld = std::to_array<std::string_view>(
-      {"DRAINQ_RESULTS", "DRAINQ_SCHEDULED_AT", "DRAINQ_TENANT", "DRAINQ_SNOOZE", "DRAINQ_BATCH",
-       "DRAINQ_GROUP", "DRAINQ_MAX_ATTEMPTS", "DRAINQ_FD", "DRAINQ_CREDENTIALS", "DRAINQ_JOB_ID",
-       "DRAINQ_QUEUE", "DRAINQ_ATTEMPT", "DRAINQ_LEASE", "DRAINQ_CHECKPOINT", "DRAINQ_HEADERS",
-       "DRAINQ_SUBMITTED_AT", "DRAINQ_SLOT"});
+      {"DRAINQ_CREDENTIALS", "DRAINQ_FD", "DRAINQ_SLOT", "DRAINQ_JOB_ID", "DRAINQ_QUEUE",
+       "DRAINQ_ATTEMPT", "DRAINQ_LEASE", "DRAINQ_CHECKPOINT", "DRAINQ_SNOOZE"});
   std::vector<std::string> variables;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable{*entry};
-    if (std::ranges::count(withheld, variable.substr(0, variable.find('='))) == 0) {
+    const std::string_view name = variable.substr(0, variable.find('='));
+    if (std::ranges::count(withheld, name) == 0 && !is_label_variable(name)) {
       variables.emplace_back(variable);
     }
   }

@@ -110,7 +110,7 @@ Pool::Turn Pool::turn(const std::function<void(Core&, Time)>& feed) {
 }
 
 bool Pool::park(Assignment& assignment) {
-  if (!assignment.job.labels->with_results) return false;
+  if (!assignment.job.labels->with_results()) return false;
   slots_[assignment.slot].parked = std::move(assignment);
   return true;
 }

@@ -125,7 +125,7 @@ void Consumer::start(std::size_t slot) {
   if (!job) return;
   world_.trace("{} starts job {} under lease {}", name(), job->id, raw(job->lease));
   require(!draining(), "{} starts job {} while it drains", name(), job->id);
-  if (job->labels->with_results) {
+  if (job->labels->with_results()) {
     parked_[slot] = *job;
   } else {
     launch(slot, *job);

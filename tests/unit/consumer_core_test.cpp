@@ -327,8 +327,8 @@ TEST_CASE("leases that share a token keep their labels, and are held and stopped
     lease.add_payloads("x");
   }
   c.send(push);
-  CHECK(c.core.take(0, c.now).value().labels->group == "g9");
-  CHECK(c.core.take(1, c.now).value().labels->group == "g2");
+  CHECK(c.core.take(0, c.now).value().labels->group() == "g9");
+  CHECK(c.core.take(1, c.now).value().labels->group() == "g2");
 
   c.core.connected(Channel::jobs, c.now);
   const wire::Hello hello = c.turn().to_jobs.at(0).hello();

@@ -31,10 +31,10 @@ class JobContext {
 
   // The group is empty if the job has none.
   [[nodiscard]] virtual std::string_view batch() const { return {}; }
-  [[nodiscard]] virtual std::string_view group() const { return {}; }
+  [[nodiscard]] virtual std::string_view group() const { return option("group").text; }
   [[nodiscard]] virtual std::uint32_t max_attempts() const { return 0; }
-  [[nodiscard]] virtual std::string_view tenant() const { return {}; }
-  [[nodiscard]] virtual std::string_view traceparent() const { return {}; }
+  [[nodiscard]] virtual std::string_view tenant() const { return option("tenant").text; }
+  [[nodiscard]] virtual std::string_view traceparent() const { return option("traceparent").text; }
 
   [[nodiscard]] virtual std::map<std::string, std::string> headers() const { return {}; }
   [[nodiscard]] virtual std::chrono::system_clock::time_point submitted_at() const { return {}; }
@@ -59,7 +59,15 @@ class JobContext {
   virtual void progress(std::string text) = 0;
 
  protected:
+  struct Option {
+    std::string_view text;
+    std::int64_t number = 0;
+  };
+
   ~JobContext() = default;
+
+  // The value of a job option that handlers are told.
+  [[nodiscard]] virtual Option option(std::string_view /*name*/) const { return {}; }
 };
 
 // Throw this to fail a job whatever attempts it has left. Any other exception fails one attempt.
