@@ -136,18 +136,6 @@ std::uint64_t change_all(Connection& connection, const Search& search,
   return matched;
 }
 
-wire::Request drain_request(const Consumers& consumers, wire::Drain::Action action) {
-  if (consumers.name.empty() == consumers.release.empty()) {
-    throw UsageError("say which consumers, with either a name or a release");
-  }
-  wire::Request request;
-  wire::Drain& drain = *request.mutable_drain();
-  drain.set_action(action);
-  consumers.release.empty() ? drain.set_consumer(consumers.name)
-                            : drain.set_release(consumers.release);
-  return request;
-}
-
 // While it lives, a stop request makes `wakeup` readable.
 class StopScope {
  public:
@@ -365,13 +353,9 @@ ScheduleStatus Client::schedule(std::string_view name) {
 
 std::vector<ScheduleStatus> Client::schedules() {
   std::vector<ScheduleStatus> all;
-  wire::Request request;
-  wire::Schedules& list = *request.mutable_schedules();
-  do {
-    const wire::Reply reply = parts_->connection.call(request);
-    for (const wire::Schedule& each : reply.schedules().schedules()) all.push_back(from_wire(each));
-    list.set_cursor(reply.schedules().cursor());
-  } while (!list.cursor().empty());
+  read_schedules(parts_->connection, {}, [&](const wire::ScheduleReport& page) {
+    for (const wire::Schedule& each : page.schedules()) all.push_back(from_wire(each));
+  });
   return all;
 }
 

@@ -51,6 +51,29 @@ void read_logs(Connection& connection, std::uint64_t job, bool follow,
   }
 }
 
+void read_schedules(Connection& connection, wire::Schedules list,
+                    const std::function<void(const wire::ScheduleReport&)>& visit) {
+  wire::Request request;
+  wire::Schedules& next = *request.mutable_schedules() = std::move(list);
+  do {
+    const wire::Reply reply = connection.call(request);
+    visit(reply.schedules());
+    next.set_cursor(reply.schedules().cursor());
+  } while (!next.cursor().empty());
+}
+
+wire::Request drain_request(const Consumers& consumers, wire::Drain::Action action) {
+  if (consumers.name.empty() == consumers.release.empty()) {
+    throw UsageError("say which consumers, with either a name or a release");
+  }
+  wire::Request request;
+  wire::Drain& drain = *request.mutable_drain();
+  drain.set_action(action);
+  consumers.release.empty() ? drain.set_consumer(consumers.name)
+                            : drain.set_release(consumers.release);
+  return request;
+}
+
 wire::DrainReport await_drain(Connection& connection, wire::Drain drain,
                               std::optional<std::chrono::milliseconds> timeout) {
   using std::chrono::milliseconds;

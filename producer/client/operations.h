@@ -24,6 +24,13 @@ void take_steps(Connection& connection, wire::Select select,
 void read_logs(Connection& connection, std::uint64_t job, bool follow,
                const std::function<void(const wire::LogPage&)>& visit);
 
+// Passes on each page of a list of schedules.
+void read_schedules(Connection& connection, wire::Schedules list,
+                    const std::function<void(const wire::ScheduleReport&)>& visit);
+
+// For the consumers of a name, or else of a release.
+wire::Request drain_request(const Consumers& consumers, wire::Drain::Action action);
+
 // Waits until the drained consumers that `drain` names hold no job, or the time is up.
 wire::DrainReport await_drain(Connection& connection, wire::Drain drain,
                               std::optional<std::chrono::milliseconds> timeout);

@@ -88,8 +88,8 @@ void set_schedule_field(wire::ScheduleSpec& spec, std::string_view name, std::st
 void check_schedule(const wire::ScheduleSpec& spec) {
   check_name("schedule", spec.name());
   if (spec.payload().size() > limits::schedule_payload_bytes) {
-    throw UsageError(
-        fmt::format("schedule '{}': its payload may have 64 KiB at most", spec.name()));
+    throw UsageError(fmt::format("schedule '{}': its payload may have {} KiB at most", spec.name(),
+                                 limits::schedule_payload_bytes / limits::kib));
   }
 }
 

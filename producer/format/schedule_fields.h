@@ -11,7 +11,7 @@ namespace drainq::client {
 // name in front.
 void set_schedule_field(wire::ScheduleSpec& spec, std::string_view name, std::string_view text);
 
-// Throws UsageError for what would not even reach the producer, which checks the rest.
+// Throws UsageError for what would not even reach the producer. That checks this and the rest.
 void check_schedule(const wire::ScheduleSpec& spec);
 
 // For an action on one schedule. Throws UsageError.

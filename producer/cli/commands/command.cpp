@@ -48,6 +48,10 @@ Setter into(std::chrono::milliseconds& target) {
   return [&target](const std::string& text) { target = parse_duration(text); };
 }
 
+Setter into(std::optional<std::chrono::milliseconds>& target) {
+  return [&target](const std::string& text) { target = parse_duration(text); };
+}
+
 Setter into(bool& target) {
   return [&target](const std::string& /*none*/) { target = true; };
 }

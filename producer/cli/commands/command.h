@@ -1,11 +1,12 @@
 // How a command says what it takes. Only command_line.cpp knows the parser, which is slow to
-// compile.
+// compile, and it has the list of commands.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -64,6 +65,7 @@ Command with_connection(
 
 Setter into(std::string& target);  // Refuses an empty value.
 Setter into(std::chrono::milliseconds& target);
+Setter into(std::optional<std::chrono::milliseconds>& target);
 Setter into(bool& target);
 
 std::uint64_t parse_positive(const std::string& text,
@@ -78,30 +80,5 @@ struct NamedJob {
   std::vector<Flag> flags();
   [[nodiscard]] std::uint64_t find(client::Connection& connection) const;
 };
-
-// The commands, in the order of the help.
-Command run_command();
-Command parallel_command();
-Command serve_command();
-Command submit_command();
-Command results_command();
-Command status_command();
-Command show_command();
-Command logs_command();
-Command failures_command();
-Command list_command();
-Command retry_command();
-Command cancel_command();
-Command delete_command();
-Command pause_command();
-Command resume_command();
-Command limit_command();
-Command release_command();
-Command schedule_command();
-Command drain_command();
-Command outbox_command();
-Command backup_command();
-Command migrate_command();
-Command keygen_command();
 
 }  // namespace drainq::cli

@@ -15,7 +15,21 @@
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/wording.h"
 
+// In the order of the help. Each has a function NAME_command(), in a file of its own choosing.
+// clang-format off
+#define DRAINQ_COMMANDS(each)                                                                   \
+  each(run) each(parallel) each(serve) each(submit) each(results) each(status) each(show)       \
+  each(logs) each(failures) each(list) each(retry) each(cancel) each(delete) each(pause)        \
+  each(resume) each(limit) each(release) each(schedule) each(drain) each(outbox) each(backup)   \
+  each(migrate) each(keygen)
+// clang-format on
+#define DRAINQ_DECLARE(name) Command name##_command();
+#define DRAINQ_MAKE(name) name##_command(),
+
 namespace drainq::cli {
+
+DRAINQ_COMMANDS(DRAINQ_DECLARE)
+
 namespace {
 
 using Words = std::vector<std::string>;
@@ -170,13 +184,7 @@ int parse_and_run(CLI::App& app, const std::vector<Command>& commands, Invocatio
 }  // namespace
 
 int execute(std::vector<std::string> arguments) {
-  const std::vector commands{
-      run_command(),      parallel_command(), serve_command(),  submit_command(),
-      results_command(),  status_command(),   show_command(),   logs_command(),
-      failures_command(), list_command(),     retry_command(),  cancel_command(),
-      delete_command(),   pause_command(),    resume_command(), limit_command(),
-      release_command(),  schedule_command(), drain_command(),  outbox_command(),
-      backup_command(),   migrate_command(),  keygen_command()};
+  const std::vector commands{DRAINQ_COMMANDS(DRAINQ_MAKE)};
   Invocation invocation{.typed = std::move(arguments)};
   CLI::App app{"drainq: a durable job queue whose processes can be restarted at any moment",
                "drainq"};

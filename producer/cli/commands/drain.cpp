@@ -7,7 +7,6 @@
 #include <string>
 
 #include "common/exit_code.h"
-#include "common/text/time_text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/wording.h"
 #include "producer/client/operations.h"
@@ -17,8 +16,7 @@ namespace drainq::cli {
 namespace {
 
 struct DrainFlags {
-  std::string consumer;
-  std::string release;
+  client::Consumers whom;
   bool undo = false;
   bool wait = false;
   std::optional<std::chrono::milliseconds> timeout;
@@ -26,17 +24,15 @@ struct DrainFlags {
 
 int drain_consumers(client::Connection& connection, Console& console, const DrainFlags& flags,
                     bool json) {
-  if (flags.consumer.empty() && flags.release.empty()) {
+  if (flags.whom.name.empty() && flags.whom.release.empty()) {
     throw UsageError("say which consumers, with --consumer NAME or --release NAME");
   }
-  wire::Request request;
-  wire::Drain& drain = *request.mutable_drain();
-  drain.set_action(flags.undo ? wire::Drain::UNDO : wire::Drain::DRAIN);
-  flags.release.empty() ? drain.set_consumer(flags.consumer) : drain.set_release(flags.release);
+  const wire::Request request =
+      client::drain_request(flags.whom, flags.undo ? wire::Drain::UNDO : wire::Drain::DRAIN);
   wire::DrainReport report = connection.call(request).drain();
   if (flags.wait && report.held() != 0) {
     if (!json) console.say(fmt::format("waiting for {} to end", count_of(report.held(), "job")));
-    report = client::await_drain(connection, drain, flags.timeout);
+    report = client::await_drain(connection, request.drain(), flags.timeout);
   }
 
   if (json) {
@@ -62,25 +58,22 @@ int drain_consumers(client::Connection& connection, Console& console, const Drai
 
 Command drain_command() {
   const auto flags = std::make_shared<DrainFlags>();
-  const auto set_timeout = [flags](const std::string& text) {
-    flags->timeout = parse_duration(text);
-  };
   return with_connection(
       {.name = "drain",
        .summary = "Take consumers out of service: they finish their jobs, and get no more",
        .examples = {"drainq drain --consumer web-1 --wait", "drainq drain --release v41",
                     "drainq drain --consumer web-1 --undo"},
-       .flags = {{"--consumer", "NAME", "The consumers of this name", into(flags->consumer)},
+       .flags = {{"--consumer", "NAME", "The consumers of this name", into(flags->whom.name)},
                  {.names = "--release",
                   .value = "NAME",
                   .help = "Those of this release",
-                  .set = into(flags->release),
+                  .set = into(flags->whom.release),
                   .excludes = {"--consumer"}},
                  {"--wait", "", "Return once their jobs have ended", into(flags->wait)},
                  {.names = "--timeout",
                   .value = "DURATION",
                   .help = "How long to wait; then exit 4 [for ever]",
-                  .set = set_timeout,
+                  .set = into(flags->timeout),
                   .needs = "--wait"},
                  {.names = "--undo",
                   .help = "Let them take jobs again",

@@ -8,7 +8,6 @@
 
 #include "common/exit_code.h"
 #include "common/text/text.h"
-#include "common/text/time_text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/wording.h"
 #include "producer/format/json_output.h"
@@ -83,9 +82,6 @@ int run_release(client::Connection& connection, Console& console, const ReleaseF
 
 Command release_command() {
   const auto flags = std::make_shared<ReleaseFlags>();
-  const auto set_timeout = [flags](const std::string& text) {
-    flags->timeout = parse_duration(text);
-  };
   return with_connection(
       {.name = "release",
        .summary = "List the consumers' releases, wait for a verdict, or overrule one",
@@ -100,7 +96,7 @@ Command release_command() {
                  {"--unlabelled", "", "In place of NAME: the consumers with no --release",
                   into(flags->unlabelled)},
                  {"--queue", "QUEUE", "Only on this queue", into(flags->queue)},
-                 {"--timeout", "DURATION", "How long to wait [for ever]", set_timeout}}},
+                 {"--timeout", "DURATION", "How long to wait [for ever]", into(flags->timeout)}}},
       [flags](auto& connection, auto& console, auto& given) {
         return run_release(connection, console, *flags, given.json);
       });

@@ -18,6 +18,7 @@
 #include "producer/cli/input/schedule_file.h"
 #include "producer/cli/output/schedule_text.h"
 #include "producer/cli/output/wording.h"
+#include "producer/client/operations.h"
 #include "producer/core/schedules/timetable.h"
 #include "producer/format/job_options.h"
 #include "producer/format/json_output.h"
@@ -154,16 +155,11 @@ class ScheduleCommand {
     return connection().call(request).schedules().schedules().at(0);
   }
 
-  template <class Visit>
-  void each_page(const Visit& visit) {
-    wire::Request request;
-    request.mutable_schedules()->set_queue(flags_.spec.queue());
-    if (flags_.prune || !flags_.owner.empty()) request.mutable_schedules()->set_owner(flags_.owner);
-    do {
-      const wire::Reply reply = connection().call(request);
-      visit(reply.schedules());
-      request.mutable_schedules()->set_cursor(reply.schedules().cursor());
-    } while (!request.schedules().cursor().empty());
+  void each_page(const std::function<void(const wire::ScheduleReport&)>& visit) {
+    wire::Schedules list;
+    list.set_queue(flags_.spec.queue());
+    if (flags_.prune || !flags_.owner.empty()) list.set_owner(flags_.owner);
+    client::read_schedules(connection(), std::move(list), visit);
   }
 
   void change(std::vector<wire::Request> requests) {

@@ -150,9 +150,6 @@ class Selector {
 
   void print_listed(const wire::Selected& step) {
     for (const auto& job : step.jobs()) {
-      if (select_.whole_payloads() && job.payload_cut()) {
-        throw UnavailableError("this producer cannot list whole payloads: upgrade it first");
-      }
       if (json_) {
         client::append_json(console_.out(), job, {.output = false, .payload = true});
         console_.out() += '\n';

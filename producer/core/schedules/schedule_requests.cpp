@@ -11,6 +11,7 @@
 #include "producer/core/ledger/refused.h"
 #include "producer/core/schedules/spent_times.h"
 #include "producer/format/job_options.h"
+#include "producer/format/schedule_fields.h"
 
 namespace drainq::producer {
 namespace {
@@ -20,8 +21,8 @@ void check_schedule_options(const wire::JobOptions& options) {
     if (!option.field.has(options)) continue;
     const bool is_time = option.kind_in(options) == JobOption::Kind::time;
     if (option.on_schedule && !is_time) continue;
-    throw UsageError{fmt::format("{}{} cannot be set on a schedule", is_time ? "a time for " : "",
-                                 option.name)};
+    throw UsageError{
+        fmt::format("{}{} cannot be set on a schedule", is_time ? "a time for " : "", option.name)};
   }
   client::check_job_options(options);
 }
@@ -34,6 +35,7 @@ bool same_timing(const wire::ScheduleSpec& one, const wire::ScheduleSpec& other)
 
 // In the one spelling by which a repeated `set` is recognised.
 wire::ScheduleSpec ScheduleRequests::checked(wire::ScheduleSpec spec) const {
+  client::check_schedule(spec);
   try {
     normalize_timing(spec);
     if (spec.queue().empty()) throw UsageError{"it needs a queue"};
@@ -42,9 +44,6 @@ wire::ScheduleSpec ScheduleRequests::checked(wire::ScheduleSpec spec) const {
     if (!wire::ScheduleSpec::Missed_IsValid(spec.missed()) ||
         !wire::ScheduleSpec::Overlap_IsValid(spec.overlap())) {
       throw UsageError{"this producer does not know its missed or overlap: upgrade it first"};
-    }
-    if (spec.payload().size() > limits::schedule_payload_bytes) {
-      throw UsageError{"its payload may have 64 KiB at most"};
     }
     check_schedule_options(*spec.mutable_options());
     std::ignore = Timetable{spec, 0}.require_after(meta_.unix_ms());
