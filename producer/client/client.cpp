@@ -1,7 +1,6 @@
 #include <drainq/client.h>
 #include <spdlog/fmt/fmt.h>
 
-#include <thread>
 #include <utility>
 
 #include "common/ids.h"
@@ -279,10 +278,7 @@ std::vector<FailureGroup> Client::failures(
   query.set_queue(std::string{queue});
   query.set_limit(1000);
   if (since) query.set_since(std::chrono::floor<milliseconds>(since->time_since_epoch()).count());
-  wire::FailureReport report = parts_->connection.call(request).failures();
-  for (; report.indexing(); report = parts_->connection.call(request).failures()) {
-    std::this_thread::sleep_for(milliseconds{500});
-  }
+  const wire::FailureReport report = parts_->connection.call(request).failures();
   std::vector<FailureGroup> groups;
   for (const wire::FailureGroup& group : report.groups()) {
     groups.push_back({cause_id(group.cause()), group.count(), group.error(), group.example(),
