@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
 from typing import Any, Literal, TypedDict
 
+from google.protobuf.descriptor import FieldDescriptor
+
 from drainq._errors import UsageError
 from drainq._results import Batch, Job
 from drainq._units import Duration, milliseconds, unix_ms
@@ -42,8 +44,8 @@ class Options(TaskOptions, total=False):
     with_results: bool | None
 
 
-_DURATIONS = ("backoff", "max_backoff", "job_timeout", "delay", "max_delay", "expires")
-_KEYS = ("idempotency_key", "group", "tenant", "debounce")
+# What an option is follows from its field: NAME_ms is a duration, and bytes are a key.
+_FIELDS = JobOptions.DESCRIPTOR.fields_by_name
 _KEY_BYTES = 1024
 _HEADER_BYTES = 8 << 10
 
@@ -94,15 +96,15 @@ def _add_headers(wire: JobOptions, given: Any) -> None:
 def _set(wire: JobOptions, name: str, value: Any) -> None:
     if value is None:
         for field in (name, f"{name}_ms", f"{name}_at", f"{name}_jobs", f"{name}_batches"):
-            if field in JobOptions.DESCRIPTOR.fields_by_name:
+            if field in _FIELDS:
                 wire.ClearField(field)
     elif name == "at":
         wire.at = unix_ms(value)
     elif name == "expires" and isinstance(value, datetime):
         wire.expires_at = unix_ms(value)
-    elif name in _DURATIONS:
+    elif f"{name}_ms" in _FIELDS:
         setattr(wire, f"{name}_ms", milliseconds(value))
-    elif name in _KEYS:
+    elif name in _FIELDS and _FIELDS[name].type == FieldDescriptor.TYPE_BYTES:
         # On the wire, an empty key would silently mean "none".
         if not isinstance(value, str) or not 0 < len(value.encode()) <= _KEY_BYTES:
             raise ValueError(f"a key is a string of 1 to {_KEY_BYTES} bytes")
