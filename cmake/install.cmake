@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/drainq)
 
-foreach(name IN ITEMS client consumer consumer_core common proto)
+foreach(name IN ITEMS client format consumer consumer_core common proto)
   set_target_properties(drainq_${name} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS drainq_${name} EXPORT drainq
           ARCHIVE COMPONENT libraries

@@ -54,6 +54,8 @@ endforeach()
 add_custom_target(drainq_layers ALL
   COMMAND sh -c "! grep -rnE '#include .(consumer/|drainq/consumer.h)' producer"
   COMMAND sh -c "! grep -rnE '#include .(producer/|drainq/client.h)' consumer"
+  COMMAND sh -c "! grep -rnE '#include .(producer/client/|drainq/client.h)' producer/core producer/format"
+  COMMAND sh -c "! grep -rnE '#include .producer/' producer/format | grep -v '.producer/format/'"
   ${core_checks}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   COMMENT "Checking that includes go one way"

@@ -1,3 +1,4 @@
+add_subdirectory(format)
 add_subdirectory(client)
 
 if(DRAINQ_BUILD_PROGRAMS)
