@@ -33,6 +33,11 @@ _SLOWEST_BYTES_PER_SECOND = 256_000
 # What the producer may take over these besides their `hold_ms`: to group, and to ask a consumer.
 _WORK = {"failures": 30.0, "logs": 2.0}
 _NOT_NOW = (Refusal.STORE_FAILED, Refusal.STANDBY, Refusal.BUSY)
+_MAY_HOLD = {
+    kind.name
+    for kind in Request.DESCRIPTOR.fields
+    if kind.message_type and "hold_ms" in kind.message_type.fields_by_name
+}
 
 # Set in a thread that works for a caller, once that caller has been cancelled or stopped.
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
@@ -100,7 +105,7 @@ class Connection:
     def call(self, request: Request, deadline: float = math.inf) -> Reply:
         _check_abandoned()
         kind = request.WhichOneof("body") or ""
-        hold = getattr(getattr(request, kind), "hold_ms", 0) / 1000
+        hold = getattr(request, kind).hold_ms / 1000 if kind in _MAY_HOLD else 0
         request.version = VERSION_CURRENT
         request.id = next(self._ids)
         exchange = _Exchange(request, hold, deadline, self._connect_timeout, self._addresses)
