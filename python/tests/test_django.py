@@ -3,7 +3,6 @@
 import json
 import sys
 
-import django
 import pytest
 from cluster import APPS, eventually, postgres
 from recipes import write_recipes
@@ -11,7 +10,7 @@ from recipes import write_recipes
 import drainq
 
 SITE = {"DJANGO_SETTINGS_MODULE": "site_of_tests.settings"}
-needs_django_tasks = pytest.mark.skipif(django.VERSION < (6,), reason="it came with Django 6.0")
+needs_django_tasks = pytest.mark.newest  # It came with Django 6.0.
 
 PRELUDE = """
 import asyncio, datetime, time, django, pytest

@@ -116,9 +116,9 @@ TEST_CASE("Thousands of waiting requests take little memory, and all are woken",
   CHECK(states_of(waiters).count("cancelled") == count);
 }
 
+// A sanitizer's runtime needs descriptors too.
 TEST_CASE("A producer with few descriptors makes room, and with none tells new clients so",
-          "[http]") {
-  if (sanitized) return;  // Their runtimes need descriptors too.
+          "[http][unsanitized]") {
   HttpCluster cluster{{}, with_files(64)};
   const auto idle = connect_and_send(cluster, 100, "");
   CHECK(cluster.http(submit_route).status == 201);

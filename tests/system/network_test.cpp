@@ -125,7 +125,7 @@ TEST_CASE("a consumer follows a producer that returns at a new address under the
 TEST_CASE("the programs meet at localhost and over IPv6 and on a Unix socket", "[network]") {
   const std::string host = GENERATE("localhost", "[::1]", "unix");
   if (host == "[::1]" && !contains(read_file("/proc/net/if_inet6"), " lo")) {
-    WARN("this machine has no IPv6 loopback address");
+    WARN("skipped: this machine has no IPv6 loopback");
     return;
   }
   Cluster cluster;

@@ -233,8 +233,8 @@ TEST_CASE("connect_timeout in a service file is kept", "[store]") {
   const Descriptor mute = test::listen_on(ports.address());
   // libpq objects to the value only if it is the one in force.
   cluster.env["PGSERVICEFILE"] = cluster.dir.write("services", "[jobs]\nconnect_timeout=soon\n");
-  cluster.start_producer({"--store", "postgresql://" + ports.address().text() + "/db?service=jobs"})
-      .wait_for_log("\"soon\"");
+  const std::string url = "postgresql://" + ports.address().text() + "/db?service=jobs";
+  CHECK_NOTHROW(cluster.start_producer({"--store", url}).wait_for_log("\"soon\""));
 }
 
 TEST_CASE("a newer, damaged or foreign schema is refused and left as it is", "[store][postgres]") {
