@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -16,6 +17,8 @@ from pathlib import Path
 
 # Paths that the static analyzer explores in one function. Its default is ten times as slow here.
 ANALYZER_NODES = 20_000
+# Version 22 does not search the library headers, and so takes half the time.
+CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy-19"
 
 
 @dataclass
@@ -50,7 +53,7 @@ def find_units(build: Path, wanted: set[Path]) -> list[Unit]:
 
 def check(unit: Unit, main_file: Path) -> bool:
     main_file.write_text("".join(f'#include "{path}"  // NOLINT\n' for path in unit.sources))
-    command = ["clang-tidy-19", "--quiet", "--config-file=.clang-tidy", str(main_file)]
+    command = [CLANG_TIDY, "--quiet", "--config-file=.clang-tidy", str(main_file)]
     if any("TEST_CASE" in path.read_text() for path in unit.sources):
         # Every assertion multiplies the paths, and the sanitizers run this code anyway.
         command.append("--checks=-clang-analyzer-*")

@@ -126,6 +126,7 @@ bool is_crash(int status) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 const bool sanitized = true;
 #elif defined(__has_feature)
+// NOLINTNEXTLINE(misc-redundant-expression): both are false in most builds.
 const bool sanitized = __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
 #else
 const bool sanitized = false;
