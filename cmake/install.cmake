@@ -72,7 +72,9 @@ file(WRITE ${PROJECT_BINARY_DIR}/changelog
      "drainq (${PROJECT_VERSION}) unstable; urgency=medium\n\n"
      "  * Version ${PROJECT_VERSION}. The history of the source has the changes.\n\n"
      " -- ${CPACK_PACKAGE_CONTACT} <>  ${packaged}\n")
-execute_process(COMMAND gzip -9nf ${PROJECT_BINARY_DIR}/changelog COMMAND_ERROR_IS_FATAL ANY)
+# Renamed into place, since an installation from this folder may be under way.
+execute_process(COMMAND gzip -9nf --suffix .new ${PROJECT_BINARY_DIR}/changelog COMMAND_ERROR_IS_FATAL ANY)
+file(RENAME ${PROJECT_BINARY_DIR}/changelog.new ${PROJECT_BINARY_DIR}/changelog.gz)
 install(FILES ${PROJECT_BINARY_DIR}/changelog.gz TYPE DOC COMPONENT programs)
 install(FILES ${PROJECT_BINARY_DIR}/changelog.gz
         DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/libdrainq-dev COMPONENT libraries)

@@ -2,9 +2,8 @@
 services:
   keys:
     build:
-      # Optimising would double the time of the build.
       args:
-        CMAKE_OPTIONS: -DCMAKE_BUILD_TYPE=None
+        CMAKE_OPTIONS: ${TEST_CMAKE_OPTIONS}
       network: ${TEST_BUILD_NETWORK}
   producer:
     # Ports cannot be published from an internal network.

@@ -48,10 +48,10 @@ serve() {
   disown
 }
 
-# Below the range that the kernel hands out to connections.
+# Above the ports of the system tests, and below those that the kernel hands out to connections.
 free_port() {
   local port
-  until port=$((20000 + RANDOM % 12000)) && ! grep -qs "$(printf ':%04X ' "$port")" /proc/net/tcp{,6}; do :; done
+  until port=$((28000 + RANDOM % 4000)) && ! grep -qs "$(printf ':%04X ' "$port")" /proc/net/tcp{,6}; do :; done
   echo "$port"
 }
 

@@ -8,14 +8,34 @@ need_docker() {
   engine=$(docker info 2>&1) || skip "no Docker engine answers: $(grep -im 1 -E 'error|cannot|denied' <<<"$engine")"
 }
 
-# The tests pull nothing. Without the usual base image they make one that has the packages inside.
+# with_objects IMAGE: prints the tag of that image with the objects of build/release in /objects.
+with_objects() (
+  set -e
+  context=$(mktemp -d)
+  trap 'rm -rf "$context"' EXIT
+  quietly scripts/build
+  mkdir "$context/objects"
+  cp tests/support/reuse-object "$context/objects/"
+  cd build/release
+  find . -name '*.o' -not -path './tests/*' -exec cp --parents --target-directory "$context/objects" {} +
+  printf 'FROM %s\nCOPY objects /objects\n' "$1" >"$context/Dockerfile"
+  quietly docker build --network none --tag "$1-objects" "$context"
+  echo "$1-objects"
+)
+
+# The tests pull nothing. Without the usual base image they make one of this machine's release, with
+# the packages inside. Its compiler is this machine's, so nothing has to be compiled again.
 choose_base_image() {
   local packages
   export DRAINQ_BASE_IMAGE=${DRAINQ_BASE_IMAGE:-debian:12-slim} TEST_BUILD_NETWORK=default
+  # Optimising would double the time of the build.
+  export TEST_CMAKE_OPTIONS=-DCMAKE_BUILD_TYPE=None
   if ! docker image inspect "$DRAINQ_BASE_IMAGE" &>/dev/null; then
     mapfile -t packages < <(scripts/packages --list build package)
     DRAINQ_BASE_IMAGE=$(root_image drainq-test-base "${packages[@]}")
+    DRAINQ_BASE_IMAGE=$(with_objects "$DRAINQ_BASE_IMAGE")
     TEST_BUILD_NETWORK=none
+    TEST_CMAKE_OPTIONS=-DCMAKE_CXX_COMPILER_LAUNCHER=/objects/reuse-object
   fi
 }
 
@@ -42,6 +62,6 @@ tag_built_image() {
   choose_base_image
   echo "Building the image, which takes a few minutes" >&2
   quietly docker build --tag "$1" --network "$TEST_BUILD_NETWORK" --build-arg "BASE_IMAGE=$DRAINQ_BASE_IMAGE" \
-    --build-arg CMAKE_OPTIONS=-DCMAKE_BUILD_TYPE=None .
+    --build-arg "CMAKE_OPTIONS=$TEST_CMAKE_OPTIONS" .
   keep_image "$1"
 }
