@@ -72,6 +72,11 @@ class Site(unittest.TestCase):
         handler = Path(__file__).with_name("handler")
         return self.start(programs / "drainq-consumer", queues, *options, "--", handler, "{}")
 
+    def relay(self, programs: Path, database: str) -> Process:
+        installed = self.attempt(programs, "outbox", "install", "--database", database)
+        self.assertEqual(installed.returncode, 0, installed.stderr)
+        return self.start(programs / "drainq", "outbox", "relay", "--database", database)
+
     def started(self) -> list[str]:
         """The payload of each run so far, in the order of their starts."""
         return (self.dir / "started").read_text().split()

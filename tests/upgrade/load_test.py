@@ -1,18 +1,12 @@
 """The order of CHANGELOG.md loses no job and repeats none."""
 
 from collections.abc import Callable
-from pathlib import Path
 
-from harness import CURRENT, RELEASED, Process, Site, end, eventually
+from harness import CURRENT, RELEASED, Site, end, eventually
 from load import QUEUES, Load
 
 
 class UnderLoad(Site):
-    def relay(self, programs: Path, database: str) -> Process:
-        installed = self.attempt(programs, "outbox", "install", "--database", database)
-        self.assertEqual(installed.returncode, 0, installed.stderr)
-        return self.start(programs / "drainq", "outbox", "relay", "--database", database)
-
     def check_upgrade(self, database: str, replace_producers: Callable[[], None]) -> None:
         old_relay = self.relay(RELEASED, database)
         old_consumers = [self.consume(RELEASED, QUEUES) for _ in range(2)]
