@@ -269,7 +269,8 @@ Child::Events Child::wait(const Wakeup& wakeup, Clock::time_point deadline) {
   // If this process adopts orphans, those of the group count as long as nobody collects them.
   while (status_ && terminating_ && ::waitpid(-pid_, nullptr, WNOHANG) > 0) {
   }
-  const bool group_gone = status_ && (killed_ || (::kill(-pid_, 0) != 0 && strays_.have_ended()));
+  const bool group_gone =
+      status_ && (killed_ || (::kill(-pid_, 0) != 0 && descendants_.have_ended()));
   const int wait_ms = group_gone ? 0 : static_cast<int>(std::clamp<long>(timeout, 0, INT_MAX));
   if (::poll(watched.data(), watched.size(), wait_ms) < 0) {
     if (errno != EINTR) throw_errno("poll");
@@ -311,19 +312,15 @@ Child::Events Child::linger() {
 void Child::terminate() {
   if (std::exchange(terminating_, true)) return;
   if (!kill_at_) kill_at_ = Clock::now() + limits::kill_delay;
-  if (!status_) strays_.find(pid_);
-  for (const int signal : {SIGTERM, SIGCONT}) {
-    ::kill(-pid_, signal);
-    strays_.send(signal);
-  }
+  if (!status_) descendants_.find(pid_);
+  for (const int signal : {SIGTERM, SIGCONT}) descendants_.send(pid_, signal);
 }
 
 void Child::kill() {
   if (killed_) return;
   killed_ = true;
-  if (!status_) strays_.find(pid_);
-  ::kill(-pid_, SIGKILL);
-  strays_.send(SIGKILL);
+  if (!status_) descendants_.find(pid_);
+  descendants_.send(pid_, SIGKILL);
   if (!status_) ::kill(pid_, SIGKILL);  // It may have left its group.
 }
 

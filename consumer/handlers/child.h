@@ -108,7 +108,7 @@ class Child {
   Pipe errors_;
   pid_t pid_ = 0;
   Descriptor exit_fd_;
-  Strays strays_;
+  Descendants descendants_;
   std::string_view unsent_;
   bool close_input_ = false;
   bool input_blocks_ = true;

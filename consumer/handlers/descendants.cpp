@@ -41,20 +41,20 @@ std::vector<pid_t> family_of(pid_t pid) {
   return family;
 }
 
-void Strays::find(pid_t leader) {
+void Descendants::find(pid_t leader) {
   for (const pid_t pid : family_of(leader)) {
-    if (::getpgid(pid) == leader) continue;
     if (const auto start = start_of(pid)) processes_.emplace(pid, *start);
   }
 }
 
-void Strays::send(int signal) const {
+void Descendants::send(pid_t leader, int signal) const {
+  ::kill(-leader, signal);
   for (const auto& [pid, start] : processes_) {
-    if (start_of(pid) == start) ::kill(pid, signal);
+    if (::getpgid(pid) != leader && start_of(pid) == start) ::kill(pid, signal);
   }
 }
 
-bool Strays::have_ended() const {
+bool Descendants::have_ended() const {
   return std::ranges::none_of(processes_,
                               [](const auto& each) { return start_of(each.first) == each.second; });
 }

@@ -12,12 +12,14 @@ namespace drainq::consumer {
 // The process, and then its descendants.
 std::vector<pid_t> family_of(pid_t pid);
 
-// Descendants of a group's leader that have left the group, as `timeout` does.
-class Strays {
+// The descendants of a group's leader. Any of them may leave the group, as `timeout` does, even
+// between one signal and the next.
+class Descendants {
  public:
   // Adds those that there are now. Once their parents end they cannot be found.
   void find(pid_t leader);
-  void send(int signal) const;
+  // To the group, and to those that are outside it now.
+  void send(pid_t leader, int signal) const;
   [[nodiscard]] bool have_ended() const;
 
  private:

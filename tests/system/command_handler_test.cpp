@@ -196,6 +196,20 @@ TEST_CASE("Ctrl-C in a terminal spares the handlers, and a second one stops them
   }
 }
 
+TEST_CASE("a descendant that leaves the group after SIGTERM is killed all the same", "[handlers]") {
+  Cluster cluster;
+  cluster.start_producer();
+  // It leaves only once its parent has gone, and nothing leads to it any more.
+  cluster.dir.write("leave.sh", R"(trap '' TERM; echo $$ > new; mv new pid
+while kill -0 $PPID 2> /dev/null; do sleep 0.01; done; exec setsid sleep 600)");
+  cluster.start_shell_consumer("q", "sh leave.sh & wait");
+  const auto batch = cluster.submit("q", {"x"});
+  REQUIRE(eventually([&] { return !cluster.dir.read("pid").empty(); }));
+
+  CHECK(cluster.drainq({"cancel", "--batch", batch}).exit == 0);
+  CHECK(eventually([&] { return !is_alive(std::stoi(cluster.dir.read("pid"))); }));
+}
+
 TEST_CASE("a job's whole process group ends with it, though it ignores SIGTERM", "[handlers]") {
   Cluster cluster;
   const TempDir scratch;
