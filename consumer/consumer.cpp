@@ -101,7 +101,7 @@ void log_drain_outcome(int code) {
 }  // namespace
 
 struct Consumer::State {
-  void add(std::string_view queues, consumer::Recipe recipe, std::size_t own_slots) {
+  void add(std::string_view queues, consumer::HandlerDefinition definition, std::size_t own_slots) {
     const std::vector<std::string> added = consumer::parse_queue_list(queues);
     std::set<std::string_view> seen;
     for (const std::string& queue : added) {
@@ -115,11 +115,11 @@ struct Consumer::State {
     }
     served.insert(added.begin(), added.end());
     if (own_slots != 0) plans.emplace_back().slots = own_slots;
-    (own_slots != 0 ? plans.back() : plans.front()).add(added, std::move(recipe));
+    (own_slots != 0 ? plans.back() : plans.front()).add(added, std::move(definition));
   }
 
   // Null if no handler is a program.
-  [[nodiscard]] std::unique_ptr<consumer::Guardian> make_guardian() const {
+  [[nodiscard]] std::unique_ptr<consumer::CleanupProcess> make_cleanup() const {
     const auto processes = [&](std::size_t first_slots) {
       std::size_t count = plans.front().processes(first_slots);
       for (std::size_t i = 1; i < plans.size(); ++i) count += plans[i].processes(plans[i].slots);
@@ -128,14 +128,14 @@ struct Consumer::State {
     const std::size_t slots = plans.front().slots;
     if (processes(slots) == 0) return nullptr;
     secure_descriptors(slots, processes);
-    return std::make_unique<consumer::Guardian>(
+    return std::make_unique<consumer::CleanupProcess>(
         processes(slots), std::ranges::any_of(plans, &consumer::PoolPlan::forks));
   }
 
   // Runs a loop for each pool, the first on this thread, until all have drained. Returns the worst
-  // exit code, and the least patience.
+  // exit code, and the least max_wait.
   consumer::Actions serve(std::deque<consumer::Pool>& pools, Signals* signals,
-                          const consumer::Guardian* guardian) {
+                          const consumer::CleanupProcess* cleanup) {
     consumer::HealthSummary health{pools.size(), on_health, on_trouble};
     const auto run = [&](std::size_t pool) {
       consumer::LoopOptions own = loop;
@@ -144,7 +144,7 @@ struct Consumer::State {
       };
       own.quiet = pool > 0;
       try {
-        return consumer::Loop{own, pools[pool], drain_request, signals, guardian}.run();
+        return consumer::Loop{own, pools[pool], drain_request, signals, cleanup}.run();
       } catch (...) {
         drain_request.begin.raise();
         throw;
@@ -158,7 +158,7 @@ struct Consumer::State {
     drain_request.begin.raise();
     for (auto& each : others) {
       const consumer::Actions other = each.get();
-      last.patience = std::min(last.patience, other.patience);
+      last.max_wait = std::min(last.max_wait, other.max_wait);
       if (other.exit_code != exit_code::done && last.exit_code != exit_code::unavailable) {
         last.exit_code = other.exit_code;
       }
@@ -220,7 +220,7 @@ int Consumer::run() {
 
   std::optional<Signals> signals;
   if (state_->handle_signals) signals.emplace(drain_signals());
-  const std::unique_ptr<consumer::Guardian> guardian = state_->make_guardian();
+  const std::unique_ptr<consumer::CleanupProcess> cleanup = state_->make_cleanup();
 
   std::deque<consumer::Pool> pools;
   consumer::CoreOptions core = state_->core;
@@ -229,17 +229,16 @@ int Consumer::run() {
     core.queues = plan.queues;
     core.handlers = plan.handlers;
     core.slots = plan.slots;
-    pools.emplace_back(core, plan.handler_maker(guardian.get()), guardian.get());
+    pools.emplace_back(core, plan.handler_maker(cleanup.get()), cleanup.get());
     log().info("{} serves {} with {} slot{}", printable(core.name),
                consumer::name_queues(core.queues), core.slots, core.slots == 1 ? "" : "s");
     if (pools.size() == 1) core.part_of = core.session;
   }
 
-  const consumer::Actions last =
-      state_->serve(pools, signals ? &*signals : nullptr, guardian.get());
+  const consumer::Actions last = state_->serve(pools, signals ? &*signals : nullptr, cleanup.get());
   log_drain_outcome(*last.exit_code);
   bool closed = true;
-  for (consumer::Pool& pool : pools) closed = pool.close(last.patience) && closed;
+  for (consumer::Pool& pool : pools) closed = pool.close(last.max_wait) && closed;
   if (!closed) {
     log().error("a handler ignored the request to stop: ending the process");
     log().flush();

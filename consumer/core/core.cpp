@@ -16,8 +16,8 @@ constexpr Time retry_interval = milliseconds{250};  // Of credits, while there i
 constexpr Time notes_interval = milliseconds{100};  // Of checkpoints and progress.
 constexpr Time burst_interval = milliseconds{2};    // Of turns, while tiny jobs are waiting.
 constexpr Time report_interval = milliseconds{8};   // Of reports, while every slot has a next job.
-constexpr Time max_slot_patience = milliseconds{1000};
-constexpr Time goodbye_patience = milliseconds{1000};
+constexpr Time max_slot_timeout = milliseconds{1000};
+constexpr Time goodbye_timeout = milliseconds{1000};
 
 // Counted from the end of the grace. The process needs the rest of the tail to exit.
 constexpr Time abandon_after = milliseconds{3000};
@@ -43,8 +43,8 @@ CoreOptions with_handlers(CoreOptions options) {
 Core::Core(CoreOptions options, Time now)
     : options_(with_handlers(std::move(options))),
       contact_(options_.addresses, now),
-      outbox_(options_.session),
-      work_(options_.slots, options_.handlers.empty() ? 0 : options_.handlers.back() + 1, outbox_,
+      reports_(options_.session),
+      work_(options_.slots, options_.handlers.empty() ? 0 : options_.handlers.back() + 1, reports_,
             prefetch_),
       started_(now),
       last_turn_(now),
@@ -62,7 +62,7 @@ void Core::connected(Channel channel, Time now) {
     hello_due_ = true;
     welcomed_ = false;
   } else {
-    outbox_.rewind();
+    reports_.rewind();
   }
 }
 
@@ -84,7 +84,7 @@ void Core::receive(wire::ToConsumer&& message, Time now) {
       consumer_timeout_ = std::max(bounded_duration(message.welcome().consumer_timeout_ms()),
                                    limits::min_consumer_timeout);
       turned_away_.clear();
-      outbox_.rewind();
+      reports_.rewind();
       break;
     case wire::ToConsumer::kHelloAgain:
       hello_due_ = true;
@@ -114,7 +114,7 @@ void Core::receive(const wire::Acknowledgement& message, Time now) {
   // The jobs socket gets the same refusal, and the welcome that ends it has the reports resent.
   if (message.has_refusal() || message.version() != wire::VERSION_CURRENT) return;
   contact_.heard_results(now);
-  if (const auto took = outbox_.acknowledge(message.first_number(), message.count(), now)) {
+  if (const auto took = reports_.acknowledge(message.first_number(), message.count(), now)) {
     prefetch_.round_trip_took(*took);
   }
 }
@@ -146,7 +146,7 @@ void Core::on_push(wire::Push& push, Time now) {
     hello_due_ = true;
     return;
   }
-  const Time slot_patience = std::min<Time>(limits::silence(consumer_timeout_), max_slot_patience);
+  const Time slot_timeout = std::min<Time>(limits::silence(consumer_timeout_), max_slot_timeout);
   for (wire::Lease& lease : *push.mutable_leases()) {
     const auto place = queue_places_.find(lease.queue());
     const bool wanted = !draining_ && now >= distrust_until_ && place != queue_places_.end();
@@ -168,7 +168,7 @@ void Core::on_push(wire::Push& push, Time now) {
       ++received_.jobs;
       received_.bytes += job.bytes();
       if (wanted) {
-        work_.admit(std::move(job), now, slot_patience);
+        work_.admit(std::move(job), now, slot_timeout);
       } else if (goodbye_end_ == never) {  // Else the goodbye, which lacks it, hands it back.
         work_.hand_back(job);
       }
@@ -214,7 +214,7 @@ void Core::finish(std::size_t slot, Time now, wire::Run&& run) {
   work_.finish(slot, now, unix_offset_, std::move(run));
   if (wants_turn_ || (in_tiny_burst() && next_turn_ <= now + burst_interval)) return;
   const bool report_can_wait = well_stocked() && next_turn_ <= now + report_interval;
-  wants_turn_ = (outbox_.can_send() && !report_can_wait) || draining_ || !work_.all_ready() ||
+  wants_turn_ = (reports_.can_send() && !report_can_wait) || draining_ || !work_.all_ready() ||
                 allowance_changed();
 }
 
@@ -245,11 +245,11 @@ bool Core::in_tiny_burst() const { return work_.waiting() > 0 && prefetch_.jobs_
 
 // No slot is then waiting for the producer, so reports can gather and share a commit.
 bool Core::well_stocked() const {
-  return work_.waiting() >= options_.slots && !prefetch_.jobs_are_tiny() && !outbox_.over_cap();
+  return work_.waiting() >= options_.slots && !prefetch_.jobs_are_tiny() && !reports_.over_cap();
 }
 
 std::size_t Core::workers_needed(Time now) const {
-  if (work_.waiting() == 0 || outbox_.over_cap()) return 0;
+  if (work_.waiting() == 0 || reports_.over_cap()) return 0;
   const std::size_t idle = options_.slots - work_.running();
   if (!work_.all_ready()) return idle;  // Only some of them can take what is waiting.
   // One worker gets through tiny jobs sooner than several that fight for the lock.
@@ -279,14 +279,14 @@ std::optional<int> Core::advance_drain(Time now) {
   if (overdue >= Time{0}) work_.stop_all();
   if (overdue >= abandon_after) work_.abandon_all(now, unix_offset_);
 
-  if (work_.running() > 0 || !outbox_.empty()) {
+  if (work_.running() > 0 || !reports_.empty()) {
     if (overdue >= leave_after) return exit_code::unavailable;
     return std::nullopt;
   }
   if (turned_away_.size() == options_.addresses) return exit_code::unavailable;
 
   if (goodbye_end_ == never) {
-    goodbye_end_ = now + goodbye_patience;
+    goodbye_end_ = now + goodbye_timeout;
     hello_due_ = true;
     welcomed_ = false;
   }
@@ -325,7 +325,8 @@ Actions Core::turn(Time now, std::int64_t unix_ms) {
   }
   actions.wake_workers = workers_needed(now);
 
-  actions.rebuild = contact_.judge(now, limits::silence(consumer_timeout_), outbox_.oldest_bytes());
+  actions.rebuild =
+      contact_.judge(now, limits::silence(consumer_timeout_), reports_.oldest_bytes());
   if (can_report()) report(now, actions);
   if (contact_.is_up(Channel::jobs)) speak(now, actions);
   if (in_touch()) {
@@ -342,27 +343,27 @@ Actions Core::turn(Time now, std::int64_t unix_ms) {
                          in_tiny_burst() ? now + burst_interval : never});
   next_turn_ = std::max(next_turn_, now);
   wants_turn_ = false;
-  actions.patience = next_turn_ - now;
+  actions.max_wait = next_turn_ - now;
   if (actions.exit_code) {
     const Time left = std::min(grace_end_, now) + leave_after - now;
-    actions.patience = std::clamp<Time>(left, Time{0}, limits::kill_delay);
+    actions.max_wait = std::clamp<Time>(left, Time{0}, limits::kill_delay);
   }
   return actions;
 }
 
 void Core::report(Time now, Actions& actions) {
   // One round of checkpoints at a time: on a slow link, later ones replace each other meanwhile.
-  if (work_.has_notes() && now >= notes_due_ && outbox_.oldest_number() >= notes_end_) {
+  if (work_.has_notes() && now >= notes_due_ && reports_.oldest_number() >= notes_end_) {
     notes_due_ = now + notes_interval;
-    auto message = outbox_.blank_message();
+    auto message = reports_.blank_message();
     work_.collect_notes(*message);
-    notes_end_ = outbox_.next_number();
+    notes_end_ = reports_.next_number();
     if (message->progress_size() + message->logs_size() > 0)
       actions.to_results.push_back(std::move(message));
   }
   if (well_stocked() && now < reports_due_) return;
   reports_due_ = now + report_interval;
-  outbox_.send(now, actions.to_results);
+  reports_.send(now, actions.to_results);
 }
 
 void Core::speak(Time now, Actions& actions) {
@@ -389,7 +390,7 @@ void Core::speak(Time now, Actions& actions) {
     hello.set_slots(static_cast<std::uint32_t>(options_.slots));
     hello.set_goodbye(goodbye_end_ != never);
     *hello.mutable_credit() = told_;
-    outbox_.list_held(hello);
+    reports_.list_held(hello);
     work_.list_held(hello);
   } else {
     *new_message(actions).mutable_credit() = told_;
@@ -405,7 +406,7 @@ wire::FromConsumer& Core::new_message(Actions& actions) const {
 }
 
 Core::Totals Core::allowance() const {
-  if (draining_ || !can_report() || outbox_.over_cap() || work_.is_returning()) return received_;
+  if (draining_ || !can_report() || reports_.over_cap() || work_.is_returning()) return received_;
   const auto room = [](std::size_t cap, std::size_t used) { return cap - std::min(cap, used); };
   const std::size_t slots = work_.ready_slots();
   return {received_.jobs + room(slots + prefetch_.jobs(slots), work_.running() + work_.waiting()),

@@ -16,8 +16,8 @@
 #include "consumer/core/contact.h"
 #include "consumer/core/fetches.h"
 #include "consumer/core/job.h"
-#include "consumer/core/outbox.h"
 #include "consumer/core/prefetch.h"
+#include "consumer/core/unacknowledged_reports.h"
 #include "consumer/core/work.h"
 #include "drainq/consumer.pb.h"
 
@@ -40,12 +40,12 @@ struct CoreOptions {
 struct Actions {
   Rebuild rebuild;
   std::vector<wire::FromConsumer> to_jobs;
-  Outbox::Messages to_results;
+  UnacknowledgedReports::Messages to_results;
   std::vector<FetchedPage> pages;       // After its last page a job is to start, or to be given up.
   std::vector<std::size_t> stop_slots;  // Ask their handlers to stop.
   std::size_t wake_workers = 0;         // So many idle workers should call take().
-  std::optional<int> exit_code;         // The drain is over; `patience` is left to tidy up.
-  Time patience{};                      // The next turn is due after this long at the latest.
+  std::optional<int> exit_code;         // The drain is over; `max_wait` is left to tidy up.
+  Time max_wait{};                      // The next turn is due after this long at the latest.
 };
 
 // The consumer as a state machine: messages, events and the time go in, and messages and actions
@@ -93,7 +93,7 @@ class Core {
   void set_trouble(std::size_t handler, std::string trouble);
   [[nodiscard]] std::string_view trouble() const;  // That of the first handler that has any.
 
-  // Whether what the workers did calls for a turn before the last one's patience ends.
+  // Whether what the workers did calls for a turn before the last one's max_wait ends.
   [[nodiscard]] bool wants_turn() const { return wants_turn_; }
 
   // Whether a producer has welcomed this consumer, and has not since gone silent or refused it.
@@ -132,7 +132,7 @@ class Core {
   std::unordered_map<std::string_view, std::size_t> queue_places_;
   std::map<std::size_t, std::string> troubles_;
   Contact contact_;
-  Outbox outbox_;
+  UnacknowledgedReports reports_;
   Prefetch prefetch_;
   Work work_;
   Fetches fetches_;

@@ -8,21 +8,22 @@
 
 namespace drainq::consumer {
 
-Work::Work(std::size_t slots, std::size_t handlers, Outbox& outbox, Prefetch& prefetch)
-    : outbox_(outbox),
+Work::Work(std::size_t slots, std::size_t handlers, UnacknowledgedReports& reports,
+           Prefetch& prefetch)
+    : reports_(reports),
       prefetch_(prefetch),
       slots_(slots),
       loads_(handlers, {.capacity = slots}),
       capacity_(handlers * slots) {}
 
-void Work::admit(Job&& job, Time now, Time slot_patience) {
+void Work::admit(Job&& job, Time now, Time slot_timeout) {
   if (is_returning()) {
     hand_back(job);
-    returns_end_ = outbox_.next_number();
+    returns_end_ = reports_.next_number();
     return;
   }
-  const bool for_free_slot = running_ + waiting_.size() < ready_slots() && !outbox_.over_cap();
-  const Time expires = now + (for_free_slot ? slot_patience : limits::prefetch_age);
+  const bool for_free_slot = running_ + waiting_.size() < ready_slots() && !reports_.over_cap();
+  const Time expires = now + (for_free_slot ? slot_timeout : limits::prefetch_age);
   next_expiry_ = std::min({next_expiry_, expires, now + limits::prefetch_age});
   waiting_bytes_ += job.bytes();
   waiting_.push_back({std::move(job), expires});
@@ -31,7 +32,7 @@ void Work::admit(Job&& job, Time now, Time slot_patience) {
 void Work::hand_back(const Job& job) {
   wire::Run run;
   run.set_end(wire::Run::HANDED_BACK);
-  outbox_.add_run(job.id, job.lease, std::move(run));
+  reports_.add_run(job.id, job.lease, std::move(run));
 }
 
 template <class Predicate>
@@ -50,7 +51,7 @@ void Work::hand_back_all() {
 
 std::optional<Job> Work::take(std::size_t slot, Time now, std::optional<std::size_t> handler) {
   Slot& taker = slots_[slot];
-  if (outbox_.over_cap() || running_ >= capacity_) return std::nullopt;
+  if (reports_.over_cap() || running_ >= capacity_) return std::nullopt;
   const auto next = std::ranges::find_if(
       waiting_, [&](const Waiting& waiting) { return loads_[waiting.job.handler].has_room(); });
   if (next == waiting_.end() || now >= next->expires) return std::nullopt;
@@ -137,11 +138,11 @@ void Work::finish(std::size_t slot, Time now, Time unix_offset, wire::Run&& run)
   if (run.end() == wire::Run::SUCCEEDED) done.checkpoint.reset();
   collect_checkpoint(done);
   const bool others_wait = run.end() == wire::Run::SNOOZED && run.snooze_scope() != wire::Run::JOB;
-  outbox_.add_run(done.job, done.lease, std::move(run));
+  reports_.add_run(done.job, done.lease, std::move(run));
   if (!others_wait) return;
   // The producer knows which of these, and of those on their way, have to.
   hand_back_all();
-  returns_end_ = outbox_.next_number();
+  returns_end_ = reports_.next_number();
 }
 
 void Work::request_stop(std::size_t slot, StopCause cause) {
@@ -185,7 +186,7 @@ void Work::abandon_all(Time now, Time unix_offset) {
 }
 
 void Work::expire(Time now) {
-  if (outbox_.oldest_number() >= returns_end_) returns_end_ = 0;
+  if (reports_.oldest_number() >= returns_end_) returns_end_ = 0;
   if (now >= next_expiry_) {
     next_expiry_ = never;
     bool expired = false;  // What waits behind such a job goes too, or it would overtake it.
@@ -197,7 +198,7 @@ void Work::expire(Time now) {
     });
     if (expired) {
       prefetch_.forget();
-      returns_end_ = outbox_.next_number();
+      returns_end_ = reports_.next_number();
     }
   }
   if (now >= next_timeout_) {
@@ -216,7 +217,7 @@ void Work::expire(Time now) {
 
 void Work::collect_checkpoint(Slot& slot) {
   if (!slot.checkpoint) return;
-  outbox_.add_checkpoint(slot.job, slot.lease, std::move(*slot.checkpoint));
+  reports_.add_checkpoint(slot.job, slot.lease, std::move(*slot.checkpoint));
   slot.checkpoint.reset();
 }
 

@@ -13,21 +13,21 @@
 
 #include "consumer/core/job.h"
 #include "consumer/core/live_log.h"
-#include "consumer/core/outbox.h"
 #include "consumer/core/prefetch.h"
+#include "consumer/core/unacknowledged_reports.h"
 #include "drainq/consumer.pb.h"
 
 namespace drainq::consumer {
 
 // What happens to a job on a consumer: it waits for a slot and runs, or is handed back, and leaves
-// as a report in the outbox.
+// as a report to be acknowledged.
 class Work {
  public:
-  Work(std::size_t slots, std::size_t handlers, Outbox& outbox, Prefetch& prefetch);
+  Work(std::size_t slots, std::size_t handlers, UnacknowledgedReports& reports, Prefetch& prefetch);
 
-  // A job for a free slot waits only for a thread to wake. It is given `slot_patience` to start,
+  // A job for a free slot waits only for a thread to wake. It is given `slot_timeout` to start,
   // so that it does not bounce for ever on a starved machine.
-  void admit(Job&& job, Time now, Time slot_patience);
+  void admit(Job&& job, Time now, Time slot_timeout);
   void hand_back(const Job& job);
   void hand_back_all();
 
@@ -54,7 +54,7 @@ class Work {
   [[nodiscard]] bool is_returning() const { return returns_end_ != 0; }
   [[nodiscard]] Time deadline() const { return std::min(next_expiry_, next_timeout_); }
 
-  // Moves checkpoints to the outbox, and progress and the logs that were asked for to
+  // Moves checkpoints to the reports, and progress and the logs that were asked for to
   // `message`. Until then each replaces the last.
   void collect_notes(wire::Reports& message);
   [[nodiscard]] bool has_notes() const { return has_notes_; }
@@ -113,7 +113,7 @@ class Work {
   void collect_checkpoint(Slot& slot);
   [[nodiscard]] bool is_closed(std::size_t handler) const;
 
-  Outbox& outbox_;
+  UnacknowledgedReports& reports_;
   Prefetch& prefetch_;
   std::vector<Slot> slots_;
   std::deque<Waiting> waiting_;

@@ -36,14 +36,14 @@ struct Launch {
   std::array<int, 3> streams;
   std::span<const int> inherited;
   int channel;  // Where the first stream goes in place of stdin, or -1.
-  Guardian::Entry& entry;
+  CleanupProcess::Entry& entry;
 };
 
 // Runs in the parent's memory, so it makes system calls and nothing else.
 [[noreturn]] void become_handler(const Launch& launch) {
   ::setpgid(0, 0);
   launch.entry.group = ::getpid();
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // In case the guardian is killed too.
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // In case the cleanup process is killed too.
   // A read of the terminal from this group would stop it for ever; with none, it fails. setsid()
   // would do that too, but would give each job a scheduler group, with a whole session's share.
   const int terminal = ::open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -77,7 +77,7 @@ struct Launch {
   ::_exit(127);
 }
 
-// Not posix_spawn: the child must enter itself in the guardian's table before it execs, or a
+// Not posix_spawn: the child must enter itself in the cleanup process's table before it execs, or a
 // consumer that is killed just then would leave it running.
 [[gnu::noinline]] pid_t launch_handler(const Launch& launch) {
   const pid_t pid = ::vfork();           // NOLINT(bugprone-unsafe-functions)
@@ -130,7 +130,7 @@ void Pipe::read_into(std::string& text) const { append_readable(read_end(), text
 void Pipe::read_back_into(std::string& text) const { append_readable(write_end(), text); }
 
 Child::Child(const Program& program, const std::string* argument,
-             std::span<const std::string> variables, Guardian::Entry& entry)
+             std::span<const std::string> variables, CleanupProcess::Entry& entry)
     : entry_(entry), has_channel_(program.command.channel), input_(has_channel_) {
   if (program.fork_server) {
     pid_ = program.fork_server->fork(entry_.number, input_.read_end(), errors_.write_end());

@@ -11,8 +11,8 @@
 #include <string_view>
 
 #include "common/os/descriptor.h"
+#include "consumer/handlers/cleanup_process.h"
 #include "consumer/handlers/descendants.h"
-#include "consumer/handlers/guardian.h"
 #include "consumer/handlers/program.h"
 
 namespace drainq::consumer {
@@ -56,7 +56,7 @@ class Child {
 
   // With an `argument`, that replaces each {} and stdin is empty. Throws std::system_error.
   Child(const Program& program, const std::string* argument, std::span<const std::string> variables,
-        Guardian::Entry& entry);
+        CleanupProcess::Entry& entry);
   ~Child();
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
@@ -101,7 +101,7 @@ class Child {
   void reap();
   void clean_up();
 
-  Guardian::Entry& entry_;
+  CleanupProcess::Entry& entry_;
   bool has_channel_;
   Pipe input_;
   Pipe output_;

@@ -69,9 +69,10 @@ std::vector<std::string> job_variables(const Job& job, std::string_view queue,
 
 }  // namespace
 
-CommandHandler::CommandHandler(const Post& post, Program program, const Guardian& guardian,
-                               std::span<Guardian::Entry> entries)
-    : post_(post), program_(std::move(program)), guardian_(guardian), entries_(entries) {}
+CommandHandler::CommandHandler(const HandlerSetup& setup, Program program,
+                               const CleanupProcess& cleanup,
+                               std::span<CleanupProcess::Entry> entries)
+    : setup_(setup), program_(std::move(program)), cleanup_(cleanup), entries_(entries) {}
 
 wire::Run CommandHandler::run(std::size_t slot, Job& job, const std::stop_token& stop) {
   const bool as_argument = program_.takes_payload_as_argument();
@@ -81,11 +82,11 @@ wire::Run CommandHandler::run(std::size_t slot, Job& job, const std::stop_token&
   bool started = false;
   try {
     program_.check_script();
-    const std::filesystem::path folder = guardian_.slot_folder(slot);
+    const std::filesystem::path folder = cleanup_.slot_folder(slot);
     CheckpointFile checkpoint{folder, job};
     command_wakeup();  // If there is no descriptor for it, the job has not started.
     Child child{program_, as_argument ? &job.payload : nullptr,
-                job_variables(job, post_.queues[job.queue], checkpoint), entries_[slot]};
+                job_variables(job, setup_.queues[job.queue], checkpoint), entries_[slot]};
     started = true;
     if (!as_argument) child.feed(job.payload, true);
     wire::Run run = supervise(slot, child, checkpoint, stop);
@@ -110,7 +111,7 @@ wire::Run CommandHandler::break_down(std::string_view cause) {
   if (!std::exchange(broken_, true)) {
     if (started_one_.exchange(false)) backoff_.reset();
     const std::chrono::milliseconds delay = backoff_.lengthen();
-    post_.host.set_capacity(post_.handler, 0);
+    setup_.host.set_capacity(setup_.handler, 0);
     tell_trouble(cause, delay);
     mender_ = std::jthread{[this, delay](const std::stop_token& stop) { mend(delay, stop); }};
   }
@@ -119,8 +120,8 @@ wire::Run CommandHandler::break_down(std::string_view cause) {
 
 void CommandHandler::tell_trouble(std::string_view cause, std::chrono::milliseconds delay) {
   const std::string trouble =
-      fmt::format("the handler of {} cannot start: {}", post_.name(), cause);
-  post_.host.set_trouble(post_.handler, trouble);
+      fmt::format("the handler of {} cannot start: {}", setup_.name(), cause);
+  setup_.host.set_trouble(setup_.handler, trouble);
   log().warn("{}; its jobs wait, and it is tried again in {}",
              printable(trouble, limits::error_bytes), format_duration(delay));
 }
@@ -130,15 +131,15 @@ void CommandHandler::mend(std::chrono::milliseconds delay, const std::stop_token
     const std::scoped_lock lock{mutex_};
     try {
       program_.check_files();
-      std::ignore = guardian_.slot_folder(0);
+      std::ignore = cleanup_.slot_folder(0);
     } catch (const std::exception& error) {
       delay = backoff_.lengthen();
       tell_trouble(error.what(), delay);
       continue;
     }
     broken_ = false;
-    post_.host.set_trouble(post_.handler, {});
-    return post_.host.set_capacity(post_.handler, post_.slots);
+    setup_.host.set_trouble(setup_.handler, {});
+    return setup_.host.set_capacity(setup_.handler, setup_.slots);
   }
 }
 
@@ -148,15 +149,15 @@ wire::Run CommandHandler::supervise(std::size_t slot, Child& child, CheckpointFi
   const std::stop_callback on_stop{stop, [&wakeup] { wakeup.notify(); }};
 
   std::string output;
-  StderrTail errors{post_.host, slot};
-  std::optional<wire::Run> verdict;  // Set when a limit is passed.
+  StderrTail errors{setup_.host, slot};
+  std::optional<wire::Run> forced_end;  // Set when a limit is passed.
   auto next_look = Child::Clock::now() + checkpoint_interval;
-  for (bool exited = false, over = false; !over && !verdict;) {
+  for (bool exited = false, over = false; !over && !forced_end;) {
     const Child::Events events = exited ? child.linger() : child.wait(wakeup, next_look);
     over = exited && events.ended;
     exited = exited || events.ended;
     if (events.output) child.read_output(output);
-    if (output.size() > limits::output_bytes) verdict = output_too_large();
+    if (output.size() > limits::output_bytes) forced_end = output_too_large();
     if (events.errors) {
       std::string chunk;
       child.errors().read_into(chunk);
@@ -166,19 +167,19 @@ wire::Run CommandHandler::supervise(std::size_t slot, Child& child, CheckpointFi
       next_look = now + checkpoint_interval;
       auto content = checkpoint.read_if_changed();
       if (content && content->size() > limits::checkpoint_bytes) {
-        verdict = checkpoint_too_large();
+        forced_end = checkpoint_too_large();
       } else if (content) {
-        post_.host.checkpoint(slot, std::move(*content));
+        setup_.host.checkpoint(slot, std::move(*content));
       }
     }
     if (!exited && stop.stop_requested()) child.terminate();
   }
 
   // Once it has been asked to stop, even exit status 0 does not say that the work is complete.
-  if (!verdict && !child.terminating() && child.exit_code()) {
-    if (const auto text = checkpoint.read_snooze()) verdict = judge_snooze(*text);
+  if (!forced_end && !child.terminating() && child.exit_code()) {
+    if (const auto text = checkpoint.read_snooze()) forced_end = judge_snooze(*text);
   }
-  wire::Run run = verdict               ? std::move(*verdict)
+  wire::Run run = forced_end            ? std::move(*forced_end)
                   : child.terminating() ? ended(wire::Run::INTERRUPTED)
                                         : judge_exit(child, std::move(output), errors);
   errors.move_to(run);

@@ -9,7 +9,7 @@
 
 #include "consumer/handlers/checkpoint_file.h"
 #include "consumer/handlers/child.h"
-#include "consumer/handlers/guardian.h"
+#include "consumer/handlers/cleanup_process.h"
 #include "consumer/handlers/handler.h"
 #include "consumer/handlers/program.h"
 
@@ -20,8 +20,8 @@ namespace drainq::consumer {
 class CommandHandler final : public BlockingHandler {
  public:
   // `entries` has one for each slot.
-  CommandHandler(const Post& post, Program program, const Guardian& guardian,
-                 std::span<Guardian::Entry> entries);
+  CommandHandler(const HandlerSetup& setup, Program program, const CleanupProcess& cleanup,
+                 std::span<CleanupProcess::Entry> entries);
 
   wire::Run run(std::size_t slot, Job& job, const std::stop_token& stop) override;
 
@@ -32,10 +32,10 @@ class CommandHandler final : public BlockingHandler {
   void tell_trouble(std::string_view cause, std::chrono::milliseconds delay);
   void mend(std::chrono::milliseconds delay, const std::stop_token& stop);
 
-  Post post_;
+  HandlerSetup setup_;
   Program program_;
-  const Guardian& guardian_;
-  std::span<Guardian::Entry> entries_;
+  const CleanupProcess& cleanup_;
+  std::span<CleanupProcess::Entry> entries_;
 
   std::atomic<bool> started_one_ = false;  // Since the last breakdown.
   std::mutex mutex_;                       // Guards the rest.

@@ -36,9 +36,9 @@ bool send_with_descriptors(int socket, std::string text, std::array<int, 2> desc
 ForkServer::ForkServer(int socket) : socket_(socket) {
   int type = 0;
   socklen_t size = sizeof type;
-  constexpr timeval patience{.tv_sec = 10};
+  constexpr timeval timeout{.tv_sec = 10};
   if (::getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &size) != 0 || type != SOCK_SEQPACKET ||
-      ::setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0) {
+      ::setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) != 0) {
     throw UsageError(fmt::format("fork_server: {} is not an open SOCK_SEQPACKET socket", socket));
   }
 }

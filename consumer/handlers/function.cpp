@@ -11,11 +11,12 @@ namespace {
 
 class FunctionContext final : public JobContext {
  public:
-  FunctionContext(const Post& post, std::size_t slot, const Job& job, const std::stop_token& stop)
-      : post_(post), slot_(slot), job_(job), stop_(stop) {}
+  FunctionContext(const HandlerSetup& setup, std::size_t slot, const Job& job,
+                  const std::stop_token& stop)
+      : setup_(setup), slot_(slot), job_(job), stop_(stop) {}
 
   [[nodiscard]] std::uint64_t id() const override { return job_.id; }
-  [[nodiscard]] std::string_view queue() const override { return post_.queues[job_.queue]; }
+  [[nodiscard]] std::string_view queue() const override { return setup_.queues[job_.queue]; }
   [[nodiscard]] std::uint32_t attempt() const override { return job_.attempt; }
   [[nodiscard]] std::uint64_t lease() const override { return raw(job_.lease); }
   [[nodiscard]] std::string_view batch() const override { return job_.labels->batch(); }
@@ -42,10 +43,10 @@ class FunctionContext final : public JobContext {
 
   void save_checkpoint(std::string checkpoint) override {
     if (checkpoint.size() > limits::checkpoint_bytes) throw Error(checkpoint_too_large().error());
-    post_.host.checkpoint(slot_, std::move(checkpoint));
+    setup_.host.checkpoint(slot_, std::move(checkpoint));
   }
 
-  void progress(std::string text) override { post_.host.progress(slot_, std::move(text)); }
+  void progress(std::string text) override { setup_.host.progress(slot_, std::move(text)); }
 
  private:
   [[nodiscard]] Option option(std::string_view name) const override {
@@ -55,7 +56,7 @@ class FunctionContext final : public JobContext {
     return {value.text, value.number};
   }
 
-  const Post& post_;
+  const HandlerSetup& setup_;
   std::size_t slot_;
   const Job& job_;
   const std::stop_token& stop_;
@@ -81,7 +82,7 @@ wire::Run call_guarded(const HandlerFunction& function, std::string payload, Job
 }  // namespace
 
 wire::Run FunctionHandler::run(std::size_t slot, Job& job, const std::stop_token& stop) {
-  FunctionContext context{post_, slot, job, stop};
+  FunctionContext context{setup_, slot, job, stop};
   wire::Run run = call_guarded(function_, std::move(job.payload), context);
   if (stop.stop_requested()) run = ended(wire::Run::INTERRUPTED);
   return run;

@@ -10,13 +10,13 @@ namespace drainq::consumer {
 // Calls a C++ function for each job.
 class FunctionHandler final : public BlockingHandler {
  public:
-  FunctionHandler(const Post& post, HandlerFunction function)
-      : post_(post), function_(std::move(function)) {}
+  FunctionHandler(const HandlerSetup& setup, HandlerFunction function)
+      : setup_(setup), function_(std::move(function)) {}
 
   wire::Run run(std::size_t slot, Job& job, const std::stop_token& stop) override;
 
  private:
-  Post post_;
+  HandlerSetup setup_;
   HandlerFunction function_;
 };
 

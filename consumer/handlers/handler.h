@@ -40,7 +40,7 @@ class Host {
 std::string name_queues(std::span<const std::string> queues);
 
 // Where a handler works.
-struct Post {
+struct HandlerSetup {
   Host& host;
   std::size_t slots;
   std::size_t handler;

@@ -17,32 +17,33 @@ std::size_t PersistentHandler::most_processes(std::size_t slots, const HandlerCo
   return command.per_process <= 1 ? slots : 2 * (1 + ((slots - 1) / command.per_process));
 }
 
-PersistentHandler::PersistentHandler(const Post& post, Program program, Guardian& guardian)
-    : post_(post),
+PersistentHandler::PersistentHandler(const HandlerSetup& setup, Program program,
+                                     CleanupProcess& cleanup)
+    : setup_(setup),
       program_(std::move(program)),
       jobs_in_each_(std::max(program_.command.per_process, 1U)),
-      berths_(most_processes(post_.slots, program_.command)) {
-  const std::size_t twins = jobs_in_each_ > 1 ? berths_.size() / 2 : 0;
-  const auto usual = guardian.reserve(berths_.size() - twins);
-  const auto spare = guardian.reserve_last(twins);
-  for (std::size_t i = 0; i < usual.size(); ++i) berths_[i].entry = &usual[i];
+      places_(most_processes(setup_.slots, program_.command)) {
+  const std::size_t twins = jobs_in_each_ > 1 ? places_.size() / 2 : 0;
+  const auto usual = cleanup.reserve(places_.size() - twins);
+  const auto spare = cleanup.reserve_last(twins);
+  for (std::size_t i = 0; i < usual.size(); ++i) places_[i].entry = &usual[i];
   for (std::size_t i = 0; i < twins; ++i) {
-    Berth& twin = berths_[twins + i];
+    Place& twin = places_[twins + i];
     twin.entry = &spare[i];
-    twin.twin = &berths_[i];
-    berths_[i].twin = &twin;
+    twin.twin = &places_[i];
+    places_[i].twin = &twin;
   }
-  post_.host.set_capacity(post_.handler, 0);
+  setup_.host.set_capacity(setup_.handler, 0);
   const std::scoped_lock lock{mutex_};
   const std::size_t at_first = program_.command.on_demand ? 1 : usual.size();
-  for (std::size_t i = 0; i < at_first; ++i) wake(berths_[i]);
+  for (std::size_t i = 0; i < at_first; ++i) wake(places_[i]);
 }
 
-// Keepers look at each other's berths, so all must have ended before any berth goes.
+// Supervisors look at each other's places, so all must have ended before any place goes.
 PersistentHandler::~PersistentHandler() {
   close(close_by_);
-  for (Berth& berth : berths_) {
-    if (berth.keeper.joinable()) berth.keeper.join();
+  for (Place& place : places_) {
+    if (place.supervisor.joinable()) place.supervisor.join();
   }
 }
 
@@ -51,27 +52,27 @@ void PersistentHandler::close(std::chrono::steady_clock::time_point deadline) {
   const std::scoped_lock lock{mutex_};
   closing_ = true;
   if (program_.fork_server) program_.fork_server->close();
-  for (Berth& berth : berths_) berth.keeper.request_stop();
+  for (Place& place : places_) place.supervisor.request_stop();
 }
 
 // ---- Which process gets a job
 
-bool PersistentHandler::has_room(const Berth& berth) const {
+bool PersistentHandler::has_room(const Place& place) const {
   const std::uint64_t most = program_.command.max_jobs;
-  return berth.state == State::open && berth.jobs < jobs_in_each_ &&
-         (most == 0 || berth.given < most);
+  return place.state == State::open && place.jobs < jobs_in_each_ &&
+         (most == 0 || place.given < most);
 }
 
 bool PersistentHandler::start(Assignment assignment) {
   const std::scoped_lock lock{mutex_};
-  Berth* best = nullptr;
-  for (Berth& berth : berths_) {
-    if (has_room(berth) && (best == nullptr || berth.jobs < best->jobs)) best = &berth;
+  Place* best = nullptr;
+  for (Place& place : places_) {
+    if (has_room(place) && (best == nullptr || place.jobs < best->jobs)) best = &place;
     if (best != nullptr && best->jobs == 0) break;
   }
   if (best != nullptr && waiting_.empty()) {
-    // The keeper looks for arrivals before each wait.
-    if (best->arrivals.empty() && best->keeper.get_id() != std::this_thread::get_id()) {
+    // The supervisor looks for arrivals before each wait.
+    if (best->arrivals.empty() && best->supervisor.get_id() != std::this_thread::get_id()) {
       best->wakeup.notify();
     }
     best->arrivals.push_back(std::move(assignment));
@@ -80,9 +81,9 @@ bool PersistentHandler::start(Assignment assignment) {
     return true;
   }
   waiting_.push_back(std::move(assignment));
-  const auto unused = std::ranges::find(berths_, State::unused, &Berth::state);
-  if (program_.command.on_demand && unused != berths_.end() &&
-      std::cmp_less(std::ranges::count(berths_, State::starting, &Berth::state), waiting_.size())) {
+  const auto unused = std::ranges::find(places_, State::unused, &Place::state);
+  if (program_.command.on_demand && unused != places_.end() &&
+      std::cmp_less(std::ranges::count(places_, State::starting, &Place::state), waiting_.size())) {
     wake(*unused);
   }
   return false;
@@ -98,139 +99,142 @@ void PersistentHandler::give_back_waiting(bool all) {
       return true;
     });
   }
-  for (const std::size_t slot : slots) post_.host.finish(slot, ended(wire::Run::HANDED_BACK));
+  for (const std::size_t slot : slots) setup_.host.finish(slot, ended(wire::Run::HANDED_BACK));
 }
 
-void PersistentHandler::wake(Berth& berth) {
-  if (closing_ || berth.state != State::unused) return;
+void PersistentHandler::wake(Place& place) {
+  if (closing_ || place.state != State::unused) return;
   try {
-    berth.keeper = std::jthread{[this, &berth](const std::stop_token& stop) { keep(berth, stop); }};
-    berth.state = State::starting;
+    place.supervisor =
+        std::jthread{[this, &place](const std::stop_token& stop) { supervise(place, stop); }};
+    place.state = State::starting;
   } catch (const std::system_error& error) {
-    log().error("cannot start a process for {}: {}", post_.name(), error.what());
+    log().error("cannot start a process for {}: {}", setup_.name(), error.what());
   }
 }
 
 // Tells the host of the jobs that have ended. Those that wait for a process come before its next.
-void PersistentHandler::report(Berth& berth, PersistentProcess& process) {
+void PersistentHandler::report(Place& place, PersistentProcess& process) {
   std::vector<Assignment> waited;
   {
     const std::scoped_lock lock{mutex_};
-    berth.jobs -= process.endings().size();
-    for (; !waiting_.empty() && has_room(berth); waiting_.pop_front()) {
+    place.jobs -= process.endings().size();
+    for (; !waiting_.empty() && has_room(place); waiting_.pop_front()) {
       waited.push_back(std::move(waiting_.front()));
-      ++berth.jobs;
-      ++berth.given;
+      ++place.jobs;
+      ++place.given;
     }
   }
-  for (auto& [slot, run] : process.endings()) post_.host.finish(slot, std::move(run));
+  for (auto& [slot, run] : process.endings()) setup_.host.finish(slot, std::move(run));
   process.endings().clear();
   for (Assignment& assignment : waited) {
-    post_.host.start_clock(assignment.slot);
+    setup_.host.start_clock(assignment.slot);
     process.add(std::move(assignment));
   }
 }
 
 // Jobs that have yet to reach its process go back.
-void PersistentHandler::set_state(Berth& berth, State state) {
+void PersistentHandler::set_state(Place& place, State state) {
   std::unique_lock lock{mutex_};
-  berth.state = state;
-  berth.given = 0;
-  const std::vector<Assignment> late = std::exchange(berth.arrivals, {});
-  berth.jobs -= late.size();
+  place.state = state;
+  place.given = 0;
+  const std::vector<Assignment> late = std::exchange(place.arrivals, {});
+  place.jobs -= late.size();
   lock.unlock();
-  for (const Assignment& each : late) post_.host.finish(each.slot, ended(wire::Run::HANDED_BACK));
+  for (const Assignment& each : late) setup_.host.finish(each.slot, ended(wire::Run::HANDED_BACK));
 }
 
 // When it falls, the jobs that wait for a process go back: they may have counted on this one.
-void PersistentHandler::set_capacity(Berth& berth, std::size_t jobs) {
+void PersistentHandler::set_capacity(Place& place, std::size_t jobs) {
   {
     const std::scoped_lock lock{capacity_mutex_};
-    const std::size_t before = std::exchange(berth.capacity, jobs);
+    const std::size_t before = std::exchange(place.capacity, jobs);
     if (before == jobs) return;
     capacity_ = capacity_ + jobs - before;
     // The first has shown that the others can start, so jobs may wait for them.
     if (!started_.exchange(true) && program_.command.on_demand) {
-      for (Berth& other : berths_) other.capacity = 1;
-      capacity_ = berths_.size();
+      for (Place& other : places_) other.capacity = 1;
+      capacity_ = places_.size();
     }
-    post_.host.set_capacity(post_.handler, capacity_);
-    if (jobs > before) return post_.host.set_trouble(post_.handler, {});
+    setup_.host.set_capacity(setup_.handler, capacity_);
+    if (jobs > before) return setup_.host.set_trouble(setup_.handler, {});
   }
   give_back_waiting(true);
 }
 
 void PersistentHandler::tell_trouble(const std::string& trouble) {
   const std::scoped_lock lock{capacity_mutex_};
-  if (capacity_ == 0) post_.host.set_trouble(post_.handler, trouble);
+  if (capacity_ == 0) setup_.host.set_trouble(setup_.handler, trouble);
 }
 
-// ---- A keeper
+// ---- A supervisor
 
-void PersistentHandler::keep(Berth& berth, const std::stop_token& stop) {
-  const std::stop_callback on_stop{stop, [&berth] { berth.wakeup.notify(); }};
+void PersistentHandler::supervise(Place& place, const std::stop_token& stop) {
+  const std::stop_callback on_stop{stop, [&place] { place.wakeup.notify(); }};
   for (Backoff backoff;;) {
-    Life life;
+    ProcessEnd outcome;
     try {
-      life = live_once(berth, stop);
+      outcome = run_process(place, stop);
     } catch (const std::exception& error) {
-      life.end = error.what();
+      outcome.end = error.what();
     }
-    const bool is_last = stop.stop_requested() || post_.host.draining();
-    if (is_last || !life.proved_itself) {
-      set_state(berth, State::closed);
-      set_capacity(berth, 0);
+    const bool is_last = stop.stop_requested() || setup_.host.draining();
+    if (is_last || !outcome.has_worked) {
+      set_state(place, State::closed);
+      set_capacity(place, 0);
     }
     if (is_last) return;
-    const std::string what = fmt::format("the handler of {} {}", post_.name(), life.end);
-    if (!life.read_a_job) tell_trouble(what);
-    if (life.proved_itself) backoff.reset();
-    const auto delay = life.proved_itself ? std::chrono::milliseconds{0} : backoff.lengthen();
-    log().log(life.planned ? spdlog::level::debug : spdlog::level::warn, "{}; starting it again{}",
-              printable(what, limits::error_bytes),
-              life.proved_itself ? "" : " in " + format_duration(delay));
-    if (!Backoff::pause(delay, stop) || leave_to_twin(berth, life)) return;
-    if (!life.proved_itself && post_.host.draining()) return;
+    const std::string what = fmt::format("the handler of {} {}", setup_.name(), outcome.end);
+    if (!outcome.read_a_job) tell_trouble(what);
+    if (outcome.has_worked) backoff.reset();
+    const auto delay = outcome.has_worked ? std::chrono::milliseconds{0} : backoff.lengthen();
+    log().log(outcome.planned ? spdlog::level::debug : spdlog::level::warn,
+              "{}; starting it again{}", printable(what, limits::error_bytes),
+              outcome.has_worked ? "" : " in " + format_duration(delay));
+    if (!Backoff::pause(delay, stop) || leave_to_twin(place, outcome)) return;
+    if (!outcome.has_worked && setup_.host.draining()) return;
   }
 }
 
 // One of the two is enough. The usual one stays if the spare cannot start, as for lack of a GPU.
-bool PersistentHandler::leave_to_twin(Berth& berth, const Life& life) {
+bool PersistentHandler::leave_to_twin(Place& place, const ProcessEnd& outcome) {
   const std::scoped_lock lock{mutex_};
-  if (berth.twin == nullptr) return false;
-  const bool gives_up = &berth > berth.twin && !life.proved_itself;
-  if (gives_up) wake(*berth.twin);
-  const State other = berth.twin->state;
+  if (place.twin == nullptr) return false;
+  const bool gives_up = &place > place.twin && !outcome.has_worked;
+  if (gives_up) wake(*place.twin);
+  const State other = place.twin->state;
   const bool leaves = gives_up || other == State::open || other == State::starting;
-  berth.state = leaves ? State::unused : State::starting;
+  place.state = leaves ? State::unused : State::starting;
   return leaves;
 }
 
-PersistentHandler::Life PersistentHandler::live_once(Berth& berth, const std::stop_token& stop) {
-  PersistentProcess process{post_, program_, *berth.entry, berth.wakeup, remarks_};
+PersistentHandler::ProcessEnd PersistentHandler::run_process(Place& place,
+                                                             const std::stop_token& stop) {
+  PersistentProcess process{setup_, program_, *place.entry, place.wakeup, remarks_};
   process.await_ready(program_.command.start_timeout, stop);
   if (stop.stop_requested()) return {};
 
-  set_state(berth, State::open);
-  set_capacity(berth, jobs_in_each_);
-  serve(berth, process, stop);
+  set_state(place, State::open);
+  set_capacity(place, jobs_in_each_);
+  serve(place, process, stop);
   const bool retires = process.usable() && !stop.stop_requested();
-  const bool is_awaited = program_.command.on_demand && process.proved_itself();
-  if (!is_awaited) set_capacity(berth, 0);
-  set_state(berth, State::closed);
-  if (retires) report(berth, process);
-  Life life{.end = "ended: " + process.finish(retires ? Child::Clock::now() + limits::kill_delay
-                                                      : close_by_.load()),
-            .planned = (retires || process.was_stopped()) && process.proved_itself()};
-  if (is_awaited) set_state(berth, State::starting);
-  report(berth, process);
-  life.proved_itself = process.proved_itself();
-  life.read_a_job = process.read_a_job();
-  return life;
+  const bool is_awaited = program_.command.on_demand && process.has_worked();
+  if (!is_awaited) set_capacity(place, 0);
+  set_state(place, State::closed);
+  if (retires) report(place, process);
+  ProcessEnd outcome{
+      .end = "ended: " +
+             process.finish(retires ? Child::Clock::now() + limits::kill_delay : close_by_.load()),
+      .planned = (retires || process.was_stopped()) && process.has_worked()};
+  if (is_awaited) set_state(place, State::starting);
+  report(place, process);
+  outcome.has_worked = process.has_worked();
+  outcome.read_a_job = process.read_a_job();
+  return outcome;
 }
 
 // The last jobs of a process are left unreported, or their slots would be given more for it.
-void PersistentHandler::serve(Berth& berth, PersistentProcess& process,
+void PersistentHandler::serve(Place& place, PersistentProcess& process,
                               const std::stop_token& stop) {
   const std::uint64_t most_jobs = program_.command.max_jobs;
   constexpr auto no_time = Child::Clock::time_point::max();
@@ -240,31 +244,31 @@ void PersistentHandler::serve(Berth& berth, PersistentProcess& process,
   const auto retire_if = [&](bool is_due) {
     // Short jobs end first, and then the next process takes this one's place and number.
     constexpr std::chrono::seconds longest_wait{1};
-    if (is_due && !std::exchange(retiring, true) && berth.twin != nullptr) {
+    if (is_due && !std::exchange(retiring, true) && place.twin != nullptr) {
       twin_due = Child::Clock::now() + longest_wait;
     }
     if (!retiring || process.jobs() == 0) return;
-    set_state(berth, State::closed);
-    set_capacity(berth, process.jobs());
+    set_state(place, State::closed);
+    set_capacity(place, process.jobs());
     if (Child::Clock::now() < twin_due) return;
     twin_due = no_time;
     const std::scoped_lock lock{mutex_};
-    wake(*berth.twin);
+    wake(*place.twin);
   };
   try {
     while (process.usable() && !stop.stop_requested()) {
       retire_if(!retiring && (process.unfit() || is_too_large(process, next_weighing)));
       if (retiring && process.jobs() == 0) return;
-      report(berth, process);
+      report(place, process);
       std::unique_lock lock{mutex_};
-      std::vector<Assignment> arrivals = std::exchange(berth.arrivals, {});
+      std::vector<Assignment> arrivals = std::exchange(place.arrivals, {});
       lock.unlock();
       for (Assignment& assignment : arrivals) process.add(std::move(assignment));
       retire_if(most_jobs != 0 && process.jobs_taken() >= most_jobs);
       process.step(twin_due);
     }
   } catch (const std::exception& error) {
-    log().error("cannot go on with the handler of {}: {}", post_.name(), printable(error.what()));
+    log().error("cannot go on with the handler of {}: {}", setup_.name(), printable(error.what()));
   }
 }
 
@@ -278,8 +282,8 @@ bool PersistentHandler::is_too_large(const PersistentProcess& process,
   const std::uint64_t bytes = process.resident_bytes();
   next_weighing = began + (20 * (Child::Clock::now() - began));
   if (bytes <= program_.command.max_memory) return false;
-  log().info("a process of {} has {} MiB, which is past --max-memory: it is replaced", post_.name(),
-             bytes / limits::mib);
+  log().info("a process of {} has {} MiB, which is past --max-memory: it is replaced",
+             setup_.name(), bytes / limits::mib);
   return true;
 }
 

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "common/os/descriptor.h"
-#include "consumer/handlers/guardian.h"
+#include "consumer/handlers/cleanup_process.h"
 #include "consumer/handlers/handler.h"
 #include "consumer/handlers/persistent_process.h"
 #include "consumer/handlers/process_log.h"
@@ -21,13 +21,13 @@
 namespace drainq::consumer {
 
 // Keeps long-lived processes, and gives each job to the one that has fewest. Each has one thread,
-// its keeper, which starts it, speaks with it and replaces it, so a job that waits in one costs no
-// thread.
+// its supervisor, which starts it, speaks with it and replaces it, so a job that waits in one costs
+// no thread.
 class PersistentHandler final : public BackgroundHandler {
  public:
   static std::size_t most_processes(std::size_t slots, const HandlerCommand& command);
 
-  PersistentHandler(const Post& post, Program program, Guardian& guardian);
+  PersistentHandler(const HandlerSetup& setup, Program program, CleanupProcess& cleanup);
   ~PersistentHandler() override;
   PersistentHandler(const PersistentHandler&) = delete;
   PersistentHandler& operator=(const PersistentHandler&) = delete;
@@ -41,48 +41,48 @@ class PersistentHandler final : public BackgroundHandler {
 
  private:
   enum class State : std::uint8_t {
-    unused,    // It has no keeper.
+    unused,    // It has no supervisor.
     starting,  // Jobs may wait for it.
     open,
     closed,
   };
 
-  // The place of one process, and of those that replace it.
-  struct Berth {
-    Guardian::Entry* entry = nullptr;
-    Berth* twin = nullptr;  // Takes over while this one's process retires with long jobs.
+  // For one process, and of those that replace it.
+  struct Place {
+    CleanupProcess::Entry* entry = nullptr;
+    Place* twin = nullptr;  // Takes over while this one's process retires with long jobs.
     Wakeup wakeup;
     std::size_t capacity = 0;  // Under `capacity_mutex_`, and the rest under `mutex_`.
     State state = State::unused;
     std::size_t jobs = 0;
     std::uint64_t given = 0;  // To its present process.
     std::vector<Assignment> arrivals;
-    std::jthread keeper;
+    std::jthread supervisor;
   };
 
-  struct Life {
+  struct ProcessEnd {
     std::string end;
     bool planned = false;  // Its end.
-    bool proved_itself = false;
+    bool has_worked = false;
     bool read_a_job = false;
   };
 
   // Under `mutex_`.
-  [[nodiscard]] bool has_room(const Berth& berth) const;
-  void wake(Berth& berth);
+  [[nodiscard]] bool has_room(const Place& place) const;
+  void wake(Place& place);
 
-  void keep(Berth& berth, const std::stop_token& stop);
-  bool leave_to_twin(Berth& berth, const Life& life);
-  Life live_once(Berth& berth, const std::stop_token& stop);
-  void serve(Berth& berth, PersistentProcess& process, const std::stop_token& stop);
+  void supervise(Place& place, const std::stop_token& stop);
+  bool leave_to_twin(Place& place, const ProcessEnd& outcome);
+  ProcessEnd run_process(Place& place, const std::stop_token& stop);
+  void serve(Place& place, PersistentProcess& process, const std::stop_token& stop);
   [[nodiscard]] bool is_too_large(const PersistentProcess& process,
                                   Child::Clock::time_point& next_weighing) const;
-  void report(Berth& berth, PersistentProcess& process);
-  void set_state(Berth& berth, State state);
-  void set_capacity(Berth& berth, std::size_t jobs);
+  void report(Place& place, PersistentProcess& process);
+  void set_state(Place& place, State state);
+  void set_capacity(Place& place, std::size_t jobs);
   void tell_trouble(const std::string& trouble);
 
-  Post post_;
+  HandlerSetup setup_;
   Program program_;
   std::size_t jobs_in_each_;
   Remarks remarks_;
@@ -95,7 +95,7 @@ class PersistentHandler final : public BackgroundHandler {
   std::mutex mutex_;
   std::deque<Assignment> waiting_;  // For a process.
   bool closing_ = false;
-  std::vector<Berth> berths_;
+  std::vector<Place> places_;
 };
 
 }  // namespace drainq::consumer

@@ -19,9 +19,9 @@ constexpr std::size_t answer_line_bytes = (6 * limits::output_bytes) + limits::m
 constexpr std::chrono::seconds longest_deafness{30};
 constexpr auto no_deadline = Child::Clock::time_point::max();
 
-std::vector<std::string> process_variables(const Post& post, const Program& program) {
+std::vector<std::string> process_variables(const HandlerSetup& setup, const Program& program) {
   std::vector<std::string> variables;
-  if (post.served.size() == 1) variables.push_back("DRAINQ_QUEUE=" + post.served.front());
+  if (setup.served.size() == 1) variables.push_back("DRAINQ_QUEUE=" + setup.served.front());
   if (program.command.channel) {
     variables.push_back(fmt::format("DRAINQ_FD={}", program.channel_descriptor()));
   }
@@ -41,14 +41,15 @@ JobId answered_id(std::string_view text) {
 
 }  // namespace
 
-PersistentProcess::PersistentProcess(const Post& post, const Program& program,
-                                     Guardian::Entry& entry, const Wakeup& wakeup, Remarks& remarks)
-    : post_(post),
+PersistentProcess::PersistentProcess(const HandlerSetup& setup, const Program& program,
+                                     CleanupProcess::Entry& entry, const Wakeup& wakeup,
+                                     Remarks& remarks)
+    : setup_(setup),
       wakeup_(wakeup),
       shared_(program.command.per_process != 0),
       own_log_(program.command.own_log),
-      child_(program, nullptr, process_variables(post, program), entry),
-      log_(post.name(), remarks, own_log_) {}
+      child_(program, nullptr, process_variables(setup, program), entry),
+      log_(setup.name(), remarks, own_log_) {}
 
 void PersistentProcess::await_ready(std::chrono::milliseconds timeout,
                                     const std::stop_token& stop) {
@@ -91,9 +92,9 @@ void PersistentProcess::add(Assignment assignment) {
     stop_arrived_ = true;
     wakeup_.notify();
   });
-  append_job_line(queued_, job, post_.queues[job.queue]);
-  held.log = {post_.host, held.slot};
-  if (stderr_is_the_jobs()) log_.begin_job(job.id, post_.queues[job.queue], held.log);
+  append_job_line(queued_, job, setup_.queues[job.queue]);
+  held.log = {setup_.host, held.slot};
+  if (stderr_is_the_jobs()) log_.begin_job(job.id, setup_.queues[job.queue], held.log);
   if (!shared_ && own_log_) log_.forget_errors();
 }
 
@@ -104,10 +105,10 @@ void PersistentProcess::step(Child::Clock::time_point latest) {
   send();
   if (!usable() || !endings_.empty()) return;
   pump(deadline);
-  while (const auto line = condemned_ ? std::nullopt : next_line()) interpret(*line);
+  while (const auto line = killed_ ? std::nullopt : next_line()) interpret(*line);
   if (usable() && line_too_long()) {
-    condemn(fmt::format("printed a line that is over the limit of {} MiB",
-                        answer_line_bytes / limits::mib));
+    kill(fmt::format("printed a line that is over the limit of {} MiB",
+                     answer_line_bytes / limits::mib));
   }
 }
 
@@ -174,11 +175,11 @@ void PersistentProcess::pass_on_stops() {
 void PersistentProcess::tell_to_stop(JobId id, Held& job) {
   if (job.stop_by) return;
   job.stop_by = Child::Clock::now() + limits::kill_delay;
-  if (reads_stop_lines_) append_stop_line(queued_, id, post_.host.stop_cause(job.slot, false));
+  if (reads_stop_lines_) append_stop_line(queued_, id, setup_.host.stop_cause(job.slot, false));
   if (shared_) {
     stopping_.emplace_back(id, *job.stop_by);
   } else {
-    proved_itself_ = true;
+    has_worked_ = true;
     send();
     child_.terminate();
   }
@@ -197,13 +198,13 @@ Child::Clock::time_point PersistentProcess::enforce_stops() {
     }
     job->second.may_have_ended ? end_job(job, {}) : note_stuck(id, job->second);
   }
-  if (stuck_ > 0 && stuck_ == jobs_.size()) condemn({});
+  if (stuck_ > 0 && stuck_ == jobs_.size()) kill({});
   return next;
 }
 
 void PersistentProcess::give_more_time(JobId id, Held& job) {
   if (!shared_ || !job.stop_by) return;
-  const StopCause cause = post_.host.stop_cause(job.slot, true);
+  const StopCause cause = setup_.host.stop_cause(job.slot, true);
   if (cause != StopCause::timeout) return append_stop_line(queued_, id, cause);
   if (std::exchange(job.stuck, false)) --stuck_;
   job.stop_by = Child::Clock::now() + limits::kill_delay;
@@ -219,11 +220,11 @@ void PersistentProcess::note_stuck(JobId id, Held& job) {
     log_.fault(fmt::format("did not stop job {} within {}; its process ends after its other jobs",
                            id, format_duration(limits::kill_delay)));
     ++stuck_;
-    unfit_ = proved_itself_ = true;
+    unfit_ = has_worked_ = true;
   }
-  if (now - read_at_ >= longest_deafness && !condemned_) {
+  if (now - read_at_ >= longest_deafness && !killed_) {
     log_.fault(fmt::format("has read nothing for {}", format_duration(longest_deafness)));
-    condemn({});
+    kill({});
   }
   job.stop_by.reset();
   tell_to_stop(id, job);
@@ -249,7 +250,7 @@ void PersistentProcess::interpret(std::string_view line) {
   if (!said.fault.empty()) return spoilt(said.fault);
   if (job == jobs_.end()) {
     if (!said.id || !said.answer) return log_.stray(line);
-    return condemn(fmt::format(
+    return kill(fmt::format(
         "answered with the wrong id: {} while it had {}",
         printable(*said.id, limits::preview_bytes),
         jobs_.size() == 1 ? fmt::format("job {}", jobs_.begin()->first) : "other jobs"));
@@ -267,58 +268,58 @@ void PersistentProcess::interpret(std::string_view line) {
 
   for (const std::string& remark : said.remarks) log_.remark(job->first, remark);
   take_notes(job->first, job->second, said);
-  if (!said.answer || condemned_) return;
-  proved_itself_ = true;
+  if (!said.answer || killed_) return;
+  has_worked_ = true;
   // Once it has had a signal, only a success says anything about the job.
   if (child_.terminating() && said.answer->end() != wire::Run::SUCCEEDED) {
     said.answer = ended(wire::Run::INTERRUPTED);
   }
-  if (child_.terminating() || (!shared_ && child_.unsent_bytes() > 0)) condemn({});
+  if (child_.terminating() || (!shared_ && child_.unsent_bytes() > 0)) kill({});
   end_job(job, std::move(*said.answer));
 }
 
 void PersistentProcess::take_notes(JobId id, Held& job, HandlerLine& said) {
-  if (said.progress) post_.host.progress(job.slot, std::move(*said.progress));
+  if (said.progress) setup_.host.progress(job.slot, std::move(*said.progress));
   if (said.log) {
     if (said.log->ends_with('\n')) said.log->pop_back();
-    if (!own_log_) ProcessLog::job_says(id, post_.queues[job.queue], *said.log);
+    if (!own_log_) ProcessLog::job_says(id, setup_.queues[job.queue], *said.log);
     *said.log += '\n';
     stderr_is_the_jobs() ? log_.append(*said.log) : job.log.append(*said.log);
   }
   if (!said.checkpoint) return;
   if (said.checkpoint->size() <= limits::checkpoint_bytes) {
-    return post_.host.checkpoint(job.slot, std::move(*said.checkpoint));
+    return setup_.host.checkpoint(job.slot, std::move(*said.checkpoint));
   }
-  job.verdict = checkpoint_too_large();
+  job.forced_end = checkpoint_too_large();
   if (shared_) {
     tell_to_stop(id, job);
   } else {
-    condemn({});
+    kill({});
   }
 }
 
 // A shared process is spared if the fault is known to be with one job.
 void PersistentProcess::spoil(Jobs::iterator job, const std::string& cause,
                               const HandlerLine& said) {
-  if (!shared_ || job == jobs_.end()) return condemn(cause);
+  if (!shared_ || job == jobs_.end()) return kill(cause);
   log_.fault(cause);
-  job->second.verdict = ended(wire::Run::FAILED, "the handler " + cause);
+  job->second.forced_end = ended(wire::Run::FAILED, "the handler " + cause);
   if (said.meant_to_end) return end_job(job, {});
   // JavaScript leaves out what is undefined, so a bare id may be an answer or a note.
   job->second.may_have_ended = !said.is_note;
   tell_to_stop(job->first, job->second);
 }
 
-void PersistentProcess::condemn(std::string cause) {
+void PersistentProcess::kill(std::string cause) {
   if (!cause.empty()) log_.fault(cause);
   fault_ = std::move(cause);
-  condemned_ = true;
+  killed_ = true;
   child_.kill();
 }
 
 void PersistentProcess::end_job(Jobs::iterator job, wire::Run run) {
   Held& held = job->second;
-  if (held.verdict) run = std::move(*held.verdict);
+  if (held.forced_end) run = std::move(*held.forced_end);
   read_a_job_ = read_a_job_ || run.end() != wire::Run::HANDED_BACK;
   if (held.stuck) --stuck_;
   if (shared_) {
@@ -340,7 +341,7 @@ void PersistentProcess::end_remaining_jobs(const std::string& end) {
   const auto was_read = [&](const Jobs::value_type& job) {
     return job.second.line_start < read_bytes;
   };
-  const bool blameless = condemned_ && fault_.empty();
+  const bool blameless = killed_ && fault_.empty();
   // Of several jobs, nobody knows which one did it.
   const auto blame =
       std::ranges::count_if(jobs_, was_read) > 1 ? wire::Run::LOST : wire::Run::FAILED;

@@ -32,7 +32,7 @@ class PersistentProcess {
   };
 
   // Each wait ends when `wakeup` is notified. Throws std::system_error.
-  PersistentProcess(const Post& post, const Program& program, Guardian::Entry& entry,
+  PersistentProcess(const HandlerSetup& setup, const Program& program, CleanupProcess::Entry& entry,
                     const Wakeup& wakeup, Remarks& remarks);
 
   // Waits for {"ready":true}, or until `stop`. Throws Error with the reason if it does not come.
@@ -45,7 +45,7 @@ class PersistentProcess {
 
   // Once it is not, or is no longer wanted: ends its input, lets it exit until `deadline`, and ends
   // the jobs that it still has. Returns how it ended.
-  [[nodiscard]] bool usable() const { return !ended_ && !condemned_; }
+  [[nodiscard]] bool usable() const { return !ended_ && !killed_; }
   std::string finish(Child::Clock::time_point deadline);
 
   // The jobs that have ended since these were last cleared.
@@ -59,7 +59,7 @@ class PersistentProcess {
   [[nodiscard]] bool was_stopped() const { return child_.terminating(); }
 
   // Whether it answered a job, or was stopped through no fault of its own.
-  [[nodiscard]] bool proved_itself() const { return proved_itself_; }
+  [[nodiscard]] bool has_worked() const { return has_worked_; }
   [[nodiscard]] bool read_a_job() const { return read_a_job_; }
 
  private:
@@ -70,9 +70,9 @@ class PersistentProcess {
     std::stop_token stop;
     std::optional<std::stop_callback<std::function<void()>>> on_stop;
     std::optional<Child::Clock::time_point> stop_by;  // Once it has been told to stop.
-    std::optional<wire::Run> verdict;  // How it ends, whatever the process says from now on.
-    bool may_have_ended = false;       // So the process need not answer the stop.
-    bool stuck = false;                // It has not stopped in time.
+    std::optional<wire::Run> forced_end;  // How it ends, whatever the process says from now on.
+    bool may_have_ended = false;          // So the process need not answer the stop.
+    bool stuck = false;                   // It has not stopped in time.
     StderrTail log;
   };
   using Jobs = std::map<JobId, Held>;
@@ -92,12 +92,12 @@ class PersistentProcess {
   void interpret(std::string_view line);
   void take_notes(JobId id, Held& job, HandlerLine& said);
   void spoil(Jobs::iterator job, const std::string& cause, const HandlerLine& said);
-  void condemn(std::string cause);
+  void kill(std::string cause);
   void end_job(Jobs::iterator job, wire::Run run);
   void end_remaining_jobs(const std::string& end);
   std::string explain_end();
 
-  const Post& post_;
+  const HandlerSetup& setup_;
   const Wakeup& wakeup_;
   bool shared_;  // It takes several jobs, and so stops one by a line, not by a signal.
   bool reads_stop_lines_ = false;
@@ -124,9 +124,9 @@ class PersistentProcess {
 
   bool unfit_ = false;
   bool ended_ = false;
-  bool condemned_ = false;  // It has been killed.
-  std::string fault_;       // What for, if its jobs are to answer for it.
-  bool proved_itself_ = false;
+  bool killed_ = false;  // It has been killed.
+  std::string fault_;    // What for, if its jobs are to answer for it.
+  bool has_worked_ = false;
   bool read_a_job_ = false;
 };
 

@@ -45,12 +45,12 @@ void feed_event(Core& core, Channel channel, Link::Event event, Time now) {
 }  // namespace
 
 Loop::Loop(const LoopOptions& options, Pool& pool, DrainRequest& drain_request, Signals* signals,
-           const Guardian* guardian)
+           const CleanupProcess* cleanup)
     : options_(options),
       pool_(pool),
       drain_request_(drain_request),
       signals_(signals),
-      guardian_(guardian),
+      cleanup_(cleanup),
       unexplained_since_(Clock::now()),
       complaints_(options.producers.size()) {
   act({.rebuild = {.jobs = true, .results = true}});
@@ -62,12 +62,12 @@ Actions Loop::run() {
     act(turn.actions);
     narrate(turn);
     if (turn.actions.exit_code) return std::move(turn.actions);
-    if (guardian_ != nullptr) guardian_->reap_orphans();
-    wait(turn.actions.patience);
+    if (cleanup_ != nullptr) cleanup_->reap_orphans();
+    wait(turn.actions.max_wait);
   }
 }
 
-void Loop::wait(Time patience) {
+void Loop::wait(Time max_wait) {
   const auto [jobs, jobs_events, jobs_lookup] = jobs_->poll_items();
   const auto [results, results_events, results_lookup] = results_->poll_items();
   std::array items{jobs,
@@ -81,7 +81,7 @@ void Loop::wait(Time patience) {
                    readable(signals_ != nullptr ? signals_->fd() : -1),
                    jobs_lookup,
                    results_lookup};
-  poll(items, std::chrono::ceil<std::chrono::milliseconds>(patience));
+  poll(items, std::chrono::ceil<std::chrono::milliseconds>(max_wait));
 
   const auto ready = [&](std::size_t item) { return items[item].revents != 0; };
   receive_all(*jobs_, ready(0), messages_, ready(1) || ready(7), jobs_events_);

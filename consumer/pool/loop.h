@@ -15,7 +15,7 @@
 #include "common/net/link.h"
 #include "common/os/descriptor.h"
 #include "common/os/signals.h"
-#include "consumer/handlers/guardian.h"
+#include "consumer/handlers/cleanup_process.h"
 #include "consumer/pool/pool.h"
 
 namespace drainq::consumer {
@@ -58,9 +58,9 @@ struct DrainRequest {
 // Carries messages between the sockets and the core, and tells the user how the connection is.
 class Loop {
  public:
-  // `signals` and `guardian` may be null.
+  // `signals` and `cleanup` may be null.
   Loop(const LoopOptions& options, Pool& pool, DrainRequest& drain_request, Signals* signals,
-       const Guardian* guardian);
+       const CleanupProcess* cleanup);
 
   // Returns the last turn's actions, which have the exit code.
   Actions run();
@@ -68,7 +68,7 @@ class Loop {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void wait(Time patience);
+  void wait(Time max_wait);
   void feed(Core& core, Time now);
   void act(const Actions& actions);
   void tell_absence() const;
@@ -81,7 +81,7 @@ class Loop {
   Pool& pool_;
   DrainRequest& drain_request_;
   Signals* signals_;
-  const Guardian* guardian_;
+  const CleanupProcess* cleanup_;
 
   zmq::context_t context_;
   std::size_t producer_ = 0;

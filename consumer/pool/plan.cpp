@@ -32,14 +32,14 @@ unsigned usable_cpus() {
 
 }  // namespace
 
-void PoolPlan::add(std::span<const std::string> served, Recipe recipe) {
+void PoolPlan::add(std::span<const std::string> served, HandlerDefinition definition) {
   queues.insert(queues.end(), served.begin(), served.end());
-  handlers.resize(queues.size(), recipes.size());
-  if (const auto* program = std::get_if<Program>(&recipe)) {
+  handlers.resize(queues.size(), definitions.size());
+  if (const auto* program = std::get_if<Program>(&definition)) {
     if (program->command.persistent) persistent.push_back(program->command);
     has_commands = has_commands || !program->command.persistent;
   }
-  recipes.push_back(std::move(recipe));
+  definitions.push_back(std::move(definition));
 }
 
 std::size_t PoolPlan::default_slots() const {
@@ -64,18 +64,18 @@ bool PoolPlan::forks() const {
   return std::ranges::any_of(persistent, [](const auto& each) { return each.fork_server >= 0; });
 }
 
-Pool::MakeHandler PoolPlan::handler_maker(Guardian* guardian) const {
-  const auto entries = has_commands ? guardian->reserve(slots) : std::span<Guardian::Entry>{};
-  return [this, guardian, entries](const Post& post) -> std::unique_ptr<Handler> {
-    const Recipe& recipe = recipes[post.handler];
-    if (const auto* function = std::get_if<HandlerFunction>(&recipe)) {
-      return std::make_unique<FunctionHandler>(post, *function);
+Pool::MakeHandler PoolPlan::handler_maker(CleanupProcess* cleanup) const {
+  const auto entries = has_commands ? cleanup->reserve(slots) : std::span<CleanupProcess::Entry>{};
+  return [this, cleanup, entries](const HandlerSetup& setup) -> std::unique_ptr<Handler> {
+    const HandlerDefinition& definition = definitions[setup.handler];
+    if (const auto* function = std::get_if<HandlerFunction>(&definition)) {
+      return std::make_unique<FunctionHandler>(setup, *function);
     }
-    const auto& program = std::get<Program>(recipe);
+    const auto& program = std::get<Program>(definition);
     if (program.command.persistent) {
-      return std::make_unique<PersistentHandler>(post, program, *guardian);
+      return std::make_unique<PersistentHandler>(setup, program, *cleanup);
     }
-    return std::make_unique<CommandHandler>(post, program, *guardian, entries);
+    return std::make_unique<CommandHandler>(setup, program, *cleanup, entries);
   };
 }
 

@@ -19,9 +19,10 @@ Time steady_time() { return std::chrono::steady_clock::now().time_since_epoch();
 
 }  // namespace
 
-Pool::Pool(const CoreOptions& options, const MakeHandler& make_handler, const Guardian* guardian)
+Pool::Pool(const CoreOptions& options, const MakeHandler& make_handler,
+           const CleanupProcess* cleanup)
     : queues_(options.queues),
-      guardian_(guardian),
+      cleanup_(cleanup),
       core_(options, steady_time()),
       slots_(options.slots),
       free_slots_(options.slots) {
@@ -57,9 +58,9 @@ void Pool::dismiss_workers() {
   for (Slot& slot : slots_) slot.stop.request_stop();
 }
 
-bool Pool::close(Time patience) {
+bool Pool::close(Time max_wait) {
   dismiss_workers();
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+  const auto deadline = std::chrono::steady_clock::now() + max_wait;
   for (const Member& member : handlers_) member.handler->close(deadline);
   const std::scoped_lock lock{mutex_};
   return in_handlers_ == 0;
@@ -93,7 +94,7 @@ Pool::Turn Pool::turn(const std::function<void(Core&, Time)>& feed) {
     }
     if (!has_workers_ && std::exchange(result.actions.wake_workers, 0) > 0) {
       next_for_a_worker(now);
-      if (core_.wants_turn() && !result.actions.exit_code) result.actions.patience = {};
+      if (core_.wants_turn() && !result.actions.exit_code) result.actions.max_wait = {};
     }
   }
   for (std::stop_source& source : to_stop) source.request_stop();
@@ -123,8 +124,8 @@ void Pool::store_page(FetchedPage& fetched) {
     if (!page.has_give_up()) {
       if (!own.results) {
         // Not in the slot's own folder: making one costs more than all else that a short job needs.
-        own.results.emplace(guardian_ != nullptr ? guardian_->folder()
-                                                 : std::filesystem::temp_directory_path());
+        own.results.emplace(cleanup_ != nullptr ? cleanup_->folder()
+                                                : std::filesystem::temp_directory_path());
       }
       own.results->append(page.lines(), !page.has_next());
       if (page.has_next()) return;

@@ -18,7 +18,7 @@
 
 #include "common/os/descriptor.h"
 #include "consumer/core/core.h"
-#include "consumer/handlers/guardian.h"
+#include "consumer/handlers/cleanup_process.h"
 #include "consumer/handlers/handler.h"
 #include "consumer/handlers/results_file.h"
 
@@ -28,7 +28,7 @@ namespace drainq::consumer {
 // handlers and the loop share the core. If any handler blocks, there is a worker for each slot.
 class Pool final : public Host {
  public:
-  using MakeHandler = std::function<std::unique_ptr<Handler>(const Post&)>;
+  using MakeHandler = std::function<std::unique_ptr<Handler>(const HandlerSetup&)>;
 
   struct Turn {
     Actions actions;
@@ -38,8 +38,8 @@ class Pool final : public Host {
     std::string trouble;
   };
 
-  // `make_handler` is called for each of `options.handlers`. `guardian` may be null.
-  Pool(const CoreOptions& options, const MakeHandler& make_handler, const Guardian* guardian);
+  // `make_handler` is called for each of `options.handlers`. `cleanup` may be null.
+  Pool(const CoreOptions& options, const MakeHandler& make_handler, const CleanupProcess* cleanup);
   ~Pool();
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
@@ -52,9 +52,9 @@ class Pool final : public Host {
   // Notified when the workers want a turn.
   [[nodiscard]] const Wakeup& wakeup() const { return wakeup_; }
 
-  // Ends the workers, and gives the handlers' processes `patience` to exit. Returns false if a
+  // Ends the workers, and gives the handlers' processes `max_wait` to exit. Returns false if a
   // worker is still in a handler; the pool then cannot be destroyed.
-  bool close(Time patience);
+  bool close(Time max_wait);
 
   void checkpoint(std::size_t slot, std::string bytes) override;
   void progress(std::size_t slot, std::string text) override;
@@ -98,7 +98,7 @@ class Pool final : public Host {
   void dismiss_workers();
 
   std::vector<std::string> queues_;
-  const Guardian* guardian_;
+  const CleanupProcess* cleanup_;
   Wakeup wakeup_;
 
   std::mutex mutex_;  // Guards the members from here to `closing_`.

@@ -99,7 +99,7 @@ void Consumer::read_sockets() {
 
 void Consumer::turn() {
   consumer::Actions actions = core_.turn(world_.now(), world_.unix_ms());
-  next_turn_ = world_.now() + std::chrono::ceil<Time>(actions.patience);
+  next_turn_ = world_.now() + std::chrono::ceil<Time>(actions.max_wait);
   if (actions.rebuild.jobs) jobs_.rebuild();
   if (actions.rebuild.results) results_.rebuild();
   for (const auto& message : actions.to_jobs) jobs_.send(message.SerializeAsString());

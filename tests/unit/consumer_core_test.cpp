@@ -103,7 +103,7 @@ struct WelcomedCore {
   Time time_until_rebuild() {
     const Time start = now;
     for (Actions actions = turn(); !actions.rebuild.jobs; actions = turn()) {
-      now += actions.patience;
+      now += actions.max_wait;
       REQUIRE(now - start < std::chrono::hours{1});
     }
     return now - start;
@@ -116,7 +116,7 @@ struct WelcomedCore {
   std::uint64_t handshake = 0;
   std::uint64_t pushed = 0;
   wire::Credit credit;
-  Outbox::Messages unacknowledged;
+  UnacknowledgedReports::Messages unacknowledged;
 };
 
 TEST_CASE("a consumer prefetches thousands of tiny jobs, some short ones and no long ones",
@@ -189,7 +189,7 @@ TEST_CASE("reports gather for a moment only while every slot has a next job", "[
   c.finish();
   const Actions actions = c.turn();
   CHECK(actions.to_results.empty());
-  CHECK(actions.patience < milliseconds{10});
+  CHECK(actions.max_wait < milliseconds{10});
 
   REQUIRE(c.core.take(0, c.now));
   c.finish();
@@ -231,7 +231,7 @@ TEST_CASE("no job starts while unacknowledged reports are over the cap", "[consu
   WelcomedCore c{2};
   c.push(2);
   REQUIRE(c.core.take(0, c.now));
-  c.finish(Outbox::max_bytes);
+  c.finish(UnacknowledgedReports::max_bytes);
   CHECK_FALSE(c.core.take(0, c.now));
   c.turn();
   CHECK(c.room() == 0);
@@ -387,11 +387,11 @@ TEST_CASE("a drain without acknowledgements ends within four seconds of the grac
   Actions actions = c.turn();
   for (; !actions.exit_code && c.now < std::chrono::minutes{1}; actions = c.turn()) {
     if (!actions.stop_slots.empty()) stops.push_back(c.now);
-    c.now += actions.patience;
+    c.now += actions.max_wait;
   }
   CHECK(stops == std::vector<Time>{milliseconds{1000}});
   CHECK(actions.exit_code == 3);
-  CHECK(c.now + actions.patience < milliseconds{5000});
+  CHECK(c.now + actions.max_wait < milliseconds{5000});
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "consumer/handlers/guardian.h"
+#include "consumer/handlers/cleanup_process.h"
 
 #include <fcntl.h>
 #include <spdlog/fmt/fmt.h>
@@ -41,7 +41,7 @@ std::filesystem::path make_scratch_folder() {
 
 }  // namespace
 
-Guardian::Guardian(std::size_t entries, bool adopts)
+CleanupProcess::CleanupProcess(std::size_t entries, bool adopts)
     : folder_(make_scratch_folder()),
       folder_lock_(::open(folder_.c_str(), O_RDONLY | O_CLOEXEC)),
       adopts_(adopts || ::getpid() == 1) {
@@ -64,11 +64,11 @@ Guardian::Guardian(std::size_t entries, bool adopts)
   const Descriptor far_end{ends[1]};
   pid_ = ::fork();
   if (pid_ < 0) throw_errno("fork");
-  if (pid_ == 0) stand_guard(far_end.get());
+  if (pid_ == 0) wait_and_clean_up(far_end.get());
 }
 
 // The parent may have had threads, so nothing here allocates or locks.
-void Guardian::stand_guard(int lifeline) const {
+void CleanupProcess::wait_and_clean_up(int lifeline) const {
   sigset_t all;
   sigfillset(&all);
   ::sigprocmask(SIG_SETMASK, &all, nullptr);
@@ -92,7 +92,7 @@ void Guardian::stand_guard(int lifeline) const {
   ::_exit(0);
 }
 
-Guardian::~Guardian() {
+CleanupProcess::~CleanupProcess() {
   std::error_code ignored;
   std::filesystem::remove_all(folder_, ignored);
   ::shutdown(lifeline_.get(), SHUT_RDWR);
@@ -101,15 +101,15 @@ Guardian::~Guardian() {
   ::munmap(entries_.data(), entries_.size_bytes());
 }
 
-std::span<Guardian::Entry> Guardian::reserve(std::size_t count) {
+std::span<CleanupProcess::Entry> CleanupProcess::reserve(std::size_t count) {
   return std::exchange(unreserved_, unreserved_.subspan(count)).first(count);
 }
 
-std::span<Guardian::Entry> Guardian::reserve_last(std::size_t count) {
+std::span<CleanupProcess::Entry> CleanupProcess::reserve_last(std::size_t count) {
   return std::exchange(unreserved_, unreserved_.first(unreserved_.size() - count)).last(count);
 }
 
-const std::filesystem::path& Guardian::folder() const {
+const std::filesystem::path& CleanupProcess::folder() const {
   struct stat status{};
   if (::lstat(folder_.c_str(), &status) != 0) {
     const bool exists = ::mkdir(folder_.c_str(), S_IRWXU) == 0 || errno == EEXIST;
@@ -126,13 +126,13 @@ const std::filesystem::path& Guardian::folder() const {
   return folder_;
 }
 
-std::filesystem::path Guardian::slot_folder(std::size_t slot) const {
+std::filesystem::path CleanupProcess::slot_folder(std::size_t slot) const {
   auto part = folder() / std::to_string(slot);
   if (::access(part.c_str(), F_OK) != 0) std::filesystem::create_directory(part);
   return part;
 }
 
-void Guardian::reap_orphans() const {
+void CleanupProcess::reap_orphans() const {
   while (adopts_) {
     siginfo_t child{};
     if (::waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) != 0 || child.si_pid == 0) return;

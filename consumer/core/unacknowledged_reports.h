@@ -18,13 +18,13 @@ namespace drainq::consumer {
 void list_held(wire::Hello& hello, std::uint64_t lease, JobId job);
 
 // Numbers reports, packs them into messages, and keeps them until they are acknowledged.
-class Outbox {
+class UnacknowledgedReports {
  public:
   using Messages = std::vector<std::shared_ptr<const wire::Reports>>;
 
   static constexpr std::size_t max_bytes = 16 * limits::mib;
 
-  explicit Outbox(SessionId session) : session_(session) {}
+  explicit UnacknowledgedReports(SessionId session) : session_(session) {}
 
   void add_run(JobId job, LeaseToken lease, wire::Run&& run);
   void add_checkpoint(JobId job, LeaseToken lease, std::string checkpoint);
@@ -43,20 +43,20 @@ class Outbox {
 
   void list_held(wire::Hello& hello) const;
 
-  [[nodiscard]] bool empty() const { return parcels_.empty(); }
+  [[nodiscard]] bool empty() const { return pending_.empty(); }
   [[nodiscard]] bool over_cap() const { return bytes_ > max_bytes; }
   [[nodiscard]] bool can_send() const;
   [[nodiscard]] std::uint64_t next_number() const { return next_number_; }
   [[nodiscard]] std::uint64_t oldest_number() const {
-    return empty() ? next_number_ : parcels_.front().message->first_number();
+    return empty() ? next_number_ : pending_.front().message->first_number();
   }
-  [[nodiscard]] std::size_t oldest_bytes() const { return empty() ? 0 : parcels_.front().bytes; }
+  [[nodiscard]] std::size_t oldest_bytes() const { return empty() ? 0 : pending_.front().bytes; }
 
  private:
   // A message that is not full waits while this many are in flight, and so gathers more reports.
   static constexpr std::size_t window = 2;
 
-  struct Parcel {
+  struct Pending {
     std::shared_ptr<wire::Reports> message;
     std::size_t bytes = 0;
     bool sealed = false;
@@ -67,7 +67,7 @@ class Outbox {
   wire::Report& add(JobId job, LeaseToken lease, std::size_t content_bytes);
 
   SessionId session_;
-  std::deque<Parcel> parcels_;  // The first `in_flight_` have been sent.
+  std::deque<Pending> pending_;  // The first `in_flight_` have been sent.
   std::size_t in_flight_ = 0;
   std::size_t bytes_ = 0;
   std::uint64_t next_number_ = 1;

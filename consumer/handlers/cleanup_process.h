@@ -13,9 +13,9 @@ namespace drainq::consumer {
 
 // A process that waits for this one to end, however it ends, and then kills the handlers' process
 // groups and removes their scratch folder.
-class Guardian {
+class CleanupProcess {
  public:
-  // Where one handler process is recorded, in memory that the guardian shares.
+  // Where one handler process is recorded, in memory that the cleanup process shares.
   struct Entry {
     std::atomic<pid_t> group{0};
     std::atomic<int> exec_error{0};
@@ -23,12 +23,12 @@ class Guardian {
   };
 
   // With `adopts`, this process becomes the parent of its descendants' orphans.
-  Guardian(std::size_t entries, bool adopts);
-  ~Guardian();
-  Guardian(const Guardian&) = delete;
-  Guardian& operator=(const Guardian&) = delete;
-  Guardian(Guardian&&) = delete;
-  Guardian& operator=(Guardian&&) = delete;
+  CleanupProcess(std::size_t entries, bool adopts);
+  ~CleanupProcess();
+  CleanupProcess(const CleanupProcess&) = delete;
+  CleanupProcess& operator=(const CleanupProcess&) = delete;
+  CleanupProcess(CleanupProcess&&) = delete;
+  CleanupProcess& operator=(CleanupProcess&&) = delete;
 
   // The next `count` entries, for one handler to keep.
   std::span<Entry> reserve(std::size_t count);
@@ -44,7 +44,7 @@ class Guardian {
   void reap_orphans() const;
 
  private:
-  [[noreturn]] void stand_guard(int lifeline) const;
+  [[noreturn]] void wait_and_clean_up(int lifeline) const;
 
   std::filesystem::path folder_;
   Descriptor folder_lock_;
