@@ -90,7 +90,7 @@ constexpr milliseconds silence(milliseconds consumer_timeout) {
   return std::min(consumer_timeout / 2, milliseconds{3000});
 }
 
-// What to add to that, or to a client's patience, while `bytes` are on their way. It doubles with
+// What to add to that, or to a client's timeout, while `bytes` are on their way. It doubles with
 // each rebuild that did not get them through, so a large message passes on a link of any speed.
 constexpr milliseconds transfer_allowance(std::size_t bytes, unsigned rebuilds) {
   constexpr std::size_t bytes_per_millisecond = 256;

@@ -37,7 +37,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 5> level_syn
      {"none", "off"}}};
 
 // It fits in what is left of limits::drain_tail when a consumer leaves.
-constexpr std::chrono::milliseconds log_flush_patience{200};
+constexpr std::chrono::milliseconds log_flush_timeout{200};
 
 std::atomic<bool> log_as_json = false;
 
@@ -56,7 +56,7 @@ std::string log_line(spdlog::level::level_enum level, std::string_view message, 
 class StderrSink final : public spdlog::sinks::sink {
  public:
   StderrSink() = default;
-  ~StderrSink() override { writer_.flush(log_flush_patience); }
+  ~StderrSink() override { writer_.flush(log_flush_timeout); }
   StderrSink(const StderrSink&) = delete;
   StderrSink& operator=(const StderrSink&) = delete;
   StderrSink(StderrSink&&) = delete;
@@ -66,7 +66,7 @@ class StderrSink final : public spdlog::sinks::sink {
     writer_.write(log_line(entry.level, {entry.payload.data(), entry.payload.size()}, coloured_));
   }
   void write(std::string line) { writer_.write(std::move(line)); }
-  void flush() override { writer_.flush(log_flush_patience); }
+  void flush() override { writer_.flush(log_flush_timeout); }
   void set_pattern(const std::string& /*pattern*/) override {}
   void set_formatter(std::unique_ptr<spdlog::formatter> /*formatter*/) override {}
 

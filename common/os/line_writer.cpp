@@ -75,10 +75,10 @@ void LineWriter::write(std::string line) {
   backlog_->changed.notify_all();
 }
 
-void LineWriter::flush(std::chrono::milliseconds patience) {
+void LineWriter::flush(std::chrono::milliseconds timeout) {
   if (!backlog_) return;
   std::unique_lock lock{backlog_->mutex};
-  backlog_->changed.wait_for(lock, patience, [this] { return backlog_->lines.empty(); });
+  backlog_->changed.wait_for(lock, timeout, [this] { return backlog_->lines.empty(); });
 }
 
 }  // namespace drainq

@@ -19,8 +19,8 @@ class LineWriter {
   // From any thread. `line` includes its end.
   void write(std::string line);
 
-  // Gives the reader `patience` to catch up.
-  void flush(std::chrono::milliseconds patience);
+  // Gives the reader `timeout` to catch up.
+  void flush(std::chrono::milliseconds timeout);
 
  private:
   struct Backlog;

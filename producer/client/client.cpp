@@ -182,7 +182,7 @@ Receipt Client::submit(std::string_view queue, std::string_view payload,
                       {.queue = std::string{queue}, .options = to_wire(options), .lone = true}};
   submitter.add(payload);
   submitter.finish();
-  submitter.drain();
+  submitter.wait_until_stored();
   return submitter.receipt();
 }
 
@@ -199,7 +199,7 @@ Receipt Client::submit_batch(std::string_view queue, std::span<const std::string
     submitter.add(payload);
   }
   submitter.finish();
-  submitter.drain();
+  submitter.wait_until_stored();
   return submitter.receipt();
 }
 
@@ -212,7 +212,7 @@ Job Client::call(std::string_view queue, std::string_view payload, const JobOpti
   submitter.finish();
   // The producer applies requests in order, so this one need not wait for the Submit's reply.
   ResultsReader reader{parts_->connection, awaited_results(submitter.batch())};
-  submitter.drain();
+  submitter.wait_until_stored();
   while (submitter.stored()->duplicates() == 0 && !reader.is_done()) {
     const auto page = reader.next();
     if (page->jobs().empty()) continue;

@@ -265,7 +265,7 @@ void Connection::read_events() {
 }
 
 void Connection::judge_absence() {
-  if (link_ && silent_ > patience()) {
+  if (link_ && silent_ > allowed_silence()) {
     if (connected_) {
       absent_ += silence_borne;
       ++rebuilds_;
@@ -314,7 +314,7 @@ bool Connection::is_waiting() const {
   return std::ranges::any_of(exchanges_, [](const auto& each) { return !each.second.reply; });
 }
 
-Connection::Clock::duration Connection::patience() const {
+Connection::Clock::duration Connection::allowed_silence() const {
   // The usual case, which need not measure the requests.
   if (!connected_ || silent_ <= silence_borne) return silence_borne;
 

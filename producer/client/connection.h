@@ -115,7 +115,7 @@ class Connection {
   void judge_absence();
   void drop_link(const std::string& trouble);
   [[nodiscard]] bool is_waiting() const;
-  [[nodiscard]] Clock::duration patience() const;
+  [[nodiscard]] Clock::duration allowed_silence() const;
 
   ConnectionOptions options_;
   std::shared_ptr<zmq::context_t> context_;

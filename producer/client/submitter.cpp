@@ -252,7 +252,7 @@ void Submitter::back_up_to_refused_line() {
   throw LineRefused{*fault};
 }
 
-void Submitter::drain() {
+void Submitter::wait_until_stored() {
   if (gathered_inputs_ != 0) send(false);
   for (collect(); !in_flight_.empty(); collect()) connection_.wait();
 }

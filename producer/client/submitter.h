@@ -39,9 +39,9 @@ class LineRefused : public UsageError {
 
 std::optional<wire::Batch> find_batch(Connection& connection, const std::string& name);
 
-// Stores one batch, with several Submits in flight. Only the constructor, a rehearsal and drain()
-// wait: the caller adds while has_room(), and otherwise waits on the connection and calls
-// collect().
+// Stores one batch, with several Submits in flight. Only the constructor, a rehearsal and
+// wait_until_stored() wait: the caller adds while has_room(), and otherwise waits on the connection
+// and calls collect().
 class Submitter {
  public:
   // To resume, it asks the producer what the batch holds.
@@ -75,7 +75,7 @@ class Submitter {
   void collect();
 
   // Waits until everything that was added is stored.
-  void drain();
+  void wait_until_stored();
 
   [[nodiscard]] const std::string& batch() const { return submission_.batch.name; }
   [[nodiscard]] std::uint64_t added() const { return added_; }

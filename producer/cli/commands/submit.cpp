@@ -125,7 +125,7 @@ void store_batch(client::Connection& connection, Input& input, client::Submitter
 bool is_open_and_awaited(client::Connection& connection, client::Submitter& submitter) {
   if (!submitter.stored() && !submitter.resumed()) return false;
   submitter.flush();
-  submitter.drain();
+  submitter.wait_until_stored();
   const auto& stored = submitter.stored();
   if (!stored || stored->sealed()) return false;
   wire::Request request;
@@ -158,7 +158,7 @@ std::string jobs_accepted(const client::Submitter& submitter) {
   try {
     stays_open = is_open_and_awaited(connection, submitter);
     if (!stays_open) submitter.finish();
-    submitter.drain();
+    submitter.wait_until_stored();
   } catch (const client::LineRefused& earlier) {
     keep_what_came_before(as_bad_input(input, earlier), input, connection, submitter);
   }

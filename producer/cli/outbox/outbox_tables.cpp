@@ -16,7 +16,7 @@ namespace drainq::cli {
 namespace {
 
 // The server gives a statement up before the relay gives the server up, so none is left running.
-constexpr std::chrono::seconds outbox_patience{12};
+constexpr std::chrono::seconds outbox_timeout{12};
 
 // The application's defaults are not for the relay. The table's size swings too fast for its
 // statistics, so plans are kept on the index.
@@ -36,25 +36,25 @@ std::int64_t number_at(const producer::PostgresResult& result, int row, int colu
 }
 
 // A line for each. Names have no spaces.
-std::string write_parcels(std::span<const Parcel> parcels) {
+std::string write_claims(std::span<const Claim> claims) {
   std::string text;
-  for (const Parcel& parcel : parcels) {
-    text += fmt::format("{} {} {} {}\n", parcel.queue, parcel.batch, parcel.first_index,
-                        fmt::join(parcel.rows, " "));
+  for (const Claim& claim : claims) {
+    text += fmt::format("{} {} {} {}\n", claim.queue, claim.batch, claim.first_index,
+                        fmt::join(claim.rows, " "));
   }
   return text;
 }
 
-std::vector<Parcel> read_parcels(std::string_view text) {
-  std::vector<Parcel> parcels;
+std::vector<Claim> read_claims(std::string_view text) {
+  std::vector<Claim> claims;
   std::istringstream lines{std::string{text}};
   for (std::string line; std::getline(lines, line);) {
     std::istringstream words{line};
-    Parcel& parcel = parcels.emplace_back();
-    words >> parcel.queue >> parcel.batch >> parcel.first_index;
-    for (std::int64_t row = 0; words >> row;) parcel.rows.push_back(row);
+    Claim& claim = claims.emplace_back();
+    words >> claim.queue >> claim.batch >> claim.first_index;
+    for (std::int64_t row = 0; words >> row;) claim.rows.push_back(row);
   }
-  return parcels;
+  return claims;
 }
 
 // Most encodings have bytes with no character, and one of them would fail a whole read. This leaves
@@ -76,7 +76,7 @@ std::string find_unconvertible(std::string_view rows) {
 }  // namespace
 
 OutboxTables::OutboxTables(const std::string& url, std::int64_t relay)
-    : connection_(url, outbox_patience), relay_(relay) {
+    : connection_(url, outbox_timeout), relay_(relay) {
   // SQL_ASCII may hold any bytes, and one row that is not UTF-8 would fail every read.
   const auto encoding = connection_.script(
       "SELECT set_config('client_encoding', CASE current_setting('server_encoding') "
@@ -157,7 +157,7 @@ OutboxTables::View OutboxTables::read(std::size_t most_rows) {
   }
   version_ = number_at(turn, 0, 0);
   View view{.my_turn = number_at(turn, 0, 1) != 0,
-            .unsettled = read_parcels(turn.bytes(0, 2)),
+            .unsettled = read_claims(turn.bytes(0, 2)),
             .text = std::move(results.at(1))};
   view.rows.reserve(view.text.rows());
   for (int row = 0; row < view.text.rows(); ++row) {
@@ -172,19 +172,19 @@ OutboxTables::View OutboxTables::read(std::size_t most_rows) {
 }
 
 // Versions are random, so that none comes twice even if the database loses its latest commits.
-std::string OutboxTables::advance(std::span<const Parcel> parcels, std::chrono::milliseconds hold) {
+std::string OutboxTables::advance(std::span<const Claim> claims, std::chrono::milliseconds hold) {
   const std::int64_t before = std::exchange(version_, static_cast<std::int64_t>(random_id()));
   return fmt::format(
       "UPDATE drainq_outbox_relay SET version = {}, holder = {}, parcels = {}, "
       "held_until = clock_timestamp() + interval '{} ms' WHERE version = {} RETURNING 1",
-      version_, relay_, connection_.quote(write_parcels(parcels)), hold.count(), before);
+      version_, relay_, connection_.quote(write_claims(claims)), hold.count(), before);
 }
 
 // This commit is synced, and with it the rows, even if their own commits were not.
-bool OutboxTables::claim(std::span<const Parcel> parcels, std::chrono::milliseconds hold) {
+bool OutboxTables::claim(std::span<const Claim> claims, std::chrono::milliseconds hold) {
   return run(fmt::format("SELECT set_config('synchronous_commit', "
                          "replace(current_setting('synchronous_commit'), 'off', 'on'), true); {}",
-                         advance(parcels, hold)))
+                         advance(claims, hold)))
              .back()
              .rows() != 0;
 }

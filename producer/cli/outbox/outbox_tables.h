@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "producer/cli/outbox/parcel.h"
+#include "producer/cli/outbox/claim.h"
 #include "producer/store/postgres_connection.h"
 
 namespace drainq::cli {
@@ -33,7 +33,7 @@ class OutboxTables {
 
   struct View {
     bool my_turn = false;
-    std::vector<Parcel> unsettled;
+    std::vector<Claim> unsettled;
     std::vector<Row> rows;  // The oldest, if it is this relay's turn and all is settled.
     producer::PostgresResult text{nullptr};  // What `rows` point into.
   };
@@ -54,7 +54,7 @@ class OutboxTables {
 
   // These two return false if another relay has acted since read(). Each keeps other relays away
   // for `hold`.
-  bool claim(std::span<const Parcel> parcels, std::chrono::milliseconds hold);
+  bool claim(std::span<const Claim> claims, std::chrono::milliseconds hold);
   bool settle(const Settlement& settlement, std::chrono::milliseconds hold);
 
   // Lets another relay go on at once.
@@ -62,7 +62,7 @@ class OutboxTables {
 
  private:
   std::vector<producer::PostgresResult> run(std::string_view statements);
-  std::string advance(std::span<const Parcel> parcels, std::chrono::milliseconds hold);
+  std::string advance(std::span<const Claim> claims, std::chrono::milliseconds hold);
 
   producer::PostgresConnection connection_;
   std::int64_t relay_;

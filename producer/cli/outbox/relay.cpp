@@ -13,7 +13,7 @@
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/os/poll.h"
-#include "producer/cli/outbox/courier.h"
+#include "producer/cli/outbox/outbox_submitter.h"
 #include "producer/cli/outbox/outbox_tables.h"
 #include "producer/cli/output/console.h"
 #include "producer/store/store.h"
@@ -27,7 +27,7 @@ class OutboxRelay {
       : options_(options),
         connection_(connection),
         signals_(signals),
-        courier_(connection, [this] { wait_for_producer(); }) {}
+        submitter_(connection, [this] { wait_for_producer(); }) {}
 
   void run() {
     while (!stop_by_) {
@@ -95,25 +95,25 @@ class OutboxRelay {
   }
 
   void relay(std::span<const OutboxTables::Row> rows) {
-    Courier::Load load = courier_.pack(rows);
-    if (!load.parcels.empty() && !tables_->claim(load.parcels, hold_)) return;
-    courier_.deliver(load);
+    OutboxSubmitter::Load load = submitter_.pack(rows);
+    if (!load.claims.empty() && !tables_->claim(load.claims, hold_)) return;
+    submitter_.deliver(load);
     const bool settled = settle(load.settlement);
 
     // Relays that are slow, not dead, must not take every round from each other.
     hold_ = std::clamp<Milliseconds>(settled ? hold_ * 3 / 4 : hold_ * 2, usual_hold,
                                      OutboxTables::longest_hold);
     // Halving finds the row that the producer objects to.
-    if (load.has_culprit) {
+    if (load.has_bad_row) {
       row_limit_ = rows.size() / 2;
-    } else if (load.parcels.empty() || !load.settlement.stored.empty()) {
+    } else if (load.claims.empty() || !load.settlement.stored.empty()) {
       row_limit_ = std::min({2 * row_limit_, std::max(2 * rows.size(), usual_rows), most_rows});
     }
   }
 
-  void recover(std::span<const Parcel> parcels) {
+  void recover(std::span<const Claim> claims) {
     Settlement settlement;
-    for (const Parcel& parcel : parcels) courier_.recover(parcel, settlement);
+    for (const Claim& claim : claims) submitter_.recover(claim, settlement);
     if (!settle(settlement)) return;
     log().info("settled an unfinished round, which had stored {}",
                count_of(settlement.stored.size(), "row"));
@@ -160,7 +160,7 @@ class OutboxRelay {
   const RelayOptions& options_;
   client::Connection& connection_;
   Signals& signals_;
-  Courier courier_;
+  OutboxSubmitter submitter_;
   std::optional<OutboxTables> tables_;
   std::int64_t id_ = static_cast<std::int64_t>(random_id());
   bool started_ = false;

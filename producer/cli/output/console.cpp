@@ -104,9 +104,9 @@ void Console::erase_bar() {
   bar_shown_ = false;
 }
 
-void Console::check_interrupt(std::chrono::milliseconds patience) const {
+void Console::check_interrupt(std::chrono::milliseconds timeout) const {
   pollfd item{signals_.fd(), POLLIN, 0};
-  if (::poll(&item, 1, static_cast<int>(patience.count())) == 0) return;
+  if (::poll(&item, 1, static_cast<int>(timeout.count())) == 0) return;
   // The signal itself may have ended that wait.
   if (::poll(&item, 1, 0) > 0) throw client::Interrupted();
 }

@@ -47,8 +47,8 @@ class Console {
   void forbid_bar() { bar_allowed_ = false; }
   [[nodiscard]] bool is_terminal() const { return terminal_; }
 
-  // Throws Interrupted if a signal is waiting to be taken, or comes within `patience`.
-  void check_interrupt(std::chrono::milliseconds patience = {}) const;
+  // Throws Interrupted if a signal is waiting to be taken, or comes within `timeout`.
+  void check_interrupt(std::chrono::milliseconds timeout = {}) const;
   Signals& signals() { return signals_; }
 
   // `options` with notices on stderr, and with waits that end at a signal.

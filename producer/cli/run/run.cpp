@@ -103,7 +103,7 @@ class Run {
       at_once = true;
     }
     if (accepted() == 0) return;
-    submitter_->drain();
+    submitter_->wait_until_stored();
     if (!follower_.has_started()) follower_.start(run_name);
     follower_.stop_waiting();
     follower_.run();

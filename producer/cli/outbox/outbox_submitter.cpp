@@ -1,4 +1,4 @@
-#include "producer/cli/outbox/courier.h"
+#include "producer/cli/outbox/outbox_submitter.h"
 
 #include <drainq/error.h>
 #include <spdlog/fmt/fmt.h>
@@ -61,29 +61,29 @@ wire::JobOptions options_of_row(const OutboxTables::Row& row, std::chrono::milli
 }
 
 // Returns how many of its rows are jobs, if the batch has taken `consumed` inputs.
-std::size_t note_stored(const Parcel& parcel, std::uint64_t consumed, Settlement& settlement) {
+std::size_t note_stored(const Claim& claim, std::uint64_t consumed, Settlement& settlement) {
   const std::size_t count =
-      std::min(consumed - std::min(consumed, parcel.first_index), parcel.rows.size());
-  settlement.stored.insert(settlement.stored.end(), parcel.rows.begin(),
-                           parcel.rows.begin() + static_cast<std::ptrdiff_t>(count));
+      std::min(consumed - std::min(consumed, claim.first_index), claim.rows.size());
+  settlement.stored.insert(settlement.stored.end(), claim.rows.begin(),
+                           claim.rows.begin() + static_cast<std::ptrdiff_t>(count));
   return count;
 }
 
-void note_refused(const Parcel& parcel, const UsageError& error, bool in_doubt,
+void note_refused(const Claim& claim, const UsageError& error, bool in_doubt,
                   Settlement& settlement) {
   const std::string reason = in_doubt ? fmt::format("{} (it may be a job already, in the batch {})",
-                                                    error.what(), parcel.batch)
+                                                    error.what(), claim.batch)
                                       : error.what();
-  for (const std::int64_t row : parcel.rows) settlement.refused.push_back({row, reason});
+  for (const std::int64_t row : claim.rows) settlement.refused.push_back({row, reason});
 }
 
 }  // namespace
 
-Courier::Courier(client::Connection& connection, std::function<void()> wait)
+OutboxSubmitter::OutboxSubmitter(client::Connection& connection, std::function<void()> wait)
     : connection_(connection), wait_(std::move(wait)), submitter_(random_id()) {}
 
 // A batch may have been deleted, purged or taken over since its last round. A new one then follows.
-Courier::Refusals Courier::open_streams(std::span<const OutboxTables::Row> rows) {
+OutboxSubmitter::Refusals OutboxSubmitter::open_streams(std::span<const OutboxTables::Row> rows) {
   if (streams_.size() > limits::queues) streams_.clear();
   std::set<std::string_view> unopened;
   for (const OutboxTables::Row& row : rows) unopened.insert(row.queue);
@@ -121,7 +121,7 @@ Courier::Refusals Courier::open_streams(std::span<const OutboxTables::Row> rows)
   return refusals;
 }
 
-Courier::Load Courier::pack(std::span<const OutboxTables::Row> rows) {
+OutboxSubmitter::Load OutboxSubmitter::pack(std::span<const OutboxTables::Row> rows) {
   struct Packed {
     std::size_t number;
     std::optional<std::string_view> shared_options;  // Of its last part, if that may grow.
@@ -149,10 +149,10 @@ Courier::Load Courier::pack(std::span<const OutboxTables::Row> rows) {
     }
 
     if (packed == by_queue.end()) {
-      packed = by_queue.emplace(row.queue, Packed{load.parcels.size()}).first;
+      packed = by_queue.emplace(row.queue, Packed{load.claims.size()}).first;
       const std::string queue{row.queue};
       const Stream& stream = streams_.at(queue);
-      load.parcels.push_back({queue, stream.batch, stream.consumed});
+      load.claims.push_back({queue, stream.batch, stream.consumed});
       load.submits.push_back(empty_submit(queue, stream.batch, submitter_, stream.consumed));
     }
     auto& [number, shared_options] = packed->second;
@@ -163,19 +163,19 @@ Courier::Load Courier::pack(std::span<const OutboxTables::Row> rows) {
       *submit.add_parts()->mutable_options() = std::move(*options);
     }
     submit.mutable_parts()->rbegin()->add_payloads(row.payload.data(), row.payload.size());
-    load.parcels[number].rows.push_back(row.id);
+    load.claims[number].rows.push_back(row.id);
   }
   return load;
 }
 
-void Courier::deliver(Load& load) {
+void OutboxSubmitter::deliver(Load& load) {
   pipeline(std::move(load.submits), [&](std::size_t number, const client::Connection::Call& call) {
-    conclude(load.parcels[number], call, load);
+    conclude(load.claims[number], call, load);
   });
 }
 
 // Calls `finish` for each in turn, while later ones are on their way. It may send one more.
-void Courier::pipeline(
+void OutboxSubmitter::pipeline(
     std::vector<wire::Request> requests,
     const std::function<void(std::size_t, const client::Connection::Call&)>& finish) {
   std::deque<client::Connection::Call> calls;
@@ -188,76 +188,77 @@ void Courier::pipeline(
   }
 }
 
-void Courier::conclude(const Parcel& parcel, const client::Connection::Call& call, Load& load) {
+void OutboxSubmitter::conclude(const Claim& claim, const client::Connection::Call& call,
+                               Load& load) {
   try {
     const std::uint64_t consumed = await(call).consumed();
-    if (note_stored(parcel, consumed, load.settlement) == parcel.rows.size()) {
-      streams_[parcel.queue] = {parcel.batch, consumed};
+    if (note_stored(claim, consumed, load.settlement) == claim.rows.size()) {
+      streams_[claim.queue] = {claim.batch, consumed};
     } else {
-      streams_.erase(parcel.queue);
+      streams_.erase(claim.queue);
       // An earlier copy may have been stored.
       if (consumed == 0 && call.was_resent()) {
-        note_refused(parcel, UsageError{batch_is_gone}, true, load.settlement);
+        note_refused(claim, UsageError{batch_is_gone}, true, load.settlement);
       }
     }
   } catch (const UsageError& refusal) {
     // The places may go to other rows only if no copy of this Submit is still on its way.
-    if (!call.was_resent() && is_untouched(parcel)) {
-      if (parcel.rows.size() == 1) return note_refused(parcel, refusal, false, load.settlement);
-      load.has_culprit = true;
+    if (!call.was_resent() && is_untouched(claim)) {
+      if (claim.rows.size() == 1) return note_refused(claim, refusal, false, load.settlement);
+      load.has_bad_row = true;
       return;
     }
     try {
-      note_stored(parcel, take_over(parcel), load.settlement);
+      note_stored(claim, take_over(claim), load.settlement);
     } catch (const UsageError& of_the_queue) {
-      note_refused(parcel, of_the_queue, call.was_resent(), load.settlement);
+      note_refused(claim, of_the_queue, call.was_resent(), load.settlement);
     }
   }
 }
 
-// Whether the batch is still this relay's, and has none of the parcel.
-bool Courier::is_untouched(const Parcel& parcel) try {
-  return ask(parcel, submitter_, past_any_input).consumed() == parcel.first_index;
+// Whether the batch is still this relay's, and has none of the claim.
+bool OutboxSubmitter::is_untouched(const Claim& claim) try {
+  return ask(claim, submitter_, past_any_input).consumed() == claim.first_index;
 } catch (const UsageError&) {
   return false;
 }
 
-bool Courier::has_batch(const Parcel& parcel) try {
-  ask(parcel, stranger_submitter, past_any_input);
+bool OutboxSubmitter::has_batch(const Claim& claim) try {
+  ask(claim, stranger_submitter, past_any_input);
   return false;
 } catch (const UsageError&) {
   return true;
 }
 
-void Courier::recover(const Parcel& parcel, Settlement& settlement) try {
-  note_stored(parcel, take_over(parcel), settlement);
+void OutboxSubmitter::recover(const Claim& claim, Settlement& settlement) try {
+  note_stored(claim, take_over(claim), settlement);
 } catch (const UsageError& of_the_queue) {
-  note_refused(parcel, of_the_queue, true, settlement);
+  note_refused(claim, of_the_queue, true, settlement);
 }
 
 // Returns the batch's final count. Throws UsageError if that cannot be known.
-std::uint64_t Courier::take_over(const Parcel& parcel) {
-  streams_.erase(parcel.queue);
-  std::uint64_t consumed = ask(parcel, heir_submitter, past_any_input).consumed();
-  if (consumed == 0 && !has_batch(parcel)) throw UsageError{batch_is_gone};
+std::uint64_t OutboxSubmitter::take_over(const Claim& claim) {
+  streams_.erase(claim.queue);
+  std::uint64_t consumed = ask(claim, heir_submitter, past_any_input).consumed();
+  if (consumed == 0 && !has_batch(claim)) throw UsageError{batch_is_gone};
   while (true) {
     try {
-      ask(parcel, heir_submitter, consumed);
+      ask(claim, heir_submitter, consumed);
       return consumed;
     } catch (const UsageError&) {
       // The owner may have got in between.
-      const std::uint64_t now = ask(parcel, heir_submitter, past_any_input).consumed();
+      const std::uint64_t now = ask(claim, heir_submitter, past_any_input).consumed();
       if (now <= std::exchange(consumed, now)) throw;
     }
   }
 }
 
-wire::Submitted Courier::ask(const Parcel& parcel, std::uint64_t submitter,
-                             std::uint64_t first_index) {
-  return await(connection_.send(empty_submit(parcel.queue, parcel.batch, submitter, first_index)));
+wire::Submitted OutboxSubmitter::ask(const Claim& claim, std::uint64_t submitter,
+                                     std::uint64_t first_index) {
+  return await(connection_.send(empty_submit(claim.queue, claim.batch, submitter, first_index)));
 }
 
-wire::Submitted Courier::await(const client::Connection::Call& call) {
+wire::Submitted OutboxSubmitter::await(const client::Connection::Call& call) {
   while (true) {
     if (const auto reply = call.reply()) return reply->submitted();
     wait_();

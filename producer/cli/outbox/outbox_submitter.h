@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "producer/cli/outbox/claim.h"
 #include "producer/cli/outbox/outbox_tables.h"
-#include "producer/cli/outbox/parcel.h"
 #include "producer/client/connection.h"
 
 namespace drainq::cli {
@@ -23,28 +23,28 @@ namespace drainq::cli {
 //
 // A batch is made before any rows are claimed for it. So one that is missing afterwards has been
 // deleted or purged, and with it the record of which rows are jobs. Those are never sent again.
-class Courier {
+class OutboxSubmitter {
  public:
   struct Load {
-    std::vector<Parcel> parcels;
-    std::vector<wire::Request> submits;  // One for each parcel.
+    std::vector<Claim> claims;
+    std::vector<wire::Request> submits;  // One for each claim.
     Settlement settlement;
-    bool has_culprit = false;  // A parcel was refused for one of its rows, but for which?
+    bool has_bad_row = false;  // A claim was refused for one of its rows, but for which?
   };
 
   // `wait` waits on the connection once.
-  Courier(client::Connection& connection, std::function<void()> wait);
+  OutboxSubmitter(client::Connection& connection, std::function<void()> wait);
 
   // Sees that each queue has its batch. Rows that no producer would take go straight to the
   // settlement.
   Load pack(std::span<const OutboxTables::Row> rows);
 
-  // Once its parcels are claimed. Completes the settlement.
+  // Once its claims are stored. Completes the settlement.
   void deliver(Load& load);
 
-  // For a parcel whose sender may have died, or may yet send it: takes its batch over, so that no
+  // For a claim whose sender may have died, or may yet send it: takes its batch over, so that no
   // more of it can be stored, and adds what was to `settlement`.
-  void recover(const Parcel& parcel, Settlement& settlement);
+  void recover(const Claim& claim, Settlement& settlement);
 
  private:
   struct Stream {
@@ -58,11 +58,11 @@ class Courier {
   void pipeline(std::vector<wire::Request> requests,
                 const std::function<void(std::size_t, const client::Connection::Call&)>& finish);
   wire::Submitted await(const client::Connection::Call& call);
-  wire::Submitted ask(const Parcel& parcel, std::uint64_t submitter, std::uint64_t first_index);
-  void conclude(const Parcel& parcel, const client::Connection::Call& call, Load& load);
-  std::uint64_t take_over(const Parcel& parcel);
-  bool is_untouched(const Parcel& parcel);
-  bool has_batch(const Parcel& parcel);
+  wire::Submitted ask(const Claim& claim, std::uint64_t submitter, std::uint64_t first_index);
+  void conclude(const Claim& claim, const client::Connection::Call& call, Load& load);
+  std::uint64_t take_over(const Claim& claim);
+  bool is_untouched(const Claim& claim);
+  bool has_batch(const Claim& claim);
 
   client::Connection& connection_;
   std::function<void()> wait_;

@@ -8,7 +8,7 @@ namespace drainq::cli {
 
 // Rows of one queue, and the places that they are to have in a batch. It is on the database's disk
 // before it is sent, so the batch's count of inputs always tells which of the rows are jobs.
-struct Parcel {
+struct Claim {
   std::string queue;
   std::string batch;
   std::uint64_t first_index = 0;
