@@ -47,7 +47,7 @@ class PersistentHandler final : public BackgroundHandler {
     closed,
   };
 
-  // For one process, and of those that replace it.
+  // It holds one process, and then those that replace it.
   struct Place {
     CleanupProcess::Entry* entry = nullptr;
     Place* twin = nullptr;  // Takes over while this one's process retires with long jobs.

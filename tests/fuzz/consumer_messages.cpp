@@ -104,7 +104,7 @@ void consumer_messages(std::string_view input) {
       owed.set_count(message->reports_size());
     }
     for (const std::size_t slot : actions.stop_slots) expect(busy.at(slot), "its slot is busy");
-    expect(actions.max_wait >= consumer::Time{0}, "the patience is not negative");
+    expect(actions.max_wait >= consumer::Time{0}, "the wait is not negative");
     exited = actions.exit_code.has_value();
     return actions.max_wait;
   };
