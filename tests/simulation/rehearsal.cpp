@@ -168,7 +168,7 @@ void Rehearsal::work(Worker& worker) {
 
   const consumer::Actions actions = worker.core.turn(now_, moment().unix_ms);
   require(!actions.rebuild.jobs && !actions.rebuild.results, "{} loses touch", worker.name);
-  worker.next_turn = now_ + std::chrono::ceil<Time>(actions.patience);
+  worker.next_turn = now_ + std::chrono::ceil<Time>(actions.max_wait);
   for (const auto& each : actions.to_results)
     send(Channel::results, worker.name, each->SerializeAsString());
   for (const auto& each : actions.to_jobs)
