@@ -31,6 +31,7 @@ class UnderLoad(Site):
         self.ask(CURRENT, "backup", "before.db")
         replace_producers()
         load.until_more_have_run()
+        self.assertIn("format 3", "".join(log.read_text() for log in self.dir.glob("*.log")))
         for name in across:
             (self.dir / name).touch()
 
