@@ -21,12 +21,6 @@ using Kind = JobOption::Kind;
 using Value = JobOption::Value;
 using Wire = wire::JobOptions;
 
-const std::vector<std::string_view> option_table_names = [] {
-  std::vector<std::string_view> names;
-  for (const JobOption& option : job_options) names.push_back(option.name);
-  return names;
-}();
-
 constexpr std::size_t quoted_bytes = 40;
 
 std::int64_t parse_storable_time(std::string_view text) {
@@ -103,8 +97,6 @@ void check_headers(const Wire& options) {
 }
 
 }  // namespace
-
-const std::span<const std::string_view> job_option_names = option_table_names;
 
 const JobOption& find_job_option(std::string_view name) {
   const auto found = std::ranges::find(job_options, name, &JobOption::name);

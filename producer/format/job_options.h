@@ -4,7 +4,6 @@
 #include <drainq/job.pb.h>
 
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 #include "common/job_option_table.h"
@@ -13,8 +12,6 @@ namespace drainq::client {
 
 using drainq::job_options;
 using drainq::JobOption;
-
-extern const std::span<const std::string_view> job_option_names;
 
 // Throws UsageError for an unknown name.
 const JobOption& find_job_option(std::string_view name);

@@ -31,12 +31,6 @@ class JsonObject {
     fmt::format_to(std::back_inserter(key(name)), "{}", plain);
   }
 
-  template <class Value>
-  void value_or_null(std::string_view name, bool present, Value plain) {
-    if (present) return value(name, plain);
-    key(name) += "null";
-  }
-
   void text(std::string_view name, std::string_view utf8) { append_json_string(key(name), utf8); }
   void bytes(std::string_view name, std::string_view any) {
     append_json_bytes(separate(), name, any);
@@ -48,11 +42,6 @@ class JsonObject {
 
   void time_if_any(std::string_view name, std::int64_t unix_ms) {
     if (unix_ms != 0) text(name, format_time(unix_ms));
-  }
-
-  void text_or_null(std::string_view name, std::string_view utf8) {
-    if (!utf8.empty()) return text(name, utf8);
-    key(name) += "null";
   }
 
   template <class Items, class Append>

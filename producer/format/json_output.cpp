@@ -1,32 +1,24 @@
 #include "producer/format/json_output.h"
 
+#include <drainq/answers.pb.h>
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "common/limits.h"
 #include "common/text/json.h"
+#include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "producer/format/job_options.h"
 #include "producer/format/json_object.h"
-#include "producer/format/schedule_fields.h"
 
 namespace drainq::client {
 namespace {
 
+using google::protobuf::Message;
+
 double as_seconds(std::uint64_t milliseconds) { return static_cast<double>(milliseconds) / 1000; }
-
-void add_blocker(JsonObject& object, wire::Blocker blocker) {
-  object.text_or_null("blocked_by", name_of(blocker));
-}
-
-void add_counts(JsonObject& object, const wire::Counts& counts) {
-  object.value("waiting", counts.waiting());
-  object.value("running", counts.running());
-  object.value("succeeded", counts.succeeded());
-  object.value("failed", counts.failed());
-  object.value("cancelled", counts.cancelled());
-}
 
 void add_run(JsonObject& object, const wire::Run& run) {
   object.bytes_if_any("error", run.error());
@@ -76,14 +68,9 @@ void append_options(std::string& out, wire::JobOptions options) {
           option.kind == JobOption::Kind::jobs ? void(out += item) : append_json_string(out, item);
         });
         break;
-      case JobOption::Kind::headers: {
-        const JsonObject headers{object.key(option.name)};
-        for (const wire::Header& header : options.headers()) {
-          append_json_string(out.back() == '{' ? out : out += ',', header.name());
-          append_json_string(out += ':', header.value());
-        }
+      case JobOption::Kind::headers:
+        append_headers(object.key(option.name), options.headers());
         break;
-      }
       default:
         object.bytes(option.name, value.text);
         break;
@@ -93,131 +80,125 @@ void append_options(std::string& out, wire::JobOptions options) {
   object.time_if_any("scheduled_at", options.scheduled_at());
 }
 
-void add_neighbours(JsonObject& object, std::string& out, const std::string& name,
-                    const wire::Neighbours& neighbours) {
-  object.array(name, neighbours.first(), [&](const wire::Neighbours::Neighbour& each) {
-    JsonObject entry{out};
-    entry.value_or_null("id", each.job() != 0, each.job());
-    entry.text_or_null("batch", each.batch());
-    entry.text_or_null("queue", each.queue());
-    entry.text_or_null("state",
-                       each.state() != wire::STATE_UNSPECIFIED ? name_of(each.state()) : "");
-    entry.value("jobs", each.jobs());
-    entry.value("input_ended", each.input_ended());
-  });
-  object.value("more_" + name, neighbours.more());
+template <class Number>
+void append_number(std::string& out, const JsonMember& member, Number number) {
+  if (member.form == JsonMember::Form::plain) {
+    out += fmt::format_int{number}.c_str();
+  } else if (member.form == JsonMember::Form::time) {
+    append_json_string(out, format_time(number));
+  } else if (member.form == JsonMember::Form::seconds) {
+    out += fmt::to_string(as_seconds(number));
+  } else if (const auto width = member.field->options().GetExtension(wire::json_hex)) {
+    out += fmt::format(R"("{:0{}x}")", number, width);
+  } else {
+    out += fmt::format(R"("{}")", number);
+  }
 }
 
-template <class Limited>
-void add_limits(JsonObject& object, const Limited& limited) {
-  object.value("paused", limited.paused());
-  object.value_or_null("concurrency", limited.concurrency() != 0, limited.concurrency());
-  object.value_or_null("rate", limited.rate() != 0, limited.rate());
-  object.time_if_any("snoozed_until", limited.snoozed_until());
+void append_value(std::string& out, const Message& message, const JsonMember& member,
+                  const JobFields& jobs) {
+  using Field = google::protobuf::FieldDescriptor;
+  const auto& from = *message.GetReflection();
+  switch (const Field* const field = member.field; field->cpp_type()) {
+    case Field::CPPTYPE_MESSAGE:
+      return append_json(out, from.GetMessage(message, field), jobs);
+    case Field::CPPTYPE_STRING:
+      return append_json_string(out, from.GetString(message, field));
+    case Field::CPPTYPE_ENUM:
+      return append_json_string(out, word_among(member.words, from.GetEnumValue(message, field)));
+    case Field::CPPTYPE_BOOL:
+      out += from.GetBool(message, field) ? "true" : "false";
+      return;
+    case Field::CPPTYPE_DOUBLE:
+      out += fmt::to_string(from.GetDouble(message, field));
+      return;
+    case Field::CPPTYPE_FLOAT:
+      out += fmt::to_string(from.GetFloat(message, field));
+      return;
+    case Field::CPPTYPE_INT32:
+      return append_number(out, member, from.GetInt32(message, field));
+    case Field::CPPTYPE_INT64:
+      return append_number(out, member, from.GetInt64(message, field));
+    case Field::CPPTYPE_UINT32:
+      return append_number(out, member, from.GetUInt32(message, field));
+    case Field::CPPTYPE_UINT64:
+      return append_number(out, member, from.GetUInt64(message, field));
+  }
 }
 
-void append_tenant(std::string& out, const wire::Tenant& tenant) {
-  JsonObject object{out};
-  object.bytes("name", tenant.name());
-  object.value("ready", tenant.ready());
-  object.value("running", tenant.running());
-  add_limits(object, tenant);
+// A repeated field must have messages or strings.
+void add_member(JsonObject& object, const Message& outer, const JsonMember& member,
+                const JobFields& jobs) {
+  const Message* message = &outer;
+  for (const auto* flat : member.within) {
+    message = &message->GetReflection()->GetMessage(*message, flat);
+  }
+  const auto& from = *message->GetReflection();
+  const auto* const field = member.field;
+  if ((member.is(wire::Json::IF_ANY) || member.is(wire::Json::OR_NULL)) &&
+      (field->is_repeated() ? from.FieldSize(*message, field) == 0
+                            : !from.HasField(*message, field))) {
+    if (member.is(wire::Json::OR_NULL)) object.key(member.key) += "null";
+  } else if (member.form == JsonMember::Form::bytes) {
+    object.bytes(member.key, from.GetString(*message, field));
+  } else if (!field->is_repeated()) {
+    append_value(object.key(member.key), *message, member, jobs);
+  } else {
+    std::string& out = object.key(member.key) += '[';
+    for (int index = 0, count = from.FieldSize(*message, field); index < count; ++index) {
+      if (index > 0) out += ',';
+      member.form == JsonMember::Form::object
+          ? append_json(out, from.GetRepeatedMessage(*message, field, index), jobs)
+          : append_json_string(out, from.GetRepeatedString(*message, field, index));
+    }
+    out += ']';
+  }
 }
 
-void append_totals(std::string& out, const wire::QueueMetrics& metrics) {
-  JsonObject object{out};
-  object.value("submitted", metrics.submitted());
-  object.value("succeeded", metrics.succeeded());
-  object.value("failed", metrics.failed());
-  object.value("cancelled", metrics.cancelled());
-  object.value("retries", metrics.retries());
-  object.value("crashes", metrics.crashes());
-  object.value("hand_backs", metrics.hand_backs());
+void add_members(JsonObject& object, const Message& message, const JobFields& jobs) {
+  for (const JsonMember& member : json_members(*message.GetDescriptor())) {
+    if (!member.is(wire::Json::BY_HAND)) add_member(object, message, member, jobs);
+  }
+  if (const auto* queue = dynamic_cast<const wire::Queue*>(&message)) {
+    object.text("breaker", queue->breaker_open() ? "open" : queue->breaker() ? "closed" : "off");
+  } else if (const auto* schedule = dynamic_cast<const wire::Schedule*>(&message)) {
+    const wire::ScheduleSpec& spec = schedule->spec();
+    object.text("tz", spec.tz().empty() ? "UTC" : spec.tz());
+    object.bytes(schedule->payload_cut() ? "payload_start" : "payload", spec.payload());
+  }
 }
 
 }  // namespace
 
-std::string_view name_of(wire::State state) {
-  switch (state) {
-    case wire::STATE_WAITING:
-      return "waiting";
-    case wire::STATE_RUNNING:
-      return "running";
-    case wire::STATE_SUCCEEDED:
-      return "succeeded";
-    case wire::STATE_FAILED:
-      return "failed";
-    case wire::STATE_CANCELLED:
-      return "cancelled";
-    default:
-      return "unknown";
+std::string_view word_among(const std::vector<std::string>& words, int number) {
+  if (static_cast<std::size_t>(number) >= words.size() || words[number].empty()) return "unknown";
+  return words[number];
+}
+
+int number_among(const std::vector<std::string>& words, std::string_view what,
+                 std::string_view word) {
+  const auto found = std::ranges::find(words, word);
+  if (found != words.end() && !word.empty()) return static_cast<int>(found - words.begin());
+  std::vector<std::string> others{words.begin(), words.end() - 1};
+  std::erase(others, "");
+  throw UsageError{fmt::format("{} is {} or {}, not '{}'", what, fmt::join(others, ", "),
+                               words.back(), printable(word, limits::name_bytes))};
+}
+
+void append_json(std::string& out, const Message& message, const JobFields& jobs) {
+  if (const auto* job = dynamic_cast<const wire::Job*>(&message)) {
+    append_json(out, *job, jobs);
+  } else if (const auto* run = dynamic_cast<const wire::Run*>(&message)) {
+    append_run(out, *run);
+  } else if (const auto* options = dynamic_cast<const wire::JobOptions*>(&message)) {
+    append_options(out, *options);
+  } else {
+    JsonObject object{out};
+    add_members(object, message, jobs);
   }
 }
 
-std::string_view name_of(wire::Blocker blocker) {
-  switch (blocker) {
-    case wire::BLOCKER_NONE:
-      return "";
-    case wire::BLOCKER_PAUSED:
-      return "paused";
-    case wire::BLOCKER_NO_CONSUMER:
-      return "no_consumer";
-    case wire::BLOCKER_RATE:
-      return "rate";
-    case wire::BLOCKER_CONCURRENCY:
-      return "concurrency";
-    case wire::BLOCKER_GROUP:
-      return "group";
-    case wire::BLOCKER_TENANT:
-      return "tenant";
-    case wire::BLOCKER_DEPENDENCY:
-      return "dependency";
-    case wire::BLOCKER_DELAY:
-      return "delay";
-    case wire::BLOCKER_SNOOZE:
-      return "snooze";
-    case wire::BLOCKER_BREAKER:
-      return "breaker";
-    default:
-      return "unknown";
-  }
-}
-
-std::string_view name_of(wire::Run::End end) {
-  switch (end) {
-    case wire::Run::SUCCEEDED:
-      return "succeeded";
-    case wire::Run::FAILED:
-    case wire::Run::FAILED_FOR_GOOD:
-      return "failed";
-    case wire::Run::HANDED_BACK:
-      return "handed_back";
-    case wire::Run::INTERRUPTED:
-      return "interrupted";
-    case wire::Run::SNOOZED:
-      return "snoozed";
-    case wire::Run::LOST:
-      return "lost";
-    case wire::Run::CANCELLED:
-      return "cancelled";
-    default:
-      return "unknown";
-  }
-}
-
-std::string_view name_of(wire::Verdict verdict) {
-  switch (verdict) {
-    case wire::VERDICT_PROVEN:
-      return "proven";
-    case wire::VERDICT_TRIAL:
-      return "trial";
-    case wire::VERDICT_REJECTED:
-      return "rejected";
-    default:
-      return "unknown";
-  }
-}
-
+// This runs for each job of a list or of a batch's results, so only the details use reflection.
 void append_json(std::string& out, const wire::Job& job, const JobFields& fields) {
   JsonObject object{out};
   object.value("id", job.id());
@@ -244,168 +225,27 @@ void append_json(std::string& out, const wire::Job& job, const JobFields& fields
   if (fields.payload) object.bytes(job.payload_cut() ? "payload_start" : "payload", job.payload());
   if (fields.details || job.has_options()) append_options(object.key("options"), job.options());
   if (!fields.details) return;
-
-  add_blocker(object, job.blocked_by());
-  add_neighbours(object, out, "prerequisites", job.prerequisites());
-  add_neighbours(object, out, "awaiting", job.awaiting());
-  add_neighbours(object, out, "dependents", job.dependents());
-  object.value("crashes", job.crashes());
-  if (job.has_checkpoint_bytes()) object.value("checkpoint_bytes", job.checkpoint_bytes());
-  object.array("runs", job.runs(), [&](const wire::Run& run) { append_run(out, run); });
-}
-
-void append_json(std::string& out, const wire::JobOptions& options) {
-  append_options(out, options);
+  for (const JsonMember& member : json_members(*wire::Job::descriptor())) {
+    if (member.is(wire::Json::DETAIL)) add_member(object, job, member, fields);
+  }
 }
 
 void append_json(std::string& out, const wire::Schedule& schedule, std::string_view change) {
-  const wire::ScheduleSpec& spec = schedule.spec();
   JsonObject object{out};
-  const auto time = [&](std::string_view name, std::int64_t at) {
-    object.text_or_null(name, at == 0 ? "" : format_time(at));
-  };
-  object.text("name", spec.name());
+  add_members(object, schedule, {});
   if (!change.empty()) object.text("change", change);
-  object.text_or_null("owner", spec.owner());
-  object.bytes_if_any("former_owner", schedule.former_owner());
-  object.text("queue", spec.queue());
-  object.text_or_null("cron", spec.cron());
-  object.value_or_null("every", spec.has_every_ms(), as_seconds(spec.every_ms()));
-  object.text("tz", spec.tz().empty() ? "UTC" : spec.tz());
-  object.text("missed", name_of(spec.missed()));
-  object.text("overlap", name_of(spec.overlap()));
-  object.bytes(schedule.payload_cut() ? "payload_start" : "payload", spec.payload());
-  append_options(object.key("options"), spec.options());
-  object.value("paused", schedule.paused());
-  time("next_at", schedule.next_at());
-  time("held_at", schedule.held_at());
-  object.value_or_null("last_job", schedule.last_job() != 0, schedule.last_job());
-  time("last_scheduled_at", schedule.last_scheduled_at());
-  time("succeeded_at", schedule.succeeded_at());
-  object.value_or_null("overdue_seconds", schedule.has_overdue_ms(),
-                       as_seconds(schedule.overdue_ms()));
-  object.text_or_null("trouble", schedule.trouble());
-  if (object.key("last_outcome"); schedule.has_outcome()) {
-    JsonObject outcome{out};
-    outcome.value("job", schedule.outcome().job());
-    outcome.text("state", name_of(schedule.outcome().state()));
-    outcome.text("finished_at", format_time(schedule.outcome().finished_at()));
-    outcome.text_or_null("error", schedule.outcome().error());
-  } else {
-    out += "null";
-  }
-  if (object.key("last_skip"); schedule.has_skip()) {
-    JsonObject skip{out};
-    skip.text("reason", name_of(schedule.skip().reason()));
-    skip.text("first_at", format_time(schedule.skip().first_at()));
-    skip.text("last_at", format_time(schedule.skip().last_at()));
-  } else {
-    out += "null";
-  }
 }
 
-void append_json(std::string& out, const wire::Batch& batch) {
-  JsonObject object{out};
-  object.text("name", batch.name());
-  object.text("queue", batch.queue());
-  add_counts(object, batch.counts());
-  object.value("duplicates", batch.duplicates());
-  object.value("retries", batch.retries());
-  object.value("sealed", batch.sealed());
-  object.value("stopped", batch.stopped());
-  object.time_if_any("created_at", batch.created_at());
-  add_blocker(object, batch.blocked_by());
-}
-
-void append_json(std::string& out, const wire::Queue& queue) {
-  JsonObject object{out};
-  object.text("name", queue.name());
-  add_counts(object, queue.counts());
-  object.value_or_null("oldest_waiting_seconds", queue.has_oldest_waiting_ms(),
-                       as_seconds(queue.oldest_waiting_ms()));
-  add_blocker(object, queue.blocked_by());
-  object.value("slots_wanted", queue.slots_wanted());
-  object.value("delayed", queue.delayed());
-  object.value("prefetched", queue.prefetched());
-  object.value("suspects", queue.suspects());
-  object.value("recent_attempts", queue.recent_attempts());
-  object.value("recent_failures", queue.recent_failures());
-  const bool has_failed = queue.last_error_job() != 0;
-  object.text_or_null("last_error", queue.last_error());
-  object.text_or_null("last_error_at", has_failed ? format_time(queue.last_error_at()) : "");
-  object.value_or_null("last_error_job", has_failed, queue.last_error_job());
-  add_limits(object, queue);
-  object.value_or_null("tenant_concurrency", queue.tenant_concurrency() != 0,
-                       queue.tenant_concurrency());
-  object.value_or_null("tenant_rate", queue.tenant_rate() != 0, queue.tenant_rate());
-  if (!queue.tenants().empty()) {
-    object.array("tenants", queue.tenants(),
-                 [&](const auto& tenant) { append_tenant(out, tenant); });
-  }
-  object.text("breaker", queue.breaker_open() ? "open" : queue.breaker() ? "closed" : "off");
-  if (queue.has_metrics()) append_totals(object.key("totals"), queue.metrics());
-}
-
-void append_json(std::string& out, const wire::Consumer& consumer) {
-  JsonObject object{out};
-  object.text("name", consumer.name());
-  object.array("queues", consumer.queues(),
-               [&](const std::string& queue) { append_json_string(out, queue); });
-  object.value("slots", consumer.slots());
-  object.value("running", consumer.running());
-  object.value("draining", consumer.draining());
-  object.text_or_null("trouble", consumer.trouble());
-  object.text_or_null("release", consumer.release());
-  object.array("quarantined", consumer.quarantined(),
-               [&](const std::string& queue) { append_json_string(out, queue); });
-  object.value("drained", consumer.drained());
-  object.text_or_null("address", consumer.address());
-  object.text_or_null("version", consumer.version());
-  object.value_or_null("uptime_seconds", consumer.has_uptime_ms(),
-                       as_seconds(consumer.uptime_ms()));
-  object.value("recent_attempts", consumer.recent_attempts());
-  object.value("recent_failures", consumer.recent_failures());
-  object.text("session", fmt::format("{:016x}", consumer.session()));
-}
-
-void append_json(std::string& out, const wire::Release& release) {
-  JsonObject object{out};
-  object.text_or_null("name", release.name());
-  object.text("queue", release.queue());
-  object.text("verdict", name_of(release.verdict()));
-  object.value("succeeded", release.succeeded());
-  object.value("failed", release.failed());
-  object.value("control_succeeded", release.control_succeeded());
-  object.value("control_failed", release.control_failed());
-  object.value("overruled", release.overruled());
-  object.value("consumers", release.consumers());
-}
-
-void append_json(std::string& out, const wire::ReleaseReport& report) {
-  JsonObject object{out};
-  if (report.verdict() != wire::VERDICT_UNSPECIFIED)
-    object.text("verdict", name_of(report.verdict()));
-  object.array("releases", report.releases(),
-               [&](const wire::Release& release) { append_json(out, release); });
-}
-
-void append_json(std::string& out, const wire::StatusReport& report) {
-  JsonObject object{out};
-  const auto append_each = [&](const auto& item) { append_json(out, item); };
-  object.text("store", report.store());
-  if (!report.store_warning().empty()) object.text("store_warning", report.store_warning());
-  object.array("queues", report.queues(), append_each);
-  object.array("consumers", report.consumers(), append_each);
-  object.array("releases", report.releases(), append_each);
-  if (!report.overdue_schedules().empty()) {
-    object.array("overdue_schedules", report.overdue_schedules(), append_each);
-  }
-  if (!report.batches().empty()) object.array("batches", report.batches(), append_each);
-  if (!report.failures().empty()) {
-    object.array("failures", report.failures(), [&](const wire::Job& job) {
-      append_json(out, job, {.output = false, .payload = true});
-    });
-  }
+void append_json(std::string& out, const wire::Delete& request, const wire::Deletion& deletion) {
+  answer::Deletion told;
+  told.set_queue(request.queue());
+  told.set_batch(request.batch());
+  const wire::Counts& counts = *told.mutable_counts() = deletion.counts();
+  told.set_jobs(counts.waiting() + counts.running() + counts.succeeded() + counts.failed() +
+                counts.cancelled());
+  told.set_dry_run(request.action() == wire::Delete::COUNT);
+  told.set_complete(deletion.complete());
+  append_json(out, told);
 }
 
 }  // namespace drainq::client

@@ -4,8 +4,6 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <array>
-#include <span>
 #include <string>
 
 #include "common/ids.h"
@@ -13,29 +11,10 @@
 #include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "producer/format/job_options.h"
+#include "producer/format/json_output.h"
 
 namespace drainq::client {
 namespace {
-
-using Spellings = std::span<const std::string_view>;
-
-// In the order of the wire's numbers.
-constexpr auto missed_words = std::to_array<std::string_view>({"latest", "all", "skip"});
-constexpr auto overlap_words = std::to_array<std::string_view>({"skip", "wait", "allow"});
-constexpr auto skip_words = std::to_array<std::string_view>({"unknown", "missed", "overlap"});
-constexpr auto change_words =
-    std::to_array<std::string_view>({"unchanged", "created", "updated", "removed"});
-
-std::string_view word_for(Spellings words, int number) {
-  return static_cast<std::size_t>(number) < words.size() ? words[number] : "unknown";
-}
-
-int number_for(Spellings words, std::string_view text) {
-  const auto found = std::ranges::find(words, text);
-  if (found != words.end()) return static_cast<int>(found - words.begin());
-  throw UsageError(fmt::format("it is {}, {} or {}, not '{}'", words[0], words[1], words[2],
-                               printable(text, limits::name_bytes)));
-}
 
 // The wire takes only UTF-8 in these fields.
 std::string short_text(std::string_view text) {
@@ -59,9 +38,9 @@ void set_own_field(wire::ScheduleSpec& spec, std::string_view name, std::string_
   } else if (name == "tz") {
     spec.set_tz(short_text(text));
   } else if (name == "missed") {
-    spec.set_missed(static_cast<wire::ScheduleSpec::Missed>(number_for(missed_words, text)));
+    spec.set_missed(value_named<wire::ScheduleSpec::Missed>("it", text));
   } else if (name == "overlap") {
-    spec.set_overlap(static_cast<wire::ScheduleSpec::Overlap>(number_for(overlap_words, text)));
+    spec.set_overlap(value_named<wire::ScheduleSpec::Overlap>("it", text));
   } else {
     std::string known = "queue, cron, every, tz, missed, overlap, payload";
     for (const JobOption& option : job_options) {
@@ -102,19 +81,5 @@ wire::Request schedule_request(wire::Schedules::Action action, std::string_view 
   if (action == wire::Schedules::RUN) about.set_once(random_id());
   return request;
 }
-
-std::string_view name_of(wire::ScheduleSpec::Missed missed) {
-  return word_for(missed_words, missed);
-}
-
-std::string_view name_of(wire::ScheduleSpec::Overlap overlap) {
-  return word_for(overlap_words, overlap);
-}
-
-std::string_view name_of(wire::Schedule::Skip::Reason reason) {
-  return word_for(skip_words, reason);
-}
-
-std::string_view name_of(wire::Schedule::Change change) { return word_for(change_words, change); }
 
 }  // namespace drainq::client

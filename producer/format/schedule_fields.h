@@ -17,9 +17,4 @@ void check_schedule(const wire::ScheduleSpec& spec);
 // For an action on one schedule. Throws UsageError.
 wire::Request schedule_request(wire::Schedules::Action action, std::string_view name);
 
-std::string_view name_of(wire::ScheduleSpec::Missed missed);
-std::string_view name_of(wire::ScheduleSpec::Overlap overlap);
-std::string_view name_of(wire::Schedule::Skip::Reason reason);
-std::string_view name_of(wire::Schedule::Change change);
-
 }  // namespace drainq::client

@@ -14,4 +14,7 @@ struct Asset {
 
 std::span<const Asset> assets();
 
+// The .proto files of the answers with their comments, as a serialized FileDescriptorSet.
+std::string_view commented_protos();
+
 }  // namespace drainq::producer::http

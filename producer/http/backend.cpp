@@ -35,11 +35,12 @@ Code code_of(wire::Refusal::Reason reason) {
 wire::Request held_until(wire::Request question, Clock::time_point deadline) {
   const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now());
   const auto hold = static_cast<std::uint32_t>(std::clamp(left, {}, limits::hold).count());
-  if (question.has_show()) question.mutable_show()->set_hold_ms(hold);
-  if (question.has_results()) question.mutable_results()->set_hold_ms(hold);
-  if (question.has_logs()) question.mutable_logs()->set_hold_ms(hold);
-  if (question.has_drain()) question.mutable_drain()->set_hold_ms(hold);
-  if (question.has_deletion()) question.mutable_deletion()->set_hold_ms(hold);
+  if (question.has_show()) {
+    question.mutable_show()->set_hold_ms(hold);  // It may be asked for each job.
+  } else {
+    auto& body = body_of(question);
+    body.GetReflection()->SetUInt32(&body, body.GetDescriptor()->FindFieldByName("hold_ms"), hold);
+  }
   return question;
 }
 
@@ -52,6 +53,13 @@ Task<> await_memory(Request& request, Quota& pool, std::size_t bytes) {
 }
 
 }  // namespace
+
+google::protobuf::Message& body_of(google::protobuf::Message& envelope) {
+  const auto& reflection = *envelope.GetReflection();
+  const auto* const choice = envelope.GetDescriptor()->FindOneofByName("body");
+  return *reflection.MutableMessage(&envelope,
+                                    reflection.GetOneofFieldDescriptor(envelope, choice));
+}
 
 Wait::Wait(const Request& request)
     : deadline(Clock::now() +
@@ -180,13 +188,14 @@ Task<> Backend::compute(std::size_t bytes, std::function<void()> work) {
   if (error) std::rethrow_exception(error);
 }
 
-Task<Response> Backend::json(const wire::Reply& from, std::function<void(std::string&)> append) {
+Task<Response> Backend::json(const google::protobuf::Message& answer,
+                             const client::JobFields& jobs) {
   Response response;
   const auto write = [&] {
-    append(response.body);
+    client::append_json(response.body, answer, jobs);
     response.body += '\n';
   };
-  co_await compute(from.ByteSizeLong(), std::ref(write));
+  co_await compute(answer.ByteSizeLong(), std::ref(write));
   co_return response;
 }
 

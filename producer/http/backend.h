@@ -11,12 +11,16 @@
 #include <string>
 
 #include "drainq/client.pb.h"
+#include "producer/format/json_output.h"
 #include "producer/http/core_link.h"
 #include "producer/http/exchange.h"
 #include "producer/http/quota.h"
 #include "producer/http/task.h"
 
 namespace drainq::producer::http {
+
+// The message that a wire::Request or a wire::Reply holds. It must hold one.
+google::protobuf::Message& body_of(google::protobuf::Message& envelope);
 
 // A request's `wait` parameter, and its place among those that wait.
 struct Wait {
@@ -60,8 +64,9 @@ class Backend {
   // Does `work`, on another thread if it has many `bytes` to go through.
   Task<> compute(std::size_t bytes, std::function<void()> work);
 
-  // The JSON that `append` writes, as one line. `from` is what it is made of.
-  Task<Response> json(const wire::Reply& from, std::function<void(std::string&)> append);
+  // The JSON of `answer`, as one line.
+  Task<Response> json(const google::protobuf::Message& answer,
+                      const client::JobFields& jobs = client::listed_job);
 
   // Never 0, and without a system call. It is no secret.
   std::uint64_t new_id();

@@ -59,11 +59,7 @@ std::optional<std::string_view> Request::parameter(std::string_view name) const 
 }
 
 bool Request::flag(std::string_view name) const {
-  const std::string_view value = parameter(name).value_or("false");
-  if (value != "true" && value != "false") {
-    throw UsageError{fmt::format("{} is true or false, not '{}'", name, shown(value))};
-  }
-  return value == "true";
+  return parse_flag(name, parameter(name).value_or("false"));
 }
 
 std::uint64_t Request::number(std::string_view name) const {
@@ -113,6 +109,11 @@ std::uint64_t parse_number(std::string_view what, std::string_view text) {
     throw UsageError{fmt::format("{} is a number, not '{}'", what, shown(text))};
   }
   return number;
+}
+
+bool parse_flag(std::string_view what, std::string_view text) {
+  if (text == "true" || text == "false") return text == "true";
+  throw UsageError{fmt::format("{} is true or false, not '{}'", what, shown(text))};
 }
 
 }  // namespace drainq::producer::http

@@ -81,6 +81,7 @@ class Peer {
 };
 
 class Backend;
+struct Route;
 
 struct Request {
   Peer& peer;
@@ -90,8 +91,9 @@ struct Request {
   std::vector<std::pair<std::string, std::string>> query;
   std::optional<std::size_t> body_bytes;  // Unknown for a chunked body.
   bool late = false;                      // It came after the stop began.
-  std::string_view subject;               // What stands in the path for the route's "*".
-  Quota::Share memory;  // For a body that is not tiny, until the response has been sent.
+  const Route* route = nullptr;
+  std::string_view subject;  // What stands in the path for the route's braces.
+  Quota::Share memory;       // For a body that is not tiny, until the response has been sent.
   std::shared_ptr<Backend> backend;  // One that asks in the name of its token, if it has one.
 
   [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const {
@@ -127,7 +129,8 @@ bool equal_ignoring_case(std::string_view left, std::string_view right);
 // former.
 std::string_view take_until(std::string_view& text, char separator);
 
-// A whole decimal number. Throws a UsageError that begins with `what`.
+// A whole decimal number, and `true` or `false`. They throw a UsageError that begins with `what`.
 std::uint64_t parse_number(std::string_view what, std::string_view text);
+bool parse_flag(std::string_view what, std::string_view text);
 
 }  // namespace drainq::producer::http

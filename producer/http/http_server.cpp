@@ -14,7 +14,7 @@
 #include "producer/http/backend.h"
 #include "producer/http/core_link.h"
 #include "producer/http/listener.h"
-#include "producer/http/routes/routes.h"
+#include "producer/http/router.h"
 
 namespace drainq::producer {
 namespace {
@@ -48,8 +48,9 @@ class HttpServer::Service {
                      asio::post(io_, [caller] { caller.resume(); });
                    });
                  }),
-        traffic_{
-            [this](http::Request& request) { return route(backend_, authenticator_, request); }},
+        traffic_{[this](http::Request& request) {
+          return start_route(backend_, authenticator_, request);
+        }},
         listener_(io_, options.listen, room_, traffic_) {
     return_large_blocks_when_freed();
     mailbox_.set_bell([this] { asio::post(io_, [this] { core_.collect(); }); });

@@ -55,7 +55,7 @@ def test_the_wheel_holds_the_licences_of_all_that_is_in_it(built):
     assert "MIT" in texts["LICENSE"]
     for linked in ("libzmq", "libsodium", "libssl", "libgnutls", "libpq"):
         assert any(name.startswith(f"bundled/{linked}") for name in texts), linked
-    for headers in ("cli11", "cppzmq", "nlohmann", "rapidjson", "utfcpp", "boost"):
+    for headers in ("cli11", "cppzmq", "rapidjson", "utfcpp", "boost"):
         assert any(headers in name and name.endswith("-dev") for name in texts), headers
     pointed_to = set(re.findall(r"share/(common-licenses/[\w.-]*\w)", "".join(texts.values())))
     missing = {name for name in pointed_to if f"bundled/{name}" not in texts}

@@ -1,5 +1,6 @@
-"""The server answers as the OpenAPI file says, and gives every answer that the file lists."""
+"""The server answers as its OpenAPI document says, and gives every answer that it lists."""
 
+import json
 import re
 import signal
 import socket
@@ -27,12 +28,6 @@ def closed(node):
 
 
 class OpenApiTest(ProducerTest):
-    def resolved(self, node):
-        if "$ref" not in node:
-            return node
-        *_, kind, name = node["$ref"].split("/")
-        return self.spec["components"][kind][name]
-
     def call(self, route, status, place="", body=None, headers=None, **query):
         query = {name.removesuffix("_"): value for name, value in query.items()}
         ((method, operation),) = self.spec["paths"][route].items()
@@ -40,7 +35,7 @@ class OpenApiTest(ProducerTest):
         response, content = self.http(method.upper(), path, body, headers)
         self.assertEqual(response.status, status, f"{path}: {content}")
 
-        answer = self.resolved(operation["responses"][str(status)])
+        answer = operation["responses"][str(status)]
         schema = answer["content"][response.headers.get_content_type()]["schema"]
         components = self.spec["components"]
         jsonschema.Draft202012Validator({**schema, "components": components}).validate(content)
@@ -52,7 +47,25 @@ class OpenApiTest(ProducerTest):
             self.untried -= {(route, name) for name in [*query, *(headers or {})]}
         return content
 
-    def test_the_file_and_the_server_agree(self):
+    def test_the_document_has_what_a_generator_needs(self):
+        spec = self.http("GET", "/openapi.json")[1]
+        operations = [(path, op) for path, ops in spec["paths"].items() for op in ops.values()]
+        self.assertEqual(len({op["operationId"] for _, op in operations}), len(operations))
+        for path, operation in operations:
+            self.assertTrue(operation["summary"], path)
+            in_path = [each["name"] for each in operation["parameters"] if each["in"] == "path"]
+            self.assertEqual(in_path, re.findall("{(.*?)}", path))
+            others = [each for each in operation["parameters"] if each["in"] != "path"]
+            for each in [*others, *operation["responses"].values()]:
+                self.assertTrue(each["description"], path)
+        schemas = spec["components"]["schemas"]
+        for schema in schemas.values():
+            jsonschema.Draft202012Validator.check_schema(schema)
+        referred_to = re.findall('"#/components/schemas/(.*?)"', json.dumps(spec))
+        self.assertEqual(set(referred_to), set(schemas))
+        self.assertIn("could be busy", schemas["Queue"]["properties"]["slots_wanted"]["description"])
+
+    def test_the_document_and_the_server_agree(self):
         self.spec = closed(self.http("GET", "/openapi.json")[1])
         operations = {route: op for route, ops in self.spec["paths"].items() for op in ops.values()}
         self.untried = {
@@ -61,7 +74,7 @@ class OpenApiTest(ProducerTest):
         self.untried |= {
             (route, parameter["name"])
             for route, op in operations.items()
-            for parameter in map(self.resolved, op.get("parameters", []))
+            for parameter in op["parameters"]
             if parameter["in"] != "path"
         }
 
@@ -138,6 +151,8 @@ class OpenApiTest(ProducerTest):
         after |= {"when": "ended", "with_results": "true"}
         job = self.call(JOBS, 201, "after", "x", **after)["id"]
         self.call(QUEUE + "/batches", 201, "after", '{"payload":"y"}', **after)
+        self.call(JOBS, 404, "after", "x", after_jobs=999)
+        self.call(QUEUE + "/batches", 404, "after", '{"payload":"y"}', after_jobs=999)
         waiting = self.call(JOB, 200, job, details="true")
         self.assertEqual(waiting["blocked_by"], "dependency")
         self.assertEqual([each["id"] for each in waiting["awaiting"]], [first["id"], None])

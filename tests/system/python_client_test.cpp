@@ -9,9 +9,10 @@ namespace drainq::test {
 TEST_CASE("the Python client submits once and gets its results across a producer's crash") {
   Cluster cluster;
   const std::string proto = source_dir() / "proto";
-  REQUIRE(run({"protoc", "-I", proto, "--python_out", cluster.dir.path(),
-               proto + "/drainq/job.proto", proto + "/drainq/client.proto"})
-              .exit == 0);
+  REQUIRE(
+      run({"protoc", "-I", proto, "--python_out", cluster.dir.path(), proto + "/drainq/json.proto",
+           proto + "/drainq/job.proto", proto + "/drainq/client.proto"})
+          .exit == 0);
   const Args client{"/usr/bin/python3", source_dir() / "examples/python_client.py",
                     cluster.ports.address().text()};
   const ProcessOptions options{.env = {{"PYTHONPATH", cluster.dir.path()}}};

@@ -10,7 +10,7 @@
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/wording.h"
 #include "producer/client/operations.h"
-#include "producer/format/operating_json.h"
+#include "producer/format/json_output.h"
 
 namespace drainq::cli {
 namespace {

@@ -14,8 +14,8 @@
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/table.h"
 #include "producer/cli/output/wording.h"
+#include "producer/format/json_output.h"
 #include "producer/format/match.h"
-#include "producer/format/operating_json.h"
 #include "producer/format/quantities.h"
 
 namespace drainq::cli {

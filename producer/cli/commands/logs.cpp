@@ -14,7 +14,7 @@
 #include "common/text/text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/client/operations.h"
-#include "producer/format/operating_json.h"
+#include "producer/format/json_output.h"
 
 namespace drainq::cli {
 namespace {

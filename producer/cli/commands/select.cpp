@@ -47,16 +47,6 @@ std::vector<std::string> items_of(std::string_view list) {
   return items;
 }
 
-wire::State parse_state(std::string_view text) {
-  for (int state = wire::STATE_WAITING; state <= wire::STATE_CANCELLED; ++state) {
-    if (client::name_of(static_cast<wire::State>(state)) == text)
-      return static_cast<wire::State>(state);
-  }
-  throw UsageError(
-      fmt::format("'{}' is not a state: they are waiting, running, succeeded, failed and cancelled",
-                  preview(text)));
-}
-
 void read_job_ids(Console& console, std::set<std::uint64_t>& jobs) {
   Input input{{}, console};
   try {
@@ -253,7 +243,9 @@ std::vector<Flag> selection_flags(Selection& selection) {
     select.set_queue(text);
   };
   const auto add_states = [&](const std::string& text) {
-    for (const auto& state : items_of(text)) select.add_states(parse_state(state));
+    for (const auto& state : items_of(text)) {
+      select.add_states(client::value_named<wire::State>("a state", state));
+    }
   };
   std::vector<Flag> flags{
       {.names = "--job",

@@ -1,21 +1,9 @@
-#include <spdlog/fmt/fmt.h>
-
 #include <cstdint>
-#include <string>
 
-#include "common/text/text.h"
-#include "producer/format/json_output.h"
-#include "producer/http/routes/routes.h"
+#include "producer/http/route.h"
 
 namespace drainq::producer::http {
 namespace {
-
-wire::Request results_of(const Request& request) {
-  check_name("batch", request.subject);
-  wire::Request question;
-  question.mutable_results()->set_batch(std::string{request.subject});
-  return question;
-}
 
 bool has_ended(const wire::Batch& batch) {
   return batch.sealed() && batch.counts().waiting() + batch.counts().running() == 0;
@@ -36,53 +24,68 @@ Task<wire::Reply> turn_pages(Backend& backend, Request& request, wire::Request q
   }
 }
 
-}  // namespace
-
 Task<Response> list_batches(Backend& backend, Request& request) {
-  constexpr std::uint32_t newest = 100;
-  wire::Request question;
-  question.mutable_status()->set_recent_batches(newest);
-  const wire::Reply reply = co_await backend.fetch(request, question);
+  wire::Reply reply = co_await backend.fetch(request, question_of(request));
   if (reply.status().store() != "ok" && reply.status().queues().empty()) {
     throw store_refusal(reply.status().store());
   }
-  co_return co_await backend.json(reply, [&](std::string& out) {
-    append_json_array(out += "{\"batches\":", reply.status().batches(),
-                      [&](const wire::Batch& batch) { client::append_json(out, batch); });
-    out += '}';
-  });
+  answer::Batches told;
+  told.mutable_batches()->Swap(reply.mutable_status()->mutable_batches());
+  co_return co_await backend.json(told);
 }
 
 // From a cursor past every job there is nothing to read, and no news until the batch ends.
 Task<Response> get_batch(Backend& backend, Request& request) {
-  wire::Request question = results_of(request);
+  wire::Request question = question_of(request);
   question.mutable_results()->set_order(wire::Results::SUBMITTED_SKIPPING);
   question.mutable_results()->set_cursor(std::uint64_t{1} << 61U);
   const auto ended = [](const wire::ResultsPage& page) { return has_ended(page.batch()); };
   const wire::Reply reply = co_await turn_pages(backend, request, question, ended);
-  co_return co_await backend.json(
-      reply, [&](std::string& out) { client::append_json(out, reply.results().batch()); });
+  co_return json_response(reply.results().batch());
 }
 
 Task<Response> get_results(Backend& backend, Request& request) {
-  wire::Request question = results_of(request);
-  wire::Results& results = *question.mutable_results();
-  if (request.flag("unordered")) results.set_order(wire::Results::FINISHED);
-  results.set_cursor(request.number("cursor"));
-  results.set_only_failed(request.flag("failed"));
-  results.set_payloads(request.flag("payloads"));
+  wire::Request question = question_of(request);
+  if (request.flag("unordered")) question.mutable_results()->set_order(wire::Results::FINISHED);
   const auto has_jobs = [](const wire::ResultsPage& page) { return !page.jobs().empty(); };
   const wire::Reply reply = co_await turn_pages(backend, request, question, has_jobs);
+  const client::JobFields fields{.payload = question.results().payloads(),
+                                 .batch = &reply.results().batch()};
+  co_return co_await backend.json(reply.results(), fields);
+}
 
-  co_return co_await backend.json(reply, [&](std::string& out) {
-    const wire::ResultsPage& page = reply.results();
-    client::append_json(out += "{\"batch\":", page.batch());
-    append_json_array(out += ",\"jobs\":", page.jobs(), [&](const wire::Job& job) {
-      client::append_json(out, job, {.payload = results.payloads(), .batch = &page.batch()});
-    });
-    out += fmt::format(R"(,"cursor":"{}","more":{},"complete":{}}})", page.cursor(), page.more(),
-                       page.complete());
-  });
+}  // namespace
+
+Routes batches_routes() {
+  return {
+      {.address = "GET /v1/batches",
+       .name = "listBatches",
+       .summary = "The newest 100 batches, and up to 100 more that are under way",
+       .question = "status { recent_batches: 100 }",
+       .handler = list_batches,
+       .answer = answer::Batches::descriptor()},
+      {.address = "GET /v1/batches/{batch}",
+       .name = "getBatch",
+       .summary = "Read a batch, or wait until all its jobs are final",
+       .parameters = {{"wait", Kind::duration, "How long to wait for that (5m at most)"}},
+       .question = "results {}",
+       .handler = get_batch,
+       .answer = wire::Batch::descriptor(),
+       .codes = {Code::not_found}},
+      {.address = "GET /v1/batches/{batch}/results",
+       .name = "getResults",
+       .summary = "A page of a batch's final jobs",
+       .details = "They come in the order submitted, up to the first that is not final.",
+       .parameters = {{"wait", Kind::duration, "With no job to give yet, wait this long for one"},
+                      {"unordered", Kind::flag, "In the order in which they finished"},
+                      {"failed", Kind::flag, "Only the failed jobs", "only_failed"},
+                      {"payloads", Kind::flag, "Add each job's payload", "payloads"},
+                      {"cursor", Kind::cursor, page_cursor.help, "cursor"}},
+       .question = "results {}",
+       .handler = get_results,
+       .answer = wire::ResultsPage::descriptor(),
+       .codes = {Code::not_found}},
+  };
 }
 
 }  // namespace drainq::producer::http

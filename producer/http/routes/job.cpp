@@ -6,8 +6,7 @@
 
 #include "common/limits.h"
 #include "producer/client/operations.h"
-#include "producer/format/json_output.h"
-#include "producer/http/routes/routes.h"
+#include "producer/http/route.h"
 
 namespace drainq::producer::http {
 namespace {
@@ -31,17 +30,18 @@ Task<Response> change_job(Backend& backend, Request& request, wire::Select::Acti
   select.set_once(backend.new_id());
   if (action == wire::Select::RETRY) {
     const std::string_view state = request.parameter("state").value_or("failed");
-    select.add_states(state_named(state));
+    select.add_states(client::value_named<wire::State>("state", state));
     if (!client::is_final(select.states(0))) {
       throw UsageError{fmt::format("state is failed, cancelled or succeeded, not '{}'", state)};
     }
   }
   const wire::Reply changed = co_await backend.ask(question);
   const wire::Reply now = co_await backend.ask(show);
-  Response response;
-  response.body = fmt::format("{{\"id\":{},\"state\":\"{}\",\"matched\":{}}}\n", now.job().id(),
-                              client::name_of(now.job().state()), changed.selected().matched());
-  co_return response;
+  answer::JobChange told;
+  told.set_id(now.job().id());
+  told.set_state(now.job().state());
+  told.set_matched(changed.selected().matched());
+  co_return json_response(told);
 }
 
 // A long output is asked for only once there is memory for it: thousands may wait for one job.
@@ -71,12 +71,9 @@ Task<Response> tell_job(Backend& backend, Request& request, std::uint64_t id) {
     wire::Request question = show_job(id, details, most);
     reply = co_await backend.ask(question);
   }
-  co_return co_await backend.json(reply, [&](std::string& out) {
-    client::append_json(out, reply.job(), {.payload = details, .details = details});
-  });
+  const client::JobFields fields{.payload = details, .details = details};
+  co_return co_await backend.json(reply.job(), fields);
 }
-
-}  // namespace
 
 Task<Response> get_job(Backend& backend, Request& request) {
   return tell_job(backend, request, parse_number("a job's id", request.subject));
@@ -94,6 +91,48 @@ Task<Response> retry_job(Backend& backend, Request& request) {
 
 Task<Response> cancel_job(Backend& backend, Request& request) {
   return change_job(backend, request, wire::Select::CANCEL);
+}
+
+}  // namespace
+
+Routes job_routes() {
+  const Parameters reading{
+      {"wait", Kind::duration,
+       "Answer when the job is final, when this has passed (5m at most) or when the producer "
+       "stops"},
+      {"details", Kind::flag, "Add the payload and the earlier runs"},
+      {"preview", Kind::flag, "Give only the first 64 KiB of a longer payload or output"}};
+  return {
+      {.address = "GET /v1/jobs/{id}",
+       .name = "getJob",
+       .summary = "Read a job, or wait until it is final",
+       .parameters = reading,
+       .handler = get_job,
+       .answer = wire::Job::descriptor(),
+       .codes = {Code::not_found}},
+      {.address = "GET /v1/queues/{queue}/job",
+       .name = "getKeyedJob",
+       .summary = "Read the job that has an idempotency key, or wait until it is final",
+       .parameters = Parameters{required({"key", Kind::key, "The idempotency key"})} + reading,
+       .handler = get_keyed_job,
+       .answer = wire::Job::descriptor(),
+       .codes = {Code::not_found}},
+      {.address = "POST /v1/jobs/{id}/retry",
+       .name = "retryJob",
+       .summary = "Give a final job fresh attempts",
+       .parameters = {{.name = "state",
+                       .help = "Retry the job only if it is in this state [failed]",
+                       .words = {"failed", "cancelled", "succeeded"}}},
+       .handler = retry_job,
+       .answer = answer::JobChange::descriptor(),
+       .codes = {Code::not_found, Code::conflict}},
+      {.address = "POST /v1/jobs/{id}/cancel",
+       .name = "cancelJob",
+       .summary = "Cancel a waiting job, or stop a running one",
+       .handler = cancel_job,
+       .answer = answer::JobChange::descriptor(),
+       .codes = {Code::not_found}},
+  };
 }
 
 }  // namespace drainq::producer::http

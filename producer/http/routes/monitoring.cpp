@@ -7,9 +7,8 @@
 #include <utility>
 
 #include "common/text/time_text.h"
-#include "producer/format/json_output.h"
 #include "producer/http/metrics.h"
-#include "producer/http/routes/routes.h"
+#include "producer/http/route.h"
 
 namespace drainq::producer::http {
 namespace {
@@ -26,14 +25,6 @@ std::string store_state(const Backend& backend) {
 
 Response all_is_well() { return {.body = "{\"status\":\"ok\"}\n"}; }
 
-}  // namespace
-
-Refused store_refusal(const std::string& store) {
-  return {Code::unavailable, store == "standby"
-                                 ? "this producer is a standby: another one is active"
-                                 : "the store is failing: " + store};
-}
-
 // A standby, or a producer whose store fails, is healthy: restarting it would not help.
 Task<Response> get_health(Backend& backend, Request& request) {
   if (!request.late) store_state(backend);
@@ -47,10 +38,8 @@ Task<Response> get_readiness(Backend& backend, Request& /*request*/) {
 
 Task<Response> get_status(Backend& backend, Request& request) {
   constexpr std::uint32_t recent = 25;
-  wire::Request question;
+  wire::Request question = question_of(request);
   wire::Status& status = *question.mutable_status();
-  status.set_batch(std::string{request.parameter("batch").value_or("")});
-  status.set_queue(std::string{request.parameter("queue").value_or("")});
   if (!status.batch().empty() && !status.queue().empty())
     throw UsageError{"give batch or queue, not both"};
   status.set_tenants(!status.queue().empty() || request.flag("details"));
@@ -59,14 +48,13 @@ Task<Response> get_status(Backend& backend, Request& request) {
     status.set_recent_batches(recent);
     status.set_recent_failures(recent);
   }
-  const wire::Reply reply = co_await backend.fetch(request, question);
-  const bool with_role = request.flag("details") && backend.sender();
-  co_return co_await backend.json(reply, [&](std::string& out) {
-    client::append_json(out, reply.status());
-    if (!with_role) return;
-    out.back() = ',';
-    out += fmt::format(R"("role":"{}"}})", backend.sender()->rights.role_name());
-  });
+  wire::Reply reply = co_await backend.fetch(request, question);
+  answer::Status told;
+  told.mutable_report()->Swap(reply.mutable_status());
+  if (request.flag("details") && backend.sender()) {
+    told.set_role(std::string{backend.sender()->rights.role_name()});
+  }
+  co_return co_await backend.json(told);
 }
 
 Task<Response> get_metrics(Backend& backend, Request& request) {
@@ -80,6 +68,44 @@ Task<Response> get_metrics(Backend& backend, Request& request) {
     response.more = [text](std::string& out) { return text->append_part(out); };
   }
   co_return response;
+}
+
+}  // namespace
+
+Routes monitoring_routes() {
+  return {
+      {.address = "GET /v1/status",
+       .name = "getStatus",
+       .summary = "Queues and consumers",
+       .parameters =
+           {{"batch", Kind::name_or_empty, "Only this batch, its queue and that queue's consumers",
+             "batch"},
+            {"queue", Kind::name_or_empty,
+             "Only this queue, with its busiest tenants, and its consumers", "queue"},
+            {"details", Kind::flag,
+             "Add each queue's totals and busiest tenants, the newest 25 batches and up to 25 more "
+             "that are under way, and the 25 failed jobs with the highest ids"}},
+       .question = "status {}",
+       .handler = get_status,
+       .answer = answer::Status::descriptor(),
+       .codes = {Code::not_found}},
+      {.address = "GET /metrics",
+       .name = "getMetrics",
+       .summary = "Metrics, in the text format of Prometheus",
+       .handler = get_metrics},
+      {.address = "GET /readyz",
+       .name = "getReadiness",
+       .summary = "Whether the producer can store jobs",
+       .handler = get_readiness,
+       .answer = answer::Ok::descriptor(),
+       .access = Route::Access::open},
+      {.address = "GET /healthz",
+       .name = "getHealth",
+       .summary = "Whether the producer's loop is turning",
+       .handler = get_health,
+       .answer = answer::Ok::descriptor(),
+       .access = Route::Access::always},
+  };
 }
 
 }  // namespace drainq::producer::http

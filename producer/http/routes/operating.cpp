@@ -1,35 +1,26 @@
 #include <spdlog/fmt/fmt.h>
 
-#include <cstdint>
-#include <string>
 #include <string_view>
-#include <utility>
 
-#include "common/text/text.h"
-#include "producer/format/job_options.h"
-#include "producer/format/json_output.h"
-#include "producer/format/operating_json.h"
-#include "producer/format/quantities.h"
-#include "producer/http/routes/routes.h"
+#include "producer/http/route.h"
 
 namespace drainq::producer::http {
 namespace {
 
-Task<Response> delete_all(Backend& backend, Request& request, wire::Delete order) {
-  const char* const kind = order.has_batch() ? "batch" : "queue";
-  check_name(kind, request.subject);
+Task<Response> delete_all(Backend& backend, Request& request) {
+  wire::Request question = question_of(request);
+  wire::Delete order = question.deletion();
   const bool dry_run = request.flag("dry_run");
   if (!request.flag("yes") && !dry_run) {
     throw UsageError{fmt::format(
         "this removes {} {} with its jobs and their results: add yes=true, or dry_run=true to "
         "count them",
-        kind, request.subject)};
+        request.route->subject().name, request.subject)};
   }
   Wait wait{request};
   if (!request.parameter("wait")) wait.deadline += limits::hold;
 
   order.set_action(dry_run ? wire::Delete::COUNT : wire::Delete::BEGIN);
-  wire::Request question;
   *question.mutable_deletion() = order;
   wire::Reply begun = co_await backend.ask(question);
 
@@ -39,34 +30,12 @@ Task<Response> delete_all(Backend& backend, Request& request, wire::Delete order
     const wire::Reply now = co_await backend.fetch(request, question, &wait);
     begun.mutable_deletion()->set_complete(now.deletion().complete());
   }
-  co_return co_await backend.json(
-      begun, [&](std::string& out) { client::append_json(out, order, begun.deletion()); });
-}
-
-}  // namespace
-
-Task<Response> get_failures(Backend& backend, Request& request) {
-  wire::Request question;
-  wire::Failures& failures = *question.mutable_failures();
-  if (const auto queue = request.parameter("queue")) {
-    check_name("queue", *queue);
-    failures.set_queue(std::string{*queue});
-  }
-  if (const auto since = request.parameter("since")) {
-    failures.set_since(client::parse_moment(*since));
-  }
-  if (const auto limit = request.parameter("limit")) {
-    failures.set_limit(static_cast<std::uint32_t>(client::parse_whole_number(*limit, 1, 1000)));
-  }
-  const wire::Reply reply = co_await backend.fetch(request, std::move(question));
-  co_return co_await backend.json(
-      reply, [&](std::string& out) { client::append_json(out, reply.failures()); });
+  co_return json_response(order, begun.deletion());
 }
 
 Task<Response> get_logs(Backend& backend, Request& request) {
-  wire::Request question;
+  wire::Request question = question_of(request);
   wire::Logs& logs = *question.mutable_logs();
-  logs.set_id(parse_number("a job's id", request.subject));
   std::string_view cursor = request.parameter("cursor").value_or("0-0");
   logs.set_run(parse_number("each half of a cursor", take_until(cursor, '-')));
   logs.set_offset(parse_number("each half of a cursor", cursor));
@@ -81,23 +50,22 @@ Task<Response> get_logs(Backend& backend, Request& request) {
            backend.begin_wait(request, wait, true);
   } while (held);
   wait.place.reset();
-  co_return co_await backend.json(
-      reply, [&](std::string& out) { client::append_json(out, reply.logs()); });
+  answer::Logs told;
+  told.mutable_page()->Swap(reply.mutable_logs());
+  told.set_cursor(fmt::format("{}-{}", told.page().run(), told.page().offset()));
+  told.set_more(!client::is_final(told.page().state()));
+  co_return co_await backend.json(told);
 }
 
 Task<Response> drain_consumers(Backend& backend, Request& request) {
-  const std::string consumer{request.parameter("consumer").value_or("")};
-  const std::string release{request.parameter("release").value_or("")};
-  if (consumer.empty() == release.empty()) {
+  wire::Request question = question_of(request);
+  wire::Drain drain = question.drain();
+  if (drain.whom_case() == wire::Drain::WHOM_NOT_SET) {
     throw UsageError{"say which consumers, with one of consumer and release"};
   }
   const bool undo = request.flag("undo");
   Wait wait{request};
-  wire::Drain drain;
-  release.empty() ? drain.set_consumer(consumer) : drain.set_release(release);
-  drain.set_action(undo ? wire::Drain::UNDO : wire::Drain::DRAIN);
-  wire::Request question;
-  *question.mutable_drain() = drain;
+  if (undo) question.mutable_drain()->set_action(wire::Drain::UNDO);
   wire::Reply reply = co_await backend.ask(question);
 
   drain.set_action(wire::Drain::AWAIT);
@@ -105,20 +73,71 @@ Task<Response> drain_consumers(Backend& backend, Request& request) {
   while (!undo && reply.drain().held() != 0 && backend.begin_wait(request, wait, false)) {
     reply = co_await backend.fetch(request, question, &wait);
   }
-  co_return co_await backend.json(
-      reply, [&](std::string& out) { client::append_json(out, reply.drain()); });
+  co_return co_await backend.json(reply.drain());
 }
 
-Task<Response> delete_queue(Backend& backend, Request& request) {
-  wire::Delete order;
-  order.set_queue(std::string{request.subject});
-  return delete_all(backend, request, std::move(order));
-}
+}  // namespace
 
-Task<Response> delete_batch(Backend& backend, Request& request) {
-  wire::Delete order;
-  order.set_batch(std::string{request.subject});
-  return delete_all(backend, request, std::move(order));
+Routes operating_routes() {
+  const Parameters deleting{{"yes", Kind::flag, "Needed, unless `dry_run` is given"},
+                            {"dry_run", Kind::flag, "Only count"},
+                            {"wait", Kind::duration, "How long to wait for its end [30s]"}};
+  const std::string_view how_deleted =
+      "It cancels the jobs, waits for running ones to stop, and removes them all, in steps. The "
+      "producer carries it through by itself, and refuses submits to it meanwhile. Ask again to "
+      "wait on; 404 then means that it is done.";
+  return {
+      {.address = "GET /v1/failures",
+       .name = "listFailures",
+       .summary = "The failed jobs, grouped by cause",
+       .parameters = {{"queue", Kind::name, "Only the jobs of this queue", "queue"},
+                      {"since", Kind::moment, "Only those that failed from then on", "since"},
+                      {"limit", Kind::page_size, "How many groups [100]", "limit"}},
+       .question = "failures {}",
+       .answer = wire::FailureReport::descriptor()},
+      {.address = "GET /v1/jobs/{id}/logs",
+       .name = "getLogs",
+       .summary = "A job's stderr, even while it runs",
+       .details = "To follow a job, ask again with `cursor` and `wait` while `more` is true.",
+       .parameters = {page_cursor,
+                      {"wait", Kind::duration,
+                       "With nothing new, wait this long for it or for the job to end"}},
+       .question = "logs {}",
+       .handler = get_logs,
+       .answer = answer::Logs::descriptor(),
+       .codes = {Code::not_found}},
+      {.address = "POST /v1/drain",
+       .name = "drainConsumers",
+       .summary = "Take consumers out of service, or let them back",
+       .details = "It needs one of `consumer` and `release`. They finish their jobs and get no "
+                  "more, until `undo` or their restart.",
+       .parameters = {{"consumer", Kind::key, "The consumers of this name", "consumer"},
+                      {"release", Kind::key, "Those of this release", "release"},
+                      {"undo", Kind::flag, "Let them take jobs again"},
+                      {"wait", Kind::duration, "How long to wait for their jobs to end"}},
+       .question = "drain { action: DRAIN }",
+       .handler = drain_consumers,
+       .answer = wire::DrainReport::descriptor(),
+       .codes = {Code::not_found}},
+      {.address = "POST /v1/queues/{queue}/delete",
+       .name = "deleteQueue",
+       .summary = "Remove a queue with its jobs and settings",
+       .details = how_deleted,
+       .parameters = deleting,
+       .question = "deletion {}",
+       .handler = delete_all,
+       .answer = answer::Deletion::descriptor(),
+       .codes = {Code::not_found, Code::conflict}},
+      {.address = "POST /v1/batches/{batch}/delete",
+       .name = "deleteBatch",
+       .summary = "Remove a batch with its jobs",
+       .details = how_deleted,
+       .parameters = deleting,
+       .question = "deletion {}",
+       .handler = delete_all,
+       .answer = answer::Deletion::descriptor(),
+       .codes = {Code::not_found}},
+  };
 }
 
 }  // namespace drainq::producer::http

@@ -2,42 +2,29 @@
 
 #include <string>
 
-#include "common/text/json.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "producer/core/schedules/timetable.h"
 #include "producer/format/job_options.h"
-#include "producer/format/json_output.h"
 #include "producer/format/schedule_fields.h"
-#include "producer/http/routes/routes.h"
+#include "producer/http/route.h"
 
 namespace drainq::producer::http {
 namespace {
 
-Task<Response> tell_schedule(Backend& backend, wire::Request question, std::string_view change) {
-  const std::string name = question.has_schedules() ? "" : question.set_schedules().remove(0);
+Task<Response> tell_schedule(Backend& backend, Request& request) {
+  wire::Request question = question_of(request);
+  const wire::Schedules::Action action = question.schedules().action();
   const wire::Reply reply = co_await backend.ask(question);
-  if (reply.schedules().schedules().empty()) {
-    throw Refused{Code::not_found, fmt::format("there is no schedule named '{}'", name)};
-  }
-  co_return co_await backend.json(reply, [&](std::string& out) {
-    client::append_json(out, reply.schedules().schedules(0), change);
-  });
+  co_return json_response(reply.schedules().schedules(0),
+                          action == wire::Schedules::PAUSE    ? "paused"
+                          : action == wire::Schedules::RESUME ? "resumed"
+                                                              : "");
 }
 
-}  // namespace
-
 Task<Response> list_schedules(Backend& backend, Request& request) {
-  wire::Request question;
+  wire::Request question = question_of(request);
   wire::Schedules& list = *question.mutable_schedules();
-  if (const auto queue = request.parameter("queue")) {
-    check_name("queue", *queue);
-    list.set_queue(std::string{*queue});
-  }
-  if (const auto owner = request.parameter("owner")) {
-    if (!owner->empty()) check_name("owner", *owner);
-    list.set_owner(std::string{*owner});
-  }
   if (const auto cursor = request.parameter("cursor").value_or(""); !cursor.empty()) {
     std::string_view number = cursor;
     if (const auto name = take_until(number, '~'); !name.empty()) check_name("cursor", name);
@@ -51,16 +38,10 @@ Task<Response> list_schedules(Backend& backend, Request& request) {
   } while (reply.schedules().schedules().empty() && !list.cursor().empty() &&
            !request.peer.has_left());
 
-  co_return co_await backend.json(reply, [&](std::string& out) {
-    append_json_array(out += "{\"schedules\":", reply.schedules().schedules(),
-                      [&](const wire::Schedule& schedule) { client::append_json(out, schedule); });
-    out += fmt::format(R"(,"cursor":"{}","more":{}}})", list.cursor(), !list.cursor().empty());
-  });
-}
-
-Task<Response> get_schedule(Backend& backend, Request& request) {
-  return tell_schedule(backend, client::schedule_request(wire::Schedules::SHOW, request.subject),
-                       {});
+  answer::SchedulesPage told;
+  told.mutable_page()->Swap(reply.mutable_schedules());
+  told.set_more(!list.cursor().empty());
+  co_return co_await backend.json(told);
 }
 
 Task<Response> set_schedule(Backend& backend, Request& request) {
@@ -78,10 +59,8 @@ Task<Response> set_schedule(Backend& backend, Request& request) {
   }
   client::check_schedule(spec);
   const wire::Reply reply = co_await backend.ask(question);
-  co_return co_await backend.json(reply, [&](std::string& out) {
-    const wire::Schedule& schedule = reply.schedules().schedules(0);
-    client::append_json(out, schedule, client::name_of(schedule.change()));
-  });
+  const wire::Schedule& schedule = reply.schedules().schedules(0);
+  co_return json_response(schedule, client::name_of(schedule.change()));
 }
 
 Task<Response> run_schedule(Backend& backend, Request& request) {
@@ -90,25 +69,19 @@ Task<Response> run_schedule(Backend& backend, Request& request) {
   question.mutable_show()->set_id(reply.schedules().schedules(0).last_job());
   question.mutable_show()->set_omit_payload(true);
   reply = co_await backend.fetch(request, question);
-  co_return co_await backend.json(reply,
-                                  [&](std::string& out) { client::append_json(out, reply.job()); });
-}
-
-Task<Response> pause_schedule(Backend& backend, Request& request) {
-  return tell_schedule(backend, client::schedule_request(wire::Schedules::PAUSE, request.subject),
-                       "paused");
-}
-
-Task<Response> resume_schedule(Backend& backend, Request& request) {
-  return tell_schedule(backend, client::schedule_request(wire::Schedules::RESUME, request.subject),
-                       "resumed");
+  const client::JobFields fields;
+  co_return co_await backend.json(reply.job(), fields);
 }
 
 Task<Response> remove_schedule(Backend& backend, Request& request) {
   check_name("schedule", request.subject);
   wire::Request question;
   question.mutable_set_schedules()->add_remove(std::string{request.subject});
-  return tell_schedule(backend, std::move(question), "removed");
+  const wire::Reply reply = co_await backend.ask(question);
+  if (reply.schedules().schedules().empty()) {
+    throw Refused{Code::not_found, fmt::format("there is no schedule named '{}'", request.subject)};
+  }
+  co_return json_response(reply.schedules().schedules(0), "removed");
 }
 
 Task<Response> get_schedule_times(Backend& /*backend*/, Request& request) {
@@ -122,14 +95,79 @@ Task<Response> get_schedule_times(Backend& /*backend*/, Request& request) {
   std::int64_t left =
       client::parse_whole_number(request.parameter("count").value_or("5"), 1, most_times);
   const Timetable timetable{spec, time};
-  Response response{.body = R"({"times":[)"};
+  answer::ScheduleTimes told;
   for (time = timetable.require_after(time); left-- > 0 && time != 0;
        time = timetable.after(time)) {
-    if (response.body.back() != '[') response.body += ',';
-    append_json_string(response.body, timetable.text(time));
+    told.add_times(timetable.text(time));
   }
-  response.body += "]}\n";
-  co_return response;
+  co_return json_response(told);
+}
+
+}  // namespace
+
+Routes schedules_routes() {
+  const auto on_one = [](std::string_view address, std::string_view name, std::string_view summary,
+                         std::string_view question, Handler* handler = tell_schedule) {
+    return Route{.address = address,
+                 .name = name,
+                 .summary = summary,
+                 .question = question,
+                 .handler = handler,
+                 .answer = wire::Schedule::descriptor(),
+                 .codes = {Code::not_found}};
+  };
+  const Parameters timing{{"cron", Kind::text, "Five fields, as in a crontab"},
+                          {"every", Kind::duration, "In place of `cron`"},
+                          {"tz", Kind::text, "The IANA time zone of `cron` [UTC]"}};
+  const Parameters setting{required({"queue", Kind::name, "Where its jobs go"}),
+                           {.name = "missed",
+                            .help = "What follows downtime [latest]",
+                            .words = client::words_of<wire::ScheduleSpec::Missed>()},
+                           {.name = "overlap",
+                            .help = "What happens if the last job has not ended [skip]",
+                            .words = client::words_of<wire::ScheduleSpec::Overlap>()},
+                           {"dry_run", Kind::flag, "Only say what would change"}};
+  return {
+      {.address = "GET /v1/schedules",
+       .name = "listSchedules",
+       .summary = "A page of the schedules, by name",
+       .parameters = {{"queue", Kind::name, "Only those of this queue", "queue"},
+                      {"owner", Kind::name_or_empty,
+                       "Only those of this owner, or if it is empty, those with none", "owner"},
+                      page_cursor},
+       .question = "schedules { action: LIST }",
+       .handler = list_schedules,
+       .answer = answer::SchedulesPage::descriptor()},
+      {.address = "POST /v1/schedules/{schedule}/set",
+       .name = "setSchedule",
+       .summary = "Create or change a schedule; repeating it changes nothing",
+       .parameters = setting + timing + job_option_parameters(true),
+       .body = "The payload of its jobs, of 64 KiB at most.",
+       .handler = set_schedule,
+       .answer = wire::Schedule::descriptor()},
+      on_one("GET /v1/schedules/{schedule}", "getSchedule", "One schedule, with its whole payload",
+             "schedules { action: SHOW }"),
+      on_one("POST /v1/schedules/{schedule}/pause", "pauseSchedule", "Stop making its jobs",
+             "schedules { action: PAUSE }"),
+      on_one("POST /v1/schedules/{schedule}/resume", "resumeSchedule", "Go on from its next time",
+             "schedules { action: RESUME }"),
+      on_one("POST /v1/schedules/{schedule}/remove", "removeSchedule",
+             "Remove a schedule, and leave its jobs", {}, remove_schedule),
+      {.address = "POST /v1/schedules/{schedule}/run",
+       .name = "runSchedule",
+       .summary = "Make one of its jobs now",
+       .handler = run_schedule,
+       .answer = wire::Job::descriptor(),
+       .codes = {Code::not_found}},
+      {.address = "GET /v1/schedule-times",
+       .name = "getScheduleTimes",
+       .summary = "The times that a schedule would have",
+       .parameters = timing + Parameters{{"from", Kind::time, "The times after this [now]"},
+                                         {"count", Kind::number, "How many, from 1 to 100 [5]"}},
+       .handler = get_schedule_times,
+       .answer = answer::ScheduleTimes::descriptor(),
+       .access = Route::Access::any_role},
+  };
 }
 
 }  // namespace drainq::producer::http

@@ -5,12 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/text/text.h"
-#include "producer/format/job_options.h"
-#include "producer/format/json_output.h"
 #include "producer/format/match.h"
-#include "producer/format/quantities.h"
-#include "producer/http/routes/routes.h"
+#include "producer/http/route.h"
 
 namespace drainq::producer::http {
 namespace {
@@ -26,37 +22,24 @@ std::vector<std::string_view> items_of(const Request& request, std::string_view 
   return items;
 }
 
-wire::Select selection_of(const Request& request, wire::Select::Action action) {
-  wire::Select select;
-  select.set_action(action);
-  int scopes = request.parameter("job") ? 1 : 0;
-  if (const auto queue = request.parameter("queue")) {
-    check_name("queue", *queue);
-    select.set_queue(std::string{*queue});
-    ++scopes;
-  }
-  if (const auto batch = request.parameter("batch")) {
-    check_name("batch", *batch);
-    select.set_batch(std::string{*batch});
-    ++scopes;
-  }
+wire::Select selection_of(const Request& request) {
+  wire::Select select = question_of(request).select();
   for (const client::MatchField& field : client::match_fields) {
     if (const auto text = request.parameter(field.name))
       client::set_match(select, field.name, *text);
   }
-  const bool list = action == wire::Select::LIST;
-  if (scopes > 1 || (scopes == 0 && !list && !select.has_match())) {
-    throw UsageError{list ? "give either batch or queue, not both"
-                          : "say which jobs, with one of job, batch and queue, or with a filter "
-                            "such as cause"};
+  for (const auto name : items_of(request, "state")) {
+    select.add_states(client::value_named<wire::State>("state", name));
   }
-  for (const auto name : items_of(request, "state")) select.add_states(state_named(name));
-  if (const auto since = request.parameter("since")) select.set_since(client::parse_moment(*since));
-  if (const auto until = request.parameter("until")) select.set_until(client::parse_moment(*until));
   return select;
 }
 
 void check_change(const Request& request, const wire::Select& select) {
+  const bool has_scope = select.scope_case() != wire::Select::SCOPE_NOT_SET;
+  if (request.parameter("job") ? has_scope : !has_scope && !select.has_match()) {
+    throw UsageError{
+        "say which jobs, with one of job, batch and queue, or with a filter such as cause"};
+  }
   const bool retry = select.action() == wire::Select::RETRY;
   for (const int state : select.states()) {
     if (client::is_final(static_cast<wire::State>(state)) == retry) continue;
@@ -72,29 +55,31 @@ void check_change(const Request& request, const wire::Select& select) {
 }
 
 // Adds to `total` with each step, so that an error can tell how far it came.
-Task<> run_steps(Backend& backend, wire::Select select, wire::Selected& total) {
+Task<> run_steps(Backend& backend, wire::Select select, answer::Matched& total) {
   select.set_once(backend.new_id());
   for (bool complete = false; !complete;) {
     wire::Request question;
     *question.mutable_select() = select;
     const wire::Reply reply = co_await backend.ask(question);
     total.set_matched(total.matched() + reply.selected().matched());
-    total.set_outdated(total.outdated() + reply.selected().outdated());
-    total.set_in_cycle(total.in_cycle() + reply.selected().in_cycle());
+    if (select.action() == wire::Select::RETRY) {
+      total.set_outdated(total.outdated() + reply.selected().outdated());
+      total.set_in_cycle(total.in_cycle() + reply.selected().in_cycle());
+    }
     complete = reply.selected().complete();
     select.set_cursor(reply.selected().cursor());
     select.set_last_job(reply.selected().last_job());
   }
 }
 
-Task<Response> change_jobs(Backend& backend, Request& request, wire::Select::Action action) {
-  wire::Select select = selection_of(request, action);
-  select.set_dry_run(request.flag("dry_run"));
+Task<Response> change_jobs(Backend& backend, Request& request) {
+  wire::Select select = selection_of(request);
   check_change(request, select);
   std::vector<std::uint64_t> jobs;
   for (const auto id : items_of(request, "job")) jobs.push_back(parse_number("a job's id", id));
 
-  wire::Selected total;
+  answer::Matched total;
+  total.set_dry_run(select.dry_run());
   try {
     if (jobs.empty()) co_await run_steps(backend, select, total);
     for (const std::uint64_t job : jobs) {
@@ -106,37 +91,13 @@ Task<Response> change_jobs(Backend& backend, Request& request, wire::Select::Act
     throw Refused{refusal.code(),
                   fmt::format("{}; jobs changed before that: {}", refusal.what(), total.matched())};
   }
-  Response response;
-  response.body = fmt::format(R"({{"matched":{},"dry_run":{})", total.matched(), select.dry_run());
-  if (action == wire::Select::RETRY) {
-    response.body +=
-        fmt::format(R"(,"outdated":{},"in_cycle":{})", total.outdated(), total.in_cycle());
-  }
-  response.body += "}\n";
-  co_return response;
-}
-
-}  // namespace
-
-wire::State state_named(std::string_view name) {
-  for (const auto state : {wire::STATE_WAITING, wire::STATE_RUNNING, wire::STATE_SUCCEEDED,
-                           wire::STATE_FAILED, wire::STATE_CANCELLED}) {
-    if (client::name_of(state) == name) return state;
-  }
-  throw UsageError{
-      fmt::format("'{}' is not a state: they are waiting, running, succeeded, failed and cancelled",
-                  shown(name))};
+  co_return json_response(total);
 }
 
 // The cursor holds the last job to be listed too, so that paging ends however fast jobs arrive.
 Task<Response> list_jobs(Backend& backend, Request& request) {
   wire::Request question;
-  wire::Select& select = *question.mutable_select() = selection_of(request, wire::Select::LIST);
-  select.set_whole_payloads(request.flag("payloads"));
-  select.set_newest_first(request.flag("newest_first"));
-  if (const auto limit = request.parameter("limit")) {
-    select.set_limit(static_cast<std::uint32_t>(client::parse_whole_number(*limit, 1, 1000)));
-  }
+  wire::Select& select = *question.mutable_select() = selection_of(request);
   std::string_view cursor = request.parameter("cursor").value_or("0-0");
   select.set_cursor(parse_number("each half of a cursor", take_until(cursor, '-')));
   select.set_last_job(parse_number("each half of a cursor", cursor));
@@ -149,21 +110,64 @@ Task<Response> list_jobs(Backend& backend, Request& request) {
   } while (reply.selected().jobs().empty() && !reply.selected().complete() &&
            !request.peer.has_left());
 
-  co_return co_await backend.json(reply, [&](std::string& out) {
-    append_json_array(out += "{\"jobs\":", reply.selected().jobs(), [&](const wire::Job& job) {
-      client::append_json(out, job, {.output = false, .payload = true});
-    });
-    out += fmt::format(R"(,"cursor":"{}-{}","more":{}}})", select.cursor(), select.last_job(),
-                       !reply.selected().complete());
-  });
+  answer::JobsPage told;
+  told.mutable_jobs()->Swap(reply.mutable_selected()->mutable_jobs());
+  told.set_cursor(fmt::format("{}-{}", select.cursor(), select.last_job()));
+  told.set_more(!reply.selected().complete());
+  co_return co_await backend.json(told);
 }
 
-Task<Response> retry_jobs(Backend& backend, Request& request) {
-  return change_jobs(backend, request, wire::Select::RETRY);
-}
+}  // namespace
 
-Task<Response> cancel_jobs(Backend& backend, Request& request) {
-  return change_jobs(backend, request, wire::Select::CANCEL);
+Routes selection_routes() {
+  Parameters filters{
+      {"queue", Kind::name, "The jobs of this queue", "queue"},
+      {"batch", Kind::name, "The jobs of this batch", "batch"},
+      {"state", Kind::list, "Only jobs in these states"},
+      {"since", Kind::moment, "Submitted at or after this time or date, or this long ago", "since"},
+      {"until", Kind::moment, "Submitted before this time or date, or this long ago", "until"}};
+  for (const client::MatchField& match : client::match_fields) {
+    filters.push_back({match.name, Kind::key, match.help});
+  }
+  const Parameters paging{
+      {"payloads", Kind::flag, "Whole payloads, not only their start", "whole_payloads"},
+      {"newest_first", Kind::flag, "Begin with the highest id", "newest_first"},
+      {"limit", Kind::page_size,
+       "The most jobs on the page. It may have fewer although there are more", "limit"},
+      page_cursor};
+  const Parameters changing{{"job", Kind::list, "The jobs with these ids"},
+                            {"dry_run", Kind::flag, "Only count", "dry_run"}};
+  const Parameter yes{"yes", Kind::flag, "Needed without `job` and `batch`"};
+  const std::string_view needs =
+      "It needs one of `job`, `batch` and `queue`, or a filter such as `cause`.";
+  return {
+      {.address = "GET /v1/jobs",
+       .name = "listJobs",
+       .summary = "A page of jobs, in the order of their ids",
+       .parameters = filters + paging,
+       .question = "select { action: LIST }",
+       .handler = list_jobs,
+       .answer = answer::JobsPage::descriptor(),
+       .codes = {Code::not_found}},
+      {.address = "POST /v1/retry",
+       .name = "retryJobs",
+       .summary = "Give final jobs fresh attempts: the failed ones, unless `state` says otherwise",
+       .details = needs,
+       .parameters = filters + changing,
+       .question = "select { action: RETRY }",
+       .handler = change_jobs,
+       .answer = answer::Matched::descriptor(),
+       .codes = {Code::not_found}},
+      {.address = "POST /v1/cancel",
+       .name = "cancelJobs",
+       .summary = "Cancel waiting jobs, and stop running ones",
+       .details = needs,
+       .parameters = filters + changing + Parameters{yes},
+       .question = "select { action: CANCEL }",
+       .handler = change_jobs,
+       .answer = answer::Matched::descriptor(),
+       .codes = {Code::not_found}},
+  };
 }
 
 }  // namespace drainq::producer::http

@@ -14,8 +14,7 @@
 #include "producer/client/rehearsal.h"
 #include "producer/format/input_parser.h"
 #include "producer/format/job_options.h"
-#include "producer/format/json_output.h"
-#include "producer/http/routes/routes.h"
+#include "producer/http/route.h"
 
 namespace drainq::producer::http {
 namespace {
@@ -126,8 +125,6 @@ Task<> check_records(Backend& backend, std::string_view body, const wire::JobOpt
   }
 }
 
-}  // namespace
-
 Task<Response> submit_job(Backend& backend, Request& request) {
   check_name("queue", request.subject);
   wire::Request question;
@@ -144,6 +141,7 @@ Task<Response> submit_job(Backend& backend, Request& request) {
 
   const wire::Reply reply = co_await backend.ask(question);
   const wire::Submitted& stored = reply.submitted();
+  // An answer::Submitted, by hand because it is written for each job.
   Response response{.code = Code::created};
   std::string duplicate = "false";
   if (stored.duplicates() > 0) {
@@ -216,13 +214,56 @@ Task<Response> submit_batch(Backend& backend, Request& request) {
   }
 
   const wire::Submitted& stored = reply.submitted();
-  Response response{.code = Code::created};
-  response.body = fmt::format(R"({{"batch":"{}","accepted":{},"duplicates":{})", stored.batch(),
-                              stored.consumed() - stored.duplicates(), stored.duplicates());
-  if (stored.consumed() == 1) response.body += fmt::format(R"(,"id":{})", stored.id());
-  response.body += "}\n";
+  answer::BatchSubmitted told;
+  told.set_batch(stored.batch());
+  told.set_accepted(stored.consumed() - stored.duplicates());
+  told.set_duplicates(stored.duplicates());
+  if (stored.consumed() == 1) told.set_id(stored.id());
+  Response response = json_response(told);
+  response.code = Code::created;
   response.headers = fmt::format("Location: ../../batches/{}\r\n", stored.batch());
   co_return response;
+}
+
+}  // namespace
+
+Routes submit_routes() {
+  Parameters options = job_option_parameters(false);
+  options.push_back({.name = "traceparent",
+                     .help = "As the parameter, but ignored if it is malformed",
+                     .in = "header"});
+  const Parameters for_job =
+      options + Parameters{{.name = "Idempotency-Key",
+                            .kind = Kind::key,
+                            .help = "While the queue keeps a job with this key, that job is "
+                                    "returned and nothing is added",
+                            .in = "header"}};
+  std::erase_if(options, [](const Parameter& each) { return each.name == "idempotency_key"; });
+  const Parameters for_batch{
+      {"batch", Kind::name,
+       "Its name. The same request may then be repeated, and adds only what is missing"},
+      {"max_failures", Kind::number, "Cancel the rest once this many jobs have failed"}};
+  return {
+      {.address = "POST /v1/queues/{queue}/jobs",
+       .name = "submitJob",
+       .summary = "Store one job, as a batch of its own",
+       .details = "It answers once the job is synced to disk.",
+       .parameters = for_job,
+       .body = "The payload, byte for byte, whatever its type. 16 MiB at most.",
+       .handler = submit_job,
+       .answer = answer::Submitted::descriptor(),
+       .codes = {Code::ok, Code::created, Code::not_found, Code::conflict}},
+      {.address = "POST /v1/queues/{queue}/batches",
+       .name = "submitBatch",
+       .summary = "Store job records as one batch",
+       .details = "It answers once every job is synced to disk.",
+       .parameters = for_batch + options,
+       .body = "A JSON object on each line, with `payload` or `payload_base64` and any job "
+               "options, which override the query's. 16 MiB at most.",
+       .handler = submit_batch,
+       .answer = answer::BatchSubmitted::descriptor(),
+       .codes = {Code::created, Code::not_found, Code::conflict}},
+  };
 }
 
 }  // namespace drainq::producer::http

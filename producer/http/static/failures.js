@@ -14,7 +14,7 @@ const readCauses = (filter, limit) => read("failures", { ...filter, limit }, 300
 const queueLinks = (group) => joined(group.queues.map((queue) => linkTo("queue", queue)), ", ");
 const retryAction = (text, { cause }, { queue }) => selectionAction(text, queue ? { cause, queue } : { cause }, "failed");
 
-function causeTable({ groups, others, indexing }, { queue }) {
+function causeTable({ groups, others }, { queue }) {
   const columns = [
     ["Jobs", "number id"], ["Error of the latest", "wide text"], "Queues", ["First", "number"], ["Last", "number"], ["Action", "actions"],
   ];
@@ -24,9 +24,7 @@ function causeTable({ groups, others, indexing }, { queue }) {
       link(to("cause", group.cause, { queue }), sample(field(group, "error") || "(no message)", "bad")),
       queueLinks(group), fromNow(group.first_seen), fromNow(group.last_seen), retryAction("Retry…", group, { queue }),
     ]), "No failed jobs."),
-    (others > 0 || indexing) && el("p", { class: "pager zero" },
-      others > 0 && `${plural(others, "more job")} failed of rarer causes. `,
-      indexing && "Jobs that failed before the upgrade are still being counted."),
+    others > 0 && el("p", { class: "pager zero" }, `${plural(others, "more job")} failed of rarer causes.`),
   ];
 }
 

@@ -1,0 +1,150 @@
+#include "producer/http/route.h"
+
+#include <google/protobuf/text_format.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <utility>
+
+#include "common/text/text.h"
+#include "common/text/time_text.h"
+#include "producer/format/job_options.h"
+#include "producer/format/quantities.h"
+
+namespace drainq::producer::http {
+namespace {
+
+Kind kind_of_option(client::JobOption::Kind kind) {
+  using Option = client::JobOption::Kind;
+  switch (kind) {
+    case Option::attempts:
+    case Option::number:
+      return Kind::number;
+    case Option::duration:
+      return Kind::duration;
+    case Option::time:
+      return Kind::time;
+    case Option::key:
+      return Kind::key;
+    case Option::yes_no:
+      return Kind::flag;
+    case Option::jobs:
+    case Option::batches:
+      return Kind::list;
+    case Option::headers:
+      return Kind::object;
+    default:
+      return Kind::text;
+  }
+}
+
+// The field must have a type that suits the parameter's kind.
+void set_field(google::protobuf::Message& body, const Parameter& parameter, std::string_view text) {
+  const auto& into = *body.GetReflection();
+  const auto* const field = body.GetDescriptor()->FindFieldByName(std::string{parameter.field});
+  if (field == nullptr) throw Error{fmt::format("{} has no field to set", parameter.name)};
+  if (parameter.kind == Kind::flag && !parse_flag(parameter.name, text)) return;
+  if (const auto* const choice = field->real_containing_oneof();
+      choice != nullptr && into.HasOneof(body, choice)) {
+    throw UsageError{fmt::format("give either {} or {}, not both",
+                                 into.GetOneofFieldDescriptor(body, choice)->name(),
+                                 parameter.name)};
+  }
+  switch (parameter.kind) {
+    case Kind::flag:
+      return into.SetBool(&body, field, true);
+    case Kind::number:
+    case Kind::cursor:
+      return into.SetUInt64(&body, field, parse_number(parameter.name, text));
+    case Kind::page_size:
+      return into.SetUInt32(&body, field,
+                            static_cast<std::uint32_t>(client::parse_whole_number(text, 1, 1000)));
+    case Kind::duration:
+      return into.SetUInt64(&body, field, parse_duration(text).count());
+    case Kind::time:
+      return into.SetInt64(&body, field, parse_time(text));
+    case Kind::moment:
+      return into.SetInt64(&body, field, client::parse_moment(text));
+    default:
+      if (parameter.kind == Kind::key && text.empty()) {
+        throw UsageError{fmt::format("{} must not be empty", parameter.name)};
+      }
+      if (parameter.kind == Kind::name ||
+          (parameter.kind == Kind::name_or_empty && !text.empty())) {
+        check_name(parameter.name, text);
+      }
+      return into.SetString(&body, field, std::string{text});
+  }
+}
+
+}  // namespace
+
+Parameters operator+(Parameters first, const Parameters& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Parameter required(Parameter parameter) {
+  parameter.required = true;
+  return parameter;
+}
+
+Parameters job_option_parameters(bool for_schedule) {
+  Parameters all;
+  for (const client::JobOption& option : client::job_options) {
+    if (for_schedule && !option.on_schedule) continue;
+    // Unlike a flag, a parameter cannot be repeated.
+    const std::string_view help = option.help.substr(0, option.help.find("; repeatable"));
+    all.push_back({option.name, kind_of_option(option.kind), help});
+    if (option.kind == client::JobOption::Kind::when) {
+      all.back().words = client::words_of<wire::JobOptions::When>();
+    }
+  }
+  return all;
+}
+
+Parameter Route::subject() const {
+  std::string_view rest = address;
+  take_until(rest, '{');
+  const std::string_view word = take_until(rest, '}');
+  return {.name = word,
+          .kind = word == "id" ? Kind::number : Kind::name,
+          .field = word == "schedule" ? "name" : word,
+          .required = true,
+          .in = "path"};
+}
+
+wire::Request question_of(const Request& request) {
+  const Route& route = *request.route;
+  wire::Request question;
+  if (!google::protobuf::TextFormat::ParseFromString(std::string{route.question}, &question)) {
+    throw Error{fmt::format("the question of {} cannot be read", route.address)};
+  }
+  google::protobuf::Message& body = body_of(question);
+  if (const Parameter subject = route.subject(); !subject.name.empty()) {
+    set_field(body, subject, request.subject);
+  }
+  for (const Parameter& parameter : route.parameters) {
+    const auto text = request.parameter(parameter.name);
+    if (text && !parameter.field.empty()) set_field(body, parameter, *text);
+  }
+  return question;
+}
+
+Task<Response> ask_and_tell(Backend& backend, Request& request) {
+  wire::Request question = question_of(request);
+  wire::Reply reply;
+  if (request.method == "GET") {
+    reply = co_await backend.fetch(request, std::move(question));
+  } else {
+    reply = co_await backend.ask(question);
+  }
+  co_return co_await backend.json(body_of(reply));
+}
+
+Refused store_refusal(const std::string& store) {
+  return {Code::unavailable, store == "standby"
+                                 ? "this producer is a standby: another one is active"
+                                 : "the store is not ready: " + store};
+}
+
+}  // namespace drainq::producer::http

@@ -1,0 +1,101 @@
+// A row of the table of routes. Each file routes/NAME.cpp has a function NAME_routes() that gives
+// its rows. From them the router serves requests, and openapi.cpp describes the API.
+#pragma once
+
+#include <drainq/answers.pb.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "producer/format/json_output.h"
+#include "producer/http/backend.h"
+#include "producer/http/exchange.h"
+#include "producer/http/task.h"
+
+namespace drainq::producer::http {
+
+enum class Kind : std::uint8_t {
+  text,
+  key,   // Text that is not empty.
+  name,  // Of a queue, a batch and so on.
+  name_or_empty,
+  flag,  // `true` or `false`, which is as if it were not given.
+  number,
+  cursor,     // A number that clients take for text.
+  page_size,  // From 1 to 1,000.
+  duration,
+  time,
+  moment,  // A time, a date or a duration ago.
+  list,    // Items with commas between them.
+  object,  // JSON, with strings for values.
+};
+
+struct Parameter {
+  std::string_view name;
+  Kind kind = Kind::text;
+  std::string_view help;
+  std::string_view field;          // The field of the route's question that it sets, if any.
+  std::vector<std::string> words;  // If it is one of these.
+  bool required = false;
+  std::string_view in = "query";  // Or "header", or "path".
+};
+
+using Parameters = std::vector<Parameter>;
+
+inline const Parameter page_cursor{"cursor", Kind::text, "That of the page before"};
+
+Parameters operator+(Parameters first, const Parameters& second);
+Parameter required(Parameter parameter);
+Parameters job_option_parameters(bool for_schedule);
+
+// It throws Refused, or UsageError for a bad request.
+using Handler = Task<Response>(Backend&, Request&);
+
+// Sends the route's question to the core, and answers with the reply.
+Handler ask_and_tell;
+
+struct Route {
+  enum class Access : std::uint8_t {
+    by_role,
+    any_role,  // It holds no data.
+    open,      // It needs no token either.
+    always,    // Likewise, and it is answered even during the stop.
+  };
+
+  std::string_view address;  // "GET /v1/jobs/{id}". The braces stand for the request's subject.
+  std::string_view name;     // For generated clients.
+  std::string_view summary;
+  std::string_view details;
+  Parameters parameters;
+  std::string_view body;  // What it must be, if the route takes one.
+  // A wire::Request in protobuf's text format. The subject sets the field that is named as it is.
+  std::string_view question;
+  Handler* handler = ask_and_tell;
+  const google::protobuf::Descriptor* answer = nullptr;  // Null for plain text.
+  std::vector<Code> codes;  // Besides those of every route. 200 is one, unless 201 is listed.
+  Access access = Access::by_role;
+
+  [[nodiscard]] std::string_view method() const { return address.substr(0, address.find(' ')); }
+  [[nodiscard]] std::string_view path() const { return address.substr(method().size() + 1); }
+  [[nodiscard]] Parameter subject() const;  // It has no name if the path has no braces.
+};
+
+using Routes = std::vector<Route>;
+
+// The question of the request's route, with its subject and its parameters. Throws UsageError.
+wire::Request question_of(const Request& request);
+
+// For a small answer. It takes what client::append_json() does.
+Response json_response(const auto&... what) {
+  Response response;
+  client::append_json(response.body, what...);
+  response.body += '\n';
+  return response;
+}
+
+// For a store that is not "ok".
+Refused store_refusal(const std::string& store);
+
+}  // namespace drainq::producer::http
