@@ -17,6 +17,21 @@
 
 namespace drainq::test {
 
+// Stops the producer of a SQLite store whose jobs have all been purged.
+inline void check_no_row_is_left(Cluster& cluster) {
+  REQUIRE(cluster.producer().stop() == exit_code::done);
+  using producer::Table;
+  const auto store = producer::read_sqlite(cluster.dir / "data");
+  producer::Ledger ledger{*store, {}};
+  for (const auto& [table, name, named] : producer::tables) {
+    if (table == Table::meta || table == Table::receipts || table == Table::releases) continue;
+    if (table == Table::names || table == Table::name_log) continue;  // They lag by some seconds.
+    INFO(name);
+    CHECK(ledger.scan({.table = table}).empty());
+  }
+  CHECK(ledger.first(Table::meta, {{}, producer::lowest_number}).value().key.number == 0);
+}
+
 // One of the stores that tests/fixtures/make_busy_stores.py froze, and what must be true of it once
 // it is converted. That script tells of each job.
 class BusyStore {
@@ -50,7 +65,8 @@ class BusyStore {
       INFO(pair[0].dump());
       check_has(ask(pair[0].get<Args>()), pair[1]);
     }
-    CHECK(contains(cluster.show(1231)["due_at"].get<std::string>(), "2120-01-01"));
+    CHECK(contains(ask({"show", first_job("delayed")})[0]["due_at"].get<std::string>(),
+                   "2120-01-01"));
   }
 
   // Runs all its jobs, and then lets them expire.
@@ -65,21 +81,6 @@ class BusyStore {
     check_interrupted_jobs();
     if (has_format_2()) check_what_format_2_brought();
     check_purge();
-  }
-
-  // For a SQLite store, after check_it_works().
-  void check_no_row_is_left() {
-    REQUIRE(cluster.producer().stop() == exit_code::done);
-    using producer::Table;
-    const auto store = producer::read_sqlite(data());
-    producer::Ledger ledger{*store, {}};
-    for (const auto& [table, name, named] : producer::tables) {
-      if (table == Table::meta || table == Table::receipts || table == Table::releases) continue;
-      if (table == Table::names || table == Table::name_log) continue;  // They lag by some seconds.
-      INFO(name);
-      CHECK(ledger.scan({.table = table}).empty());
-    }
-    CHECK(ledger.first(Table::meta, {{}, producer::lowest_number}).value().key.number == 0);
   }
 
   // The lines that a command prints with --json.
@@ -119,9 +120,13 @@ class BusyStore {
     return lines;
   }
 
-  Args outputs(const std::string& batch, const Args& options = {}) {
+  std::string first_job(const std::string& batch) {
+    return ask({"list", "--batch", batch}).at(0).at("id").dump();
+  }
+
+  Args outputs(const std::string& batch) {
     Args found;
-    for (const Json& job : ask(join({"results", batch, "--wait"}, options))) {
+    for (const Json& job : ask({"results", batch, "--wait"})) {
       found.push_back(job.value("output", "(none)"));
     }
     return found;
@@ -166,11 +171,12 @@ class BusyStore {
   void check_order() {
     cluster.submit("grouped", {"0 999", "--batch", "newer", "--group", "g0"});
     cluster.start_shell_consumer("grouped", "set -- $1; echo $2 >> group-$1", {"-j", "4"});
-    cluster.start_consumer({"keyed", "--echo", "-j", "1"});
+    cluster.start_shell_consumer("keyed", "echo $1 >> keyed");
     cluster.start_shell_consumer("paused", "echo $1 >> paused", {"-j", "4"});
     must({"resume", "paused"});
 
-    for (const char* batch : {"grouped", "newer", "in-order"}) cluster.wait_for_results(batch);
+    for (const char* batch : {"grouped", "newer", "keyed", "in-order"})
+      cluster.wait_for_results(batch);
     for (int group = 0; group < 4; ++group) {
       Args expected;
       for (int n = group; n < 40; n += 4) expected.push_back(std::to_string(n));
@@ -181,7 +187,7 @@ class BusyStore {
     for (const int first : {2, 1, 0}) {
       for (int n = first; n < 60; n += 3) by_priority.push_back(fmt::format("k{}", n));
     }
-    CHECK(outputs("keyed", {"--unordered"}) == by_priority);
+    CHECK(cluster.dir.lines("keyed") == by_priority);
     CHECK(cluster.dir.lines("paused") == Args{"urgent", "g1", "g2", "g3"});
   }
 
@@ -215,8 +221,9 @@ class BusyStore {
   void check_what_format_2_brought() {
     // Both jobs have failed. The first had a successor before the conversion.
     cluster.submit("index", {"v2", "--debounce", "free", "--delay", "1ms"});
-    for (const char* job : {"1248", "1249"}) {
-      CHECK(contains(cluster.drainq({"retry", "--job", job}).err, "its payload is outdated"));
+    for (const char* batch : {"outdated", "latest"}) {
+      CHECK(contains(cluster.drainq({"retry", "--job", first_job(batch)}).err,
+                     "its payload is outdated"));
     }
     cluster.start_consumer({"index,export,ticks", "--echo"});
     cluster.start_shell_consumer("reduce", "wc -l < $DRAINQ_RESULTS");

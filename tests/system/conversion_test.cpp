@@ -36,7 +36,8 @@ bool convert_a_row(producer::StoreOpener open) {
 // commits. Its jobs have keys, and one in a hundred is delayed for a moment.
 void add_ballast(const std::filesystem::path& data) {
   using namespace producer;
-  const auto store = sqlite_opener(data)();
+  const StoreOpener open = sqlite_opener(data);
+  const auto store = open();
   Ledger ledger{*store, {}};
   auto meta = ledger.get<stored::Meta>(Table::meta, numbered(0));
   meta.set_last_batch(meta.last_batch() + 1);
@@ -119,7 +120,7 @@ TEST_CASE("a killed producer's store is converted whole", "[storage][conversion]
   store.cluster.start_producer();
   store.check_answers();
   store.check_it_works();
-  store.check_no_row_is_left();
+  check_no_row_is_left(store.cluster);
 }
 
 TEST_CASE("a backup of an earlier format is converted whole", "[storage][conversion]") {
@@ -179,7 +180,7 @@ TEST_CASE("a conversion that stops after each of its commits loses nothing",
   store.cluster.start_producer();
   store.check_answers();
   store.check_it_works();
-  store.check_no_row_is_left();
+  check_no_row_is_left(store.cluster);
 }
 
 TEST_CASE("a conversion that is killed again and again loses nothing", "[storage][conversion]") {
@@ -203,7 +204,7 @@ TEST_CASE("a conversion that runs out of room waits for it", "[storage][conversi
   add_ballast(store.data());
   const auto bytes = std::filesystem::file_size(store.data() / "drainq.db");
   Process& serving =
-      store.cluster.start_producer({}, {.limits = {{RLIMIT_FSIZE, bytes + 300'000}}});
+      store.cluster.start_producer({}, {.limits = {{RLIMIT_FSIZE, bytes + 1'000'000}}});
   serving.wait_for_log("the store failed");
   CHECK(contains(serving.err(), "being converted"));
   CHECK(store.cluster.status()["store"] != "ok");

@@ -6,10 +6,9 @@
 #include <vector>
 
 #include "common/exit_code.h"
-#include "producer/core/ledger/ledger.h"
-#include "producer/store/sqlite_store.h"
 #include "tests/support/catch.h"
 #include "tests/support/cluster.h"
+#include "tests/system/busy_store.h"
 
 namespace drainq::test {
 namespace {
@@ -169,17 +168,7 @@ TEST_CASE("once its jobs have ended and are purged, a store of format 2 is empty
   cluster.restart_producer();
   cluster.start_consumer({"reduce,map,index,export,late,ticks", "--echo"});
   REQUIRE(eventually([&] { return count_states(cluster).empty(); }));
-  REQUIRE(cluster.producer().stop() == exit_code::done);
-
-  using producer::Table;
-  const auto store = producer::read_sqlite(cluster.dir / "data");
-  producer::Ledger ledger{*store, {}};
-  for (const auto& [table, name, named] : producer::tables) {
-    if (table == Table::meta || table == Table::receipts || table == Table::releases) continue;
-    if (table == Table::names || table == Table::name_log) continue;  // They lag by some seconds.
-    INFO(name);
-    CHECK(ledger.scan({.table = table}).empty());
-  }
+  check_no_row_is_left(cluster);
 }
 
 }  // namespace drainq::test

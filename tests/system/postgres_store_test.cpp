@@ -243,8 +243,8 @@ TEST_CASE("a newer, damaged or foreign schema is refused and left as it is", "[s
   const auto refusal = [&] { return message_of<StoreRefused>([&] { open_when_possible(open); }); };
   CHECK(refusal().empty());
 
-  postgres.sql("UPDATE drainq.store SET format = 3");
-  CHECK(contains(refusal(), "has format 3"));
+  postgres.sql("UPDATE drainq.store SET format = 4");
+  CHECK(contains(refusal(), "has format 4"));
   postgres.sql("UPDATE drainq.store SET format = 2; DROP TABLE drainq.receipts");
   CHECK(contains(refusal(), "damaged"));
   postgres.sql("UPDATE drainq.store SET format = 1; DROP TABLE drainq.outcomes");

@@ -45,8 +45,8 @@ TEST_CASE("a SQLite store that is refused is left byte for byte", "[store]") {
   std::string cause = "damaged";
 
   SECTION("newer") {
-    run_sql_and_die(file, "PRAGMA user_version = 3");
-    cause = "has format 3";
+    run_sql_and_die(file, "PRAGMA user_version = 4");
+    cause = "has format 4";
   }
   SECTION("another program's") {
     std::filesystem::remove(file);
