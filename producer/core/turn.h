@@ -6,7 +6,7 @@
 
 #include "producer/core/core.h"
 #include "producer/core/requests/requests.h"
-#include "producer/core/requests/result_feeds.h"
+#include "producer/core/results/result_feeds.h"
 
 namespace drainq::producer {
 

@@ -18,8 +18,8 @@
 #include "common/net/parse.h"
 #include "common/os/descriptor.h"
 #include "common/text/text.h"
-#include "producer/core/fleet/outbox.h"
 #include "producer/core/ledger/refused.h"
+#include "producer/core/send_buffer.h"
 #include "producer/server/mailbox.h"
 
 namespace drainq::producer {

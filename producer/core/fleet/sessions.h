@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "producer/core/fleet/drains.h"
-#include "producer/core/fleet/outbox.h"
 #include "producer/core/lifecycle/lifecycle.h"
+#include "producer/core/send_buffer.h"
 #include "producer/core/verdicts/verdicts.h"
 
 namespace drainq::producer {

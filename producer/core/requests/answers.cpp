@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "producer/core/ledger/refused.h"
-#include "producer/core/requests/fleet_views.h"
-#include "producer/core/requests/results.h"
-#include "producer/core/requests/tenant_views.h"
+#include "producer/core/results/results.h"
+#include "producer/core/views/consumer_views.h"
+#include "producer/core/views/tenant_views.h"
 
 namespace drainq::producer {
 namespace {

@@ -3,15 +3,15 @@
 #include <cstdint>
 #include <span>
 
+#include "producer/core/deletions/deletions.h"
+#include "producer/core/failures/failures.h"
 #include "producer/core/intake/submit.h"
-#include "producer/core/requests/declarations.h"
-#include "producer/core/requests/deletions.h"
-#include "producer/core/requests/failures.h"
-#include "producer/core/requests/logs.h"
+#include "producer/core/logs/logs.h"
 #include "producer/core/requests/pending.h"
-#include "producer/core/requests/selections.h"
-#include "producer/core/requests/status.h"
+#include "producer/core/schedules/declarations.h"
 #include "producer/core/schedules/schedule_requests.h"
+#include "producer/core/selections/selections.h"
+#include "producer/core/status/status.h"
 #include "producer/core/upkeep/backups.h"
 #include "producer/core/upkeep/retention.h"
 

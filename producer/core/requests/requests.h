@@ -6,10 +6,10 @@
 #include <string>
 #include <string_view>
 
-#include "producer/core/fleet/outbox.h"
 #include "producer/core/moment.h"
 #include "producer/core/requests/answers.h"
 #include "producer/core/requests/waiters.h"
+#include "producer/core/send_buffer.h"
 
 namespace drainq::producer {
 

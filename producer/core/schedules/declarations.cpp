@@ -1,4 +1,4 @@
-#include "producer/core/requests/declarations.h"
+#include "producer/core/schedules/declarations.h"
 
 #include <spdlog/fmt/fmt.h>
 #include <xxhash.h>

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "producer/core/dependencies/vetting.h"
-#include "producer/core/requests/job_views.h"
-#include "producer/core/requests/receipts.h"
+#include "producer/core/selections/receipts.h"
+#include "producer/core/views/job_views.h"
 
 namespace drainq::producer {
 

@@ -1,4 +1,4 @@
-#include "producer/core/requests/job_views.h"
+#include "producer/core/views/job_views.h"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -7,7 +7,7 @@
 
 #include "common/text/text.h"
 #include "producer/core/ledger/refused.h"
-#include "producer/core/requests/neighbours.h"
+#include "producer/core/status/neighbours.h"
 
 namespace drainq::producer {
 

@@ -1,4 +1,4 @@
-#include "producer/core/requests/neighbours.h"
+#include "producer/core/status/neighbours.h"
 
 #include <algorithm>
 #include <vector>

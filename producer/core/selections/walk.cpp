@@ -1,4 +1,4 @@
-#include "producer/core/requests/walk.h"
+#include "producer/core/selections/walk.h"
 
 #include <algorithm>
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "producer/core/dependencies/graph.h"
-#include "producer/core/fleet/outbox.h"
+#include "producer/core/send_buffer.h"
 
 namespace drainq::producer {
 

@@ -1,4 +1,4 @@
-#include "producer/core/requests/selections.h"
+#include "producer/core/selections/selections.h"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -7,7 +7,7 @@
 
 #include "common/text/text.h"
 #include "producer/core/ledger/refused.h"
-#include "producer/core/requests/walk.h"
+#include "producer/core/selections/walk.h"
 
 namespace drainq::producer {
 namespace {

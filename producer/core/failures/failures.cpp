@@ -1,4 +1,4 @@
-#include "producer/core/requests/failures.h"
+#include "producer/core/failures/failures.h"
 
 #include <algorithm>
 #include <span>

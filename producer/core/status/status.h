@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "producer/core/requests/job_views.h"
+#include "producer/core/views/job_views.h"
 
 namespace drainq::producer {
 

@@ -1,4 +1,4 @@
-#include "producer/core/requests/tenant_views.h"
+#include "producer/core/views/tenant_views.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "producer/core/requests/logs.h"
+#include "producer/core/logs/logs.h"
 
 #include <algorithm>
 #include <string>

@@ -1,4 +1,4 @@
-#include "producer/core/requests/fleet_views.h"
+#include "producer/core/views/consumer_views.h"
 
 #include <spdlog/fmt/fmt.h>
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "producer/core/requests/status.h"
 #include "producer/core/schedules/schedule_rows.h"
+#include "producer/core/status/status.h"
 #include "producer/core/upkeep/purge.h"
 
 namespace drainq::producer {

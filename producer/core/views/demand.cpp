@@ -1,4 +1,4 @@
-#include "producer/core/requests/demand.h"
+#include "producer/core/views/demand.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "producer/core/requests/tenant_views.h"
+#include "producer/core/views/tenant_views.h"
 
 namespace drainq::producer {
 namespace {
@@ -31,9 +31,9 @@ std::uint64_t room_of_tenant(const Queue& queue, Tenants& tenants, const std::st
   const stored::Tenant& record = tenants.get(queue, tenant);
   if (record.paused() || record.snoozed_until() > now) return 0;
   const double rate = record.rate() > 0 ? record.rate() : queue.record.tenant_rate();
-  const std::uint64_t at_once =
+  const std::uint64_t together =
       record.concurrency() > 0 ? record.concurrency() : queue.record.tenant_concurrency();
-  const std::uint64_t most = std::min(at_once > 0 ? at_once : UINT64_MAX,
+  const std::uint64_t most = std::min(together > 0 ? at_once : UINT64_MAX,
                                       rate > 0 ? slots_at_rate(queue, rate) : UINT64_MAX);
   return std::max(excess_of(most, queue.running_for(tenant)), tenants.allowance(queue, tenant));
 }

@@ -1,4 +1,4 @@
-#include "producer/core/requests/results.h"
+#include "producer/core/results/results.h"
 
 #include <algorithm>
 #include <vector>

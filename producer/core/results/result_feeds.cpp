@@ -1,4 +1,4 @@
-#include "producer/core/requests/result_feeds.h"
+#include "producer/core/results/result_feeds.h"
 
 #include <spdlog/fmt/fmt.h>
 

@@ -1,4 +1,4 @@
-#include "producer/core/requests/status.h"
+#include "producer/core/status/status.h"
 
 #include <algorithm>
 #include <functional>
@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "common/text/text.h"
-#include "producer/core/requests/demand.h"
-#include "producer/core/requests/fleet_views.h"
-#include "producer/core/requests/tenant_views.h"
+#include "producer/core/views/consumer_views.h"
+#include "producer/core/views/demand.h"
+#include "producer/core/views/tenant_views.h"
 
 namespace drainq::producer {
 namespace {

@@ -1,4 +1,4 @@
-#include "producer/core/requests/deletions.h"
+#include "producer/core/deletions/deletions.h"
 
 #include <spdlog/fmt/fmt.h>
 

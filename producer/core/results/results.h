@@ -1,6 +1,6 @@
 #pragma once
 
-#include "producer/core/requests/job_views.h"
+#include "producer/core/views/job_views.h"
 
 namespace drainq::producer {
 
