@@ -90,7 +90,7 @@ class Core::Supervisor {
             .route = message.route, .sender = message.sender, .bytes = message.bytes.size()};
         parse_current(message.bytes, *pending.request, [&] { number = pending.request->id(); });
         squeeze_.check(message, now_.uptime);
-        requests_.add(std::move(pending), now_);
+        requests_.add(std::move(pending), turns_ ? &turns_->kinds() : nullptr, now_);
       } else if (message.channel == Channel::jobs) {
         wire::FromConsumer parsed;
         parse_current(message.bytes, parsed, [&] { number = parsed.handshake(); });

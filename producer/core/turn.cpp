@@ -3,60 +3,97 @@
 #include <algorithm>
 #include <utility>
 
+#include "producer/core/features.h"
 #include "producer/core/fleet/dispatcher.h"
+#include "producer/core/intake/submit_request.h"
 #include "producer/core/ledger/parse_current.h"
 #include "producer/core/requests/access.h"
+#include "producer/core/schedules/schedule_kinds.h"
+#include "producer/core/status/status.h"
 
 namespace drainq::producer {
+namespace {
+
+std::chrono::milliseconds at_once_if(bool busy) {
+  return busy ? std::chrono::milliseconds{} : std::chrono::milliseconds::max();
+}
+
+}  // namespace
 
 Turns::Turns(std::unique_ptr<Store> store, const CoreOptions& options, Lasting& lasting, Moment now)
-    : lasting_(lasting),
-      store_(std::move(store)),
-      ledger_(*store_, options.sizes),
-      meta_(ledger_, now, options.seed, *store_),
-      lifecycle_(meta_, jobs_, backlog_, kept_, doom_, options.seed),
-      verdicts_(ledger_, meta_, jobs_, lasting.metrics, options.quarantines),
-      sessions_(ledger_, meta_, jobs_.leases, lifecycle_, verdicts_, lasting.outbox,
-                options.consumer_timeout),
-      retention_(ledger_, meta_, jobs_, kept_, dependencies_.graph(), purge_, lasting.readers,
-                 options.keep),
-      backups_(*store_, options.seed + static_cast<std::uint64_t>(now.uptime.count())),
-      declarations_(meta_, sessions_, verdicts_, options.sizes.declaration_lapse_ms, options.seed) {
+    : parts_{std::move(store), options, lasting, now} {
+  for (const auto serve : request_features) serve(parts_);
+  serve_submit(parts_, intake_);
+  serve_schedules(parts_, schedules_);
+  serve_status(parts_, schedules_);
+  parts_.verdicts.serve(parts_.kinds);
+  backups_.serve(parts_.kinds, parts_.meta);
+}
+
+// The order of a turn, between taking in what has arrived and the commit.
+std::vector<Turns::Step> Turns::steps_in_order() {
+  using std::chrono::milliseconds;
+  Parts& parts = parts_;
+  return {
+      // First all that changes which jobs may run: one that is cancelled or blocked in this turn
+      // must not start in it.
+      {.run = [&] { parts.sessions.judge_silence(); },
+       .timeout = [&] { return parts.sessions.patience(); }},
+      {.run = [&] { scheduler_.advance(); },
+       .timeout = [&] { return scheduler_.patience(); },
+       .flush = [&] { schedule_rows_.flush(); }},
+      {.run = [&] { requests_.apply_changes(answerer_, parts.store->warning(), now_); }},
+      {.run = [&] { parts.vetting.forget_absent(); }},
+      // The pace of purging goes by how many jobs have come, and deletions cancel at that pace.
+      {.run = [&] { parts.purge.begin_turn(); }},
+      {.run = [&] { deletions_.cancel_step(); },
+       .timeout = [&] { return at_once_if(deletions_.busy()); }},
+      {.run = [&] { parts.lifecycle.sweep(parts.ledger); },
+       .timeout = [&] { return at_once_if(parts.doom.sweeping()); }},
+      {.run = [&] { parts.backlog.advance(); },
+       .timeout =
+           [&] {
+             return milliseconds{std::max(parts.backlog.next_due(), parts.meta.now()) -
+                                 parts.meta.now()};
+           }},
+      // Dependents learn of all the endings above.
+      {.run = [&] { parts.dependencies.step(); },
+       .timeout = [&] { return at_once_if(parts.dependencies.busy()); },
+       .flush = [&] { parts.dependencies.flush(); }},
+
+      // Then who may have jobs, going by the runs that have ended, and the dispatch.
+      {.run = [&] { parts.sessions.send_heartbeats(); }},
+      {.run = [&] { parts.sessions.observe(parts.jobs.news.ended); }},
+      {.run = [&] { parts.verdicts.judge(); },
+       .timeout = [&] { return parts.verdicts.patience(); }},
+      {.run = [&] { dispatch(); }, .timeout = [&] { return for_dispatch_; }},
+
+      // No job ends after this. Whoever waits for one learns of its end before it can be purged.
+      {.run = [&] { scheduler_.note_endings(); }},
+      {.run = [&] { requests_.answer(answerer_, now_); }},
+      {.run = [&] { result_feeds_.serve(); },
+       .timeout = [&] { return at_once_if(result_feeds_.busy()); }},
+
+      {.run = [&] { purge(); }, .timeout = [&] { return at_once_if(parts.retention.busy()); }},
+      {.run = [&] { backups_.lapse(parts.meta.now()); }},
+  };
 }
 
 void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
-  store_->keep_alive();
-  meta_.advance(now);
-  sessions_.advance(elapsed);
-
+  now_ = now;
+  parts_.store->keep_alive();
+  parts_.meta.advance(now);
+  parts_.sessions.advance(elapsed);
   receive(mail);
-  sessions_.judge_silence();
-  scheduler_.advance();
-  lasting_.requests.apply_changes(answers_, store_->warning(), now);
-  purge_.begin_turn();
-  deletions_.cancel_step();
-  lifecycle_.sweep(ledger_);
-  backlog_.advance();
-  dependencies_.step();
-  sessions_.send_heartbeats();
-  sessions_.observe(jobs_.news.ended);
-  verdicts_.judge();
-  for_dispatch_ =
-      Dispatcher{ledger_, meta_, jobs_, backlog_, doom_, lifecycle_, verdicts_, lasting_.outbox}
-          .dispatch(sessions_.all());
-  scheduler_.note_endings();
-  lasting_.requests.answer(answers_, now);
-  result_feeds_.serve();
-  purge();
-  backups_.lapse(meta_.now());
+  for (const Step& step : steps_) step.run();
   commit();
 }
 
 void Turns::receive(Mail& mail) {
-  for (const Outgoing& message : mail.unsent) sessions_.undeliverable(message);
+  for (const Outgoing& message : mail.unsent) parts_.sessions.undeliverable(message);
   // Reports first: they free slots, and settle jobs that a hello would otherwise have to stop.
   // Small messages share their reads. Large ones do not, so that each is freed while it is warm.
-  const std::size_t share_bytes = ledger_.remote() ? limits::mib : 64 * limits::kib;
+  const std::size_t share_bytes = parts_.ledger.remote() ? limits::mib : 64 * limits::kib;
   for (auto next = mail.results.begin(); next != mail.results.end();) {
     const auto first = next;
     for (std::size_t bytes = 0; next != mail.results.end() && bytes < share_bytes; ++next) {
@@ -67,11 +104,11 @@ void Turns::receive(Mail& mail) {
   for (const auto& [from, message] : mail.jobs) {
     const Route* route = &from->route;
     try {
-      if (from->sender) authorize(*from->sender, message, jobs_.leases);
+      if (from->sender) Access{*from->sender, parts_.jobs}.authorize(message);
       message.has_fetch_results() ? result_feeds_.ask(*route, message)
-                                  : sessions_.receive(*from, message);
+                                  : parts_.sessions.receive(*from, message);
     } catch (const UsageError& error) {
-      lasting_.outbox.refuse(Channel::jobs, *route, message.handshake(), refusal(error));
+      outbox_.refuse(Channel::jobs, *route, message.handshake(), refusal(error));
     }
   }
 }
@@ -84,83 +121,90 @@ void Turns::receive_reports(std::span<const Incoming* const> messages, std::size
     auto* reports = Arena::CreateMessage<wire::Reports>(&arena);
     try {
       parse_current(message->bytes, *reports, [] {});
-      if (message->sender) authorize(*message->sender, *reports, jobs_.leases);
+      if (message->sender) Access{*message->sender, parts_.jobs}.authorize(*reports);
       parsed.push_back({reports});
       routes.push_back(&message->route);
     } catch (const UsageError& error) {
-      lasting_.outbox.refuse(Channel::results, message->route, 0, refusal(error));
+      outbox_.refuse(Channel::results, message->route, 0, refusal(error));
     }
   }
-  lifecycle_.report(parsed, most_bytes);
+  parts_.lifecycle.report(parsed, most_bytes);
   for (std::size_t i = 0; i < parsed.size(); ++i) {
     const auto [reports, taken] = parsed[i];
-    log_views_.receive(*reports);
+    parts_.sessions.receive_logs(*reports, parts_.jobs.news);
     if (!taken || reports->reports_size() == 0) continue;
     wire::Acknowledgement acknowledgement;
     acknowledgement.set_first_number(reports->first_number());
     acknowledgement.set_count(reports->reports_size());
-    lasting_.outbox.acknowledge(*routes[i], std::move(acknowledgement));
+    outbox_.acknowledge(*routes[i], std::move(acknowledgement));
   }
+}
+
+void Turns::dispatch() {
+  Dispatcher dispatcher{parts_.ledger, parts_.meta,      parts_.jobs,     parts_.backlog,
+                        parts_.doom,   parts_.lifecycle, parts_.verdicts, outbox_};
+  for_dispatch_ = dispatcher.dispatch(parts_.sessions.all());
 }
 
 void Turns::read_only(Moment now, const wire::Refusal& failure) {
-  meta_.advance(now);
+  parts_.meta.advance(now);
   // A backup holds off the next try for as long as it takes.
-  lasting_.requests.answer_failing(&answers_, failure, !backing_up(), now);
-  backups_.lapse(meta_.now());
+  requests_.answer_failing(&answerer_, failure, !backing_up(), now);
+  backups_.lapse(parts_.meta.now());
   // Nothing is edited or committed: this bounds the caches.
-  backlog_.flush();
-  jobs_.flush();
-  ledger_.trim();
+  parts_.backlog.flush();
+  parts_.jobs.flush();
+  parts_.ledger.trim();
 }
 
 void Turns::recover(Effort effort, Moment now) {
-  const bool asked = lasting_.requests.make_room(answers_, now);
+  const bool asked = requests_.make_room(answerer_, now);
+  parts_.dependencies.collect();
   const bool settles = effort == Effort::settle && unsettled();
-  if (asked || settles) store_->allow_reserve();
-  if (settles) dependencies_.step();
-  purge_.begin_turn();
+  if (asked || settles) parts_.store->allow_reserve();
+  if (settles) parts_.dependencies.step();
+  parts_.purge.begin_turn();
   const bool purges = asked || effort != Effort::write;
-  if (purges) deletions_.cancel_step(!ledger_.remote());
-  if (settles || !jobs_.news.finished.empty()) scheduler_.note_endings();
+  if (purges) deletions_.cancel_step(!parts_.ledger.remote());
+  if (settles || !parts_.jobs.news.finished.empty()) scheduler_.note_endings();
   if (purges) purge();
-  meta_.touch();
+  parts_.meta.touch();
   commit();
 }
 
-bool Turns::unsettled() { return dependencies_.busy() || schedule_rows_.has_endings(); }
+// Whether dependents or schedules have yet to learn of some job's end.
+bool Turns::unsettled() const { return parts_.dependencies.busy() || schedule_rows_.has_endings(); }
 
 // The one place where jobs are removed.
 void Turns::purge() {
+  parts_.dependencies.collect();
   const bool behind = unsettled();
-  retention_.set_unsettled(behind);
+  parts_.retention.set_unsettled(behind);
   // A new dependent has named its prerequisites, and does not hold them yet.
-  if (vetting_.under_way() || dependencies_.linking()) return;
+  if (parts_.vetting.under_way() || parts_.dependencies.linking()) return;
   deletions_.purge_step(behind);
-  retention_.step();
+  parts_.retention.step();
 }
 
 void Turns::commit() {
-  if (unsettled()) retention_.set_unsettled(true);
-  dependencies_.flush();
-  backlog_.flush();
-  kept_.flush();
-  schedule_rows_.flush();
-  jobs_.flush();
-  names_.flush();
-  meta_.flush();
-  ledger_.commit();
+  for (const Step& step : steps_) {
+    if (step.flush) step.flush();
+  }
+  if (unsettled()) parts_.retention.set_unsettled(true);
+  parts_.backlog.flush();
+  parts_.kept.flush();
+  parts_.jobs.flush();
+  parts_.names.flush();
+  parts_.meta.flush();
+  parts_.ledger.commit();
 }
 
 std::chrono::milliseconds Turns::patience() const {
-  if (doom_.sweeping() || retention_.busy() || dependencies_.has_tasks() || result_feeds_.busy() ||
-      deletions_.busy()) {
-    return {};
+  auto soonest = std::chrono::milliseconds::max();
+  for (const Step& step : steps_) {
+    if (step.timeout) soonest = std::min(soonest, step.timeout());
   }
-  const std::chrono::milliseconds for_backlog{std::max(backlog_.next_due(), meta_.now()) -
-                                              meta_.now()};
-  return std::min({for_backlog, for_dispatch_, sessions_.patience(), verdicts_.patience(),
-                   scheduler_.patience()});
+  return soonest;
 }
 
 }  // namespace drainq::producer

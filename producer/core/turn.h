@@ -1,22 +1,18 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <span>
+#include <vector>
 
-#include "producer/core/core.h"
-#include "producer/core/requests/requests.h"
+#include "producer/core/deletions/deletions.h"
+#include "producer/core/parts.h"
 #include "producer/core/results/result_feeds.h"
+#include "producer/core/schedules/schedule_requests.h"
+#include "producer/core/upkeep/backups.h"
 
 namespace drainq::producer {
-
-// What outlives a reload of the store.
-struct Lasting {
-  Metrics metrics;
-  Outbox outbox;
-  Requests requests{outbox, metrics};
-  Readers readers;
-};
 
 // What consumers have sent since the last turn, and what could not be sent to them.
 struct Mail {
@@ -55,56 +51,51 @@ class Turns {
   // One turn with a store that can only be read.
   void read_only(Moment now, const wire::Refusal& failure);
 
-  void ask_for_reports_again() { sessions_.ask_again(); }
-  void expect_consumers_back() { sessions_.expect_back(); }
+  void ask_for_reports_again() { parts_.sessions.ask_again(); }
+  void expect_consumers_back() { parts_.sessions.expect_back(); }
 
+  [[nodiscard]] const RequestKinds& kinds() const { return parts_.kinds; }
   [[nodiscard]] bool backing_up() const { return backups_.active(); }
   [[nodiscard]] std::chrono::milliseconds patience() const;
 
  private:
+  // One thing that every turn does.
+  struct Step {
+    std::function<void()> run;
+    // How soon it needs another turn, though nothing arrives.
+    std::function<std::chrono::milliseconds()> timeout = {};
+    std::function<void()> flush = {};  // Hands what it has cached to the ledger.
+  };
+
+  std::vector<Step> steps_in_order();
   void receive(Mail& mail);
   void receive_reports(std::span<const Incoming* const> messages, std::size_t most_bytes);
-  bool unsettled();
+  void dispatch();
+  [[nodiscard]] bool unsettled() const;
   void purge();
   void commit();
 
-  Lasting& lasting_;
-  std::unique_ptr<Store> store_;
+  Parts parts_;
+  Requests& requests_ = parts_.lasting.requests;
+  Outbox& outbox_ = parts_.lasting.outbox;
+  Answerer answerer_{parts_.kinds, parts_.ledger, parts_.jobs};
+  Moment now_;
   std::chrono::milliseconds for_dispatch_{};
 
-  Ledger ledger_;
-  Meta meta_;
-  Names names_{ledger_, meta_};
-  Jobs jobs_{ledger_, meta_, names_, lasting_.metrics};
-  Backlog backlog_{ledger_, meta_, jobs_.queues, jobs_.chunks};
-  Timers kept_{ledger_, jobs_.chunks, Timers::Kind::keep};
-  Doom doom_{ledger_, meta_, jobs_};
-  Lifecycle lifecycle_;
-  Dependencies dependencies_{ledger_, meta_, jobs_, backlog_, doom_, lifecycle_};
-  Vetting vetting_{ledger_, meta_, jobs_, backlog_, lifecycle_, dependencies_};
-  ResultFeeds result_feeds_{ledger_, jobs_, dependencies_.graph(), lasting_.outbox};
-  Intake intake_{ledger_, meta_, jobs_, backlog_, doom_, lifecycle_, dependencies_, vetting_};
-  ScheduleRows schedule_rows_{ledger_, meta_};
-  Scheduler scheduler_{ledger_, meta_, jobs_, backlog_, intake_, schedule_rows_};
-  ScheduleRequests schedules_{ledger_, meta_, jobs_.queues, schedule_rows_, scheduler_};
-  Verdicts verdicts_;
-  Sessions sessions_;
-  Purge purge_{ledger_, meta_, jobs_, backlog_, kept_, dependencies_.graph()};
-  Retention retention_;
-  Backups backups_;
-  Declarations declarations_;
-  JobViews job_views_{ledger_, meta_, jobs_, backlog_.tenants(), dependencies_.graph(), sessions_};
-  StatusViews status_views_{ledger_,   meta_,      jobs_,           backlog_,
-                            sessions_, job_views_, lasting_.metrics};
-  Selections selections_{ledger_, meta_, jobs_, doom_, lifecycle_, vetting_, sessions_, job_views_};
-  FailureViews failure_views_{ledger_, jobs_};
-  LogViews log_views_{ledger_, jobs_, sessions_, job_views_};
-  Deletions deletions_{ledger_,   jobs_,  backlog_.tenants(), lifecycle_,    verdicts_,
-                       sessions_, purge_, status_views_,      schedule_rows_};
-  Answers answers_{ledger_,    meta_,      jobs_,        backlog_.tenants(), sessions_,
-                   vetting_,   intake_,    job_views_,   status_views_,      selections_,
-                   retention_, backups_,   verdicts_,    failure_views_,     log_views_,
-                   deletions_, schedules_, declarations_};
+  // The features that others call, or that work in the background. features.h has the rest.
+  Intake intake_{parts_.ledger, parts_.meta,      parts_.jobs,         parts_.backlog,
+                 parts_.doom,   parts_.lifecycle, parts_.dependencies, parts_.vetting};
+  ScheduleRows schedule_rows_{parts_.ledger, parts_.meta};
+  Scheduler scheduler_{parts_.ledger,  parts_.meta, parts_.jobs,
+                       parts_.backlog, intake_,     schedule_rows_};
+  ScheduleRequests schedules_{parts_.ledger, parts_.meta, parts_.jobs.queues, schedule_rows_,
+                              scheduler_};
+  ResultFeeds result_feeds_{parts_.ledger, parts_.jobs, parts_.dependencies.graph(), outbox_};
+  Deletions deletions_{parts_, schedule_rows_};
+  Backups backups_{*parts_.store,
+                   parts_.options.seed + static_cast<std::uint64_t>(parts_.opened.uptime.count())};
+
+  std::vector<Step> steps_ = steps_in_order();
 };
 
 }  // namespace drainq::producer

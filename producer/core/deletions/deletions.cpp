@@ -10,27 +10,31 @@
 #include "common/text/text.h"
 #include "producer/core/ledger/keys.h"
 #include "producer/core/ledger/refused.h"
+#include "producer/core/views/queue_views.h"
 
 namespace drainq::producer {
 namespace {
 
 constexpr std::size_t most_deletions = 16;
 
+Intent intent_of_delete(const wire::Delete& request) {
+  return {request.action() == wire::Delete::BEGIN ? Purpose::free_space : Purpose::survey,
+          request.queue(), request.batch()};
+}
+
+std::string audit_delete(const wire::Delete& request, const wire::Deletion& /*answer*/) {
+  return request.has_batch() ? "deleted batch " + request.batch()
+                             : "deleted queue " + request.queue();
+}
+
 }  // namespace
 
-Deletions::Deletions(Ledger& ledger, Jobs& jobs, Tenants& tenants, Lifecycle& lifecycle,
-                     Verdicts& verdicts, Sessions& sessions, Purge& purge, StatusViews& views,
-                     ScheduleRows& schedules)
-    : ledger_(ledger),
-      jobs_(jobs),
-      tenants_(tenants),
-      lifecycle_(lifecycle),
-      verdicts_(verdicts),
-      sessions_(sessions),
-      purge_(purge),
-      views_(views),
-      schedules_(schedules) {
-  ledger.for_each(Table::deletions, {}, {}, [&](const Row& row) {
+Deletions::Deletions(Parts& parts, ScheduleRows& schedules) : parts_(parts), schedules_(schedules) {
+  parts.kinds.add<wire::Delete, wire::Deletion>(
+      {.intent = intent_of_delete,
+       .answer = std::bind_front(&Deletions::answer, this),
+       .audit = audit_delete});
+  ledger_.for_each(Table::deletions, {}, {}, [&](const Row& row) {
     mark(orders_[row.key.number].record = Ledger::read<stored::Deletion>(row), true);
   });
 }
@@ -58,13 +62,13 @@ const Deletions::Order* Deletions::find(const wire::Delete& request) {
 wire::Counts Deletions::counts(const stored::Deletion& record) {
   if (record.batch() == 0) {
     wire::Queue queue;
-    views_.queue(record.queue(), queue, false);
+    describe_queue(parts_, record.queue(), queue, false);
     return queue.counts();
   }
   wire::Batch batch;
   // Retention may have come first, and its name may even be another's by now.
   const BatchNumber number = jobs_.batches.present_number(record.batch());
-  if (jobs_.batches.find(record.batch_name()) == number) views_.batch(number, batch);
+  if (jobs_.batches.find(record.batch_name()) == number) describe_batch(parts_, number, batch);
   return batch.counts();
 }
 
@@ -83,8 +87,17 @@ bool Deletions::check_schedules(const std::string& queue, std::string& cursor) {
   return cursor.empty();
 }
 
-bool Deletions::answer(const wire::Delete& request, std::string& schedule_cursor,
-                       wire::Deletion& out) {
+Progress Deletions::answer(const wire::Delete& request, wire::Deletion& out, Call& call) {
+  if (!take(request, call.kept<std::string>(), out)) return Progress::later;
+  // The keys of its jobs are free from now on.
+  if (request.action() == wire::Delete::BEGIN) parts_.vetting.start_over();
+  const bool waits = request.action() == wire::Delete::AWAIT && call.may_hold && !out.complete();
+  return waits ? call.hold({.again = poll_interval}) : Progress::answered;
+}
+
+// Returns false while there are schedules left to look through, from `schedule_cursor` on.
+bool Deletions::take(const wire::Delete& request, std::string& schedule_cursor,
+                     wire::Deletion& out) {
   if (!wire::Delete::Action_IsValid(request.action())) throw UsageError{"no such action"};
   request.has_batch() ? check_name("batch", request.batch()) : check_name("queue", request.queue());
   if (const Order* order = find(request)) {
@@ -175,8 +188,8 @@ void Deletions::cancel_in(Order& order, Chunk& chunk) {
     if (job.state().waiting()) waiting.push_back(job);
     if (job.state().lease != nullptr && !job.state().stopping) running.push_back(job);
   }
-  lifecycle_.cancel(waiting);
-  sessions_.cancel(running);
+  parts_.lifecycle.cancel(waiting);
+  parts_.sessions.cancel(running);
 }
 
 void Deletions::purge_found(Order& order, bool unsettled) {
@@ -239,8 +252,8 @@ bool Deletions::purge_batches(Order& order, const Budget& budget) {
 // A queue that has neither a job nor a setting is gone with the next flush.
 bool Deletions::forget_settings(const std::string& name) {
   Queue* queue = jobs_.queues.find(name);
-  if (queue != nullptr && !tenants_.forget(*queue)) return false;
-  verdicts_.forget(name);
+  if (queue != nullptr && !parts_.backlog.tenants().forget(*queue)) return false;
+  parts_.verdicts.forget(name);
   if (queue == nullptr) return true;
   stored::Queue& record = jobs_.queues.edit(*queue);
   record.clear_paused();

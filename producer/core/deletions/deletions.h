@@ -6,9 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "producer/core/parts.h"
 #include "producer/core/schedules/schedule_rows.h"
-#include "producer/core/status/status.h"
-#include "producer/core/upkeep/purge.h"
 
 namespace drainq::producer {
 
@@ -17,12 +16,7 @@ namespace drainq::producer {
 // can be taken again.
 class Deletions {
  public:
-  Deletions(Ledger& ledger, Jobs& jobs, Tenants& tenants, Lifecycle& lifecycle, Verdicts& verdicts,
-            Sessions& sessions, Purge& purge, StatusViews& views, ScheduleRows& schedules);
-
-  // Returns false if it is to be called again in the next turn, with the same `schedule_cursor`,
-  // which begins empty. Throws UsageError.
-  bool answer(const wire::Delete& request, std::string& schedule_cursor, wire::Deletion& out);
+  Deletions(Parts& parts, ScheduleRows& schedules);
 
   // A turn cancels before it dispatches, and purges after its answers, so that those who wait learn
   // of the cancel. With `must_find`, it reads on until it has found jobs, whatever that costs.
@@ -43,6 +37,8 @@ class Deletions {
     std::optional<Key> next_batch = Key{{}, lowest_number};
   };
 
+  Progress answer(const wire::Delete& request, wire::Deletion& out, Call& call);
+  bool take(const wire::Delete& request, std::string& schedule_cursor, wire::Deletion& out);
   void mark(const stored::Deletion& record, bool deleting);
   const Order* find(const wire::Delete& request);
   bool check_schedules(const std::string& queue, std::string& cursor);
@@ -55,14 +51,10 @@ class Deletions {
   bool purge_batches(Order& order, const Budget& budget);
   bool forget_settings(const std::string& name);
 
-  Ledger& ledger_;
-  Jobs& jobs_;
-  Tenants& tenants_;
-  Lifecycle& lifecycle_;
-  Verdicts& verdicts_;
-  Sessions& sessions_;
-  Purge& purge_;
-  StatusViews& views_;
+  Parts& parts_;
+  Ledger& ledger_ = parts_.ledger;
+  Jobs& jobs_ = parts_.jobs;
+  Purge& purge_ = parts_.purge;
   ScheduleRows& schedules_;
   std::map<std::int64_t, Order> orders_;
 };

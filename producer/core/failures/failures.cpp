@@ -1,6 +1,6 @@
-#include "producer/core/failures/failures.h"
-
+// Groups the failed jobs by cause, over as many turns as it takes, for one request at a time.
 #include <algorithm>
+#include <memory>
 #include <span>
 #include <string>
 #include <tuple>
@@ -9,10 +9,13 @@
 #include <vector>
 
 #include "common/text/text.h"
-#include "producer/core/principal.h"
+#include "producer/core/features.h"
+#include "producer/core/parts.h"
 
 namespace drainq::producer {
+namespace {
 
+// What one request has counted so far.
 struct FailureCount {
   struct Group {
     using Sighting = std::pair<std::int64_t, JobId>;
@@ -47,8 +50,6 @@ struct FailureCount {
   stored::Causes record;  // It only saves allocations.
 };
 
-namespace {
-
 constexpr std::uint32_t usual_groups = 100;
 constexpr std::uint32_t most_groups = 1000;
 constexpr std::size_t most_group_queues = 10;
@@ -56,16 +57,15 @@ constexpr std::size_t most_group_queues = 10;
 constexpr std::size_t tracked_causes = 20'000;
 constexpr std::size_t group_work = 64;
 
-}  // namespace
-
-void FailureViews::count_row(const wire::Failures& request, const Row& row, FailureCount& count) {
+void count_failures(Parts& parts, const wire::Failures& request, const Rights& rights,
+                    const Row& row, FailureCount& count) {
   const std::int64_t since = request.has_since() ? request.since() : lowest_number;
   Ledger::decode(row, count.record);
-  ledger_.charge(count.record.groups_size() * group_work);
+  parts.ledger.charge(count.record.groups_size() * group_work);
   for (const stored::Causes::Group& stored : count.record.groups()) {
     const std::string& queue = count.record.queues().at(static_cast<int>(stored.queue()));
     if (!request.queue().empty() && queue != request.queue()) continue;
-    if (!is_within(request.within(), queue)) continue;
+    if (!rights.covers(queue)) continue;
 
     std::uint64_t jobs = 0;
     FailureCount::Group::Sighting first;
@@ -93,27 +93,27 @@ void FailureViews::count_row(const wire::Failures& request, const Row& row, Fail
 
 // A job may have been retried or purged since it was counted. If both a group's first and its last
 // have, the whole group is most likely on its way out.
-bool FailureViews::find_examples(FailureCount& count, const Budget& budget) {
+bool find_examples(Parts& parts, FailureCount& count, const Budget& budget) {
   const auto if_failed = [&](JobId id) {
-    const Job job = jobs_.chunks.find(id);
-    return jobs_.batches.visible(job) && job.state().place == Place::failed ? job : Job{};
+    const Job job = parts.jobs.chunks.find(id);
+    return parts.jobs.batches.visible(job) && job.state().place == Place::failed ? job : Job{};
   };
   constexpr std::size_t wave = 32;
   const std::span next = std::span{count.ranked}.first(std::min(count.ranked.size(), wave));
   std::vector<JobId> ids;
   for (const FailureCount::Group& group : next) ids.push_back(group.last.second);
-  jobs_.chunks.foresee(ids);
+  parts.jobs.chunks.foresee(ids);
   std::vector<Job> examples;
   for (const JobId id : ids) {
-    if (const Job job = jobs_.chunks.find(id)) examples.push_back(job);
+    if (const Job job = parts.jobs.chunks.find(id)) examples.push_back(job);
   }
   Arena arena;
-  OutcomeReader reader{ledger_, arena, OutcomeReader::Outputs::small};
-  jobs_.batches.foresee(examples);
+  OutcomeReader reader{parts.ledger, arena, OutcomeReader::Outputs::small};
+  parts.jobs.batches.foresee(examples);
   reader.foresee(examples);
 
   std::ptrdiff_t done = 0;
-  const Budget for_wave{ledger_, 4};
+  const Budget for_wave{parts.ledger, 4};
   for (FailureCount::Group& group : next) {
     if (done > 0 && for_wave.spent()) break;
     ++done;
@@ -134,32 +134,43 @@ bool FailureViews::find_examples(FailureCount& count, const Budget& budget) {
   return !count.ranked.empty() && !budget.spent();
 }
 
-bool FailureViews::step(const wire::Failures& request, std::shared_ptr<FailureCount>& count,
-                        wire::FailureReport& report) {
+Progress answer_failures(Parts& parts, std::weak_ptr<FailureCount>& under_way,
+                         const wire::Failures& request, wire::FailureReport& report, Call& call) {
+  auto& count = call.kept<std::shared_ptr<FailureCount>>();
   if (!request.queue().empty()) check_name("queue", request.queue());
-  if (const auto active = active_.lock(); active && active != count) return false;
+  if (const auto active = under_way.lock(); active && active != count) return Progress::later;
   if (!count) count = std::make_shared<FailureCount>();
-  active_ = count;
+  under_way = count;
 
-  const Budget budget{ledger_, 8};
+  const Budget budget{parts.ledger, 8};
   while (!count->counted) {
-    const auto rows = jobs_.causes.page(count->next);
-    for (const Row& row : rows) count_row(request, row, *count);
+    const auto rows = parts.jobs.causes.page(count->next);
+    for (const Row& row : rows) count_failures(parts, request, call.rights, row, *count);
     if (rows.empty()) {
       count->counted = true;
       count->ranked = count->take_largest(
           request.limit() == 0 ? usual_groups : std::min(request.limit(), most_groups));
     } else if (budget.spent()) {
-      return false;
+      return Progress::later;
     }
   }
-  while (find_examples(*count, budget)) {
+  while (find_examples(parts, *count, budget)) {
   }
-  if (!count->ranked.empty()) return false;
+  if (!count->ranked.empty()) return Progress::later;
   report = count->report;
   report.set_others(count->others);
   count.reset();
-  return true;
+  return Progress::answered;
+}
+
+}  // namespace
+
+void serve_failures(Parts& parts) {
+  const auto intent = [](const wire::Failures& request) {
+    return Intent{Purpose::survey, request.queue()};
+  };
+  parts.kinds.add<wire::Failures, wire::FailureReport>(
+      {intent, std::bind_front(answer_failures, std::ref(parts), std::weak_ptr<FailureCount>{})});
 }
 
 }  // namespace drainq::producer

@@ -294,6 +294,16 @@ void Sessions::send_heartbeats() {
   }
 }
 
+void Sessions::receive_logs(const wire::Reports& reports, News& news) {
+  for (const wire::LogPart& part : reports.logs()) {
+    const Lease* lease = leases_.find(SessionId{reports.session()}, part.lease());
+    if (lease != nullptr && lease->job(part.job()) &&
+        part.text().size() <= 2 * limits::stderr_bytes) {
+      news.logs.try_emplace(part.job(), part);
+    }
+  }
+}
+
 void Sessions::cancel(std::span<const Job> jobs) {
   std::map<SessionId, wire::ToConsumer> messages;
   std::vector<Job> ended;

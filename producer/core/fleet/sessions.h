@@ -76,6 +76,9 @@ class Sessions {
   // Asks a running job's consumer for its stderr. See wire::Tail.
   void ask_for_log(Job job, std::uint64_t offset, bool wait);
 
+  // Makes its answers news, for the requests that wait for them.
+  void receive_logs(const wire::Reports& reports, News& news);
+
   // Marks these running jobs as cancelled, and tells their consumers.
   void cancel(std::span<const Job> jobs);
 

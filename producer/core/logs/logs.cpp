@@ -1,7 +1,10 @@
-#include "producer/core/logs/logs.h"
-
+// A job's stderr: that of its ended runs from the store, and that of the run under way from its
+// consumer, which sends it only when it is asked. Nothing of that is stored.
 #include <algorithm>
 #include <string>
+
+#include "producer/core/features.h"
+#include "producer/core/views/job_views.h"
 
 namespace drainq::producer {
 namespace {
@@ -31,29 +34,19 @@ void add_ended_run(wire::LogPage& page, std::uint64_t number, const wire::Run& r
             run.stderr_tail());
 }
 
-}  // namespace
-
-void LogViews::receive(const wire::Reports& reports) {
-  for (const wire::LogPart& part : reports.logs()) {
-    const Lease* lease = jobs_.leases.find(SessionId{reports.session()}, part.lease());
-    if (lease != nullptr && lease->job(part.job()) &&
-        part.text().size() <= 2 * limits::stderr_bytes) {
-      jobs_.news.logs.try_emplace(part.job(), part);
-    }
-  }
-}
-
-bool LogViews::page(const wire::Logs& request, bool may_hold, Arena& arena, wire::LogPage& page) {
-  const Job job = job_views_.require(request.id());
+// Returns whether `page` is to be sent.
+bool fill_log_page(Parts& parts, const wire::Logs& request, bool may_hold, Arena& arena,
+                   wire::LogPage& page) {
+  const Job job = require_job(parts, request.id());
   page.set_state(job.state().state());
   page.set_run(request.run());
   page.set_offset(request.offset());
 
-  const stored::History history = jobs_.histories.get(job);
+  const stored::History history = parts.jobs.histories.get(job);
   std::uint64_t run = history.dropped_runs();
   for (const wire::Run& ended : history.runs()) add_ended_run(page, run++, ended);
   if (job.state().final()) {
-    OutcomeReader reader{ledger_, arena, OutcomeReader::Outputs::small};
+    OutcomeReader reader{parts.ledger, arena, OutcomeReader::Outputs::small};
     add_ended_run(page, run, reader.run(job));
     return true;
   }
@@ -61,11 +54,11 @@ bool LogViews::page(const wire::Logs& request, bool may_hold, Arena& arena, wire
   const bool follows = request.hold_ms() != 0;
   const auto may_go = [&] { return !follows || !page.pieces().empty() || !may_hold; };
   const Lease* lease = job.state().lease;
-  if (lease == nullptr || sessions_.prefetched(job)) return may_go();
+  if (lease == nullptr || parts.sessions.prefetched(job)) return may_go();
 
   const std::uint64_t from = offset_in(page, run);
-  const auto told = jobs_.news.logs.find(job.id);
-  const bool answered = told != jobs_.news.logs.end() &&
+  const auto told = parts.jobs.news.logs.find(job.id);
+  const bool answered = told != parts.jobs.news.logs.end() &&
                         told->second.lease() == raw(lease->token) && told->second.asked() <= from;
   if (answered) {
     add_piece(page, run, job.state().attempts + 1, told->second.offset(), told->second.text());
@@ -75,8 +68,22 @@ bool LogViews::page(const wire::Logs& request, bool may_hold, Arena& arena, wire
     page.set_gap(wire::LogPage::NO_ANSWER);
     return true;
   }
-  sessions_.ask_for_log(job, from, follows);
+  parts.sessions.ask_for_log(job, from, follows);
   return false;
+}
+
+}  // namespace
+
+void serve_logs(Parts& parts) {
+  const auto intent = [](const wire::Logs& request) {
+    return Intent{.purpose = Purpose::follow, .job = request.id()};
+  };
+  const auto answer = [&parts](const wire::Logs& request, wire::LogPage& page, Call& call) {
+    if (fill_log_page(parts, request, call.may_hold, call.arena, page)) return Progress::answered;
+    constexpr std::chrono::milliseconds again{250};  // A job may start, or a Tail be lost.
+    return call.hold({.finished = request.id(), .again = again});
+  };
+  parts.kinds.add<wire::Logs, wire::LogPage>({intent, answer});
 }
 
 }  // namespace drainq::producer

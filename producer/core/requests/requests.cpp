@@ -1,5 +1,7 @@
 #include "producer/core/requests/requests.h"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <utility>
 #include <vector>
@@ -8,27 +10,37 @@
 #include "common/log.h"
 #include "producer/core/ledger/refused.h"
 #include "producer/core/requests/access.h"
-#include "producer/core/requests/deeds.h"
 #include "producer/core/requests/unknown_fields.h"
 
 namespace drainq::producer {
 namespace {
 
-constexpr std::size_t small_request_bytes = 4 * limits::kib;
-
 bool is_weighed(const Pending& pending) {
-  return pending.bytes > small_request_bytes || changes_something(*pending.request);
+  return pending.bytes > small_request_bytes || pending.intent.changes();
 }
 
-// The requests from `next` on that one wave of reads is to serve. Moves `next` past them.
-std::vector<const wire::Request*> next_wave(PendingRequests::iterator& next,
-                                            PendingRequests::iterator end, std::size_t most) {
-  std::vector<const wire::Request*> wave;
-  for (std::size_t items = 0; next != end && items <= most; ++next) {
-    wave.push_back(next->second.request);
-    items += 1 + wave.back()->submit().parts_size();
+// Moves `next` past the requests that one wave of reads is to serve, and reads for them.
+void read_next_wave(const Answerer& with, PendingRequests::iterator& next,
+                    PendingRequests::iterator end) {
+  std::map<int, std::vector<const RequestKinds::Message*>> own_reading;  // By kind.
+  std::vector<std::string> batches;
+  std::vector<JobId> ids;
+  for (std::size_t items = 0; next != end && items <= with.ledger.sizes().step_jobs / 4; ++next) {
+    const Pending& pending = next->second;
+    items += 1 + pending.request->submit().parts_size();
+    if (!with.ledger.remote()) continue;
+    if (const auto& kind = with.kinds.of(pending.request->body_case()); kind.read_ahead) {
+      own_reading[pending.request->body_case()].push_back(&kind.body(*pending.request));
+    } else {
+      if (!pending.intent.batch.empty()) batches.emplace_back(pending.intent.batch);
+      if (pending.intent.job != 0) ids.push_back(pending.intent.job);
+    }
   }
-  return wave;
+  for (const auto& [number, requests] : own_reading) with.kinds.of(number).read_ahead(requests);
+  std::vector<const std::string*> names;
+  for (const std::string& name : batches) names.push_back(&name);
+  with.jobs.batches.foresee_names(names);
+  with.jobs.chunks.foresee(ids);
 }
 
 }  // namespace
@@ -37,23 +49,20 @@ std::string store_text(const wire::Refusal& failure) {
   return failure.reason() == wire::Refusal::STANDBY ? "standby" : failure.message();
 }
 
-void Requests::add(Pending pending, Moment now) {
+void Requests::add(Pending pending, const RequestKinds* kinds, Moment now) {
   const wire::Request& request = *pending.request;
-  if (request.body_case() == wire::Request::BODY_NOT_SET) {
-    throw UsageError{"the request is empty, or of a kind that this producer does not know"};
-  }
   refuse_unknown_fields(request);
-  if (!request.select().within().empty() || !request.failures().within().empty()) {
-    throw UsageError{"only the producer sets `within`"};
-  }
-  if (request.has_set_schedules() || request.has_declare()) {
-    if (pending.bytes > limits::mib) {
-      throw UsageError{"a Declare or a SetSchedules may have 1 MiB at most"};
+  if (request.body_case() == wire::Request::BODY_NOT_SET) throw UsageError{"the request is empty"};
+  if (kinds != nullptr) {
+    const auto& kind = kinds->of(request.body_case());
+    if (pending.bytes > kind.most_bytes) {
+      throw UsageError{fmt::format("a {} may have {} KiB at most",
+                                   std::string{kind.request_field->message_type()->name()},
+                                   kind.most_bytes / limits::kib)};
     }
-  } else if (!request.has_submit() && pending.bytes > small_request_bytes) {
-    throw UsageError{"a request that is not a Submit may have 4 KiB at most"};
+    pending.intent = kind.intent(kind.body(request));
   }
-  const bool change = changes_something(request);
+  const bool change = pending.intent.changes();
   constexpr std::size_t most_bytes = 64 * limits::mib;
   if ((change ? changes_ : questions_).size() >= 2 * limits::held_requests ||
       (is_weighed(pending) && bytes_ >= most_bytes)) {
@@ -70,93 +79,108 @@ void Requests::hang_up(const Route& route) {
   waiters_.wake_route(route, dropped);
 }
 
-void Requests::apply_changes(Answers& answers, std::string store_warning, Moment now) {
+void Requests::apply_changes(const Answerer& with, std::string store_warning, Moment now) {
   store_warning_ = std::move(store_warning);
   store_ = "ok";
   behind_.clear();
   resting_.clear();
-  serve(answers, changes_, now);
-  answers.jobs.chunks.seal();
+  serve(with, changes_, now);
+  with.jobs.chunks.seal();
   for (const auto& [number, pending] : changes_) behind_.emplace(pending.route, number);
 }
 
-void Requests::answer(Answers& answers, Moment now) {
-  waiters_.wake(answers.jobs.news, questions_);
+void Requests::answer(const Answerer& with, Moment now) {
+  waiters_.wake(with.jobs.news, questions_);
   waiters_.wake_due(now.uptime, questions_);
-  serve(answers, questions_, now);
+  serve(with, questions_, now);
 }
 
-void Requests::serve(Answers& answers, PendingRequests& requests, Moment now) {
-  const Budget budget{answers.ledger};
+void Requests::serve(const Answerer& with, PendingRequests& requests, Moment now) {
+  const Budget budget{with.ledger};
   bool moved = false;  // Those that only rest do not use up a turn.
   for (auto next = requests.begin(); next != requests.end() && !(moved && budget.spent());) {
     auto each = next;
-    answers.foresee(next_wave(next, requests.end(), answers.ledger.sizes().step_jobs / 4));
+    read_next_wave(with, next, requests.end());
     // What was read for the wave is not to be wasted, so it has a budget of its own.
-    for (const Budget for_wave{answers.ledger}; each != next && !(moved && for_wave.spent());) {
+    for (const Budget for_wave{with.ledger}; each != next && !(moved && for_wave.spent());) {
       const auto current = each++;
       auto& [number, pending] = *current;
       if (const auto left = behind_.find(pending.route);
           left != behind_.end() && left->second < number) {
         continue;
       }
-      const Answers::Result result = respond(answers, pending, for_wave, now);
-      const bool rests = result == Answers::Result::later && pending.watch.again.count() != 0;
+      const Progress result = respond(with, pending, for_wave, now);
+      const bool rests = result == Progress::later && pending.watch.again.count() != 0;
       moved = moved || !rests;
       if (rests) resting_.insert(pending.route);
-      if (result == Answers::Result::later) behind_.emplace(pending.route, number);
-      if (result == Answers::Result::held) waiters_.hold(requests.extract(current));
-      if (result == Answers::Result::answered) answered_.insert(requests.extract(current));
+      if (result == Progress::later) behind_.emplace(pending.route, number);
+      if (result == Progress::held) waiters_.hold(requests.extract(current));
+      if (result == Progress::answered) answered_.insert(requests.extract(current));
     }
   }
 }
 
-Answers::Result Requests::respond(Answers& answers, Pending& pending, const Budget& budget,
-                                  Moment now) {
+Progress Requests::respond(const Answerer& with, Pending& pending, const Budget& budget,
+                           Moment now) {
   Arena arena;
   auto& reply = *Arena::CreateMessage<wire::Reply>(&arena);
+  const wire::Request& request = *pending.request;
+  const auto& kind = with.kinds.of(request.body_case());
   try {
-    if (pending.sender) authorize(*pending.sender, *pending.request, answers);
-    const auto result = answers.respond(pending, now.uptime < pending.hold_until, budget, reply);
-    if (result == Answers::Result::held && waiters_.size() >= limits::held_requests) {
+    if (pending.sender) {
+      Access{*pending.sender, with.jobs, kind.is_heartbeat}.authorize(kind, request,
+                                                                      pending.intent);
+    }
+    if (pending.intent.purpose != Purpose::submit) with.jobs.chunks.seal();
+    static const Rights no_limits;
+    Call call{pending.route,
+              pending.sender ? pending.sender->rights : no_limits,
+              now.uptime < pending.hold_until,
+              budget,
+              arena,
+              pending.watch,
+              pending.memory};
+    const Progress result = kind.answer(kind.body(request), kind.body(reply), call);
+    if (result == Progress::held && waiters_.size() >= limits::held_requests) {
       throw Refused{wire::Refusal::BUSY, "too many requests are waiting at the producer"};
     }
     pending.wake_at = pending.hold_until;
     if (pending.watch.again.count() != 0) {
       pending.wake_at = std::min(pending.wake_at, now.uptime + pending.watch.again);
     }
-    if (result != Answers::Result::answered) return result;
+    if (result != Progress::answered) return result;
+    if (pending.sender && kind.audit && pending.intent.purpose >= Purpose::operate) {
+      pending.audit_line = kind.audit(kind.body(request), kind.body(reply));
+    }
+    if (pending.sender && kind.conceal) kind.conceal(pending.sender->rights, kind.body(reply));
   } catch (const UsageError& error) {
+    pending.audit_line.clear();
     *reply.mutable_refusal() = refusal(error);
-  }
-  if (pending.sender) {
-    pending.deed = deed_of(*pending.request, reply);
-    conceal(pending.sender->rights, reply);
   }
   send(pending, reply);
   // An answer from memory costs the ledger nothing, however large it is.
-  answers.ledger.charge(reply.GetCachedSize());
-  return Answers::Result::answered;
+  with.ledger.charge(reply.GetCachedSize());
+  return Progress::answered;
 }
 
-bool Requests::make_room(Answers& answers, Moment now) {
+bool Requests::make_room(const Answerer& with, Moment now) {
   const bool any = !room_makers_.empty();
   for (auto& [number, pending] : room_makers_) pending.tried_reserve = true;
   while (!room_makers_.empty()) {
     behind_.clear();
-    serve(answers, room_makers_, now);
+    serve(with, room_makers_, now);
   }
   return any;
 }
 
-void Requests::answer_failing(Answers* answers, const wire::Refusal& failure, bool may_make_room,
-                              Moment now) {
+void Requests::answer_failing(const Answerer* with, const wire::Refusal& failure,
+                              bool may_make_room, Moment now) {
   store_ = store_text(failure);
   behind_.clear();
   resting_.clear();
   const auto refuse_all = [&](PendingRequests& requests) {
     for (auto& [number, pending] : requests) {
-      pending.deed.clear();
+      pending.audit_line.clear();
       wire::Reply reply;
       pending.request->has_status() ? reply.mutable_status()->Clear()
                                     : reply.mutable_refusal()->CopyFrom(failure);
@@ -167,12 +191,12 @@ void Requests::answer_failing(Answers* answers, const wire::Refusal& failure, bo
   changes_.merge(room_makers_);
   for (auto next = changes_.begin(); may_make_room && next != changes_.end();) {
     const auto each = next++;
-    if (makes_room(*each->second.request) && !each->second.tried_reserve) {
+    if (each->second.intent.purpose == Purpose::free_space && !each->second.tried_reserve) {
       room_makers_.insert(changes_.extract(each));
     }
   }
   refuse_all(changes_);
-  if (answers != nullptr) return answer(*answers, now);
+  if (with != nullptr) return answer(*with, now);
   waiters_.wake_due(std::chrono::milliseconds::max(), questions_);
   refuse_all(questions_);
 }
@@ -193,7 +217,7 @@ void Requests::send(const Pending& pending, wire::Reply& reply) {
 void Requests::confirm() {
   for (const auto& [number, pending] : answered_) {
     if (is_weighed(pending)) bytes_ -= pending.bytes;
-    if (!pending.deed.empty()) log().info("{} {}", pending.sender->label, pending.deed);
+    if (!pending.audit_line.empty()) log().info("{} {}", pending.sender->label, pending.audit_line);
   }
   answered_.clear();
 }
@@ -201,7 +225,7 @@ void Requests::confirm() {
 void Requests::rewind() {
   waiters_.wake_due(std::chrono::milliseconds::max(), questions_);
   while (!answered_.empty()) {
-    const bool change = changes_something(*answered_.begin()->second.request);
+    const bool change = answered_.begin()->second.intent.changes();
     (change ? changes_ : questions_).insert(answered_.extract(answered_.begin()));
   }
 }
@@ -212,7 +236,7 @@ std::chrono::milliseconds Requests::patience(Moment now) const {
       !std::ranges::all_of(questions_, rests)) {
     return {};
   }
-  auto patience = resting_.empty() ? std::chrono::milliseconds::max() : await_interval;
+  auto patience = resting_.empty() ? std::chrono::milliseconds::max() : poll_interval;
   if (waiters_.size() != 0) patience = std::min(patience, waiters_.next_due() - now.uptime);
   return std::max(patience, std::chrono::milliseconds{0});
 }

@@ -6,12 +6,19 @@
 #include <string>
 #include <string_view>
 
+#include "producer/core/jobs/jobs.h"
 #include "producer/core/moment.h"
-#include "producer/core/requests/answers.h"
 #include "producer/core/requests/waiters.h"
 #include "producer/core/send_buffer.h"
 
 namespace drainq::producer {
+
+// What it takes to answer requests, on one opening of the store.
+struct Answerer {
+  const RequestKinds& kinds;
+  Ledger& ledger;
+  Jobs& jobs;
+};
 
 // The clients socket: requests from their arrival to their answer. They outlive a reload of the
 // store, so a client that waits for results does not notice one.
@@ -22,20 +29,21 @@ class Requests {
  public:
   Requests(Outbox& outbox, const Metrics& metrics) : outbox_(outbox), metrics_(metrics) {}
 
-  // Throws UsageError.
-  void add(Pending pending, Moment now);
+  // With no store that can be read there are no `kinds`, and this turn refuses it. Throws
+  // UsageError.
+  void add(Pending pending, const RequestKinds* kinds, Moment now);
   void hang_up(const Route& route);
 
   // A turn applies the changes before it dispatches, and answers the questions after.
-  void apply_changes(Answers& answers, std::string store_warning, Moment now);
-  void answer(Answers& answers, Moment now);
+  void apply_changes(const Answerer& with, std::string store_warning, Moment now);
+  void answer(const Answerer& with, Moment now);
 
-  // For a turn with no store that can be written. Without `answers` it cannot be read either. With
+  // For a turn with no store that can be written. `with` is null if it cannot be read either. With
   // `may_make_room`, cancels and deletions are not refused until they have been tried.
-  void answer_failing(Answers* answers, const wire::Refusal& failure, bool may_make_room,
+  void answer_failing(const Answerer* with, const wire::Refusal& failure, bool may_make_room,
                       Moment now);
   // Applies those. Returns whether there were any.
-  bool make_room(Answers& answers, Moment now);
+  bool make_room(const Answerer& with, Moment now);
   [[nodiscard]] bool has_room_makers() const { return !room_makers_.empty(); }
 
   // The turn's answers are sent, or they are lost with its commit and must be given again.
@@ -45,8 +53,8 @@ class Requests {
   [[nodiscard]] std::chrono::milliseconds patience(Moment now) const;
 
  private:
-  void serve(Answers& answers, PendingRequests& requests, Moment now);
-  Answers::Result respond(Answers& answers, Pending& pending, const Budget& budget, Moment now);
+  void serve(const Answerer& with, PendingRequests& requests, Moment now);
+  Progress respond(const Answerer& with, Pending& pending, const Budget& budget, Moment now);
   void send(const Pending& pending, wire::Reply& reply);
 
   Outbox& outbox_;

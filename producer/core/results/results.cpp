@@ -1,28 +1,30 @@
-#include "producer/core/results/results.h"
-
+// The final jobs of a batch, a page at a time.
 #include <algorithm>
 #include <vector>
 
+#include "producer/core/features.h"
 #include "producer/core/jobs/outputs.h"
 #include "producer/core/ledger/keys.h"
+#include "producer/core/ledger/refused.h"
+#include "producer/core/views/job_views.h"
+#include "producer/core/views/queue_views.h"
 
 namespace drainq::producer {
 namespace {
 
 class PageFiller {
  public:
-  PageFiller(Ledger& ledger, Jobs& jobs, JobViews& views, BatchNumber batch,
-             const wire::Results& request, wire::ResultsPage& page)
-      : jobs_(jobs),
-        views_(views),
+  PageFiller(Parts& parts, BatchNumber batch, const wire::Results& request, wire::ResultsPage& page)
+      : parts_(parts),
         batch_(batch),
         request_(request),
         page_(page),
-        reader_(ledger, *page.GetArena()),
-        budget_(ledger) {
+        reader_(parts.ledger, *page.GetArena()),
+        budget_(parts.ledger) {
     page_.set_cursor(request.cursor());
   }
 
+  // Returns the job that is not final and that the page could not pass, or 0.
   JobId fill() && {
     const bool at_end = request_.order() != wire::Results::FINISHED ? by_index()
                         : batch_ > 0                                ? as_finished()
@@ -116,7 +118,7 @@ class PageFiller {
   void add(Job job) {
     const std::size_t rows = reader_.rows().size();
     wire::Job& out = *page_.add_jobs();
-    JobViews::final_job(job, reader_, out);
+    describe_final_job(job, reader_, out);
     out.set_id(job.shown_id());
     wire::Run& outcome = *out.mutable_outcome();
     if (request_.brief()) {
@@ -126,9 +128,9 @@ class PageFiller {
       reader_.name_consumer(job, outcome);
     }
     if (request_.payloads()) {
-      views_.set_payload(job, limits::payload_bytes, out);
+      add_payload(parts_, job, limits::payload_bytes, out);
     } else if (out.state() != wire::STATE_SUCCEEDED) {
-      views_.set_payload(job, limits::preview_bytes, out);
+      add_payload(parts_, job, limits::preview_bytes, out);
     }
     constexpr std::size_t job_overhead = 64;
     bytes_ += job_overhead + out.payload().size() + outcome.output().size() +
@@ -138,8 +140,8 @@ class PageFiller {
     }
   }
 
-  Jobs& jobs_;
-  JobViews& views_;
+  Parts& parts_;
+  Jobs& jobs_ = parts_.jobs;
   BatchNumber batch_;
   const wire::Results& request_;
   wire::ResultsPage& page_;
@@ -150,14 +152,46 @@ class PageFiller {
   bool arena_full_ = false;
 };
 
-}  // namespace
-
-JobId find_results(Ledger& ledger, Jobs& jobs, JobViews& views, BatchNumber batch,
-                   const wire::Results& request, wire::ResultsPage& page) {
+Progress answer_results(Parts& parts, const wire::Results& request, wire::ResultsPage& page,
+                        Call& call) {
+  Jobs& jobs = parts.jobs;
+  const BatchNumber batch = jobs.batches.require(request.batch());
+  if (const stored::Batch* record = batch > 0 ? &jobs.batches.get(batch) : nullptr;
+      record != nullptr && record->has_trimmed() &&
+      (jobs.batches.deleting(batch) || jobs.queues.deleting(record->queue()))) {
+    throw Refused{wire::Refusal::NOT_FOUND,
+                  "the batch '" + request.batch() + "' is being deleted, with its results"};
+  }
+  parts.retention.spare(batch, request, call.route);
   if (request.cursor() > sign_bit / 2 || !wire::Results::Order_IsValid(request.order())) {
     throw UsageError{"the cursor or the order of a Results is not valid"};
   }
-  return PageFiller{ledger, jobs, views, batch, request, page}.fill();
+  const JobId stopped_at = PageFiller{parts, batch, request, page}.fill();
+  describe_batch(parts, batch, *page.mutable_batch());
+
+  // Its batch's retries when it was first held, if few: a client is told of those at once.
+  auto& retries_told = call.kept<std::optional<std::uint64_t>>();
+  const std::uint64_t retries = page.batch().retries();
+  if (!call.may_hold || page.cursor() != request.cursor() || page.complete() ||
+      retries != retries_told.value_or(retries)) {
+    return Progress::answered;
+  }
+  parts.retention.spare(batch, request, call.route,
+                        std::min<std::int64_t>(request.hold_ms(), limits::hold.count()));
+  if (retries < limits::notices) retries_told = retries;
+  return call.hold({.finished = batch < 0 ? static_cast<JobId>(-batch) : stopped_at,
+                    .changed = stopped_at == 0 ? batch : 0,
+                    .retried = retries_told ? batch : 0});
+}
+
+}  // namespace
+
+void serve_results(Parts& parts) {
+  const auto intent = [](const wire::Results& request) {
+    return Intent{Purpose::follow, {}, request.batch()};
+  };
+  parts.kinds.add<wire::Results, wire::ResultsPage>(
+      {intent, std::bind_front(answer_results, std::ref(parts))});
 }
 
 }  // namespace drainq::producer

@@ -8,6 +8,7 @@
 #include "common/text/text.h"
 #include "producer/core/ledger/refused.h"
 #include "producer/core/selections/walk.h"
+#include "producer/core/views/job_views.h"
 
 namespace drainq::producer {
 namespace {
@@ -22,7 +23,7 @@ void foresee_payloads(Chunks& chunks, std::span<const Job> jobs) {
 
 }  // namespace
 
-Filter Selections::filter_of(const wire::Select& request) {
+Filter Selections::filter_of(const wire::Select& request, const Rights& rights) {
   if (!wire::Select::Action_IsValid(request.action()) || request.cursor() > sign_bit / 2 ||
       request.states_size() > wire::State_ARRAYSIZE * 4 ||
       !std::ranges::all_of(request.states(), [](int s) { return wire::State_IsValid(s); })) {
@@ -31,12 +32,14 @@ Filter Selections::filter_of(const wire::Select& request) {
   if ((request.newest_first() || request.limit() != 0) && request.action() != wire::Select::LIST) {
     throw UsageError{"only a list can have a limit, or begin with the newest job"};
   }
+  if (!request.within().empty()) throw UsageError{"only the producer sets `within`"};
   Filter filter{request};
+  filter.request.mutable_within()->Assign(rights.queues.begin(), rights.queues.end());
   if (request.newest_first()) filter.request.clear_cursor();
-  JobId last = meta_.last_job();
+  JobId last = parts_.meta.last_job();
   if (request.last_job() != 0) last = std::min(last, request.last_job());
   if (request.has_job()) {
-    last = views_.require(request.job()).id;
+    last = require_job(parts_, request.job()).id;
     filter.request.set_cursor(std::max(filter.request.cursor(), last - 1));
   } else if (request.has_batch()) {
     filter.batch = jobs_.batches.require(request.batch());
@@ -80,12 +83,12 @@ bool Selections::retry(const wire::Select& request, Job job, OutcomeReader& read
         "its payload is outdated, since a later job has its debounce key; submit it anew to "
         "have it run last");
   }
-  if (vetting_.retry_closes_cycle(job)) {
+  if (parts_.dependencies.closes_cycle(job)) {
     answer.set_in_cycle(answer.in_cycle() + 1);
     return leave("that would close a cycle, since it would wait for a job that waits for it");
   }
   answer.set_matched(answer.matched() + 1);
-  if (!request.dry_run()) lifecycle_.retry(job, reader);
+  if (!request.dry_run()) parts_.lifecycle.retry(job, reader);
   return true;
 }
 
@@ -121,17 +124,17 @@ std::size_t Selections::apply(const wire::Select& request, std::span<const Job> 
     std::vector<Job> waiting;
     std::vector<Job> running;
     for (const Job job : jobs) (job.state().waiting() ? waiting : running).push_back(job);
-    lifecycle_.cancel(waiting);
-    sessions_.cancel(running);
+    parts_.lifecycle.cancel(waiting);
+    parts_.sessions.cancel(running);
     return jobs.size();
   }
   const bool list = request.action() == wire::Select::LIST;
   if (list) {
-    views_.foresee_list(jobs, reader);
+    foresee_list(parts_, jobs, reader);
     if (request.newest_first()) foresee_payloads(jobs_.chunks, jobs);
   } else {
     if (!request.dry_run()) reader.foresee(jobs);
-    if (!request.dry_run()) lifecycle_.foresee_retry(jobs);
+    if (!request.dry_run()) parts_.lifecycle.foresee_retry(jobs);
   }
   std::size_t done = 0;
   while (done < jobs.size() && (done == 0 || !budget.spent())) {
@@ -146,29 +149,39 @@ std::size_t Selections::apply(const wire::Select& request, std::span<const Job> 
       continue;
     }
     wire::Job& out = *answer.add_jobs();
-    views_.list(job, reader,
-                request.whole_payloads() ? limits::payload_bytes : limits::preview_bytes, out);
+    list_job(parts_, job, reader,
+             request.whole_payloads() ? limits::payload_bytes : limits::preview_bytes, out);
     answer.set_matched(answer.matched() + 1);
     ledger_.charge(out.ByteSizeLong());  // Which also bounds the page.
   }
   return done;
 }
 
-void Selections::step(const wire::Select& request, Arena& arena, wire::Selected& answer) {
-  const bool changes = request.action() != wire::Select::LIST && !request.dry_run();
+Progress Selections::answer(const wire::Select& request, wire::Selected& answer, Call& call) {
+  // A retry ends its batch's stop, and so has to wait until that has cancelled all that it will.
+  if (request.action() == wire::Select::RETRY && !request.dry_run() &&
+      (parts_.doom.sweeping() || !parts_.vetting.may_retry(call.budget))) {
+    return Progress::later;
+  }
+  step(request, call, answer);
+  return Progress::answered;
+}
+
+void Selections::step(const wire::Select& request, const Call& call, wire::Selected& answer) {
+  const bool changes = changes_jobs(request);
   if (const wire::Selected* earlier = changes ? receipts_.find(request) : nullptr) {
     answer = *earlier;
     return;
   }
-  Filter filter = filter_of(request);
+  Filter filter = filter_of(request, call.rights);
   const JobId last = filter.request.last_job();
   const Sizes& sizes = ledger_.sizes();
-  const std::size_t parts = request.action() == wire::Select::LIST || request.dry_run() ? 4 : 1;
+  const std::size_t parts = changes ? 1 : 4;
   const Budget budget{ledger_, parts};
   const std::size_t most_listed = request.limit() == 0
                                       ? sizes.row_jobs
                                       : std::min<std::size_t>(request.limit(), sizes.row_jobs);
-  OutcomeReader reader{ledger_, arena, OutcomeReader::Outputs::small};
+  OutcomeReader reader{ledger_, call.arena, OutcomeReader::Outputs::small};
 
   // Either way the cursor is the last id that is done.
   const bool down = request.newest_first();
@@ -205,7 +218,7 @@ void Selections::step(const wire::Select& request, Arena& arena, wire::Selected&
   if (!changes) return;
   if (request.action() == wire::Select::CANCEL) {
     filter.request.set_cursor(cursor);
-    answer.set_matched(answer.matched() + doom_.cancel_stepped(filter));
+    answer.set_matched(answer.matched() + parts_.doom.cancel_stepped(filter));
   }
   receipts_.add(request, answer);
 }

@@ -9,6 +9,19 @@
 
 namespace drainq::producer {
 
+void Backups::serve(RequestKinds& kinds, const Meta& meta) {
+  const auto intent = [](const wire::Backup& /*request*/) { return Intent{Purpose::operate}; };
+  const auto answer = [this, &meta](const wire::Backup& request, auto& out, Call& /*call*/) {
+    out = page(request, meta.now());
+    return Progress::answered;
+  };
+  const auto audit = [](const wire::Backup& request, const wire::BackupPage& /*page*/) {
+    return request.snapshot() == 0 ? "began a backup" : "";
+  };
+  kinds.add<wire::Backup, wire::BackupPage>(
+      {.intent = intent, .answer = answer, .audit = audit, .needs_all_queues = "take a backup"});
+}
+
 wire::BackupPage Backups::page(const wire::Backup& request, std::int64_t now) {
   std::uint64_t id = request.snapshot();
   try {

@@ -5,7 +5,8 @@
 #include <map>
 #include <memory>
 
-#include "drainq/client.pb.h"
+#include "producer/core/ledger/meta.h"
+#include "producer/core/requests/request_kinds.h"
 #include "producer/store/store.h"
 
 namespace drainq::producer {
@@ -14,6 +15,8 @@ namespace drainq::producer {
 class Backups {
  public:
   Backups(Store& store, std::uint64_t seed) : store_(store), last_id_(seed) {}
+
+  void serve(RequestKinds& kinds, const Meta& meta);
 
   // Throws UsageError.
   wire::BackupPage page(const wire::Backup& request, std::int64_t now);

@@ -7,6 +7,7 @@
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "producer/core/ledger/refused.h"
+#include "producer/core/requests/audit_text.h"
 #include "producer/core/verdicts/verdicts.h"
 
 namespace drainq::producer {
@@ -26,6 +27,12 @@ wire::Verdict overall_verdict(const wire::ReleaseReport& report) {
     }
   }
   return undecided || (untried && !vouched) ? wire::VERDICT_TRIAL : wire::VERDICT_PROVEN;
+}
+
+std::string audit_overrule(const wire::Releases& request, const wire::ReleaseReport& /*report*/) {
+  return fmt::format(
+      "{} release {}{}", request.overrule() == wire::VERDICT_PROVEN ? "accepted" : "rejected",
+      in_quotes(request.name()), request.queue().empty() ? "" : " on queue " + request.queue());
 }
 
 }  // namespace
@@ -70,8 +77,19 @@ void Verdicts::describe(const Jury& jury, const std::string& name, const Holds& 
                    (queue != nullptr && queue->running > 0));
 }
 
-void Verdicts::answer(const wire::Releases& request, const Rights& rights,
-                      wire::ReleaseReport& report) {
+void Verdicts::serve(RequestKinds& kinds) {
+  const auto intent = [](const wire::Releases& request) {
+    return Intent{
+        request.overrule() == wire::VERDICT_UNSPECIFIED ? Purpose::survey : Purpose::change,
+        request.queue()};
+  };
+  kinds.add<wire::Releases, wire::ReleaseReport>(
+      {.intent = intent,
+       .answer = std::bind_front(&Verdicts::answer, this),
+       .audit = audit_overrule});
+}
+
+Progress Verdicts::answer(const wire::Releases& request, wire::ReleaseReport& report, Call& call) {
   const wire::Verdict verdict = request.overrule();
   const bool overrules = verdict != wire::VERDICT_UNSPECIFIED;
   if (overrules && (!request.has_name() ||
@@ -81,7 +99,7 @@ void Verdicts::answer(const wire::Releases& request, const Rights& rights,
   if (!request.queue().empty()) check_name("queue", request.queue());
   const Holds held = holds();
   for (Jury* jury : labelled(request.queue())) {
-    if (!rights.covers(jury->queue())) continue;
+    if (!call.rights.covers(jury->queue())) continue;
     for (const auto& [name, release] : jury->releases()) {
       if (request.has_name() && name != request.name()) continue;
       if (overrules) summon(*jury).overrule(name, verdict);
@@ -98,6 +116,7 @@ void Verdicts::answer(const wire::Releases& request, const Rights& rights,
                     request.queue().empty() ? "a queue" : "queue " + request.queue())};
   }
   if (request.has_name()) report.set_verdict(overall_verdict(report));
+  return Progress::answered;
 }
 
 void Verdicts::set_breaker(Queue& queue, bool on) {

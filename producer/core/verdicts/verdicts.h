@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "drainq/client.pb.h"
-#include "producer/core/principal.h"
+#include "producer/core/requests/request_kinds.h"
 #include "producer/core/verdicts/jury.h"
 #include "producer/core/verdicts/offers.h"
 
@@ -47,8 +47,8 @@ class Verdicts {
   // How soon a queue is offered again, although nothing arrives.
   [[nodiscard]] std::chrono::milliseconds patience() const;
 
-  // ---- For clients (verdict_requests.cpp). The first two throw UsageError.
-  void answer(const wire::Releases& request, const Rights& rights, wire::ReleaseReport& report);
+  // ---- For clients (verdict_requests.cpp).
+  void serve(RequestKinds& kinds);
   void set_breaker(Queue& queue, bool on);
   void describe(const wire::Status& request, wire::StatusReport& report);
   // None for the empty label, which unrelated programs share.
@@ -59,6 +59,7 @@ class Verdicts {
  private:
   using Holds = std::map<std::pair<const Queue*, std::string_view>, std::uint64_t>;  // By release.
 
+  Progress answer(const wire::Releases& request, wire::ReleaseReport& report, Call& call);
   Jury& jury_of(const std::string& queue);
   Jury& summon(Jury& jury);
   void hear(std::span<const EndedRun> runs);

@@ -1,36 +1,12 @@
 #include "producer/core/views/consumer_views.h"
 
-#include <spdlog/fmt/fmt.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
 #include <string>
 
-#include "common/text/text.h"
-#include "producer/core/ledger/refused.h"
-
 namespace drainq::producer {
 namespace {
-
-// A drained session may be out of reach just now, and is meant all the same.
-std::set<SessionId> sessions_meant(Sessions& sessions, const wire::Drain& request) {
-  const auto is_meant = [&](const std::string& name, const std::string& release) {
-    return request.has_consumer() ? name == request.consumer() : release == request.release();
-  };
-  std::set<SessionId> ids;
-  if (request.action() != wire::Drain::DRAIN) {
-    for (const auto& [id, drained] : sessions.drains().all()) {
-      if (is_meant(drained.consumer(), drained.release())) ids.insert(id);
-    }
-  }
-  if (request.action() != wire::Drain::AWAIT) {
-    for (const auto& [id, session] : sessions.all()) {
-      if (!session.left && is_meant(session.name, session.release)) ids.insert(id);
-    }
-  }
-  return ids;
-}
 
 void add_pool(wire::Consumer& whole, const wire::Consumer& part) {
   wire::Consumer& pool = *whole.add_pools();
@@ -41,23 +17,22 @@ void add_pool(wire::Consumer& whole, const wire::Consumer& part) {
 
 }  // namespace
 
-void describe_consumer(const Sessions& sessions, const Leases& leases, const Meta& meta,
-                       const Session& session, wire::Consumer& out) {
+void describe_consumer(Parts& parts, const Session& session, wire::Consumer& out) {
   out.set_name(session.name);
   out.set_release(session.release);
   for (const std::string& queue : session.queues) out.add_queues(queue);
   out.set_slots(session.slots);
   out.set_running(static_cast<std::uint32_t>(
-      std::min<std::uint64_t>(leases.holding(session.id).jobs, session.slots)));
-  out.set_drained(sessions.drains().has(session.id));
+      std::min<std::uint64_t>(parts.jobs.leases.holding(session.id).jobs, session.slots)));
+  out.set_drained(parts.sessions.drains().has(session.id));
   out.set_draining(session.credit.draining() || out.drained());
   out.set_session(raw(session.id));
   out.set_trouble(session.credit.trouble().substr(0, limits::key_bytes));
   out.set_address(session.address);
   out.set_version(session.version);
-  if (session.started) out.set_uptime_ms(meta.now() - *session.started);
-  out.set_recent_attempts(session.recent.at(meta.now()).attempts);
-  out.set_recent_failures(session.recent.at(meta.now()).failures);
+  if (session.started) out.set_uptime_ms(parts.meta.now() - *session.started);
+  out.set_recent_attempts(session.recent.at(parts.meta.now()).attempts);
+  out.set_recent_failures(session.recent.at(parts.meta.now()).failures);
 }
 
 void join_pools(Sessions& sessions, google::protobuf::RepeatedPtrField<wire::Consumer>& consumers) {
@@ -85,33 +60,6 @@ void join_pools(Sessions& sessions, google::protobuf::RepeatedPtrField<wire::Con
     return joined.contains(each.session());
   };
   consumers.erase(std::remove_if(consumers.begin(), consumers.end(), is_joined), consumers.end());
-}
-
-void answer_drain(Sessions& sessions, const Leases& leases, const Meta& meta,
-                  const wire::Drain& request, wire::DrainReport& report) {
-  if (!wire::Drain::Action_IsValid(request.action()) ||
-      request.whom_case() == wire::Drain::WHOM_NOT_SET) {
-    throw UsageError{"a Drain needs a valid action, and a consumer or a release"};
-  }
-  const std::set<SessionId> ids = sessions_meant(sessions, request);
-  if (ids.empty() && request.action() != wire::Drain::AWAIT) {
-    throw Refused{
-        wire::Refusal::NOT_FOUND,
-        fmt::format("no consumer {} '{}' is connected; see `drainq status`",
-                    request.has_consumer() ? "named" : "of release",
-                    printable(request.consumer() + request.release(), limits::name_bytes))};
-  }
-  for (const SessionId id : ids) {
-    if (request.action() != wire::Drain::AWAIT) {
-      sessions.set_drained(id, request.action() == wire::Drain::DRAIN);
-    }
-    const auto known = sessions.all().find(id);
-    if (known == sessions.all().end()) continue;
-    describe_consumer(sessions, leases, meta, known->second, *report.add_consumers());
-    report.set_held(report.held() + leases.holding(id).jobs);
-  }
-  join_pools(sessions, *report.mutable_consumers());
-  std::ranges::sort(*report.mutable_consumers(), {}, &wire::Consumer::name);
 }
 
 }  // namespace drainq::producer

@@ -1,0 +1,25 @@
+// The features that only answer requests. One that also works in the background is a member of
+// Turns, with a row in its table of steps.
+#pragma once
+
+#include <array>
+
+namespace drainq::producer {
+
+struct Parts;
+
+// Each adds its kinds of request to `parts.kinds`.
+void serve_drain(Parts& parts);
+void serve_failures(Parts& parts);
+void serve_logs(Parts& parts);
+void serve_results(Parts& parts);
+void serve_select(Parts& parts);
+void serve_settings(Parts& parts);
+void serve_show(Parts& parts);
+
+inline constexpr std::array request_features{
+    serve_drain,  serve_failures, serve_logs, serve_results,
+    serve_select, serve_settings, serve_show,
+};
+
+}  // namespace drainq::producer

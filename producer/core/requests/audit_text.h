@@ -1,0 +1,20 @@
+// For wording the lines of the audit log.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "common/limits.h"
+#include "common/text/text.h"
+
+namespace drainq::producer {
+
+inline std::string in_quotes(std::string_view text) {
+  return "'" + printable(text, limits::name_bytes) + "'";
+}
+
+inline void add_clause(std::string& text, std::string_view clause) {
+  text.append(text.empty() ? "" : ", ") += clause;
+}
+
+}  // namespace drainq::producer
