@@ -179,7 +179,7 @@ void Deletions::cancel_in(Order& order, Chunk& chunk) {
     }
   }
   ledger_.charge(chunk.states.size() * sizeof(JobState) / 4);
-  jobs_.batches.foresee(jobs);
+  jobs_.read_ahead(jobs, {.batch = true});
   std::vector<Job> waiting;
   std::vector<Job> running;
   for (const Job job : jobs) {

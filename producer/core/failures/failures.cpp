@@ -109,17 +109,13 @@ bool find_examples(Parts& parts, FailureCount& count, const Budget& budget) {
   }
   Arena arena;
   OutcomeReader reader{parts.ledger, arena, OutcomeReader::Outputs::small};
-  parts.jobs.batches.foresee(examples);
+  parts.jobs.read_ahead(examples, {.batch = true});
   reader.foresee(examples);
 
-  std::ptrdiff_t done = 0;
-  const Budget for_wave{parts.ledger, 4};
-  for (FailureCount::Group& group : next) {
-    if (done > 0 && for_wave.spent()) break;
-    ++done;
+  const std::size_t done = Budget{parts.ledger, 4}.work_through(next, [&](auto& group) {
     Job example = if_failed(group.last.second);
     if (!example) example = if_failed(group.first.second);
-    if (!example) continue;
+    if (!example) return;
     wire::FailureGroup& out = *count.report.add_groups();
     out.set_cause(group.cause);
     out.set_count(group.jobs);
@@ -129,8 +125,9 @@ bool find_examples(Parts& parts, FailureCount& count, const Budget& budget) {
     out.set_last_seen(group.last.first);
     std::ranges::sort(group.queues);
     for (std::string& queue : group.queues) out.add_queues(std::move(queue));
-  }
-  count.ranked.erase(count.ranked.begin(), count.ranked.begin() + done);
+  });
+  count.ranked.erase(count.ranked.begin(),
+                     count.ranked.begin() + static_cast<std::ptrdiff_t>(done));
   return !count.ranked.empty() && !budget.spent();
 }
 

@@ -212,7 +212,7 @@ std::size_t Dispatcher::read_ahead(const Taker& taker, std::uint64_t jobs, std::
     if (budget.spent()) break;
     fronts.push_back(jobs_.chunks.get(id));
   }
-  jobs_.batches.foresee(fronts);
+  jobs_.read_ahead(fronts, {.batch = true});
   return count;
 }
 
@@ -271,9 +271,7 @@ std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspe
                 suspect ? 1 : std::min<std::uint64_t>(jobs, sizes_.step_jobs / 8 + 1));
   progressed_ = progressed_ || searched != std::pair{queue.record.parked(), queue.search_from};
   if (next.empty()) return 0;
-  jobs_.batches.foresee(next);
-  jobs_.histories.foresee_checkpoints(next);
-  jobs_.chunks.foresee_replaced(next);
+  jobs_.read_ahead(next, {.batch = true, .checkpoint = true, .payload = true});
 
   Session& session = *taker.session;
   if (!taker.shipment) {

@@ -26,11 +26,11 @@ bool is_lone_and_unnamed(const wire::Submit& request) {
 
 void Intake::foresee(std::span<const wire::Submit* const> requests) {
   if (!ledger_.remote()) return;
-  std::vector<const std::string*> names;
+  std::vector<std::string_view> names;
   std::vector<IdempotencyKeys::Wanted> keys;
   std::vector<Backlog::Newcomer> newcomers;
   for (const wire::Submit* request : requests) {
-    names.push_back(&request->batch());
+    names.emplace_back(request->batch());
     for (const wire::Submit::Part& part : request->parts()) {
       keys.push_back({&request->queue(), &part.options()});
       newcomers.push_back({&request->queue(), &part.options()});

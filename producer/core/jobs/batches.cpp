@@ -20,11 +20,11 @@ bool only_debounced(const stored::Batch& batch) {
 
 }  // namespace
 
-void Batches::foresee_names(std::span<const std::string* const> names) {
+void Batches::foresee_names(std::span<const std::string_view> names) {
   if (!ledger_.remote()) return;
   std::vector<Names::Hash> hashes;
   hashes.reserve(names.size());
-  for (const std::string* name : names) hashes.push_back(hash(*name));
+  for (const std::string_view name : names) hashes.push_back(hash(name));
   foresee(names_.foresee(hashes));
 }
 
@@ -41,17 +41,6 @@ void Batches::foresee(std::span<const BatchNumber> numbers) {
   }
   ledger_.foresee(std::move(scans));
   chunks_.foresee(singles);
-}
-
-void Batches::foresee(std::span<const Job> jobs) {
-  if (!ledger_.remote()) return;
-  std::vector<BatchNumber> numbers;
-  for (const Job job : jobs) {
-    if (!job.single() && (numbers.empty() || numbers.back() != job.batch())) {
-      numbers.push_back(job.batch());
-    }
-  }
-  foresee(numbers);
 }
 
 BatchNumber Batches::find(const std::string& name) {

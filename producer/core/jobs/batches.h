@@ -35,9 +35,9 @@ class Batches {
         histories_(histories),
         news_(news) {}
 
-  void foresee_names(std::span<const std::string* const> names);
+  void foresee_names(std::span<const std::string_view> names);
   void foresee(std::span<const BatchNumber> numbers);
-  void foresee(std::span<const Job> jobs);
+  [[nodiscard]] bool is_cached(BatchNumber number) const { return cache_.contains(number); }
 
   BatchNumber find(const std::string& name);     // 0 if there is none.
   BatchNumber require(const std::string& name);  // Throws Refused.
@@ -98,7 +98,7 @@ class Batches {
     std::int64_t keep_delay_ms = 0;
   };
 
-  [[nodiscard]] Names::Hash hash(const std::string& name) const {
+  [[nodiscard]] Names::Hash hash(std::string_view name) const {
     return names_.hash(Names::Kind::batch, {}, name);
   }
   Entry& load(BatchNumber number);

@@ -245,15 +245,6 @@ void Chunks::purge_payload(Job job) {
   if (job.state().replaced) ledger_.erase(Table::new_payloads, numbered(job.id));
 }
 
-void Chunks::foresee_replaced(std::span<const Job> jobs) {
-  if (!ledger_.remote()) return;
-  std::vector<Scan> scans;
-  for (const Job job : jobs) {
-    if (job.state().replaced) scans.push_back(exactly(Table::new_payloads, numbered(job.id)));
-  }
-  ledger_.foresee(std::move(scans));
-}
-
 std::string_view Chunks::payload(Job job) {
   if (job.state().replaced) {
     const auto rows = ledger_.scan(exactly(Table::new_payloads, numbered(job.id)));

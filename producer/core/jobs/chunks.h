@@ -52,7 +52,6 @@ class Chunks {
   [[nodiscard]] bool can_take_headers(Job job, const wire::JobOptions& options) const;
   void replace_payload(Job job, std::string_view payload, const wire::JobOptions& options);
   void purge_payload(Job job);
-  void foresee_replaced(std::span<const Job> jobs);
   std::string preview(Job job) {
     return std::string{payload(job).substr(0, limits::preview_bytes)};
   }

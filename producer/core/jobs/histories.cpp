@@ -14,24 +14,6 @@ void keep_stderr_tail(wire::Run& run, std::size_t bytes) {
   run.set_stderr_cut(true);
 }
 
-void Histories::foresee(std::span<const Job> jobs) {
-  if (!ledger_.remote()) return;
-  std::vector<Scan> scans;
-  for (const Job job : jobs) {
-    if (job.state().history) scans.push_back(exactly(Table::histories, numbered(job.id)));
-  }
-  ledger_.foresee(std::move(scans));
-}
-
-void Histories::foresee_checkpoints(std::span<const Job> jobs) {
-  if (!ledger_.remote()) return;
-  std::vector<Scan> scans;
-  for (const Job job : jobs) {
-    if (job.state().checkpoint) scans.push_back(exactly(Table::checkpoints, numbered(job.id)));
-  }
-  ledger_.foresee(std::move(scans));
-}
-
 stored::History Histories::get(Job job) {
   return job.state().history ? ledger_.get<stored::History>(Table::histories, numbered(job.id))
                              : stored::History{};

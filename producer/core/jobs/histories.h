@@ -12,9 +12,6 @@ class Histories {
  public:
   Histories(Ledger& ledger, Chunks& chunks) : ledger_(ledger), chunks_(chunks) {}
 
-  void foresee(std::span<const Job> jobs);
-  void foresee_checkpoints(std::span<const Job> jobs);
-
   stored::History get(Job job);  // An empty one if it has none.
   void put(Job job, const stored::History& history);
 

@@ -3,14 +3,24 @@
 #include "producer/core/jobs/idempotency_keys.h"
 #include "producer/core/jobs/leases.h"
 #include "producer/core/jobs/outcomes.h"
+#include "producer/core/ledger/keys.h"
 
 namespace drainq::producer {
+
+// Which of a job's rows are about to be read.
+struct Needs {
+  bool batch = false;
+  bool history = false;
+  bool checkpoint = false;
+  bool payload = false;
+};
 
 // The way into this folder: what is stored of jobs, wherever they wait. Each table has one owner
 // here, which also purges it.
 struct Jobs {
-  Jobs(Ledger& ledger, Meta& meta, Names& names, Metrics& metrics)
-      : queues(ledger, metrics, meta.now()),
+  Jobs(Ledger& its_ledger, Meta& meta, Names& names, Metrics& metrics)
+      : ledger(its_ledger),
+        queues(ledger, metrics, meta.now()),
         chunks(ledger, meta),
         histories(ledger, chunks),
         batches(ledger, meta, names, chunks, histories, news),
@@ -21,6 +31,29 @@ struct Jobs {
 
   [[nodiscard]] bool deleting(Job job) const {
     return batches.deleting(job.batch()) || queues.deleting(job.queue());
+  }
+
+  // On a remote store, fetches those rows of all the jobs in one round trip.
+  void read_ahead(std::span<const Job> jobs, Needs needs) {
+    if (!ledger.remote()) return;
+    std::vector<Scan> scans;
+    const auto want = [&](Table table, const Key& key) { scans.push_back(exactly(table, key)); };
+    Job last;
+    for (const Job job : jobs) {
+      const JobState& state = job.state();
+      if (needs.batch && !job.single() && (!last || last.batch() != job.batch()) &&
+          !batches.is_cached(job.batch())) {
+        want(Table::batches, descending(job.batch()));
+      }
+      if (needs.history && state.history) want(Table::histories, numbered(job.id));
+      if (needs.checkpoint && state.checkpoint) want(Table::checkpoints, numbered(job.id));
+      if (needs.payload && state.replaced) want(Table::new_payloads, numbered(job.id));
+      if (needs.payload && job.chunk != last.chunk && !job.chunk->payloads) {
+        want(Table::payloads, numbered(job.chunk->last()));
+      }
+      last = job;
+    }
+    ledger.foresee(std::move(scans));
   }
 
   // Removes final jobs of one chunk from every table.
@@ -46,6 +79,7 @@ struct Jobs {
     news.clear();
   }
 
+  Ledger& ledger;
   News news;
   Queues queues;
   Chunks chunks;

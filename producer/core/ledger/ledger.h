@@ -124,6 +124,15 @@ class Budget {
 
   [[nodiscard]] bool spent() const { return ledger_.work() >= end_; }
 
+  // Gives `step` the items of a wave, until this is spent. Returns how many: at least one, so that
+  // no reading ahead is in vain, whatever it has cost.
+  template <class Items, class Step>
+  std::size_t work_through(Items& items, const Step& step) const {
+    std::size_t done = 0;
+    while (done < items.size() && (done == 0 || !spent())) step(items[done++]);
+    return done;
+  }
+
  private:
   const Ledger& ledger_;
   std::size_t end_;

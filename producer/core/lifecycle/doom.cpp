@@ -23,7 +23,7 @@ std::int64_t number_of_cancel(wire::Select request) {
 }  // namespace
 
 Doom::Doom(Ledger& ledger, const Meta& meta, Jobs& jobs)
-    : ledger_(ledger), meta_(meta), jobs_(jobs), matcher_(jobs.chunks, jobs.histories) {
+    : ledger_(ledger), meta_(meta), jobs_(jobs), matcher_(jobs) {
   ledger.for_each(Table::sweeps, {}, {}, [&](const Row& row) { sweeps_[row.key.number]; });
   ledger.for_each(Table::cancels, {}, {}, [&](const Row& row) {
     Filter rest{Ledger::read<wire::Select>(row)};

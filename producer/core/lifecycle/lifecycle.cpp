@@ -77,7 +77,7 @@ void Lifecycle::report(std::span<Reported> messages, std::size_t most_bytes) {
     }
   }
 
-  jobs_.histories.foresee(checkpointed);
+  jobs_.read_ahead(checkpointed, {.history = true});
   for (std::size_t i = 0; i < checkpoints.size(); ++i) {
     const auto [report, number] = checkpoints[i];
     jobs_.histories.save_checkpoint(checkpointed[i], report->lease(), number,
@@ -106,16 +106,16 @@ void Lifecycle::revoke(std::span<const Job> jobs, wire::Run::End end) {
 void Lifecycle::end_runs(const std::vector<Ending>& runs) {
   std::vector<Job> ended;
   std::vector<Job> troubled;
-  std::vector<JobId> failed;
+  std::vector<Job> failed;
   ended.reserve(runs.size());
   for (const auto& [job, run] : runs) {
     ended.push_back(job);
     if (run->end() != wire::Run::SUCCEEDED) troubled.push_back(job);
-    if (run->end() == wire::Run::FAILED && !job.single()) failed.push_back(job.id);
+    if (run->end() == wire::Run::FAILED && !job.single()) failed.push_back(job);
   }
-  jobs_.batches.foresee(ended);
-  jobs_.histories.foresee(troubled);
-  jobs_.chunks.foresee(failed, true);
+  jobs_.read_ahead(ended, {.batch = true});
+  jobs_.read_ahead(troubled, {.history = true});
+  jobs_.read_ahead(failed, {.payload = true});
   backlog_.foresee(troubled);
 
   std::map<LeaseToken, std::vector<Ending>> finals;
@@ -265,7 +265,7 @@ void Lifecycle::finish(const stored::Lease& under, std::vector<Ending> endings) 
 
 void Lifecycle::cancel(std::span<const Job> waiting, const std::string& error) {
   if (waiting.empty()) return;
-  jobs_.batches.foresee(waiting);
+  jobs_.read_ahead(waiting, {.batch = true});
   backlog_.foresee(waiting);
   Arena arena;
   std::map<JobId, std::vector<Ending>> by_chunk;
@@ -288,7 +288,7 @@ void Lifecycle::foresee_retry(std::span<const Job> jobs) {
   std::vector<Job> singles;
   std::ranges::copy_if(jobs, std::back_inserter(singles), &Job::single);
   kept_.foresee_clear(singles);
-  jobs_.histories.foresee(jobs);
+  jobs_.read_ahead(jobs, {.history = true});
   backlog_.foresee(jobs);
 }
 
@@ -343,16 +343,14 @@ std::size_t Lifecycle::copy_endings(Ledger& ledger, std::span<const Job> stand_i
   std::deque<wire::Run> runs;
   // By their chunk, and the consumer and release that ran their holder.
   std::map<std::tuple<JobId, std::string_view, std::string_view>, std::vector<Ending>> rows;
-  for (const Budget budget{ledger};
-       runs.size() < stand_ins.size() && (runs.empty() || !budget.spent());) {
-    const Job job = stand_ins[runs.size()];
+  Budget{ledger}.work_through(stand_ins, [&](Job job) {
     const Job holder = holders[runs.size()];
     const stored::Outcomes& row = *reader.row(holder).record;
     wire::Run& run = runs.emplace_back(reader.run(holder));
     ledger.charge(run.ByteSizeLong());
     rows[{job.chunk->first(), row.consumer(), row.release()}].push_back({job, &run});
     jobs_.chunks.edit(job).unmet = true;
-  }
+  });
   for (auto& [key, endings] : rows) {
     stored::Lease under;
     under.set_consumer(std::string{std::get<1>(key)});

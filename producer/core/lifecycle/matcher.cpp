@@ -45,13 +45,13 @@ void Matcher::foresee(const wire::Match& match, std::span<const Job> jobs, Outco
     if (may_match(match, job)) (job.state().final() ? ended : unfinished).push_back(job);
   }
   reader.foresee(ended);
-  histories_.foresee(unfinished);
+  jobs_.read_ahead(unfinished, {.history = true});
 }
 
 bool Matcher::matches(const wire::Match& match, Job job, OutcomeReader* reader) {
   return may_match(match, job) &&
          (!match.has_payload() ||
-          chunks_.payload(job).find(match.payload()) != std::string_view::npos) &&
+          jobs_.chunks.payload(job).find(match.payload()) != std::string_view::npos) &&
          (!asks_for_run(match) || run_matches(match, job, reader));
 }
 
@@ -63,7 +63,7 @@ bool Matcher::run_matches(const wire::Match& match, Job job, OutcomeReader* read
   const Lease* lease = job.state().lease;
   if (lease != nullptr && !holder_matches(match, lease->record)) return false;
   if (lease != nullptr && !asks_for_error(match)) return true;
-  const stored::History history = histories_.get(job);
+  const stored::History history = jobs_.histories.get(job);
   if (history.runs().empty()) return false;
   const wire::Run& last = *history.runs().rbegin();
   return (lease != nullptr || holder_matches(match, last)) && error_matches(match, last.error());

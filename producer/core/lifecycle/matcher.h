@@ -3,14 +3,14 @@
 #include <span>
 
 #include "drainq/client.pb.h"
-#include "producer/core/jobs/outcomes.h"
+#include "producer/core/jobs/jobs.h"
 
 namespace drainq::producer {
 
 // Applies a Select's further filters, which may have to read a job's payload and its runs.
 class Matcher {
  public:
-  Matcher(Chunks& chunks, Histories& histories) : chunks_(chunks), histories_(histories) {}
+  explicit Matcher(Jobs& jobs) : jobs_(jobs) {}
 
   void foresee(const wire::Match& match, std::span<const Job> jobs, OutcomeReader& reader);
 
@@ -20,8 +20,7 @@ class Matcher {
  private:
   bool run_matches(const wire::Match& match, Job job, OutcomeReader* reader);
 
-  Chunks& chunks_;
-  Histories& histories_;
+  Jobs& jobs_;
 };
 
 }  // namespace drainq::producer

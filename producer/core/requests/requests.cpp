@@ -23,7 +23,7 @@ bool is_weighed(const Pending& pending) {
 void read_next_wave(const Answerer& with, PendingRequests::iterator& next,
                     PendingRequests::iterator end) {
   std::map<int, std::vector<const RequestKinds::Message*>> own_reading;  // By kind.
-  std::vector<std::string> batches;
+  std::vector<std::string_view> batches;
   std::vector<JobId> ids;
   for (std::size_t items = 0; next != end && items <= with.ledger.sizes().step_jobs / 4; ++next) {
     const Pending& pending = next->second;
@@ -37,9 +37,7 @@ void read_next_wave(const Answerer& with, PendingRequests::iterator& next,
     }
   }
   for (const auto& [number, requests] : own_reading) with.kinds.of(number).read_ahead(requests);
-  std::vector<const std::string*> names;
-  for (const std::string& name : batches) names.push_back(&name);
-  with.jobs.batches.foresee_names(names);
+  with.jobs.batches.foresee_names(batches);
   with.jobs.chunks.foresee(ids);
 }
 

@@ -97,9 +97,8 @@ void Scheduler::advance() {
   jobs_.chunks.foresee(last_jobs);
   backlog_.foresee(newcomers);
   const Budget budget{ledger_};
-  for (Schedule& schedule : due) {
-    &schedule == due.data() || !budget.spent() ? serve(schedule, budget) : rows_.put_back(schedule);
-  }
+  const std::size_t done = budget.work_through(due, [&](Schedule& each) { serve(each, budget); });
+  for (Schedule& schedule : std::span{due}.subspan(done)) rows_.put_back(schedule);
 }
 
 void Scheduler::watch_clock() {

@@ -11,17 +11,6 @@
 #include "producer/core/views/job_views.h"
 
 namespace drainq::producer {
-namespace {
-
-// Reading ahead serves only those who go upwards.
-void foresee_payloads(Chunks& chunks, std::span<const Job> jobs) {
-  std::vector<JobId> ids;
-  ids.reserve(jobs.size());
-  for (const Job job : jobs) ids.push_back(job.id);
-  chunks.foresee(ids, true);
-}
-
-}  // namespace
 
 Filter Selections::filter_of(const wire::Select& request, const Rights& rights) {
   if (!wire::Select::Action_IsValid(request.action()) || request.cursor() > sign_bit / 2 ||
@@ -54,8 +43,9 @@ Filter Selections::filter_of(const wire::Select& request, const Rights& rights) 
 // Keeps those that pass the further filters. If it stops early, it returns the last that it tried.
 std::optional<JobId> Selections::narrow(const wire::Match& match, std::vector<Job>& jobs,
                                         OutcomeReader& reader) {
+  // A single read also fetches the rows after it, which serves only those who go upwards.
   if (match.has_payload() && !jobs.empty() && jobs.front().id > jobs.back().id) {
-    foresee_payloads(jobs_.chunks, jobs);
+    jobs_.read_ahead(jobs, {.payload = true});
   }
   matcher_.foresee(match, jobs, reader);
   const Budget budget{ledger_, 4};
@@ -131,30 +121,26 @@ std::size_t Selections::apply(const wire::Select& request, std::span<const Job> 
   const bool list = request.action() == wire::Select::LIST;
   if (list) {
     foresee_list(parts_, jobs, reader);
-    if (request.newest_first()) foresee_payloads(jobs_.chunks, jobs);
+    if (request.newest_first()) jobs_.read_ahead(jobs, {.payload = true});
   } else {
     if (!request.dry_run()) reader.foresee(jobs);
     if (!request.dry_run()) parts_.lifecycle.foresee_retry(jobs);
   }
-  std::size_t done = 0;
-  while (done < jobs.size() && (done == 0 || !budget.spent())) {
-    const Job job = jobs[done++];
-    if (!list) {
-      if (!job.state().final()) continue;  // It has been retried for a duplicate just now.
-      if (job.stand_in()) {
-        retry_duplicate(request, job, reader, answer);
-      } else {
-        retry(request, job, reader, answer);
-      }
-      continue;
+  return budget.work_through(jobs, [&](Job job) {
+    if (list) {
+      wire::Job& out = *answer.add_jobs();
+      list_job(parts_, job, reader,
+               request.whole_payloads() ? limits::payload_bytes : limits::preview_bytes, out);
+      answer.set_matched(answer.matched() + 1);
+      ledger_.charge(out.ByteSizeLong());  // Which also bounds the page.
+    } else if (!job.state().final()) {
+      return;  // It has been retried for a duplicate just now.
+    } else if (job.stand_in()) {
+      retry_duplicate(request, job, reader, answer);
+    } else {
+      retry(request, job, reader, answer);
     }
-    wire::Job& out = *answer.add_jobs();
-    list_job(parts_, job, reader,
-             request.whole_payloads() ? limits::payload_bytes : limits::preview_bytes, out);
-    answer.set_matched(answer.matched() + 1);
-    ledger_.charge(out.ByteSizeLong());  // Which also bounds the page.
-  }
-  return done;
+  });
 }
 
 Progress Selections::answer(const wire::Select& request, wire::Selected& answer, Call& call) {

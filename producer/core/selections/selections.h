@@ -35,7 +35,7 @@ class Selections {
   Parts& parts_;
   Ledger& ledger_ = parts_.ledger;
   Jobs& jobs_ = parts_.jobs;
-  Matcher matcher_{jobs_.chunks, jobs_.histories};
+  Matcher matcher_{jobs_};
   Receipts receipts_{ledger_};
 };
 

@@ -32,7 +32,7 @@ void Walk::gather(Chunk& chunk, JobId first, JobId last, std::vector<Job>& found
 }
 
 void Walk::drop_hidden(std::vector<Job>& found) {
-  jobs_.batches.foresee(found);
+  jobs_.read_ahead(found, {.batch = true});
   std::erase_if(found, [&](Job job) { return !jobs_.batches.kept(job); });
 }
 

@@ -75,7 +75,7 @@ void foresee_list(Parts& parts, std::span<const Job> jobs, OutcomeReader& reader
   std::vector<Job> unfinished;
   std::ranges::copy_if(jobs, std::back_inserter(unfinished),
                        [](Job job) { return !job.state().final(); });
-  parts.jobs.histories.foresee(unfinished);
+  parts.jobs.read_ahead(unfinished, {.history = true});
   // Those of one job are read ahead anyway, which serves the next chunks too.
   if (jobs.size() > 1) reader.foresee(jobs);
 }
