@@ -40,14 +40,16 @@ function(drainq_proto_library target)
   target_link_libraries(${target} PUBLIC protobuf::libprotobuf)
 endfunction()
 
-# The core's folders, from the bottom up. None may include one above it, or the turn.
-set(above core turn)
-set(core_checks)
-foreach(folder IN ITEMS requests upkeep fleet verdicts schedules intake dependencies lifecycle waiting jobs ledger)
-  list(JOIN above "|" names)
-  list(APPEND core_checks
-       COMMAND sh -c "! grep -rnE '#include .producer/core/(${names})[./]' producer/core/${folder}")
-  list(APPEND above ${folder})
+# The core's shared mechanisms, from the bottom up. Each may include only those below it, and no
+# feature. No folder may include the turn.
+set(core_include "#include .producer/core/")
+set(below)
+set(core_checks COMMAND sh -c "! grep -rnE '${core_include}turn.h' producer/core/*/")
+foreach(folder IN ITEMS ledger jobs requests waiting lifecycle dependencies verdicts fleet upkeep)
+  list(APPEND below ${folder})
+  list(JOIN below "|" names)
+  list(APPEND core_checks COMMAND sh -c
+       "! grep -rnE '${core_include}([a-z_]+/|(core|parts|features).h)' producer/core/${folder} | grep -vE '${core_include}(${names})/'")
 endforeach()
 
 # producer/ and consumer/ meet only on the wire: the build fails if one includes the other.
