@@ -4,6 +4,7 @@
 It speaks the client protocol itself (docs/protocol.md), and needs pyzmq and protobuf:
 
     protoc -I proto --python_out=. proto/drainq/*.proto
+    touch drainq/__init__.py
     PYTHONPATH=. examples/python_client.py 127.0.0.1:7750 thumbs a.jpg b.jpg
 """
 

@@ -1,7 +1,7 @@
 """Writes the package's modules that follow from proto/. Every build from a clone runs it.
 
 protoc's own modules refuse any protobuf that is older than that protoc. So it gives us only the
-stubs and the descriptors, and the modules are written here, as protoc 3.21 would write them.
+stub and the descriptors, and the module is written here, as protoc 3.21 would write it.
 """
 
 import subprocess
@@ -9,18 +9,21 @@ import sys
 import tempfile
 from pathlib import Path
 
+from google.protobuf import text_format
 from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from google.protobuf.descriptor_pool import DescriptorPool
 
-SOURCES = Path(__file__).resolve().parent / "src"
-PROTOS = SOURCES.parents[1] / "proto"
+PACKAGE = Path(__file__).resolve().parent / "src/drainq"
+PROTOS = PACKAGE.parents[2] / "proto"
+# Not the protocol's own, so that a program may also load the modules that it generates for itself.
+PROTO_PACKAGE = "drainq._wire"
 HEADER = "# Written by generate.py from proto/. Do not edit.\n# mypy: ignore-errors\n"
 
 MESSAGES = """
 from google.protobuf import descriptor_pool as _pool
 from google.protobuf.internal import builder as _builder
-{imports}
+
 DESCRIPTOR = _pool.Default().AddSerializedFile({descriptor!r})
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, __name__, globals())
@@ -44,30 +47,29 @@ SCALARS = {
 }
 
 
-def compile_protos() -> list[FileDescriptorProto]:
-    """Writes the stubs, and returns the client's files, each after those that it imports."""
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "descriptors")
-        protoc = [sys.executable, "-m", "grpc_tools.protoc", "-I.", f"--pyi_out={SOURCES}"]
-        protoc += ["--include_imports", f"--descriptor_set_out={output}"]
-        subprocess.run([*protoc, "drainq/client.proto", "drainq/job.proto"], cwd=PROTOS, check=True)
-        return list(FileDescriptorSet.FromString(output.read_bytes()).file)
+def protoc(*arguments: str) -> None:
+    subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *arguments], cwd=PROTOS, check=True)
 
 
-def module_of(proto: str) -> str:
-    return proto.removesuffix(".proto").replace("/", ".") + "_pb2"
+def compile_protos(folder: Path) -> tuple[FileDescriptorProto, str]:
+    """The client's messages as one file, and the stub of its module."""
+    descriptors = folder / "descriptors"
+    protoc("-I.", f"--descriptor_set_out={descriptors}", "drainq/job.proto", "drainq/client.proto")
+    whole = FileDescriptorProto()
+    for file in FileDescriptorSet.FromString(descriptors.read_bytes()).file:
+        file.DiscardUnknownFields()  # The options of json.proto.
+        text_format.Merge(str(file).replace(file.package, PROTO_PACKAGE), whole)
+    whole.name = "drainq/_wire.proto"
+    whole.ClearField("dependency")
+    descriptors.write_bytes(FileDescriptorSet(file=[whole]).SerializeToString())
+    protoc(f"--descriptor_set_in={descriptors}", f"--pyi_out={folder}", whole.name)
+    return whole, (folder / "drainq/_wire_pb2.pyi").read_text(encoding="utf-8")
 
 
-def messages_module(file: FileDescriptorProto) -> str:
-    imports = "".join(f"import {module_of(each)} as _\n" for each in file.dependency)
-    return MESSAGES.format(imports=imports, descriptor=file.SerializeToString())
-
-
-def answers_module(files: list[FileDescriptorProto]) -> str:
+def answers_module(file: FileDescriptorProto) -> str:
     pool = DescriptorPool()
-    for file in files:
-        pool.Add(file)
-    messages = [pool.FindMessageTypeByName(f"drainq.wire.{name}") for name in ANSWERED]
+    pool.Add(file)
+    messages = [pool.FindMessageTypeByName(f"{PROTO_PACKAGE}.{name}") for name in ANSWERED]
     enums = {}
     for message in messages:
         for field in message.fields:
@@ -120,13 +122,12 @@ def reading(field: FieldDescriptor) -> tuple[str, str]:
     return kind, form.format(source)
 
 
-def write(module: str, text: str) -> None:
-    (SOURCES / f"{module.replace('.', '/')}.py").write_text(HEADER + text, encoding="utf-8")
-
-
 if __name__ == "__main__":
-    files = compile_protos()
-    for file in files:
-        if file.name.startswith("drainq/"):
-            write(module_of(file.name), messages_module(file))
-    write("drainq.answers", answers_module(files))
+    with tempfile.TemporaryDirectory() as folder:
+        file, stub = compile_protos(Path(folder))
+    for name, text in (
+        ("_wire.py", MESSAGES.format(descriptor=file.SerializeToString())),
+        ("_wire.pyi", stub),
+        ("answers.py", answers_module(file)),
+    ):
+        (PACKAGE / name).write_text(HEADER + text, encoding="utf-8")

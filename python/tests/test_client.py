@@ -17,7 +17,8 @@ import zmq
 from cluster import PATIENCE, PROJECT, Relay, eventually, fetch, free_port, postgres
 
 import drainq
-from drainq import _connection, _submit, _waits, client_pb2
+from drainq import _connection, _submit, _waits
+from drainq import _wire as wire
 from drainq._programs import program
 
 
@@ -514,7 +515,7 @@ def test_failures_waits_for_a_producer_that_is_slow_to_group_them(cluster, monke
             report = pool.submit(client.failures)
             peer, request = producer.recv_multipart()
             time.sleep(0.7)
-            reply = client_pb2.Reply(id=client_pb2.Request.FromString(request).id)
+            reply = wire.Reply(id=wire.Request.FromString(request).id)
             reply.failures.others = 7
             producer.send_multipart([peer, reply.SerializeToString()])
             assert report.result().others == 7
@@ -536,11 +537,20 @@ def test_a_task_can_be_passed_to_a_process_pool(cluster, tasks, monkeypatch):
     assert pickle.loads(pickle.dumps(local))() == 5
 
 
-def test_the_released_example_runs_on_the_packages_modules(cluster):
+@pytest.mark.parametrize("module", ["client_pb2", "job_pb2"])
+def test_a_program_that_would_compare_answers_with_protobufs_constants_does_not_start(module):
+    with pytest.raises(ImportError):
+        exec(f"from drainq import {module}")
+
+
+def test_the_protocols_example_runs_where_the_package_is_installed(cluster):
     cluster.start_producer()
     cluster.start_echo("q")
-    example = PROJECT / "examples/python_client.py"
-    assert cluster.run(sys.executable, example, cluster.address, "q", "a", "b") == "ab"
+    (cluster.folder / "proto").symlink_to(PROJECT / "proto")
+    recipe = (PROJECT / "docs/protocol.md").read_text().split("```sh\n")[1].split("```")[0]
+    cluster.run("sh", "-ec", recipe)
+    example = [sys.executable, PROJECT / "examples/python_client.py", cluster.address]
+    assert cluster.run(*example, "q", "a", "b", env={"PYTHONPATH": "."}) == "ab"
 
 
 def test_the_package_has_the_programs_version():

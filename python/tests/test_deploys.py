@@ -8,8 +8,7 @@ import zmq
 from cluster import PATIENCE, eventually
 
 import drainq
-from drainq.client_pb2 import Reply, Request
-from drainq.job_pb2 import Refusal
+from drainq._wire import Refusal, Reply, Request
 
 
 def deploy(cluster, version, source, *options):

@@ -163,7 +163,7 @@ def test_an_install_from_git_takes_the_programs_from_path(cluster):
     git = ["git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
         subprocess.run([*git, *command], check=True)
-    assert "_pb2" not in cluster.run(*git, "ls-files")
+    assert "_wire" not in cluster.run(*git, "ls-files")
     url = f"git+{clone.as_uri()}#subdirectory=python"
     tools = cluster.folder / "tools"  # It needs no protoc of the system's.
     tools.mkdir()

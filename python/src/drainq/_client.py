@@ -13,8 +13,8 @@ from typing import Any, overload
 
 from typing_extensions import Unpack
 
-from drainq import _outbox, answers, job_pb2
-from drainq import client_pb2 as wire
+from drainq import _outbox, answers
+from drainq import _wire as wire
 from drainq._connection import Connection
 from drainq._errors import Error, NotFound, UsageError
 from drainq._jobs import JobRequests, once, which_job
@@ -31,9 +31,8 @@ from drainq._submit import (
 )
 from drainq._units import Duration, milliseconds, past_ms, per_second, seconds
 from drainq._waits import deadline_after
+from drainq._wire import JobOptions, Request
 from drainq.answers import Missed, Overlap
-from drainq.client_pb2 import Request
-from drainq.job_pb2 import JobOptions
 
 DEFAULT_ADDRESS = "127.0.0.1:7750"
 _SCHEDULES_IN_A_REQUEST = 1000
@@ -182,13 +181,13 @@ class Client(JobRequests):
         def look(hold_ms: int) -> wire.LogPage | None:
             query = wire.Logs(id=id, run=page.run, offset=page.offset, hold_ms=hold_ms * follow)
             found = self._connection.call(Request(logs=query)).logs
-            has_news = found.pieces or found.state >= job_pb2.STATE_SUCCEEDED
+            has_news = found.pieces or found.state >= wire.STATE_SUCCEEDED
             return found if has_news or not follow else None
 
         while True:
             page = self._connection.wait(look, deadline_after(None))
             yield from (decoder.decode(piece.text) for piece in page.pieces)
-            if not follow or page.state >= job_pb2.STATE_SUCCEEDED:
+            if not follow or page.state >= wire.STATE_SUCCEEDED:
                 return
 
     # ---- Changing queues

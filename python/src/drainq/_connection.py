@@ -19,8 +19,7 @@ from typing import TypeVar
 
 from drainq._errors import NotFound, Rejected, Unavailable, UsageError
 from drainq._link import Denied, Keys, Link, Lost, endpoints, parse_addresses, read_keys
-from drainq.client_pb2 import Reply, Request
-from drainq.job_pb2 import VERSION_CURRENT, Refusal
+from drainq._wire import VERSION_CURRENT, Refusal, Reply, Request
 
 T = TypeVar("T")
 

@@ -7,14 +7,14 @@ from typing import Any, TypedDict, cast
 
 from typing_extensions import Unpack
 
+from drainq import _wire as wire
 from drainq import answers
-from drainq import client_pb2 as wire
 from drainq._connection import Connection
 from drainq._errors import JobFailed, UsageError
 from drainq._submit import batch_status, check_name
 from drainq._units import Duration, past_ms
+from drainq._wire import Request
 from drainq.answers import State
-from drainq.client_pb2 import Request
 
 
 def state_of(job: wire.Job) -> State:

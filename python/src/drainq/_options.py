@@ -9,7 +9,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from drainq._errors import UsageError
 from drainq._results import Batch, Job
 from drainq._units import Duration, milliseconds, unix_ms
-from drainq.job_pb2 import JobOptions
+from drainq._wire import JobOptions
 
 Prerequisite = Job[Any] | Batch[Any] | int | str
 """A job or its id, or a batch or its name."""

@@ -10,7 +10,7 @@ from typing import Any
 from drainq._errors import UsageError
 from drainq._options import to_record
 from drainq._submit import Payloads, check_name, check_payload
-from drainq.job_pb2 import JobOptions
+from drainq._wire import JobOptions
 
 # The options go as text, past any encoder that the application has given its driver for jsonb.
 _SQL = (

@@ -4,13 +4,14 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, overload
 
-from drainq import answers, client_pb2, job_pb2
+from drainq import _wire as wire
+from drainq import answers
 from drainq._errors import JobFailed, NotFound
 from drainq._jobs import JobRequests, state_of
 from drainq._units import Duration
 from drainq._waits import Wait
+from drainq._wire import Request, Results, ResultsPage, Show
 from drainq.answers import State
-from drainq.client_pb2 import Request, Results, ResultsPage, Show
 
 if TYPE_CHECKING:
     from drainq._codec import Codec
@@ -96,17 +97,17 @@ class Job(_Handle, Generic[R]):
             self.state()
         return self.id
 
-    def _look(self, wait: Wait, hold_ms: int) -> client_pb2.Job | None:
+    def _look(self, wait: Wait, hold_ms: int) -> wire.Job | None:
         request = Request(show=Show(id=self.id, omit_payload=True, hold_ms=hold_ms))
         job = self._client._connection.call(request, deadline=wait.deadline).job
         self._check(job.queue)
-        if job.state >= job_pb2.STATE_SUCCEEDED:
+        if job.state >= wire.STATE_SUCCEEDED:
             return job
         wait.goes_on(answers.Job(job))
         return None
 
-    def _value(self, job: client_pb2.Job) -> R:
-        if job.state != job_pb2.STATE_SUCCEEDED:
+    def _value(self, job: wire.Job) -> R:
+        if job.state != wire.STATE_SUCCEEDED:
             raise self._client._failure(answers.Job(job))
         value: R = self._decode(job.outcome.output)
         return value
@@ -202,7 +203,7 @@ class Batch(_Handle, Generic[R]):
     def _values(self, page: ResultsPage, return_exceptions: bool) -> Iterator[Any]:
         decode = self._decode
         for job in page.jobs:
-            if job.state == job_pb2.STATE_SUCCEEDED:
+            if job.state == wire.STATE_SUCCEEDED:
                 yield decode(job.outcome.output)
             elif return_exceptions:
                 yield self._client._failure(answers.Job(job))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 
-from drainq.job_pb2 import JobOptions
+from drainq._wire import JobOptions
 
 
 @dataclass

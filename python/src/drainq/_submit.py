@@ -11,8 +11,7 @@ from itertools import islice
 
 from drainq._connection import Connection, abandonable
 from drainq._errors import NotFound, Unavailable, UsageError
-from drainq.client_pb2 import Batch, Request, Status, Submit, Submitted
-from drainq.job_pb2 import JobOptions
+from drainq._wire import Batch, JobOptions, Request, Status, Submit, Submitted
 
 Payloads = Iterable[bytes | str]
 

@@ -17,7 +17,7 @@ from drainq._client import Client
 from drainq._errors import UsageError
 from drainq._options import Options, to_wire
 from drainq._results import Batch, Job
-from drainq.job_pb2 import JobOptions
+from drainq._wire import JobOptions
 
 if TYPE_CHECKING:
     from drainq._codec import Codec

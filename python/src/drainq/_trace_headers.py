@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from drainq._options import _HEADER_BYTES
-from drainq.job_pb2 import JobOptions
+from drainq._wire import JobOptions
 
 # What is large leaves room for the few small headers by which another tracer continues its trace.
 _SMALL_BYTES = 128

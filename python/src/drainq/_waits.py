@@ -6,8 +6,8 @@ import math
 import time
 from contextlib import suppress
 
+from drainq import _wire as wire
 from drainq import answers
-from drainq import client_pb2 as wire
 from drainq._errors import Error
 from drainq._jobs import JobRequests
 from drainq._units import Duration, seconds

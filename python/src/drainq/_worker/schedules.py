@@ -16,9 +16,9 @@ from drainq._app import App
 from drainq._client import Client
 from drainq._errors import Error, Unavailable
 from drainq._jobs import once
+from drainq._wire import Declare, Declared, Request, SetSchedules
 from drainq._worker.fork_server import fork
 from drainq.answers import ScheduleSpec
-from drainq.client_pb2 import Declare, Declared, Request, SetSchedules
 
 _SECONDS_BETWEEN_DECLARATIONS = 2
 

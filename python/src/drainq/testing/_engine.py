@@ -18,7 +18,7 @@ from typing import Any
 from typing_extensions import Self
 
 from drainq import _outbox, answers
-from drainq import client_pb2 as wire
+from drainq import _wire as wire
 from drainq._app import App
 from drainq._client import Client
 from drainq._connection import Connection
@@ -29,7 +29,7 @@ from drainq._sending import sending
 from drainq._submit import Payloads, check_name
 from drainq._units import Duration
 from drainq._waits import deadline_after, why_not_ended
-from drainq.job_pb2 import JobOptions
+from drainq._wire import JobOptions
 from drainq.testing._calling import outside_the_loop
 from drainq.testing._patches import keeping_job_logs, using_client
 from drainq.testing._relay import Parcel, Relay

@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from drainq import _outbox, job_pb2
-from drainq import client_pb2 as wire
+from drainq import _outbox
+from drainq import _wire as wire
 from drainq._app import App
 from drainq._client import Client
 from drainq._codec import Unreadable
@@ -21,7 +21,7 @@ from drainq._jobs import state_of
 from drainq._options import to_record
 from drainq._run.run import Run, run_start_hooks
 from drainq._submit import Payloads
-from drainq.job_pb2 import STATE_FAILED, STATE_SUCCEEDED, STATE_WAITING, JobOptions
+from drainq._wire import STATE_FAILED, STATE_SUCCEEDED, STATE_WAITING, JobOptions
 from drainq.testing._calling import acall_here, call_here, outside_the_loop
 from drainq.testing._memory import Memory, cancel, now_ms
 from drainq.testing._patches import keeping_job_logs, using_client
@@ -148,8 +148,8 @@ class _InlineClient(Client):
             elif job.queue not in self._app._definitions:
                 job.blocked_by = wire.BLOCKER_NO_CONSUMER
             else:
-                job.state = job_pb2.STATE_RUNNING
-            return job.state == job_pb2.STATE_RUNNING
+                job.state = wire.STATE_RUNNING
+            return job.state == wire.STATE_RUNNING
 
     def _count_failure(self, batch: str) -> None:
         members, most = self._memory.members[batch], self._memory.max_failures[batch]
@@ -163,9 +163,7 @@ class _InlineClient(Client):
         while True:
             job.attempts += 1
             job.started_at = now_ms()
-            record = job_pb2.Run(
-                attempt=job.attempts, started_at=job.started_at, consumer=b"inline"
-            )
+            record = wire.Run(attempt=job.attempts, started_at=job.started_at, consumer=b"inline")
             with self._results_file(job) as results_file:
                 line = _line(job, most, self._checkpoints.get(job.id), results_file)
                 run = Run(self._app, line, self._listener(job, record))
@@ -193,7 +191,7 @@ class _InlineClient(Client):
                     return errors.append(error) if self._raises else None
             job.runs.append(record)
 
-    def _listener(self, job: wire.Job, record: job_pb2.Run) -> Callable[..., None]:
+    def _listener(self, job: wire.Job, record: wire.Run) -> Callable[..., None]:
         def hear(line: bytes, /, wait: bool = False) -> None:
             told = json.loads(line)
             if "log" in told:
@@ -216,7 +214,7 @@ class _InlineClient(Client):
             yield str(file)
 
 
-def _end(job: wire.Job, record: job_pb2.Run, state: job_pb2.State) -> None:
+def _end(job: wire.Job, record: wire.Run, state: wire.State) -> None:
     job.outcome.CopyFrom(record)
     job.state = state
 

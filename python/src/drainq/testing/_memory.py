@@ -10,19 +10,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
-from drainq import client_pb2 as wire
+from drainq import _wire as wire
 from drainq._connection import Connection
 from drainq._errors import NotFound, UsageError
 from drainq._jobs import state_of
 from drainq._submit import check_name
-from drainq.job_pb2 import (
-    STATE_CANCELLED,
-    STATE_FAILED,
-    STATE_SUCCEEDED,
-    STATE_WAITING,
-    JobOptions,
-    Run,
-)
+from drainq._wire import JobOptions
 from drainq.testing._calling import on_another_thread
 
 T = TypeVar("T")
@@ -38,12 +31,12 @@ def now_ms() -> int:
 
 
 def has_ended(job: wire.Job) -> bool:
-    return job.state >= STATE_SUCCEEDED
+    return job.state >= wire.STATE_SUCCEEDED
 
 
 def cancel(job: wire.Job, why: str) -> None:
-    job.outcome.CopyFrom(Run(end=Run.CANCELLED, error=why.encode(), finished_at=now_ms()))
-    job.state = STATE_CANCELLED
+    job.outcome.CopyFrom(wire.Run(end=wire.Run.CANCELLED, error=why.encode(), finished_at=now_ms()))
+    job.state = wire.STATE_CANCELLED
 
 
 class Memory(Connection):
@@ -145,7 +138,7 @@ class Memory(Connection):
         for payload in part.payloads:
             job = wire.Job(id=len(self.jobs) + 1, index=len(members), payload=payload)
             job.queue, job.batch, job.submitted_at = queue, name, now_ms()
-            job.state = STATE_WAITING
+            job.state = wire.STATE_WAITING
             job.options.CopyFrom(part.options)
             for each in (self.jobs, members, self.due.setdefault(name, [])):
                 each.append(job)
@@ -178,18 +171,18 @@ class Memory(Connection):
         if select.action == wire.Select.LIST:
             return wire.Selected(jobs=jobs, complete=True)
         if select.action == wire.Select.CANCEL:
-            jobs = [job for job in jobs if job.state == STATE_WAITING]
+            jobs = [job for job in jobs if job.state == wire.STATE_WAITING]
         elif select.states:
             jobs = list(filter(has_ended, jobs))
         else:
-            jobs = [job for job in jobs if job.state == STATE_FAILED]
+            jobs = [job for job in jobs if job.state == wire.STATE_FAILED]
         for job in [] if select.dry_run else jobs:
             if select.action == wire.Select.CANCEL:
                 cancel(job, "cancelled")
             else:
                 job.runs.append(job.outcome)
                 job.ClearField("outcome")
-                job.state, job.attempts = STATE_WAITING, 0
+                job.state, job.attempts = wire.STATE_WAITING, 0
                 self.due.setdefault(job.batch, []).append(job)
         return wire.Selected(matched=len(jobs), complete=True)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from drainq._connection import Connection
 from drainq._current import CurrentJob, current
 from drainq._submit import submit_many, submit_one
-from drainq.job_pb2 import JobOptions
+from drainq._wire import JobOptions
 from drainq.testing._transactions import Transaction, refresh
 
 _POLL = 0.05
