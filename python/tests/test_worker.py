@@ -160,3 +160,10 @@ def test_dev_reloads_and_outlives_broken_code(cluster):
         with suppress(ProcessLookupError):
             os.kill(pid, 0)
             pytest.fail("a child was left running")
+
+
+def test_a_failed_job_that_started_an_asyncio_task_does_not_stay_in_memory(cluster, tasks):
+    cluster.start_worker("-j", "1")
+    outcomes = tasks.fail_after_a_part.map([()] * 20).results(return_exceptions=True)
+    assert [each.error for each in outcomes] == ["ValueError"] * 20
+    assert tasks.jobs_in_memory.submit().result() < 5

@@ -7,6 +7,7 @@ import dataclasses
 import datetime
 import decimal
 import functools
+import gc
 import logging
 import multiprocessing
 import os
@@ -352,3 +353,16 @@ def gather() -> list[str]:
 @app.task
 def total() -> int:
     return sum(drainq.current_job().results())
+
+
+@app.task(attempts=1)
+async def fail_after_a_part() -> None:
+    part = asyncio.create_task(asyncio.sleep(0))
+    await part
+    raise ValueError
+
+
+@app.task
+async def jobs_in_memory() -> int:
+    gc.collect()
+    return sum(isinstance(each, drainq.CurrentJob) for each in gc.get_objects())

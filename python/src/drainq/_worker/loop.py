@@ -8,7 +8,6 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from drainq._current import current
 from drainq._worker.stops import SharedRun, call_until_stopped
@@ -17,16 +16,14 @@ from drainq._worker.stops import SharedRun, call_until_stopped
 class Loop:
     def __init__(self, finish: Callable[[SharedRun], None]) -> None:
         self._finish = finish
-        self._tasks: dict[asyncio.Task[None], SharedRun] = {}  # The loop holds them only weakly.
         self._loop = asyncio.new_event_loop()
         self.run_until_complete = self._loop.run_until_complete
         self._run_in_executor = self._loop.run_in_executor
         self._loop.run_in_executor = self._run_for_job  # type: ignore[method-assign, assignment]
         self._closed = False
         self._runs: set[SharedRun] = set()  # Also those that wait for the loop to start them.
-        self._owners: WeakKeyDictionary[asyncio.Task[Any], object] = WeakKeyDictionary()
         if sys.version_info < (3, 12):  # From then on, a task tells its context.
-            self._loop.set_task_factory(self._owned_task)
+            self._loop.set_task_factory(_owned_task)
 
     def add(self, runs: list[SharedRun]) -> None:
         self._runs.update(runs)
@@ -46,7 +43,7 @@ class Loop:
         task: Any = asyncio.current_task(self._loop)
         if hasattr(task, "get_context"):
             return task.get_context().get(current)
-        return task and (self._tasks.get(task) or self._owners.get(task))
+        return getattr(task, "_drainq_run", None)
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._stop)
@@ -62,26 +59,17 @@ class Loop:
         self._closed = True
         self._loop.stop()
 
-    def _owned_task(self, loop: Any, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
-        task = asyncio.Task(coroutine, loop=loop, **options)
-        if run := current.get():
-            self._owners[task] = run
-        return task
-
     def _start(self, runs: list[SharedRun]) -> None:
         for run in runs:
-            task = self._loop.create_task(run.acall())
-            self._tasks[task] = run
+            task: Any = self._loop.create_task(run.acall())
+            task._drainq_run = run
             cancel = partial(self._loop.call_soon_threadsafe, _cancel, run, task)
             task.add_done_callback(partial(self._done, run, cancel))
-            run.interrupts.append(cancel)
+            run.interrupts.append(cancel)  # This also keeps the task, which the loop does not.
             if run.stopping:
                 task.cancel()
 
-    def _done(
-        self, run: SharedRun, cancel: Callable[[], object], task: "asyncio.Task[None]"
-    ) -> None:
-        del self._tasks[task]
+    def _done(self, run: SharedRun, cancel: Callable[[], object], _: object) -> None:
         self._runs.discard(run)
         run.interrupts.remove(cancel)
         self._finish(run)
@@ -95,6 +83,13 @@ class Loop:
         if on_thread and isinstance(run, SharedRun) and not run.stopping:
             func, args = call_until_stopped, (run, partial(func, *args))
         return self._run_in_executor(executor, func, *args)
+
+
+def _owned_task(loop: Any, coroutine: Any, **options: Any) -> Any:
+    task: Any = asyncio.Task(coroutine, loop=loop, **options)
+    # Not in a weak table, which would keep both for ever once the run's error leads to the task.
+    task._drainq_run = current.get()
+    return task
 
 
 def _cancel(run: SharedRun, task: "asyncio.Task[None]") -> None:
