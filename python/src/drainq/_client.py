@@ -17,18 +17,12 @@ from drainq import _outbox, answers
 from drainq import _wire as wire
 from drainq._connection import Connection
 from drainq._errors import Error, NotFound, UsageError
-from drainq._jobs import JobRequests, once, which_job
+from drainq._jobs import JobRequests, which_job
 from drainq._options import Options, TaskOptions, to_wire
 from drainq._programs import program
 from drainq._results import Batch, Job
 from drainq._sending import sending
-from drainq._submit import (
-    Payloads,
-    check_name,
-    check_payload,
-    submit_many,
-    submit_one,
-)
+from drainq._submit import Payloads, check_name, check_payload, once, submit_many, submit_one
 from drainq._units import Duration, milliseconds, past_ms, per_second, seconds
 from drainq._waits import deadline_after
 from drainq._wire import JobOptions, Request
@@ -160,9 +154,8 @@ class Client(JobRequests):
 
     def status(self, queue: str | None = None) -> answers.StatusReport:
         """The queues, consumers and releases; or one queue, with its busiest tenants."""
-        query = wire.Status()
-        if queue is not None:
-            query = wire.Status(queue=check_name("queue", queue), tenants=True)
+        name = None if queue is None else check_name("queue", queue)
+        query = wire.Status(queue=name, tenants=bool(name))
         return answers.StatusReport(self._connection.call(Request(status=query)).status)
 
     def failures(
@@ -193,10 +186,10 @@ class Client(JobRequests):
     # ---- Changing queues
 
     def pause(self, queue: str, tenant: str | None = None) -> answers.Queue:
-        return self._configure(wire.Configure(queue=queue, paused=True), tenant)
+        return self._configure(queue, tenant, paused=True)
 
     def resume(self, queue: str, tenant: str | None = None) -> answers.Queue:
-        return self._configure(wire.Configure(queue=queue, paused=False), tenant)
+        return self._configure(queue, tenant, paused=False)
 
     def limit(
         self,
@@ -210,17 +203,13 @@ class Client(JobRequests):
         """Changes the limits that are given; 0 lifts one. `rate` is as in "30/min"."""
         if each_tenant and tenant is not None:
             raise UsageError("give either tenant or each_tenant, not both")
-        change = wire.Configure(
-            queue=queue,
-            concurrency=concurrency,
-            rate=None if rate is None else per_second(rate),
+        rate = None if rate is None else per_second(rate)
+        return self._configure(
+            queue, tenant, concurrency=concurrency, rate=rate, each_tenant=each_tenant or None
         )
-        if each_tenant:
-            change.each_tenant = True
-        return self._configure(change, tenant)
 
     def set_breaker(self, queue: str, on: bool) -> answers.Queue:
-        return self._configure(wire.Configure(queue=queue, breaker=on), None)
+        return self._configure(queue, None, breaker=on)
 
     def delete(
         self, *, queue: str | None = None, batch: str | None = None, dry_run: bool = False
@@ -329,17 +318,16 @@ class Client(JobRequests):
             query.cursor = page.cursor
 
     def show_schedule(self, name: str) -> answers.Schedule:
-        return self._schedule(wire.Schedules(action=wire.Schedules.SHOW, name=name))
+        return self._schedule(wire.Schedules.SHOW, name)
 
     def run_schedule(self, name: str) -> Job[bytes]:
-        query = wire.Schedules(action=wire.Schedules.RUN, name=name, once=once())
-        return self.job(self._schedule(query).last_job)
+        return self.job(self._schedule(wire.Schedules.RUN, name).last_job)
 
     def pause_schedule(self, name: str) -> answers.Schedule:
-        return self._schedule(wire.Schedules(action=wire.Schedules.PAUSE, name=name))
+        return self._schedule(wire.Schedules.PAUSE, name)
 
     def resume_schedule(self, name: str) -> answers.Schedule:
-        return self._schedule(wire.Schedules(action=wire.Schedules.RESUME, name=name))
+        return self._schedule(wire.Schedules.RESUME, name)
 
     def remove_schedule(self, name: str) -> None:
         """It need not exist."""
@@ -393,9 +381,8 @@ class Client(JobRequests):
 
     # ---- Helpers
 
-    def _configure(self, change: wire.Configure, tenant: str | None) -> answers.Queue:
-        if tenant is not None:
-            change.tenant = tenant.encode()
+    def _configure(self, queue: str, tenant: str | None, **settings: Any) -> answers.Queue:
+        change = wire.Configure(queue=queue, tenant=_bytes(tenant), **settings)
         return answers.Queue(self._connection.call(Request(configure=change)).queue)
 
     def _releases(
@@ -431,7 +418,8 @@ class Client(JobRequests):
         replies = (self._connection.call(Request(set_schedules=each)) for each in requests)
         return [answers.Schedule(each) for reply in replies for each in reply.schedules.schedules]
 
-    def _schedule(self, query: wire.Schedules) -> answers.Schedule:
+    def _schedule(self, action: wire.Schedules.Action, name: str) -> answers.Schedule:
+        query = wire.Schedules(action=action, name=name, once=once())  # Only RUN looks at that.
         page = self._connection.call(Request(schedules=query)).schedules
         return answers.Schedule(page.schedules[0])
 

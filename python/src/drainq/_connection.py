@@ -58,10 +58,6 @@ def abandonable() -> Iterator[Context]:
         abandoned.set()
 
 
-def _time_ended() -> str:
-    return "the time ended first"
-
-
 def _close_links(links: deque[Link], pid: int) -> None:
     while links and pid == os.getpid():
         links.pop().close()
@@ -103,12 +99,9 @@ class Connection:
 
     def call(self, request: Request, deadline: float = math.inf) -> Reply:
         _check_abandoned()
-        kind = request.WhichOneof("body") or ""
-        hold = getattr(request, kind).hold_ms / 1000 if kind in _MAY_HOLD else 0
         request.version = VERSION_CURRENT
         request.id = next(self._ids)
-        exchange = _Exchange(request, hold, deadline, self._connect_timeout, self._addresses)
-        exchange.work = _WORK.get(kind, 0)
+        exchange = _Exchange(request, deadline, self._connect_timeout, self._addresses)
         pool = self._pool()
         while True:
             try:
@@ -168,7 +161,7 @@ class Connection:
         look: Callable[[int], T | None],
         deadline: float,
         holds: bool = True,
-        explain: Callable[[], str] = _time_ended,
+        explain: Callable[[], str] = lambda: "the time ended first",
     ) -> T:
         """Calls `look` until it finds something: with a `hold_ms`, or else between pauses."""
         start = time.monotonic()
@@ -217,18 +210,19 @@ class _Exchange:
     """One request, over as many links as it takes."""
 
     def __init__(
-        self, request: Request, hold: float, deadline: float, timeout: float, addresses: list[str]
+        self, request: Request, deadline: float, timeout: float, addresses: list[str]
     ) -> None:
+        kind = request.WhichOneof("body") or ""
         self.troubles: dict[str, str] = {}
-        self.work = 0.0
         self._id = request.id
         self._message = request.SerializeToString()
-        self._hold = hold
+        self._hold = getattr(request, kind).hold_ms / 1000 if kind in _MAY_HOLD else 0
+        self._work = _WORK.get(kind, 0)
         self._addresses = addresses
         self._timeout = timeout
         self._silences = 0
         now = time.monotonic()
-        self._give_up = now + hold + timeout
+        self._give_up = now + self._hold + timeout
         # A wait of no time at all still gets one answer.
         self._deadline = max(deadline, now) + _HOLD
 
@@ -267,10 +261,10 @@ class _Exchange:
         # It doubles with each try, so a large message passes on a link of any speed.
         per_byte = 2 ** min(self._silences, 8) / _SLOWEST_BYTES_PER_SECOND
         # Slices are counted, not the clock: a process that was suspended was not listening.
-        while silent < _SILENCE + self._hold + self.work + under_way * per_byte:
+        while silent < _SILENCE + self._hold + self._work + under_way * per_byte:
             if message is None and (message := link.wait(_SLICE)) is None:
                 silent += _SLICE
-                self.check(patient=silent < _HOLD + self.work + under_way * per_byte)
+                self.check(patient=silent < _HOLD + self._work + under_way * per_byte)
                 continue
             reply, message = Reply.FromString(message), None
             kind = reply.WhichOneof("body")

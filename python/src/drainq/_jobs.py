@@ -1,6 +1,5 @@
 """The part of the client that finds, retries and cancels stored jobs, on which handles rely."""
 
-import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, TypedDict, cast
@@ -11,7 +10,7 @@ from drainq import _wire as wire
 from drainq import answers
 from drainq._connection import Connection
 from drainq._errors import JobFailed, UsageError
-from drainq._submit import batch_status, check_name
+from drainq._submit import batch_status, check_name, once
 from drainq._units import Duration, past_ms
 from drainq._wire import Request
 from drainq.answers import State
@@ -107,10 +106,6 @@ class JobRequests:
         select.dry_run = dry_run
         select.once = 0 if dry_run else once()
         return sum(step.matched for step in self._steps(select))
-
-
-def once() -> int:
-    return secrets.randbits(64) or 1
 
 
 def which_job(id: int | None, queue: str | None, key: str | None) -> wire.Show:

@@ -29,9 +29,13 @@ class _Task(Protocol):
 class _Handle:
     """With a `task`, it is one of that task's, and has its results. Otherwise they are bytes."""
 
-    def __init__(self, client: JobRequests, task: _Task | None) -> None:
+    def __init__(self, client: JobRequests, task: _Task | None, key: int | str) -> None:
         self._client = client
         self._task = task
+        self._key = key
+
+    def __repr__(self) -> str:
+        return f"<drainq.{type(self).__name__} {self._key}>"
 
     @property
     def _decode(self) -> Callable[[bytes], Any]:
@@ -39,10 +43,8 @@ class _Handle:
 
     def _check(self, queue: str) -> None:
         if self._task and queue != self._task.queue:
-            raise NotFound(f"{self._task.queue} has no {self._label()}: that is one of {queue}")
-
-    def _label(self) -> str:
-        raise NotImplementedError
+            what = f"{type(self).__name__.lower()} {self._key}"
+            raise NotFound(f"{self._task.queue} has no {what}: that is one of {queue}")
 
 
 class Job(_Handle, Generic[R]):
@@ -51,13 +53,10 @@ class Job(_Handle, Generic[R]):
     def __init__(
         self, client: JobRequests, id: int, task: _Task | None = None, duplicate: bool = False
     ) -> None:
-        super().__init__(client, task)
+        super().__init__(client, task, id)
         self.id = id
         self.duplicate = duplicate
         """It was there already, with this idempotency key or debounce key."""
-
-    def __repr__(self) -> str:
-        return f"<drainq.Job {self.id}>"
 
     def result(self, timeout: Duration | None = None) -> R:
         """Waits for the job to end. Raises JobFailed, or TimeoutError while the job goes on."""
@@ -89,9 +88,6 @@ class Job(_Handle, Generic[R]):
         """Gives a failed or cancelled job fresh attempts. False if it is neither."""
         return self._client.retry(job=self._checked_id(), state=("failed", "cancelled")) > 0
 
-    def _label(self) -> str:
-        return f"job {self.id}"
-
     def _checked_id(self) -> int:
         if self._task:
             self.state()
@@ -117,11 +113,8 @@ class Batch(_Handle, Generic[R]):
     """Jobs that were submitted together. Keep its `name` to find it again."""
 
     def __init__(self, client: JobRequests, name: str, task: _Task | None = None) -> None:
-        super().__init__(client, task)
+        super().__init__(client, task, name)
         self.name = name
-
-    def __repr__(self) -> str:
-        return f"<drainq.Batch {self.name}>"
 
     @overload
     def results(self, timeout: Duration | None = None, *, ordered: bool = True) -> Iterator[R]: ...
@@ -181,9 +174,6 @@ class Batch(_Handle, Generic[R]):
     def retry(self) -> int:
         """Gives its failed jobs fresh attempts."""
         return self._client.retry(batch=self._checked_name())
-
-    def _label(self) -> str:
-        return f"batch {self.name}"
 
     def _checked_name(self) -> str:
         if self._task:

@@ -8,7 +8,7 @@ from typing import Any
 import sentry_sdk
 import sentry_sdk.integrations.logging
 
-from drainq._outcome import FAILURES, Outcome
+from drainq._hooks import FAILURES, Outcome
 
 _sdk: Any = sentry_sdk
 _IS_2 = _sdk.VERSION.startswith("2.")

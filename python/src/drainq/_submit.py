@@ -22,6 +22,11 @@ _FILL_SECONDS = 0.25  # So that the jobs of a slow iterator start while it goes 
 _REFRESH_SECONDS = 60  # The producer purges an open batch of which it hears nothing for long.
 
 
+def once() -> int:
+    """A number by which the producer knows a request that is sent again."""
+    return int.from_bytes(os.urandom(8), "big") or 1
+
+
 def check_name(what: str, name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,128}", name):
         raise UsageError(f"{name!r} cannot name a {what}: use 1 to 128 of A-Z a-z 0-9 . _ -")
@@ -83,7 +88,7 @@ def submit_many(
 
 def _begin(submit: Submit, queue: str, name: str | None, options: JobOptions) -> Submit.Part:
     submit.queue = queue
-    submit.submitter = int.from_bytes(os.urandom(8), "big") or 1
+    submit.submitter = once()
     submit.batch = "b-" + os.urandom(8).hex() if name is None else name
     part = submit.parts.add()
     part.options.CopyFrom(options)

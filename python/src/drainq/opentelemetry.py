@@ -11,11 +11,10 @@ from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from drainq import _hooks
 from drainq._current import CurrentJob
 from drainq._errors import class_name
+from drainq._hooks import around_jobs, before_exit, outcome_of
 from drainq._options import headers_of
-from drainq._outcome import outcome_of
 from drainq._sending import Sending, around_sends
 from drainq._trace_headers import add_headers
 
@@ -34,13 +33,13 @@ class DrainqInstrumentor(BaseInstrumentor):
         self._provider = settings.get("tracer_provider")
         self._tracer = trace.get_tracer(__name__, tracer_provider=self._provider)
         around_sends.append(self._send)
-        _hooks.around_jobs.append(self._process)
-        _hooks.before_exit.append(self._flush)
+        around_jobs.append(self._process)
+        before_exit.append(self._flush)
 
     def _uninstrument(self, **settings: Any) -> None:
         around_sends.remove(self._send)
-        _hooks.around_jobs.remove(self._process)
-        _hooks.before_exit.remove(self._flush)
+        around_jobs.remove(self._process)
+        before_exit.remove(self._flush)
 
     def _flush(self) -> None:
         if flush := getattr(self._provider or trace.get_tracer_provider(), "force_flush", None):

@@ -16,10 +16,9 @@ import sentry_sdk
 from sentry_sdk.crons import capture_checkin
 from sentry_sdk.integrations import Integration
 
-from drainq import _hooks
 from drainq import _sentry_versions as sdk
 from drainq._current import CurrentJob, bytes_member
-from drainq._outcome import FAILURES, Outcome, outcome_of, timeout_of
+from drainq._hooks import FAILURES, Outcome, around_jobs, outcome_of, timeout_of
 from drainq._sending import Sending, around_sends
 from drainq._sentry_monitors import monitor_config, monitor_slug
 from drainq._trace_headers import add_headers
@@ -50,7 +49,7 @@ class DrainqIntegration(Integration):
         # The worker logs each failure there, once the job's scope has ended.
         sdk.ignore_logger("drainq.job")
         around_sends.append(_publish)
-        _hooks.around_jobs.append(_process)
+        around_jobs.append(_process)
 
 
 def _integration() -> DrainqIntegration | None:

@@ -74,10 +74,8 @@ class Lossless:
             self.classes.update(type(each) for each in schema["expected"] if isinstance(each, Enum))
         self.names.add(schema.get("name") or kind or "")
         self.has_union |= kind == "union"
-        self.takes_any_sequence |= kind in ("any", "generator") or Sequence in (
-            cls,
-            get_origin(cls),
-        )
+        is_sequence = Sequence in (cls, get_origin(cls))
+        self.takes_any_sequence |= is_sequence or kind in ("any", "generator")
 
     def _replace(self, schema: Schema, config: Schema, is_beside_str: bool) -> Schema:
         match schema.get("type"):

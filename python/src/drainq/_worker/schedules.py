@@ -15,7 +15,7 @@ from typing import BinaryIO
 from drainq._app import App
 from drainq._client import Client
 from drainq._errors import Error, Unavailable
-from drainq._jobs import once
+from drainq._submit import once
 from drainq._wire import Declare, Declared, Request, SetSchedules
 from drainq._worker.fork_server import fork
 from drainq.answers import ScheduleSpec

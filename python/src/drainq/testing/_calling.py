@@ -34,9 +34,7 @@ async def acall_here(run: Run) -> None:
     if run.is_async:
         await asyncio.create_task(run.acall())
     elif _uses_django():
-        from asgiref.sync import sync_to_async
-
-        await sync_to_async(lambda: copy_context().run(run.call))()
+        await on_another_thread(lambda: copy_context().run(run.call))
     else:
         call_here(run)
 

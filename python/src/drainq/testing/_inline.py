@@ -5,7 +5,7 @@ import json
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
@@ -36,10 +36,8 @@ def inline(app: App, *, raise_errors: bool = True) -> Iterator[Client]:
 
     Without `raise_errors` a job is retried at once, and its failure is left for `result()`.
     """
-    with ExitStack() as stack:
-        client = _InlineClient(app, raise_errors)
-        stack.enter_context(using_client(app, client))
-        stack.enter_context(keeping_job_logs())
+    client = _InlineClient(app, raise_errors)
+    with using_client(app, client), keeping_job_logs():
         app.load()
         with outside_the_loop():
             run_start_hooks(app)

@@ -144,11 +144,8 @@ def _imported(path: str) -> AnyTask:
 def _source_has_task(path: str) -> bool:
     """It reads the module and runs nothing: a payload must not make a worker import a script."""
     *parts, name = path.split(".")
-    if (
-        not parts
-        or {"__main__", "__mp_main__"} & set(parts)
-        or not all(map(str.isidentifier, parts))
-    ):
+    is_script = "__main__" in parts or "__mp_main__" in parts
+    if not parts or is_script or not all(map(str.isidentifier, parts)):
         return False
     try:
         spec = find_spec(parts[0])

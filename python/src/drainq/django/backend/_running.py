@@ -11,7 +11,7 @@ from django.utils.json import normalize_json
 
 from drainq._current import current_job
 from drainq._errors import PermanentFailure, Stopped
-from drainq._outcome import FAILURES, outcome_of
+from drainq._hooks import FAILURES, outcome_of
 from drainq.django.backend._results import NO_EXCEPTION, AnyTask, as_configured, new_result
 
 
