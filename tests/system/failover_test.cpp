@@ -189,7 +189,7 @@ TEST_CASE("a crash of PostgreSQL, or a reset connection to it, loses and repeats
   CHECK(contains(scene.store_at(0), "cannot use PostgreSQL"));
   const auto status = split_lines(scene.cluster.drainq({"status"}).out);
   REQUIRE(status.size() == 1);  // No claim that there are no queues or consumers.
-  CHECK(status[0].starts_with("The store is failing"));
+  CHECK(status[0].starts_with("The store is not ready"));
 
   scene.postgres.start();
   scene.check_that_every_job_ran_once();

@@ -130,7 +130,7 @@ void print_status(std::string& out, const wire::StatusReport& report) {
   // A store that fails has no consumers, and no queues if it cannot be read: that is not emptiness.
   const bool failing = report.store() != "ok";
   if (failing) {
-    out += fmt::format("The store is failing: {}\n", printable(report.store()));
+    out += fmt::format("The store is not ready: {}\n", printable(report.store()));
     if (report.queues().empty()) return;
     out += '\n';
   }
