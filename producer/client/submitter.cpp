@@ -25,7 +25,7 @@ constexpr std::size_t framing_bytes = 4;  // About what protobuf adds to a paylo
 
 }  // namespace
 
-LineRefused::LineRefused(const Rehearsal::Fault& fault)
+LineRefused::LineRefused(const DryRun::Fault& fault)
     : UsageError(fmt::format("line {}: {}", fault.line, fault.cause)) {}
 
 std::optional<wire::Batch> find_batch(Connection& connection, const std::string& name) {
@@ -184,9 +184,9 @@ void Submitter::collect() {
   }
 }
 
-void Submitter::rehearse(const wire::JobOptions& own_options, std::uint64_t line) {
+void Submitter::try_ahead(const wire::JobOptions& own_options, std::uint64_t line) {
   const std::uint64_t stored_before = resumed_ ? resumed_->consumed() : 0;
-  if (++rehearsed_ <= stored_before) return;
+  if (++tried_ <= stored_before) return;
   wire::JobOptions options = merged(&own_options);
   // A group or a duplicate can close a cycle, though only through a batch that exists.
   const bool may_be_refused =
@@ -194,28 +194,28 @@ void Submitter::rehearse(const wire::JobOptions& own_options, std::uint64_t line
       (resumed_ && (!options.group().empty() || !options.idempotency_key().empty()));
   if (!may_be_refused) return;
   std::string bytes = options.SerializeAsString();
-  if (bytes == rehearsed_options_) return;
-  rehearsed_options_ = std::move(bytes);
-  if (!rehearsal_) rehearsal_.emplace(head(stored_before));
-  rehearsal_->add(std::move(options), line);
-  if (rehearsal_->is_full()) end_rehearsal();
+  if (bytes == tried_options_) return;
+  tried_options_ = std::move(bytes);
+  if (!dry_run_) dry_run_.emplace(head(stored_before));
+  dry_run_->add(std::move(options), line);
+  if (dry_run_->is_full()) end_dry_run();
 }
 
-void Submitter::end_rehearsal() {
-  if (!rehearsal_) return;
-  if (const auto fault = find_fault(*std::exchange(rehearsal_, {}))) throw LineRefused{*fault};
+void Submitter::end_dry_run() {
+  if (!dry_run_) return;
+  if (const auto fault = find_fault(*std::exchange(dry_run_, {}))) throw LineRefused{*fault};
 }
 
-std::optional<Rehearsal::Fault> Submitter::find_fault(Rehearsal rehearsal) {
-  while (auto question = rehearsal.question()) {
+std::optional<DryRun::Fault> Submitter::find_fault(DryRun dry_run) {
+  while (auto question = dry_run.question()) {
     try {
       connection_.call(std::move(*question));
-      rehearsal.hear({});
+      dry_run.hear({});
     } catch (const UsageError& refusal) {
-      rehearsal.hear(refusal.what());
+      dry_run.hear(refusal.what());
     }
   }
-  return rehearsal.fault();
+  return dry_run.fault();
 }
 
 // Returns only if the refusal of the oldest Submit is not for one of its lines. The producer takes
@@ -229,11 +229,11 @@ void Submitter::back_up_to_refused_line() {
   if ((stored ? stored->consumed() : 0) != refused.first_index()) return;
 
   started_ = stored_.has_value();
-  Rehearsal rehearsal{head(refused.first_index())};
+  DryRun dry_run{head(refused.first_index())};
   for (int i = 0; i < refused.parts_size(); ++i) {
-    rehearsal.add(refused.parts(i).options(), starts[i].line);
+    dry_run.add(refused.parts(i).options(), starts[i].line);
   }
-  const auto fault = find_fault(std::move(rehearsal));
+  const auto fault = find_fault(std::move(dry_run));
   if (!fault) return;
 
   const int sound = static_cast<int>(fault->position);

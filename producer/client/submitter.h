@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "producer/client/connection.h"
-#include "producer/client/rehearsal.h"
+#include "producer/client/dry_run.h"
 
 namespace drainq::client {
 
@@ -34,12 +34,12 @@ class InputChanged : public UsageError {
 // The producer refuses the input of the line that this names.
 class LineRefused : public UsageError {
  public:
-  explicit LineRefused(const Rehearsal::Fault& fault);
+  explicit LineRefused(const DryRun::Fault& fault);
 };
 
 std::optional<wire::Batch> find_batch(Connection& connection, const std::string& name);
 
-// Stores one batch, with several Submits in flight. Only the constructor, a rehearsal and
+// Stores one batch, with several Submits in flight. Only the constructor, a dry run and
 // wait_until_stored() wait: the caller adds while has_room(), and otherwise waits on the connection
 // and calls collect().
 class Submitter {
@@ -58,8 +58,8 @@ class Submitter {
 
   // Before the first add(): give the first every input, and then call the second. They store
   // nothing, and throw LineRefused for the first input that the producer would refuse.
-  void rehearse(const wire::JobOptions& own_options, std::uint64_t line);
-  void end_rehearsal();
+  void try_ahead(const wire::JobOptions& own_options, std::uint64_t line);
+  void end_dry_run();
 
   // For when the input has run dry: sends what is gathered, unless a Submit is in flight.
   void flush();
@@ -103,7 +103,7 @@ class Submitter {
 
   [[nodiscard]] wire::Submit head(std::uint64_t first_index) const;
   [[nodiscard]] wire::JobOptions merged(const wire::JobOptions* own_options) const;
-  std::optional<Rehearsal::Fault> find_fault(Rehearsal rehearsal);
+  std::optional<DryRun::Fault> find_fault(DryRun dry_run);
   void back_up_to_refused_line();
   void send(bool last);
   void start_part(const wire::JobOptions* own_options, std::string own_bytes);
@@ -119,9 +119,9 @@ class Submitter {
   bool started_ = false;
   bool finished_ = false;
 
-  std::optional<Rehearsal> rehearsal_;
-  std::uint64_t rehearsed_ = 0;
-  std::string rehearsed_options_;  // The last that were, serialized.
+  std::optional<DryRun> dry_run_;
+  std::uint64_t tried_ = 0;
+  std::string tried_options_;  // The last that were, serialized.
 
   wire::Submit gathered_;
   std::vector<PartStart> starts_;

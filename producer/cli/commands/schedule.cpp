@@ -163,7 +163,7 @@ class ScheduleCommand {
   }
 
   void change(std::vector<wire::Request> requests) {
-    // Each request is taken whole or not at all. A rehearsal makes that true of a bad file too.
+    // Each request is taken whole or not at all. A dry run makes that true of a bad file too.
     if (requests.size() > 1 && !flags_.dry_run) {
       for (wire::Request& request : requests) {
         request.mutable_set_schedules()->set_dry_run(true);

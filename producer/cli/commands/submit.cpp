@@ -240,7 +240,7 @@ int submit(client::Connection& connection, Console& console, const SubmitOptions
 
 bool feed(JobSource& input, client::Submitter& submitter, bool single) {
   try {
-    input.rehearse(submitter);
+    input.try_ahead(submitter);
     submitter.collect();
   } catch (const client::LineRefused& refusal) {
     throw as_bad_input(input, refusal);

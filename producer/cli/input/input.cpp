@@ -89,11 +89,11 @@ void Input::look_through(const std::function<void(const Entry&)>& visit) {
   parser_ = parser_for(options_);
 }
 
-void Input::rehearse(client::Submitter& submitter) {
-  if (std::exchange(rehearsed_, true)) return;
+void Input::try_ahead(client::Submitter& submitter) {
+  if (std::exchange(tried_, true)) return;
   if (!has_prerequisites_ && !(has_groups_or_keys_ && submitter.resumed())) return;
-  look_through([&](const Entry& entry) { submitter.rehearse(*entry.options, entry.line); });
-  submitter.end_rehearsal();
+  look_through([&](const Entry& entry) { submitter.try_ahead(*entry.options, entry.line); });
+  submitter.end_dry_run();
 }
 
 std::optional<Entry> Input::next() {

@@ -59,7 +59,7 @@ class JobSource {
 
   // Before the first entry: throws LineRefused if it can tell that the producer would refuse one.
   // Further calls do nothing.
-  virtual void rehearse(client::Submitter& /*submitter*/) {}
+  virtual void try_ahead(client::Submitter& /*submitter*/) {}
 };
 
 // Gives `use` each payload, waiting for them if need be. Throws Interrupted at a signal.
@@ -78,7 +78,7 @@ class Input final : public JobSource {
   [[nodiscard]] int fd() const override;
   [[nodiscard]] std::optional<std::uint64_t> total() const override { return total_; }
   [[nodiscard]] std::string name() const override;
-  void rehearse(client::Submitter& submitter) override;
+  void try_ahead(client::Submitter& submitter) override;
 
  private:
   void look_through(const std::function<void(const Entry&)>& visit);
@@ -94,7 +94,7 @@ class Input final : public JobSource {
   std::optional<std::uint64_t> total_;
   bool has_prerequisites_ = false;  // Of a regular file's records, as is the next.
   bool has_groups_or_keys_ = false;
-  bool rehearsed_ = false;
+  bool tried_ = false;
 };
 
 }  // namespace drainq::cli

@@ -11,7 +11,7 @@
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "common/text/traceparent.h"
-#include "producer/client/rehearsal.h"
+#include "producer/client/dry_run.h"
 #include "producer/format/input_parser.h"
 #include "producer/format/job_options.h"
 #include "producer/http/route.h"
@@ -70,14 +70,14 @@ class Records {
   }
 
   // Adds those that have prerequisites. Returns whether more may follow.
-  bool fill(client::Rehearsal& rehearsal) {
-    while (!rehearsal.is_full()) {
+  bool fill(client::DryRun& dry_run) {
+    while (!dry_run.is_full()) {
       const auto entry = next();
       if (!entry) return false;
       wire::JobOptions options = defaults_;
       client::merge_job_options(options, *entry->options);
       if (options.after_jobs_size() + options.after_batches_size() > 0) {
-        rehearsal.add(std::move(options), entry->line);
+        dry_run.add(std::move(options), entry->line);
       }
     }
     return true;
@@ -106,20 +106,20 @@ Task<> check_records(Backend& backend, std::string_view body, const wire::JobOpt
   head.set_submitter(backend.new_id());
   Records records{body, defaults};
   for (bool more = true; more;) {
-    client::Rehearsal rehearsal{head};
-    const auto fill = [&] { more = records.fill(rehearsal); };
+    client::DryRun dry_run{head};
+    const auto fill = [&] { more = records.fill(dry_run); };
     co_await backend.compute(body.size(), std::ref(fill));
     Code code = Code::bad_request;
-    while (auto question = rehearsal.question()) {
+    while (auto question = dry_run.question()) {
       try {
         co_await backend.ask(*question);
-        rehearsal.hear({});
+        dry_run.hear({});
       } catch (const Refused& refusal) {
         if (refusal.code() == Code::unavailable) throw;
-        if (!rehearsal.hear(refusal.what())) code = refusal.code();
+        if (!dry_run.hear(refusal.what())) code = refusal.code();
       }
     }
-    if (const auto fault = rehearsal.fault()) {
+    if (const auto fault = dry_run.fault()) {
       throw Refused{code, fmt::format("line {}: {}", fault->line, fault->cause)};
     }
   }

@@ -17,7 +17,7 @@ namespace drainq::client {
 // Submit whose last part waits for a batch that does not exist: if that is what it is refused for,
 // the parts before it are sound. Thus the producer's own rules apply, on keys, duplicates and
 // cycles.
-class Rehearsal {
+class DryRun {
  public:
   struct Fault {
     std::size_t position = 0;  // Among those that were added.
@@ -26,7 +26,7 @@ class Rehearsal {
   };
 
   // `head` is the Submit that would come next, without parts.
-  explicit Rehearsal(wire::Submit head);
+  explicit DryRun(wire::Submit head);
 
   // Add until it is full at most, and then ask.
   void add(wire::JobOptions options, std::uint64_t line);

@@ -1,4 +1,4 @@
-#include "producer/client/rehearsal.h"
+#include "producer/client/dry_run.h"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -9,24 +9,24 @@
 
 namespace drainq::client {
 
-Rehearsal::Rehearsal(wire::Submit head)
-    : head_(std::move(head)), missing_batch_(fmt::format("rehearsal-{:016x}", random_id())) {}
+DryRun::DryRun(wire::Submit head)
+    : head_(std::move(head)), missing_batch_(fmt::format("dry-run-{:016x}", random_id())) {}
 
-void Rehearsal::add(wire::JobOptions options, std::uint64_t line) {
+void DryRun::add(wire::JobOptions options, std::uint64_t line) {
   bytes_ += options.ByteSizeLong();
   jobs_.push_back({std::move(options), line});
 }
 
-bool Rehearsal::is_full() const {
+bool DryRun::is_full() const {
   constexpr std::size_t most_jobs = 1000;
   return jobs_.size() >= most_jobs || bytes_ >= limits::message_fill_bytes;
 }
 
-std::size_t Rehearsal::next_count() const {
+std::size_t DryRun::next_count() const {
   return refused_ ? (at_least_ + *refused_) / 2 : jobs_.size();
 }
 
-std::optional<wire::Request> Rehearsal::question() const {
+std::optional<wire::Request> DryRun::question() const {
   if (jobs_.empty() || at_least_ >= refused_.value_or(jobs_.size() + 1)) return std::nullopt;
   wire::Request request;
   wire::Submit& submit = *request.mutable_submit() = head_;
@@ -40,7 +40,7 @@ std::optional<wire::Request> Rehearsal::question() const {
   return request;
 }
 
-bool Rehearsal::hear(std::string_view refusal) {
+bool DryRun::hear(std::string_view refusal) {
   // There is no refusal if the batch has gone, which the real Submit will find.
   if (refusal.empty() || refusal.find(missing_batch_) != std::string_view::npos) {
     at_least_ = next_count() + 1;
@@ -51,7 +51,7 @@ bool Rehearsal::hear(std::string_view refusal) {
   return false;
 }
 
-std::optional<Rehearsal::Fault> Rehearsal::fault() const {
+std::optional<DryRun::Fault> DryRun::fault() const {
   if (refused_.value_or(0) == 0) return std::nullopt;
   return Fault{*refused_ - 1, jobs_[*refused_ - 1].line, cause_};
 }
