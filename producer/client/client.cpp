@@ -27,7 +27,7 @@ wire::JobOptions to_wire(const JobOptions& options) {
   }
   for (const JobOption& option : job_options) {
     const std::string text = option.member != nullptr ? option.member(options) : "";
-    if (!text.empty()) set_job_option(result, option, text);
+    if (!text.empty()) format::set_job_option(result, option, text);
   }
   if (options.expires_at) {
     if (options.expires) throw UsageError("give either expires or expires_at, not both");
@@ -93,7 +93,8 @@ Job fetch_job(Connection& connection, std::uint64_t id, bool until_final) {
   while (true) {
     auto reply = connection.call(request);
     auto& job = *reply.mutable_job();
-    if (!until_final || is_final(job.state())) return from_wire(job, job.batch(), job.queue());
+    if (!until_final || format::is_final(job.state()))
+      return from_wire(job, job.batch(), job.queue());
   }
 }
 
@@ -109,7 +110,7 @@ wire::Select select_of(const Search& search, wire::Select::Action action) {
     select.add_states(static_cast<wire::State>(static_cast<int>(state) + wire::STATE_WAITING));
   }
   const auto set_text = [&](std::string_view name, const std::string& text) {
-    if (!text.empty()) set_match(select, name, text);
+    if (!text.empty()) format::set_match(select, name, text);
   };
   set_text("cause", search.cause);
   set_text("error", search.error);
@@ -191,7 +192,7 @@ Receipt Client::submit_batch(std::string_view queue, std::span<const std::string
   if (!options.idempotency_key.empty() && payloads.size() > 1) {
     throw UsageError("an idempotency key is for a single payload");
   }
-  for (const auto& payload : payloads) check_payload(payload);
+  for (const auto& payload : payloads) format::check_payload(payload);
   Submitter submitter{parts_->connection,
                       {.queue = std::string{queue}, .batch = batch, .options = to_wire(options)}};
   for (const auto& payload : payloads) {
@@ -281,7 +282,8 @@ std::vector<FailureGroup> Client::failures(
   const wire::FailureReport report = parts_->connection.call(request).failures();
   std::vector<FailureGroup> groups;
   for (const wire::FailureGroup& group : report.groups()) {
-    groups.push_back({cause_id(group.cause()), group.count(), group.error(), group.example(),
+    groups.push_back({format::cause_id(group.cause()), group.count(), group.error(),
+                      group.example(),
                       std::chrono::system_clock::time_point{milliseconds{group.first_seen()}},
                       std::chrono::system_clock::time_point{milliseconds{group.last_seen()}}});
   }
@@ -330,21 +332,21 @@ ScheduleStatus Client::set_schedule(const Schedule& schedule) {
   wire::Request request;
   wire::ScheduleSpec& spec = *request.mutable_set_schedules()->add_set();
   spec.set_name(schedule.name);
-  set_schedule_field(spec, "queue", schedule.queue);
-  if (!schedule.cron.empty()) set_schedule_field(spec, "cron", schedule.cron);
-  if (!schedule.tz.empty()) set_schedule_field(spec, "tz", schedule.tz);
+  format::set_schedule_field(spec, "queue", schedule.queue);
+  if (!schedule.cron.empty()) format::set_schedule_field(spec, "cron", schedule.cron);
+  if (!schedule.tz.empty()) format::set_schedule_field(spec, "tz", schedule.tz);
   if (schedule.every)
-    set_schedule_field(spec, "every", fmt::format("{}ms", schedule.every->count()));
+    format::set_schedule_field(spec, "every", fmt::format("{}ms", schedule.every->count()));
   spec.set_missed(static_cast<wire::ScheduleSpec::Missed>(schedule.missed));
   spec.set_overlap(static_cast<wire::ScheduleSpec::Overlap>(schedule.overlap));
   spec.set_payload(schedule.payload);
   *spec.mutable_options() = to_wire(schedule.options);
-  check_schedule(spec);
+  format::check_schedule(spec);
   return fetch_schedule(parts_->connection, request);
 }
 
 ScheduleStatus Client::schedule(std::string_view name) {
-  return fetch_schedule(parts_->connection, schedule_request(wire::Schedules::SHOW, name));
+  return fetch_schedule(parts_->connection, format::schedule_request(wire::Schedules::SHOW, name));
 }
 
 std::vector<ScheduleStatus> Client::schedules() {
@@ -356,15 +358,16 @@ std::vector<ScheduleStatus> Client::schedules() {
 }
 
 std::uint64_t Client::run_schedule(std::string_view name) {
-  return fetch_schedule(parts_->connection, schedule_request(wire::Schedules::RUN, name)).last_job;
+  return fetch_schedule(parts_->connection, format::schedule_request(wire::Schedules::RUN, name))
+      .last_job;
 }
 
 void Client::pause_schedule(std::string_view name) {
-  parts_->connection.call(schedule_request(wire::Schedules::PAUSE, name));
+  parts_->connection.call(format::schedule_request(wire::Schedules::PAUSE, name));
 }
 
 void Client::resume_schedule(std::string_view name) {
-  parts_->connection.call(schedule_request(wire::Schedules::RESUME, name));
+  parts_->connection.call(format::schedule_request(wire::Schedules::RESUME, name));
 }
 
 void Client::remove_schedule(std::string_view name) {

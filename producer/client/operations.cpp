@@ -12,7 +12,7 @@ namespace drainq::client {
 
 wire::Request key_lookup(std::string_view queue, std::string_view key) {
   check_name("queue", queue);
-  check_key(key);
+  format::check_key(key);
   wire::Request request;
   wire::Show& show = *request.mutable_show();
   show.mutable_queue()->assign(queue);
@@ -44,7 +44,7 @@ void read_logs(Connection& connection, std::uint64_t job, bool follow,
   while (true) {
     const wire::Reply reply = connection.call(request);
     visit(reply.logs());
-    if (!follow || is_final(reply.logs().state())) return;
+    if (!follow || format::is_final(reply.logs().state())) return;
     next.set_run(reply.logs().run());
     next.set_offset(reply.logs().offset());
     next.set_hold_ms(hold_ms);

@@ -60,7 +60,7 @@ bool Submitter::has_room() const {
 
 void Submitter::add(std::string_view payload, const wire::JobOptions* own_options,
                     std::uint64_t line) {
-  check_payload(payload);
+  format::check_payload(payload);
   // Only now, so that a lone large payload goes in the Submit that seals its batch.
   if (gathered_inputs_ == limits::message_items || gathered_bytes_ >= limits::message_fill_bytes ||
       gathered_.parts_size() == submit_parts) {
@@ -99,7 +99,7 @@ void Submitter::add(std::string_view payload, const wire::JobOptions* own_option
 
 wire::JobOptions Submitter::merged(const wire::JobOptions* own_options) const {
   wire::JobOptions options = submission_.options;
-  if (own_options != nullptr) merge_job_options(options, *own_options);
+  if (own_options != nullptr) format::merge_job_options(options, *own_options);
   return options;
 }
 

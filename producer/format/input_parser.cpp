@@ -14,7 +14,7 @@
 #include "common/text/text.h"
 #include "producer/format/job_options.h"
 
-namespace drainq::cli {
+namespace drainq::format {
 namespace {
 
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
@@ -44,10 +44,10 @@ std::vector<JsonField> record_fields(std::string_view line) {
 
 void read_option(wire::JobOptions& options, const JsonField& field) {
   using Type = JsonField::Type;
-  const auto& option = client::find_job_option(field.name);
-  if (option.kind == client::JobOption::Kind::headers) {
-    if (field.type != Type::null) client::set_job_option(options, option, field.text);
-  } else if (field.type == Type::number && option.kind != client::JobOption::Kind::key) {
+  const auto& option = find_job_option(field.name);
+  if (option.kind == JobOption::Kind::headers) {
+    if (field.type != Type::null) set_job_option(options, option, field.text);
+  } else if (field.type == Type::number && option.kind != JobOption::Kind::key) {
     // In JSON, 5, 5.000 and 5e0 are one number.
     double number = 0;
     const auto* const end = field.text.data() + field.text.size();
@@ -55,15 +55,14 @@ void read_option(wire::JobOptions& options, const JsonField& field) {
     std::array<char, 400> digits;  // NOLINT(*-member-init): any double fits, and is written below.
     auto* const last =
         std::to_chars(digits.begin(), digits.end(), number, std::chars_format::fixed).ptr;
-    client::set_job_option(options, option,
-                           fits ? std::string_view{digits.data(), last} : field.text);
+    set_job_option(options, option, fits ? std::string_view{digits.data(), last} : field.text);
   } else if (field.type == Type::array && option.is_list()) {
     for (const JsonField& item : parse_json_array(field.text)) {
-      client::set_job_option(options, option, item.text);
+      set_job_option(options, option, item.text);
     }
   } else if (field.type == Type::string || field.type == Type::number ||
-             (field.type == Type::boolean && option.kind == client::JobOption::Kind::yes_no)) {
-    client::set_job_option(options, option, field.text);
+             (field.type == Type::boolean && option.kind == JobOption::Kind::yes_no)) {
+    set_job_option(options, option, field.text);
   } else if (field.type != Type::null) {
     throw UsageError(fmt::format("{} must be a string or a number", field.name));
   }
@@ -200,11 +199,11 @@ Entry InputParser::read_record(std::string_view line) {
   } else {
     throw UsageError("a job record needs either payload or payload_base64");
   }
-  client::check_payload(payload_);
+  check_payload(payload_);
   merged_ = defaults_;
-  client::merge_job_options(merged_, options_);
-  client::check_job_options(merged_);
+  merge_job_options(merged_, options_);
+  check_job_options(merged_);
   return {payload_, &options_, lines_ + 1};
 }
 
-}  // namespace drainq::cli
+}  // namespace drainq::format

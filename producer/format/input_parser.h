@@ -9,7 +9,7 @@
 #include <string_view>
 #include <utility>
 
-namespace drainq::cli {
+namespace drainq::format {
 
 enum class InputFormat : std::uint8_t {
   lines,
@@ -75,4 +75,4 @@ class InputParser {
   wire::JobOptions merged_;  // It only saves allocations.
 };
 
-}  // namespace drainq::cli
+}  // namespace drainq::format

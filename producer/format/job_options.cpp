@@ -14,7 +14,7 @@
 #include "common/text/time_text.h"
 #include "common/text/traceparent.h"
 
-namespace drainq::client {
+namespace drainq::format {
 namespace {
 
 using Kind = JobOption::Kind;
@@ -198,4 +198,4 @@ std::int64_t parse_whole_number(std::string_view text, std::int64_t least, std::
   return value;
 }
 
-}  // namespace drainq::client
+}  // namespace drainq::format

@@ -8,10 +8,7 @@
 
 #include "common/job_option_table.h"
 
-namespace drainq::client {
-
-using drainq::job_options;
-using drainq::JobOption;
+namespace drainq::format {
 
 // Throws UsageError for an unknown name.
 const JobOption& find_job_option(std::string_view name);
@@ -35,4 +32,4 @@ void check_payload(std::string_view payload);
 // "5", "+5" or "5.0". Throws UsageError.
 std::int64_t parse_whole_number(std::string_view text, std::int64_t least, std::int64_t most);
 
-}  // namespace drainq::client
+}  // namespace drainq::format

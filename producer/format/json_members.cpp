@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
-namespace drainq::client {
+namespace drainq::format {
 namespace {
 
 using google::protobuf::FieldDescriptor;
@@ -91,4 +91,4 @@ std::vector<std::string> words_of(const google::protobuf::EnumDescriptor& type) 
   return words;
 }
 
-}  // namespace drainq::client
+}  // namespace drainq::format

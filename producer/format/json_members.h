@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-namespace drainq::client {
+namespace drainq::format {
 
 struct JsonMember {
   enum class Form : std::uint8_t { plain, text, bytes, digits, time, seconds, word, object };
@@ -31,4 +31,4 @@ const std::vector<JsonMember>& json_members(const google::protobuf::Descriptor& 
 // The word for each number. It is empty for one that is unused, unspecified or "none".
 std::vector<std::string> words_of(const google::protobuf::EnumDescriptor& type);
 
-}  // namespace drainq::client
+}  // namespace drainq::format

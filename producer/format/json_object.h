@@ -10,7 +10,7 @@
 #include "common/text/json.h"
 #include "common/text/time_text.h"
 
-namespace drainq::client {
+namespace drainq::format {
 
 // Writes members in the order given, and the closing brace when it goes out of scope.
 class JsonObject {
@@ -60,4 +60,4 @@ class JsonObject {
   std::string& out_;
 };
 
-}  // namespace drainq::client
+}  // namespace drainq::format

@@ -13,7 +13,7 @@
 #include "producer/format/job_options.h"
 #include "producer/format/json_object.h"
 
-namespace drainq::client {
+namespace drainq::format {
 namespace {
 
 using google::protobuf::Message;
@@ -248,4 +248,4 @@ void append_json(std::string& out, const wire::Delete& request, const wire::Dele
   append_json(out, told);
 }
 
-}  // namespace drainq::client
+}  // namespace drainq::format

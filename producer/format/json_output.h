@@ -9,7 +9,7 @@
 
 #include "producer/format/json_members.h"
 
-namespace drainq::client {
+namespace drainq::format {
 
 // The word for a number of an enum, or "unknown".
 std::string_view word_among(const std::vector<std::string>& words, int number);
@@ -59,4 +59,4 @@ void append_json(std::string& out, const wire::Schedule& schedule, std::string_v
 // `deletion` has the counts from before it began.
 void append_json(std::string& out, const wire::Delete& request, const wire::Deletion& deletion);
 
-}  // namespace drainq::client
+}  // namespace drainq::format

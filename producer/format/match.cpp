@@ -8,7 +8,7 @@
 #include "common/limits.h"
 #include "common/text/text.h"
 
-namespace drainq::client {
+namespace drainq::format {
 namespace {
 
 constexpr std::size_t cause_digits = 12;
@@ -44,4 +44,4 @@ void set_match(wire::Select& select, std::string_view name, std::string_view tex
 
 std::string cause_id(std::uint64_t cause) { return fmt::format("{:0{}x}", cause, cause_digits); }
 
-}  // namespace drainq::client
+}  // namespace drainq::format

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace drainq::client {
+namespace drainq::format {
 
 struct MatchField {
   std::string_view name;
@@ -31,4 +31,4 @@ void set_match(wire::Select& select, std::string_view name, std::string_view tex
 // Twelve hexadecimal digits.
 std::string cause_id(std::uint64_t cause);
 
-}  // namespace drainq::client
+}  // namespace drainq::format

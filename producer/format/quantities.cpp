@@ -12,7 +12,7 @@
 #include "common/text/text.h"
 #include "common/text/time_text.h"
 
-namespace drainq::client {
+namespace drainq::format {
 
 double parse_rate(std::string_view text) {
   const auto refusal = [&] {
@@ -41,4 +41,4 @@ std::int64_t parse_moment(std::string_view text) {
   return unix_ms_now() - parse_duration(text).count();
 }
 
-}  // namespace drainq::client
+}  // namespace drainq::format

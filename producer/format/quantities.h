@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace drainq::client {
+namespace drainq::format {
 
 // Jobs a second, from "5", "0.5/s", "30/min" or "100/15m".
 double parse_rate(std::string_view text);
@@ -13,4 +13,4 @@ double parse_rate(std::string_view text);
 // is in this machine's time zone.
 std::int64_t parse_moment(std::string_view text);
 
-}  // namespace drainq::client
+}  // namespace drainq::format

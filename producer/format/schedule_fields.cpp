@@ -13,7 +13,7 @@
 #include "producer/format/job_options.h"
 #include "producer/format/json_output.h"
 
-namespace drainq::client {
+namespace drainq::format {
 namespace {
 
 // The wire takes only UTF-8 in these fields.
@@ -82,4 +82,4 @@ wire::Request schedule_request(wire::Schedules::Action action, std::string_view 
   return request;
 }
 
-}  // namespace drainq::client
+}  // namespace drainq::format

@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-namespace drainq::client {
+namespace drainq::format {
 
 // `name` is queue, cron, every, tz, missed, overlap or a job option. Throws UsageError, with the
 // name in front.
@@ -17,4 +17,4 @@ void check_schedule(const wire::ScheduleSpec& spec);
 // For an action on one schedule. Throws UsageError.
 wire::Request schedule_request(wire::Schedules::Action action, std::string_view name);
 
-}  // namespace drainq::client
+}  // namespace drainq::format

@@ -189,10 +189,10 @@ Task<> Backend::compute(std::size_t bytes, std::function<void()> work) {
 }
 
 Task<Response> Backend::json(const google::protobuf::Message& answer,
-                             const client::JobFields& jobs) {
+                             const format::JobFields& jobs) {
   Response response;
   const auto write = [&] {
-    client::append_json(response.body, answer, jobs);
+    format::append_json(response.body, answer, jobs);
     response.body += '\n';
   };
   co_await compute(answer.ByteSizeLong(), std::ref(write));

@@ -66,7 +66,7 @@ class Backend {
 
   // The JSON of `answer`, as one line.
   Task<Response> json(const google::protobuf::Message& answer,
-                      const client::JobFields& jobs = client::listed_job);
+                      const format::JobFields& jobs = format::listed_job);
 
   // Never 0, and without a system call. It is no secret.
   std::uint64_t new_id();

@@ -106,7 +106,7 @@ constexpr std::array queue_families{
                 "Present while a queue is not moving, with the reason.",
                 [](Of it) {
                   if (it.queue.blocked_by() == wire::BLOCKER_NONE) return;
-                  it.add(1, "reason", client::name_of(it.queue.blocked_by()));
+                  it.add(1, "reason", format::name_of(it.queue.blocked_by()));
                 }},
     QueueFamily{"drainq_queue_consumers", "gauge", "Consumers that take the queue's jobs.",
                 [](Of it) { it.add(it.capacity.consumers); }},
@@ -156,7 +156,7 @@ void append_verdicts(std::string& out, const wire::StatusReport& status) {
       label += letter;
     }
     out += fmt::format(R"(drainq_release_consumers{{queue="{}",release="{}",verdict="{}"}} {})",
-                       release.queue(), label, client::name_of(release.verdict()),
+                       release.queue(), label, format::name_of(release.verdict()),
                        release.consumers());
     out += '\n';
   }

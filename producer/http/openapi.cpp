@@ -19,8 +19,8 @@
 namespace drainq::producer::http {
 namespace {
 
-using client::JsonMember;
-using client::JsonObject;
+using format::JsonMember;
+using format::JsonObject;
 
 constexpr auto error_meanings = std::to_array<std::pair<Code, std::string_view>>({
     {Code::bad_request, "The request is wrong, or comes from another site's page."},
@@ -134,11 +134,11 @@ class Properties {
 
 // As append_json() writes them.
 void add_job_options(Properties& properties) {
-  using Option = client::JobOption::Kind;
+  using Option = JobOption::Kind;
   const std::string seconds = typed("number");
   for (const Parameter& option : job_option_parameters(false)) {
     const std::string name{option.name};
-    const Option kind = client::find_job_option(name).kind;
+    const Option kind = format::find_job_option(name).kind;
     if (kind == Option::key) {
       properties.add_bytes(name, option.help);
       continue;
@@ -168,7 +168,7 @@ class Schemas {
       Properties properties;
       const bool is_options = &type == wire::JobOptions::descriptor();
       if (is_options) add_job_options(properties);
-      for (const JsonMember& member : client::json_members(type)) {
+      for (const JsonMember& member : format::json_members(type)) {
         // What the table of options lacks is annotated.
         if (!is_options || member.rules != 0) add(properties, member);
       }

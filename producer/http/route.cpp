@@ -13,8 +13,8 @@
 namespace drainq::producer::http {
 namespace {
 
-Kind kind_of_option(client::JobOption::Kind kind) {
-  using Option = client::JobOption::Kind;
+Kind kind_of_option(JobOption::Kind kind) {
+  using Option = JobOption::Kind;
   switch (kind) {
     case Option::attempts:
     case Option::number:
@@ -57,13 +57,13 @@ void set_field(google::protobuf::Message& body, const Parameter& parameter, std:
       return into.SetUInt64(&body, field, parse_number(parameter.name, text));
     case Kind::page_size:
       return into.SetUInt32(&body, field,
-                            static_cast<std::uint32_t>(client::parse_whole_number(text, 1, 1000)));
+                            static_cast<std::uint32_t>(format::parse_whole_number(text, 1, 1000)));
     case Kind::duration:
       return into.SetUInt64(&body, field, parse_duration(text).count());
     case Kind::time:
       return into.SetInt64(&body, field, parse_time(text));
     case Kind::moment:
-      return into.SetInt64(&body, field, client::parse_moment(text));
+      return into.SetInt64(&body, field, format::parse_moment(text));
     default:
       if (parameter.kind == Kind::key && text.empty()) {
         throw UsageError{fmt::format("{} must not be empty", parameter.name)};
@@ -90,13 +90,13 @@ Parameter required(Parameter parameter) {
 
 Parameters job_option_parameters(bool for_schedule) {
   Parameters all;
-  for (const client::JobOption& option : client::job_options) {
+  for (const JobOption& option : job_options) {
     if (for_schedule && !option.on_schedule) continue;
     // Unlike a flag, a parameter cannot be repeated.
     const std::string_view help = option.help.substr(0, option.help.find("; repeatable"));
     all.push_back({option.name, kind_of_option(option.kind), help});
-    if (option.kind == client::JobOption::Kind::when) {
-      all.back().words = client::words_of<wire::JobOptions::When>();
+    if (option.kind == JobOption::Kind::when) {
+      all.back().words = format::words_of<wire::JobOptions::When>();
     }
   }
   return all;

@@ -87,10 +87,10 @@ using Routes = std::vector<Route>;
 // The question of the request's route, with its subject and its parameters. Throws UsageError.
 wire::Request question_of(const Request& request);
 
-// For a small answer. It takes what client::append_json() does.
+// For a small answer. It takes what format::append_json() does.
 Response json_response(const auto&... what) {
   Response response;
-  client::append_json(response.body, what...);
+  format::append_json(response.body, what...);
   response.body += '\n';
   return response;
 }

@@ -38,9 +38,9 @@ struct Reading {
   bool operator==(const Reading&) const = default;
 };
 
-Reading read_in_blocks(cli::InputFormat format, std::string_view input, std::size_t block) {
+Reading read_in_blocks(format::InputFormat format, std::string_view input, std::size_t block) {
   Reading reading;
-  cli::InputParser parser(format);
+  format::InputParser parser(format);
   const auto take_entries = [&] {
     while (const auto entry = parser.next()) {
       reading.payloads.emplace_back(entry->payload);
@@ -59,7 +59,7 @@ Reading read_in_blocks(cli::InputFormat format, std::string_view input, std::siz
   return reading;
 }
 
-Reading read_however_cut(cli::InputFormat format, std::string_view input) {
+Reading read_however_cut(format::InputFormat format, std::string_view input) {
   Reading whole = read_in_blocks(format, input, input.size());
   expect(whole == read_in_blocks(format, input, 1 + (input.size() % 5)),
          "it does not matter how the input is cut into blocks");
@@ -69,11 +69,12 @@ Reading read_however_cut(cli::InputFormat format, std::string_view input) {
 }  // namespace
 
 void lines(std::string_view input) {
-  for (const std::string& payload : read_however_cut(cli::InputFormat::lines, input).payloads) {
+  for (const std::string& payload : read_however_cut(format::InputFormat::lines, input).payloads) {
     expect(!payload.empty() && payload.find('\n') == std::string::npos, "a payload is one line");
   }
   std::string joined;
-  for (const auto& payload : read_however_cut(cli::InputFormat::null_separated, input).payloads) {
+  for (const auto& payload :
+       read_however_cut(format::InputFormat::null_separated, input).payloads) {
     joined += payload;
   }
   std::string without_separators{input};
@@ -81,7 +82,7 @@ void lines(std::string_view input) {
   expect(joined == without_separators, "--null keeps every other byte");
 }
 
-void job_records(std::string_view input) { read_however_cut(cli::InputFormat::records, input); }
+void job_records(std::string_view input) { read_however_cut(format::InputFormat::records, input); }
 
 void handler_lines(std::string_view input) {
   // Few inputs would get as far as a member by themselves.

@@ -15,7 +15,7 @@
 #include "common/text/text.h"
 #include "tests/support/catch.h"
 
-namespace drainq::cli {
+namespace drainq::format {
 namespace {
 
 struct ParsedInput {
@@ -271,4 +271,4 @@ TEST_CASE("a byte-order mark and a CR do not count towards a line's limit", "[in
 }
 
 }  // namespace
-}  // namespace drainq::cli
+}  // namespace drainq::format

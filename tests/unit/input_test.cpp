@@ -13,7 +13,7 @@ namespace drainq::cli {
 namespace {
 
 TEST_CASE("the end of a pipe that comes with a signal is not the end of the input", "[input]") {
-  const auto format = GENERATE(InputFormat::lines, InputFormat::whole);
+  const auto format = GENERATE(format::InputFormat::lines, format::InputFormat::whole);
   const test::TempDir dir;
   const auto pipe = dir / "pipe";
   REQUIRE(::mkfifo(pipe.c_str(), 0600) == 0);

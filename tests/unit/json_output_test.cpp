@@ -18,13 +18,13 @@ nlohmann::json json_shown_for(const std::string& text, const auto&... how) {
   Message message;
   REQUIRE(google::protobuf::TextFormat::ParseFromString(text, &message));
   std::string out;
-  client::append_json(out, message, how...);
+  format::append_json(out, message, how...);
   return nlohmann::json::parse(out);
 }
 
 std::set<std::string> keys_annotated_in(const google::protobuf::Descriptor& type) {
   std::set<std::string> keys;
-  for (const client::JsonMember& member : client::json_members(type)) keys.insert(member.key);
+  for (const format::JsonMember& member : format::json_members(type)) keys.insert(member.key);
   return keys;
 }
 
@@ -61,7 +61,7 @@ TEST_CASE("a job and a run, written by hand, have the members that are annotated
     for (const auto& member : object.items()) keys.insert(member.key());
     return keys;
   };
-  const client::JobFields all{.payload = true, .details = true};
+  const format::JobFields all{.payload = true, .details = true};
   auto keys = keys_of(json_shown_for<wire::Job>("state: STATE_FAILED outcome " + run, all));
   const auto running = json_shown_for<wire::Job>(
       R"(state: STATE_RUNNING progress: "p" due_at: 1 submitted_at: 1 checkpoint_bytes: 0 last_run )" +
@@ -73,13 +73,13 @@ TEST_CASE("a job and a run, written by hand, have the members that are annotated
 }
 
 TEST_CASE("an enum's values have words, and only those words are read", "[format]") {
-  CHECK(client::name_of(wire::Run::HANDED_BACK) == "handed_back");
-  CHECK(client::name_of(wire::Run::FAILED_FOR_GOOD) == "failed");
-  CHECK(client::name_of(wire::STATE_UNSPECIFIED) == "unknown");
-  CHECK(client::word_among(client::words_of<wire::State>(), 99) == "unknown");
-  CHECK(client::value_named<wire::State>("state", "cancelled") == wire::STATE_CANCELLED);
+  CHECK(format::name_of(wire::Run::HANDED_BACK) == "handed_back");
+  CHECK(format::name_of(wire::Run::FAILED_FOR_GOOD) == "failed");
+  CHECK(format::name_of(wire::STATE_UNSPECIFIED) == "unknown");
+  CHECK(format::word_among(format::words_of<wire::State>(), 99) == "unknown");
+  CHECK(format::value_named<wire::State>("state", "cancelled") == wire::STATE_CANCELLED);
   for (const std::string word : {"", "unspecified", "FAILED"}) {
-    CHECK(usage_error([&] { client::value_named<wire::State>("state", word); }) ==
+    CHECK(usage_error([&] { format::value_named<wire::State>("state", word); }) ==
           "state is waiting, running, succeeded, failed or cancelled, not '" + word + "'");
   }
 }

@@ -57,7 +57,7 @@ Setter into(bool& target) {
 }
 
 std::uint64_t parse_positive(const std::string& text, std::uint64_t most) {
-  return client::parse_whole_number(text, 1, static_cast<std::int64_t>(most));
+  return format::parse_whole_number(text, 1, static_cast<std::int64_t>(most));
 }
 
 std::vector<Flag> NamedJob::flags() {

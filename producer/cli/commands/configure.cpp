@@ -25,7 +25,7 @@ int configure(client::Connection& connection, Console& console, const wire::Conf
   *request.mutable_configure() = change;
   const auto reply = connection.call(std::move(request));
   if (json) {
-    client::append_json(console.out(), reply.queue());
+    format::append_json(console.out(), reply.queue());
   } else if (change.has_tenant()) {
     const auto limits = describe_limits(reply.queue().tenants().at(0));
     console.out() +=
@@ -80,7 +80,7 @@ Command limit_command() {
     change->set_concurrency(static_cast<std::uint32_t>(parse_positive(text, most)));
   };
   const auto set_rate = [change](const std::string& text) {
-    change->set_rate(client::parse_rate(text));
+    change->set_rate(format::parse_rate(text));
   };
   const auto set_breaker = [change](const std::string& text) {
     if (text != "on" && text != "off") throw UsageError("it must be on or off");

@@ -49,7 +49,7 @@ int delete_jobs(client::Connection& connection, Console& console, const DeleteFl
     deletion.set_complete(true);
   }
   if (json) {
-    client::append_json(console.out(), order, deletion);
+    format::append_json(console.out(), order, deletion);
   } else {
     console.out() += fmt::format("{} {} {}: {}", flags.dry_run ? "would delete" : "deleted", kind,
                                  name, describe_counts(deletion.counts()));

@@ -36,7 +36,7 @@ int drain_consumers(client::Connection& connection, Console& console, const Drai
   }
 
   if (json) {
-    client::append_json(console.out(), report);
+    format::append_json(console.out(), report);
     console.out() += '\n';
   } else {
     for (const wire::Consumer& consumer : report.consumers()) {

@@ -27,7 +27,7 @@ void print_failure_groups(std::string& out, const wire::FailureReport& report) {
   };
   Table table{{"COUNT", "CAUSE", "EXAMPLE", "FIRST", "LAST", "QUEUES", "ERROR"}};
   for (const wire::FailureGroup& group : report.groups()) {
-    table.add({std::to_string(group.count()), client::cause_id(group.cause()),
+    table.add({std::to_string(group.count()), format::cause_id(group.cause()),
                std::to_string(group.example()), ago(group.first_seen()), ago(group.last_seen()),
                fmt::format("{}", fmt::join(group.queues(), ",")),
                printable(group.error(), limits::preview_bytes)});
@@ -44,7 +44,7 @@ int show_failures(client::Connection& connection, Console& console, const wire::
 
   if (json) {
     for (const wire::FailureGroup& group : report.groups()) {
-      client::append_json(console.out(), group);
+      format::append_json(console.out(), group);
       console.out() += '\n';
     }
   } else if (!report.groups().empty()) {
@@ -62,7 +62,7 @@ int show_failures(client::Connection& connection, Console& console, const wire::
     const wire::FailureGroup& largest = report.groups(0);
     console.say(
         fmt::format("next: `drainq logs {}`, and once it is fixed, `drainq retry --cause {}{}`",
-                    largest.example(), client::cause_id(largest.cause()),
+                    largest.example(), format::cause_id(largest.cause()),
                     query.queue().empty() ? "" : " --queue " + query.queue()));
   }
   return exit_code::done;
@@ -73,7 +73,7 @@ int show_failures(client::Connection& connection, Console& console, const wire::
 Command failures_command() {
   const auto query = std::make_shared<wire::Failures>();
   const auto set_since = [query](const std::string& text) {
-    query->set_since(client::parse_moment(text));
+    query->set_since(format::parse_moment(text));
   };
   const auto set_limit = [query](const std::string& text) {
     query->set_limit(static_cast<std::uint32_t>(parse_positive(text, 1000)));

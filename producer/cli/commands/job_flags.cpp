@@ -5,27 +5,27 @@
 namespace drainq::cli {
 namespace {
 
-const char* value_name(client::JobOption::Kind kind) {
+const char* value_name(JobOption::Kind kind) {
   switch (kind) {
-    case client::JobOption::Kind::duration:
+    case JobOption::Kind::duration:
       return "DURATION";
-    case client::JobOption::Kind::time:
+    case JobOption::Kind::time:
       return "TIME";
-    case client::JobOption::Kind::key:
+    case JobOption::Kind::key:
       return "KEY";
-    case client::JobOption::Kind::deadline:
+    case JobOption::Kind::deadline:
       return "DURATION|TIME";
-    case client::JobOption::Kind::trace:
+    case JobOption::Kind::trace:
       return "VALUE";
-    case client::JobOption::Kind::when:
+    case JobOption::Kind::when:
       return "succeeded|failed|ended";
-    case client::JobOption::Kind::yes_no:
+    case JobOption::Kind::yes_no:
       return "";
-    case client::JobOption::Kind::jobs:
+    case JobOption::Kind::jobs:
       return "ID";
-    case client::JobOption::Kind::batches:
+    case JobOption::Kind::batches:
       return "NAME";
-    case client::JobOption::Kind::headers:
+    case JobOption::Kind::headers:
       return "NAME=VALUE";
     default:
       return "N";
@@ -40,11 +40,11 @@ void read_header(wire::JobOptions& options, std::string_view text) {
 
 }  // namespace
 
-Flag job_option_flag(const client::JobOption& option, wire::JobOptions& options) {
-  const bool headers = option.kind == client::JobOption::Kind::headers;
+Flag job_option_flag(const JobOption& option, wire::JobOptions& options) {
+  const bool headers = option.kind == JobOption::Kind::headers;
   const auto set = [&option, &options, headers](const std::string& text) {
     if (headers) return read_header(options, text);
-    client::set_job_option(options, option, option.kind == client::JobOption::Kind::yes_no ? "true" : text);
+    format::set_job_option(options, option, option.kind == JobOption::Kind::yes_no ? "true" : text);
   };
   return {.names = option.flag(),
           .value = value_name(option.kind),
@@ -64,7 +64,7 @@ void add_results_flags(std::vector<Flag>& flags, ResultsOptions& results,
   add("--payloads", "Print payloads in place of outputs", results.payloads);
 }
 
-Flag JobFlags::input_flag(std::string name, InputFormat format, std::string help) {
+Flag JobFlags::input_flag(std::string name, format::InputFormat format, std::string help) {
   const auto set = [this, format](const std::string& file) {
     into(options.input.file)(file);
     options.input.format = format;
@@ -74,18 +74,20 @@ Flag JobFlags::input_flag(std::string name, InputFormat format, std::string help
 }
 
 void JobFlags::add_to(std::vector<Flag>& flags, bool for_run) {
-  flags.push_back(input_flag("--lines", InputFormat::lines, "A job for each line; - is stdin"));
-  flags.push_back(input_flag("--jsonl", InputFormat::records,
+  flags.push_back(
+      input_flag("--lines", format::InputFormat::lines, "A job for each line; - is stdin"));
+  flags.push_back(input_flag("--jsonl", format::InputFormat::records,
                              "A job for each JSON record, with `payload` and job options"));
   if (!for_run) {
-    flags.push_back(input_flag("--payload-file", InputFormat::whole, "One job, of the whole file"));
+    flags.push_back(
+        input_flag("--payload-file", format::InputFormat::whole, "One job, of the whole file"));
   }
   flags.push_back({"-0,--null", "", "Split on NUL, as for `find -print0`",
                    into(options.results.null), "Input"});
 
   const auto* const group = "Job options";
   auto& submission = options.submission;
-  for (const auto& option : client::job_options) {
+  for (const auto& option : job_options) {
     if (for_run && !option.in_run) continue;
     flags.push_back(job_option_flag(option, submission.options));
   }
@@ -101,14 +103,14 @@ SubmitOptions JobFlags::checked() const {
     throw UsageError("give only one of PAYLOAD arguments, --lines, --jsonl and --payload-file");
   }
   if (result.results.null) {
-    if (input.format != InputFormat::lines || !input.payloads.empty()) {
+    if (input.format != format::InputFormat::lines || !input.payloads.empty()) {
       throw UsageError("--null goes only with --lines, or with lines on stdin");
     }
-    input.format = InputFormat::null_separated;
+    input.format = format::InputFormat::null_separated;
   }
   input.defaults = result.submission.options;
   // A record may have what the flags lack.
-  if (input.format != InputFormat::records) client::check_job_options(input.defaults);
+  if (input.format != format::InputFormat::records) format::check_job_options(input.defaults);
   return result;
 }
 

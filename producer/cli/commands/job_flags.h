@@ -11,7 +11,7 @@
 namespace drainq::cli {
 
 // `options` must outlive it.
-Flag job_option_flag(const client::JobOption& option, wire::JobOptions& options);
+Flag job_option_flag(const JobOption& option, wire::JobOptions& options);
 
 // `needs` names a flag without which they mean nothing.
 void add_results_flags(std::vector<Flag>& flags, ResultsOptions& results,
@@ -29,7 +29,7 @@ class JobFlags {
   [[nodiscard]] SubmitOptions checked() const;
 
  private:
-  Flag input_flag(std::string name, InputFormat format, std::string help);
+  Flag input_flag(std::string name, format::InputFormat format, std::string help);
 
   int input_forms_ = 0;
 };

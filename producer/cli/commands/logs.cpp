@@ -49,7 +49,7 @@ class LogPrinter {
 
  private:
   void print_json(const wire::LogPage::Piece& piece) {
-    client::append_json(console_.out(), piece);
+    format::append_json(console_.out(), piece);
     console_.out() += '\n';
   }
 

@@ -44,11 +44,11 @@ void set_slots(ParallelOptions& options, std::string_view text) {
   constexpr std::int64_t most = limits::slots;
   std::int64_t slots = 0;
   if (text.ends_with('%')) {
-    slots = cpus * client::parse_whole_number(text.substr(0, text.size() - 1), 0, 100 * most) / 100;
+    slots = cpus * format::parse_whole_number(text.substr(0, text.size() - 1), 0, 100 * most) / 100;
   } else if (text.starts_with('+') || text.starts_with('-')) {
-    slots = cpus + client::parse_whole_number(text, -most, most);
+    slots = cpus + format::parse_whole_number(text, -most, most);
   } else {
-    slots = client::parse_whole_number(text, 0, most);
+    slots = format::parse_whole_number(text, 0, most);
   }
   options.most_slots = text == "0";
   options.run.slots = static_cast<std::uint32_t>(std::clamp<std::int64_t>(slots, 1, most));
@@ -160,7 +160,7 @@ std::vector<Flag> parallel_flags(ParallelOptions& options) {
       {"-0,--null", "", "Split stdin and files on NUL", into(options.jobs.null)},
       {"-n,--max-args", "N", "Give each job N inputs",
        [&](const auto& text) {
-         options.jobs.inputs_per_job = client::parse_whole_number(text, 0, limits::mib);
+         options.jobs.inputs_per_job = format::parse_whole_number(text, 0, limits::mib);
        }},
       {"-C,--colsep,--col-sep", "REGEXP", "Split each input into {1}, {2} and so on",
        into(options.jobs.column_separator)},

@@ -60,7 +60,7 @@ int run_release(client::Connection& connection, Console& console, const ReleaseF
 
   for (const wire::Release& release : report.releases()) {
     if (json) {
-      client::append_json(console.out(), release);
+      format::append_json(console.out(), release);
     } else {
       console.out() += describe_release(release);
     }

@@ -51,7 +51,7 @@ class ScheduleCommand {
     wire::ScheduleSpec spec = flags_.spec;
     spec.set_name(flags_.operands[0]);
     if (flags_.operands.size() > 1) spec.set_payload(flags_.operands[1]);
-    client::check_schedule(spec);
+    format::check_schedule(spec);
     wire::Request request;
     *request.mutable_set_schedules()->add_set() = std::move(spec);
     change({request});
@@ -80,7 +80,7 @@ class ScheduleCommand {
     wire::Request request;
     request.mutable_show()->set_id(ask(wire::Schedules::RUN).last_job());
     if (invocation_.json) {
-      client::append_json(console_.out(), connection().call(request).job());
+      format::append_json(console_.out(), connection().call(request).job());
     } else {
       console_.out() += std::to_string(request.show().id());
     }
@@ -151,7 +151,7 @@ class ScheduleCommand {
   }
 
   wire::Schedule ask(wire::Schedules::Action action) {
-    const wire::Request request = client::schedule_request(action, flags_.operands[0]);
+    const wire::Request request = format::schedule_request(action, flags_.operands[0]);
     return connection().call(request).schedules().schedules().at(0);
   }
 
@@ -176,7 +176,7 @@ class ScheduleCommand {
       if (flags_.prune && flags_.owner.empty()) request.mutable_set_schedules()->set_owner("");
       const wire::Reply reply = connection().call(request);
       for (const wire::Schedule& schedule : reply.schedules().schedules()) {
-        tell(schedule, client::name_of(schedule.change()));
+        tell(schedule, format::name_of(schedule.change()));
       }
     }
     console_.flush();
@@ -189,7 +189,7 @@ class ScheduleCommand {
   }
 
   void print_json(const wire::Schedule& schedule, std::string_view change = {}) {
-    client::append_json(console_.out(), schedule, change);
+    format::append_json(console_.out(), schedule, change);
     console_.out() += '\n';
   }
 
@@ -277,7 +277,7 @@ Command schedule_command() {
                              const char* help) {
     Flag flag{"--" + name, value, help};
     flag.set = [flags, name](const auto& text) {
-      client::set_schedule_field(flags->spec, name, text);
+      format::set_schedule_field(flags->spec, name, text);
     };
     add(actions, std::move(flag));
   };
@@ -300,7 +300,7 @@ Command schedule_command() {
   add(" next ", {"--count", "N", "For next: how many [5]", [flags](const std::string& text) {
                    flags->count = parse_positive(text, 1'000'000);
                  }});
-  for (const client::JobOption& option : client::job_options) {
+  for (const JobOption& option : job_options) {
     if (option.on_schedule) {
       add(" set ", job_option_flag(option, *flags->spec.mutable_options()));
     }

@@ -70,7 +70,7 @@ void check_selection(const Selection& selection) {
         "--cause ID");
   }
   for (const int state : select.states()) {
-    if (client::is_final(static_cast<wire::State>(state)) == retry) continue;
+    if (format::is_final(static_cast<wire::State>(state)) == retry) continue;
     throw UsageError(retry ? "only failed, cancelled and succeeded jobs can be retried"
                            : "only waiting and running jobs can be cancelled");
   }
@@ -141,14 +141,14 @@ class Selector {
   void print_listed(const wire::Selected& step) {
     for (const auto& job : step.jobs()) {
       if (json_) {
-        client::append_json(console_.out(), job, {.output = false, .payload = true});
+        format::append_json(console_.out(), job, {.output = false, .payload = true});
         console_.out() += '\n';
         continue;
       }
-      const auto& run = client::is_final(job.state()) ? job.outcome() : job.last_run();
+      const auto& run = format::is_final(job.state()) ? job.outcome() : job.last_run();
       table_.add(
           {std::to_string(job.id()),
-           std::string{client::name_of(job.state())} + (job.prefetched() ? "/prefetched" : ""),
+           std::string{format::name_of(job.state())} + (job.prefetched() ? "/prefetched" : ""),
            std::to_string(job.attempts()), job.queue(), job.batch(),
            format_time(job.submitted_at()),
            select_.whole_payloads() ? printable(job.payload()) : preview(job.payload()),
@@ -244,7 +244,7 @@ std::vector<Flag> selection_flags(Selection& selection) {
   };
   const auto add_states = [&](const std::string& text) {
     for (const auto& state : items_of(text)) {
-      select.add_states(client::value_named<wire::State>("a state", state));
+      select.add_states(format::value_named<wire::State>("a state", state));
     }
   };
   std::vector<Flag> flags{
@@ -274,13 +274,13 @@ std::vector<Flag> selection_flags(Selection& selection) {
        .set = add_states,
        .repeated = true},
       {"--since", "TIME", "Only those submitted from this time, or this long ago",
-       [&](const auto& text) { select.set_since(client::parse_moment(text)); }},
+       [&](const auto& text) { select.set_since(format::parse_moment(text)); }},
       {"--until", "TIME", "Only those submitted before it",
-       [&](const auto& text) { select.set_until(client::parse_moment(text)); }}};
-  for (const client::MatchField& field : client::match_fields) {
+       [&](const auto& text) { select.set_until(format::parse_moment(text)); }}};
+  for (const format::MatchField& field : format::match_fields) {
     flags.push_back(
         {"--" + std::string{field.name}, std::string{field.value}, std::string{field.help},
-         [&](const std::string& text) { client::set_match(select, field.name, text); }});
+         [&](const std::string& text) { format::set_match(select, field.name, text); }});
   }
   if (select.action() == wire::Select::LIST) {
     flags.push_back({"--newest-first", "", "Begin with the highest id",

@@ -32,8 +32,8 @@ void add_text(Table& table, std::string label, std::string_view text) {
 }
 
 void add_options(Table& table, const wire::JobOptions& options) {
-  using Kind = client::JobOption::Kind;
-  for (const auto& option : client::job_options) {
+  using Kind = JobOption::Kind;
+  for (const auto& option : job_options) {
     if (!option.field.has(options) || option.kind == Kind::attempts || option.is_list()) continue;
     if (option.kind == Kind::headers) {
       for (const wire::Header& header : options.headers()) {
@@ -66,7 +66,7 @@ void add_neighbours(Table& table, std::string label, const wire::Neighbours& nei
       text += fmt::format(
           " of queue {}: {}", each.queue(),
           each.input_ended()
-              ? client::name_of(each.state())
+              ? format::name_of(each.state())
               : "its input has not ended; if its `submit` is gone, carry it on with --resume");
     }
     table.add({std::exchange(label, {}), text});
@@ -78,7 +78,7 @@ void print_runs(std::string& out, const wire::Job& job) {
   Table table{{"ATTEMPT", "END", "CONSUMER", "STARTED", "TOOK", "ERROR"}};
   const auto add = [&](const wire::Run& run) {
     const bool started = run.started_at() != 0;
-    table.add({std::to_string(run.attempt()), std::string{client::name_of(run.end())},
+    table.add({std::to_string(run.attempt()), std::string{format::name_of(run.end())},
                run.consumer().empty() ? "-" : describe_consumer(run.consumer(), run.release()),
                started ? format_time(run.started_at()) : "-",
                started
@@ -96,7 +96,7 @@ void print_job(std::string& out, const wire::Job& job) {
   const auto& options = job.options();
   const auto& outcome = job.outcome();
   Table table{{"job", std::to_string(job.id())}};
-  table.add({"state", std::string{client::name_of(job.state())}});
+  table.add({"state", std::string{format::name_of(job.state())}});
   if (job.prefetched()) table.add({"prefetched", "it waits at its consumer for a free slot"});
   if (!job.awaiting().first().empty()) {
     add_neighbours(table, "waits for", job.awaiting());
@@ -140,7 +140,7 @@ int show(client::Connection& connection, Console& console, std::uint64_t id, boo
   request.mutable_show()->set_id(id);
   const auto reply = connection.call(std::move(request));
   if (json) {
-    client::append_json(console.out(), reply.job(), {.payload = true, .details = true});
+    format::append_json(console.out(), reply.job(), {.payload = true, .details = true});
     console.out() += '\n';
   } else {
     print_job(console.out(), reply.job());

@@ -159,7 +159,7 @@ int status(client::Connection& connection, Console& console, const wire::Status&
   if (!query.queue().empty()) request.mutable_status()->set_tenants(true);
   const auto reply = connection.call(std::move(request));
   if (json) {
-    client::append_json(console.out(), reply.status());
+    format::append_json(console.out(), reply.status());
     console.out() += '\n';
   } else {
     print_status(console.out(), reply.status());

@@ -187,7 +187,7 @@ int submit(client::Connection& connection, Console& console, const SubmitOptions
   Input input{options.input, console};
   client::Submission submission = options.submission;
   submission.lone = options.input.payloads.size() == 1 ||
-                    options.input.format == InputFormat::whole ||
+                    options.input.format == format::InputFormat::whole ||
                     !submission.options.idempotency_key().empty();
   client::Submitter submitter{connection, std::move(submission)};
   Follower follower{connection, console, options.results};

@@ -25,7 +25,7 @@ constexpr std::chrono::milliseconds signal_lag{2};
 constexpr std::chrono::milliseconds signal_lag_in_mid_line{25};
 
 void read_entries(JobSource& source, Console& console,
-                  const std::function<void(const Entry&)>& use) {
+                  const std::function<void(const format::Entry&)>& use) {
   constexpr std::uint64_t between_looks = 4096;
   for (std::uint64_t entries = 1;; ++entries) {
     const auto entry = source.next();
@@ -40,15 +40,15 @@ void read_entries(JobSource& source, Console& console,
   }
 }
 
-InputParser parser_for(const InputOptions& options) {
-  return InputParser{options.format, options.keeps_empty_lines, options.defaults};
+format::InputParser parser_for(const InputOptions& options) {
+  return format::InputParser{options.format, options.keeps_empty_lines, options.defaults};
 }
 
 }  // namespace
 
 void read_to_end(JobSource& source, Console& console,
                  const std::function<void(std::string_view)>& use) {
-  read_entries(source, console, [&](const Entry& entry) { use(entry.payload); });
+  read_entries(source, console, [&](const format::Entry& entry) { use(entry.payload); });
 }
 
 Input::Input(InputOptions options, Console& console)
@@ -67,7 +67,7 @@ Input::Input(InputOptions options, Console& console)
   regular_ = ::fstat(fd(), &status) == 0 && S_ISREG(status.st_mode);
   if (regular_) {
     total_ = 0;
-    look_through([&](const Entry& entry) {
+    look_through([&](const format::Entry& entry) {
       ++*total_;
       if (entry.options == nullptr) return;
       for (const auto* const each : {entry.options, &std::as_const(options_.defaults)}) {
@@ -82,7 +82,7 @@ Input::Input(InputOptions options, Console& console)
   }
 }
 
-void Input::look_through(const std::function<void(const Entry&)>& visit) {
+void Input::look_through(const std::function<void(const format::Entry&)>& visit) {
   const auto start = ::lseek(fd(), 0, SEEK_CUR);
   read_entries(*this, console_, visit);
   if (::lseek(fd(), start, SEEK_SET) < 0) fail(std::strerror(errno));
@@ -92,14 +92,15 @@ void Input::look_through(const std::function<void(const Entry&)>& visit) {
 void Input::try_ahead(client::Submitter& submitter) {
   if (std::exchange(tried_, true)) return;
   if (!has_prerequisites_ && !(has_groups_or_keys_ && submitter.resumed())) return;
-  look_through([&](const Entry& entry) { submitter.try_ahead(*entry.options, entry.line); });
+  look_through(
+      [&](const format::Entry& entry) { submitter.try_ahead(*entry.options, entry.line); });
   submitter.end_dry_run();
 }
 
-std::optional<Entry> Input::next() {
+std::optional<format::Entry> Input::next() {
   if (!options_.payloads.empty()) {
     if (at_end()) return std::nullopt;
-    return Entry{options_.payloads[next_payload_++]};
+    return format::Entry{options_.payloads[next_payload_++]};
   }
   try {
     return parser_.next();

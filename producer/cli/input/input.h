@@ -20,7 +20,7 @@ namespace drainq::cli {
 struct InputOptions {
   std::vector<std::string> payloads;  // If there are any, they are the input.
   std::string file = "-";
-  InputFormat format = InputFormat::lines;
+  format::InputFormat format = format::InputFormat::lines;
   bool keeps_empty_lines = false;
   wire::JobOptions defaults;  // Under each record's own.
 };
@@ -42,7 +42,7 @@ class JobSource {
   JobSource& operator=(JobSource&&) = delete;
 
   // Empty when it is time to read(), or at the end. Throws BadInput.
-  virtual std::optional<Entry> next() = 0;
+  virtual std::optional<format::Entry> next() = 0;
 
   // Takes in one block. Returns false if none is there yet: wait until fd() is readable.
   // Throws Interrupted for an end that comes with a signal.
@@ -72,7 +72,7 @@ class Input final : public JobSource {
   // Reads a regular file through once, so that its errors are thrown before anything is sent.
   Input(InputOptions options, Console& console);
 
-  std::optional<Entry> next() override;
+  std::optional<format::Entry> next() override;
   bool read() override;
   [[nodiscard]] bool at_end() const override;
   [[nodiscard]] int fd() const override;
@@ -81,7 +81,7 @@ class Input final : public JobSource {
   void try_ahead(client::Submitter& submitter) override;
 
  private:
-  void look_through(const std::function<void(const Entry&)>& visit);
+  void look_through(const std::function<void(const format::Entry&)>& visit);
   [[noreturn]] void fail(std::string_view cause) const;
 
   Console& console_;
@@ -90,7 +90,7 @@ class Input final : public JobSource {
   Descriptor file_;
   bool regular_ = false;
   std::string block_;
-  InputParser parser_;
+  format::InputParser parser_;
   std::optional<std::uint64_t> total_;
   bool has_prerequisites_ = false;  // Of a regular file's records, as is the next.
   bool has_groups_or_keys_ = false;

@@ -31,9 +31,9 @@ wire::ScheduleSpec read_schedule_table(std::string_view name, const toml::node& 
       });
     }
     key == "payload" ? spec.set_payload(schedule_value(key, value))
-                     : client::set_schedule_field(spec, key, schedule_value(key, value));
+                     : format::set_schedule_field(spec, key, schedule_value(key, value));
   });
-  client::check_schedule(spec);
+  format::check_schedule(spec);
   return spec;
 }
 

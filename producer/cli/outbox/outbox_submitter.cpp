@@ -49,8 +49,8 @@ wire::JobOptions options_of_row(const OutboxTables::Row& row, std::chrono::milli
   wire::JobOptions options;
   if (row.options.empty() || row.options == "null") return options;
   if (!row.options.starts_with('{')) throw UsageError("the options must be a JSON object");
-  read_record_options(row.options, options);
-  client::check_job_options(options);
+  format::read_record_options(row.options, options);
+  format::check_job_options(options);
   if (options.has_expires_ms()) {
     // A job must not start late because no relay or no producer was running.
     const auto age =
@@ -137,7 +137,7 @@ OutboxSubmitter::Load OutboxSubmitter::pack(std::span<const OutboxTables::Row> r
     std::optional<wire::JobOptions> options;
     try {
       if (!row.fault.empty()) throw UsageError(std::string{row.fault});
-      client::check_payload(row.payload);
+      format::check_payload(row.payload);
       if (packed == by_queue.end()) check_name("queue", row.queue);
       if (refusals.contains(row.queue)) throw UsageError(refusals.at(row.queue));
       if (packed == by_queue.end() || packed->second.shared_options != row.options) {

@@ -90,7 +90,7 @@ void Follower::follow_job(std::uint64_t id) {
   request.mutable_show()->set_hold_ms(client::hold_ms);
   request.mutable_show()->set_omit_payload(true);
   auto payload = std::move(*job.mutable_payload());
-  while (!client::is_final(job.state())) {
+  while (!format::is_final(job.state())) {
     if (job.blocked_by() != wire::BLOCKER_NO_CONSUMER || Clock::now() - started_ > stall) {
       explain(job.blocked_by(), job.queue());
     }
@@ -114,7 +114,7 @@ void Follower::print(const wire::Job& job) {
   auto& out = console_.out();
   const auto& outcome = job.outcome();
   if (options_.json) {
-    client::append_json(out, job, {.payload = options_.payloads, .batch = &page_->batch()});
+    format::append_json(out, job, {.payload = options_.payloads, .batch = &page_->batch()});
     out += '\n';
   } else if (options_.payloads) {
     out.append(job.payload()) += options_.null ? '\0' : '\n';

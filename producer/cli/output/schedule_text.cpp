@@ -24,7 +24,7 @@ std::string describe_next(const wire::Schedule& schedule) {
 std::string describe_last(const wire::Schedule& schedule) {
   const wire::Schedule::Outcome& outcome = schedule.outcome();
   const std::string ended =
-      fmt::format("job {} {}", outcome.job(), client::name_of(outcome.state()));
+      fmt::format("job {} {}", outcome.job(), format::name_of(outcome.state()));
   if (schedule.last_job() == outcome.job()) return outcome.job() == 0 ? "-" : ended;
   return fmt::format("{}job {} has not ended", outcome.job() == 0 ? "" : ended + "; ",
                      schedule.last_job());
@@ -69,11 +69,11 @@ void print_schedule(std::string& out, const wire::Schedule& schedule) {
   add("owner", spec.owner());
   add("queue", spec.queue());
   add("when", describe_timing(spec));
-  add("missed", client::name_of(spec.missed()));
-  add("overlap", client::name_of(spec.overlap()));
+  add("missed", format::name_of(spec.missed()));
+  add("overlap", format::name_of(spec.overlap()));
   add("payload", preview(spec.payload()));
   std::string options;
-  client::append_json(options, spec.options());
+  format::append_json(options, spec.options());
   add("options", printable(options));
   add("next", describe_next(schedule));
   add("held", time(schedule.held_at()));

@@ -118,7 +118,7 @@ std::string describe_release(const wire::Release& release) {
   return fmt::format("{} is {}{} on queue {}{}: it failed {} of {} first attempts{}{}",
                      release.name().empty() ? "(no label)" : printable(release.name()),
                      release.verdict() == wire::VERDICT_TRIAL ? "on " : "",
-                     client::name_of(release.verdict()), release.queue(),
+                     format::name_of(release.verdict()), release.queue(),
                      release.overruled() ? ", by an operator" : "", release.failed(),
                      release.failed() + release.succeeded(),
                      control == 0 ? ""

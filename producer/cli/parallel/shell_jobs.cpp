@@ -24,7 +24,7 @@ std::string with_spaces(std::span<const std::string> words) {
 
 std::vector<InputOptions> sources_of(const ShellJobsOptions& options) {
   const InputOptions from_stdin{
-      .format = options.null ? InputFormat::null_separated : InputFormat::lines,
+      .format = options.null ? format::InputFormat::null_separated : format::InputFormat::lines,
       .keeps_empty_lines = true};
   std::vector<InputOptions> sources;
   std::string marker;
@@ -74,7 +74,7 @@ std::optional<std::uint64_t> ShellJobs::total() const {
   return 1 + ((combinations - 1) / std::max<std::uint64_t>(options_.inputs_per_job, 1));
 }
 
-std::optional<Entry> ShellJobs::next() {
+std::optional<format::Entry> ShellJobs::next() {
   while (combinations_ < std::max<std::uint64_t>(options_.inputs_per_job, 1) &&
          take_combination()) {
     ++combinations_;
@@ -89,7 +89,7 @@ std::optional<Entry> ShellJobs::next() {
   payload_ = options_.tag ? fmt::format(": {}; ", to_base64(with_spaces(inputs_) + '\t')) : "";
   payload_ += command_.fill(inputs_, ++jobs_);
   inputs_.clear();
-  return Entry{payload_};
+  return format::Entry{payload_};
 }
 
 ShellJobs::Parts ShellJobs::parts_of(std::string_view payload) const {

@@ -27,7 +27,7 @@ class ShellJobs final : public JobSource {
  public:
   ShellJobs(ShellJobsOptions options, Console& console);
 
-  std::optional<Entry> next() override;
+  std::optional<format::Entry> next() override;
   bool read() override { return first_->read(); }
   [[nodiscard]] bool at_end() const override { return at_end_; }
   [[nodiscard]] int fd() const override { return first_->fd(); }

@@ -21,7 +21,7 @@ std::uint64_t check_submit(const wire::Submit& request) {
          "a batch's tag is longer than the limit in bytes,", limits::key_bytes);
   std::uint64_t inputs = 0;
   for (const wire::Submit::Part& part : request.parts()) {
-    client::check_job_options(part.options());
+    format::check_job_options(part.options());
     if (!part.options().idempotency_key().empty() && part.payloads_size() > 1) {
       throw UsageError{"an idempotency key goes with one payload only"};
     }

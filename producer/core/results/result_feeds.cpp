@@ -38,7 +38,7 @@ class FeedPage {
       }
       // It has begun again, so the job goes back to wait for it.
       const bool must_succeed = gate.first.options().when() == wire::JobOptions::SUCCEEDED;
-      if (must_succeed ? state != wire::STATE_SUCCEEDED : !client::is_final(state)) {
+      if (must_succeed ? state != wire::STATE_SUCCEEDED : !format::is_final(state)) {
         return give_up(wire::Run::HANDED_BACK, {});
       }
       if (!(node < 0 ? add(jobs_.chunks.get(-node)) : add_batch(node))) return;
@@ -97,7 +97,7 @@ class FeedPage {
     out.set_attempts(out.outcome().attempt());
     reader_.name_consumer(job, *out.mutable_outcome());
     std::string line;
-    client::append_json(line, out);
+    format::append_json(line, out);
     line += '\n';
 
     // Escaped, an output may be larger than a message.

@@ -24,7 +24,7 @@ void check_schedule_options(const wire::JobOptions& options) {
     throw UsageError{
         fmt::format("{}{} cannot be set on a schedule", is_time ? "a time for " : "", option.name)};
   }
-  client::check_job_options(options);
+  format::check_job_options(options);
 }
 
 bool same_timing(const wire::ScheduleSpec& one, const wire::ScheduleSpec& other) {
@@ -35,7 +35,7 @@ bool same_timing(const wire::ScheduleSpec& one, const wire::ScheduleSpec& other)
 
 // In the one spelling by which a repeated `set` is recognised.
 wire::ScheduleSpec ScheduleRequests::checked(wire::ScheduleSpec spec) const {
-  client::check_schedule(spec);
+  format::check_schedule(spec);
   try {
     normalize_timing(spec);
     if (spec.queue().empty()) throw UsageError{"it needs a queue"};

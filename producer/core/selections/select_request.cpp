@@ -17,7 +17,7 @@ namespace {
 std::string filters_of(const wire::Select& select) {
   std::string text;
   for (const int state : select.states()) {
-    add_clause(text, fmt::format("state {}", client::name_of(static_cast<wire::State>(state))));
+    add_clause(text, fmt::format("state {}", format::name_of(static_cast<wire::State>(state))));
   }
   const auto add_time = [&](std::string_view name, std::int64_t time) {
     add_clause(text,
@@ -27,7 +27,7 @@ std::string filters_of(const wire::Select& select) {
   if (select.has_since()) add_time("since", select.since());
   if (select.has_until()) add_time("until", select.until());
   const wire::Match& match = select.match();
-  if (match.has_cause()) add_clause(text, "cause " + client::cause_id(match.cause()));
+  if (match.has_cause()) add_clause(text, "cause " + format::cause_id(match.cause()));
   if (match.has_error()) add_clause(text, "error " + in_quotes(match.error()));
   if (match.has_payload()) add_clause(text, "payload " + in_quotes(match.payload()));
   if (match.has_tenant()) add_clause(text, "tenant " + in_quotes(match.tenant()));

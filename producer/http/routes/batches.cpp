@@ -49,7 +49,7 @@ Task<Response> get_results(Backend& backend, Request& request) {
   if (request.flag("unordered")) question.mutable_results()->set_order(wire::Results::FINISHED);
   const auto has_jobs = [](const wire::ResultsPage& page) { return !page.jobs().empty(); };
   const wire::Reply reply = co_await turn_pages(backend, request, question, has_jobs);
-  const client::JobFields fields{.payload = question.results().payloads(),
+  const format::JobFields fields{.payload = question.results().payloads(),
                                  .batch = &reply.results().batch()};
   co_return co_await backend.json(reply.results(), fields);
 }

@@ -30,8 +30,8 @@ Task<Response> change_job(Backend& backend, Request& request, wire::Select::Acti
   select.set_once(backend.new_id());
   if (action == wire::Select::RETRY) {
     const std::string_view state = request.parameter("state").value_or("failed");
-    select.add_states(client::value_named<wire::State>("state", state));
-    if (!client::is_final(select.states(0))) {
+    select.add_states(format::value_named<wire::State>("state", state));
+    if (!format::is_final(select.states(0))) {
       throw UsageError{fmt::format("state is failed, cancelled or succeeded, not '{}'", state)};
     }
   }
@@ -55,7 +55,7 @@ Task<Response> tell_job(Backend& backend, Request& request, std::uint64_t id) {
   do {
     const Wait* const holding = held ? &wait : nullptr;
     reply = co_await backend.fetch(request, show_job(id, details), holding);
-    held = !client::is_final(reply.job().state()) && backend.begin_wait(request, wait, true);
+    held = !format::is_final(reply.job().state()) && backend.begin_wait(request, wait, true);
     if (held) reply.Clear();
   } while (held);
   wait.place.reset();
@@ -71,7 +71,7 @@ Task<Response> tell_job(Backend& backend, Request& request, std::uint64_t id) {
     wire::Request question = show_job(id, details, most);
     reply = co_await backend.ask(question);
   }
-  const client::JobFields fields{.payload = details, .details = details};
+  const format::JobFields fields{.payload = details, .details = details};
   co_return co_await backend.json(reply.job(), fields);
 }
 

@@ -46,14 +46,14 @@ Task<Response> get_logs(Backend& backend, Request& request) {
   do {
     const Wait* const holding = held ? &wait : nullptr;
     reply = co_await backend.fetch(request, question, holding);
-    held = reply.logs().pieces().empty() && !client::is_final(reply.logs().state()) &&
+    held = reply.logs().pieces().empty() && !format::is_final(reply.logs().state()) &&
            backend.begin_wait(request, wait, true);
   } while (held);
   wait.place.reset();
   answer::Logs told;
   told.mutable_page()->Swap(reply.mutable_logs());
   told.set_cursor(fmt::format("{}-{}", told.page().run(), told.page().offset()));
-  told.set_more(!client::is_final(told.page().state()));
+  told.set_more(!format::is_final(told.page().state()));
   co_return co_await backend.json(told);
 }
 

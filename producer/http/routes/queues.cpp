@@ -18,13 +18,13 @@ Task<Response> limit_queue(Backend& backend, Request& request) {
   if (const auto most = request.parameter("concurrency")) {
     constexpr auto highest = std::numeric_limits<std::uint32_t>::max();
     change.set_concurrency(static_cast<std::uint32_t>(
-        *most == "none" ? 0 : client::parse_whole_number(*most, 1, highest)));
+        *most == "none" ? 0 : format::parse_whole_number(*most, 1, highest)));
   }
   if (const auto rate = request.parameter("rate")) {
-    change.set_rate(*rate == "none" ? 0 : client::parse_rate(*rate));
+    change.set_rate(*rate == "none" ? 0 : format::parse_rate(*rate));
   }
   if (const auto breaker = request.parameter("breaker")) {
-    change.set_breaker(client::number_among({"off", "on"}, "breaker", *breaker) == 1);
+    change.set_breaker(format::number_among({"off", "on"}, "breaker", *breaker) == 1);
   }
   const wire::Reply reply = co_await backend.ask(question);
   co_return co_await backend.json(reply.queue());

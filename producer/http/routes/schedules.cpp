@@ -50,26 +50,26 @@ Task<Response> set_schedule(Backend& backend, Request& request) {
   wire::ScheduleSpec& spec = *question.mutable_set_schedules()->add_set();
   spec.set_name(std::string{request.subject});
   for (const auto& [name, value] : request.query) {
-    if (name != "dry_run") client::set_schedule_field(spec, name, value);
+    if (name != "dry_run") format::set_schedule_field(spec, name, value);
   }
   const bool whole =
       co_await request.peer.read_body(*spec.mutable_payload(), limits::schedule_payload_bytes);
   if (!whole || spec.payload().size() > limits::schedule_payload_bytes) {
     throw Refused{Code::too_large, "a schedule's payload may have 64 KiB at most"};
   }
-  client::check_schedule(spec);
+  format::check_schedule(spec);
   const wire::Reply reply = co_await backend.ask(question);
   const wire::Schedule& schedule = reply.schedules().schedules(0);
-  co_return json_response(schedule, client::name_of(schedule.change()));
+  co_return json_response(schedule, format::name_of(schedule.change()));
 }
 
 Task<Response> run_schedule(Backend& backend, Request& request) {
-  wire::Request question = client::schedule_request(wire::Schedules::RUN, request.subject);
+  wire::Request question = format::schedule_request(wire::Schedules::RUN, request.subject);
   wire::Reply reply = co_await backend.ask(question);
   question.mutable_show()->set_id(reply.schedules().schedules(0).last_job());
   question.mutable_show()->set_omit_payload(true);
   reply = co_await backend.fetch(request, question);
-  const client::JobFields fields;
+  const format::JobFields fields;
   co_return co_await backend.json(reply.job(), fields);
 }
 
@@ -88,12 +88,12 @@ Task<Response> get_schedule_times(Backend& /*backend*/, Request& request) {
   constexpr std::int64_t most_times = 100;
   wire::ScheduleSpec spec;
   for (const auto& [name, value] : request.query) {
-    if (name != "from" && name != "count") client::set_schedule_field(spec, name, value);
+    if (name != "from" && name != "count") format::set_schedule_field(spec, name, value);
   }
   const auto from = request.parameter("from");
   std::int64_t time = from ? parse_time(*from) : unix_ms_now();
   std::int64_t left =
-      client::parse_whole_number(request.parameter("count").value_or("5"), 1, most_times);
+      format::parse_whole_number(request.parameter("count").value_or("5"), 1, most_times);
   const Timetable timetable{spec, time};
   answer::ScheduleTimes told;
   for (time = timetable.require_after(time); left-- > 0 && time != 0;
@@ -122,10 +122,10 @@ Routes schedules_routes() {
   const Parameters setting{required({"queue", Kind::name, "Where its jobs go"}),
                            {.name = "missed",
                             .help = "What follows downtime [latest]",
-                            .words = client::words_of<wire::ScheduleSpec::Missed>()},
+                            .words = format::words_of<wire::ScheduleSpec::Missed>()},
                            {.name = "overlap",
                             .help = "What happens if the last job has not ended [skip]",
-                            .words = client::words_of<wire::ScheduleSpec::Overlap>()},
+                            .words = format::words_of<wire::ScheduleSpec::Overlap>()},
                            {"dry_run", Kind::flag, "Only say what would change"}};
   return {
       {.address = "GET /v1/schedules",

@@ -24,12 +24,12 @@ std::vector<std::string_view> items_of(const Request& request, std::string_view 
 
 wire::Select selection_of(const Request& request) {
   wire::Select select = question_of(request).select();
-  for (const client::MatchField& field : client::match_fields) {
+  for (const format::MatchField& field : format::match_fields) {
     if (const auto text = request.parameter(field.name))
-      client::set_match(select, field.name, *text);
+      format::set_match(select, field.name, *text);
   }
   for (const auto name : items_of(request, "state")) {
-    select.add_states(client::value_named<wire::State>("state", name));
+    select.add_states(format::value_named<wire::State>("state", name));
   }
   return select;
 }
@@ -42,7 +42,7 @@ void check_change(const Request& request, const wire::Select& select) {
   }
   const bool retry = select.action() == wire::Select::RETRY;
   for (const int state : select.states()) {
-    if (client::is_final(static_cast<wire::State>(state)) == retry) continue;
+    if (format::is_final(static_cast<wire::State>(state)) == retry) continue;
     throw UsageError{retry ? "only failed, cancelled and succeeded jobs can be retried"
                            : "only waiting and running jobs can be cancelled"};
   }
@@ -126,7 +126,7 @@ Routes selection_routes() {
       {"state", Kind::list, "Only jobs in these states"},
       {"since", Kind::moment, "Submitted at or after this time or date, or this long ago", "since"},
       {"until", Kind::moment, "Submitted before this time or date, or this long ago", "until"}};
-  for (const client::MatchField& match : client::match_fields) {
+  for (const format::MatchField& match : format::match_fields) {
     filters.push_back({match.name, Kind::key, match.help});
   }
   const Parameters paging{

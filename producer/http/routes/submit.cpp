@@ -22,13 +22,13 @@ namespace {
 wire::JobOptions options_of(const Request& request) {
   wire::JobOptions options;
   for (const auto& [name, value] : request.query) {
-    if (name != "batch" && name != "max_failures") client::set_job_option(options, name, value);
+    if (name != "batch" && name != "max_failures") format::set_job_option(options, name, value);
   }
   if (const auto key = request.header("Idempotency-Key")) {
     if (request.parameter("idempotency_key").value_or(*key) != *key) {
       throw UsageError{"the Idempotency-Key header and the idempotency_key parameter differ"};
     }
-    client::set_job_option(options, "idempotency_key", *key);
+    format::set_job_option(options, "idempotency_key", *key);
   }
   // As W3C Trace Context asks, one that is malformed is ignored.
   if (const auto trace = request.header("traceparent");
@@ -42,7 +42,7 @@ wire::JobOptions options_of(const Request& request) {
 class Records {
  public:
   Records(std::string_view body, const wire::JobOptions& defaults)
-      : rest_(body), defaults_(defaults), parser_(cli::InputFormat::records, false, defaults) {}
+      : rest_(body), defaults_(defaults), parser_(format::InputFormat::records, false, defaults) {}
 
   // Sets the parts, the first index and `last`. Throws a UsageError that names the line.
   void fill(wire::Submit& submit) {
@@ -59,7 +59,7 @@ class Records {
           !entry->options->idempotency_key().empty()) {
         wire::JobOptions& options = *submit.add_parts()->mutable_options();
         options = defaults_;
-        client::merge_job_options(options, *entry->options);
+        format::merge_job_options(options, *entry->options);
         bytes += options.ByteSizeLong();
         part_options = std::move(own_options);
       }
@@ -75,7 +75,7 @@ class Records {
       const auto entry = next();
       if (!entry) return false;
       wire::JobOptions options = defaults_;
-      client::merge_job_options(options, *entry->options);
+      format::merge_job_options(options, *entry->options);
       if (options.after_jobs_size() + options.after_batches_size() > 0) {
         dry_run.add(std::move(options), entry->line);
       }
@@ -84,7 +84,7 @@ class Records {
   }
 
  private:
-  std::optional<cli::Entry> next() {
+  std::optional<format::Entry> next() {
     for (;;) {
       if (const auto entry = parser_.next(); entry || parser_.at_end()) return entry;
       const std::string_view block = rest_.substr(0, small_body_bytes);
@@ -95,7 +95,7 @@ class Records {
 
   std::string_view rest_;
   const wire::JobOptions& defaults_;
-  cli::InputParser parser_;
+  format::InputParser parser_;
   std::uint64_t taken_ = 0;
 };
 
@@ -146,7 +146,7 @@ Task<Response> submit_job(Backend& backend, Request& request) {
   std::string duplicate = "false";
   if (stored.duplicates() > 0) {
     response.code = Code::ok;
-    duplicate = fmt::format(R"(true,"state":"{}")", client::name_of(stored.state()));
+    duplicate = fmt::format(R"(true,"state":"{}")", format::name_of(stored.state()));
   }
   response.body = fmt::format("{{\"id\":{},\"batch\":\"{}\",\"duplicate\":{}}}\n", stored.id(),
                               stored.batch(), duplicate);
