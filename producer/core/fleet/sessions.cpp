@@ -309,7 +309,7 @@ void Sessions::cancel(std::span<const Job> jobs) {
   std::vector<Job> ended;
   for (const Job job : jobs) {
     leases_.mark_stopping(job);
-    if (job.state().put_off) ended.push_back(job);
+    if (job.state().report_deferred) ended.push_back(job);
     const Lease& lease = *job.state().lease;
     auto& stops = *messages[lease.session()].mutable_stop()->mutable_leases();
     if (stops.empty() || stops.rbegin()->lease() != raw(lease.token)) {

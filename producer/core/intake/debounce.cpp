@@ -45,7 +45,7 @@ Debounce::Plan Debounce::plan(const std::string& queue, const wire::JobOptions& 
 void Debounce::merge(const Plan& plan, const wire::JobOptions& options, std::string_view payload) {
   const Job job = plan.latest;
   jobs_.chunks.replace_payload(job, payload, options);
-  backlog_.put_off(job, plan.start);
+  backlog_.postpone_start(job, plan.start);
   if (!job.expires() && options.expiry_case() == wire::JobOptions::EXPIRY_NOT_SET) return;
 
   // The expiry belongs to the payload.

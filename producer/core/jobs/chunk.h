@@ -48,10 +48,10 @@ struct JobState {
   bool revived : 1 = false;     // It was retried after its expiry, which no longer holds.
   bool awaited : 1 = false;     // It is a prerequisite.
   bool unmet : 1 = false;  // It was ended by how its prerequisites did, and comes back with them.
-  bool outdated : 1 = false;      // A later job has its debounce key.
-  bool large_output : 1 = false;  // It has a row in `outputs`.
-  bool stopping : 1 = false;      // It runs, and was cancelled. Its lease stores this.
-  bool put_off : 1 = false;       // Its run has ended, but the store has no room for the report.
+  bool outdated : 1 = false;         // A later job has its debounce key.
+  bool large_output : 1 = false;     // It has a row in `outputs`.
+  bool stopping : 1 = false;         // It runs, and was cancelled. Its lease stores this.
+  bool report_deferred : 1 = false;  // Its run has ended, but the store has no room for the report.
 
   [[nodiscard]] bool final() const {
     return place >= Place::succeeded && place <= Place::cancelled;

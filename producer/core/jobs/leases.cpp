@@ -75,7 +75,7 @@ void Leases::release(Job job) {
   JobState& state = leased_state(job);
   Lease& lease = *std::exchange(state.lease, nullptr);
   state.stopping = false;
-  state.put_off = false;
+  state.report_deferred = false;
   count_running(job, -1);
   --lease.jobs;
   lease.queue.count_running(job.options().tenant(), -1);
@@ -93,7 +93,7 @@ void Leases::mark_stopping(Job job) {
   touch(*job.state().lease);
 }
 
-void Leases::mark_put_off(Job job) { leased_state(job).put_off = true; }
+void Leases::mark_report_deferred(Job job) { leased_state(job).report_deferred = true; }
 
 Lease* Leases::find(std::uint64_t token) {
   const auto found = leases_.find(LeaseToken{token});

@@ -54,7 +54,7 @@ class Leases {
   void hold(Lease& lease, Job job);
   void release(Job job);
   void mark_stopping(Job job);
-  static void mark_put_off(Job job);
+  static void mark_report_deferred(Job job);
 
   Lease* find(std::uint64_t token);
   // The lease with `token`, if it is that session's.

@@ -59,7 +59,7 @@ void Lifecycle::report(std::span<Reported> messages, std::size_t most_bytes) {
       const Job job = held(report);
       if (!job) continue;
       if (report.run().output().size() + report.checkpoint().size() > most_bytes) {
-        if (report.has_run()) Leases::mark_put_off(job);
+        if (report.has_run()) Leases::mark_report_deferred(job);
         taken = false;
       } else if (report.has_run()) {
         bound_reported(*report.mutable_run());

@@ -177,7 +177,7 @@ void ScheduleRows::put_hashed(std::string name, const std::string& bytes) {
   ledger_.put_bytes(Table::schedule_times, named(std::move(name), number), bytes);
 }
 
-void ScheduleRows::put_off_endings(const IdSet& jobs) {
+void ScheduleRows::defer_endings(const IdSet& jobs) {
   stored::Ids record;
   jobs.encode(*record.mutable_ids());
   put_hashed({endings_kind}, record.SerializeAsString());

@@ -51,7 +51,7 @@ class ScheduleRows {
   [[nodiscard]] bool in_burst() const { return in_burst_; }  // That step was a full one.
 
   // Jobs that have ended, of which their schedules are yet to be told.
-  void put_off_endings(const IdSet& jobs);
+  void defer_endings(const IdSet& jobs);
   std::vector<JobId> take_endings();  // Some of them.
   [[nodiscard]] bool has_endings() const { return has_endings_; }
 

@@ -300,15 +300,15 @@ void Scheduler::note_endings() {
   ids.insert(ids.end(), jobs_.news.finished.begin(), jobs_.news.finished.end());
 
   std::map<std::string, std::vector<Job>> ended;
-  IdSet put_off;
+  IdSet deferred;
   std::ranges::sort(ids);
   ids.erase(std::ranges::unique(ids).begin(), ids.end());
   for (const JobId id : ids) {
     const Job job = jobs_.chunks.find(id);
     if (!job || !job.state().final() || job.options().schedule().empty()) continue;
-    later ? put_off.insert(id) : ended[job.options().schedule()].push_back(job);
+    later ? deferred.insert(id) : ended[job.options().schedule()].push_back(job);
   }
-  if (!put_off.empty()) rows_.put_off_endings(put_off);
+  if (!deferred.empty()) rows_.defer_endings(deferred);
   std::vector<std::string> names;
   names.reserve(ended.size());
   for (const auto& [name, jobs] : ended) names.push_back(name);

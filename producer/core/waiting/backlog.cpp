@@ -113,7 +113,7 @@ void Backlog::block_again(Job job) {
   schedule(job, job.state().time);
 }
 
-void Backlog::put_off(Job job, std::int64_t since) {
+void Backlog::postpone_start(Job job, std::int64_t since) {
   if (since == job.state().time) return;
   if (job.state().place == Place::grouped) {
     chunks_.edit(job).time = since;

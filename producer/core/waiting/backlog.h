@@ -54,7 +54,7 @@ class Backlog {
   JobId dependent_holder(Job member) { return groups_.dependent_holder(member); }
 
   // Gives a waiting job another time to be ready from.
-  void put_off(Job job, std::int64_t since);
+  void postpone_start(Job job, std::int64_t since);
 
   // These take a waiting job out, to run or to be cancelled.
   void start(Job job);
