@@ -50,6 +50,11 @@ class JobsTest(BrowserTest):
         self.see("#facts", "note=" + MARKUP)
         self.check_page()
 
+    def test_an_option_with_no_wording_of_its_own_is_shown_by_name(self):
+        job = self.submit("mail", "x", "backoff=2s&max_backoff=1m&priority=3")
+        self.sign_in(f"job/{job}")
+        self.see_exactly("#facts [data-key='Other options'] dd", ["backoff=2, max_backoff=60"])
+
     def test_elapsed_times_go_by_the_clock_of_the_producer(self):
         job = self.submit("mail", "x", "delay=630m")
         self.sign_in(f"job/{job}")

@@ -10,6 +10,15 @@ import { jobAction } from "./selection.js";
 
 export const readJob = (id) => read(`jobs/${encodeURIComponent(id)}`, { details: true, preview: true }, 1000);
 
+// The options that the page shows in a way of their own. Any other is shown as the API gives it.
+const worded = ["attempts", "schedule", "scheduled_at", "priority", "group", "tenant", "debounce", "expires", "traceparent",
+  "headers", "idempotency_key", "job_timeout", "after_jobs", "after_batches", "when"];
+
+function otherOptions(options) {
+  const names = Object.keys(options).map((key) => key.replace(/_base64$/, "")).filter((name) => !worded.includes(name));
+  return names.map((name) => `${name}=${field(options, name)}`).join(", ");
+}
+
 export function jobFacts(job) {
   const { options, queue } = job;
   const others = (name) => (options[name] ? link(to("jobs", "", { queue, [name]: options[name] }), options[name]) : field(options, name));
@@ -31,6 +40,7 @@ export function jobFacts(job) {
     "Headers": options.headers && block(Object.entries(options.headers).map((header) => header.join("=")).join("\n")),
     "Idempotency key": field(options, "idempotency_key"),
     "Timeout": options.job_timeout && duration(options.job_timeout),
+    "Other options": otherOptions(options),
     "Crashes": job.crashes,
     "Checkpoint": job.checkpoint_bytes && `${count(job.checkpoint_bytes)} bytes`,
   });
