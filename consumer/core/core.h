@@ -70,9 +70,9 @@ class Core {
   Actions turn(Time now, std::int64_t unix_ms);
 
   // For whoever runs jobs in the slots. A handler that gave up because it was asked to stop
-  // finishes with INTERRUPTED; the core fills in the times, and turns a timeout into a failure.
-  // With a `handler`, take() gives the slot's next job only if it is for that one. A job
-  // `with_results` starts only after its `pages` have come.
+  // finishes with INTERRUPTED; the core fills in the times and the end of stderr, and turns a
+  // timeout into a failure. With a `handler`, take() gives the slot's next job only if it is for
+  // that one. A job `with_results` starts only after its `pages` have come.
   std::optional<Job> take(std::size_t slot, Time now, std::optional<std::size_t> handler = {});
   void checkpoint(std::size_t slot, std::string bytes);
   void progress(std::size_t slot, std::string text);

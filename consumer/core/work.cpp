@@ -117,7 +117,7 @@ void Work::finish(std::size_t slot, Time now, Time unix_offset, wire::Run&& run)
   if (!done.busy) return;  // It was abandoned.
   done.busy = false;
   done.progress.reset();
-  done.log.clear();
+  done.log.move_to(run);
   --running_;
   --loads_[done.handler].running;
   std::erase(stops_, slot);

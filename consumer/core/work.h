@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "consumer/core/job.h"
-#include "consumer/core/live_log.h"
 #include "consumer/core/prefetch.h"
+#include "consumer/core/stderr_tail.h"
 #include "consumer/core/unacknowledged_reports.h"
 #include "drainq/consumer.pb.h"
 
@@ -96,7 +96,7 @@ class Work {
     StopCause later_stop = StopCause::none;  // A cancel or a drain that came after that.
     std::optional<std::string> checkpoint;
     std::optional<std::string> progress;
-    LiveLog log;
+    StderrTail log;
     std::size_t handler = 0;
   };
 

@@ -15,8 +15,8 @@
 #include "common/os/descriptor.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
+#include "consumer/core/stderr_tail.h"
 #include "consumer/handlers/labels.h"
-#include "consumer/handlers/stderr_tail.h"
 
 namespace drainq::consumer {
 namespace {
@@ -149,7 +149,7 @@ wire::Run CommandHandler::supervise(std::size_t slot, Child& child, CheckpointFi
   const std::stop_callback on_stop{stop, [&wakeup] { wakeup.notify(); }};
 
   std::string output;
-  StderrTail errors{setup_.host, slot};
+  StderrTail errors;
   std::optional<wire::Run> forced_end;  // Set when a limit is passed.
   auto next_look = Child::Clock::now() + checkpoint_interval;
   for (bool exited = false, over = false; !over && !forced_end;) {
@@ -162,6 +162,7 @@ wire::Run CommandHandler::supervise(std::size_t slot, Child& child, CheckpointFi
       std::string chunk;
       child.errors().read_into(chunk);
       errors.append(chunk);
+      setup_.host.note_stderr(slot, chunk);
     }
     if (const auto now = Child::Clock::now(); over || now >= next_look) {
       next_look = now + checkpoint_interval;
@@ -182,7 +183,6 @@ wire::Run CommandHandler::supervise(std::size_t slot, Child& child, CheckpointFi
   wire::Run run = forced_end            ? std::move(*forced_end)
                   : child.terminating() ? ended(wire::Run::INTERRUPTED)
                                         : judge_exit(child, std::move(output), errors);
-  errors.move_to(run);
   if (run.end() == wire::Run::SUCCEEDED) {
     child.spare_group();
   } else {

@@ -49,7 +49,7 @@ PersistentProcess::PersistentProcess(const HandlerSetup& setup, const Program& p
       shared_(program.command.per_process != 0),
       own_log_(program.command.own_log),
       child_(program, nullptr, process_variables(setup, program), entry),
-      log_(setup.name(), remarks, own_log_) {}
+      log_(setup, remarks, own_log_) {}
 
 void PersistentProcess::await_ready(std::chrono::milliseconds timeout,
                                     const std::stop_token& stop) {
@@ -93,8 +93,7 @@ void PersistentProcess::add(Assignment assignment) {
     wakeup_.notify();
   });
   append_job_line(queued_, job, setup_.queues[job.queue]);
-  held.log = {setup_.host, held.slot};
-  if (stderr_is_the_jobs()) log_.begin_job(job.id, setup_.queues[job.queue], held.log);
+  if (stderr_is_the_jobs()) log_.begin_job(job.id, setup_.queues[job.queue], held.slot);
   if (!shared_ && own_log_) log_.forget_errors();
 }
 
@@ -284,7 +283,7 @@ void PersistentProcess::take_notes(JobId id, Held& job, HandlerLine& said) {
     if (said.log->ends_with('\n')) said.log->pop_back();
     if (!own_log_) ProcessLog::job_says(id, setup_.queues[job.queue], *said.log);
     *said.log += '\n';
-    stderr_is_the_jobs() ? log_.append(*said.log) : job.log.append(*said.log);
+    stderr_is_the_jobs() ? log_.append(*said.log) : setup_.host.note_stderr(job.slot, *said.log);
   }
   if (!said.checkpoint) return;
   if (said.checkpoint->size() <= limits::checkpoint_bytes) {
@@ -328,9 +327,7 @@ void PersistentProcess::end_job(Jobs::iterator job, wire::Run run) {
   }
   if (stderr_is_the_jobs()) {
     log_.read_errors(child_.errors());
-    log_.end_job(run);
-  } else {
-    held.log.move_to(run);
+    log_.end_job();
   }
   endings_.push_back({held.slot, std::move(run)});
   jobs_.erase(job);

@@ -19,7 +19,6 @@
 #include "consumer/handlers/handler.h"
 #include "consumer/handlers/persistent_lines.h"
 #include "consumer/handlers/process_log.h"
-#include "consumer/handlers/stderr_tail.h"
 
 namespace drainq::consumer {
 
@@ -73,7 +72,6 @@ class PersistentProcess {
     std::optional<wire::Run> forced_end;  // How it ends, whatever the process says from now on.
     bool may_have_ended = false;          // So the process need not answer the stop.
     bool stuck = false;                   // It has not stopped in time.
-    StderrTail log;
   };
   using Jobs = std::map<JobId, Held>;
 

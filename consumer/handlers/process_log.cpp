@@ -20,19 +20,25 @@ bool Remarks::is_new(const std::string& remark) {
   return made_.size() < most_remarks && made_.insert(remark).second;
 }
 
-void ProcessLog::begin_job(JobId job, std::string_view queue, StderrTail tail) {
+void ProcessLog::begin_job(JobId job, std::string_view queue, std::size_t slot) {
   job_ = job;
   queue_ = queue;
-  tail_ = std::move(tail);
+  slot_ = slot;
+  forget_errors();
+}
+
+void ProcessLog::append(std::string_view text) {
+  tail_.append(text);
+  if (!queue_.empty() && !text.empty()) host_.note_stderr(slot_, text);
 }
 
 void ProcessLog::flush() {
   if (!unfinished_.empty()) error_line(std::exchange(unfinished_, {}));
 }
 
-void ProcessLog::end_job(wire::Run& run) {
+void ProcessLog::end_job() {
   flush();
-  tail_.move_to(run);
+  forget_errors();
   queue_ = {};
 }
 
@@ -40,7 +46,7 @@ void ProcessLog::read_errors(const Pipe& errors) {
   const std::size_t known = unfinished_.size();
   errors.read_into(unfinished_);
   std::string_view rest = unfinished_;
-  tail_.append(rest.substr(known));
+  append(rest.substr(known));
   for (;;) {
     const std::size_t end = rest.find('\n');
     if (end == std::string_view::npos &&

@@ -8,8 +8,9 @@
 #include <utility>
 
 #include "common/ids.h"
+#include "consumer/core/stderr_tail.h"
 #include "consumer/handlers/child.h"
-#include "consumer/handlers/stderr_tail.h"
+#include "consumer/handlers/handler.h"
 
 namespace drainq::consumer {
 
@@ -27,17 +28,17 @@ class Remarks {
 class ProcessLog {
  public:
   // If `verbatim`, its stderr is passed on as it is.
-  ProcessLog(std::string handler_name, Remarks& remarks, bool verbatim)
-      : handler_name_(std::move(handler_name)), remarks_(remarks), verbatim_(verbatim) {}
+  ProcessLog(const HandlerSetup& setup, Remarks& remarks, bool verbatim)
+      : host_(setup.host), handler_name_(setup.name()), remarks_(remarks), verbatim_(verbatim) {}
 
   // Until end_job(), all that the process prints belongs to this job. `queue` must outlive that.
-  void begin_job(JobId job, std::string_view queue, StderrTail tail);
-  void end_job(wire::Run& run);
+  void begin_job(JobId job, std::string_view queue, std::size_t slot);
+  void end_job();
 
   void read_errors(const Pipe& errors);
   void flush();  // Logs a last line that has no end.
-  void forget_errors() { tail_.clear(); }
-  void append(std::string_view text) { tail_.append(text); }
+  void forget_errors() { tail_ = {}; }
+  void append(std::string_view text);
   void stray(std::string_view line) const;
   void remark(JobId job, const std::string& remark);
   void fault(std::string_view cause) const;
@@ -53,10 +54,12 @@ class ProcessLog {
   void error_line(std::string_view line) const;
   [[nodiscard]] std::string during() const;
 
+  Host& host_;
   std::string handler_name_;
   Remarks& remarks_;
   bool verbatim_;
   JobId job_ = 0;
+  std::size_t slot_ = 0;
   std::string_view queue_;  // Empty between jobs.
   std::string unfinished_;  // Not yet logged, for want of its line end.
   StderrTail tail_;

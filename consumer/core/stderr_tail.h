@@ -6,30 +6,39 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "common/limits.h"
 #include "drainq/consumer.pb.h"
 
 namespace drainq::consumer {
 
-// The end of what a running job has written to stderr, and who waits for it. None of it is sent
-// unless the producer asks.
-class LiveLog {
+// The end of what a handler has written to stderr, and who waits for it. While its job runs, none
+// of it is sent unless the producer asks.
+class StderrTail {
  public:
   void append(std::string_view bytes) {
     text_ += bytes;
-    if (text_.size() <= 2 * limits::stderr_bytes) return;
-    std::size_t cut = text_.size() - limits::stderr_bytes;
-    for (int skipped = 0; skipped < 3 && continues_character(text_[cut]); ++skipped) ++cut;
-    text_.erase(0, cut);
-    start_ += cut;
+    if (text_.size() > 2 * limits::stderr_bytes) trim();
   }
 
-  void clear() {
-    if (!text_.empty()) std::string{}.swap(text_);
-    start_ = 0;
+  // `cause`, followed by the last line that is not blank.
+  [[nodiscard]] std::string explain(std::string cause) const {
+    const std::size_t last = text_.find_last_not_of(" \t\r\n");
+    if (last == std::string::npos) return cause;
+    const std::size_t first = text_.find_last_of("\r\n", last) + 1;
+    return cause.append(": ").append(text_, first, last + 1 - first);
+  }
+
+  // Leaves it as new.
+  void move_to(wire::Run& run) {
     asked_.reset();
     at_once_ = false;
+    if (text_.empty()) return;
+    trim();
+    run.set_stderr_tail(std::exchange(text_, {}));
+    run.set_stderr_cut(start_ != 0);
+    run.set_stderr_skipped(std::exchange(start_, 0));
   }
 
   void ask(const wire::Tail& tail) {
@@ -52,6 +61,15 @@ class LiveLog {
 
  private:
   static bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
+
+  void trim() {
+    if (text_.size() <= limits::stderr_bytes) return;
+    std::size_t cut = text_.size() - limits::stderr_bytes;
+    // Not in the middle of a UTF-8 character, or the whole text would count as binary.
+    for (int skipped = 0; skipped < 3 && continues_character(text_[cut]); ++skipped) ++cut;
+    text_.erase(0, cut);
+    start_ += cut;
+  }
 
   // Without a UTF-8 character that has only begun, which would make the part count as binary.
   [[nodiscard]] std::size_t whole_bytes() const {
