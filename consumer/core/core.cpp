@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/exit_code.h"
+#include "common/text/text.h"
 
 namespace drainq::consumer {
 namespace {
@@ -68,8 +69,6 @@ void Core::connected(Channel channel, Time now) {
 
 void Core::disconnected(Channel channel) { contact_.disconnected(channel); }
 
-void Core::denied(Time now) { turned_away(now); }
-
 void Core::receive(wire::ToConsumer&& message, Time now) {
   const bool current = handshake_ != 0 && message.handshake() == handshake_;
   if (message.has_refusal()) {
@@ -123,14 +122,14 @@ void Core::on_refusal(const wire::Refusal& refusal, Time now) {
   welcomed_ = false;
   contact_.heard_jobs(now, 0);
   if (refusal.reason() == wire::Refusal::WRONG_VERSION) {
-    turned_away(now);
+    denied(now);
   } else {
     turned_away_.clear();
     contact_.refused();
   }
 }
 
-void Core::turned_away(Time now) {
+void Core::denied(Time now) {
   contact_.refused();
   turned_away_.insert(contact_.address());
   if (turned_away_.size() == options_.addresses) drain(now);
@@ -228,12 +227,12 @@ void Core::set_capacity(std::size_t handler, std::size_t jobs) {
   wants_turn_ = true;
 }
 
-void Core::set_trouble(std::size_t handler, std::string trouble) {
-  if (trouble.empty()) {
-    troubles_.erase(handler);
-  } else {
-    troubles_[handler] = std::move(trouble);
-  }
+void Core::set_trouble(std::size_t handler, std::string_view trouble) {
+  // Escaping makes a text at most four times as long, and a credit has room for 1 KiB.
+  constexpr std::size_t room = limits::kib - 4;
+  std::string& line = troubles_[handler] = printable(trouble, room);
+  if (line.size() > limits::kib) line = printable(trouble, room / 4);
+  if (line.empty()) troubles_.erase(handler);
   wants_turn_ = true;
 }
 

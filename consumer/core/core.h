@@ -62,7 +62,7 @@ class Core {
   // For the loop: feed everything that is pending, link events first, and then call turn().
   void connected(Channel channel, Time now);
   void disconnected(Channel channel);
-  void denied(Time now);
+  void denied(Time now);  // Trying this address again will not help.
   void receive(wire::ToConsumer&& message, Time now);
   void receive(const wire::Acknowledgement& message, Time now);
   void drain(Time now);
@@ -81,6 +81,7 @@ class Core {
   // For a job that has its slot, and waits for a process. Its timeout counts from start_clock().
   void stop_clock(std::size_t slot) { work_.stop_clock(slot); }
   void start_clock(std::size_t slot, Time now);
+  // Why its job is to stop. One that `wants_more_time` may have it if that is only its timeout.
   StopCause stop_cause(std::size_t slot, bool wants_more_time) {
     return work_.stop_cause(slot, wants_more_time);
   }
@@ -90,7 +91,7 @@ class Core {
     return work_.is_over_capacity(handler);
   }
   // Why a handler can run no job, for the producer to show. Empty once it can.
-  void set_trouble(std::size_t handler, std::string trouble);
+  void set_trouble(std::size_t handler, std::string_view trouble);
   [[nodiscard]] std::string_view trouble() const;  // That of the first handler that has any.
 
   // Whether what the workers did calls for a turn before the last one's max_wait ends.
@@ -111,7 +112,6 @@ class Core {
 
   void on_refusal(const wire::Refusal& refusal, Time now);
   void on_push(wire::Push& push, Time now);
-  void turned_away(Time now);
   void notice_pause(Time now);
 
   std::optional<int> advance_drain(Time now);

@@ -111,7 +111,7 @@ wire::Run CommandHandler::break_down(std::string_view cause) {
   if (!std::exchange(broken_, true)) {
     if (started_one_.exchange(false)) backoff_.reset();
     const std::chrono::milliseconds delay = backoff_.lengthen();
-    setup_.host.set_capacity(setup_.handler, 0);
+    setup_.host.core()->set_capacity(setup_.handler, 0);
     tell_trouble(cause, delay);
     mender_ = std::jthread{[this, delay](const std::stop_token& stop) { mend(delay, stop); }};
   }
@@ -121,7 +121,7 @@ wire::Run CommandHandler::break_down(std::string_view cause) {
 void CommandHandler::tell_trouble(std::string_view cause, std::chrono::milliseconds delay) {
   const std::string trouble =
       fmt::format("the handler of {} cannot start: {}", setup_.name(), cause);
-  setup_.host.set_trouble(setup_.handler, trouble);
+  setup_.host.core()->set_trouble(setup_.handler, trouble);
   log().warn("{}; its jobs wait, and it is tried again in {}",
              printable(trouble, limits::error_bytes), format_duration(delay));
 }
@@ -138,8 +138,8 @@ void CommandHandler::mend(std::chrono::milliseconds delay, const std::stop_token
       continue;
     }
     broken_ = false;
-    setup_.host.set_trouble(setup_.handler, {});
-    return setup_.host.set_capacity(setup_.handler, setup_.slots);
+    setup_.host.core()->set_trouble(setup_.handler, {});
+    return setup_.host.core()->set_capacity(setup_.handler, setup_.slots);
   }
 }
 
@@ -162,7 +162,7 @@ wire::Run CommandHandler::supervise(std::size_t slot, Child& child, CheckpointFi
       std::string chunk;
       child.errors().read_into(chunk);
       errors.append(chunk);
-      setup_.host.note_stderr(slot, chunk);
+      setup_.host.core()->note_stderr(slot, chunk);
     }
     if (const auto now = Child::Clock::now(); over || now >= next_look) {
       next_look = now + checkpoint_interval;
@@ -170,7 +170,7 @@ wire::Run CommandHandler::supervise(std::size_t slot, Child& child, CheckpointFi
       if (content && content->size() > limits::checkpoint_bytes) {
         forced_end = checkpoint_too_large();
       } else if (content) {
-        setup_.host.checkpoint(slot, std::move(*content));
+        setup_.host.core()->checkpoint(slot, std::move(*content));
       }
     }
     if (!exited && stop.stop_requested()) child.terminate();

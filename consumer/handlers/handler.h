@@ -2,38 +2,40 @@
 
 #include <chrono>
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
 
+#include "consumer/core/core.h"
 #include "consumer/core/job.h"
 #include "drainq/job.pb.h"
 
 namespace drainq::consumer {
 
-// What a handler can tell the pool, from any thread.
+inline Time steady_time() { return std::chrono::steady_clock::now().time_since_epoch(); }
+
+// How a handler reaches the pool, from any thread.
 class Host {
  public:
-  virtual void checkpoint(std::size_t slot, std::string bytes) = 0;
-  virtual void progress(std::size_t slot, std::string text) = 0;
-  // For whoever follows the job's log.
-  virtual void note_stderr(std::size_t slot, std::string_view bytes) = 0;
+  struct Unlock {
+    void operator()(Core* /*core*/) const { host->unlock(); }
+    Host* host;
+  };
+  using LockedCore = std::unique_ptr<Core, Unlock>;
+
+  // Holds the pool's lock while the pointer lives, and then wakes the loop if the core wants a
+  // turn.
+  virtual LockedCore core() = 0;
+
   // Ends a job that was given to a BackgroundHandler, which may at once be given the slot's next
   // job.
   virtual void finish(std::size_t slot, wire::Run run) = 0;
-  // For a job that a BackgroundHandler could not start at once: it starts now.
-  virtual void start_clock(std::size_t slot) = 0;
-  // Once this has returned, the handler gets no job while it has so many.
-  virtual void set_capacity(std::size_t handler, std::size_t jobs) = 0;
-  // Why the handler can run no job, or empty once it can.
-  virtual void set_trouble(std::size_t handler, std::string_view trouble) = 0;
-  // Why its job is to stop. One that `wants_more_time` may have it if that is only its timeout.
-  virtual StopCause stop_cause(std::size_t slot, bool wants_more_time) = 0;
-  [[nodiscard]] virtual bool draining() = 0;
 
  protected:
   ~Host() = default;
+  virtual void unlock() = 0;
 };
 
 // The first few, for messages.

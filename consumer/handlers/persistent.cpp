@@ -33,7 +33,7 @@ PersistentHandler::PersistentHandler(const HandlerSetup& setup, Program program,
     twin.twin = &places_[i];
     places_[i].twin = &twin;
   }
-  setup_.host.set_capacity(setup_.handler, 0);
+  setup_.host.core()->set_capacity(setup_.handler, 0);
   const std::scoped_lock lock{mutex_};
   const std::size_t at_first = program_.command.on_demand ? 1 : usual.size();
   for (std::size_t i = 0; i < at_first; ++i) wake(places_[i]);
@@ -128,7 +128,7 @@ void PersistentHandler::report(Place& place, PersistentProcess& process) {
   for (auto& [slot, run] : process.endings()) setup_.host.finish(slot, std::move(run));
   process.endings().clear();
   for (Assignment& assignment : waited) {
-    setup_.host.start_clock(assignment.slot);
+    setup_.host.core()->start_clock(assignment.slot, steady_time());
     process.add(std::move(assignment));
   }
 }
@@ -156,15 +156,15 @@ void PersistentHandler::set_capacity(Place& place, std::size_t jobs) {
       for (Place& other : places_) other.capacity = 1;
       capacity_ = places_.size();
     }
-    setup_.host.set_capacity(setup_.handler, capacity_);
-    if (jobs > before) return setup_.host.set_trouble(setup_.handler, {});
+    setup_.host.core()->set_capacity(setup_.handler, capacity_);
+    if (jobs > before) return setup_.host.core()->set_trouble(setup_.handler, {});
   }
   give_back_waiting(true);
 }
 
 void PersistentHandler::tell_trouble(const std::string& trouble) {
   const std::scoped_lock lock{capacity_mutex_};
-  if (capacity_ == 0) setup_.host.set_trouble(setup_.handler, trouble);
+  if (capacity_ == 0) setup_.host.core()->set_trouble(setup_.handler, trouble);
 }
 
 // ---- A supervisor
@@ -178,7 +178,7 @@ void PersistentHandler::supervise(Place& place, const std::stop_token& stop) {
     } catch (const std::exception& error) {
       outcome.end = error.what();
     }
-    const bool is_last = stop.stop_requested() || setup_.host.draining();
+    const bool is_last = stop.stop_requested() || setup_.host.core()->draining();
     if (is_last || !outcome.has_worked) {
       set_state(place, State::closed);
       set_capacity(place, 0);
@@ -192,7 +192,7 @@ void PersistentHandler::supervise(Place& place, const std::stop_token& stop) {
               "{}; starting it again{}", printable(what, limits::error_bytes),
               outcome.has_worked ? "" : " in " + format_duration(delay));
     if (!Backoff::pause(delay, stop) || leave_to_twin(place, outcome)) return;
-    if (!outcome.has_worked && setup_.host.draining()) return;
+    if (!outcome.has_worked && setup_.host.core()->draining()) return;
   }
 }
 

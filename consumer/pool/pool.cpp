@@ -13,11 +13,6 @@
 #include "common/text/time_text.h"
 
 namespace drainq::consumer {
-namespace {
-
-Time steady_time() { return std::chrono::steady_clock::now().time_since_epoch(); }
-
-}  // namespace
 
 Pool::Pool(const CoreOptions& options, const MakeHandler& make_handler,
            const CleanupProcess* cleanup)
@@ -277,54 +272,14 @@ void Pool::unlock_and_wake_loop(std::unique_lock<std::mutex>& lock) {
   if (wake) wakeup_.notify();
 }
 
-void Pool::checkpoint(std::size_t slot, std::string bytes) {
-  std::unique_lock lock{mutex_};
-  core_.checkpoint(slot, std::move(bytes));
+Host::LockedCore Pool::core() {
+  mutex_.lock();
+  return {&core_, {this}};
+}
+
+void Pool::unlock() {
+  std::unique_lock lock{mutex_, std::adopt_lock};
   unlock_and_wake_loop(lock);
-}
-
-void Pool::progress(std::size_t slot, std::string text) {
-  std::unique_lock lock{mutex_};
-  core_.progress(slot, std::move(text));
-  unlock_and_wake_loop(lock);
-}
-
-void Pool::note_stderr(std::size_t slot, std::string_view bytes) {
-  std::unique_lock lock{mutex_};
-  core_.note_stderr(slot, bytes);
-  unlock_and_wake_loop(lock);
-}
-
-void Pool::start_clock(std::size_t slot) {
-  std::unique_lock lock{mutex_};
-  core_.start_clock(slot, steady_time());
-  unlock_and_wake_loop(lock);
-}
-
-void Pool::set_capacity(std::size_t handler, std::size_t jobs) {
-  std::unique_lock lock{mutex_};
-  core_.set_capacity(handler, jobs);
-  unlock_and_wake_loop(lock);
-}
-
-void Pool::set_trouble(std::size_t handler, std::string_view trouble) {
-  // Escaping makes a text at most four times as long, and a credit has room for 1 KiB.
-  constexpr std::size_t room = limits::kib - 4;
-  std::string line = printable(trouble, room);
-  if (line.size() > limits::kib) line = printable(trouble, room / 4);
-  std::unique_lock lock{mutex_};
-  core_.set_trouble(handler, std::move(line));
-  unlock_and_wake_loop(lock);
-}
-
-StopCause Pool::stop_cause(std::size_t slot, bool wants_more_time) {
-  const std::scoped_lock lock{mutex_};
-  return core_.stop_cause(slot, wants_more_time);
-}
-
-bool Pool::draining() {
-  const std::scoped_lock lock{mutex_};
-  return core_.draining();
 }
 
 }  // namespace drainq::consumer

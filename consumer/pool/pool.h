@@ -12,7 +12,6 @@
 #include <span>
 #include <stop_token>
 #include <string>
-#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -56,15 +55,8 @@ class Pool final : public Host {
   // worker is still in a handler; the pool then cannot be destroyed.
   bool close(Time max_wait);
 
-  void checkpoint(std::size_t slot, std::string bytes) override;
-  void progress(std::size_t slot, std::string text) override;
-  void note_stderr(std::size_t slot, std::string_view bytes) override;
+  LockedCore core() override;
   void finish(std::size_t slot, wire::Run run) override;
-  void start_clock(std::size_t slot) override;
-  void set_capacity(std::size_t handler, std::size_t jobs) override;
-  void set_trouble(std::size_t handler, std::string_view trouble) override;
-  StopCause stop_cause(std::size_t slot, bool wants_more_time) override;
-  [[nodiscard]] bool draining() override;
 
  private:
   struct Slot {
@@ -95,6 +87,7 @@ class Pool final : public Host {
   wire::Run run_job(Assignment& assignment);
   void log_end(const Slot& slot, const wire::Run& run) const;
   void unlock_and_wake_loop(std::unique_lock<std::mutex>& lock);
+  void unlock() override;
   void dismiss_workers();
 
   std::vector<std::string> queues_;
