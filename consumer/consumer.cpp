@@ -23,7 +23,6 @@
 #include "common/text/text.h"
 #include "consumer/core/queue_list.h"
 #include "consumer/handlers/child.h"
-#include "consumer/pool/health_summary.h"
 #include "consumer/pool/loop.h"
 #include "consumer/pool/plan.h"
 
@@ -136,17 +135,12 @@ struct Consumer::State {
   // exit code, and the least max_wait.
   consumer::Actions serve(std::deque<consumer::Pool>& pools, Signals* signals,
                           const consumer::CleanupProcess* cleanup) {
-    consumer::HealthSummary health{pools.size(), on_health, on_trouble};
+    loops.health.assign(pools.size(), {});
     const auto run = [&](std::size_t pool) {
-      consumer::LoopOptions own = loop;
-      own.on_health = [&health, pool](bool healthy, std::string_view trouble) {
-        health.update(pool, healthy, trouble);
-      };
-      own.quiet = pool > 0;
       try {
-        return consumer::Loop{own, pools[pool], drain_request, signals, cleanup}.run();
+        return consumer::Loop{loops, pool, pools[pool], signals, cleanup}.run();
       } catch (...) {
-        drain_request.begin.raise();
+        loops.drain.raise();
         throw;
       }
     };
@@ -155,7 +149,7 @@ struct Consumer::State {
       others.push_back(std::async(std::launch::async, run, pool));
     }
     consumer::Actions last = run(0);
-    drain_request.begin.raise();
+    loops.drain.raise();
     for (auto& each : others) {
       const consumer::Actions other = each.get();
       last.max_wait = std::min(last.max_wait, other.max_wait);
@@ -166,14 +160,9 @@ struct Consumer::State {
     return last;
   }
 
-  consumer::CoreOptions core;
-  consumer::LoopOptions loop;
-  std::function<void(bool)> on_health;
-  std::function<void(std::string_view)> on_trouble;
-  bool handle_signals = true;
+  consumer::LoopGroup loops;
   std::set<std::string> served;
   std::vector<consumer::PoolPlan> plans{1};  // The first has the slots that handlers share.
-  consumer::DrainRequest drain_request;
 };
 
 Consumer::Consumer(ConsumerOptions options) : state_(std::make_unique<State>()) {
@@ -184,19 +173,14 @@ Consumer::Consumer(ConsumerOptions options) : state_(std::make_unique<State>()) 
     throw UsageError(fmt::format("a consumer's name has at most {} bytes", limits::name_bytes));
   }
   if (!options.release.empty()) check_release(options.release);
-  state_->loop.producers = locate_producers(options);
+  state_->loops.producers = locate_producers(options);
   if (!options.credentials.empty()) {
-    state_->loop.credentials = load_credentials(options.credentials, Role::consumer);
+    state_->loops.credentials = load_credentials(options.credentials, Role::consumer);
   }
-  state_->on_health = std::move(options.on_health);
-  state_->on_trouble = std::move(options.on_trouble);
   if (options.grace && *options.grace > limits::duration) options.grace.reset();
-  state_->core = {.name = options.name.empty() ? this_host_name() : options.name,
-                  .grace = options.grace,
-                  .addresses = state_->loop.producers.size(),
-                  .release = options.release};
+  if (options.name.empty()) options.name = this_host_name();
   state_->plans.front().slots = options.slots;
-  state_->handle_signals = options.handle_signals;
+  state_->loops.options = std::move(options);
 }
 
 Consumer::~Consumer() = default;
@@ -218,12 +202,16 @@ int Consumer::run() {
   if (plans.front().queues.empty()) plans.erase(plans.begin());
   if (plans.front().slots == 0) plans.front().slots = plans.front().default_slots();
 
+  const ConsumerOptions& options = state_->loops.options;
   std::optional<Signals> signals;
-  if (state_->handle_signals) signals.emplace(drain_signals());
+  if (options.handle_signals) signals.emplace(drain_signals());
   const std::unique_ptr<consumer::CleanupProcess> cleanup = state_->make_cleanup();
 
   std::deque<consumer::Pool> pools;
-  consumer::CoreOptions core = state_->core;
+  consumer::CoreOptions core{.name = options.name,
+                             .grace = options.grace,
+                             .addresses = state_->loops.producers.size(),
+                             .release = options.release};
   for (const consumer::PoolPlan& plan : plans) {
     core.session = SessionId{random_id()};
     core.queues = plan.queues;
@@ -248,6 +236,6 @@ int Consumer::run() {
   return *last.exit_code;
 }
 
-void Consumer::drain() { state_->drain_request.begin.raise(); }
+void Consumer::drain() { state_->loops.drain.raise(); }
 
 }  // namespace drainq

@@ -44,15 +44,15 @@ void feed_event(Core& core, Channel channel, Link::Event event, Time now) {
 
 }  // namespace
 
-Loop::Loop(const LoopOptions& options, Pool& pool, DrainRequest& drain_request, Signals* signals,
+Loop::Loop(LoopGroup& group, std::size_t number, Pool& pool, Signals* signals,
            const CleanupProcess* cleanup)
-    : options_(options),
+    : group_(group),
+      number_(number),
       pool_(pool),
-      drain_request_(drain_request),
       signals_(signals),
       cleanup_(cleanup),
       unexplained_since_(Clock::now()),
-      complaints_(options.producers.size()) {
+      complaints_(group.producers.size()) {
   act({.rebuild = {.jobs = true, .results = true}});
 }
 
@@ -75,8 +75,8 @@ void Loop::wait(Time max_wait) {
                    results,
                    results_events,
                    readable(pool_.wakeup().fd()),
-                   readable(!draining_      ? drain_request_.begin.fd()
-                            : !grace_ended_ ? drain_request_.end_grace.fd()
+                   readable(!draining_      ? group_.drain.fd()
+                            : !grace_ended_ ? group_.end_grace.fd()
                                             : -1),
                    readable(signals_ != nullptr ? signals_->fd() : -1),
                    jobs_lookup,
@@ -88,11 +88,11 @@ void Loop::wait(Time max_wait) {
   receive_all(*results_, ready(2), acknowledgements_, ready(3) || ready(8), results_events_);
   if (ready(4)) pool_.wakeup().clear();
   while (const auto signal = ready(6) ? signals_->next() : std::nullopt) {
-    if (*signal == SIGINT && drain_request_.begin.raised()) drain_request_.end_grace.raise();
-    drain_request_.begin.raise();
+    if (*signal == SIGINT && group_.drain.raised()) group_.end_grace.raise();
+    group_.drain.raise();
   }
   take_up_new_key();
-  if (!options_.quiet) voice_complaints();
+  if (speaks_) voice_complaints();
 }
 
 // The core then sees only two lost connections, and no denial that would make it drain.
@@ -109,12 +109,12 @@ void Loop::take_up_new_key() {
 }
 
 void Loop::feed(Core& core, Time now) {
-  if (core.draining()) drain_request_.begin.raise();
-  if (drain_request_.begin.raised() && !std::exchange(draining_, true) && !core.draining()) {
+  if (core.draining()) group_.drain.raise();
+  if (group_.drain.raised() && !std::exchange(draining_, true) && !core.draining()) {
     core.drain(now);
-    if (!options_.quiet || core.running() > 0) drain_began_with_ = core.running();
+    if (speaks_ || core.running() > 0) drain_began_with_ = core.running();
   }
-  if (drain_request_.end_grace.raised() && !std::exchange(grace_ended_, true)) core.end_grace(now);
+  if (group_.end_grace.raised() && !std::exchange(grace_ended_, true)) core.end_grace(now);
 
   for (const auto event : std::exchange(jobs_events_, {})) {
     feed_event(core, Channel::jobs, event, now);
@@ -128,7 +128,7 @@ void Loop::feed(Core& core, Time now) {
 
 void Loop::act(const Actions& actions) {
   producer_ = actions.rebuild.address;
-  const Producer& producer = options_.producers[producer_];
+  const Producer& producer = group_.producers[producer_];
   if (actions.rebuild.jobs) jobs_.emplace(context_, producer.jobs, credentials_, &producer_user_);
   if (actions.rebuild.results) {
     results_.emplace(context_, producer.results, credentials_, &producer_user_);
@@ -143,7 +143,7 @@ void Loop::voice_complaints() {
   const auto complain = [this](const std::string& problem) {
     unexplained_since_.reset();
     if (std::exchange(complaints_[producer_], problem) == problem) return;
-    log().warn("{}: {}", options_.producers[producer_].label, problem);
+    log().warn("{}: {}", group_.producers[producer_].label, problem);
   };
   for (const Link::Event event : jobs_events_) {
     if (event == Link::Event::stranger) {
@@ -162,11 +162,11 @@ void Loop::voice_complaints() {
 void Loop::tell_absence() const {
   if (in_touch_) {
     log().warn("taking no jobs: the producer answers, but not its results socket at {}",
-               options_.producers[producer_].results.text());
+               group_.producers[producer_].results.text());
     return;
   }
   std::string labels;
-  for (const Producer& producer : options_.producers) {
+  for (const Producer& producer : group_.producers) {
     labels += (labels.empty() ? "" : " or ") + producer.label;
   }
   log().warn("waiting for the producer at {}: is `drainq serve` running there?", labels);
@@ -181,8 +181,7 @@ void Loop::narrate(const Pool::Turn& turn) {
 
   const bool connected = turn.in_touch && turn.can_report;
   if (connected && !connected_) {
-    if (!options_.quiet)
-      log().info("connected to the producer at {}", options_.producers[producer_].label);
+    if (speaks_) log().info("connected to the producer at {}", group_.producers[producer_].label);
     unexplained_since_.reset();
     complaints_[producer_].clear();
   } else if ((!connected && connected_) || (!connected && turn.in_touch && !in_touch_)) {
@@ -192,16 +191,31 @@ void Loop::narrate(const Pool::Turn& turn) {
   in_touch_ = turn.in_touch;
   if (unexplained_since_ && now - *unexplained_since_ >= absence_worth_telling) {
     unexplained_since_.reset();
-    if (!options_.quiet) tell_absence();
+    if (speaks_) tell_absence();
   }
 
-  const bool healthy = connected && turn.handlers_started && turn.trouble.empty();
-  if (healthy != healthy_ || turn.trouble != trouble_ || now - health_told_at_ >= health_interval) {
-    healthy_ = healthy;
-    trouble_ = turn.trouble;
+  PoolHealth health{connected && turn.handlers_started && turn.trouble.empty(), turn.trouble};
+  if (health != health_ || now - health_told_at_ >= health_interval) {
+    health_ = std::move(health);
     health_told_at_ = now;
-    options_.on_health(healthy, trouble_);
+    tell_health();
   }
+}
+
+void Loop::tell_health() {
+  PoolHealth all{.healthy = true};
+  {
+    const std::scoped_lock lock{group_.health_mutex};
+    group_.health[number_] = health_;
+    if (!speaks_) return;
+    for (const PoolHealth& each : group_.health) {
+      all.healthy = all.healthy && each.healthy;
+      if (all.trouble.empty()) all.trouble = each.trouble;
+    }
+  }
+  const bool is_news = std::exchange(told_trouble_, all.trouble) != all.trouble;
+  if (is_news && group_.options.on_trouble) group_.options.on_trouble(all.trouble);
+  if (group_.options.on_health) group_.options.on_health(all.healthy);
 }
 
 }  // namespace drainq::consumer

@@ -3,10 +3,9 @@
 #include <atomic>
 #include <chrono>
 #include <cstddef>
-#include <functional>
+#include <mutex>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 #include <zmq.hpp>
 
@@ -17,6 +16,7 @@
 #include "common/os/signals.h"
 #include "consumer/handlers/cleanup_process.h"
 #include "consumer/pool/pool.h"
+#include "drainq/consumer.h"
 
 namespace drainq::consumer {
 
@@ -25,14 +25,6 @@ struct Producer {
   std::string label;
   Address jobs;
   Address results;
-};
-
-struct LoopOptions {
-  std::vector<Producer> producers;
-  std::optional<Credentials> credentials;
-  // Called when either changes, and about once a second.
-  std::function<void(bool healthy, std::string_view trouble)> on_health;
-  bool quiet = false;  // Another loop tells the user how the connection is.
 };
 
 // Any thread can raise it, for good, and any number can wait for that.
@@ -49,17 +41,29 @@ class Flag {
   Wakeup wakeup_;
 };
 
-// The loops of one consumer drain together.
-struct DrainRequest {
-  Flag begin;
+struct PoolHealth {
+  bool healthy = false;
+  std::string trouble;
+
+  bool operator==(const PoolHealth&) const = default;
+};
+
+// What the loops of one consumer share. They drain together, and the first speaks for them all.
+struct LoopGroup {
+  ConsumerOptions options;
+  std::vector<Producer> producers;
+  std::optional<Credentials> credentials;
+  Flag drain;
   Flag end_grace;
+  std::mutex health_mutex;
+  std::vector<PoolHealth> health;  // By loop.
 };
 
 // Carries messages between the sockets and the core, and tells the user how the connection is.
 class Loop {
  public:
   // `signals` and `cleanup` may be null.
-  Loop(const LoopOptions& options, Pool& pool, DrainRequest& drain_request, Signals* signals,
+  Loop(LoopGroup& group, std::size_t number, Pool& pool, Signals* signals,
        const CleanupProcess* cleanup);
 
   // Returns the last turn's actions, which have the exit code.
@@ -72,14 +76,16 @@ class Loop {
   void feed(Core& core, Time now);
   void act(const Actions& actions);
   void tell_absence() const;
+  void tell_health();
   void narrate(const Pool::Turn& turn);
   void take_up_new_key();
   void voice_complaints();
 
-  const LoopOptions& options_;
-  std::optional<Credentials> credentials_ = options_.credentials;
+  LoopGroup& group_;
+  std::size_t number_;
+  bool speaks_ = number_ == 0;
+  std::optional<Credentials> credentials_ = group_.credentials;
   Pool& pool_;
-  DrainRequest& drain_request_;
   Signals* signals_;
   const CleanupProcess* cleanup_;
 
@@ -100,8 +106,8 @@ class Loop {
 
   bool in_touch_ = false;
   bool connected_ = false;  // On both sockets.
-  bool healthy_ = false;
-  std::string trouble_;
+  PoolHealth health_;
+  std::string told_trouble_;
   Clock::time_point health_told_at_;
   std::optional<Clock::time_point> unexplained_since_;  // Out of touch, and not yet said.
   std::vector<std::string> complaints_;  // The latest for each producer, so as not to repeat it.
