@@ -137,9 +137,8 @@ HealthFile::HealthFile(const std::string& connect, const std::string& name)
   try {
     HealthSearch stale{.folder = health_folder()};
     search_health_folder(stale);
-    path_ = std::filesystem::temp_directory_path() / fmt::format("{}XXXXXX", health_prefix);
-    file_ = Descriptor{::mkostemp(path_.data(), O_CLOEXEC)};
-    if (!file_ || ::flock(file_.get(), LOCK_EX) != 0) throw_errno(path_);
+    record_.emplace(std::filesystem::temp_directory_path() / health_prefix);
+    if (::flock(record_->file.get(), LOCK_EX) != 0) throw_errno(record_->path);
     update(false);
   } catch (const std::system_error& error) {
     log().warn("--health will not find this consumer ({}): set TMPDIR to a writable folder",
@@ -147,18 +146,13 @@ HealthFile::HealthFile(const std::string& connect, const std::string& name)
   }
 }
 
-HealthFile::~HealthFile() {
-  if (file_) ::unlink(path_.c_str());
-}
-
 void HealthFile::update(bool healthy) {
+  if (!record_) return;
   const std::string text = fmt::format(
       "{:20}\n{}{}\n", healthy ? health_clock_ms() + health_lasts_ms : 0, labels_, trouble_);
   // If this fails the last time runs out, and the probe fails as it should.
-  [[maybe_unused]] const auto written = ::pwrite(file_.get(), text.data(), text.size(), 0);
+  [[maybe_unused]] const auto written = ::pwrite(record_->file.get(), text.data(), text.size(), 0);
 }
-
-void HealthFile::set_trouble(std::string_view trouble) { trouble_ = trouble; }
 
 std::optional<std::string> find_health_problem(const std::string& connect,
                                                const std::string& name) {

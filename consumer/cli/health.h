@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/os/descriptor.h"
+#include "common/os/temporary_file.h"
 
 // Each consumer keeps a locked file in the temporary folder that says until when it may be taken
 // for healthy. The lock dies with the process, and the time runs out when its loop stops turning.
@@ -15,18 +15,13 @@ class HealthFile {
  public:
   // If the file cannot be made it says so in the log, and the consumer works without.
   HealthFile(const std::string& connect, const std::string& name);
-  ~HealthFile();
-  HealthFile(const HealthFile&) = delete;
-  HealthFile& operator=(const HealthFile&) = delete;
-  HealthFile(HealthFile&&) = delete;
-  HealthFile& operator=(HealthFile&&) = delete;
 
   void update(bool healthy);
-  void set_trouble(std::string_view trouble);  // For the next update. It is one printable line.
+  // For the next update. It is one printable line.
+  void set_trouble(std::string_view trouble) { trouble_ = trouble; }
 
  private:
-  std::string path_;
-  Descriptor file_;
+  std::optional<TemporaryFile> record_;
   std::string labels_;
   std::string trouble_;
 };

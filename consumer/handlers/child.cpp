@@ -106,34 +106,20 @@ void append_readable(int fd, std::string& text) {
 
 }  // namespace
 
-Pipe::Pipe(bool two_way) : two_way_(two_way) {
+Child::Pipe::Pipe(bool two_way) {
   std::array<int, 2> ends{};
   const int made = two_way ? ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data())
                            : ::pipe2(ends.data(), O_CLOEXEC);
   if (made != 0) throw_errno("pipe");
-  read_end_ = Descriptor{ends[0]};
-  write_end_ = Descriptor{ends[1]};
+  read_end = Descriptor{ends[0]};
+  write_end = Descriptor{ends[1]};
 }
-
-void Pipe::close_write_end() {
-  if (two_way_) {
-    ::shutdown(write_end(), SHUT_WR);
-  } else {
-    write_end_.close();
-  }
-}
-
-std::size_t Pipe::unread_bytes() const { return readable_bytes(read_end()); }
-
-void Pipe::read_into(std::string& text) const { append_readable(read_end(), text); }
-
-void Pipe::read_back_into(std::string& text) const { append_readable(write_end(), text); }
 
 Child::Child(const Program& program, const std::string* argument,
              std::span<const std::string> variables, CleanupProcess::Entry& entry)
     : entry_(entry), has_channel_(program.command.channel), input_(has_channel_) {
   if (program.fork_server) {
-    pid_ = program.fork_server->fork(entry_.number, input_.read_end(), errors_.write_end());
+    pid_ = program.fork_server->fork(entry_.number, input_.read_end.get(), errors_.write_end.get());
   }
   if (pid_ > 0) entry_.group = pid_;
   int error = pid_ > 0 ? 0 : execute(program, argument, variables);
@@ -172,22 +158,22 @@ int Child::execute(const Program& program, const std::string* argument,
   const std::string slot = fmt::format("DRAINQ_SLOT={}", entry_.number);
   environment.push_back(exec_text(slot));
   environment.push_back(nullptr);
-  if (argument != nullptr) input_.close_write_end();
+  if (argument != nullptr) end_input();
 
   // No signal handler of ours may run in the child.
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  pid_ =
-      launch_handler({.path = program.path.c_str(),
-                      .arguments = arguments.data(),
-                      .environment = environment.data(),
-                      .streams = {input_.read_end(), (has_channel_ ? errors_ : output_).write_end(),
-                                  errors_.write_end()},
-                      .inherited = program.command.descriptors,
-                      .channel = has_channel_ ? program.channel_descriptor() : -1,
-                      .entry = entry_});
+  pid_ = launch_handler(
+      {.path = program.path.c_str(),
+       .arguments = arguments.data(),
+       .environment = environment.data(),
+       .streams = {input_.read_end.get(), (has_channel_ ? errors_ : output_).write_end.get(),
+                   errors_.write_end.get()},
+       .inherited = program.command.descriptors,
+       .channel = has_channel_ ? program.channel_descriptor() : -1,
+       .entry = entry_});
   const int error = pid_ < 0 ? errno : entry_.exec_error.exchange(0);
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return error;
@@ -216,18 +202,28 @@ void Child::feed(std::string_view bytes, bool then_close) {
   close_input_ = then_close;
   const bool fits_an_empty_pipe = then_close && bytes.size() <= PIPE_BUF;
   if (input_blocks_ && !fits_an_empty_pipe) {
-    ::fcntl(input_.write_end(), F_SETFL, O_NONBLOCK);
+    ::fcntl(input_.write_end.get(), F_SETFL, O_NONBLOCK);
     input_blocks_ = false;
   }
   write_some();
 }
 
+void Child::end_input() {
+  if (!has_channel_) return input_.write_end.close();
+  ::shutdown(input_.write_end.get(), SHUT_WR);
+}
+
+std::size_t Child::unread_input() const { return readable_bytes(input_.read_end.get()); }
+
+int Child::output_fd() const { return (has_channel_ ? input_.write_end : output_.read_end).get(); }
+
+void Child::read_errors(std::string& text) const { append_readable(errors_.read_end.get(), text); }
+
 void Child::read_output(std::string& text) {
-  if (!has_channel_) return output_.read_into(text);
   const std::size_t known = text.size();
-  input_.read_back_into(text);
+  append_readable(output_fd(), text);
   // It has shut its side down, so no answer can come. Mostly it is about to exit.
-  if (text.size() == known) {
+  if (has_channel_ && text.size() == known) {
     output_ended_ = true;
     if (!kill_at_) kill_at_ = Clock::now() + limits::kill_delay;
   }
@@ -236,13 +232,13 @@ void Child::read_output(std::string& text) {
 void Child::write_some() {
   if (!unsent_.empty()) {
     // A process can shut its socket down, though the other end is open here too.
-    const int fd = input_.write_end();
+    const int fd = input_.write_end.get();
     const auto written = has_channel_ ? ::send(fd, unsent_.data(), unsent_.size(), MSG_NOSIGNAL)
                                       : ::write(fd, unsent_.data(), unsent_.size());
     if (written < 0 && errno == EPIPE) kill();
     if (written > 0) unsent_.remove_prefix(static_cast<std::size_t>(written));
   }
-  if (unsent_.empty() && close_input_) input_.close_write_end();
+  if (unsent_.empty() && close_input_) end_input();
 }
 
 Child::Events Child::wait(const Wakeup& wakeup, Clock::time_point deadline) {
@@ -259,12 +255,11 @@ Child::Events Child::wait(const Wakeup& wakeup, Clock::time_point deadline) {
   if (status_) deadline = std::min(deadline, now + group_interval);
   const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(deadline - now).count();
 
-  const int output_fd = has_channel_ ? input_.write_end() : output_.read_end();
   // The exit comes first: if poll sees it, it then sees all that was written before it.
   std::array<pollfd, 5> watched{{{status_ ? -1 : exit_fd_.get(), POLLIN, 0},
-                                 {output_ended_ ? -1 : output_fd, POLLIN, 0},
-                                 {errors_.read_end(), POLLIN, 0},
-                                 {unsent_.empty() ? -1 : input_.write_end(), POLLOUT, 0},
+                                 {output_ended_ ? -1 : output_fd(), POLLIN, 0},
+                                 {errors_.read_end.get(), POLLIN, 0},
+                                 {unsent_.empty() ? -1 : input_.write_end.get(), POLLOUT, 0},
                                  {wakeup.fd(), POLLIN, 0}}};
   // If this process adopts orphans, those of the group count as long as nobody collects them.
   while (status_ && terminating_ && ::waitpid(-pid_, nullptr, WNOHANG) > 0) {
@@ -290,12 +285,12 @@ Child::Events Child::linger() {
     // Asking the pipes alone would also wait for other jobs' processes that have yet to exec.
     const bool left_processes = !terminating() && ::kill(-pid_, 0) == 0;
     linger_until_ = left_processes ? Clock::now() + longest_linger : Clock::now();
-    output_.close_write_end();
-    errors_.close_write_end();
+    output_.write_end.close();
+    errors_.write_end.close();
   }
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(*linger_until_ - Clock::now());
-  std::array<pollfd, 2> watched{{{output_ended_ ? -1 : output_.read_end(), POLLIN, 0},
-                                 {errors_ended_ ? -1 : errors_.read_end(), POLLIN, 0}}};
+  std::array<pollfd, 2> watched{{{output_ended_ ? -1 : output_.read_end.get(), POLLIN, 0},
+                                 {errors_ended_ ? -1 : errors_.read_end.get(), POLLIN, 0}}};
   const int wait_ms = static_cast<int>(std::max<long>(left.count(), 0));
   if (::poll(watched.data(), watched.size(), wait_ms) < 0) {
     if (errno != EINTR) throw_errno("poll");

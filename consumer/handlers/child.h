@@ -17,28 +17,6 @@
 
 namespace drainq::consumer {
 
-// Both ends stay open here, so a write never raises SIGPIPE and a child's exit wakes us only once.
-class Pipe {
- public:
-  // If `two_way` it is a pair of sockets, and what is written to the read end comes back.
-  explicit Pipe(bool two_way = false);
-
-  [[nodiscard]] int read_end() const { return read_end_.get(); }
-  [[nodiscard]] int write_end() const { return write_end_.get(); }
-  void close_write_end();
-
-  [[nodiscard]] std::size_t unread_bytes() const;
-
-  // Appends what is in the pipe now.
-  void read_into(std::string& text) const;
-  void read_back_into(std::string& text) const;
-
- private:
-  Descriptor read_end_;
-  Descriptor write_end_;
-  bool two_way_;
-};
-
 // A handler's process, in a process group of its own. The destructor kills the group. With a
 // channel, that is its input and its output, stdin is empty, and stdout goes where stderr does.
 class Child {
@@ -90,14 +68,26 @@ class Child {
   [[nodiscard]] std::optional<int> exit_code() const;
   [[nodiscard]] std::string describe_end() const;
 
-  [[nodiscard]] const Pipe& input() const { return input_; }
+  [[nodiscard]] std::size_t unread_input() const;
   void read_output(std::string& text);  // After an `output` event. Appends what is there now.
-  [[nodiscard]] const Pipe& errors() const { return errors_; }
+  void read_errors(std::string& text) const;
 
  private:
+  // Both ends stay open here, so a write never raises SIGPIPE and a child's exit wakes us only
+  // once.
+  struct Pipe {
+    // If `two_way` it is a pair of sockets, and what is written to the read end comes back.
+    explicit Pipe(bool two_way = false);
+
+    Descriptor read_end;
+    Descriptor write_end;
+  };
+
   int execute(const Program& program, const std::string* argument,
               std::span<const std::string> variables);
+  [[nodiscard]] int output_fd() const;
   void write_some();
+  void end_input();
   void reap();
   void clean_up();
 

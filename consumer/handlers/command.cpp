@@ -160,7 +160,7 @@ wire::Run CommandHandler::supervise(std::size_t slot, Child& child, CheckpointFi
     if (output.size() > limits::output_bytes) forced_end = output_too_large();
     if (events.errors) {
       std::string chunk;
-      child.errors().read_into(chunk);
+      child.read_errors(chunk);
       errors.append(chunk);
       setup_.host.core()->note_stderr(slot, chunk);
     }

@@ -59,7 +59,7 @@ void PersistentProcess::await_ready(std::chrono::milliseconds timeout,
     while (const auto line = next_line()) {
       if (says(*line, "ready")) {
         reads_stop_lines_ = shared_ || says(*line, "stop_lines");
-        return log_.read_errors(child_.errors());
+        return log_.read_errors(child_);
       }
       log_.stray(*line);
     }
@@ -145,7 +145,7 @@ void PersistentProcess::pump(Child::Clock::time_point deadline) {
   lines_.erase(0, consumed_);
   searched_ -= std::exchange(consumed_, 0);
   if (events.output) child_.read_output(lines_);
-  if (events.errors) log_.read_errors(child_.errors());
+  if (events.errors) log_.read_errors(child_);
 }
 
 std::optional<std::string_view> PersistentProcess::next_line() {
@@ -215,7 +215,7 @@ void PersistentProcess::give_more_time(JobId id, Held& job) {
 // whether the process still reads.
 void PersistentProcess::note_stuck(JobId id, Held& job) {
   const auto now = Child::Clock::now();
-  if (stuck_ == 0 || child_.input().unread_bytes() == 0) read_at_ = now;
+  if (stuck_ == 0 || child_.unread_input() == 0) read_at_ = now;
   if (!std::exchange(job.stuck, true)) {
     log_.fault(fmt::format("did not stop job {} within {}; its process ends after its other jobs",
                            id, format_duration(limits::kill_delay)));
@@ -328,7 +328,7 @@ void PersistentProcess::end_job(Jobs::iterator job, wire::Run run) {
     if (lately_ended_.size() > limits::slots) lately_ended_.pop_front();
   }
   if (stderr_is_the_jobs()) {
-    log_.read_errors(child_.errors());
+    log_.read_errors(child_);
     log_.end_job();
   }
   endings_.push_back({held.slot, std::move(run)});
@@ -336,7 +336,7 @@ void PersistentProcess::end_job(Jobs::iterator job, wire::Run run) {
 }
 
 void PersistentProcess::end_remaining_jobs(const std::string& end) {
-  const std::uint64_t read_bytes = fed_bytes_ - child_.input().unread_bytes();
+  const std::uint64_t read_bytes = fed_bytes_ - child_.unread_input();
   const auto was_read = [&](const Jobs::value_type& job) {
     return job.second.line_start < read_bytes;
   };
@@ -360,7 +360,7 @@ void PersistentProcess::end_remaining_jobs(const std::string& end) {
 }
 
 std::string PersistentProcess::explain_end() {
-  log_.read_errors(child_.errors());
+  log_.read_errors(child_);
   log_.flush();
   return log_.explain(child_.describe_end());
 }

@@ -42,9 +42,9 @@ void ProcessLog::end_job() {
   queue_ = {};
 }
 
-void ProcessLog::read_errors(const Pipe& errors) {
+void ProcessLog::read_errors(const Child& child) {
   const std::size_t known = unfinished_.size();
-  errors.read_into(unfinished_);
+  child.read_errors(unfinished_);
   std::string_view rest = unfinished_;
   append(rest.substr(known));
   for (;;) {

@@ -35,7 +35,7 @@ class ProcessLog {
   void begin_job(JobId job, std::string_view queue, std::size_t slot);
   void end_job();
 
-  void read_errors(const Pipe& errors);
+  void read_errors(const Child& child);
   void flush();  // Logs a last line that has no end.
   void forget_errors() { tail_ = {}; }
   void append(std::string_view text);

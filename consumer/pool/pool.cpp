@@ -119,11 +119,13 @@ void Pool::store_page(FetchedPage& fetched) {
     if (!page.has_give_up()) {
       if (!own.results) {
         // Not in the slot's own folder: making one costs more than all else that a short job needs.
-        own.results.emplace(cleanup_ != nullptr ? cleanup_->folder()
-                                                : std::filesystem::temp_directory_path());
+        const auto folder =
+            cleanup_ != nullptr ? cleanup_->folder() : std::filesystem::temp_directory_path();
+        own.results.emplace(folder / "drainq-results-");
       }
-      own.results->append(page.lines(), !page.has_next());
+      write_all(own.results->file.get(), page.lines());
       if (page.has_next()) return;
+      own.results->file.close();
     }
   } catch (const std::system_error& error) {
     *page.mutable_give_up() =
@@ -145,7 +147,7 @@ void Pool::store_page(FetchedPage& fetched) {
     lock.unlock();
     return wakeup_.notify();
   }
-  assignment.job.results_file = own.results->path();
+  assignment.job.results_file = own.results->path;
   if (handlers_[own.handler].background != nullptr) return hand_over(std::move(assignment));
   unparked_.push_back(std::move(assignment));
   work_arrived_.notify_one();

@@ -16,10 +16,10 @@
 #include <vector>
 
 #include "common/os/descriptor.h"
+#include "common/os/temporary_file.h"
 #include "consumer/core/core.h"
 #include "consumer/handlers/cleanup_process.h"
 #include "consumer/handlers/handler.h"
-#include "consumer/handlers/results_file.h"
 
 namespace drainq::consumer {
 
@@ -67,7 +67,7 @@ class Pool final : public Host {
     std::uint32_t attempt = 0;
     // While its results are fetched the job is parked, and these two are the loop's alone.
     std::optional<Assignment> parked;
-    std::optional<ResultsFile> results;
+    std::optional<TemporaryFile> results;  // What DRAINQ_RESULTS names.
   };
 
   // One of the two pointers is set.
