@@ -6,4 +6,4 @@ target_compile_definitions(drainq_common PUBLIC
   $<BUILD_INTERFACE:DRAINQ_VERSION="${PROJECT_VERSION}">)
 target_link_libraries(drainq_common
   PUBLIC drainq_proto PkgConfig::drainq_zmq spdlog::spdlog Threads::Threads
-  PRIVATE absl::time PkgConfig::drainq_sodium)
+  PRIVATE absl::strings absl::time PkgConfig::drainq_sodium)

@@ -1,21 +1,29 @@
 #include "common/log.h"
 
+#include <absl/strings/ascii.h>
 #include <spdlog/details/os.h>
 #include <spdlog/fmt/fmt.h>
 #include <spdlog/formatter.h>
 #include <spdlog/sinks/sink.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <cstdlib>
+#include <deque>
 #include <memory>
+#include <mutex>
 #include <string>
+#include <system_error>
 #include <utility>
 
-#include "common/os/line_writer.h"
+#include "common/limits.h"
+#include "common/os/descriptor.h"
+#include "common/os/signals.h"
 #include "common/text/json.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
@@ -53,41 +61,96 @@ std::string log_line(spdlog::level::level_enum level, std::string_view message, 
   return fmt::format("{} \033[{}m{:5}\033[m {}\n", time, level_colours.at(level), name, message);
 }
 
+// A closed terminal or a full disk leaves nowhere to complain.
+void write_if_possible(std::string_view line) {
+  try {
+    write_all(STDERR_FILENO, line);
+  } catch (const std::system_error&) {
+    return;
+  }
+}
+
+// The lines that stderr's reader has yet to take. Those that it is too far behind for are dropped,
+// and a line in their place says how many.
+class LogBacklog {
+ public:
+  void add(std::string line) {
+    const std::scoped_lock lock{mutex_};
+    if (dropped_ > 0 || bytes_ >= most_bytes) {
+      ++dropped_;
+      return;
+    }
+    bytes_ += lines_.emplace_back(std::move(line)).size();
+    changed_.notify_all();
+  }
+
+  void flush() {
+    std::unique_lock lock{mutex_};
+    changed_.wait_for(lock, log_flush_timeout, [this] { return lines_.empty(); });
+  }
+
+  // One line to a write, so that processes which share a pipe do not cut into each other's.
+  [[noreturn]] void work_off() {
+    std::unique_lock lock{mutex_};
+    for (;;) {
+      changed_.wait(lock, [this] { return !lines_.empty(); });
+      const std::string& line = lines_.front();
+      lock.unlock();
+      write_if_possible(line);
+      lock.lock();
+      bytes_ -= line.size();
+      lines_.pop_front();
+      if (dropped_ > 0 && bytes_ <= most_bytes / 2) {
+        const auto gap = fmt::format("dropped {} lines of this log, which was not being read",
+                                     std::exchange(dropped_, 0));
+        bytes_ += lines_.emplace_back(log_line(spdlog::level::warn, gap, false)).size();
+      }
+      if (lines_.empty()) changed_.notify_all();
+    }
+  }
+
+ private:
+  static constexpr std::size_t most_bytes = limits::mib;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::string> lines_;  // The first is being written.
+  std::size_t bytes_ = 0;
+  std::size_t dropped_ = 0;
+};
+
 class StderrSink final : public spdlog::sinks::sink {
  public:
-  StderrSink() = default;
-  ~StderrSink() override { writer_.flush(log_flush_timeout); }
-  StderrSink(const StderrSink&) = delete;
-  StderrSink& operator=(const StderrSink&) = delete;
-  StderrSink(StderrSink&&) = delete;
-  StderrSink& operator=(StderrSink&&) = delete;
+  StderrSink() {
+    // A file has no reader to wait for, and written at once it has the last line before a crash.
+    if (struct stat status{}; ::fstat(STDERR_FILENO, &status) != 0 || S_ISREG(status.st_mode))
+      return;
+    backlog_ = std::make_shared<LogBacklog>();
+    start_background_thread([backlog = backlog_] { backlog->work_off(); });
+  }
+  ~StderrSink() override { flush(); }
 
   void log(const spdlog::details::log_msg& entry) override {
-    writer_.write(log_line(entry.level, {entry.payload.data(), entry.payload.size()}, coloured_));
+    write(log_line(entry.level, {entry.payload.data(), entry.payload.size()}, coloured_));
   }
-  void write(std::string line) { writer_.write(std::move(line)); }
-  void flush() override { writer_.flush(log_flush_timeout); }
+  void write(std::string line) {
+    backlog_ ? backlog_->add(std::move(line)) : write_if_possible(line);
+  }
+  void flush() override {
+    if (backlog_) backlog_->flush();
+  }
   void set_pattern(const std::string& /*pattern*/) override {}
   void set_formatter(std::unique_ptr<spdlog::formatter> /*formatter*/) override {}
 
  private:
-  static std::string describe_gap(std::size_t lines) {
-    return log_line(spdlog::level::warn,
-                    fmt::format("dropped {} lines of this log, which was not being read", lines),
-                    false);
-  }
-
   bool coloured_ = std::getenv("NO_COLOR") == nullptr && ::isatty(STDERR_FILENO) != 0 &&
                    spdlog::details::os::is_color_terminal();
-  LineWriter writer_{STDERR_FILENO, describe_gap};
+  std::shared_ptr<LogBacklog>
+      backlog_;  // Shared with a thread that may be stuck, so is never joined.
 };
 
 std::string log_keyword(std::string_view text) {
-  std::string word{trim(text)};
-  for (char& c : word) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return word;
+  return absl::AsciiStrToLower(std::string{trim(text)});
 }
 
 }  // namespace
