@@ -21,7 +21,6 @@
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/text/text.h"
-#include "consumer/core/queue_list.h"
 #include "consumer/handlers/child.h"
 #include "consumer/pool/loop.h"
 #include "consumer/pool/plan.h"
@@ -101,7 +100,7 @@ void log_drain_outcome(int code) {
 
 struct Consumer::State {
   void add(std::string_view queues, consumer::HandlerDefinition definition, std::size_t own_slots) {
-    const std::vector<std::string> added = consumer::parse_queue_list(queues);
+    const std::vector<std::string> added = parse_queue_list(queues);
     std::set<std::string_view> seen;
     for (const std::string& queue : added) {
       if (served.contains(queue) || !seen.insert(queue).second) {

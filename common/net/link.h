@@ -44,8 +44,6 @@ class Link {
   ~Link();
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
-  Link(Link&&) = delete;
-  Link& operator=(Link&&) = delete;
 
   // Messages sent before `connected` wait for the connection, unless the address is a name.
   void send(const google::protobuf::MessageLite& message);

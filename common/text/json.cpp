@@ -121,19 +121,6 @@ void refuse_repeats(const std::vector<JsonField>& fields) {
 }
 
 // `before` and `rest` are the text on either side of the place where the parser gave up.
-std::string_view flaw_in_string(rapidjson::ParseErrorCode code, std::string_view before,
-                                std::string_view rest) {
-  // RapidJSON lets a second half through, as three bytes that are not UTF-8.
-  const bool refused_as_text = code == rapidjson::kParseErrorTermination;
-  if (refused_as_text && !is_utf8(before)) return "a string that is not valid UTF-8";
-  if (refused_as_text || code == rapidjson::kParseErrorStringUnicodeSurrogateInvalid) {
-    return "half of a surrogate pair, as when a string is cut inside an emoji";
-  }
-  if (code == rapidjson::kParseErrorStringMissQuotationMark) return "a string that does not end";
-  return rest.starts_with('\\') ? R"(a backslash that begins no escape: write \\ for one)"
-                                : R"(a control character in a string: write \t for a tab)";
-}
-
 std::string_view flaw_between_strings(rapidjson::ParseErrorCode code, std::string_view before,
                                       std::string_view rest) {
   const auto has = [&](std::initializer_list<std::string_view> starts) {
@@ -177,12 +164,18 @@ std::string_view flaw_at(std::string_view line, std::size_t offset,
   const std::string_view rest = line.substr(before.size());
   switch (code) {
     case rapidjson::kParseErrorTermination:
-    case rapidjson::kParseErrorStringUnicodeEscapeInvalidHex:
+      // RapidJSON lets a second half through, as three bytes that are not UTF-8.
+      if (!is_utf8(before)) return "a string that is not valid UTF-8";
+      [[fallthrough]];
     case rapidjson::kParseErrorStringUnicodeSurrogateInvalid:
-    case rapidjson::kParseErrorStringEscapeInvalid:
+      return "half of a surrogate pair, as when a string is cut inside an emoji";
     case rapidjson::kParseErrorStringMissQuotationMark:
+      return "a string that does not end";
+    case rapidjson::kParseErrorStringUnicodeEscapeInvalidHex:
+    case rapidjson::kParseErrorStringEscapeInvalid:
     case rapidjson::kParseErrorStringInvalidEncoding:
-      return flaw_in_string(code, before, rest);
+      return rest.starts_with('\\') ? R"(a backslash that begins no escape: write \\ for one)"
+                                    : R"(a control character in a string: write \t for a tab)";
     default:
       return flaw_between_strings(code, before, rest);
   }

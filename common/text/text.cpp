@@ -1,5 +1,6 @@
 #include "common/text/text.h"
 
+#include <absl/strings/str_split.h>
 #include <sodium.h>
 #include <spdlog/fmt/fmt.h>
 #include <utf8cpp/utf8/core.h>
@@ -24,20 +25,11 @@ bool is_control(std::string_view character) {
   return character < " " || character == "\x7f" || (character >= "\u0080" && character < "\u00a0");
 }
 
-void append_escaped(std::string& out, char byte) {
-  switch (byte) {
-    case '\n':
-      out += "\\n";
-      break;
-    case '\r':
-      out += "\\r";
-      break;
-    case '\t':
-      out += "\\t";
-      break;
-    default:
-      out += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
-  }
+std::string escaped_byte(char byte) {
+  if (byte == '\n') return "\\n";
+  if (byte == '\r') return "\\r";
+  if (byte == '\t') return "\\t";
+  return fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
 }
 
 }  // namespace
@@ -56,6 +48,12 @@ void check_name(std::string_view what, std::string_view name) {
                                printable(name, limits::preview_bytes), what, limits::name_bytes));
 }
 
+std::vector<std::string> parse_queue_list(std::string_view list) {
+  std::vector<std::string> queues = absl::StrSplit(std::string{list}, ',');
+  for (const std::string& queue : queues) check_name("queue", queue);
+  return queues;
+}
+
 void check_release(std::string_view label) {
   if (!label.empty() && label.size() <= limits::name_bytes && printable(label) == label) return;
   throw UsageError{fmt::format(
@@ -70,7 +68,7 @@ std::string printable(std::string_view bytes, std::size_t max_bytes) {
     const auto length = std::max<std::size_t>(character.size(), 1);
     if (at + length > max_bytes) return out + "...";
     if (character.empty() || is_control(character)) {
-      for (const char byte : bytes.substr(at, length)) append_escaped(out, byte);
+      for (const char byte : bytes.substr(at, length)) out += escaped_byte(byte);
     } else {
       out += character;
     }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace drainq {
 
@@ -11,6 +12,9 @@ bool is_valid_name(std::string_view name);
 
 // Throws UsageError unless it may. `what` is "queue" or "batch".
 void check_name(std::string_view what, std::string_view name);
+
+// The names in "mail,hooks". Throws UsageError.
+std::vector<std::string> parse_queue_list(std::string_view list);
 
 // Throws UsageError unless `label` may name a release: any short line of text.
 void check_release(std::string_view label);

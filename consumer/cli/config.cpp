@@ -16,7 +16,6 @@
 #include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "common/text/toml_file.h"
-#include "consumer/core/queue_list.h"
 
 namespace drainq::consumer {
 namespace {

@@ -55,9 +55,6 @@ class Core {
   Core(CoreOptions options, Time now);
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
-  Core(Core&&) = delete;
-  Core& operator=(Core&&) = delete;
-  ~Core() = default;
 
   // For the loop: feed everything that is pending, link events first, and then call turn().
   void connected(Channel channel, Time now);

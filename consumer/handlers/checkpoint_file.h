@@ -16,8 +16,6 @@ class CheckpointFile {
   ~CheckpointFile();
   CheckpointFile(const CheckpointFile&) = delete;
   CheckpointFile& operator=(const CheckpointFile&) = delete;
-  CheckpointFile(CheckpointFile&&) = delete;
-  CheckpointFile& operator=(CheckpointFile&&) = delete;
 
   [[nodiscard]] const std::string& path() const { return path_; }
 

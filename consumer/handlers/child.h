@@ -38,8 +38,6 @@ class Child {
   ~Child();
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
-  Child(Child&&) = delete;
-  Child& operator=(Child&&) = delete;
 
   // Writes `bytes` to its input, now and during wait(). They must outlive that.
   void feed(std::string_view bytes, bool then_close);

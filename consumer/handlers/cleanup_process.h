@@ -27,8 +27,6 @@ class CleanupProcess {
   ~CleanupProcess();
   CleanupProcess(const CleanupProcess&) = delete;
   CleanupProcess& operator=(const CleanupProcess&) = delete;
-  CleanupProcess(CleanupProcess&&) = delete;
-  CleanupProcess& operator=(CleanupProcess&&) = delete;
 
   // The next `count` entries, for one handler to keep.
   std::span<Entry> reserve(std::size_t count);

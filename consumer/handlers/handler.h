@@ -59,8 +59,6 @@ class Handler {
   virtual ~Handler() = default;
   Handler(const Handler&) = delete;
   Handler& operator=(const Handler&) = delete;
-  Handler(Handler&&) = delete;
-  Handler& operator=(Handler&&) = delete;
 
   // Whether it has ever been ready for a job.
   [[nodiscard]] virtual bool has_started() const { return true; }

@@ -29,10 +29,6 @@ class PersistentHandler final : public BackgroundHandler {
 
   PersistentHandler(const HandlerSetup& setup, Program program, CleanupProcess& cleanup);
   ~PersistentHandler() override;
-  PersistentHandler(const PersistentHandler&) = delete;
-  PersistentHandler& operator=(const PersistentHandler&) = delete;
-  PersistentHandler(PersistentHandler&&) = delete;
-  PersistentHandler& operator=(PersistentHandler&&) = delete;
 
   bool start(Assignment assignment) override;
   void give_back_waiting(bool all) override;

@@ -42,8 +42,6 @@ class Pool final : public Host {
   ~Pool();
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
-  Pool(Pool&&) = delete;
-  Pool& operator=(Pool&&) = delete;
 
   // Lets `feed` tell the core what has happened, turns it, and wakes and stops workers as it says.
   Turn turn(const std::function<void(Core&, Time now)>& feed);

@@ -143,8 +143,6 @@ class Consumer {
   ~Consumer();
   Consumer(const Consumer&) = delete;
   Consumer& operator=(const Consumer&) = delete;
-  Consumer(Consumer&&) = delete;
-  Consumer& operator=(Consumer&&) = delete;
 
   // Before run(), once for each queue. `queue` may name several, separated by commas, which then
   // share a persistent handler's processes. All queues share the slots.
