@@ -13,6 +13,7 @@ namespace drainq {
 inline std::chrono::milliseconds hold_of(const wire::Request& request) {
   using std::chrono::milliseconds;
   constexpr milliseconds for_a_consumer{2000};  // To tell what a running job has written.
+  if (request.has_submit()) return {};  // It may come for each job, so it is spared reflection.
   if (request.has_failures()) return limits::hold;
   if (request.has_logs() && request.logs().hold_ms() == 0) return for_a_consumer;
   const auto* kind = wire::Request::descriptor()->FindFieldByNumber(request.body_case());
