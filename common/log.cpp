@@ -128,7 +128,7 @@ class StderrSink final : public spdlog::sinks::sink {
     backlog_ = std::make_shared<LogBacklog>();
     start_background_thread([backlog = backlog_] { backlog->work_off(); });
   }
-  ~StderrSink() override { flush(); }
+  ~StderrSink() override { StderrSink::flush(); }
 
   void log(const spdlog::details::log_msg& entry) override {
     write(log_line(entry.level, {entry.payload.data(), entry.payload.size()}, coloured_));

@@ -1,5 +1,6 @@
 #include "common/os/signals.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -81,13 +82,8 @@ void start_background_thread(std::function<void()> work) {
   sigset_t before;
   sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  try {
-    std::thread{std::move(work)}.detach();
-  } catch (...) {
-    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    throw;
-  }
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  const absl::Cleanup restore = [&] { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); };
+  std::thread{std::move(work)}.detach();
 }
 
 }  // namespace drainq

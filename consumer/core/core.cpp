@@ -192,22 +192,6 @@ std::optional<Job> Core::take(std::size_t slot, Time now, std::optional<std::siz
   return job;
 }
 
-void Core::checkpoint(std::size_t slot, std::string bytes) {
-  wants_turn_ = wants_turn_ || !work_.has_notes();
-  work_.checkpoint(slot, std::move(bytes));
-}
-
-void Core::progress(std::size_t slot, std::string text) {
-  wants_turn_ = wants_turn_ || !work_.has_notes();
-  work_.progress(slot, std::move(text));
-}
-
-void Core::note_stderr(std::size_t slot, std::string_view bytes) {
-  const bool had_notes = work_.has_notes();
-  work_.note_stderr(slot, bytes);
-  wants_turn_ = wants_turn_ || work_.has_notes() != had_notes;
-}
-
 void Core::finish(std::size_t slot, Time now, wire::Run&& run) {
   fetches_.forget(slot);
   work_.finish(slot, now, unix_offset_, std::move(run));
@@ -342,6 +326,7 @@ Actions Core::turn(Time now, std::int64_t unix_ms) {
                          in_tiny_burst() ? now + burst_interval : never});
   next_turn_ = std::max(next_turn_, now);
   wants_turn_ = false;
+  left_notes_ = work_.has_notes();
   actions.max_wait = next_turn_ - now;
   if (actions.exit_code) {
     const Time left = std::min(grace_end_, now) + leave_after - now;

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "common/limits.h"
@@ -71,9 +72,9 @@ class Core {
   // timeout into a failure. With a `handler`, take() gives the slot's next job only if it is for
   // that one. A job `with_results` starts only after its `pages` have come.
   std::optional<Job> take(std::size_t slot, Time now, std::optional<std::size_t> handler = {});
-  void checkpoint(std::size_t slot, std::string bytes);
-  void progress(std::size_t slot, std::string text);
-  void note_stderr(std::size_t slot, std::string_view bytes);
+  void checkpoint(std::size_t slot, std::string bytes) { work_.checkpoint(slot, std::move(bytes)); }
+  void progress(std::size_t slot, std::string text) { work_.progress(slot, std::move(text)); }
+  void note_stderr(std::size_t slot, std::string_view bytes) { work_.note_stderr(slot, bytes); }
   void finish(std::size_t slot, Time now, wire::Run&& run);
   // For a job that has its slot, and waits for a process. Its timeout counts from start_clock().
   void stop_clock(std::size_t slot) { work_.stop_clock(slot); }
@@ -92,7 +93,9 @@ class Core {
   [[nodiscard]] std::string_view trouble() const;  // That of the first handler that has any.
 
   // Whether what the workers did calls for a turn before the last one's max_wait ends.
-  [[nodiscard]] bool wants_turn() const { return wants_turn_; }
+  [[nodiscard]] bool wants_turn() const {
+    return wants_turn_ || (work_.has_notes() && !left_notes_);
+  }
 
   // Whether a producer has welcomed this consumer, and has not since gone silent or refused it.
   [[nodiscard]] bool in_touch() const { return welcomed_ && contact_.is_up(Channel::jobs); }
@@ -154,6 +157,7 @@ class Core {
   Time next_turn_;
   Time distrust_until_{};
   bool wants_turn_ = false;
+  bool left_notes_ = false;  // The last turn did, and so has planned for them.
 
   bool draining_ = false;
   Time grace_end_ = never;
