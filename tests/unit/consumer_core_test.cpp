@@ -138,6 +138,27 @@ TEST_CASE("a consumer prefetches thousands of tiny jobs, some short ones and no 
   }
 }
 
+TEST_CASE("a report has the end of its own job's stderr", "[consumer]") {
+  WelcomedCore c{1};
+  c.push(1);
+  REQUIRE(c.core.take(0, c.now));
+  c.core.note_stderr(0, "\u00e9");  // The limit falls inside this character.
+  c.core.note_stderr(0, std::string(limits::stderr_bytes - 1, 'x'));
+  c.finish();
+  c.push(1);
+  REQUIRE(c.core.take(0, c.now));
+  c.core.note_stderr(0, "short");
+  c.finish();
+
+  const Actions actions = c.turn();
+  const auto& reports = actions.to_results.at(0)->reports();
+  REQUIRE(reports.size() == 2);
+  CHECK(reports[0].run().stderr_tail() == std::string(limits::stderr_bytes - 1, 'x'));
+  CHECK(reports[0].run().stderr_skipped() == 2);
+  CHECK(reports[1].run().stderr_tail() == "short");
+  CHECK_FALSE(reports[1].run().stderr_cut());
+}
+
 TEST_CASE("a prefetched job that waited too long is handed back and ends the prefetch",
           "[consumer]") {
   WelcomedCore c{1};
