@@ -47,9 +47,15 @@ export function fromNow(time) {
   return seconds < 0 ? `in ${span}` : `${span} ago`;
 }
 
+// A rate in the shortest span of time that has a whole job, up to an hour.
+export function ratePer(rate) {
+  const [seconds, unit, words] = rate >= 1 ? [1, "s", "a second"] : rate >= 1 / 60 ? [60, "min", "a minute"] : [3600, "h", "an hour"];
+  return { jobs: rate * seconds, unit, words };
+}
+
 export function limits(concurrency, rate) {
-  const [, seconds, unit] = [[1, 1, "a second"], [1 / 60, 60, "a minute"], [0, 3600, "an hour"]].find(([least]) => rate >= least) ?? [];
-  return [concurrency && `${count(concurrency)} at a time`, rate && `${count(rate * seconds)} ${unit}`].filter(Boolean).join(", ");
+  const { jobs, words } = ratePer(rate);
+  return [concurrency && `${count(concurrency)} at a time`, rate && `${count(jobs)} ${words}`].filter(Boolean).join(", ");
 }
 
 // A field comes as `name_base64` when it is not UTF-8.

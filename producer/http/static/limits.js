@@ -1,7 +1,8 @@
 // The controls that a queue and a tenant have in common.
-import { action } from "./actions.js";
+import { action, ask } from "./actions.js";
 import { call } from "./api.js";
-import { input } from "./parts.js";
+import { ratePer } from "./format.js";
+import { choice, input } from "./parts.js";
 
 // `held` is the queue, or its tenant.
 export function pauseAction(held, queue, tenant = null) {
@@ -14,13 +15,24 @@ export function pauseAction(held, queue, tenant = null) {
 }
 
 function rateText(rate) {
-  const [seconds, unit] = rate >= 1 ? [1, "s"] : rate >= 1 / 60 ? [60, "min"] : [3600, "h"];
-  return `${Number((rate * seconds).toPrecision(12))}/${unit}`;
+  const { jobs, unit } = ratePer(rate);
+  return `${Number(jobs.toPrecision(12))}/${unit}`;
 }
 
-export const limitFields = (concurrency, rate) => [
-  input("concurrency", "Jobs at a time", concurrency, { inputmode: "numeric" }),
-  input("rate", "Rate, such as 10/s or 30/min", rate && rateText(rate)),
-];
-
-export const limitsGiven = ({ concurrency, rate }) => ({ concurrency: concurrency.trim() || "none", rate: rate.trim() || "none" });
+// `scope` has the parameters that say whose limits they are, and `whom` says so in words. Only a
+// whole queue has a `breaker`.
+export function limitsAction({ queue, scope, whom, button = "Limits…", text }, { concurrency, rate, breaker }) {
+  const was = breaker && (breaker === "off" ? "off" : "on");
+  const fields = [
+    input("concurrency", "Jobs at a time", concurrency, { inputmode: "numeric" }),
+    input("rate", "Rate, such as 10/s or 30/min", rate && rateText(rate)),
+    was && choice("breaker", "Breaker: run only probes while nearly every job fails", was, [["off", "Off"], ["on", "On"]]),
+  ];
+  return action(button, `Set the limits of ${whom}`, () => ask({ title: `Limits of ${whom}`, text, fields, yes: "Set" }, async (given) => {
+    await call("POST", `queues/${queue}/limit`, {
+      ...scope, concurrency: given.concurrency.trim() || "none", rate: given.rate.trim() || "none",
+      breaker: given.breaker === was ? null : given.breaker,
+    });
+    return `The limits of ${scope?.tenant ?? whom} are set.`;
+  }));
+}

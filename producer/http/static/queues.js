@@ -1,6 +1,4 @@
-import { action, ask } from "./actions.js";
 import { link, linkTo, to } from "./address.js";
-import { call } from "./api.js";
 import { consumerSummary, consumerTable } from "./consumers.js";
 import { deleteAction } from "./deleting.js";
 import { el } from "./dom.js";
@@ -9,9 +7,9 @@ import { read } from "./feeds.js";
 import { blockers, byName, count, duration, field, fromNow, limits, moment, plural, rough } from "./format.js";
 import { byQueue, lately } from "./history.js";
 import { jobsCard } from "./jobs.js";
-import { limitFields, limitsGiven, pauseAction } from "./limits.js";
+import { limitsAction, pauseAction } from "./limits.js";
 import {
-  badge, buttons, card, choice, empty, facts, figure, heading, listing, note, nothing, pageSize, sample, seeAll, table,
+  badge, buttons, card, empty, facts, figure, heading, listing, note, nothing, pageSize, sample, seeAll, table,
 } from "./parts.js";
 import { plotCards, sparkline } from "./plots.js";
 import { releasesCard } from "./releases.js";
@@ -80,31 +78,13 @@ export function queuesPage({ query, status }) {
   ];
 }
 
-function limitsAction(queue) {
-  const breaker = queue.breaker === "off" ? "off" : "on";
-  return action("Limits…", `Set the limits of ${queue.name}`, () => ask({
-    title: `Limits of ${queue.name}`, text: "They hold across all consumers. An empty field is no limit.", yes: "Set",
-    fields: [
-      limitFields(queue.concurrency, queue.rate),
-      choice("breaker", "Breaker: run only probes while nearly every job fails", breaker, [["off", "Off"], ["on", "On"]]),
-    ],
-  }, async (given) => {
-    const changes = { ...limitsGiven(given), breaker: given.breaker === breaker ? null : given.breaker };
-    await call("POST", `queues/${queue.name}/limit`, changes);
-    return `The limits of ${queue.name} are set.`;
-  }));
-}
-
-function eachTenantAction(queue) {
-  return action("Each tenant…", `Set the limits of each tenant of ${queue.name}`, () => ask({
-    title: `Limits of each tenant of ${queue.name}`, yes: "Set",
+const limitActions = (queue) => [
+  limitsAction({ queue: queue.name, whom: queue.name, text: "They hold across all consumers. An empty field is no limit." }, queue),
+  limitsAction({
+    queue: queue.name, scope: { each_tenant: true }, whom: `each tenant of ${queue.name}`, button: "Each tenant…",
     text: "They hold for every tenant that has none of its own. An empty field is no limit.",
-    fields: limitFields(queue.tenant_concurrency, queue.tenant_rate),
-  }, async (given) => {
-    await call("POST", `queues/${queue.name}/limit`, { each_tenant: true, ...limitsGiven(given) });
-    return `The limits of each tenant of ${queue.name} are set.`;
-  }));
-}
+  }, { concurrency: queue.tenant_concurrency, rate: queue.tenant_rate }),
+];
 
 export function queuePage({ name, query, status }) {
   const queue = status.queues.find((each) => each.name === name);
@@ -114,7 +94,7 @@ export function queuePage({ name, query, status }) {
   const withTenants = read("status", { queue: name }).value?.queues ?? [queue];
   return [
     heading("Queue", name, queueState(queue),
-      buttons(pauseAction(queue, name), limitsAction(queue), eachTenantAction(queue), deleteAction("queue", name))),
+      buttons(pauseAction(queue, name), limitActions(queue), deleteAction("queue", name))),
     queueTiles([queue], consumers, pointsOf(queue), { queue: name }),
     plotCards(pointsOf(queue)),
     card({ id: "facts" }, facts({

@@ -20,10 +20,7 @@ const describeLeftAlone = (counts) => Object.entries(leftAlone).filter(([field])
   .map(([field, why]) => ` ${plural(counts[field], "job")} left alone: ${why}.`).join("");
 
 async function change({ id }, verb, parameters) {
-  const answer = await call("POST", `jobs/${id}/${verb}`, parameters);
-  const { matched, state } = answer;
-  const reason = Object.keys(leftAlone).find((field) => answer[field] > 0);
-  if (reason) return `Job #${id} is left alone: ${leftAlone[reason]}.`;
+  const { matched, state } = await call("POST", `jobs/${id}/${verb}`, parameters);
   if (!matched) return `Nothing to do: job #${id} is already ${state}.`;
   if (verb === "retry") return `Job #${id} will run again.`;
   return `Job #${id} is ${state === "running" ? "being stopped" : "cancelled"}.`;

@@ -1,9 +1,7 @@
 // The tenants that are paused or have the most jobs.
-import { action, ask } from "./actions.js";
 import { link, linkTo, to } from "./address.js";
-import { call } from "./api.js";
 import { field, limits, moment } from "./format.js";
-import { limitFields, limitsGiven, pauseAction } from "./limits.js";
+import { limitsAction, pauseAction } from "./limits.js";
 import { badge, buttons, card, figure, note, table } from "./parts.js";
 
 const jobsOf = (tenant) => tenant.ready + tenant.running;
@@ -14,15 +12,10 @@ function tenantState(tenant) {
   return jobsOf(tenant) > 0 ? badge("good", "Working") : badge("", "Idle");
 }
 
-function limitsAction({ name, concurrency, rate }, queue) {
-  return action("Limits…", `Set the limits of ${name} on ${queue}`, () => ask({
-    title: `Limits of ${name} on ${queue}`, text: "An empty field leaves the limit that the queue has for each tenant.",
-    fields: limitFields(concurrency, rate), yes: "Set",
-  }, async (given) => {
-    await call("POST", `queues/${queue}/limit`, { tenant: name, ...limitsGiven(given) });
-    return `The limits of ${name} are set.`;
-  }));
-}
+const tenantLimitsAction = (tenant, queue) => limitsAction({
+  queue, scope: { tenant: tenant.name }, whom: `${tenant.name} on ${queue}`,
+  text: "An empty field leaves the limit that the queue has for each tenant.",
+}, tenant);
 
 export function tenantsCard(queues, most) {
   const ranked = queues.flatMap((queue) => (queue.tenants ?? []).map((tenant) => [queue, tenant]))
@@ -34,7 +27,7 @@ export function tenantsCard(queues, most) {
     linkTo("queue", queue.name), tenantState(tenant),
     limits(tenant.concurrency ?? queue.tenant_concurrency, tenant.rate ?? queue.tenant_rate),
     figure(tenant.ready), figure(tenant.running),
-    tenant.name && buttons(pauseAction(tenant, queue.name, tenant.name), limitsAction(tenant, queue.name)),
+    tenant.name && buttons(pauseAction(tenant, queue.name, tenant.name), tenantLimitsAction(tenant, queue.name)),
   ]);
   const columns = [["Tenant", "wide"], "Queue", "State", "Limits", ["Ready", "number"], ["Running", "number"], ["Actions", "actions"]];
   return rows.length > 0 && card({ id: "tenants", title: "Busiest tenants" }, table(columns, rows));
