@@ -31,11 +31,11 @@ struct Step {
 };
 
 constexpr std::array steps{
-    Step{Table::segments, "jobs", false},        Step{Table::leases, "running jobs", false},
-    Step{Table::groups, "grouped jobs", true},   Step{Table::ready, "ready jobs", true},
-    Step{Table::suspects, "suspects", true},     Step{Table::delayed, "delayed jobs", true},
-    Step{Table::idempotency_keys, "keys", true}, Step{Table::batch_names, "batches", true},
-    Step{Table::batch_log, "results", false},    Step{Table::causes, "causes", true},
+    Step{Table::segments, "jobs", false},          Step{Table::leases, "running jobs", false},
+    Step{Table::job_groups, "grouped jobs", true}, Step{Table::ready, "ready jobs", true},
+    Step{Table::suspects, "suspects", true},       Step{Table::delayed, "delayed jobs", true},
+    Step{Table::idempotency_keys, "keys", true},   Step{Table::batch_names, "batches", true},
+    Step{Table::batch_log, "results", false},      Step{Table::causes, "causes", true},
     Step{Table::failures, "failures", true},
 };
 
@@ -138,7 +138,7 @@ class Conversion {
   }
 
   static bool has_waiting_jobs(Table table) {
-    return table >= Table::ready && table <= Table::groups;
+    return table >= Table::ready && table <= Table::job_groups;
   }
 
   Ledger& ledger_;

@@ -120,7 +120,8 @@ void Format1::convert_lease(const Row& row) {
 }
 
 void Format1::convert_waiting(Table table, const Row& row) {
-  IdLists::List* group = table == Table::groups ? &tables_.groups.get('g' + row.key.name) : nullptr;
+  IdLists::List* group =
+      table == Table::job_groups ? &tables_.groups.get('g' + row.key.name) : nullptr;
   if (group != nullptr && row.key.number == 0) return tables_.groups.hold(*group, true);
   const auto span = Ledger::read<old::Span>(row);
   for (JobId id = span.first(); std::cmp_less_equal(id, row.key.number); ++id) {

@@ -20,49 +20,53 @@ inline std::string unknown_format(std::int64_t format) {
          std::to_string(store_format) + "; run the release that wrote it, or a newer one";
 }
 
-// The journal stores these numbers, so new tables go at the end and none is removed. Those that
-// records.proto does not describe are empty once the store is converted.
-enum class Table : std::uint8_t {
-  meta,
-  segments,
-  payloads,
-  outcomes,
-  histories,
-  checkpoints,
-  leases,
-  batches,
-  failures,
-  sweeps,
-  queues,
-  batch_names,
-  batch_segments,
-  batch_log,
-  ready,
-  suspects,
-  delayed,
-  groups,
-  idempotency_keys,
-  expiry,
-  states,
-  lists,
-  list_pages,
-  timers,
-  names,
-  name_log,
-  cancels,
-  receipts,
-  tenants,
-  rings,
-  new_payloads,
-  releases,
-  edges,
-  schedules,
-  schedule_times,
-  causes,
-  drains,
-  deletions,
-  outputs,
-};
+// Each table's name, and whether it is `named`. The journal stores their places, so new tables go
+// at the end and none is removed. Those that records.proto does not describe are empty once the
+// store is converted.
+#define DRAINQ_TABLES(TABLE)    \
+  TABLE(meta, false)            \
+  TABLE(segments, false)        \
+  TABLE(payloads, false)        \
+  TABLE(outcomes, false)        \
+  TABLE(histories, false)       \
+  TABLE(checkpoints, false)     \
+  TABLE(leases, false)          \
+  TABLE(batches, false)         \
+  TABLE(failures, false)        \
+  TABLE(sweeps, false)          \
+  TABLE(queues, true)           \
+  TABLE(batch_names, true)      \
+  TABLE(batch_segments, true)   \
+  TABLE(batch_log, true)        \
+  TABLE(ready, true)            \
+  TABLE(suspects, true)         \
+  TABLE(delayed, true)          \
+  TABLE(job_groups, true)       \
+  TABLE(idempotency_keys, true) \
+  TABLE(expiry, true)           \
+  TABLE(states, false)          \
+  TABLE(lists, true)            \
+  TABLE(list_pages, true)       \
+  TABLE(timers, true)           \
+  TABLE(names, true)            \
+  TABLE(name_log, false)        \
+  TABLE(cancels, false)         \
+  TABLE(receipts, false)        \
+  TABLE(tenants, true)          \
+  TABLE(rings, true)            \
+  TABLE(new_payloads, false)    \
+  TABLE(releases, true)         \
+  TABLE(edges, true)            \
+  TABLE(schedules, true)        \
+  TABLE(schedule_times, true)   \
+  TABLE(causes, false)          \
+  TABLE(drains, false)          \
+  TABLE(deletions, false)       \
+  TABLE(outputs, false)
+
+#define DRAINQ_TABLE(name, named) name,
+enum class Table : std::uint8_t { DRAINQ_TABLES(DRAINQ_TABLE) };
+#undef DRAINQ_TABLE
 
 struct TableInfo {
   Table table;
@@ -71,47 +75,9 @@ struct TableInfo {
                // huge.
 };
 
-inline constexpr std::array tables{
-    TableInfo{Table::meta, "meta", false},
-    TableInfo{Table::segments, "segments", false},
-    TableInfo{Table::payloads, "payloads", false},
-    TableInfo{Table::outcomes, "outcomes", false},
-    TableInfo{Table::histories, "histories", false},
-    TableInfo{Table::checkpoints, "checkpoints", false},
-    TableInfo{Table::leases, "leases", false},
-    TableInfo{Table::batches, "batches", false},
-    TableInfo{Table::failures, "failures", false},
-    TableInfo{Table::sweeps, "sweeps", false},
-    TableInfo{Table::queues, "queues", true},
-    TableInfo{Table::batch_names, "batch_names", true},
-    TableInfo{Table::batch_segments, "batch_segments", true},
-    TableInfo{Table::batch_log, "batch_log", true},
-    TableInfo{Table::ready, "ready", true},
-    TableInfo{Table::suspects, "suspects", true},
-    TableInfo{Table::delayed, "delayed", true},
-    TableInfo{Table::groups, "job_groups", true},
-    TableInfo{Table::idempotency_keys, "idempotency_keys", true},
-    TableInfo{Table::expiry, "expiry", true},
-    TableInfo{Table::states, "states", false},
-    TableInfo{Table::lists, "lists", true},
-    TableInfo{Table::list_pages, "list_pages", true},
-    TableInfo{Table::timers, "timers", true},
-    TableInfo{Table::names, "names", true},
-    TableInfo{Table::name_log, "name_log", false},
-    TableInfo{Table::cancels, "cancels", false},
-    TableInfo{Table::receipts, "receipts", false},
-    TableInfo{Table::tenants, "tenants", true},
-    TableInfo{Table::rings, "rings", true},
-    TableInfo{Table::new_payloads, "new_payloads", false},
-    TableInfo{Table::releases, "releases", true},
-    TableInfo{Table::edges, "edges", true},
-    TableInfo{Table::schedules, "schedules", true},
-    TableInfo{Table::schedule_times, "schedule_times", true},
-    TableInfo{Table::causes, "causes", false},
-    TableInfo{Table::drains, "drains", false},
-    TableInfo{Table::deletions, "deletions", false},
-    TableInfo{Table::outputs, "outputs", false},
-};
+#define DRAINQ_TABLE(name, named) TableInfo{Table::name, #name, named},
+inline constexpr std::array tables{DRAINQ_TABLES(DRAINQ_TABLE)};
+#undef DRAINQ_TABLE
 
 constexpr std::size_t index_of(Table table) { return static_cast<std::size_t>(table); }
 
