@@ -37,36 +37,6 @@ void leave_signals_to_other_threads() {
   pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
 }
 
-// Times the commits, which the core cannot do without a clock.
-class TimedStore final : public Store {
- public:
-  TimedStore(std::unique_ptr<Store> store, std::optional<std::chrono::nanoseconds>& took)
-      : store_(std::move(store)), took_(took) {}
-
-  std::vector<Row> scan(const Scan& scan) override { return store_->scan(scan); }
-  Answers scan_many(std::span<const Scan> scans, std::size_t max_bytes) override {
-    return store_->scan_many(scans, max_bytes);
-  }
-  [[nodiscard]] bool remote() const override { return store_->remote(); }
-  void keep_alive() override { store_->keep_alive(); }
-  void allow_reserve() override { store_->allow_reserve(); }
-  std::string lineage() override { return store_->lineage(); }
-  bool continues(std::string_view stored) override { return store_->continues(stored); }
-  [[nodiscard]] bool keeps_erased_rows() const override { return store_->keeps_erased_rows(); }
-  [[nodiscard]] std::string warning() const override { return store_->warning(); }
-  std::unique_ptr<StoreReader> snapshot() override { return store_->snapshot(); }
-
-  void commit(const Changes& changes) override {
-    const auto start = std::chrono::steady_clock::now();
-    store_->commit(changes);
-    took_ = std::chrono::steady_clock::now() - start;
-  }
-
- private:
-  std::unique_ptr<Store> store_;
-  std::optional<std::chrono::nanoseconds>& took_;
-};
-
 }  // namespace
 
 class Server::Loop {
@@ -89,7 +59,9 @@ class Server::Loop {
              .seed = random_id(),
              .quarantines = options.quarantines},
             [this, open = converting(std::move(options.open_store))] {
-              return std::make_unique<TimedStore>(open(), commit_took_);
+              auto store = open();
+              store->time_commits(commit_took_);
+              return store;
             },
             this_moment()) {
     mailbox_->end_turn({}, core_.health());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <compare>
 #include <cstddef>
 #include <cstdint>
@@ -91,8 +92,6 @@ class StoreReader {
   virtual ~StoreReader() = default;
   StoreReader(const StoreReader&) = delete;
   StoreReader& operator=(const StoreReader&) = delete;
-  StoreReader(StoreReader&&) = delete;
-  StoreReader& operator=(StoreReader&&) = delete;
 
   virtual std::vector<Row> scan(const Scan& scan) = 0;
 
@@ -120,6 +119,14 @@ class Store : public StoreReader {
   // Makes all of `changes` durable, or none. After an exception it may have been either.
   virtual void commit(const Changes& changes) = 0;
 
+  // The core has no clock, so its owner has `took` set after each timed_commit().
+  void time_commits(std::optional<std::chrono::nanoseconds>& took) { took_ = &took; }
+  void timed_commit(const Changes& changes) {
+    const auto start = std::chrono::steady_clock::now();
+    commit(changes);
+    if (took_ != nullptr) *took_ = std::chrono::steady_clock::now() - start;
+  }
+
   // Lets the next commit take some of the room that is held back for a full disk, although it frees
   // nothing. Enough always stays for the commits that do.
   virtual void allow_reserve() {}
@@ -143,6 +150,9 @@ class Store : public StoreReader {
 
   // The rows as they are now, whatever is committed later.
   virtual std::unique_ptr<StoreReader> snapshot() = 0;
+
+ private:
+  std::optional<std::chrono::nanoseconds>* took_ = nullptr;
 };
 
 // Opens one particular store, as often as it takes, never two at a time. Throws any of the four.

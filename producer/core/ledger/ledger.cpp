@@ -201,7 +201,7 @@ void Ledger::commit_to_journal() {
   const Key key = numbered(journal_base_ + ++journal_entries_);
   Changes appended;
   appended[index_of(Table::meta)].emplace(key, encode(key, entry_));
-  store_.commit(appended);
+  store_.timed_commit(appended);
   journal_room_ -= entry_bytes_;
 }
 
@@ -210,7 +210,7 @@ void Ledger::commit_to_tables() {
     changes_[index_of(Table::meta)].emplace(numbered(journal_base_ + journal_entries_),
                                             std::nullopt);
   }
-  store_.commit(changes_);
+  store_.timed_commit(changes_);
   reads_.committed(changes_);
   changes_ = {};
   journal_room_ = sizes_.journal_bytes;
