@@ -124,9 +124,7 @@ const Grant* AccessList::find(std::string_view name) const {
 }
 
 void AccessList::add(const Grant& grant) {
-  std::string queues;
-  for (const std::string& each : grant.rights.queues)
-    queues.append(queues.empty() ? "" : ",") += each;
+  const std::string queues = fmt::to_string(fmt::join(grant.rights.queues, ","));
   lines_.push_back(
       {fmt::format("{} {} {} {} {}", grant_kinds.at(static_cast<std::size_t>(grant.kind)),
                    grant.name, grant.rights.role_name(), queues.empty() ? "*" : queues,

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/beast/core/string.hpp>
 #include <string>
 
-#include "common/limits.h"
 #include "common/log.h"
 #include "common/text/text.h"
 #include "producer/access/access_list.h"
@@ -15,12 +15,14 @@
 namespace drainq::producer::http {
 namespace {
 
+using boost::beast::iequals;
+
 // Whether `host`, as in a Host header, is one that no stranger's DNS can point at this machine.
 bool is_fixed_host(std::string_view host) {
   if (host.starts_with('[')) return true;
   const std::string name{take_until(host, ':')};
   in_addr address{};
-  return equal_ignoring_case(name, "localhost") || name.ends_with(".localhost") ||
+  return iequals(name, "localhost") || name.ends_with(".localhost") ||
          inet_pton(AF_INET, name.c_str(), &address) == 1;
 }
 
@@ -57,7 +59,7 @@ Sender Authenticator::check(const Request& request) const {
     return nullptr;
   }
   std::string_view given = request.header("Authorization").value_or("");
-  if (!equal_ignoring_case(take_until(given, ' '), "Bearer")) {
+  if (!iequals(take_until(given, ' '), "Bearer")) {
     throw Refused{Code::unauthorized,
                   fmt::format("send a token as `Authorization: Bearer TOKEN`; {}", make_a_token)};
   }
@@ -91,14 +93,13 @@ void Authenticator::check_site(const Request& request) const {
   const auto origin = request.header("Origin");
   const bool proxied = origin && *origin == "https://" + host;
   if (origin && !proxied && origin != "http://" + host) {
-    throw Refused{Code::bad_request, fmt::format("a page from {} may not use this producer",
-                                                 printable(*origin, limits::name_bytes))};
+    throw UsageError{fmt::format("a page from {} may not use this producer", shown(*origin))};
   }
   if (!is_fixed_host(host) && (users_ || (origin && !proxied))) {
-    throw Refused{Code::bad_request,
-                  fmt::format("without --http-token-file, reach this producer as localhost or by "
-                              "its IP address, not as {}",
-                              printable(host, limits::name_bytes))};
+    throw UsageError{
+        fmt::format("without --http-token-file, reach this producer as localhost or by "
+                    "its IP address, not as {}",
+                    shown(host))};
   }
 }
 

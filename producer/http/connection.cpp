@@ -1,9 +1,10 @@
-// The one file that compiles Beast.
+// The one file that compiles Beast's parser.
 #include "producer/http/connection.h"
 
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <boost/beast/core/string.hpp>
 #include <boost/beast/http/buffer_body.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <cstdint>
@@ -14,12 +15,12 @@
 #include <utility>
 
 #include "common/log.h"
-#include "producer/http/paced_socket.h"
 
 namespace drainq::producer::http {
 namespace {
 
 namespace beast = boost::beast::http;
+using boost::beast::iequals;
 
 constexpr const char* doubtful_size =
     "give the body's size as one Content-Length, or send it in chunks";
@@ -30,13 +31,9 @@ Refused head_too_large() {
                       max_line_bytes, max_head_bytes)};
 }
 
-}  // namespace
-
-class Connection::Conversation final : public Peer {
+class Connection final : public Peer {
  public:
-  Conversation(Socket socket, Traffic& traffic) : socket_(std::move(socket)), traffic_(traffic) {}
-
-  PacedSocket& socket() { return socket_; }
+  Connection(PacedSocket& socket, Traffic& traffic) : socket_(socket), traffic_(traffic) {}
 
   Task<> serve() {
     for (bool goes_on = true; goes_on;) {
@@ -60,17 +57,17 @@ class Connection::Conversation final : public Peer {
 
   [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const override {
     for (const auto& field : parser_->get()) {
-      if (equal_ignoring_case(field.name_string(), name)) return field.value();
+      if (iequals(field.name_string(), name)) return field.value();
     }
     return std::nullopt;
   }
 
   Task<bool> read_body(std::string& body, std::size_t most) override {
     if (body.empty() && !parser_->is_done()) {
-      if (!equal_ignoring_case(header("Content-Encoding").value_or("identity"), "identity")) {
+      if (!iequals(header("Content-Encoding").value_or("identity"), "identity")) {
         throw UsageError{"the body is stored as it is sent: leave out Content-Encoding"};
       }
-      if (knows_chunks() && equal_ignoring_case(header("Expect").value_or(""), "100-continue")) {
+      if (knows_chunks() && iequals(header("Expect").value_or(""), "100-continue")) {
         co_await socket_.write("HTTP/1.1 100 Continue\r\n\r\n");
       }
     }
@@ -163,7 +160,7 @@ class Connection::Conversation final : public Peer {
       }
       const bool is_coding = field.name() == beast::field::transfer_encoding;
       if (is_coding || field.name() == beast::field::content_length) ++sizes;
-      if (sizes > 1 || (is_coding && !equal_ignoring_case(field.value(), "chunked"))) {
+      if (sizes > 1 || (is_coding && !iequals(field.value(), "chunked"))) {
         throw UsageError{doubtful_size};
       }
       if (is_coding && !knows_chunks()) {
@@ -229,7 +226,7 @@ class Connection::Conversation final : public Peer {
     }
   }
 
-  PacedSocket socket_;
+  PacedSocket& socket_;
   Traffic& traffic_;
   std::optional<uid_t> owner_;
 
@@ -239,19 +236,11 @@ class Connection::Conversation final : public Peer {
   bool framed_ = false;  // Its head says beyond doubt where it ends.
 };
 
-Connection::Connection(Socket socket, Traffic& traffic)
-    : conversation_(std::make_unique<Conversation>(std::move(socket), traffic)) {}
+}  // namespace
 
-Connection::~Connection() = default;
-
-Task<> Connection::serve() { return conversation_->serve(); }
-
-Clock::duration Connection::lag(Clock::time_point now) const {
-  return conversation_->socket().lag(now);
+Task<> serve_connection(PacedSocket& socket, Traffic& traffic) {
+  Connection connection{socket, traffic};
+  co_await connection.serve();
 }
-
-void Connection::check_lag(Clock::time_point now) { conversation_->socket().check_lag(now); }
-
-void Connection::drop() { conversation_->socket().close(); }
 
 }  // namespace drainq::producer::http

@@ -2,9 +2,9 @@
 
 #include <spdlog/fmt/chrono.h>
 #include <spdlog/fmt/fmt.h>
-#include <strings.h>
 
 #include <algorithm>
+#include <boost/beast/http/status.hpp>
 #include <charconv>
 #include <ctime>
 
@@ -13,32 +13,6 @@
 
 namespace drainq::producer::http {
 namespace {
-
-std::string_view status_text(Code code) {
-  switch (code) {
-    case Code::ok:
-      return "200 OK";
-    case Code::created:
-      return "201 Created";
-    case Code::bad_request:
-      return "400 Bad Request";
-    case Code::unauthorized:
-      return "401 Unauthorized";
-    case Code::forbidden:
-      return "403 Forbidden";
-    case Code::not_found:
-      return "404 Not Found";
-    case Code::wrong_method:
-      return "405 Method Not Allowed";
-    case Code::conflict:
-      return "409 Conflict";
-    case Code::too_large:
-      return "413 Payload Too Large";
-    case Code::unavailable:
-      break;
-  }
-  return "503 Service Unavailable";
-}
 
 const std::string& date_now() {
   thread_local std::time_t second = 0;
@@ -77,8 +51,10 @@ Response error_response(Code code, std::string_view message) {
 
 void append_head(std::string& out, const Response& response, std::string_view framing,
                  bool keep_alive) {
+  const auto code = static_cast<unsigned>(response.code);
   out.append("HTTP/1.1 ")
-      .append(status_text(response.code))
+      .append(std::to_string(code) + ' ')
+      .append(obsolete_reason(boost::beast::http::int_to_status(code)))
       .append("\r\nDate: ")
       .append(date_now())
       .append("\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nContent-Type: ")
@@ -90,11 +66,6 @@ void append_head(std::string& out, const Response& response, std::string_view fr
 }
 
 std::string shown(std::string_view text) { return printable(text, limits::name_bytes); }
-
-bool equal_ignoring_case(std::string_view left, std::string_view right) {
-  return left.size() == right.size() &&
-         (left.empty() || strncasecmp(left.data(), right.data(), left.size()) == 0);
-}
 
 std::string_view take_until(std::string_view& text, char separator) {
   const std::string_view taken = text.substr(0, text.find(separator));

@@ -60,8 +60,6 @@ class Peer {
   Peer() = default;
   Peer(const Peer&) = delete;
   Peer& operator=(const Peer&) = delete;
-  Peer(Peer&&) = delete;
-  Peer& operator=(Peer&&) = delete;
   virtual ~Peer() = default;
 
   // The first header of that name.
@@ -122,8 +120,6 @@ void append_head(std::string& out, const Response& response, std::string_view fr
 
 // For a message: printable, and not too long.
 std::string shown(std::string_view text);
-
-bool equal_ignoring_case(std::string_view left, std::string_view right);
 
 // Removes from `text` what comes before the first `separator`, and the separator. Returns the
 // former.

@@ -84,11 +84,6 @@ class HttpServer::Service {
     helper_.join();
   }
 
-  Service(const Service&) = delete;
-  Service& operator=(const Service&) = delete;
-  Service(Service&&) = delete;
-  Service& operator=(Service&&) = delete;
-
  private:
   // All that has arrived is read before any of it goes to the core, so that it shares one commit.
   void run() {

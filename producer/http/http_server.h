@@ -31,11 +31,6 @@ class HttpServer {
   // Waits for the requests in progress, until 5 s at most after the stop began.
   ~HttpServer();
 
-  HttpServer(const HttpServer&) = delete;
-  HttpServer& operator=(const HttpServer&) = delete;
-  HttpServer(HttpServer&&) = delete;
-  HttpServer& operator=(HttpServer&&) = delete;
-
  private:
   class Service;
   std::unique_ptr<Service> service_;

@@ -70,7 +70,7 @@ Listener::Listener(asio::io_context& io, const Address& address, std::size_t roo
 }
 
 void Listener::check_lags(Clock::time_point now) {
-  for (Client& client : clients_) client.connection.check_lag(now);
+  for (Client& client : clients_) client.socket.check_lag(now);
 }
 
 void Listener::await_clients() {
@@ -84,11 +84,8 @@ void Listener::admit_clients() {
       traffic_.crowded = false;
       break;
     }
-    boost::system::error_code lack;
-    if (clients_.size() < room_)
-      lack = admit();
-    else
-      lack = asio::error::no_descriptors;
+    const auto lack =
+        clients_.size() < room_ ? admit() : make_error_code(asio::error::no_descriptors);
     if (!lack || (drop_slowest() && !admit())) {
       traffic_.crowded = false;
       continue;
@@ -112,14 +109,14 @@ boost::system::error_code Listener::admit() {
   Socket socket = acceptor_.accept(io_.get_executor(), error);
   if (error == asio::error::would_block || error == asio::error::connection_aborted) return {};
   if (error) return error;
-  clients_.emplace_back(std::move(socket), traffic_);
+  clients_.push_back({PacedSocket{std::move(socket)}});
   clients_.back().serving.emplace(serve(std::prev(clients_.end())));
   return {};
 }
 
 Task<> Listener::serve(std::list<Client>::iterator client) {
   try {
-    co_await client->connection.serve();
+    co_await serve_connection(client->socket, traffic_);
   } catch (const std::exception& error) {
     log().error("an HTTP connection failed: {}", error.what());
   }
@@ -127,10 +124,10 @@ Task<> Listener::serve(std::list<Client>::iterator client) {
 }
 
 bool Listener::drop_slowest() {
-  const auto lag = [now = Clock::now()](const Client& each) { return each.connection.lag(now); };
+  const auto lag = [now = Clock::now()](const Client& each) { return each.socket.lag(now); };
   const auto slowest = std::ranges::max_element(clients_, {}, lag);
   if (slowest == clients_.end() || lag(*slowest) <= crowded_lag) return false;
-  slowest->connection.drop();
+  slowest->socket.close();
   return true;
 }
 

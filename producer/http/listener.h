@@ -27,9 +27,7 @@ class Listener {
 
  private:
   struct Client {
-    Client(Socket socket, Traffic& traffic) : connection(std::move(socket), traffic) {}
-
-    Connection connection;
+    PacedSocket socket;
     std::optional<Task<>> serving;
   };
 

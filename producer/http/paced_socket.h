@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <boost/asio/buffer.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
 #include <chrono>
 #include <cstring>
 #include <functional>
@@ -14,11 +16,17 @@
 #include <tuple>
 #include <utility>
 
-#include "producer/http/connection.h"
+#include "producer/http/limits.h"
+#include "producer/http/task.h"
 
 namespace drainq::producer::http {
 
-// A client's socket, with what has been read from it and how far the client lags.
+namespace asio = boost::asio;
+using Socket = asio::basic_stream_socket<asio::ip::tcp, asio::io_context::executor_type>;
+
+// A client's socket, with what has been read from it. Every wait on it is bounded by how far the
+// client lags behind the least rate that it must keep, so dripping bytes buys no more time than
+// silence does.
 class PacedSocket {
  public:
   explicit PacedSocket(Socket socket) : socket_(std::move(socket)) {}
@@ -89,10 +97,12 @@ class PacedSocket {
     });
   }
 
+  // Zero unless we are waiting for the client.
   [[nodiscard]] Clock::duration lag(Clock::time_point now) const {
     return waiting_ ? lag_ + (now - waiting_since_) : Clock::duration::zero();
   }
 
+  // Ends the present wait if the client lags too far.
   void check_lag(Clock::time_point now) {
     if (lag(now) > allowed_lag_) cancel();
   }

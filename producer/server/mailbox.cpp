@@ -35,13 +35,12 @@ std::vector<Mailbox::Letter> Mailbox::collect() {
 Mailbox::Health Mailbox::health() const {
   const std::lock_guard lock{mutex_};
   Health health{.store = store_};
-  if (turning_) health.in_turn = std::chrono::steady_clock::now() - turn_began_;
+  if (turn_began_) health.in_turn = std::chrono::steady_clock::now() - *turn_began_;
   return health;
 }
 
 Mailbox::Post Mailbox::begin_turn() {
   const std::lock_guard lock{mutex_};
-  turning_ = true;
   turn_began_ = std::chrono::steady_clock::now();
   if (!post_.requests.empty()) stage_ = Stage::in_turn;
   posted_bytes_ = 0;
@@ -50,7 +49,7 @@ Mailbox::Post Mailbox::begin_turn() {
 
 void Mailbox::end_turn(std::vector<Letter> replies, std::string store) {
   const std::lock_guard lock{mutex_};
-  turning_ = false;
+  turn_began_.reset();
   store_ = std::move(store);
   if (stage_ != Stage::in_turn && replies.empty()) return;
   if (stage_ == Stage::in_turn) stage_ = Stage::answered;

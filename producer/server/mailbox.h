@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -83,8 +84,7 @@ class Mailbox {
   std::vector<Letter> replies_;
   std::size_t reply_bytes_ = 0;
   std::string store_;
-  bool turning_ = false;
-  std::chrono::steady_clock::time_point turn_began_;
+  std::optional<std::chrono::steady_clock::time_point> turn_began_;  // Empty between turns.
 };
 
 }  // namespace drainq::producer

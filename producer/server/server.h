@@ -34,10 +34,6 @@ class Server {
   // Throws UsageError or StoreRefused.
   Server(zmq::context_t& context, ServerOptions options);
   ~Server();
-  Server(const Server&) = delete;
-  Server& operator=(const Server&) = delete;
-  Server(Server&&) = delete;
-  Server& operator=(Server&&) = delete;
 
   // Serves until `stop`, then commits and sends what is owed. Throws StoreRefused. It needs a
   // thread of its own, on which it blocks signals.

@@ -14,11 +14,8 @@ class SqliteLogBuffer : sqlite3_io_methods {
  public:
   // Takes the place of `log`'s methods, and must live until it is closed.
   explicit SqliteLogBuffer(sqlite3_file& log);
-  ~SqliteLogBuffer() = default;
   SqliteLogBuffer(const SqliteLogBuffer&) = delete;
   SqliteLogBuffer& operator=(const SqliteLogBuffer&) = delete;
-  SqliteLogBuffer(SqliteLogBuffer&&) = delete;
-  SqliteLogBuffer& operator=(SqliteLogBuffer&&) = delete;
 
  private:
   static SqliteLogBuffer& of(sqlite3_file* log);
