@@ -67,17 +67,10 @@ Wait::Wait(const Request& request)
                                       max_wait)) {}
 
 Backend::Backend(CoreLink& core, std::size_t waits, Helper helper)
-    : core_(core),
-      shared_(new Shared{std::move(helper), std::mt19937_64{random_id()}, Quota{waits}}) {}
+    : core_(core), helper_(std::move(helper)), random_(random_id()), waits_(waits) {}
 
-std::shared_ptr<Backend> Backend::in_name_of(Sender sender) const {
-  auto backend = std::make_shared<Backend>(*this);
-  backend->sender_ = std::move(sender);
-  return backend;
-}
-
-Task<wire::Reply> Backend::ask(wire::Request& question) {
-  std::optional<std::string> bytes = co_await core_.call(question, sender_);
+Task<wire::Reply> Backend::ask(const Request& request, wire::Request& question) {
+  std::optional<std::string> bytes = co_await core_.call(question, request.sender);
   co_return co_await read_reply(std::move(*bytes));
 }
 
@@ -85,9 +78,9 @@ Task<wire::Reply> Backend::fetch(Request& request, wire::Request question, const
   request.memory.reset();
   std::optional<std::string> bytes;
   std::size_t dropped = 0;
-  if (wait != nullptr) {
+  if (wait != nullptr && wait->place) {
     wire::Request held = held_until(question, wait->deadline);
-    bytes = co_await core_.call(held, sender_, &dropped, &request.peer);
+    bytes = co_await core_.call(held, request.sender, &dropped, &request.peer);
   }
   co_return co_await finish_fetch(request, question, bytes, dropped);
 }
@@ -100,16 +93,16 @@ Task<wire::Reply> Backend::finish_fetch(Request& request, wire::Request& questio
   constexpr std::size_t copies = 2;  // Parsed, and as text.
   if (!bytes) {
     wire::Request copy = question;
-    bytes = co_await core_.call(copy, sender_, &dropped);
+    bytes = co_await core_.call(copy, request.sender, &dropped);
   }
   if (const std::size_t size = bytes->size() + dropped; dropped != 0 || size > tiny_body_bytes) {
     // A Show with its largest fields cut is never much over the size of a small body.
-    Quota& pool = question.show().max_bytes() != 0 ? shared_->small_memory : pool_for(size);
+    Quota& pool = question.show().max_bytes() != 0 ? small_memory_ : pool_for(size);
     request.memory = pool.take(copies * size);
     if (!request.memory || dropped != 0) {
       bytes.reset();
       co_await await_memory(request, pool, copies * size);
-      bytes = co_await core_.call(question, sender_);
+      bytes = co_await core_.call(question, request.sender);
     }
   }
   co_return co_await read_reply(std::move(*bytes));
@@ -129,13 +122,13 @@ Task<wire::Reply> Backend::read_reply(std::string bytes) {
 }
 
 bool Backend::begin_wait(Request& request, Wait& wait, bool must) {
-  if (shared_->stopping || Clock::now() >= wait.deadline || request.peer.has_left()) return false;
-  if (!wait.place) wait.place = shared_->waits.take(1);
+  if (stopping_ || Clock::now() >= wait.deadline || request.peer.has_left()) return false;
+  if (!wait.place) wait.place = waits_.take(1);
   if (wait.place || !must) return static_cast<bool>(wait.place);
   throw Refused{Code::unavailable,
                 fmt::format("{} requests are waiting for jobs already; try again shortly, or "
                             "without `wait`",
-                            shared_->waits.total())};
+                            waits_.total())};
 }
 
 // Memory is reserved only for a client that has shown that it is sending. Any body counts as small
@@ -163,8 +156,8 @@ Task<std::string> Backend::read_body(Request& request, const char* too_long) {
 }
 
 Quota& Backend::pool_for(std::size_t bytes) {
-  if (bytes <= small_body_bytes) return shared_->small_memory;
-  return bytes <= medium_body_bytes ? shared_->medium_memory : shared_->large_memory;
+  if (bytes <= small_body_bytes) return small_memory_;
+  return bytes <= medium_body_bytes ? medium_memory_ : large_memory_;
 }
 
 Task<> Backend::reserve(Request& request, std::size_t bytes_each, std::size_t bodies) {
@@ -184,7 +177,7 @@ Task<> Backend::compute(std::size_t bytes, std::function<void()> work) {
       error = std::current_exception();
     }
   };
-  co_await Suspend{[&](std::coroutine_handle<> caller) { shared_->helper(attempt, caller); }};
+  co_await Suspend{[&](std::coroutine_handle<> caller) { helper_(attempt, caller); }};
   if (error) std::rethrow_exception(error);
 }
 
@@ -201,17 +194,17 @@ Task<Response> Backend::json(const google::protobuf::Message& answer,
 
 std::uint64_t Backend::new_id() {
   return std::uniform_int_distribution<std::uint64_t>{
-      1, std::numeric_limits<std::uint64_t>::max()}(shared_->random);
+      1, std::numeric_limits<std::uint64_t>::max()}(random_);
 }
 
 void Backend::wake_memory_waits(Clock::time_point now) {
-  shared_->small_memory.wake(now);
-  shared_->medium_memory.wake(now);
-  shared_->large_memory.wake(now);
+  small_memory_.wake(now);
+  medium_memory_.wake(now);
+  large_memory_.wake(now);
 }
 
 void Backend::end_waits() {
-  shared_->stopping = true;
+  stopping_ = true;
   core_.end_waits();
 }
 

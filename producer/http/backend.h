@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <random>
 #include <string>
@@ -39,16 +38,13 @@ class Backend {
 
   Backend(CoreLink& core, std::size_t waits, Helper helper);
 
-  // The same, for a request with a token.
-  [[nodiscard]] std::shared_ptr<Backend> in_name_of(Sender sender) const;
-  [[nodiscard]] const Sender& sender() const { return sender_; }
-
-  // These clear `question`. They throw Refused for a refusal, and if the core does not answer.
-  Task<wire::Reply> ask(wire::Request& question);
+  // Asks in the name of the request's sender, and clears `question`. Throws Refused for a refusal,
+  // and if the core does not answer.
+  Task<wire::Reply> ask(const Request& request, wire::Request& question);
 
   // For a question that changes nothing, and whose answer may be of any size. `request` gets the
-  // memory for that. With a `wait` that begin_wait() has allowed, the core holds the question until
-  // there is news.
+  // memory for that. With a `wait` that begin_wait() has given a place, the core holds the question
+  // until there is news.
   Task<wire::Reply> fetch(Request& request, wire::Request question, const Wait* wait = nullptr);
 
   // Whether `request` is to wait (on), which it may if it has a place or one is free. If none is,
@@ -83,19 +79,14 @@ class Backend {
   Task<wire::Reply> read_reply(std::string bytes);
   Quota& pool_for(std::size_t bytes);
 
-  struct Shared {
-    Helper helper;
-    std::mt19937_64 random;
-    Quota waits;
-    Quota small_memory{small_bodies_bytes, waits.total()};
-    Quota medium_memory{medium_bodies_bytes};
-    Quota large_memory{large_bodies_bytes};
-    bool stopping = false;
-  };
-
   CoreLink& core_;
-  std::shared_ptr<Shared> shared_;
-  Sender sender_;
+  Helper helper_;
+  std::mt19937_64 random_;
+  Quota waits_;
+  Quota small_memory_{small_bodies_bytes, waits_.total()};
+  Quota medium_memory_{medium_bodies_bytes};
+  Quota large_memory_{large_bodies_bytes};
+  bool stopping_ = false;
 };
 
 }  // namespace drainq::producer::http

@@ -36,10 +36,6 @@ bool Request::flag(std::string_view name) const {
   return parse_flag(name, parameter(name).value_or("false"));
 }
 
-std::uint64_t Request::number(std::string_view name) const {
-  return parse_number(name, parameter(name).value_or("0"));
-}
-
 Response error_response(Code code, std::string_view message) {
   Response response{.code = code, .body = R"({"error":)"};
   append_json_string(response.body, message);

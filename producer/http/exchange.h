@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +11,7 @@
 
 #include "common/net/connection_owners.h"
 #include "drainq/error.h"
+#include "producer/core/principal.h"
 #include "producer/http/quota.h"
 #include "producer/http/task.h"
 
@@ -78,7 +78,6 @@ class Peer {
   virtual void watch(std::function<void()> tell) = 0;
 };
 
-class Backend;
 struct Route;
 
 struct Request {
@@ -92,7 +91,7 @@ struct Request {
   const Route* route = nullptr;
   std::string_view subject;  // What stands in the path for the route's braces.
   Quota::Share memory;       // For a body that is not tiny, until the response has been sent.
-  std::shared_ptr<Backend> backend;  // One that asks in the name of its token, if it has one.
+  Sender sender;             // The holder of its token, if it needs one.
 
   [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const {
     return peer.header(name);
@@ -100,9 +99,8 @@ struct Request {
 
   [[nodiscard]] std::optional<std::string_view> parameter(std::string_view name) const;
 
-  // These throw UsageError for a value of another kind. An absent one is false, or 0.
+  // Throws UsageError for a value of another kind. An absent one is false.
   [[nodiscard]] bool flag(std::string_view name) const;
-  [[nodiscard]] std::uint64_t number(std::string_view name) const;
 };
 
 // Sets the path and the query, and the host if `target` is an absolute URL. Throws UsageError.

@@ -1,5 +1,6 @@
 #include "producer/http/metrics.h"
 
+#include <absl/strings/str_replace.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -150,11 +151,7 @@ void append_verdicts(std::string& out, const wire::StatusReport& status) {
   begin_family(out, "drainq_release_consumers", "gauge", "Connected consumers of each release.");
   for (const wire::Release& release : status.releases()) {
     if (release.consumers() == 0) continue;
-    std::string label;
-    for (const char letter : release.name()) {
-      if (letter == '"' || letter == '\\') label += '\\';
-      label += letter;
-    }
+    const auto label = absl::StrReplaceAll(release.name(), {{"\"", R"(\")"}, {"\\", R"(\\)"}});
     out += fmt::format(R"(drainq_release_consumers{{queue="{}",release="{}",verdict="{}"}} {})",
                        release.queue(), label, format::name_of(release.verdict()),
                        release.consumers());

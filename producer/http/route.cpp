@@ -136,7 +136,7 @@ Task<Response> ask_and_tell(Backend& backend, Request& request) {
   if (request.method == "GET") {
     reply = co_await backend.fetch(request, std::move(question));
   } else {
-    reply = co_await backend.ask(question);
+    reply = co_await backend.ask(request, question);
   }
   co_return co_await backend.json(body_of(reply));
 }

@@ -116,14 +116,10 @@ Task<Response> start_route(Backend& backend, const Authenticator& authenticator,
       continue;
     }
     if (route.access != Route::Access::always) refuse_if_late();
-    if (route.access < Route::Access::open) {
-      if (Sender sender = authenticator.check(request)) {
-        request.backend = backend.in_name_of(std::move(sender));
-      }
-    }
+    if (route.access < Route::Access::open) request.sender = authenticator.check(request);
     request.route = &route;
     check_query(request);
-    return route.handler(request.backend ? *request.backend : backend, request);
+    return route.handler(backend, request);
   }
   refuse_if_late();
 

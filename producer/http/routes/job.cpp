@@ -35,8 +35,8 @@ Task<Response> change_job(Backend& backend, Request& request, wire::Select::Acti
       throw UsageError{fmt::format("state is failed, cancelled or succeeded, not '{}'", state)};
     }
   }
-  const wire::Reply changed = co_await backend.ask(question);
-  const wire::Reply now = co_await backend.ask(show);
+  const wire::Reply changed = co_await backend.ask(request, question);
+  const wire::Reply now = co_await backend.ask(request, show);
   answer::JobChange told;
   told.set_id(now.job().id());
   told.set_state(now.job().state());
@@ -51,13 +51,11 @@ Task<Response> tell_job(Backend& backend, Request& request, std::uint64_t id) {
   const bool preview = request.flag("preview");
 
   wire::Reply reply;
-  bool held = backend.begin_wait(request, wait, false);
+  backend.begin_wait(request, wait, false);
   do {
-    const Wait* const holding = held ? &wait : nullptr;
-    reply = co_await backend.fetch(request, show_job(id, details), holding);
-    held = !format::is_final(reply.job().state()) && backend.begin_wait(request, wait, true);
-    if (held) reply.Clear();
-  } while (held);
+    reply.Clear();
+    reply = co_await backend.fetch(request, show_job(id, details), &wait);
+  } while (!format::is_final(reply.job().state()) && backend.begin_wait(request, wait, true));
   wait.place.reset();
 
   static_assert(limits::payload_bytes <= limits::output_bytes);
@@ -69,7 +67,7 @@ Task<Response> tell_job(Backend& backend, Request& request, std::uint64_t id) {
     const std::size_t bodies = details ? 2 : 1;
     co_await backend.reserve(request, most, bodies);
     wire::Request question = show_job(id, details, most);
-    reply = co_await backend.ask(question);
+    reply = co_await backend.ask(request, question);
   }
   const format::JobFields fields{.payload = details, .details = details};
   co_return co_await backend.json(reply.job(), fields);
@@ -81,7 +79,7 @@ Task<Response> get_job(Backend& backend, Request& request) {
 
 Task<Response> get_keyed_job(Backend& backend, Request& request) {
   wire::Request lookup = client::key_lookup(request.subject, request.parameter("key").value_or(""));
-  const wire::Reply reply = co_await backend.ask(lookup);
+  const wire::Reply reply = co_await backend.ask(request, lookup);
   co_return co_await tell_job(backend, request, reply.job().id());
 }
 

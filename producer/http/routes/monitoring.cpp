@@ -51,8 +51,8 @@ Task<Response> get_status(Backend& backend, Request& request) {
   wire::Reply reply = co_await backend.fetch(request, question);
   answer::Status told;
   told.mutable_report()->Swap(reply.mutable_status());
-  if (request.flag("details") && backend.sender()) {
-    told.set_role(std::string{backend.sender()->rights.role_name()});
+  if (request.flag("details") && request.sender) {
+    told.set_role(std::string{request.sender->rights.role_name()});
   }
   co_return co_await backend.json(told);
 }

@@ -22,7 +22,7 @@ Task<Response> delete_all(Backend& backend, Request& request) {
 
   order.set_action(dry_run ? wire::Delete::COUNT : wire::Delete::BEGIN);
   *question.mutable_deletion() = order;
-  wire::Reply begun = co_await backend.ask(question);
+  wire::Reply begun = co_await backend.ask(request, question);
 
   *question.mutable_deletion() = order;
   question.mutable_deletion()->set_action(wire::Delete::AWAIT);
@@ -42,13 +42,11 @@ Task<Response> get_logs(Backend& backend, Request& request) {
 
   Wait wait{request};
   wire::Reply reply;
-  bool held = backend.begin_wait(request, wait, false);
+  backend.begin_wait(request, wait, false);
   do {
-    const Wait* const holding = held ? &wait : nullptr;
-    reply = co_await backend.fetch(request, question, holding);
-    held = reply.logs().pieces().empty() && !format::is_final(reply.logs().state()) &&
-           backend.begin_wait(request, wait, true);
-  } while (held);
+    reply = co_await backend.fetch(request, question, &wait);
+  } while (reply.logs().pieces().empty() && !format::is_final(reply.logs().state()) &&
+           backend.begin_wait(request, wait, true));
   wait.place.reset();
   answer::Logs told;
   told.mutable_page()->Swap(reply.mutable_logs());
@@ -66,7 +64,7 @@ Task<Response> drain_consumers(Backend& backend, Request& request) {
   const bool undo = request.flag("undo");
   Wait wait{request};
   if (undo) question.mutable_drain()->set_action(wire::Drain::UNDO);
-  wire::Reply reply = co_await backend.ask(question);
+  wire::Reply reply = co_await backend.ask(request, question);
 
   drain.set_action(wire::Drain::AWAIT);
   *question.mutable_drain() = drain;

@@ -26,7 +26,7 @@ Task<Response> limit_queue(Backend& backend, Request& request) {
   if (const auto breaker = request.parameter("breaker")) {
     change.set_breaker(format::number_among({"off", "on"}, "breaker", *breaker) == 1);
   }
-  const wire::Reply reply = co_await backend.ask(question);
+  const wire::Reply reply = co_await backend.ask(request, question);
   co_return co_await backend.json(reply.queue());
 }
 

@@ -15,7 +15,7 @@ namespace {
 Task<Response> tell_schedule(Backend& backend, Request& request) {
   wire::Request question = question_of(request);
   const wire::Schedules::Action action = question.schedules().action();
-  const wire::Reply reply = co_await backend.ask(question);
+  const wire::Reply reply = co_await backend.ask(request, question);
   co_return json_response(reply.schedules().schedules(0),
                           action == wire::Schedules::PAUSE    ? "paused"
                           : action == wire::Schedules::RESUME ? "resumed"
@@ -58,14 +58,14 @@ Task<Response> set_schedule(Backend& backend, Request& request) {
     throw Refused{Code::too_large, "a schedule's payload may have 64 KiB at most"};
   }
   format::check_schedule(spec);
-  const wire::Reply reply = co_await backend.ask(question);
+  const wire::Reply reply = co_await backend.ask(request, question);
   const wire::Schedule& schedule = reply.schedules().schedules(0);
   co_return json_response(schedule, format::name_of(schedule.change()));
 }
 
 Task<Response> run_schedule(Backend& backend, Request& request) {
   wire::Request question = format::schedule_request(wire::Schedules::RUN, request.subject);
-  wire::Reply reply = co_await backend.ask(question);
+  wire::Reply reply = co_await backend.ask(request, question);
   question.mutable_show()->set_id(reply.schedules().schedules(0).last_job());
   question.mutable_show()->set_omit_payload(true);
   reply = co_await backend.fetch(request, question);
@@ -77,7 +77,7 @@ Task<Response> remove_schedule(Backend& backend, Request& request) {
   check_name("schedule", request.subject);
   wire::Request question;
   question.mutable_set_schedules()->add_remove(std::string{request.subject});
-  const wire::Reply reply = co_await backend.ask(question);
+  const wire::Reply reply = co_await backend.ask(request, question);
   if (reply.schedules().schedules().empty()) {
     throw Refused{Code::not_found, fmt::format("there is no schedule named '{}'", request.subject)};
   }

@@ -55,12 +55,13 @@ void check_change(const Request& request, const wire::Select& select) {
 }
 
 // Adds to `total` with each step, so that an error can tell how far it came.
-Task<> run_steps(Backend& backend, wire::Select select, answer::Matched& total) {
+Task<> run_steps(Backend& backend, const Request& request, wire::Select select,
+                 answer::Matched& total) {
   select.set_once(backend.new_id());
   for (bool complete = false; !complete;) {
     wire::Request question;
     *question.mutable_select() = select;
-    const wire::Reply reply = co_await backend.ask(question);
+    const wire::Reply reply = co_await backend.ask(request, question);
     total.set_matched(total.matched() + reply.selected().matched());
     if (select.action() == wire::Select::RETRY) {
       total.set_outdated(total.outdated() + reply.selected().outdated());
@@ -81,10 +82,10 @@ Task<Response> change_jobs(Backend& backend, Request& request) {
   answer::Matched total;
   total.set_dry_run(select.dry_run());
   try {
-    if (jobs.empty()) co_await run_steps(backend, select, total);
+    if (jobs.empty()) co_await run_steps(backend, request, select, total);
     for (const std::uint64_t job : jobs) {
       select.set_job(job);
-      co_await run_steps(backend, select, total);
+      co_await run_steps(backend, request, select, total);
     }
   } catch (const Refused& refusal) {
     if (total.matched() == 0 || select.dry_run()) throw;

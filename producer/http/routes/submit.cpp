@@ -101,8 +101,8 @@ class Records {
 
 // Throws for the first record that is malformed, or that the producer would refuse. As a stranger
 // to the batch, it finds no fault with the records of a request that is being repeated.
-Task<> check_records(Backend& backend, std::string_view body, const wire::JobOptions& defaults,
-                     wire::Submit head) {
+Task<> check_records(Backend& backend, const Request& request, std::string_view body,
+                     const wire::JobOptions& defaults, wire::Submit head) {
   head.set_submitter(backend.new_id());
   Records records{body, defaults};
   for (bool more = true; more;) {
@@ -112,7 +112,7 @@ Task<> check_records(Backend& backend, std::string_view body, const wire::JobOpt
     Code code = Code::bad_request;
     while (auto question = dry_run.question()) {
       try {
-        co_await backend.ask(*question);
+        co_await backend.ask(request, *question);
         dry_run.hear({});
       } catch (const Refused& refusal) {
         if (refusal.code() == Code::unavailable) throw;
@@ -139,7 +139,7 @@ Task<Response> submit_job(Backend& backend, Request& request) {
       request, "a payload has {} MiB at most; store the data elsewhere and submit its address");
   part.add_payloads(std::move(payload));
 
-  const wire::Reply reply = co_await backend.ask(question);
+  const wire::Reply reply = co_await backend.ask(request, question);
   const wire::Submitted& stored = reply.submitted();
   // An answer::Submitted, by hand because it is written for each job.
   Response response{.code = Code::created};
@@ -166,7 +166,8 @@ Task<Response> submit_batch(Backend& backend, Request& request) {
   common.set_queue(std::string{request.subject});
   common.set_batch(std::string{
       request.parameter("batch").value_or(fmt::format("http-{:016x}", backend.new_id()))});
-  common.set_max_failures(request.number("max_failures"));
+  common.set_max_failures(
+      parse_number("max_failures", request.parameter("max_failures").value_or("0")));
   check_name("queue", common.queue());
   check_name("batch", common.batch());
   const std::string body = co_await backend.read_body(
@@ -174,7 +175,7 @@ Task<Response> submit_batch(Backend& backend, Request& request) {
 
   // Nothing is stored unless every record is good. The same request makes the same submitter, so to
   // the core its repetition is a resend: it adds only what is missing.
-  co_await check_records(backend, body, defaults, common);
+  co_await check_records(backend, request, body, defaults, common);
   const auto identify = [&] {
     wire::JobOptions lasting = defaults;
     lasting.clear_traceparent();  // A repetition has another.
@@ -194,7 +195,7 @@ Task<Response> submit_batch(Backend& backend, Request& request) {
     last = submit.last();
     const std::uint64_t before = submit.first_index();
     try {
-      reply = co_await backend.ask(question);
+      reply = co_await backend.ask(request, question);
       if (reply.submitted().consumed() < before) {
         throw Refused{Code::unavailable, "the producer no longer has the batch's first jobs"};
       }
