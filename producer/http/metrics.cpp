@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <type_traits>
+#include <unordered_map>
 #include <utility>
 
 #include "producer/format/json_output.h"
@@ -13,6 +15,13 @@
 
 namespace drainq::producer::http {
 namespace {
+
+struct Capacity {
+  std::uint64_t consumers = 0;
+  std::uint64_t slots = 0;
+  std::uint64_t busy_slots = 0;
+  std::uint64_t quarantined = 0;  // Consumers.
+};
 
 // Writes the samples of one family. Label values need no escaping: they are names and our own
 // words.
@@ -177,68 +186,87 @@ void count_consumer(Capacity& capacity, const wire::Consumer& consumer) {
   capacity.busy_slots += consumer.running();
 }
 
-}  // namespace
-
-MetricsText::MetricsText(wire::StatusReport status) : status_(std::move(status)) {
-  for (const wire::Consumer& consumer : status_.consumers()) {
-    count_consumer(consumer.draining() ? draining_ : active_, consumer);
-    if (consumer.draining()) continue;
-    const auto count_for_queues = [&](const wire::Consumer& pool) {
-      for (const std::string& queue : pool.queues()) count_consumer(by_queue_[queue], pool);
-    };
-    if (consumer.pools().empty()) count_for_queues(consumer);
-    std::ranges::for_each(consumer.pools(), count_for_queues);
-    for (const std::string& queue : consumer.quarantined()) ++by_queue_[queue].quarantined;
-  }
-}
-
-bool MetricsText::append_part(std::string& out) {
-  if (family_ == 0 && queue_ == 0) append_producer(out);
-  if (status_.queues().empty()) return false;
-  const Capacity none;
-  while (family_ < queue_families.size() && out.size() < small_body_bytes) {
-    const QueueFamily& family = queue_families.at(family_);
-    if (queue_ == 0) begin_family(out, family.name, family.type, family.help);
-    const wire::Queue& queue = status_.queues(queue_);
-    const auto served = by_queue_.find(queue.name());
-    family.write({{out, family.name, queue.name()},
-                  queue,
-                  queue.metrics(),
-                  served == by_queue_.end() ? none : served->second});
-    if (++queue_ == status_.queues_size()) {
-      queue_ = 0;
-      ++family_;
+class MetricsText {
+ public:
+  explicit MetricsText(wire::StatusReport status) : status_(std::move(status)) {
+    for (const wire::Consumer& consumer : status_.consumers()) {
+      count_consumer(consumer.draining() ? draining_ : active_, consumer);
+      if (consumer.draining()) continue;
+      const auto count_for_queues = [&](const wire::Consumer& pool) {
+        for (const std::string& queue : pool.queues()) count_consumer(by_queue_[queue], pool);
+      };
+      if (consumer.pools().empty()) count_for_queues(consumer);
+      std::ranges::for_each(consumer.pools(), count_for_queues);
+      for (const std::string& queue : consumer.quarantined()) ++by_queue_[queue].quarantined;
     }
   }
-  return family_ < queue_families.size();
-}
 
-void MetricsText::append_producer(std::string& out) const {
-  const bool standby = status_.store() == "standby";
-  begin_family(out, "drainq_build_info", "gauge", "The producer's version.")
-      .add(1, "version", DRAINQ_VERSION);
-  begin_family(out, "drainq_standby", "gauge", "Whether another producer is the active one.")
-      .add(standby);
-  begin_family(out, "drainq_store_failing", "gauge", "Whether the store cannot be written.")
-      .add(!standby && status_.store() != "ok");
-  begin_family(out, "drainq_commit_failures_total", "counter", "Commits that failed.")
-      .add(status_.commit_failures());
-  begin_family(out, "drainq_commit_seconds", "histogram", "How long commits took, with their sync.")
-      .histogram(status_.commit());
+  bool operator()(std::string& out) {
+    if (family_ == 0 && queue_ == 0) append_producer(out);
+    if (status_.queues().empty()) return false;
+    const Capacity none;
+    while (family_ < queue_families.size() && out.size() < small_body_bytes) {
+      const QueueFamily& family = queue_families.at(family_);
+      if (queue_ == 0) begin_family(out, family.name, family.type, family.help);
+      const wire::Queue& queue = status_.queues(queue_);
+      const auto served = by_queue_.find(queue.name());
+      family.write({{out, family.name, queue.name()},
+                    queue,
+                    queue.metrics(),
+                    served == by_queue_.end() ? none : served->second});
+      if (++queue_ == status_.queues_size()) {
+        queue_ = 0;
+        ++family_;
+      }
+    }
+    return family_ < queue_families.size();
+  }
 
-  const auto by_state = [&](const char* name, const char* help, std::uint64_t Capacity::* figure) {
-    const Samples samples = begin_family(out, name, "gauge", help);
-    samples.add(active_.*figure, "state", "active");
-    samples.add(draining_.*figure, "state", "draining");
-  };
-  by_state("drainq_consumers", "Connected consumers.", &Capacity::consumers);
-  by_state("drainq_slots", "Slots of those consumers.", &Capacity::slots);
-  by_state("drainq_slots_busy", "Slots that hold a job.", &Capacity::busy_slots);
-  begin_family(out, "drainq_consumers_troubled", "gauge", "Consumers whose handler cannot start.")
-      .add(std::ranges::count_if(status_.consumers(),
-                                 [](const auto& each) { return !each.trouble().empty(); }));
-  append_verdicts(out, status_);
-  append_schedules(out, status_);
+ private:
+  void append_producer(std::string& out) const {
+    const bool standby = status_.store() == "standby";
+    begin_family(out, "drainq_build_info", "gauge", "The producer's version.")
+        .add(1, "version", DRAINQ_VERSION);
+    begin_family(out, "drainq_standby", "gauge", "Whether another producer is the active one.")
+        .add(standby);
+    begin_family(out, "drainq_store_failing", "gauge", "Whether the store cannot be written.")
+        .add(!standby && status_.store() != "ok");
+    begin_family(out, "drainq_commit_failures_total", "counter", "Commits that failed.")
+        .add(status_.commit_failures());
+    begin_family(out, "drainq_commit_seconds", "histogram",
+                 "How long commits took, with their sync.")
+        .histogram(status_.commit());
+
+    const auto by_state = [&](const char* name, const char* help,
+                              std::uint64_t Capacity::* figure) {
+      const Samples samples = begin_family(out, name, "gauge", help);
+      samples.add(active_.*figure, "state", "active");
+      samples.add(draining_.*figure, "state", "draining");
+    };
+    by_state("drainq_consumers", "Connected consumers.", &Capacity::consumers);
+    by_state("drainq_slots", "Slots of those consumers.", &Capacity::slots);
+    by_state("drainq_slots_busy", "Slots that hold a job.", &Capacity::busy_slots);
+    begin_family(out, "drainq_consumers_troubled", "gauge", "Consumers whose handler cannot start.")
+        .add(std::ranges::count_if(status_.consumers(),
+                                   [](const auto& each) { return !each.trouble().empty(); }));
+    append_verdicts(out, status_);
+    append_schedules(out, status_);
+  }
+
+  wire::StatusReport status_;
+  Capacity active_;
+  Capacity draining_;
+  std::unordered_map<std::string, Capacity> by_queue_;
+
+  // Where the next part begins.
+  std::size_t family_ = 0;
+  int queue_ = 0;
+};
+
+}  // namespace
+
+std::function<bool(std::string&)> metrics_text(wire::StatusReport status) {
+  return MetricsText{std::move(status)};
 }
 
 }  // namespace drainq::producer::http

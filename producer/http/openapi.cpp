@@ -57,31 +57,20 @@ std::string described(std::string schema, std::string_view description) {
 
 std::string schema_of(const Parameter& parameter) {
   if (!parameter.words.empty()) return one_of(parameter.words);
-  switch (parameter.kind) {
-    case Kind::key:
-      return typed("string", R"("minLength":1)");
-    case Kind::name:
-      return typed("string", R"("pattern":"^[A-Za-z0-9._-]{1,128}$")");
-    case Kind::flag:
-      return typed("boolean", R"("default":false)");
-    case Kind::number:
-      return typed("integer", R"("format":"int64")");
-    case Kind::page_size:
-      return typed("integer", R"("minimum":1,"maximum":1000)");
-    case Kind::duration:
-      return described(typed("string", R"("examples":["500ms","30s","5m","2h","7d"])"),
-                       "A duration. A bare number is seconds.");
-    case Kind::time:
-      return typed("string", R"("format":"date-time")");
-    case Kind::moment:
-      return typed("string", R"("examples":["2030-01-31T12:00:00Z","2030-01-31","2h"])");
-    case Kind::list:
-      return described(typed("string"), "One or more, separated by commas.");
-    case Kind::object:
-      return typed("object", R"("additionalProperties":{"type":"string"})");
-    default:
-      return typed("string");
-  }
+  static const std::map<Kind, std::string> schemas{
+      {Kind::key, typed("string", R"("minLength":1)")},
+      {Kind::name, typed("string", R"("pattern":"^[A-Za-z0-9._-]{1,128}$")")},
+      {Kind::flag, typed("boolean", R"("default":false)")},
+      {Kind::number, typed("integer", R"("format":"int64")")},
+      {Kind::page_size, typed("integer", R"("minimum":1,"maximum":1000)")},
+      {Kind::duration, described(typed("string", R"("examples":["500ms","30s","5m","2h","7d"])"),
+                                 "A duration. A bare number is seconds.")},
+      {Kind::time, typed("string", R"("format":"date-time")")},
+      {Kind::moment, typed("string", R"("examples":["2030-01-31T12:00:00Z","2030-01-31","2h"])")},
+      {Kind::list, described(typed("string"), "One or more, separated by commas.")},
+      {Kind::object, typed("object", R"("additionalProperties":{"type":"string"})")},
+  };
+  return schemas.contains(parameter.kind) ? schemas.at(parameter.kind) : typed("string");
 }
 
 void append_parameter(std::string& out, const Parameter& parameter) {

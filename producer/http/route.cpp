@@ -3,6 +3,7 @@
 #include <google/protobuf/text_format.h>
 #include <spdlog/fmt/fmt.h>
 
+#include <map>
 #include <utility>
 
 #include "common/text/text.h"
@@ -15,26 +16,14 @@ namespace {
 
 Kind kind_of_option(JobOption::Kind kind) {
   using Option = JobOption::Kind;
-  switch (kind) {
-    case Option::attempts:
-    case Option::number:
-      return Kind::number;
-    case Option::duration:
-      return Kind::duration;
-    case Option::time:
-      return Kind::time;
-    case Option::key:
-      return Kind::key;
-    case Option::yes_no:
-      return Kind::flag;
-    case Option::jobs:
-    case Option::batches:
-      return Kind::list;
-    case Option::headers:
-      return Kind::object;
-    default:
-      return Kind::text;
-  }
+  static const std::map<Option, Kind> kinds{
+      {Option::attempts, Kind::number},   {Option::number, Kind::number},
+      {Option::duration, Kind::duration}, {Option::time, Kind::time},
+      {Option::key, Kind::key},           {Option::yes_no, Kind::flag},
+      {Option::jobs, Kind::list},         {Option::batches, Kind::list},
+      {Option::headers, Kind::object},
+  };
+  return kinds.contains(kind) ? kinds.at(kind) : Kind::text;
 }
 
 // The field must have a type that suits the parameter's kind.

@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <utility>
 
@@ -61,12 +60,9 @@ Task<Response> get_metrics(Backend& backend, Request& request) {
   wire::Request question;
   question.mutable_status()->set_metrics(true);
   wire::Reply reply = co_await backend.fetch(request, question);
-  const auto text = std::make_shared<MetricsText>(std::move(*reply.mutable_status()));
-
   Response response{.type = "text/plain; version=0.0.4; charset=utf-8"};
-  if (text->append_part(response.body)) {
-    response.more = [text](std::string& out) { return text->append_part(out); };
-  }
+  response.more = metrics_text(std::move(*reply.mutable_status()));
+  if (!response.more(response.body)) response.more = nullptr;
   co_return response;
 }
 
