@@ -5,7 +5,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(main|command_line)\\.cpp$")
 drainq_library(drainq_cli ${sources})
 target_link_libraries(drainq_cli
-  PUBLIC drainq_client
+  PUBLIC drainq_client absl::strings
   PRIVATE drainq_http drainq_producer_core drainq_server drainq_store PkgConfig::drainq_xxhash
           tomlplusplus::tomlplusplus)
 

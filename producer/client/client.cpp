@@ -3,7 +3,6 @@
 
 #include <utility>
 
-#include "common/ids.h"
 #include "common/os/descriptor.h"
 #include "common/text/text.h"
 #include "producer/client/connection.h"
@@ -18,12 +17,18 @@
 namespace drainq::client {
 namespace {
 
+using std::chrono::milliseconds;
+using Time = std::chrono::system_clock::time_point;
+
+std::int64_t unix_ms_of(Time time) {
+  return std::chrono::floor<milliseconds>(time.time_since_epoch()).count();
+}
+
 // Through text, so that the library's options are checked as everyone else's are.
 wire::JobOptions to_wire(const JobOptions& options) {
   wire::JobOptions result;
   if (options.at) {
-    result.set_at(
-        std::chrono::ceil<std::chrono::milliseconds>(options.at->time_since_epoch()).count());
+    result.set_at(std::chrono::ceil<milliseconds>(options.at->time_since_epoch()).count());
   }
   for (const JobOption& option : job_options) {
     const std::string text = option.member != nullptr ? option.member(options) : "";
@@ -31,9 +36,7 @@ wire::JobOptions to_wire(const JobOptions& options) {
   }
   if (options.expires_at) {
     if (options.expires) throw UsageError("give either expires or expires_at, not both");
-    result.set_expires_at(
-        std::chrono::floor<std::chrono::milliseconds>(options.expires_at->time_since_epoch())
-            .count());
+    result.set_expires_at(unix_ms_of(*options.expires_at));
   }
   result.mutable_after_jobs()->Add(options.after_jobs.begin(), options.after_jobs.end());
   for (const std::string& batch : options.after_batches) result.add_after_batches(batch);
@@ -57,10 +60,8 @@ Job from_wire(wire::Job& job, const std::string& batch, const std::string& queue
 }
 
 ScheduleStatus from_wire(const wire::Schedule& schedule) {
-  using std::chrono::milliseconds;
   const auto time = [](std::int64_t at) {
-    return at == 0 ? std::nullopt
-                   : std::optional{std::chrono::system_clock::time_point{milliseconds{at}}};
+    return at == 0 ? std::nullopt : std::optional{Time{milliseconds{at}}};
   };
   return {.name = schedule.spec().name(),
           .queue = schedule.spec().queue(),
@@ -128,12 +129,7 @@ std::uint64_t change_all(Connection& connection, const Search& search,
   if (select.scope_case() == wire::Select::SCOPE_NOT_SET && !select.has_match()) {
     throw UsageError("say which jobs, with a queue, a batch or a filter");
   }
-  std::uint64_t matched = 0;
-  take_steps(connection, std::move(select), [&](const wire::Selected& step, bool /*resent*/) {
-    matched += step.matched();
-    return true;
-  });
-  return matched;
+  return change_jobs(connection, std::move(select));
 }
 
 // While it lives, a stop request makes `wakeup` readable.
@@ -157,16 +153,10 @@ class StopScope {
   std::optional<std::stop_callback<std::function<void()>>> callback_;
 };
 
-ConnectionOptions interrupted_by(const Wakeup& wakeup, ConnectionOptions options) {
-  options.interrupt_fd = wakeup.fd();
-  return options;
-}
-
 }  // namespace
 
 struct Client::Parts {
-  explicit Parts(const ClientOptions& options)
-      : connection(interrupted_by(stopped, resolve(options))) {}
+  explicit Parts(const ClientOptions& options) : connection(resolve(options, stopped.fd())) {}
 
   Wakeup stopped;
   Connection connection;
@@ -245,11 +235,10 @@ void Client::results(std::string_view batch, const std::function<void(Job)>& vis
 }
 
 void Client::cancel(std::uint64_t id) {
-  wire::Request request;
-  request.mutable_select()->set_action(wire::Select::CANCEL);
-  request.mutable_select()->set_job(id);
-  request.mutable_select()->set_once(random_id());
-  parts_->connection.call(std::move(request));
+  wire::Select select;
+  select.set_action(wire::Select::CANCEL);
+  select.set_job(id);
+  change_jobs(parts_->connection, std::move(select));
 }
 
 void Client::list(const Search& search, const std::function<void(Job)>& visit,
@@ -271,21 +260,18 @@ std::uint64_t Client::cancel_all(const Search& search) {
   return change_all(parts_->connection, search, wire::Select::CANCEL);
 }
 
-std::vector<FailureGroup> Client::failures(
-    std::string_view queue, std::optional<std::chrono::system_clock::time_point> since) {
-  using std::chrono::milliseconds;
+std::vector<FailureGroup> Client::failures(std::string_view queue, std::optional<Time> since) {
   wire::Request request;
   wire::Failures& query = *request.mutable_failures();
   query.set_queue(std::string{queue});
   query.set_limit(1000);
-  if (since) query.set_since(std::chrono::floor<milliseconds>(since->time_since_epoch()).count());
+  if (since) query.set_since(unix_ms_of(*since));
   const wire::FailureReport report = parts_->connection.call(request).failures();
   std::vector<FailureGroup> groups;
   for (const wire::FailureGroup& group : report.groups()) {
     groups.push_back({format::cause_id(group.cause()), group.count(), group.error(),
-                      group.example(),
-                      std::chrono::system_clock::time_point{milliseconds{group.first_seen()}},
-                      std::chrono::system_clock::time_point{milliseconds{group.last_seen()}}});
+                      group.example(), Time{milliseconds{group.first_seen()}},
+                      Time{milliseconds{group.last_seen()}}});
   }
   return groups;
 }

@@ -79,9 +79,10 @@ bool is_passing(const wire::Refusal& refusal) {
 
 }  // namespace
 
-ConnectionOptions resolve(const ClientOptions& options) {
+ConnectionOptions resolve(const ClientOptions& options, int interrupt_fd) {
   ConnectionOptions resolved{.addresses = parse_addresses(options.connect),
-                             .connect_timeout = options.connect_timeout};
+                             .connect_timeout = options.connect_timeout,
+                             .interrupt_fd = interrupt_fd};
   if (!options.credentials.empty()) {
     resolved.credentials = load_credentials(options.credentials, Role::client);
   }

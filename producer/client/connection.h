@@ -45,7 +45,7 @@ struct ConnectionOptions {
 };
 
 // Parses the addresses and loads the credentials. Throws UsageError.
-ConnectionOptions resolve(const ClientOptions& options);
+ConnectionOptions resolve(const ClientOptions& options, int interrupt_fd = -1);
 
 // Requests to whichever producer is active. Unanswered ones are sent again, in their order, on
 // every new connection.

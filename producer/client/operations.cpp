@@ -36,6 +36,15 @@ void take_steps(Connection& connection, wire::Select select,
   }
 }
 
+std::uint64_t change_jobs(Connection& connection, wire::Select select) {
+  std::uint64_t matched = 0;
+  take_steps(connection, std::move(select), [&](const wire::Selected& step, bool /*resent*/) {
+    matched += step.matched();
+    return true;
+  });
+  return matched;
+}
+
 void read_logs(Connection& connection, std::uint64_t job, bool follow,
                const std::function<void(const wire::LogPage&)>& visit) {
   wire::Request request;

@@ -20,6 +20,9 @@ wire::Request key_lookup(std::string_view queue, std::string_view key);
 void take_steps(Connection& connection, wire::Select select,
                 const std::function<bool(wire::Selected&, bool resent)>& visit);
 
+// Takes all steps of a retry or a cancel, and returns how many jobs they changed.
+std::uint64_t change_jobs(Connection& connection, wire::Select select);
+
 // Passes on the job's stderr so far, and with `follow` the rest, until the job is final.
 void read_logs(Connection& connection, std::uint64_t job, bool follow,
                const std::function<void(const wire::LogPage&)>& visit);

@@ -1,5 +1,5 @@
-#include "producer/cli/commands/backup.h"
-
+// `drainq backup`: copies the producer's store, of either kind, into a new SQLite store. The file
+// appears whole and synced, or not at all. With "-" it goes to stdout, once it is complete.
 #include <fcntl.h>
 #include <spdlog/fmt/fmt.h>
 #include <unistd.h>
@@ -8,15 +8,18 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
 
+#include "common/exit_code.h"
 #include "common/limits.h"
 #include "common/os/descriptor.h"
 #include "common/text/text.h"
+#include "producer/cli/commands/command.h"
 #include "producer/core/ledger/ledger.h"
 #include "producer/store/sqlite_store.h"
 
@@ -145,29 +148,37 @@ void backup_to_stdout(client::Connection& connection, Console& console) {
   if (::fsync(STDOUT_FILENO) != 0 && errno != EINVAL) throw_errno("fsync");
 }
 
+void backup_to_file(client::Connection& connection, Console& console, const std::string& file) {
+  const Draft draft{file};
+  if (std::filesystem::exists(file)) throw std::system_error(EEXIST, std::generic_category());
+  download_store(connection, draft.path());
+  draft.publish();
+  console.say("wrote " + printable(file));
+}
+
+int backup(client::Connection& connection, Console& console, std::string& file) try {
+  file == "-" ? backup_to_stdout(connection, console) : backup_to_file(connection, console, file);
+  return exit_code::done;
+} catch (const client::NotFound& lost_snapshot) {
+  throw UnavailableError(lost_snapshot.what());
+} catch (const std::system_error& error) {
+  const bool exists = error.code() == std::errc::file_exists;
+  throw UsageError(fmt::format("cannot write the backup {}: {}",
+                               file == "-" ? "to stdout, by way of TMPDIR" : printable(file),
+                               exists ? "it exists, and a backup never overwrites; use another name"
+                                      : error.code().message()));
+}
+
 }  // namespace
 
-void backup(client::Connection& connection, Console& console, const std::filesystem::path& file) {
-  try {
-    if (file == "-") {
-      backup_to_stdout(connection, console);
-      return;
-    }
-    const Draft draft{file};
-    if (std::filesystem::exists(file)) throw std::system_error(EEXIST, std::generic_category());
-    download_store(connection, draft.path());
-    draft.publish();
-    console.say("wrote " + printable(file.string()));
-  } catch (const client::NotFound& lost_snapshot) {
-    throw UnavailableError(lost_snapshot.what());
-  } catch (const std::system_error& error) {
-    const bool exists = error.code() == std::errc::file_exists;
-    throw UsageError(
-        fmt::format("cannot write the backup {}: {}",
-                    file == "-" ? "to stdout, by way of TMPDIR" : printable(file.string()),
-                    exists ? "it exists, and a backup never overwrites; use another name"
-                           : error.code().message()));
-  }
+Command backup_command() {
+  Command command{"backup",
+                  "Copy a running producer's store into a new file",
+                  {"drainq backup monday.db",
+                   "mkdir new && cp monday.db new/drainq.db && drainq serve --data new"}};
+  std::string& file = command.talks(backup);
+  command.operand("FILE", "It must not exist; - is stdout", into(file));
+  return command;
 }
 
 }  // namespace drainq::cli

@@ -9,7 +9,7 @@
 
 namespace drainq::cli {
 
-client::ClientOptions client_options(const Invocation& invocation) {
+client::ConnectionOptions connection_options(const Invocation& invocation) {
   const auto either = [](const std::string& given, const char* variable) -> std::string {
     const char* const value = std::getenv(variable);
     return given.empty() && value != nullptr ? value : given;
@@ -21,19 +21,24 @@ client::ClientOptions client_options(const Invocation& invocation) {
   if (auto text = either(invocation.connect_timeout, "DRAINQ_CONNECT_TIMEOUT"); !text.empty()) {
     options.connect_timeout = parse_duration(text);
   }
-  return options;
+  return client::resolve(options);
 }
 
-Command with_connection(
-    Command command, std::function<int(client::Connection&, Console&, const Invocation&)> action) {
-  command.connects = true;
-  command.action = [talk = std::move(action)](const Invocation& invocation) {
-    return with_console([&](Console& console) {
-      client::Connection connection{console.attach(client::resolve(client_options(invocation)))};
-      return talk(connection, console, invocation);
-    });
-  };
-  return command;
+Flag& Command::flag(std::string names, std::string value, std::string help, Setter set) {
+  return flags.emplace_back(
+      Flag{std::move(names), std::move(value), std::move(help), std::move(set)});
+}
+
+Flag& Command::operand(std::string called, std::string help, Setter set) {
+  Flag& added = flag(std::move(called), "", std::move(help), std::move(set));
+  added.required = true;
+  return added;
+}
+
+void Command::operands(std::string called, std::string help, std::vector<std::string>& target) {
+  rest = Rest::after_dashes;
+  set_rest = into(target);
+  flag(std::move(called), "", std::move(help), set_rest).repeated = true;
 }
 
 // An empty value is most often an unset shell variable, so it is not taken for "none".
@@ -56,14 +61,18 @@ Setter into(bool& target) {
   return [&target](const std::string& /*none*/) { target = true; };
 }
 
+Setter into(std::vector<std::string>& target) {
+  return [&target](const std::string& text) { target.push_back(text); };
+}
+
 std::uint64_t parse_positive(const std::string& text, std::uint64_t most) {
   return format::parse_whole_number(text, 1, static_cast<std::int64_t>(most));
 }
 
-std::vector<Flag> NamedJob::flags() {
-  return {{"ID", "", "The job", [this](const std::string& text) { id = parse_positive(text); }},
-          {"--queue", "NAME", "With --key: the job's queue", into(queue)},
-          {"--key", "KEY", "In place of ID: the job's idempotency key", into(key)}};
+void NamedJob::add_flags(Command& command) {
+  command.flag("ID", "", "The job", [this](const auto& text) { id = parse_positive(text); });
+  command.flag("--queue", "NAME", "With --key: the job's queue", into(queue));
+  command.flag("--key", "KEY", "In place of ID: the job's idempotency key", into(key));
 }
 
 std::uint64_t NamedJob::find(client::Connection& connection) const {

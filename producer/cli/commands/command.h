@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,9 +39,11 @@ struct Invocation {
   std::string credentials;
   std::string connect_timeout;
   bool json = false;
-  std::vector<std::string> typed;  // The arguments before `rest`.
-  std::vector<std::string> rest;
+  std::vector<std::string> typed;  // The arguments, but for those that are passed on unread.
 };
+
+// From the flags, or else the environment.
+client::ConnectionOptions connection_options(const Invocation& invocation);
 
 struct Command {
   // Where the arguments begin that are passed on unread.
@@ -50,26 +53,53 @@ struct Command {
   std::string summary;
   std::vector<std::string> examples;
   std::vector<Flag> flags;
-  std::function<int(const Invocation&)> action;  // It owns what the flags set.
-  bool connects = false;                         // It takes --connect and the like.
+  std::function<int(const Invocation&)> action;
+  bool connects = false;  // It takes --connect and the like.
   Rest rest = Rest::nowhere;
+  Setter set_rest;     // For each of those, after the flags.
   int error_code = 0;  // Unless it is 0, the exit code for every error.
+
+  // Sets the action, and returns its settings for the flags to fill in. They last as long as it.
+  template <class Settings>
+  Settings& runs(int (*act)(Settings&, const Invocation&)) {
+    const auto settings = std::make_shared<Settings>();
+    action = [act, settings](const Invocation& given) { return act(*settings, given); };
+    return *settings;
+  }
+
+  // The same, for an action that talks to a producer.
+  template <class Settings>
+  Settings& talks(int (*act)(client::Connection&, Console&, Settings&)) {
+    const auto settings = std::make_shared<Settings>();
+    connects = true;
+    action = [act, settings](const Invocation& given) {
+      return with_console(given.json, [&](Console& console) {
+        client::Connection connection{console.attach(connection_options(given))};
+        return act(connection, console, *settings);
+      });
+    };
+    return *settings;
+  }
+
+  // These add a flag, and return it until the next is added. An operand is required.
+  Flag& flag(std::string names, std::string value, std::string help, Setter set);
+  Flag& operand(std::string called, std::string help, Setter set);
+
+  // The last operands, which may also follow a `--`.
+  void operands(std::string called, std::string help, std::vector<std::string>& target);
 };
-
-// From the flags, or else the environment.
-client::ClientOptions client_options(const Invocation& invocation);
-
-// Gives `command` the connection's flags, and an action that talks to a producer.
-Command with_connection(
-    Command command, std::function<int(client::Connection&, Console&, const Invocation&)> action);
 
 Setter into(std::string& target);  // Refuses an empty value.
 Setter into(std::chrono::milliseconds& target);
 Setter into(std::optional<std::chrono::milliseconds>& target);
 Setter into(bool& target);
+Setter into(std::vector<std::string>& target);
 
 std::uint64_t parse_positive(const std::string& text,
                              std::uint64_t most = std::numeric_limits<std::int64_t>::max());
+inline std::uint32_t parse_count(const std::string& text, std::uint32_t most = UINT32_MAX) {
+  return static_cast<std::uint32_t>(parse_positive(text, most));
+}
 
 // A job, by its id or by its queue and idempotency key. It must outlive its flags.
 struct NamedJob {
@@ -77,7 +107,7 @@ struct NamedJob {
   std::string queue;
   std::string key;
 
-  std::vector<Flag> flags();
+  void add_flags(Command& command);
   [[nodiscard]] std::uint64_t find(client::Connection& connection) const;
 };
 

@@ -1,6 +1,7 @@
 // Reads the arguments as the commands have declared them, and runs the one that is named.
 #include "producer/cli/commands/command_line.h"
 
+#include <absl/strings/ascii.h>
 #include <drainq/error.h>
 #include <spdlog/fmt/fmt.h>
 
@@ -79,10 +80,8 @@ void declare(CLI::App& app, const Flag& flag) {
   if (!flag.needs.empty()) option->needs(flag.needs);
   for (const auto& other : flag.excludes) option->excludes(other);
   if (flag.from_environment) {
-    std::string variable = "DRAINQ_";
-    for (const char letter : option->get_lnames().front()) {
-      variable += letter == '-' ? '_' : static_cast<char>(letter - 'a' + 'A');
-    }
+    std::string variable = "DRAINQ_" + absl::AsciiStrToUpper(option->get_lnames().front());
+    std::ranges::replace(variable, '-', '_');
     option->envname(variable);
   }
 }
@@ -154,7 +153,8 @@ void refuse_unknown_command(const CLI::App& app) {
   }
 }
 
-int parse_and_run(CLI::App& app, const std::vector<Command>& commands, Invocation& invocation) {
+int parse_and_run(CLI::App& app, const std::vector<Command>& commands, Invocation& invocation,
+                  const Words& rest) {
   Words arguments;
   std::ranges::transform(invocation.typed.rbegin(), invocation.typed.rend(),
                          std::back_inserter(arguments), shield);
@@ -174,8 +174,9 @@ int parse_and_run(CLI::App& app, const std::vector<Command>& commands, Invocatio
                                  name == "run " ? "COMMAND goes after --. " : "", name));
   }
   if (const auto chosen = app.get_subcommands(); !chosen.empty()) {
-    return std::ranges::find(commands, chosen.front()->get_name(), &Command::name)
-        ->action(invocation);
+    const auto command = std::ranges::find(commands, chosen.front()->get_name(), &Command::name);
+    for (const std::string& word : rest) command->set_rest(word);
+    return command->action(invocation);
   }
   fmt::print(stderr, "{}", app.help());
   return exit_code::usage;
@@ -214,8 +215,8 @@ Examples:
                          ? commands.end()
                          : std::ranges::find(commands, *word, &Command::name);
   try {
-    if (named != commands.end()) invocation.rest = take_rest(app, *named, invocation.typed);
-    return parse_and_run(app, commands, invocation);
+    const Words rest = named == commands.end() ? Words{} : take_rest(app, *named, invocation.typed);
+    return parse_and_run(app, commands, invocation, rest);
   } catch (const std::exception& error) {
     if (named == commands.end() || named->error_code == 0) throw;
     fmt::print(stderr, "drainq: {}\n", error.what());

@@ -1,7 +1,6 @@
 // `drainq delete`.
 #include <spdlog/fmt/fmt.h>
 
-#include <memory>
 #include <string>
 
 #include "common/exit_code.h"
@@ -9,7 +8,6 @@
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/wording.h"
 #include "producer/client/operations.h"
-#include "producer/format/json_output.h"
 
 namespace drainq::cli {
 namespace {
@@ -21,8 +19,7 @@ struct DeleteFlags {
   bool dry_run = false;
 };
 
-int delete_jobs(client::Connection& connection, Console& console, const DeleteFlags& flags,
-                bool json) {
+int delete_jobs(client::Connection& connection, Console& console, DeleteFlags& flags) {
   if (flags.queue.empty() && flags.batch.empty()) {
     throw UsageError("say what to delete, with --queue NAME or --batch NAME");
   }
@@ -48,35 +45,27 @@ int delete_jobs(client::Connection& connection, Console& console, const DeleteFl
     }
     deletion.set_complete(true);
   }
-  if (json) {
-    format::append_json(console.out(), order, deletion);
+  if (console.json()) {
+    console.print_json(order, deletion);
   } else {
-    console.out() += fmt::format("{} {} {}: {}", flags.dry_run ? "would delete" : "deleted", kind,
-                                 name, describe_counts(deletion.counts()));
+    console.print(fmt::format("{} {} {}: {}", flags.dry_run ? "would delete" : "deleted", kind,
+                              name, describe_counts(deletion.counts())));
   }
-  console.out() += '\n';
   return exit_code::done;
 }
 
 }  // namespace
 
 Command delete_command() {
-  const auto flags = std::make_shared<DeleteFlags>();
-  return with_connection(
-      {.name = "delete",
-       .summary = "Remove a queue or a batch with its jobs, stopping those that run",
-       .examples = {"drainq delete --queue thubms --yes", "drainq delete --batch photos --dry-run"},
-       .flags = {{"--queue", "NAME", "This queue, with its limits", into(flags->queue)},
-                 {.names = "--batch",
-                  .value = "NAME",
-                  .help = "This batch",
-                  .set = into(flags->batch),
-                  .excludes = {"--queue"}},
-                 {"--yes", "", "Needed, since it cannot be undone", into(flags->confirmed)},
-                 {"--dry-run", "", "Only count the jobs", into(flags->dry_run)}}},
-      [flags](auto& connection, auto& console, auto& given) {
-        return delete_jobs(connection, console, *flags, given.json);
-      });
+  Command command{"delete",
+                  "Remove a queue or a batch with its jobs, stopping those that run",
+                  {"drainq delete --queue thubms --yes", "drainq delete --batch photos --dry-run"}};
+  DeleteFlags& flags = command.talks(delete_jobs);
+  command.flag("--queue", "NAME", "This queue, with its limits", into(flags.queue));
+  command.flag("--batch", "NAME", "This batch", into(flags.batch)).excludes = {"--queue"};
+  command.flag("--yes", "", "Needed, since it cannot be undone", into(flags.confirmed));
+  command.flag("--dry-run", "", "Only count the jobs", into(flags.dry_run));
+  return command;
 }
 
 }  // namespace drainq::cli

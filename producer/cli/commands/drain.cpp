@@ -2,7 +2,6 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <chrono>
-#include <memory>
 #include <optional>
 #include <string>
 
@@ -10,7 +9,6 @@
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/wording.h"
 #include "producer/client/operations.h"
-#include "producer/format/json_output.h"
 
 namespace drainq::cli {
 namespace {
@@ -22,8 +20,7 @@ struct DrainFlags {
   std::optional<std::chrono::milliseconds> timeout;
 };
 
-int drain_consumers(client::Connection& connection, Console& console, const DrainFlags& flags,
-                    bool json) {
+int drain_consumers(client::Connection& connection, Console& console, DrainFlags& flags) {
   if (flags.whom.name.empty() && flags.whom.release.empty()) {
     throw UsageError("say which consumers, with --consumer NAME or --release NAME");
   }
@@ -31,13 +28,13 @@ int drain_consumers(client::Connection& connection, Console& console, const Drai
       client::drain_request(flags.whom, flags.undo ? wire::Drain::UNDO : wire::Drain::DRAIN);
   wire::DrainReport report = connection.call(request).drain();
   if (flags.wait && report.held() != 0) {
-    if (!json) console.say(fmt::format("waiting for {} to end", count_of(report.held(), "job")));
+    const std::string jobs = count_of(report.held(), "job");
+    if (!console.json()) console.say(fmt::format("waiting for {} to end", jobs));
     report = client::await_drain(connection, request.drain(), flags.timeout);
   }
 
-  if (json) {
-    format::append_json(console.out(), report);
-    console.out() += '\n';
+  if (console.json()) {
+    console.print_json(report);
   } else {
     for (const wire::Consumer& consumer : report.consumers()) {
       console.out() +=
@@ -49,39 +46,26 @@ int drain_consumers(client::Connection& connection, Console& console, const Drai
     }
   }
   if (!flags.wait || report.held() == 0) return exit_code::done;
-  console.flush();
-  console.say("the time ended before their jobs did; they stay drained");
+  console.remark("the time ended before their jobs did; they stay drained");
   return exit_code::no_verdict;
 }
 
 }  // namespace
 
 Command drain_command() {
-  const auto flags = std::make_shared<DrainFlags>();
-  return with_connection(
-      {.name = "drain",
-       .summary = "Take consumers out of service: they finish their jobs, and get no more",
-       .examples = {"drainq drain --consumer web-1 --wait", "drainq drain --release v41",
-                    "drainq drain --consumer web-1 --undo"},
-       .flags = {{"--consumer", "NAME", "The consumers of this name", into(flags->whom.name)},
-                 {.names = "--release",
-                  .value = "NAME",
-                  .help = "Those of this release",
-                  .set = into(flags->whom.release),
-                  .excludes = {"--consumer"}},
-                 {"--wait", "", "Return once their jobs have ended", into(flags->wait)},
-                 {.names = "--timeout",
-                  .value = "DURATION",
-                  .help = "How long to wait; then exit 4 [for ever]",
-                  .set = into(flags->timeout),
-                  .needs = "--wait"},
-                 {.names = "--undo",
-                  .help = "Let them take jobs again",
-                  .set = into(flags->undo),
-                  .excludes = {"--wait"}}}},
-      [flags](auto& connection, auto& console, auto& given) {
-        return drain_consumers(connection, console, *flags, given.json);
-      });
+  Command command{"drain",
+                  "Take consumers out of service: they finish their jobs, and get no more",
+                  {"drainq drain --consumer web-1 --wait", "drainq drain --release v41",
+                   "drainq drain --consumer web-1 --undo"}};
+  auto& [whom, undo, wait, timeout] = command.talks(drain_consumers);
+  command.flag("--consumer", "NAME", "The consumers of this name", into(whom.name));
+  command.flag("--release", "NAME", "Those of this release", into(whom.release)).excludes = {
+      "--consumer"};
+  command.flag("--wait", "", "Return once their jobs have ended", into(wait));
+  command.flag("--timeout", "DURATION", "How long to wait; then exit 4 [for ever]", into(timeout))
+      .needs = "--wait";
+  command.flag("--undo", "", "Let them take jobs again", into(undo)).excludes = {"--wait"};
+  return command;
 }
 
 }  // namespace drainq::cli

@@ -2,19 +2,14 @@
 #include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
 
-#include <algorithm>
-#include <chrono>
-#include <memory>
 #include <string>
 
 #include "common/exit_code.h"
 #include "common/limits.h"
 #include "common/text/text.h"
-#include "common/text/time_text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/table.h"
 #include "producer/cli/output/wording.h"
-#include "producer/format/json_output.h"
 #include "producer/format/match.h"
 #include "producer/format/quantities.h"
 
@@ -22,31 +17,23 @@ namespace drainq::cli {
 namespace {
 
 void print_failure_groups(std::string& out, const wire::FailureReport& report) {
-  const auto ago = [now = unix_ms_now()](std::int64_t at) {
-    return describe_ms(std::max<std::int64_t>(now - at, 0)) + " ago";
-  };
   Table table{{"COUNT", "CAUSE", "EXAMPLE", "FIRST", "LAST", "QUEUES", "ERROR"}};
   for (const wire::FailureGroup& group : report.groups()) {
     table.add({std::to_string(group.count()), format::cause_id(group.cause()),
-               std::to_string(group.example()), ago(group.first_seen()), ago(group.last_seen()),
-               fmt::format("{}", fmt::join(group.queues(), ",")),
+               std::to_string(group.example()), describe_ago(group.first_seen()),
+               describe_ago(group.last_seen()), fmt::format("{}", fmt::join(group.queues(), ",")),
                printable(group.error(), limits::preview_bytes)});
   }
   table.print(out);
 }
 
-int show_failures(client::Connection& connection, Console& console, const wire::Failures& query,
-                  bool json) {
+int show_failures(client::Connection& connection, Console& console, wire::Request& request) {
+  const wire::Failures& query = request.failures();
   if (!query.queue().empty()) check_name("queue", query.queue());
-  wire::Request request;
-  *request.mutable_failures() = query;
   const wire::FailureReport report = connection.call(request).failures();
 
-  if (json) {
-    for (const wire::FailureGroup& group : report.groups()) {
-      format::append_json(console.out(), group);
-      console.out() += '\n';
-    }
+  if (console.json()) {
+    for (const wire::FailureGroup& group : report.groups()) console.print_json(group);
   } else if (!report.groups().empty()) {
     print_failure_groups(console.out(), report);
   }
@@ -55,7 +42,7 @@ int show_failures(client::Connection& connection, Console& console, const wire::
     console.say(fmt::format("smaller groups have {} more; --limit, --queue and --since show them",
                             count_of(report.others(), "failed job")));
   }
-  if (json) return exit_code::done;
+  if (console.json()) return exit_code::done;
   if (report.groups().empty()) {
     console.say("no failed job matches; one that will be tried again is still waiting");
   } else {
@@ -71,24 +58,16 @@ int show_failures(client::Connection& connection, Console& console, const wire::
 }  // namespace
 
 Command failures_command() {
-  const auto query = std::make_shared<wire::Failures>();
-  const auto set_since = [query](const std::string& text) {
-    query->set_since(format::parse_moment(text));
-  };
-  const auto set_limit = [query](const std::string& text) {
-    query->set_limit(static_cast<std::uint32_t>(parse_positive(text, 1000)));
-  };
-  return with_connection(
-      {.name = "failures",
-       .summary = "Group the failed jobs by cause, the largest group first",
-       .examples = {"drainq failures", "drainq failures --queue thumbs --since 2h"},
-       .flags = {{"--queue", "NAME", "Only this queue's", into(*query->mutable_queue())},
-                 {"--since", "TIME", "Only those that failed from this time, or this long ago",
-                  set_since},
-                 {"--limit", "N", "How many groups, up to 1000 [100]", set_limit}}},
-      [query](auto& connection, auto& console, auto& given) {
-        return show_failures(connection, console, *query, given.json);
-      });
+  Command command{"failures",
+                  "Group the failed jobs by cause, the largest group first",
+                  {"drainq failures", "drainq failures --queue thumbs --since 2h"}};
+  wire::Failures& query = *command.talks(show_failures).mutable_failures();
+  command.flag("--queue", "NAME", "Only this queue's", into(*query.mutable_queue()));
+  command.flag("--since", "TIME", "Only those that failed from this time, or this long ago",
+               [&](const auto& text) { query.set_since(format::parse_moment(text)); });
+  command.flag("--limit", "N", "How many groups, up to 1000 [100]",
+               [&](const auto& text) { query.set_limit(parse_count(text, 1000)); });
+  return command;
 }
 
 }  // namespace drainq::cli

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "producer/cli/commands/command.h"
-#include "producer/cli/commands/submit.h"
+#include "producer/cli/input/input.h"
+#include "producer/cli/output/follower.h"
 #include "producer/format/job_options.h"
 
 namespace drainq::cli {
@@ -14,24 +14,19 @@ namespace drainq::cli {
 Flag job_option_flag(const JobOption& option, wire::JobOptions& options);
 
 // `needs` names a flag without which they mean nothing.
-void add_results_flags(std::vector<Flag>& flags, ResultsOptions& results,
-                       const std::string& needs = {});
+void add_results_flags(Command& command, ResultsOptions& results, const std::string& needs = {});
 
-// The input and the job options. It must outlive the flags that it adds.
-class JobFlags {
- public:
-  SubmitOptions options;
+struct SubmitOptions {
+  InputOptions input;
+  client::Submission submission;
+  ResultsOptions results;
+  int input_files = 0;  // How many flags have named one.
 
-  // `run` has only some of them.
-  void add_to(std::vector<Flag>& flags, bool for_run);
+  // For the input and the job options, of which `run` has only some. It must outlive them.
+  void add_flags(Command& command, bool for_run);
 
-  // Throws UsageError if they contradict each other.
-  [[nodiscard]] SubmitOptions checked() const;
-
- private:
-  Flag input_flag(std::string name, format::InputFormat format, std::string help);
-
-  int input_forms_ = 0;
+  // Once they are all set. Throws UsageError if they contradict each other.
+  void combine();
 };
 
 }  // namespace drainq::cli

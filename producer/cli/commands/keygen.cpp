@@ -1,7 +1,7 @@
 #include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
 
 #include <cstdio>
-#include <memory>
 #include <string>
 
 #include "common/exit_code.h"
@@ -47,7 +47,7 @@ std::string change_keys(const KeygenSettings& settings, producer::KeyFolder& fol
              : "";
 }
 
-int keygen(const KeygenSettings& settings) {
+int keygen(KeygenSettings& settings, const Invocation& /*given*/) {
   if (settings.add.empty() && settings.replace.empty() && settings.revoke.empty()) {
     generate_credentials(settings.folder);
     fmt::print(stderr,
@@ -58,55 +58,36 @@ int keygen(const KeygenSettings& settings) {
   }
   producer::KeyFolder folder{settings.folder};
   const std::string next = change_keys(settings, folder);
-  std::string files;
-  for (const std::string& file : folder.written()) files.append(files.empty() ? "" : ", ") += file;
-  fmt::print(stderr, "drainq: wrote {} in {}; send the producer SIGHUP{}\n", files,
-             printable(settings.folder), next);
+  fmt::print(stderr, "drainq: wrote {} in {}; send the producer SIGHUP{}\n",
+             fmt::join(folder.written(), ", "), printable(settings.folder), next);
   return exit_code::done;
 }
 
 }  // namespace
 
 Command keygen_command() {
-  const auto settings = std::make_shared<KeygenSettings>();
-  return {.name = "keygen",
-          .summary = "Write the first keys, or add, replace or revoke one",
-          .examples = {"drainq keygen ./keys",
-                       "drainq keygen ./keys --add shop --role submitter --queues 'shop.*'",
-                       "drainq keygen ./keys --add prometheus --role reader --token"},
-          .flags = {{.names = "DIR",
-                     .help = "The folder, made with the first keys if need be",
-                     .set = into(settings->folder),
-                     .required = true},
-                    {.names = "--add",
-                     .value = "NAME",
-                     .help = "Write one more key, NAME.key",
-                     .set = into(settings->add)},
-                    {.names = "--role",
-                     .value = "ROLE",
-                     .help = "reader, submitter, client or consumer",
-                     .set = into(settings->role),
-                     .needs = "--add"},
-                    {.names = "--queues",
-                     .value = "PATTERN,...",
-                     .help = "Only for these queues, in which * stands for anything [*]",
-                     .set = into(settings->queues),
-                     .needs = "--add"},
-                    {.names = "--token",
-                     .help = "Write NAME.token, for HTTP, in place of a key",
-                     .set = into(settings->token),
-                     .needs = "--add"},
-                    {.names = "--replace",
-                     .value = "NAME",
-                     .help = "Write it anew; the former works on as NAME.old",
-                     .set = into(settings->replace),
-                     .excludes = {"--add"}},
-                    {.names = "--revoke",
-                     .value = "NAME",
-                     .help = "Admit it no more",
-                     .set = into(settings->revoke),
-                     .excludes = {"--add", "--replace"}}},
-          .action = [settings](const Invocation& /*given*/) { return keygen(*settings); }};
+  Command command{
+      "keygen",
+      "Write the first keys, or add, replace or revoke one",
+      {"drainq keygen ./keys", "drainq keygen ./keys --add shop --role submitter --queues 'shop.*'",
+       "drainq keygen ./keys --add prometheus --role reader --token"}};
+  KeygenSettings& settings = command.runs(keygen);
+  const auto with_add = [&](const char* name, const char* value, const char* help, auto& target) {
+    command.flag(name, value, help, into(target)).needs = "--add";
+  };
+  command.operand("DIR", "The folder, made with the first keys if need be", into(settings.folder));
+  command.flag("--add", "NAME", "Write one more key, NAME.key", into(settings.add));
+  with_add("--role", "ROLE", "reader, submitter, client or consumer", settings.role);
+  with_add("--queues", "PATTERN,...", "Only for these queues, in which * stands for anything [*]",
+           settings.queues);
+  with_add("--token", "", "Write NAME.token, for HTTP, in place of a key", settings.token);
+  command
+      .flag("--replace", "NAME", "Write it anew; the former works on as NAME.old",
+            into(settings.replace))
+      .excludes = {"--add"};
+  command.flag("--revoke", "NAME", "Admit it no more", into(settings.revoke)).excludes = {
+      "--add", "--replace"};
+  return command;
 }
 
 }  // namespace drainq::cli

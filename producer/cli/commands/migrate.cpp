@@ -1,15 +1,20 @@
-#include "producer/cli/commands/migrate.h"
-
+// `drainq migrate`: copies the store in a data folder into an empty PostgreSQL store. No producer
+// may be running on either. The folder is then marked, and is refused from then on.
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
+#include <filesystem>
 #include <memory>
+#include <string>
 #include <system_error>
 #include <utility>
 
+#include "common/exit_code.h"
 #include "common/limits.h"
 #include "common/text/text.h"
+#include "producer/cli/commands/command.h"
 #include "producer/core/ledger/keys.h"
 #include "producer/core/ledger/ledger.h"
 #include "producer/core/ledger/meta.h"
@@ -53,9 +58,7 @@ void copy_table(producer::Table table, producer::Ledger& source, producer::Store
   }
 }
 
-}  // namespace
-
-void migrate(const std::filesystem::path& from, const std::string& url) {
+void copy_store(const std::filesystem::path& from, const std::string& url) {
   std::error_code error;
   if (std::filesystem::file_size(from / producer::sqlite_file_name, error) == 0 || error) {
     throw UsageError(
@@ -80,6 +83,30 @@ void migrate(const std::filesystem::path& from, const std::string& url) {
   producer::Ledger last{*target, {}};
   last.put(producer::Table::meta, producer::numbered(0), *meta);
   last.commit();
+}
+
+struct MigrateFlags {
+  std::string from;
+  std::string to;
+};
+
+int migrate(MigrateFlags& flags, const Invocation& /*given*/) {
+  copy_store(flags.from, flags.to);
+  fmt::print(stderr, "drainq: copied {}; from now on serve only with --store\n",
+             printable(flags.from));
+  return exit_code::done;
+}
+
+}  // namespace
+
+Command migrate_command() {
+  Command command{"migrate",
+                  "Copy a stopped SQLite store into an empty PostgreSQL database",
+                  {"drainq migrate --from ./queue --to postgresql://drainq@db/jobs"}};
+  MigrateFlags& flags = command.runs(migrate);
+  command.flag("--from", "DIR", "The data folder", into(flags.from)).required = true;
+  command.flag("--to", "URL", "The postgresql:// database", into(flags.to)).required = true;
+  return command;
 }
 
 }  // namespace drainq::cli

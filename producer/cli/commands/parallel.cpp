@@ -3,11 +3,8 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <memory>
 #include <string>
 #include <string_view>
-#include <utility>
-#include <vector>
 
 #include "common/exit_code.h"
 #include "common/limits.h"
@@ -90,21 +87,16 @@ class ParallelPrinter {
     const auto& outcome = job.outcome();
     const auto parts = jobs_.parts_of(job.payload());
     append_tagged(console_.out(), parts.tag, outcome.output());
-    if (!outcome.stderr_tail().empty()) {
-      console_.flush();
-      if (outcome.stderr_cut()) console_.say(describe_cut_stderr(job.id()));
-      std::string errors;
-      append_tagged(errors, parts.tag, outcome.stderr_tail());
-      console_.write_stderr(errors);
-    }
+    std::string errors;
+    append_tagged(errors, parts.tag, outcome.stderr_tail());
+    pass_on_stderr(console_, job, errors);
     if (job.state() != wire::STATE_FAILED) return;
 
     if (++failures_ == 1 && outcome.exit_code() != 0) first_code_ = outcome.exit_code();
     // A job that exits has had its own say, unless it halts the run.
     if (halts_after_ == 0 && outcome.exit_code() != 0) return;
-    console_.flush();
-    console_.say(fmt::format("job {} ({}) failed: {}", job.id(), preview(parts.command),
-                             printable(outcome.error())));
+    console_.remark(fmt::format("job {} ({}) failed: {}", job.id(), preview(parts.command),
+                                printable(outcome.error())));
   }
 
   [[nodiscard]] int code() const {
@@ -150,9 +142,25 @@ int run_parallel(Console& console, const ParallelOptions& options) {
   return code > exit_code::jobs_failed ? code : printer.code();
 }
 
-std::vector<Flag> parallel_flags(ParallelOptions& options) {
-  auto& job_options = options.run.submission.options;
-  std::vector<Flag> flags{
+int parallel(ParallelOptions& options, const Invocation& /*given*/) {
+  return with_console(false, [&](Console& console) { return run_parallel(console, options); });
+}
+
+}  // namespace
+
+Command parallel_command() {
+  Command command{
+      .name = "parallel",
+      .summary =
+          "Like `run`, with GNU parallel's command line: [COMMAND] [::: INPUT... | :::: FILE...]",
+      .examples = {"drainq parallel gzip -9 ::: *.log",
+                   "ls *.png | drainq parallel -j 4 --data ./progress 'convert {} {.}.jpg'"},
+      .rest = Command::Rest::after_flags,
+      .error_code = other_error};
+  ParallelOptions& options = command.runs(parallel);
+  wire::JobOptions& each = options.run.submission.options;
+  command.set_rest = into(options.jobs.words);
+  command.flags = {
       {"-j,-P,--jobs,--max-procs", "N",
        "How many jobs run at once; also N%, +N, -N and 0 [the CPUs]",
        [&](const auto& text) { set_slots(options, text); }},
@@ -167,38 +175,15 @@ std::vector<Flag> parallel_flags(ParallelOptions& options) {
       {"--tag", "", "Put a job's inputs in front of each line that it prints",
        into(options.jobs.tag)},
       {"--retries", "N", "Try a failing job N times in all",
-       [&](const auto& text) {
-         job_options.set_attempts(
-             static_cast<std::uint32_t>(parse_positive(text, limits::attempts)));
-       }},
+       [&](const auto& text) { each.set_attempts(parse_count(text, limits::attempts)); }},
       {"--timeout", "DURATION", "Stop a job that takes longer",
-       [&](const auto& text) { job_options.set_job_timeout_ms(parse_duration(text).count()); }},
+       [&](const auto& text) { each.set_job_timeout_ms(parse_duration(text).count()); }},
       {"--halt,--halt-on-error", "WHEN", "never, soon,fail=N or now,fail=N [never]",
        [&](const auto& text) { set_halt(options.run, text); }},
       {"--dry-run,--dryrun", "", "Only print the commands", into(options.dry_run)},
       {"--bar", "", "Show progress on the terminal", into(options.bar)}};
-  add_resume_flags(flags, options.run);
-  return flags;
-}
-
-}  // namespace
-
-Command parallel_command() {
-  const auto options = std::make_shared<ParallelOptions>();
-  return {
-      .name = "parallel",
-      .summary =
-          "Like `run`, with GNU parallel's command line: [COMMAND] [::: INPUT... | :::: FILE...]",
-      .examples = {"drainq parallel gzip -9 ::: *.log",
-                   "ls *.png | drainq parallel -j 4 --data ./progress 'convert {} {.}.jpg'"},
-      .flags = parallel_flags(*options),
-      .action =
-          [options](const Invocation& given) {
-            options->jobs.words = given.rest;
-            return with_console([&](Console& console) { return run_parallel(console, *options); });
-          },
-      .rest = Command::Rest::after_flags,
-      .error_code = other_error};
+  add_resume_flags(command, options.run);
+  return command;
 }
 
 }  // namespace drainq::cli

@@ -2,7 +2,6 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <chrono>
-#include <memory>
 #include <optional>
 #include <string>
 
@@ -10,7 +9,6 @@
 #include "common/text/text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/wording.h"
-#include "producer/format/json_output.h"
 
 namespace drainq::cli {
 namespace {
@@ -46,8 +44,7 @@ wire::Request release_request(const ReleaseFlags& flags) {
   return request;
 }
 
-int run_release(client::Connection& connection, Console& console, const ReleaseFlags& flags,
-                bool json) {
+int run_release(client::Connection& connection, Console& console, ReleaseFlags& flags) {
   const wire::Request request = release_request(flags);
   const bool waits = flags.action == "wait";
   const auto start = std::chrono::steady_clock::now();
@@ -59,15 +56,10 @@ int run_release(client::Connection& connection, Console& console, const ReleaseF
   }
 
   for (const wire::Release& release : report.releases()) {
-    if (json) {
-      format::append_json(console.out(), release);
-    } else {
-      console.out() += describe_release(release);
-    }
-    console.out() += '\n';
+    console.json() ? console.print_json(release) : console.print(describe_release(release));
   }
   console.flush();
-  if (report.releases().empty() && (waits || !json)) {
+  if (report.releases().empty() && (waits || !console.json())) {
     console.say(
         fmt::format("no {}release has been seen; `drainq-consumer --release NAME` names one",
                     request.releases().has_name() ? "such " : ""));
@@ -81,25 +73,19 @@ int run_release(client::Connection& connection, Console& console, const ReleaseF
 }  // namespace
 
 Command release_command() {
-  const auto flags = std::make_shared<ReleaseFlags>();
-  return with_connection(
-      {.name = "release",
-       .summary = "List the consumers' releases, wait for a verdict, or overrule one",
-       .examples =
-           {"drainq release wait v42 --timeout 5m    # 0: proven; 1: rejected; 4: neither yet",
-            "drainq release list", "drainq release accept v42"},
-       .flags = {{.names = "ACTION",
-                  .help = "list, wait, accept or reject",
-                  .set = into(flags->action),
-                  .required = true},
-                 {.names = "NAME", .help = "The release", .set = into(flags->name)},
-                 {"--unlabelled", "", "In place of NAME: the consumers with no --release",
-                  into(flags->unlabelled)},
-                 {"--queue", "QUEUE", "Only on this queue", into(flags->queue)},
-                 {"--timeout", "DURATION", "How long to wait [for ever]", into(flags->timeout)}}},
-      [flags](auto& connection, auto& console, auto& given) {
-        return run_release(connection, console, *flags, given.json);
-      });
+  Command command{
+      "release",
+      "List the consumers' releases, wait for a verdict, or overrule one",
+      {"drainq release wait v42 --timeout 5m    # 0: proven; 1: rejected; 4: neither yet",
+       "drainq release list", "drainq release accept v42"}};
+  ReleaseFlags& flags = command.talks(run_release);
+  command.operand("ACTION", "list, wait, accept or reject", into(flags.action));
+  command.flag("NAME", "", "The release", into(flags.name));
+  command.flag("--unlabelled", "", "In place of NAME: the consumers with no --release",
+               into(flags.unlabelled));
+  command.flag("--queue", "QUEUE", "Only on this queue", into(flags.queue));
+  command.flag("--timeout", "DURATION", "How long to wait [for ever]", into(flags.timeout));
+  return command;
 }
 
 }  // namespace drainq::cli

@@ -1,6 +1,4 @@
-#include <memory>
 #include <string>
-#include <utility>
 
 #include "common/text/text.h"
 #include "producer/cli/commands/command.h"
@@ -8,30 +6,34 @@
 #include "producer/cli/output/follower.h"
 
 namespace drainq::cli {
+namespace {
+
+struct ResultsFlags : ResultsOptions {
+  std::string batch;
+};
+
+int print_results(client::Connection& connection, Console& console, ResultsFlags& flags) {
+  check_name("batch", flags.batch);
+  Follower follower{connection, console, flags};
+  follower.start(flags.batch);
+  follower.run();
+  return follower.conclude();
+}
+
+}  // namespace
 
 Command results_command() {
-  const auto batch = std::make_shared<std::string>();
-  const auto options = std::make_shared<ResultsOptions>();
   Command command{
-      .name = "results",
-      .summary = "Print the outputs of a batch's finished jobs",
-      .examples = {"drainq results photos --wait",
-                   "drainq results photos --failed --payloads > again.txt"},
-      .flags = {{.names = "BATCH", .help = "The batch", .set = into(*batch), .required = true},
-                {"--wait", "", "Carry on until every job is final", into(options->wait)}}};
-  add_results_flags(command.flags, *options);
-  command.flags.push_back({.names = "-0,--null",
-                           .help = "End each payload with a NUL, as for `xargs -0`",
-                           .set = into(options->null),
-                           .needs = "--payloads"});
-  return with_connection(std::move(command), [=](auto& connection, auto& console, auto& given) {
-    check_name("batch", *batch);
-    options->json = given.json;
-    Follower follower{connection, console, *options};
-    follower.start(*batch);
-    follower.run();
-    return follower.conclude();
-  });
+      "results",
+      "Print the outputs of a batch's finished jobs",
+      {"drainq results photos --wait", "drainq results photos --failed --payloads > again.txt"}};
+  ResultsFlags& flags = command.talks(print_results);
+  command.operand("BATCH", "The batch", into(flags.batch));
+  command.flag("--wait", "", "Carry on until every job is final", into(flags.wait));
+  add_results_flags(command, flags);
+  command.flag("-0,--null", "", "End each payload with a NUL, as for `xargs -0`", into(flags.null))
+      .needs = "--payloads";
+  return command;
 }
 
 }  // namespace drainq::cli

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <memory>
 #include <string_view>
 
 #include "common/limits.h"
@@ -43,48 +42,44 @@ std::vector<std::string> handler_command(std::vector<std::string> command, bool 
   return command;
 }
 
+struct RunFlags {
+  RunOptions run;
+  SubmitOptions jobs;
+  bool use_stdin = false;
+  bool json = false;
+};
+
+int run_lines(RunFlags& flags, const Invocation& given) {
+  flags.jobs.combine();
+  flags.run.submission = flags.jobs.submission;
+  flags.run.results = flags.jobs.results;
+  flags.run.command = handler_command(flags.run.command, flags.use_stdin);
+  return with_console(flags.json || given.json, [&](Console& console) {
+    warn_of_parallel_syntax(console, flags.run);
+    Input input{flags.jobs.input, console};
+    return run(console, flags.run, input);
+  });
+}
+
 }  // namespace
 
 Command run_command() {
-  struct Settings {
-    RunOptions run;
-    JobFlags jobs;
-    bool use_stdin = false;
-  };
-  const auto settings = std::make_shared<Settings>();
-  auto& options = settings->run;
-  Command command{
-      .name = "run",
-      .summary = "Run a COMMAND, given after --, for each line, all on this machine",
-      .examples = {"find . -name '*.iso' | drainq run -j 4 -- sha256sum {}",
-                   "drainq run --lines urls.txt --attempts 3 --data ./fetch -- curl -fsS"},
-      .flags = {{"-j,--jobs", "N", "How many jobs run at once [the CPUs]",
-                 [&](const auto& text) {
-                   options.slots = static_cast<std::uint32_t>(parse_positive(text, limits::slots));
-                 }},
-                {"--stdin", "", "Pass each line on stdin, not as an argument",
-                 into(settings->use_stdin)},
-                {"--literal-braces", "", "Allow {} inside a longer argument",
-                 into(options.literal_braces)},
-                {"--json", "", "Print one JSON object a job",
-                 into(settings->jobs.options.results.json)}},
-      .rest = Command::Rest::after_dashes};
-  add_resume_flags(command.flags, options);
-  add_results_flags(command.flags, settings->jobs.options.results);
-  settings->jobs.add_to(command.flags, true);
-  command.action = [settings](const Invocation& given) {
-    auto chosen = settings->run;
-    const auto jobs = settings->jobs.checked();
-    chosen.submission = jobs.submission;
-    chosen.results = jobs.results;
-    chosen.results.json = jobs.results.json || given.json;
-    chosen.command = handler_command(given.rest, settings->use_stdin);
-    return with_console([&](Console& console) {
-      warn_of_parallel_syntax(console, chosen);
-      Input input{jobs.input, console};
-      return run(console, chosen, input);
-    });
-  };
+  Command command{"run",
+                  "Run a COMMAND, given after --, for each line, all on this machine",
+                  {"find . -name '*.iso' | drainq run -j 4 -- sha256sum {}",
+                   "drainq run --lines urls.txt --attempts 3 --data ./fetch -- curl -fsS"}};
+  RunFlags& flags = command.runs(run_lines);
+  command.rest = Command::Rest::after_dashes;
+  command.set_rest = into(flags.run.command);
+  command.flag("-j,--jobs", "N", "How many jobs run at once [the CPUs]",
+               [&](const auto& text) { flags.run.slots = parse_count(text, limits::slots); });
+  command.flag("--stdin", "", "Pass each line on stdin, not as an argument", into(flags.use_stdin));
+  command.flag("--literal-braces", "", "Allow {} inside a longer argument",
+               into(flags.run.literal_braces));
+  command.flag("--json", "", "Print one JSON object a job", into(flags.json));
+  add_resume_flags(command, flags.run);
+  add_results_flags(command, flags.jobs.results);
+  flags.jobs.add_flags(command, true);
   return command;
 }
 

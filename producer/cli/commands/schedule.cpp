@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -62,29 +61,25 @@ class ScheduleCommand {
     bool any = false;
     each_page([&](const wire::ScheduleReport& page) {
       for (const wire::Schedule& schedule : page.schedules()) {
-        invocation_.json ? print_json(schedule) : table.add(schedule_row(schedule));
+        console_.json() ? console_.print_json(schedule) : table.add(schedule_row(schedule));
         any = true;
       }
-      if (any && !invocation_.json) table.print(console_.out());
+      if (any && !console_.json()) table.print(console_.out());
       console_.flush();
     });
-    if (!any && !invocation_.json) console_.say("there are none; `drainq schedule set` makes one");
+    if (!any && !console_.json()) console_.say("there are none; `drainq schedule set` makes one");
   }
 
   void show() {
     const wire::Schedule schedule = ask(wire::Schedules::SHOW);
-    invocation_.json ? print_json(schedule) : print_schedule(console_.out(), schedule);
+    console_.json() ? console_.print_json(schedule) : print_schedule(console_.out(), schedule);
   }
 
   void run() {
     wire::Request request;
     request.mutable_show()->set_id(ask(wire::Schedules::RUN).last_job());
-    if (invocation_.json) {
-      format::append_json(console_.out(), connection().call(request).job());
-    } else {
-      console_.out() += std::to_string(request.show().id());
-    }
-    console_.out() += '\n';
+    if (console_.json()) return console_.print_json(connection().call(request).job());
+    console_.print(std::to_string(request.show().id()));
   }
 
   void pause() { tell(ask(wire::Schedules::PAUSE), "paused"); }
@@ -137,16 +132,14 @@ class ScheduleCommand {
     time = timetable.require_after(time);
     for (std::uint64_t left = flags_.count; left > 0 && time != 0; --left) {
       const std::string text = timetable.text(time);
-      console_.out() += invocation_.json ? fmt::format("{{\"at\":\"{}\"}}\n", text) : text + "\n";
+      console_.print(console_.json() ? fmt::format(R"({{"at":"{}"}})", text) : text);
       time = timetable.after(time);
     }
   }
 
  private:
   client::Connection& connection() {
-    if (!connection_) {
-      connection_.emplace(console_.attach(client::resolve(client_options(invocation_))));
-    }
+    if (!connection_) connection_.emplace(console_.attach(connection_options(invocation_)));
     return *connection_;
   }
 
@@ -180,17 +173,12 @@ class ScheduleCommand {
       }
     }
     console_.flush();
-    if (flags_.dry_run && !invocation_.json) console_.say("a dry run: nothing was changed");
+    if (flags_.dry_run && !console_.json()) console_.say("a dry run: nothing was changed");
   }
 
   void tell(const wire::Schedule& schedule, std::string_view change) {
-    if (invocation_.json) return print_json(schedule, change);
-    console_.out() += describe_change(schedule, change) + "\n";
-  }
-
-  void print_json(const wire::Schedule& schedule, std::string_view change = {}) {
-    format::append_json(console_.out(), schedule, change);
-    console_.out() += '\n';
+    if (console_.json()) return console_.print_json(schedule, change);
+    console_.print(describe_change(schedule, change));
   }
 
   Console& console_;
@@ -227,7 +215,6 @@ int run_schedule_action(ScheduleFlags& flags, const Invocation& invocation) {
         "'{}' is not one of set, list, show, run, pause, resume, remove, apply and next",
         preview(flags.action)));
   }
-  flags.operands.insert(flags.operands.end(), invocation.rest.begin(), invocation.rest.end());
   if (flags.operands.size() < action->least || flags.operands.size() > action->most) {
     throw UsageError(fmt::format("`schedule {}` takes {}", action->name, action->operands));
   }
@@ -235,7 +222,7 @@ int run_schedule_action(ScheduleFlags& flags, const Invocation& invocation) {
     if (actions.find(" " + flags.action + " ") != std::string_view::npos) continue;
     throw UsageError(fmt::format("{} is not for `schedule {}`", name, action->name));
   }
-  return with_console([&](Console& console) {
+  return with_console(invocation.json, [&](Console& console) {
     ScheduleCommand command{console, flags, invocation};
     (command.*action->act)();
     return exit_code::done;
@@ -245,7 +232,6 @@ int run_schedule_action(ScheduleFlags& flags, const Invocation& invocation) {
 }  // namespace
 
 Command schedule_command() {
-  const auto flags = std::make_shared<ScheduleFlags>();
   Command command{
       .name = "schedule",
       .summary = "Submit jobs at set times, or at intervals",
@@ -254,32 +240,26 @@ Command schedule_command() {
            "drainq schedule set poll --queue feeds --every 5m --job-timeout 1m",
            "drainq schedule list", "drainq schedule apply schedules.toml --prune",
            "drainq schedule next --cron '0 9 * * mon-fri' --tz America/New_York"},
-      .flags = {{.names = "ACTION",
-                 .help = "set, list, show, run, pause, resume, remove, apply or next",
-                 .set = into(flags->action),
-                 .required = true},
-                {.names = "OPERAND",
-                 .help = "The NAME, and for set a PAYLOAD. For apply, the FILE",
-                 .set = [flags](const std::string& text) { flags->operands.push_back(text); },
-                 .repeated = true}},
-      .action = [flags](const Invocation& given) { return run_schedule_action(*flags, given); },
-      .connects = true,
-      .rest = Command::Rest::after_dashes};
+      .connects = true};
+  ScheduleFlags& flags = command.runs(run_schedule_action);
+  command.operand("ACTION", "set, list, show, run, pause, resume, remove, apply or next",
+                  into(flags.action));
+  command.operands("OPERAND", "The NAME, and for set a PAYLOAD. For apply, the FILE",
+                   flags.operands);
 
   const auto add = [&](std::string_view actions, Flag flag) {
-    flag.set = [flags, actions, name = flag.names, set = flag.set](const std::string& text) {
-      flags->given.emplace_back(name, actions);
+    flag.set = [&flags, actions, name = flag.names, set = flag.set](const std::string& text) {
+      flags.given.emplace_back(name, actions);
       set(text);
     };
     command.flags.push_back(std::move(flag));
   };
   const auto add_field = [&](std::string_view actions, const std::string& name, const char* value,
                              const char* help) {
-    Flag flag{"--" + name, value, help};
-    flag.set = [flags, name](const auto& text) {
-      format::set_schedule_field(flags->spec, name, text);
+    const auto set = [&flags, name](const auto& text) {
+      format::set_schedule_field(flags.spec, name, text);
     };
-    add(actions, std::move(flag));
+    add(actions, {"--" + name, value, help, set});
   };
   add_field(" set list ", "queue", "QUEUE", "Where its jobs go");
   add_field(" set next ", "cron", "EXPR", "Five fields, as in a crontab");
@@ -288,21 +268,19 @@ Command schedule_command() {
   add_field(" set ", "missed", "latest|all|skip", "What follows downtime [latest]");
   add_field(" set ", "overlap", "skip|wait|allow", "If the last job has not ended [skip]");
   add(" list apply ",
-      {"--owner", "NAME", "Whose they are [for apply, nobody's]", [flags](const std::string& text) {
+      {"--owner", "NAME", "Whose they are [for apply, nobody's]", [&](const std::string& text) {
          check_name("owner", text);
-         flags->owner = text;
+         flags.owner = text;
        }});
-  add(" apply ",
-      {"--prune", "", "Remove those of the owner's that FILE lacks", into(flags->prune)});
-  add(" set apply ", {"--dry-run", "", "Only say what would change", into(flags->dry_run)});
+  add(" apply ", {"--prune", "", "Remove those of the owner's that FILE lacks", into(flags.prune)});
+  add(" set apply ", {"--dry-run", "", "Only say what would change", into(flags.dry_run)});
   add(" next ", {"--from", "TIME", "For next: the times after this [now]",
-                 [flags](const std::string& text) { flags->from = parse_time(text); }});
-  add(" next ", {"--count", "N", "For next: how many [5]", [flags](const std::string& text) {
-                   flags->count = parse_positive(text, 1'000'000);
-                 }});
+                 [&](const std::string& text) { flags.from = parse_time(text); }});
+  add(" next ", {"--count", "N", "For next: how many [5]",
+                 [&](const std::string& text) { flags.count = parse_positive(text, 1'000'000); }});
   for (const JobOption& option : job_options) {
     if (option.on_schedule) {
-      add(" set ", job_option_flag(option, *flags->spec.mutable_options()));
+      add(" set ", job_option_flag(option, *flags.spec.mutable_options()));
     }
   }
   return command;

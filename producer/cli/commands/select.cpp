@@ -1,8 +1,8 @@
 // `drainq list`, `retry` and `cancel`.
+#include <absl/strings/str_split.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <memory>
 #include <set>
 #include <string>
 #include <string_view>
@@ -34,14 +34,9 @@ struct Selection {
   [[nodiscard]] bool names_jobs() const { return jobs_on_stdin || !jobs.empty() || !key.empty(); }
 };
 
-std::vector<std::string> items_of(std::string_view list) {
-  constexpr std::string_view separators = ", \t\n";
-  std::vector<std::string> items;
-  for (auto start = list.find_first_not_of(separators); start != std::string_view::npos;) {
-    const auto end = list.find_first_of(separators, start);
-    items.emplace_back(list.substr(start, end - start));
-    start = list.find_first_not_of(separators, end);
-  }
+std::vector<std::string> items_of(const std::string& list) {
+  std::vector<std::string> items =
+      absl::StrSplit(list, absl::ByAnyChar(", \t\n"), absl::SkipEmpty());
   // An empty value is most often an unset shell variable, and must not select everything.
   if (items.empty()) throw UsageError("it must not be empty");
   return items;
@@ -52,7 +47,7 @@ void read_job_ids(Console& console, std::set<std::uint64_t>& jobs) {
   try {
     read_to_end(input, console, [&](std::string_view line) {
       if (trim(line).empty()) return;
-      for (const auto& id : items_of(line)) jobs.insert(parse_positive(id));
+      for (const auto& id : items_of(std::string{line})) jobs.insert(parse_positive(id));
     });
   } catch (const UsageError& error) {
     throw UsageError(fmt::format("--job -: {}. No job was changed", error.what()));
@@ -85,8 +80,8 @@ void check_selection(const Selection& selection) {
 // Takes a selection's steps, and tells what they came to.
 class Selector {
  public:
-  Selector(client::Connection& connection, Console& console, wire::Select select, bool json)
-      : connection_(connection), console_(console), select_(std::move(select)), json_(json) {}
+  Selector(client::Connection& connection, Console& console, wire::Select select)
+      : connection_(connection), console_(console), select_(std::move(select)) {}
 
   void apply() { apply(select_); }
 
@@ -112,7 +107,7 @@ class Selector {
 
   void conclude() {
     if (select_.action() != wire::Select::LIST) return print_matched();
-    if (matched_ == 0 && !json_) console_.say("no job matches");
+    if (matched_ == 0 && !console_.json()) console_.say("no job matches");
   }
 
  private:
@@ -140,9 +135,8 @@ class Selector {
 
   void print_listed(const wire::Selected& step) {
     for (const auto& job : step.jobs()) {
-      if (json_) {
-        format::append_json(console_.out(), job, {.output = false, .payload = true});
-        console_.out() += '\n';
+      if (console_.json()) {
+        console_.print_json(job, format::listed_job);
         continue;
       }
       const auto& run = format::is_final(job.state()) ? job.outcome() : job.last_run();
@@ -154,14 +148,14 @@ class Selector {
            select_.whole_payloads() ? printable(job.payload()) : preview(job.payload()),
            preview(run.error())});
     }
-    if (!json_ && !step.jobs().empty()) table_.print(console_.out());
+    if (!console_.json() && !step.jobs().empty()) table_.print(console_.out());
     console_.flush();
   }
 
   void print_matched() {
     const bool retry = select_.action() == wire::Select::RETRY;
     auto& out = console_.out();
-    if (json_) {
+    if (console_.json()) {
       out += fmt::format(R"({{"matched":{},"dry_run":{},"exact":{})", matched_, select_.dry_run(),
                          exact_);
       if (outdated_ != 0) out += fmt::format(R"(,"outdated":{})", outdated_);
@@ -195,7 +189,6 @@ class Selector {
   client::Connection& connection_;
   Console& console_;
   wire::Select select_;
-  bool json_;
   Table table_{{"ID", "STATE", "ATTEMPTS", "QUEUE", "BATCH", "SUBMITTED", "PAYLOAD", "ERROR"}};
   std::uint64_t matched_ = 0;
   std::uint64_t outdated_ = 0;
@@ -203,7 +196,7 @@ class Selector {
   bool exact_ = true;
 };
 
-int select_jobs(client::Connection& connection, Console& console, Selection selection, bool json) {
+int select_jobs(client::Connection& connection, Console& console, Selection& selection) {
   check_selection(selection);
   if (selection.jobs_on_stdin) read_job_ids(console, selection.jobs);
   if (!selection.key.empty()) {
@@ -215,7 +208,7 @@ int select_jobs(client::Connection& connection, Console& console, Selection sele
     std::ranges::reverse(jobs);
   }
 
-  Selector selector{connection, console, selection.select, json};
+  Selector selector{connection, console, selection.select};
   bool all_known = true;
   try {
     if (!selection.names_jobs()) selector.apply();
@@ -228,8 +221,10 @@ int select_jobs(client::Connection& connection, Console& console, Selection sele
   return all_known ? exit_code::done : exit_code::usage;
 }
 
-std::vector<Flag> selection_flags(Selection& selection) {
-  auto& select = selection.select;
+Command selecting(wire::Select::Action action, Command command) {
+  Selection& selection = command.talks(select_jobs);
+  wire::Select& select = selection.select;
+  select.set_action(action);
   const auto add_jobs = [&](const std::string& text) {
     if (text == "-") return into(selection.jobs_on_stdin)(text);
     for (const auto& id : items_of(text)) selection.jobs.insert(parse_positive(id));
@@ -247,68 +242,36 @@ std::vector<Flag> selection_flags(Selection& selection) {
       select.add_states(format::value_named<wire::State>("a state", state));
     }
   };
-  std::vector<Flag> flags{
-      {.names = "--job",
-       .value = "ID",
-       .help = "These jobs; - reads the ids from stdin",
-       .set = add_jobs,
-       .repeated = true},
-      {.names = "--batch",
-       .value = "NAME",
-       .help = "This batch's jobs",
-       .set = set_batch,
-       .excludes = {"--job"}},
-      {.names = "--queue",
-       .value = "NAME",
-       .help = "This queue's jobs",
-       .set = set_queue,
-       .excludes = {"--job", "--batch"}},
-      {.names = "--key",
-       .value = "KEY",
-       .help = "Only its job with this idempotency key",
-       .set = into(selection.key),
-       .needs = "--queue"},
-      {.names = "--state",
-       .value = "STATE",
-       .help = "Only those in this state, or several with commas",
-       .set = add_states,
-       .repeated = true},
-      {"--since", "TIME", "Only those submitted from this time, or this long ago",
-       [&](const auto& text) { select.set_since(format::parse_moment(text)); }},
-      {"--until", "TIME", "Only those submitted before it",
-       [&](const auto& text) { select.set_until(format::parse_moment(text)); }}};
+  command.flag("--job", "ID", "These jobs; - reads the ids from stdin", add_jobs).repeated = true;
+  command.flag("--batch", "NAME", "This batch's jobs", set_batch).excludes = {"--job"};
+  command.flag("--queue", "NAME", "This queue's jobs", set_queue).excludes = {"--job", "--batch"};
+  command.flag("--key", "KEY", "Only its job with this idempotency key", into(selection.key))
+      .needs = "--queue";
+  command.flag("--state", "STATE", "Only those in this state, or several with commas", add_states)
+      .repeated = true;
+  command.flag("--since", "TIME", "Only those submitted from this time, or this long ago",
+               [&](const auto& text) { select.set_since(format::parse_moment(text)); });
+  command.flag("--until", "TIME", "Only those submitted before it",
+               [&](const auto& text) { select.set_until(format::parse_moment(text)); });
   for (const format::MatchField& field : format::match_fields) {
-    flags.push_back(
-        {"--" + std::string{field.name}, std::string{field.value}, std::string{field.help},
-         [&](const std::string& text) { format::set_match(select, field.name, text); }});
+    command.flag("--" + std::string{field.name}, std::string{field.value}, std::string{field.help},
+                 [&](const auto& text) { format::set_match(select, field.name, text); });
   }
-  if (select.action() == wire::Select::LIST) {
-    flags.push_back({"--newest-first", "", "Begin with the highest id",
-                     [&](const auto& /*none*/) { select.set_newest_first(true); }});
-    flags.push_back({"--limit", "N", "Stop after so many", [&](const std::string& text) {
-                       select.set_limit(
-                           static_cast<std::uint32_t>(parse_positive(text, UINT32_MAX)));
-                     }});
-    flags.push_back({"--whole-payloads", "", "Print all of each payload, not its start",
-                     [&](const auto& /*none*/) { select.set_whole_payloads(true); }});
+  if (action == wire::Select::LIST) {
+    command.flag("--newest-first", "", "Begin with the highest id",
+                 [&](const auto& /*none*/) { select.set_newest_first(true); });
+    command.flag("--limit", "N", "Stop after so many",
+                 [&](const auto& text) { select.set_limit(parse_count(text)); });
+    command.flag("--whole-payloads", "", "Print all of each payload, not its start",
+                 [&](const auto& /*none*/) { select.set_whole_payloads(true); });
   } else {
-    flags.push_back({"--dry-run", "", "Only count the jobs",
-                     [&](const auto& /*none*/) { select.set_dry_run(true); }});
+    command.flag("--dry-run", "", "Only count the jobs",
+                 [&](const auto& /*none*/) { select.set_dry_run(true); });
   }
-  if (select.action() == wire::Select::CANCEL) {
-    flags.push_back(
-        {"--yes", "", "Needed without --job, --key and --batch", into(selection.confirmed)});
+  if (action == wire::Select::CANCEL) {
+    command.flag("--yes", "", "Needed without --job, --key and --batch", into(selection.confirmed));
   }
-  return flags;
-}
-
-Command selecting(wire::Select::Action action, Command command) {
-  const auto selection = std::make_shared<Selection>();
-  selection->select.set_action(action);
-  command.flags = selection_flags(*selection);
-  return with_connection(std::move(command), [=](auto& connection, auto& console, auto& given) {
-    return select_jobs(connection, console, *selection, given.json);
-  });
+  return command;
 }
 
 }  // namespace

@@ -1,23 +1,28 @@
-#include "producer/cli/commands/serve.h"
-
+// `drainq serve`.
 #include <spdlog/fmt/fmt.h>
 
 #include <array>
+#include <chrono>
 #include <csignal>
 #include <functional>
 #include <future>
 #include <memory>
 #include <optional>
+#include <string>
 #include <thread>
 #include <utility>
 
 #include "common/exit_code.h"
+#include "common/limits.h"
 #include "common/log.h"
+#include "common/net/address.h"
 #include "common/os/descriptor.h"
 #include "common/os/poll.h"
 #include "common/os/signals.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
+#include "common/typed.h"
+#include "producer/cli/commands/command.h"
 #include "producer/http/http_server.h"
 #include "producer/http/limits.h"
 #include "producer/server/server.h"
@@ -26,6 +31,24 @@
 
 namespace drainq::cli {
 namespace {
+
+// Empty strings are options that were not given.
+struct ServeOptions {
+  std::string data = "drainq-data";
+  std::string store;
+  std::string listen{default_address};
+  std::string credentials;
+  std::string access;
+  std::string allow_users;
+  bool insecure = false;
+  std::string http;
+  std::string http_token_file;
+  std::chrono::milliseconds consumer_timeout = limits::default_consumer_timeout;
+  std::chrono::milliseconds keep = std::chrono::days{7};
+  bool no_quarantine = false;
+  std::string log_level = "info";
+  std::string log_format = "text";
+};
 
 std::optional<producer::AllowedUsers> allowed_users(const ServeOptions& options) {
   if (!options.allow_users.empty() && (options.insecure || !options.credentials.empty())) {
@@ -74,9 +97,15 @@ void await_stop(Signals& signals, const Wakeup& ended, const std::function<void(
   }
 }
 
-}  // namespace
+int serve(ServeOptions& options, const Invocation& given) {
+  if (was_typed(given.typed, "--data")) {
+    if (was_typed(given.typed, "--store"))
+      throw UsageError("give either --data or --store, not both");
+    options.store.clear();
+  }
+  if (!given.credentials.empty()) options.credentials = given.credentials;
+  configure_log(options.log_level, options.log_format);
 
-int serve(const ServeOptions& options) {
   Signals signals{SIGTERM, SIGINT, SIGHUP};
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then a full disk, not a crash.
   raise_descriptor_limit();
@@ -118,6 +147,38 @@ int serve(const ServeOptions& options) {
   server.reset();  // Frees the store for a standby, while slow HTTP requests may still be ending.
   outcome.get();
   return exit_code::done;
+}
+
+}  // namespace
+
+Command serve_command() {
+  Command command{"serve",
+                  "Run the producer, which stores jobs and hands them to consumers",
+                  {"drainq serve --data ./queue --http 127.0.0.1:8080",
+                   "drainq serve --listen 0.0.0.0:7750 --credentials keys/producer.key"}};
+  ServeOptions& options = command.runs(serve);
+  const auto add = [&](const char* name, const char* value, const char* help, auto& target) {
+    command.flag(name, value, help, into(target)).from_environment = true;
+  };
+  add("--data", "DIR", "The folder of the SQLite store [./drainq-data]", options.data);
+  add("--store", "URL", "A postgresql:// database, in place of --data", options.store);
+  add("--listen", "HOST:PORT", "Uses PORT to PORT+2 [127.0.0.1:7750]", options.listen);
+  add("--credentials", "FILE", "producer.key, from `drainq keygen`", options.credentials);
+  add("--access", "FILE", "Further keys and tokens [access.list beside --credentials]",
+      options.access);
+  add("--allow-users", "NAME,...", "With no keys, admit these beside its own user and root",
+      options.allow_users);
+  add("--insecure", "", "With no keys, admit anyone who can reach the ports", options.insecure);
+  add("--http", "HOST:PORT", "Serve the API, metrics and dashboard", options.http);
+  add("--http-token-file", "FILE", "The token that HTTP needs", options.http_token_file);
+  add("--consumer-timeout", "DURATION", "The silence after which jobs move [10s]",
+      options.consumer_timeout);
+  add("--keep", "DURATION", "How long finished batches stay [7d]", options.keep);
+  add("--no-quarantine", "", "Keep giving jobs to a consumer that fails far more than its peers",
+      options.no_quarantine);
+  add("--log-level", "LEVEL", "trace, debug, info, warn, error or off [info]", options.log_level);
+  add("--log-format", "FORMAT", "text or json [text]", options.log_format);
+  return command;
 }
 
 }  // namespace drainq::cli

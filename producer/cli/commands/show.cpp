@@ -1,7 +1,6 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <memory>
 #include <string>
 #include <utility>
 
@@ -135,30 +134,23 @@ void print_job(std::string& out, const wire::Job& job) {
   print_runs(out, job);
 }
 
-int show(client::Connection& connection, Console& console, std::uint64_t id, bool json) {
+int show(client::Connection& connection, Console& console, NamedJob& job) {
   wire::Request request;
-  request.mutable_show()->set_id(id);
+  request.mutable_show()->set_id(job.find(connection));
   const auto reply = connection.call(std::move(request));
-  if (json) {
-    format::append_json(console.out(), reply.job(), {.payload = true, .details = true});
-    console.out() += '\n';
-  } else {
-    print_job(console.out(), reply.job());
-  }
+  constexpr format::JobFields all{.payload = true, .details = true};
+  console.json() ? console.print_json(reply.job(), all) : print_job(console.out(), reply.job());
   return exit_code::done;
 }
 
 }  // namespace
 
 Command show_command() {
-  const auto job = std::make_shared<NamedJob>();
-  return with_connection({.name = "show",
-                          .summary = "Show one job: its payload, its outcome and each run",
-                          .examples = {"drainq show 17", "drainq show --queue mail --key order-17"},
-                          .flags = job->flags()},
-                         [job](auto& connection, auto& console, auto& given) {
-                           return show(connection, console, job->find(connection), given.json);
-                         });
+  Command command{"show",
+                  "Show one job: its payload, its outcome and each run",
+                  {"drainq show 17", "drainq show --queue mail --key order-17"}};
+  command.talks(show).add_flags(command);
+  return command;
 }
 
 }  // namespace drainq::cli

@@ -1,18 +1,15 @@
 #include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
 
 #include <algorithm>
-#include <memory>
 #include <string>
-#include <utility>
 
 #include "common/exit_code.h"
 #include "common/limits.h"
 #include "common/text/text.h"
-#include "common/text/time_text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/table.h"
 #include "producer/cli/output/wording.h"
-#include "producer/format/json_output.h"
 
 namespace drainq::cli {
 namespace {
@@ -56,8 +53,6 @@ void print_consumers(std::string& out, const wire::StatusReport& report) {
   Table table{{"CONSUMER", "SLOTS", "RUNNING", "STATE", "FAILED", "UPTIME", "ADDRESS", "VERSION",
                "QUEUES"}};
   for (const auto& consumer : report.consumers()) {
-    std::string queues;
-    for (const auto& queue : consumer.queues()) queues.append(queues.empty() ? "" : ", ") += queue;
     table.add({describe_consumer(consumer.name(), consumer.release()),
                std::to_string(consumer.slots()),
                std::to_string(std::min(consumer.running(), consumer.slots())),
@@ -68,18 +63,19 @@ void print_consumers(std::string& out, const wire::StatusReport& report) {
                                                              : "unready",
                fmt::format("{}/{}", consumer.recent_failures(), consumer.recent_attempts()),
                consumer.has_uptime_ms() ? describe_ms(consumer.uptime_ms()) : "-",
-               or_dash(consumer.address()), or_dash(consumer.version()), queues});
+               or_dash(consumer.address()), or_dash(consumer.version()),
+               fmt::to_string(fmt::join(consumer.queues(), ", "))});
   }
   table.print(out);
 }
 
 std::string describe_failing(const wire::Queue& queue) {
-  const auto ago = std::max<std::int64_t>(unix_ms_now() - queue.last_error_at(), 0);
   const auto recent = fmt::format("{} of {} failed in the last minute; ", queue.recent_failures(),
                                   count_of(queue.recent_attempts(), "attempt"));
-  return fmt::format("queue {}: {}job {} failed {} ago: {}", queue.name(),
+  return fmt::format("queue {}: {}job {} failed {}: {}", queue.name(),
                      queue.recent_failures() == 0 ? "" : recent, queue.last_error_job(),
-                     describe_ms(ago), printable(queue.last_error(), limits::preview_bytes));
+                     describe_ago(queue.last_error_at()),
+                     printable(queue.last_error(), limits::preview_bytes));
 }
 
 // What the tables do not show.
@@ -151,39 +147,29 @@ void print_status(std::string& out, const wire::StatusReport& report) {
   if (const auto notes = status_notes(report); !notes.empty()) out += '\n' + notes;
 }
 
-int status(client::Connection& connection, Console& console, const wire::Status& query, bool json) {
+int status(client::Connection& connection, Console& console, wire::Request& request) {
+  wire::Status& query = *request.mutable_status();
   if (!query.batch().empty()) check_name("batch", query.batch());
   if (!query.queue().empty()) check_name("queue", query.queue());
-  wire::Request request;
-  *request.mutable_status() = query;
-  if (!query.queue().empty()) request.mutable_status()->set_tenants(true);
-  const auto reply = connection.call(std::move(request));
-  if (json) {
-    format::append_json(console.out(), reply.status());
-    console.out() += '\n';
-  } else {
-    print_status(console.out(), reply.status());
-  }
+  query.set_tenants(!query.queue().empty());
+  const auto reply = connection.call(request);
+  console.json() ? console.print_json(reply.status()) : print_status(console.out(), reply.status());
   return exit_code::done;
 }
 
 }  // namespace
 
 Command status_command() {
-  const auto query = std::make_shared<wire::Status>();
-  return with_connection({.name = "status",
-                          .summary = "Show queues and consumers, and why a queue is not moving",
-                          .examples = {"drainq status", "drainq status --batch photos --json"},
-                          .flags = {{"--batch", "NAME", "Only this batch and its queue",
-                                     into(*query->mutable_batch())},
-                                    {.names = "--queue",
-                                     .value = "NAME",
-                                     .help = "Only this queue, with its busiest tenants",
-                                     .set = into(*query->mutable_queue()),
-                                     .excludes = {"--batch"}}}},
-                         [query](auto& connection, auto& console, auto& given) {
-                           return status(connection, console, *query, given.json);
-                         });
+  Command command{"status",
+                  "Show queues and consumers, and why a queue is not moving",
+                  {"drainq status", "drainq status --batch photos --json"}};
+  wire::Status& query = *command.talks(status).mutable_status();
+  command.flag("--batch", "NAME", "Only this batch and its queue", into(*query.mutable_batch()));
+  command
+      .flag("--queue", "NAME", "Only this queue, with its busiest tenants",
+            into(*query.mutable_queue()))
+      .excludes = {"--batch"};
+  return command;
 }
 
 }  // namespace drainq::cli

@@ -1,10 +1,7 @@
-#include "producer/cli/commands/submit.h"
-
 #include <spdlog/fmt/fmt.h>
 
 #include <array>
 #include <chrono>
-#include <memory>
 #include <span>
 #include <utility>
 
@@ -19,12 +16,9 @@ namespace {
 // The producer keeps an open batch for a day after it last heard from its submitter.
 constexpr std::chrono::minutes refresh_interval{10};
 
-void print_receipt(Console& console, const client::Submitter& submitter, bool json) {
+void print_receipt(Console& console, const client::Submitter& submitter) {
   const auto receipt = submitter.receipt();
-  if (!json) {
-    console.out().append(receipt.batch) += '\n';
-    return;
-  }
+  if (!console.json()) return console.print(receipt.batch);
   console.out() += fmt::format(R"({{"batch":"{}","accepted":{},"duplicates":{})", receipt.batch,
                                receipt.accepted, receipt.duplicates);
   if (submitter.added() == 1) console.out() += fmt::format(R"(,"id":{})", receipt.id);
@@ -90,14 +84,13 @@ void store_batch(client::Connection& connection, Input& input, client::Submitter
   bool told_unserved = false;
   while (true) {
     const bool wants_input = feed(input, submitter, single);
-    if (submitter.stored() && submitter.receipt().accepted != 0) {
-      if (!submitter.stored()->served() && !options.results.wait &&
-          !std::exchange(told_unserved, true)) {
-        follower.explain(
-            on_terminal ? blocker_after_a_moment(connection, submitter) : wire::BLOCKER_NO_CONSUMER,
-            options.submission.queue);
-        continue;  // Confirmations may have come meanwhile.
-      }
+    const bool unserved =
+        submitter.stored() && !submitter.stored()->served() && submitter.receipt().accepted != 0;
+    if (unserved && !options.results.wait && !std::exchange(told_unserved, true)) {
+      follower.explain(
+          on_terminal ? blocker_after_a_moment(connection, submitter) : wire::BLOCKER_NO_CONSUMER,
+          options.submission.queue);
+      continue;  // Confirmations may have come meanwhile.
     }
     const bool has_results = submitter.stored() && submitter.stored()->consumed() != 0 &&
                              submitter.receipt().batch == submitter.batch();
@@ -137,10 +130,6 @@ bool is_open_and_awaited(client::Connection& connection, client::Submitter& subm
   }
 }
 
-BadInput as_bad_input(const JobSource& input, const client::LineRefused& refusal) {
-  return BadInput{fmt::format("{}: {}", input.name(), refusal.what())};
-}
-
 std::string jobs_accepted(const client::Submitter& submitter) {
   const std::uint64_t accepted = submitter.receipt().accepted;
   return count_of(accepted, "job") + (accepted == 1 ? " was accepted" : " were accepted");
@@ -160,7 +149,7 @@ std::string jobs_accepted(const client::Submitter& submitter) {
     if (!stays_open) submitter.finish();
     submitter.wait_until_stored();
   } catch (const client::LineRefused& earlier) {
-    keep_what_came_before(as_bad_input(input, earlier), input, connection, submitter);
+    keep_what_came_before(input.bad(earlier.what()), input, connection, submitter);
   }
   throw UsageError(fmt::format(
       "{0}. {1} before it, in batch {2}{3}; to add the rest, submit the mended input with "
@@ -182,7 +171,8 @@ void tell_how_to_carry_on(Console& console, const client::Submitter& submitter) 
   }
 }
 
-int submit(client::Connection& connection, Console& console, const SubmitOptions& options) {
+int submit(client::Connection& connection, Console& console, SubmitOptions& options) {
+  options.combine();
   check_name("queue", options.submission.queue);
   Input input{options.input, console};
   client::Submission submission = options.submission;
@@ -206,7 +196,7 @@ int submit(client::Connection& connection, Console& console, const SubmitOptions
     }
     tell_surprises(console, submitter);
     if (!options.results.wait) {
-      print_receipt(console, submitter, options.results.json);
+      print_receipt(console, submitter);
       return exit_code::done;
     }
     if (submitter.receipt().batch != submitter.batch()) {
@@ -238,70 +228,25 @@ int submit(client::Connection& connection, Console& console, const SubmitOptions
 
 }  // namespace
 
-bool feed(JobSource& input, client::Submitter& submitter, bool single) {
-  try {
-    input.try_ahead(submitter);
-    submitter.collect();
-  } catch (const client::LineRefused& refusal) {
-    throw as_bad_input(input, refusal);
-  }
-  // Even an input that never yields a job lets the caller look for signals.
-  constexpr int most_reads = 16;
-  for (int reads = 0; submitter.has_room() && !submitter.is_finished();) {
-    if (const auto entry = input.next()) {
-      if (single && submitter.added() == 1) {
-        throw UsageError(
-            "--idempotency-key goes with one payload only; for several, give each its own "
-            "idempotency_key in --jsonl records. Nothing was submitted");
-      }
-      submitter.add(entry->payload, entry->options, entry->line);
-    } else if (input.at_end()) {
-      submitter.finish();
-    } else if (++reads > most_reads) {
-      return true;
-    } else if (!input.read()) {
-      if (!single) submitter.flush();
-      return true;
-    }
-  }
-  return false;
-}
-
 Command submit_command() {
-  const auto jobs = std::make_shared<JobFlags>();
-  auto& options = jobs->options;
-  auto& batch = options.submission.batch;
-  const auto add_payload = [&](const std::string& text) { options.input.payloads.push_back(text); };
   Command command{
-      .name = "submit",
-      .summary = "Store jobs, and print the name of their batch or wait for their results",
-      .examples =
-          {"drainq submit thumbs cat.jpg dog.jpg",
-           "drainq submit thumbs --lines photos.txt --batch photos --resume --wait",
-           R"(drainq submit mail --delay 1h --idempotency-key order-17 '{"to":"a@example.com"}')"},
-      .flags = {{.names = "QUEUE",
-                 .help = "The queue",
-                 .set = into(options.submission.queue),
-                 .required = true},
-                {.names = "PAYLOAD",
-                 .help = "A job each. With none and no file, the lines of stdin",
-                 .set = add_payload,
-                 .repeated = true},
-                {"--batch", "NAME", "Name the batch [at random]", into(batch.name)},
-                {.names = "--resume",
-                 .help = "Add only what the batch lacks",
-                 .set = into(batch.resume),
-                 .needs = "--batch"},
-                {"--wait", "", "Print the results", into(options.results.wait)}},
-      .rest = Command::Rest::after_dashes};
-  add_results_flags(command.flags, options.results, "--wait");
-  jobs->add_to(command.flags, false);
-  return with_connection(std::move(command), [jobs](auto& connection, auto& console, auto& given) {
-    auto& payloads = jobs->options.input.payloads;
-    payloads.insert(payloads.end(), given.rest.begin(), given.rest.end());
-    jobs->options.results.json = given.json;
-    return submit(connection, console, jobs->checked());
-  });
+      "submit",
+      "Store jobs, and print the name of their batch or wait for their results",
+      {"drainq submit thumbs cat.jpg dog.jpg",
+       "drainq submit thumbs --lines photos.txt --batch photos --resume --wait",
+       R"(drainq submit mail --delay 1h --idempotency-key order-17 '{"to":"a@example.com"}')"}};
+  SubmitOptions& options = command.talks(submit);
+  client::BatchOptions& batch = options.submission.batch;
+  command.operand("QUEUE", "The queue", into(options.submission.queue));
+  command.operands("PAYLOAD", "A job each. With none and no file, the lines of stdin",
+                   options.input.payloads);
+  command.flag("--batch", "NAME", "Name the batch [at random]", into(batch.name));
+  command.flag("--resume", "", "Add only what the batch lacks", into(batch.resume)).needs =
+      "--batch";
+  command.flag("--wait", "", "Print the results", into(options.results.wait));
+  add_results_flags(command, options.results, "--wait");
+  options.add_flags(command, false);
+  return command;
 }
 
 }  // namespace drainq::cli

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spdlog/fmt/fmt.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -51,6 +50,35 @@ void read_to_end(JobSource& source, Console& console,
   read_entries(source, console, [&](const format::Entry& entry) { use(entry.payload); });
 }
 
+bool feed(JobSource& input, client::Submitter& submitter, bool single) {
+  try {
+    input.try_ahead(submitter);
+    submitter.collect();
+  } catch (const client::LineRefused& refusal) {
+    throw input.bad(refusal.what());
+  }
+  // Even an input that never yields a job lets the caller look for signals.
+  constexpr int most_reads = 16;
+  for (int reads = 0; submitter.has_room() && !submitter.is_finished();) {
+    if (const auto entry = input.next()) {
+      if (single && submitter.added() == 1) {
+        throw UsageError(
+            "--idempotency-key goes with one payload only; for several, give each its own "
+            "idempotency_key in --jsonl records. Nothing was submitted");
+      }
+      submitter.add(entry->payload, entry->options, entry->line);
+    } else if (input.at_end()) {
+      submitter.finish();
+    } else if (++reads > most_reads) {
+      return true;
+    } else if (!input.read()) {
+      if (!single) submitter.flush();
+      return true;
+    }
+  }
+  return false;
+}
+
 Input::Input(InputOptions options, Console& console)
     : console_(console), options_(std::move(options)), parser_(parser_for(options_)) {
   if (!options_.payloads.empty()) {
@@ -60,7 +88,7 @@ Input::Input(InputOptions options, Console& console)
   if (options_.file != "-") {
     // Without O_NONBLOCK, opening a FIFO would wait for its writer and ignore Ctrl-C.
     file_ = Descriptor{::open(options_.file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
-    if (!file_) fail(std::strerror(errno));
+    if (!file_) throw bad(std::strerror(errno));
   }
   block_.resize(limits::message_fill_bytes);
   struct stat status{};
@@ -85,7 +113,7 @@ Input::Input(InputOptions options, Console& console)
 void Input::look_through(const std::function<void(const format::Entry&)>& visit) {
   const auto start = ::lseek(fd(), 0, SEEK_CUR);
   read_entries(*this, console_, visit);
-  if (::lseek(fd(), start, SEEK_SET) < 0) fail(std::strerror(errno));
+  if (::lseek(fd(), start, SEEK_SET) < 0) throw bad(std::strerror(errno));
   parser_ = parser_for(options_);
 }
 
@@ -105,7 +133,7 @@ std::optional<format::Entry> Input::next() {
   try {
     return parser_.next();
   } catch (const UsageError& error) {
-    fail(error.what());
+    throw bad(error.what());
   }
 }
 
@@ -115,7 +143,7 @@ bool Input::read() {
   const auto bytes = ::read(fd(), block_.data(), block_.size());
   if (bytes < 0) {
     if (errno == EAGAIN || errno == EINTR) return false;
-    fail(std::strerror(errno));
+    throw bad(std::strerror(errno));
   }
   if (bytes == 0 && !regular_) {
     console_.check_interrupt(parser_.has_leftover() ? signal_lag_in_mid_line : signal_lag);
@@ -133,10 +161,6 @@ int Input::fd() const { return file_ ? file_.get() : STDIN_FILENO; }
 
 std::string Input::name() const {
   return options_.file == "-" ? "stdin" : printable(options_.file);
-}
-
-void Input::fail(std::string_view cause) const {
-  throw BadInput(fmt::format("{}: {}", name(), cause));
 }
 
 }  // namespace drainq::cli

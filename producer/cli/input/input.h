@@ -56,6 +56,9 @@ class JobSource {
 
   // What to call it in front of a line's number.
   [[nodiscard]] virtual std::string name() const { return "the input"; }
+  [[nodiscard]] BadInput bad(const std::string& cause) const {
+    return BadInput{name() + ": " + cause};
+  }
 
   // Before the first entry: throws LineRefused if it can tell that the producer would refuse one.
   // Further calls do nothing.
@@ -65,6 +68,10 @@ class JobSource {
 // Gives `use` each payload, waiting for them if need be. Throws Interrupted at a signal.
 void read_to_end(JobSource& source, Console& console,
                  const std::function<void(std::string_view)>& use);
+
+// Hands the submitter as much input as it has room for, without waiting. Returns whether more of
+// the input is what to wait for next. With `single`, a second job is an error and nothing is sent.
+bool feed(JobSource& input, client::Submitter& submitter, bool single = false);
 
 // Arguments, a file or a pipe.
 class Input final : public JobSource {
@@ -82,7 +89,6 @@ class Input final : public JobSource {
 
  private:
   void look_through(const std::function<void(const format::Entry&)>& visit);
-  [[noreturn]] void fail(std::string_view cause) const;
 
   Console& console_;
   InputOptions options_;

@@ -1,7 +1,6 @@
 // `drainq outbox`.
 #include <spdlog/fmt/fmt.h>
 
-#include <memory>
 #include <string>
 
 #include "common/exit_code.h"
@@ -44,7 +43,7 @@ int install_outbox(const OutboxFlags& flags, bool json) {
   const auto installed =
       flags.print ? OutboxTables::Installed{} : OutboxTables{flags.database, 0}.install();
   const std::string_view answer = flags.print ? outbox_schema : installed.schema;
-  return with_console([&](Console& console) {
+  return with_console(json, [&](Console& console) {
     for (const std::string& revocation : installed.revocations) console.say(printable(revocation));
     if (json) {
       console.out() += '{';
@@ -59,54 +58,47 @@ int install_outbox(const OutboxFlags& flags, bool json) {
   });
 }
 
+int run_outbox(OutboxFlags& flags, const Invocation& given) {
+  check_outbox_flags(flags);
+  if (flags.action == "install") return install_outbox(flags, given.json);
+  configure_log(flags.log_level, given.json ? "json" : flags.log_format);
+  Signals signals{SIGINT, SIGTERM};
+  client::ConnectionOptions options = connection_options(given);
+  options.notice = [](const std::string& message) { log().info("{}", message); };
+  options.interrupt_fd = signals.fd();
+  client::Connection connection{std::move(options)};
+  relay_outbox(flags, connection, signals);
+  return exit_code::done;
+}
+
 }  // namespace
 
 Command outbox_command() {
-  const auto flags = std::make_shared<OutboxFlags>();
-  const auto set_interval = [flags](const std::string& text) {
-    flags->poll_interval = parse_duration(text);
-    if (flags->poll_interval.count() == 0) throw UsageError("it must be at least 1ms");
+  Command command{.name = "outbox",
+                  .summary = "Submit jobs inside an application's own PostgreSQL transactions",
+                  .examples = {"drainq outbox install --database postgresql://app@db/shop",
+                               "drainq outbox relay --database postgresql://app@db/shop &",
+                               "psql shop -c \"SELECT drainq_submit('mail', 'a@example.com')\""},
+                  .connects = true};
+  OutboxFlags& flags = command.runs(run_outbox);
+  const auto set_interval = [&](const std::string& text) {
+    flags.poll_interval = parse_duration(text);
+    if (flags.poll_interval.count() == 0) throw UsageError("it must be at least 1ms");
   };
-  const auto setting = [](const char* name, const char* value, const char* help, Setter set) {
-    return Flag{.names = name,
-                .value = value,
-                .help = help,
-                .set = std::move(set),
-                .from_environment = true};
+  const auto setting = [&](const char* name, const char* value, const char* help, Setter set) {
+    command.flag(name, value, help, std::move(set)).from_environment = true;
   };
-  return {
-      .name = "outbox",
-      .summary = "Submit jobs inside an application's own PostgreSQL transactions",
-      .examples = {"drainq outbox install --database postgresql://app@db/shop",
-                   "drainq outbox relay --database postgresql://app@db/shop &",
-                   "psql shop -c \"SELECT drainq_submit('mail', 'a@example.com')\""},
-      .flags = {{.names = "ACTION",
-                 .help = "install (the tables and drainq_submit) or relay (until SIGTERM)",
-                 .set = into(flags->action),
-                 .required = true},
-                setting("--database", "URL", "The application's postgresql:// database",
-                        into(flags->database)),
-                {"--print", "", "Only print the SQL that install would run", into(flags->print)},
-                setting("--poll-interval", "DURATION",
-                        "The longest wait between looks at an empty outbox [20ms]", set_interval),
-                setting("--log-level", "LEVEL", "trace, debug, info, warn, error or off [info]",
-                        into(flags->log_level)),
-                setting("--log-format", "FORMAT", "text or json [text; with --json, json]",
-                        into(flags->log_format))},
-      .action =
-          [flags](const Invocation& given) {
-            check_outbox_flags(*flags);
-            if (flags->action == "install") return install_outbox(*flags, given.json);
-            configure_log(flags->log_level, given.json ? "json" : flags->log_format);
-            Signals signals{SIGINT, SIGTERM};
-            client::ConnectionOptions options = client::resolve(client_options(given));
-            options.notice = [](const std::string& message) { log().info("{}", message); };
-            options.interrupt_fd = signals.fd();
-            client::Connection connection{std::move(options)};
-            relay_outbox(*flags, connection, signals);
-            return exit_code::done;
-          },
-      .connects = true};
+  command.operand("ACTION", "install (the tables and drainq_submit) or relay (until SIGTERM)",
+                  into(flags.action));
+  setting("--database", "URL", "The application's postgresql:// database", into(flags.database));
+  command.flag("--print", "", "Only print the SQL that install would run", into(flags.print));
+  setting("--poll-interval", "DURATION", "The longest wait between looks at an empty outbox [20ms]",
+          set_interval);
+  setting("--log-level", "LEVEL", "trace, debug, info, warn, error or off [info]",
+          into(flags.log_level));
+  setting("--log-format", "FORMAT", "text or json [text; with --json, json]",
+          into(flags.log_format));
+  return command;
 }
 
 }  // namespace drainq::cli

@@ -9,7 +9,6 @@
 #include <string>
 #include <vector>
 
-#include "producer/cli/outbox/claim.h"
 #include "producer/cli/outbox/outbox_tables.h"
 #include "producer/client/connection.h"
 

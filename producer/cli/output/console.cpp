@@ -36,8 +36,9 @@ Signals stop_signals() {
 
 }  // namespace
 
-Console::Console()
-    : signals_(stop_signals()),
+Console::Console(bool json)
+    : json_(json),
+      signals_(stop_signals()),
       terminal_(can_draw()),
       shares_screen_(terminal_ && ::isatty(STDOUT_FILENO) != 0) {}
 
@@ -71,6 +72,11 @@ void Console::flush() {
 
 void Console::say(std::string_view message) {
   write_stderr(fmt::format("{}drainq: {}\n", line_open_ ? "\n" : "", message));
+}
+
+void Console::remark(std::string_view message) {
+  flush();
+  say(message);
 }
 
 void Console::write_stderr(std::string_view bytes) {
@@ -117,8 +123,8 @@ client::ConnectionOptions Console::attach(client::ConnectionOptions options) {
   return options;
 }
 
-int with_console(const std::function<int(Console&)>& body) {
-  Console console;
+int with_console(bool json, const std::function<int(Console&)>& body) {
+  Console console{json};
   try {
     const int code = body(console);
     console.flush();

@@ -12,6 +12,7 @@
 
 #include "common/os/signals.h"
 #include "producer/client/connection.h"
+#include "producer/format/json_output.h"
 
 namespace drainq::cli {
 
@@ -24,7 +25,7 @@ class OutputClosed : public Error {
 // A command's stdout, its stderr with the progress bar, and its signals.
 class Console {
  public:
-  Console();
+  explicit Console(bool json = false);
   ~Console();
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
@@ -33,12 +34,22 @@ class Console {
 
   // What is appended here goes to stdout at the next flush().
   std::string& out() { return out_; }
+  void print(std::string_view line) { out_.append(line) += '\n'; }
+
+  // Whether the user asked for JSON. print_json() adds a line with what append_json() makes.
+  [[nodiscard]] bool json() const { return json_; }
+  template <class... Parts>
+  void print_json(const Parts&... parts) {
+    format::append_json(out_, parts...);
+    out_ += '\n';
+  }
 
   // Throws OutputClosed, Error if stdout fails, and Interrupted if it is stuck at a signal.
   void flush();
 
   // One line of our own on stderr.
   void say(std::string_view message);
+  void remark(std::string_view message);  // The same, after all that is printed so far.
   void write_stderr(std::string_view bytes);
 
   // How wide a progress bar may be now. 0 when there must be none.
@@ -57,6 +68,7 @@ class Console {
  private:
   void erase_bar();
 
+  bool json_;
   Signals signals_;
   std::string out_;
   bool terminal_;       // Stderr is one.
@@ -68,7 +80,7 @@ class Console {
 };
 
 // Runs `body` and flushes what it printed. Signals and a closed stdout become exit codes.
-int with_console(const std::function<int(Console&)>& body);
+int with_console(bool json, const std::function<int(Console&)>& body);
 
 // "1 job", "2 jobs".
 std::string count_of(std::uint64_t count, std::string_view noun);

@@ -25,6 +25,16 @@ bool is_routine(wire::Blocker blocker) {
 
 }  // namespace
 
+void pass_on_stderr(Console& console, const wire::Job& job, std::string_view text) {
+  if (text.empty()) return;
+  console.flush();
+  if (job.outcome().stderr_cut()) {
+    console.say(fmt::format("the stderr of job {} was cut; its last {} KiB follow", job.id(),
+                            limits::stderr_bytes / limits::kib));
+  }
+  console.write_stderr(text);
+}
+
 void Follower::start(const std::string& batch) {
   wire::Results query;
   query.set_batch(batch);
@@ -35,7 +45,7 @@ void Follower::start(const std::string& batch) {
   query.set_hold_ms(options_.wait ? client::hold_ms : 0);
   query.set_only_failed(options_.failed);
   query.set_payloads(options_.payloads);
-  query.set_brief(!options_.json);
+  query.set_brief(!console_.json());
   reader_.emplace(connection_, std::move(query));
 }
 
@@ -113,39 +123,33 @@ void Follower::print(const wire::Job& job) {
   if (options_.printer) return options_.printer(job);
   auto& out = console_.out();
   const auto& outcome = job.outcome();
-  if (options_.json) {
-    format::append_json(out, job, {.payload = options_.payloads, .batch = &page_->batch()});
-    out += '\n';
+  if (console_.json()) {
+    console_.print_json(job,
+                        format::JobFields{.payload = options_.payloads, .batch = &page_->batch()});
   } else if (options_.payloads) {
     out.append(job.payload()) += options_.null ? '\0' : '\n';
   } else if (job.state() == wire::STATE_SUCCEEDED || options_.failed) {
     out += outcome.output();
   }
 
-  if (options_.job_stderr && !options_.json && !outcome.stderr_tail().empty()) {
-    console_.flush();
-    if (outcome.stderr_cut()) console_.say(describe_cut_stderr(job.id()));
-    console_.write_stderr(outcome.stderr_tail());
-  }
+  if (options_.job_stderr && !console_.json()) pass_on_stderr(console_, job, outcome.stderr_tail());
   if (job.state() != wire::STATE_SUCCEEDED) ++passed_unsuccessful_;
   if (job.state() == wire::STATE_FAILED) tell_failure(job);
   // The first reason that the user may not know. That of --max-failures is told at the end.
   if (job.state() == wire::STATE_CANCELLED && outcome.error() != "cancelled" && options_.wait &&
-      !options_.json && !page_->batch().stopped() && !std::exchange(told_cancelled_, true)) {
-    console_.flush();
-    console_.say(fmt::format("job {} ({}): {}", job.id(), preview(job.payload()),
-                             printable(outcome.error())));
+      !console_.json() && !page_->batch().stopped() && !std::exchange(told_cancelled_, true)) {
+    console_.remark(fmt::format("job {} ({}): {}", job.id(), preview(job.payload()),
+                                printable(outcome.error())));
   }
 }
 
 void Follower::tell_failure(const wire::Job& job) {
   if (++failures_ > limits::notices) return;
-  console_.flush();
-  console_.say(
+  console_.remark(
       fmt::format("job {} ({}) failed{}: {}", job.id(), preview(job.payload()),
                   job.attempts() > 1 ? fmt::format(" after {} attempts", job.attempts()) : "",
                   printable(job.outcome().error())));
-  const bool left_out = !options_.json && !options_.failed && !options_.payloads;
+  const bool left_out = !console_.json() && !options_.failed && !options_.payloads;
   if (left_out && !job.outcome().output().empty() && !std::exchange(told_left_out_, true)) {
     console_.say("a failed job's stdout is left out; --failed or --json prints it");
   }

@@ -9,6 +9,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "producer/cli/output/console.h"
@@ -20,7 +21,6 @@ namespace drainq::cli {
 
 struct ResultsOptions {
   bool wait = false;
-  bool json = false;
   bool failed = false;
   bool unordered = false;
   bool payloads = false;
@@ -30,6 +30,9 @@ struct ResultsOptions {
   // If it is set, it alone prints the final jobs and tells of failures.
   std::function<void(const wire::Job&)> printer;
 };
+
+// `text` is the job's stderr, as it is to be shown.
+void pass_on_stderr(Console& console, const wire::Job& job, std::string_view text);
 
 // Prints a batch's results as they come, and tells on stderr how the batch is doing.
 class Follower {

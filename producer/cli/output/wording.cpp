@@ -2,11 +2,11 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <utility>
 
-#include "common/limits.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "producer/cli/output/console.h"
@@ -63,8 +63,7 @@ std::string explain_blocker(wire::Blocker blocker, std::string_view queue) {
     case wire::BLOCKER_NO_CONSUMER:
       return fmt::format(
           "no consumer serves queue {0}, or it is drained, or its handler is not ready: see the "
-          "consumer's log, or "
-          "start one with `drainq-consumer {0} -- COMMAND`",
+          "consumer's log, or start one with `drainq-consumer {0} -- COMMAND`",
           queue);
     case wire::BLOCKER_RATE:
       return fmt::format("queue {0} is at its rate limit; see `drainq limit {0}`", queue);
@@ -133,9 +132,8 @@ std::string describe_ms(std::uint64_t milliseconds) {
   return format_duration(std::chrono::milliseconds{milliseconds});
 }
 
-std::string describe_cut_stderr(std::uint64_t job) {
-  return fmt::format("the stderr of job {} was cut; its last {} KiB follow", job,
-                     limits::stderr_bytes / limits::kib);
+std::string describe_ago(std::int64_t unix_ms) {
+  return describe_ms(std::max<std::int64_t>(unix_ms_now() - unix_ms, 0)) + " ago";
 }
 
 std::string preview(std::string_view payload) {

@@ -19,17 +19,15 @@ std::string explain_blocker(wire::Blocker blocker, std::string_view queue);
 std::string describe_limits(const wire::Tenant& tenant);
 std::string describe_limits(const wire::Queue& queue);
 
-// "4.2s", "3m05s".
 // "web-1", or "web-1 (v42)".
 std::string describe_consumer(std::string_view name, std::string_view release);
 
 // Its verdict, with the evidence.
 std::string describe_release(const wire::Release& release);
 
+// "4.2s", "3m05s".
 std::string describe_ms(std::uint64_t milliseconds);
-
-// What goes in front of a job's stderr that was cut.
-std::string describe_cut_stderr(std::uint64_t job);
+std::string describe_ago(std::int64_t unix_ms);
 
 // The start of a payload, safe for a terminal.
 std::string preview(std::string_view payload);

@@ -1,5 +1,6 @@
 #include "producer/cli/parallel/shell_jobs.h"
 
+#include <absl/strings/str_join.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -14,12 +15,6 @@ namespace {
 bool starts_source(const std::string& word) {
   if (word == ":::+" || word == "::::+") throw UsageError(word + " is not supported");
   return word == ":::" || word == "::::";
-}
-
-std::string with_spaces(std::span<const std::string> words) {
-  std::string text;
-  for (const auto& word : words) text.append(&word == words.data() ? "" : " ") += word;
-  return text;
 }
 
 std::vector<InputOptions> sources_of(const ShellJobsOptions& options) {
@@ -47,8 +42,8 @@ std::vector<InputOptions> sources_of(const ShellJobsOptions& options) {
 
 ShellJobs::ShellJobs(ShellJobsOptions options, Console& console)
     : options_(std::move(options)),
-      command_(with_spaces(
-          {options_.words.begin(), std::ranges::find_if(options_.words, starts_source)})) {
+      command_(absl::StrJoin(options_.words.begin(),
+                             std::ranges::find_if(options_.words, starts_source), " ")) {
   try {
     if (!options_.column_separator.empty()) separator_.emplace(options_.column_separator);
   } catch (const std::regex_error&) {
@@ -86,7 +81,8 @@ std::optional<format::Entry> ShellJobs::next() {
 
   if (options_.inputs_per_job == 0) inputs_.clear();
   // The tag travels with its job, as the argument of a command that does nothing.
-  payload_ = options_.tag ? fmt::format(": {}; ", to_base64(with_spaces(inputs_) + '\t')) : "";
+  payload_ =
+      options_.tag ? fmt::format(": {}; ", to_base64(absl::StrJoin(inputs_, " ") + '\t')) : "";
   payload_ += command_.fill(inputs_, ++jobs_);
   inputs_.clear();
   return format::Entry{payload_};

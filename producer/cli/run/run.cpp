@@ -16,10 +16,10 @@
 #include "common/log.h"
 #include "common/os/poll.h"
 #include "common/text/text.h"
-#include "producer/cli/commands/submit.h"
 #include "producer/cli/output/wording.h"
 #include "producer/cli/run/child_consumer.h"
 #include "producer/cli/run/private_producer.h"
+#include "producer/client/operations.h"
 #include "producer/store/sqlite_store.h"
 
 namespace drainq::cli {
@@ -136,18 +136,12 @@ class Run {
 
   // Only --max-failures cancels a run's jobs, so those go with the failed ones.
   void retry_failed() {
-    wire::Request request;
-    auto& selection = *request.mutable_select();
+    wire::Select selection;
     selection.set_action(wire::Select::RETRY);
     selection.set_batch(run_name);
     selection.add_states(wire::STATE_FAILED);
     selection.add_states(wire::STATE_CANCELLED);
-    for (bool complete = false; !complete;) {
-      const auto reply = connection_.call(request);
-      complete = reply.selected().complete();
-      selection.set_cursor(reply.selected().cursor());
-      selection.set_last_job(reply.selected().last_job());
-    }
+    client::change_jobs(connection_, std::move(selection));
   }
 
   void start_consumer() {
@@ -212,13 +206,13 @@ int run_or_drain(Run& run, JobSource& input, Console& console) {
 
 }  // namespace
 
-void add_resume_flags(std::vector<Flag>& flags, RunOptions& options) {
-  flags.push_back(
-      {"--data", "DIR", "Keep the run here, or carry on the one that is here", into(options.data)});
-  flags.push_back({.names = "--retry-failed",
-                   .help = "In carrying on, run failed jobs again",
-                   .set = into(options.retry_failed),
-                   .needs = "--data"});
+void add_resume_flags(Command& command, RunOptions& options) {
+  command.flag("--data", "DIR", "Keep the run here, or carry on the one that is here",
+               into(options.data));
+  command
+      .flag("--retry-failed", "", "In carrying on, run failed jobs again",
+            into(options.retry_failed))
+      .needs = "--data";
 }
 
 int run(Console& console, RunOptions options, JobSource& input) {

@@ -24,7 +24,7 @@ struct RunOptions {
 };
 
 // --data and --retry-failed.
-void add_resume_flags(std::vector<Flag>& flags, RunOptions& options);
+void add_resume_flags(Command& command, RunOptions& options);
 
 // Runs the jobs of `input` with a producer and a consumer of its own, and prints their results.
 int run(Console& console, RunOptions options, JobSource& input);
