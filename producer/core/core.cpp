@@ -8,7 +8,7 @@
 #include "common/text/text.h"
 #include "producer/core/ledger/parse_current.h"
 #include "producer/core/turn.h"
-#include "producer/core/upkeep/squeeze.h"
+#include "producer/core/upkeep/large_message_limit.h"
 
 namespace drainq::producer {
 namespace {
@@ -35,23 +35,23 @@ class Core::Supervisor {
     if (failure_ && due && !(turns_ && turns_->backing_up())) open();
 
     // Messages are parsed before anything can fail, so that each gets an answer.
-    Mail mail{.unsent = unsent_, .most_report_bytes = squeeze_.most_bytes(now.uptime)};
+    Mail mail{.unsent = unsent_, .most_report_bytes = size_limit_.most_bytes(now.uptime)};
     for (const Incoming& message : arrived) receive(message, mail);
-    auto refusals = outbox_.take();
+    auto refusals = send_buffer_.take();
 
     if (!failure_) {
       const bool worked = attempt([&] {
-        if (squeeze_.just_ended(now.uptime)) turns_->ask_for_reports_again();
+        if (size_limit_.just_ended(now.uptime)) turns_->ask_for_reports_again();
         turns_->work(now, elapsed, mail);
       });
       if (!worked)
-        squeeze_.commit_failed(arrived, *failure_, now.uptime, options_.consumer_timeout);
+        size_limit_.commit_failed(arrived, *failure_, now.uptime, options_.consumer_timeout);
     }
     if (failure_) refuse_work(mail);
     requests_.confirm();
     unsent_.clear();
 
-    auto sent = outbox_.take();
+    auto sent = send_buffer_.take();
     std::ranges::move(refusals, std::back_inserter(sent));
     return sent;
   }
@@ -78,7 +78,7 @@ class Core::Supervisor {
   }
 
   void observe_commit(std::chrono::nanoseconds took) {
-    lasting_.metrics.commit.observe(std::chrono::duration<double>{took}.count());
+    process_.metrics.commit.observe(std::chrono::duration<double>{took}.count());
   }
 
  private:
@@ -89,7 +89,7 @@ class Core::Supervisor {
         Pending pending{
             .route = message.route, .sender = message.sender, .bytes = message.bytes.size()};
         parse_current(message.bytes, *pending.request, [&] { number = pending.request->id(); });
-        squeeze_.check(message, now_.uptime);
+        size_limit_.check(message, now_.uptime);
         requests_.add(std::move(pending), turns_ ? &turns_->kinds() : nullptr, now_);
       } else if (message.channel == Channel::jobs) {
         wire::FromConsumer parsed;
@@ -100,7 +100,7 @@ class Core::Supervisor {
         mail.results.push_back(&message);
       }
     } catch (const UsageError& error) {
-      outbox_.refuse(message.channel, message.route, number, refusal(error));
+      send_buffer_.refuse(message.channel, message.route, number, refusal(error));
     }
   }
 
@@ -109,10 +109,10 @@ class Core::Supervisor {
     if (turns_ && !attempt([&] { turns_->read_only(now_, *failure_); })) turns_.reset();
     if (!turns_) requests_.answer_failing(nullptr, *failure_, false, now_);
     for (const auto& [from, message] : mail.jobs) {
-      outbox_.refuse(Channel::jobs, from->route, message.handshake(), *failure_);
+      send_buffer_.refuse(Channel::jobs, from->route, message.handshake(), *failure_);
     }
     for (const Incoming* message : mail.results) {
-      outbox_.refuse(Channel::results, message->route, 0, *failure_);
+      send_buffer_.refuse(Channel::results, message->route, 0, *failure_);
     }
   }
 
@@ -128,7 +128,7 @@ class Core::Supervisor {
       return false;
     } catch (const StoreError& error) {
       const bool standby = dynamic_cast<const StoreTaken*>(&error) != nullptr;
-      if (!failure_ && turns_) ++lasting_.metrics.commit_failures;
+      if (!failure_ && turns_) ++process_.metrics.commit_failures;
       if (!failure_ || failure_->message() != error.what()) {
         standby ? log().info("standing by: {}", error.what())
                 : log().error("the store failed, so new jobs are refused until it recovers: {}",
@@ -138,7 +138,7 @@ class Core::Supervisor {
           refusal(standby ? wire::Refusal::STANDBY : wire::Refusal::STORE_FAILED, error.what());
       next_open_ = now_.uptime + (standby ? standby_retry : failure_retry);
       const bool was_open = std::exchange(turns_, nullptr) != nullptr;
-      outbox_.take();
+      send_buffer_.take();
       requests_.rewind();
       if (was_open && !standby) open_for_reading();
       return false;
@@ -147,7 +147,7 @@ class Core::Supervisor {
 
   void load() {
     turns_.reset();
-    turns_ = std::make_unique<Turns>(open_store_(), options_, lasting_, now_);
+    turns_ = std::make_unique<Turns>(open_store_(), options_, process_, now_);
     ++options_.seed;
   }
 
@@ -178,12 +178,12 @@ class Core::Supervisor {
   CoreOptions options_;
   StoreOpener open_store_;
   Moment now_;
-  Lasting lasting_;
-  Outbox& outbox_ = lasting_.outbox;
-  Requests& requests_ = lasting_.requests;
+  ProcessState process_;
+  SendBuffer& send_buffer_ = process_.send_buffer;
+  Requests& requests_ = process_.requests;
   std::unique_ptr<Turns> turns_;
   std::optional<wire::Refusal> failure_;  // Why the store cannot be written.
-  Squeeze squeeze_;
+  LargeMessageLimit size_limit_;
   milliseconds next_open_{};
   unsigned tries_ = 0;
   std::vector<Outgoing> unsent_;

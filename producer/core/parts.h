@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "producer/core/core.h"
-#include "producer/core/dependencies/vetting.h"
+#include "producer/core/dependencies/prerequisite_check.h"
 #include "producer/core/fleet/sessions.h"
 #include "producer/core/requests/requests.h"
 #include "producer/core/upkeep/retention.h"
@@ -12,10 +12,10 @@
 namespace drainq::producer {
 
 // What outlives a reload of the store.
-struct Lasting {
+struct ProcessState {
   Metrics metrics;
-  Outbox outbox;
-  Requests requests{outbox, metrics};
+  SendBuffer send_buffer;
+  Requests requests{send_buffer, metrics};
   Readers readers;
 };
 
@@ -23,26 +23,31 @@ struct Lasting {
 struct Parts {
   std::unique_ptr<Store> store;
   CoreOptions options;
-  Lasting& lasting;
+  ProcessState& process;
   Moment opened;
 
   Ledger ledger{*store, options.sizes};
   Meta meta{ledger, opened, options.seed, *store};
   Names names{ledger, meta};
-  Jobs jobs{ledger, meta, names, lasting.metrics};
+  Jobs jobs{ledger, meta, names, process.metrics};
   RequestKinds kinds{};
   Backlog backlog{ledger, meta, jobs.queues, jobs.chunks};
   Timers kept{ledger, jobs.chunks, Timers::Kind::keep};
-  Doom doom{ledger, meta, jobs};
-  Lifecycle lifecycle{meta, jobs, backlog, kept, doom, options.seed};
-  Dependencies dependencies{ledger, meta, jobs, backlog, doom, lifecycle};
-  Vetting vetting{ledger, meta, jobs, backlog, lifecycle, dependencies};
-  Verdicts verdicts{ledger, meta, jobs, lasting.metrics, options.quarantines};
-  Sessions sessions{
-      ledger, meta, jobs.leases, lifecycle, verdicts, lasting.outbox, options.consumer_timeout};
+  PendingCancels pending_cancels{ledger, meta, jobs};
+  Lifecycle lifecycle{meta, jobs, backlog, kept, pending_cancels, options.seed};
+  Dependencies dependencies{ledger, meta, jobs, backlog, pending_cancels, lifecycle};
+  PrerequisiteCheck prerequisite_check{ledger, meta, jobs, backlog, lifecycle, dependencies};
+  Verdicts verdicts{ledger, meta, jobs, process.metrics, options.quarantines};
+  Sessions sessions{ledger,
+                    meta,
+                    jobs.leases,
+                    lifecycle,
+                    verdicts,
+                    process.send_buffer,
+                    options.consumer_timeout};
   Purge purge{ledger, meta, jobs, backlog, kept, dependencies.graph()};
   Retention retention{ledger,          meta,        jobs, kept, dependencies.graph(), purge,
-                      lasting.readers, options.keep};
+                      process.readers, options.keep};
 };
 
 }  // namespace drainq::producer

@@ -12,7 +12,7 @@
 namespace drainq::producer {
 
 // What a turn will send if its commit succeeds.
-class Outbox {
+class SendBuffer {
  public:
   void reply(const Route& route, std::uint64_t id, wire::Reply& message) {
     message.set_id(id);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "producer/core/dispatch/dispatcher.h"
 #include "producer/core/features.h"
-#include "producer/core/fleet/dispatcher.h"
 #include "producer/core/intake/submit_request.h"
 #include "producer/core/ledger/parse_current.h"
 #include "producer/core/requests/access.h"
@@ -20,8 +20,9 @@ std::chrono::milliseconds at_once_if(bool busy) {
 
 }  // namespace
 
-Turns::Turns(std::unique_ptr<Store> store, const CoreOptions& options, Lasting& lasting, Moment now)
-    : parts_{std::move(store), options, lasting, now} {
+Turns::Turns(std::unique_ptr<Store> store, const CoreOptions& options, ProcessState& process,
+             Moment now)
+    : parts_{std::move(store), options, process, now} {
   for (const auto serve : request_features) serve(parts_);
   serve_submit(parts_, intake_);
   serve_schedules(parts_, schedules_);
@@ -43,13 +44,13 @@ std::vector<Turns::Step> Turns::steps_in_order() {
        .timeout = [&] { return scheduler_.patience(); },
        .flush = [&] { schedule_rows_.flush(); }},
       {.run = [&] { requests_.apply_changes(answerer_, parts.store->warning(), now_); }},
-      {.run = [&] { parts.vetting.forget_absent(); }},
+      {.run = [&] { parts.prerequisite_check.forget_absent(); }},
       // The pace of purging goes by how many jobs have come, and deletions cancel at that pace.
       {.run = [&] { parts.purge.begin_turn(); }},
       {.run = [&] { deletions_.cancel_step(); },
        .timeout = [&] { return at_once_if(deletions_.busy()); }},
       {.run = [&] { parts.lifecycle.sweep(parts.ledger); },
-       .timeout = [&] { return at_once_if(parts.doom.sweeping()); }},
+       .timeout = [&] { return at_once_if(parts.pending_cancels.sweeping()); }},
       {.run = [&] { parts.backlog.advance(); },
        .timeout =
            [&] {
@@ -108,7 +109,7 @@ void Turns::receive(Mail& mail) {
       message.has_fetch_results() ? result_feeds_.ask(*route, message)
                                   : parts_.sessions.receive(*from, message);
     } catch (const UsageError& error) {
-      outbox_.refuse(Channel::jobs, *route, message.handshake(), refusal(error));
+      send_buffer_.refuse(Channel::jobs, *route, message.handshake(), refusal(error));
     }
   }
 }
@@ -125,7 +126,7 @@ void Turns::receive_reports(std::span<const Incoming* const> messages, std::size
       parsed.push_back({reports});
       routes.push_back(&message->route);
     } catch (const UsageError& error) {
-      outbox_.refuse(Channel::results, message->route, 0, refusal(error));
+      send_buffer_.refuse(Channel::results, message->route, 0, refusal(error));
     }
   }
   parts_.lifecycle.report(parsed, most_bytes);
@@ -136,13 +137,13 @@ void Turns::receive_reports(std::span<const Incoming* const> messages, std::size
     wire::Acknowledgement acknowledgement;
     acknowledgement.set_first_number(reports->first_number());
     acknowledgement.set_count(reports->reports_size());
-    outbox_.acknowledge(*routes[i], std::move(acknowledgement));
+    send_buffer_.acknowledge(*routes[i], std::move(acknowledgement));
   }
 }
 
 void Turns::dispatch() {
-  Dispatcher dispatcher{parts_.ledger, parts_.meta,      parts_.jobs,     parts_.backlog,
-                        parts_.doom,   parts_.lifecycle, parts_.verdicts, outbox_};
+  Dispatcher dispatcher{parts_.ledger,          parts_.meta,      parts_.jobs,     parts_.backlog,
+                        parts_.pending_cancels, parts_.lifecycle, parts_.verdicts, send_buffer_};
   for_dispatch_ = dispatcher.dispatch(parts_.sessions.all());
 }
 
@@ -181,7 +182,7 @@ void Turns::purge() {
   const bool behind = unsettled();
   parts_.retention.set_unsettled(behind);
   // A new dependent has named its prerequisites, and does not hold them yet.
-  if (parts_.vetting.under_way() || parts_.dependencies.linking()) return;
+  if (parts_.prerequisite_check.under_way() || parts_.dependencies.linking()) return;
   deletions_.purge_step(behind);
   parts_.retention.step();
 }

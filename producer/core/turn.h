@@ -31,7 +31,8 @@ struct Mail {
 // store fails it is thrown away whole, so nothing that was not committed can linger.
 class Turns {
  public:
-  Turns(std::unique_ptr<Store> store, const CoreOptions& options, Lasting& lasting, Moment now);
+  Turns(std::unique_ptr<Store> store, const CoreOptions& options, ProcessState& process,
+        Moment now);
 
   // What a producer tries in turn to get going again. Any of them may be too large for a full disk,
   // and must not keep out the others.
@@ -45,7 +46,8 @@ class Turns {
   // deletions that have been waiting for it.
   void recover(Effort effort, Moment now);
 
-  // One turn of a healthy producer. Nothing that it puts in the outbox is sent unless it returns.
+  // One turn of a healthy producer. Nothing that it puts in the send buffer is sent unless it
+  // returns.
   void work(Moment now, std::chrono::milliseconds elapsed, Mail& mail);
 
   // One turn with a store that can only be read.
@@ -76,21 +78,22 @@ class Turns {
   void commit();
 
   Parts parts_;
-  Requests& requests_ = parts_.lasting.requests;
-  Outbox& outbox_ = parts_.lasting.outbox;
+  Requests& requests_ = parts_.process.requests;
+  SendBuffer& send_buffer_ = parts_.process.send_buffer;
   Answerer answerer_{parts_.kinds, parts_.ledger, parts_.jobs};
   Moment now_;
   std::chrono::milliseconds for_dispatch_{};
 
   // The features that others call, or that work in the background. features.h has the rest.
-  Intake intake_{parts_.ledger, parts_.meta,      parts_.jobs,         parts_.backlog,
-                 parts_.doom,   parts_.lifecycle, parts_.dependencies, parts_.vetting};
+  Intake intake_{
+      parts_.ledger,          parts_.meta,      parts_.jobs,         parts_.backlog,
+      parts_.pending_cancels, parts_.lifecycle, parts_.dependencies, parts_.prerequisite_check};
   ScheduleRows schedule_rows_{parts_.ledger, parts_.meta};
   Scheduler scheduler_{parts_.ledger,  parts_.meta, parts_.jobs,
                        parts_.backlog, intake_,     schedule_rows_};
   ScheduleRequests schedules_{parts_.ledger, parts_.meta, parts_.jobs.queues, schedule_rows_,
                               scheduler_};
-  ResultFeeds result_feeds_{parts_.ledger, parts_.jobs, parts_.dependencies.graph(), outbox_};
+  ResultFeeds result_feeds_{parts_.ledger, parts_.jobs, parts_.dependencies.graph(), send_buffer_};
   Deletions deletions_{parts_, schedule_rows_};
   Backups backups_{*parts_.store,
                    parts_.options.seed + static_cast<std::uint64_t>(parts_.opened.uptime.count())};

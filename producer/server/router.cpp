@@ -164,9 +164,9 @@ void Router::refuse(const Route& route, std::string_view bytes, const std::strin
   if (wire::FromConsumer message; channel_ == Channel::jobs && parse_frame(bytes, message)) {
     number = message.handshake();
   }
-  Outbox outbox;
-  outbox.refuse(channel_, route, number, refusal(wire::Refusal::FORBIDDEN, why));
-  for (const Outgoing& message : outbox.take()) send(message);
+  SendBuffer send_buffer;
+  send_buffer.refuse(channel_, route, number, refusal(wire::Refusal::FORBIDDEN, why));
+  for (const Outgoing& message : send_buffer.take()) send(message);
 }
 
 // The high-water mark counts messages, and credit bounds only a consumer's bytes. So a client's

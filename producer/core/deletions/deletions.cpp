@@ -90,7 +90,7 @@ bool Deletions::check_schedules(const std::string& queue, std::string& cursor) {
 Progress Deletions::answer(const wire::Delete& request, wire::Deletion& out, Call& call) {
   if (!take(request, call.kept<std::string>(), out)) return Progress::later;
   // The keys of its jobs are free from now on.
-  if (request.action() == wire::Delete::BEGIN) parts_.vetting.start_over();
+  if (request.action() == wire::Delete::BEGIN) parts_.prerequisite_check.start_over();
   const bool waits = request.action() == wire::Delete::AWAIT && call.may_hold && !out.complete();
   return waits ? call.hold({.again = poll_interval}) : Progress::answered;
 }

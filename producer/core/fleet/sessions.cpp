@@ -33,13 +33,13 @@ void check_hello(const wire::Hello& hello) {
 }  // namespace
 
 Sessions::Sessions(Ledger& ledger, const Meta& meta, Leases& leases, Lifecycle& lifecycle,
-                   Verdicts& verdicts, Outbox& outbox, std::chrono::milliseconds timeout)
+                   Verdicts& verdicts, SendBuffer& send_buffer, std::chrono::milliseconds timeout)
     : meta_(meta),
       drains_(ledger),
       leases_(leases),
       lifecycle_(lifecycle),
       verdicts_(verdicts),
-      outbox_(outbox),
+      send_buffer_(send_buffer),
       timeout_(timeout) {
   for (const auto& [token, lease] : leases.all()) {
     Session& session = sessions_[lease.session()];
@@ -66,7 +66,7 @@ std::chrono::milliseconds Sessions::patience() const {
 
 void Sessions::tell(const Session& session, wire::ToConsumer message) {
   if (!session.route.empty()) {
-    outbox_.tell(session.route, session.handshake, message);
+    send_buffer_.tell(session.route, session.handshake, message);
   }
 }
 
@@ -102,7 +102,7 @@ void Sessions::receive(const Incoming& from, const wire::FromConsumer& message) 
   } else {
     wire::ToConsumer again;
     again.mutable_hello_again();
-    outbox_.tell(route, message.handshake(), again);
+    send_buffer_.tell(route, message.handshake(), again);
   }
 }
 

@@ -50,7 +50,7 @@ class Sessions {
  public:
   // The holders of stored leases get `timeout` to come back.
   Sessions(Ledger& ledger, const Meta& meta, Leases& leases, Lifecycle& lifecycle,
-           Verdicts& verdicts, Outbox& outbox, std::chrono::milliseconds timeout);
+           Verdicts& verdicts, SendBuffer& send_buffer, std::chrono::milliseconds timeout);
 
   // Starts a turn, `elapsed` after the last.
   void advance(std::chrono::milliseconds elapsed);
@@ -109,7 +109,7 @@ class Sessions {
   Leases& leases_;
   Lifecycle& lifecycle_;
   Verdicts& verdicts_;
-  Outbox& outbox_;
+  SendBuffer& send_buffer_;
   std::chrono::milliseconds timeout_;
   std::map<SessionId, Session> sessions_;
   std::optional<std::set<std::string>> served_;  // Worked out again after a change.

@@ -7,8 +7,8 @@
 namespace drainq::producer {
 
 bool Debounce::may_lose_payload(Job job, BatchNumber batch) {
-  return doom_.threatens(job) || (!job.single() && job.batch() != batch &&
-                                  jobs_.batches.get(job.batch()).max_failures() > 0);
+  return pending_cancels_.may_claim(job) || (!job.single() && job.batch() != batch &&
+                                             jobs_.batches.get(job.batch()).max_failures() > 0);
 }
 
 Debounce::Plan Debounce::plan(const std::string& queue, const wire::JobOptions& options,

@@ -26,12 +26,12 @@ class Debounce {
     [[nodiscard]] bool merges() const { return action == Action::merge; }
   };
 
-  Debounce(const Meta& meta, Jobs& jobs, Backlog& backlog, Doom& doom, Lifecycle& lifecycle,
-           Dependencies& dependencies)
+  Debounce(const Meta& meta, Jobs& jobs, Backlog& backlog, PendingCancels& pending_cancels,
+           Lifecycle& lifecycle, Dependencies& dependencies)
       : meta_(meta),
         jobs_(jobs),
         backlog_(backlog),
-        doom_(doom),
+        pending_cancels_(pending_cancels),
         lifecycle_(lifecycle),
         dependencies_(dependencies) {}
 
@@ -47,7 +47,7 @@ class Debounce {
   const Meta& meta_;
   Jobs& jobs_;
   Backlog& backlog_;
-  Doom& doom_;
+  PendingCancels& pending_cancels_;
   Lifecycle& lifecycle_;
   Dependencies& dependencies_;
 };

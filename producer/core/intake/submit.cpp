@@ -39,7 +39,7 @@ void Intake::foresee(std::span<const wire::Submit* const> requests) {
   jobs_.batches.foresee_names(names);
   jobs_.keys.foresee(keys);
   backlog_.foresee(newcomers);
-  vetting_.foresee(requests);
+  prerequisite_check_.foresee(requests);
 }
 
 // Makes jobs of the part's payloads from `from` up to `to`, and returns the first. With no `batch`
@@ -63,7 +63,7 @@ Job Intake::add(const wire::Submit& request, const wire::Submit::Part& part, Bat
                       .batch = batch,
                       .single = batch == 0 ? &single : nullptr,
                       .due = replaces ? plan.start : due,
-                      .after_batches = vetting_.batches_of(part),
+                      .after_batches = prerequisite_check_.batches_of(part),
                       .debounced_since = plan.since};
   Job first;
   for (int i = from; i < to; ++i) {
@@ -152,10 +152,10 @@ void Intake::point_to(Job holder, bool to_its_batch, wire::Submitted& answer) {
 std::optional<wire::Submitted> Intake::submit(const wire::Submit& request, const Budget& budget) {
   try {
     auto answer = take(request, budget);
-    if (answer) vetting_.close(request);
+    if (answer) prerequisite_check_.close(request);
     return answer;
   } catch (const UsageError&) {
-    vetting_.close(request);
+    prerequisite_check_.close(request);
     throw;
   }
 }
@@ -200,7 +200,7 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
     point_to(holder, true, answer);
     return answer;
   }
-  if (!vetting_.passes(request, number, budget)) return std::nullopt;
+  if (!prerequisite_check_.passes(request, number, budget)) return std::nullopt;
 
   if (number == 0 && lone && !holder && request.max_failures() == 0) {
     // A Submit that only changes another job needs a batch, by which its resend is recognised.
@@ -219,7 +219,7 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
   const stored::Batch& batch = jobs_.batches.get(number);
   if (request.first_index() <= batch.consumed()) {
     const bool complete = append(number, request, budget);
-    vetting_.note_added(request, number);
+    prerequisite_check_.note_added(request, number);
     if (!complete) return std::nullopt;
   }
   answer.set_consumed(batch.consumed());

@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "producer/core/dependencies/vetting.h"
+#include "producer/core/dependencies/prerequisite_check.h"
 #include "producer/core/intake/debounce.h"
 
 namespace drainq::producer {
@@ -11,16 +11,16 @@ namespace drainq::producer {
 // Turns Submits into jobs.
 class Intake {
  public:
-  Intake(Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog, Doom& doom, Lifecycle& lifecycle,
-         Dependencies& dependencies, Vetting& vetting)
+  Intake(Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog, PendingCancels& pending_cancels,
+         Lifecycle& lifecycle, Dependencies& dependencies, PrerequisiteCheck& prerequisite_check)
       : ledger_(ledger),
         meta_(meta),
         jobs_(jobs),
         backlog_(backlog),
         lifecycle_(lifecycle),
         dependencies_(dependencies),
-        vetting_(vetting),
-        debounce_(meta, jobs, backlog, doom, lifecycle, dependencies) {}
+        prerequisite_check_(prerequisite_check),
+        debounce_(meta, jobs, backlog, pending_cancels, lifecycle, dependencies) {}
 
   void foresee(std::span<const wire::Submit* const> requests);
 
@@ -46,7 +46,7 @@ class Intake {
   Backlog& backlog_;
   Lifecycle& lifecycle_;
   Dependencies& dependencies_;
-  Vetting& vetting_;
+  PrerequisiteCheck& prerequisite_check_;
   Debounce debounce_;
 };
 

@@ -64,7 +64,7 @@ struct Jobs {
       keys.purge(job);
       if (job.single()) batches.purge_single(job);
       if (job.state().awaited) news.graph.ended.push_back(job.id);
-      if (job.dependent()) news.graph.gates.push_back(job.part().first);
+      if (job.dependent()) news.graph.dependent_sets.push_back(job.part().first);
     }
     outcomes.purge(gone);
   }

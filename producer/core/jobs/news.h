@@ -21,8 +21,8 @@ struct EndedRun {
 struct GraphNews {
   std::vector<JobId> ended;  // Awaited jobs, also if they are purged.
   std::vector<JobId> reopened;
-  std::vector<BatchNumber> batches;  // Awaited ones that have changed in any way.
-  std::vector<JobId> gates;          // A job of theirs was reopened or purged.
+  std::vector<BatchNumber> batches;   // Awaited ones that have changed in any way.
+  std::vector<JobId> dependent_sets;  // A job of theirs was reopened or purged.
 
   void note_batch(BatchNumber number, const stored::Batch& batch) {
     if (batch.awaited() && (batches.empty() || batches.back() != number)) batches.push_back(number);

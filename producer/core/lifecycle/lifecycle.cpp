@@ -14,15 +14,16 @@ namespace drainq::producer {
 
 void Lifecycle::admit(Job job) {
   if (job.stand_in()) {
-    jobs_.chunks.edit(job).place = Place::blocked;  // In no list: only its gate leads to it.
+    jobs_.chunks.edit(job).place = Place::blocked;  // In no list: only the graph leads to it.
   } else {
     backlog_.admit(job);
   }
-  doom_if_stopped(job);
+  cancel_if_stopped(job);
 }
 
-void Lifecycle::doom_if_stopped(Job job) {
-  if (!job.single() && jobs_.batches.get(job.batch()).stopped()) doom_.stop(job.batch(), job.id);
+void Lifecycle::cancel_if_stopped(Job job) {
+  if (!job.single() && jobs_.batches.get(job.batch()).stopped())
+    pending_cancels_.stop(job.batch(), job.id);
 }
 
 void Lifecycle::start(Job job, Lease& lease) {
@@ -132,7 +133,7 @@ void Lifecycle::end_runs(const std::vector<Ending>& runs) {
       const std::int64_t since = note_run(ending);
       jobs_.leases.release(job);
       backlog_.schedule(job, since);
-      doom_if_stopped(job);
+      cancel_if_stopped(job);
       if (job.expired(meta_.now())) expired.push_back(job);
     }
   }
@@ -258,7 +259,7 @@ void Lifecycle::finish(const stored::Lease& under, std::vector<Ending> endings) 
         continue;
       }
       batch.set_stopped(true);
-      doom_.stop(job.batch(), 0);
+      pending_cancels_.stop(job.batch(), 0);
     }
   }
 }
@@ -305,7 +306,7 @@ void Lifecycle::reopen(Job job, OutcomeReader& reader) {
   jobs_.outcomes.reopen(job, reader);
   jobs_.chunks.edit(job).unmet = false;
   if (job.single()) kept_.clear(job);
-  if (job.dependent()) jobs_.news.graph.gates.push_back(job.part().first);
+  if (job.dependent()) jobs_.news.graph.dependent_sets.push_back(job.part().first);
 }
 
 void Lifecycle::revive(Ledger& ledger, std::span<const Job> jobs) {
@@ -331,7 +332,7 @@ void Lifecycle::retry(Job job, OutcomeReader& reader) {
   jobs_.batches.resume(job);
   jobs_.chunks.edit(job).revived = job.expires() && job.expiry() <= meta_.now();
   admit(job);
-  doom_.reprieve(job);
+  pending_cancels_.spare(job);
 }
 
 std::size_t Lifecycle::copy_endings(Ledger& ledger, std::span<const Job> stand_ins,
@@ -361,9 +362,10 @@ std::size_t Lifecycle::copy_endings(Ledger& ledger, std::span<const Job> stand_i
 }
 
 void Lifecycle::sweep(const Ledger& ledger) {
-  doom_.lapse();
+  pending_cancels_.lapse();
   cancel(backlog_.expired(Budget{ledger}));
-  for (const Budget budget{ledger}; doom_.sweeping() && !budget.spent();) cancel(doom_.sweep());
+  for (const Budget budget{ledger}; pending_cancels_.sweeping() && !budget.spent();)
+    cancel(pending_cancels_.sweep());
 }
 
 BatchNumber Lifecycle::promote(Job job) {

@@ -7,7 +7,7 @@
 
 #include "drainq/consumer.pb.h"
 #include "producer/core/jobs/jobs.h"
-#include "producer/core/lifecycle/doom.h"
+#include "producer/core/lifecycle/pending_cancels.h"
 #include "producer/core/waiting/backlog.h"
 
 namespace drainq::producer {
@@ -30,8 +30,14 @@ class Lifecycle {
   };
 
   // `kept` has the Singles that are final.
-  Lifecycle(Meta& meta, Jobs& jobs, Backlog& backlog, Timers& kept, Doom& doom, std::uint64_t seed)
-      : meta_(meta), jobs_(jobs), backlog_(backlog), kept_(kept), doom_(doom), random_(seed) {}
+  Lifecycle(Meta& meta, Jobs& jobs, Backlog& backlog, Timers& kept, PendingCancels& pending_cancels,
+            std::uint64_t seed)
+      : meta_(meta),
+        jobs_(jobs),
+        backlog_(backlog),
+        kept_(kept),
+        pending_cancels_(pending_cancels),
+        random_(seed) {}
 
   void admit(Job job);
   void start(Job job, Lease& lease);
@@ -72,13 +78,13 @@ class Lifecycle {
   void note_retry(const Ending& ending, std::int64_t backoff_ms, stored::History& history);
   void finish(const stored::Lease& under, std::vector<Ending> endings);
   void reopen(Job job, OutcomeReader& reader);
-  void doom_if_stopped(Job job);
+  void cancel_if_stopped(Job job);
 
   Meta& meta_;
   Jobs& jobs_;
   Backlog& backlog_;
   Timers& kept_;
-  Doom& doom_;
+  PendingCancels& pending_cancels_;
   std::mt19937_64 random_;
 };
 

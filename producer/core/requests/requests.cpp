@@ -209,7 +209,7 @@ void Requests::send(const Pending& pending, wire::Reply& reply) {
     }
     reply.mutable_status()->set_commit_failures(metrics_.commit_failures);
   }
-  outbox_.reply(pending.route, pending.request->id(), reply);
+  send_buffer_.reply(pending.route, pending.request->id(), reply);
 }
 
 void Requests::confirm() {

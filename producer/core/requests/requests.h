@@ -27,7 +27,8 @@ struct Answerer {
 // answered after the changes that came before it on its connection.
 class Requests {
  public:
-  Requests(Outbox& outbox, const Metrics& metrics) : outbox_(outbox), metrics_(metrics) {}
+  Requests(SendBuffer& send_buffer, const Metrics& metrics)
+      : send_buffer_(send_buffer), metrics_(metrics) {}
 
   // With no store that can be read there are no `kinds`, and this turn refuses it. Throws
   // UsageError.
@@ -57,7 +58,7 @@ class Requests {
   Progress respond(const Answerer& with, Pending& pending, const Budget& budget, Moment now);
   void send(const Pending& pending, wire::Reply& reply);
 
-  Outbox& outbox_;
+  SendBuffer& send_buffer_;
   const Metrics& metrics_;
   std::uint64_t arrivals_ = 0;
   std::size_t bytes_ = 0;  // Of the changes and the large questions that are not confirmed.

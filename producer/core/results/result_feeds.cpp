@@ -26,18 +26,18 @@ class FeedPage {
         reader_(ledger, arena_),
         budget_(ledger, 2) {}
 
-  void fill(Gate gate) && {
-    foresee(gate);
-    for (; next_.prerequisite() < gate.width(); next_.set_prerequisite(next_.prerequisite() + 1)) {
-      const Node node = gate.prerequisite(next_.prerequisite());
+  void fill(DependentSet set) && {
+    foresee(set);
+    for (; next_.prerequisite() < set.width(); next_.set_prerequisite(next_.prerequisite() + 1)) {
+      const Node node = set.prerequisite(next_.prerequisite());
       const wire::State state = graph_.state_of(node);
       if (state == wire::STATE_UNSPECIFIED || (node > 0 && jobs_.batches.get(node).has_trimmed())) {
         return give_up(wire::Run::FAILED_FOR_GOOD,
                        fmt::format("the results of {} were deleted, or are older than --keep",
-                                   gate.name_of(node)));
+                                   set.name_of(node)));
       }
       // It has begun again, so the job goes back to wait for it.
-      const bool must_succeed = gate.first.options().when() == wire::JobOptions::SUCCEEDED;
+      const bool must_succeed = set.first.options().when() == wire::JobOptions::SUCCEEDED;
       if (must_succeed ? state != wire::STATE_SUCCEEDED : !format::is_final(state)) {
         return give_up(wire::Run::HANDED_BACK, {});
       }
@@ -48,12 +48,12 @@ class FeedPage {
   }
 
  private:
-  void foresee(Gate gate) {
+  void foresee(DependentSet set) {
     if (!ledger_.remote()) return;
     constexpr std::size_t ahead = 256;
     std::vector<Node> nodes;
-    for (std::size_t i = next_.prerequisite(); i < gate.width() && nodes.size() < ahead; ++i) {
-      nodes.push_back(gate.prerequisite(i));
+    for (std::size_t i = next_.prerequisite(); i < set.width() && nodes.size() < ahead; ++i) {
+      nodes.push_back(set.prerequisite(i));
     }
     graph_.foresee(nodes);
   }
@@ -147,9 +147,9 @@ void ResultFeeds::note_revisions() {
   });
   if (revised.empty()) return;
   for (auto& [run, current] : begun_) {
-    const Gate gate{jobs_.chunks.get(run.second)};
-    for (std::size_t i = 0; current && i < gate.width(); ++i) {
-      current = !revised.contains(gate.prerequisite(i));
+    const DependentSet set{jobs_.chunks.get(run.second)};
+    for (std::size_t i = 0; current && i < set.width(); ++i) {
+      current = !revised.contains(set.prerequisite(i));
     }
   }
 }
@@ -167,12 +167,12 @@ void ResultFeeds::serve() {
     const wire::FetchResults& fetch = page.asked();
     const bool first = fetch.prerequisite() == 0 && fetch.cursor() == 0 && fetch.offset() == 0;
     if (begun_.try_emplace({fetch.lease(), job.id}, first).first->second) {
-      FeedPage{ledger_, jobs_, graph_, page}.fill(Gate{job});
+      FeedPage{ledger_, jobs_, graph_, page}.fill(DependentSet{job});
     } else {
       page.mutable_give_up()->set_end(wire::Run::HANDED_BACK);
     }
     ledger_.charge(page.lines().size());
-    outbox_.tell(route, asked.handshake(), message);
+    send_buffer_.tell(route, asked.handshake(), message);
   }
 }
 

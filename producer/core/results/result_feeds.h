@@ -13,8 +13,8 @@ namespace drainq::producer {
 // Sends a consumer the results of the prerequisites of a job that it holds, a page for each asking.
 class ResultFeeds {
  public:
-  ResultFeeds(Ledger& ledger, Jobs& jobs, Graph& graph, Outbox& outbox)
-      : ledger_(ledger), jobs_(jobs), graph_(graph), outbox_(outbox) {}
+  ResultFeeds(Ledger& ledger, Jobs& jobs, Graph& graph, SendBuffer& send_buffer)
+      : ledger_(ledger), jobs_(jobs), graph_(graph), send_buffer_(send_buffer) {}
 
   void ask(const Route& route, const wire::FromConsumer& message);
   void serve();
@@ -33,7 +33,7 @@ class ResultFeeds {
   Ledger& ledger_;
   Jobs& jobs_;
   Graph& graph_;
-  Outbox& outbox_;
+  SendBuffer& send_buffer_;
   std::map<JobId, Asking> askings_;
   std::deque<JobId> order_;
   // By lease and job: whether its prerequisites are as they were at its first page.

@@ -146,7 +146,7 @@ std::size_t Selections::apply(const wire::Select& request, std::span<const Job> 
 Progress Selections::answer(const wire::Select& request, wire::Selected& answer, Call& call) {
   // A retry ends its batch's stop, and so has to wait until that has cancelled all that it will.
   if (request.action() == wire::Select::RETRY && !request.dry_run() &&
-      (parts_.doom.sweeping() || !parts_.vetting.may_retry(call.budget))) {
+      (parts_.pending_cancels.sweeping() || !parts_.prerequisite_check.may_retry(call.budget))) {
     return Progress::later;
   }
   step(request, call, answer);
@@ -204,7 +204,7 @@ void Selections::step(const wire::Select& request, const Call& call, wire::Selec
   if (!changes) return;
   if (request.action() == wire::Select::CANCEL) {
     filter.request.set_cursor(cursor);
-    answer.set_matched(answer.matched() + parts_.doom.cancel_stepped(filter));
+    answer.set_matched(answer.matched() + parts_.pending_cancels.cancel_stepped(filter));
   }
   receipts_.add(request, answer);
 }

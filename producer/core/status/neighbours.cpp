@@ -37,10 +37,10 @@ void describe_nodes(Graph& graph, Jobs& jobs, std::vector<Node> nodes, wire::Nei
 }
 
 void describe_prerequisites(Graph& graph, Jobs& jobs, Job job, wire::Job& out) {
-  const Gate gate{job};
+  const DependentSet set{job};
   std::vector<Node> nodes;
-  while (nodes.size() < std::min(gate.width(), shown_neighbours + 1)) {
-    nodes.push_back(gate.prerequisite(nodes.size()));
+  while (nodes.size() < std::min(set.width(), shown_neighbours + 1)) {
+    nodes.push_back(set.prerequisite(nodes.size()));
   }
   wire::Neighbours& all = *out.mutable_prerequisites();
   describe_nodes(graph, jobs, nodes, all);
@@ -50,7 +50,7 @@ void describe_prerequisites(Graph& graph, Jobs& jobs, Job job, wire::Job& out) {
     all.mutable_first(i)->set_batch(job.options().after_batches(i - named_jobs));
   }
   if (!job.state().waiting()) return;
-  nodes = graph.awaited(gate.first.id, shown_neighbours + 1);
+  nodes = graph.awaited(set.first.id, shown_neighbours + 1);
   if (!nodes.empty() || job.state().place == Place::blocked) {
     out.set_blocked_by(wire::BLOCKER_DEPENDENCY);
   }
@@ -58,25 +58,25 @@ void describe_prerequisites(Graph& graph, Jobs& jobs, Job job, wire::Job& out) {
 }
 
 void describe_dependents(Graph& graph, Jobs& jobs, Job job, wire::Neighbours& all) {
-  std::vector<JobId> gates;
-  if (job.state().awaited) gates = graph.dependents(node_of(job.id), 0, shown_neighbours + 1);
+  std::vector<JobId> sets;
+  if (job.state().awaited) sets = graph.dependents(node_of(job.id), 0, shown_neighbours + 1);
   if (!job.single() && jobs.batches.get(job.batch()).awaited()) {
-    for (const JobId gate : graph.dependents(job.batch(), 0, shown_neighbours + 1)) {
-      if (std::ranges::count(gates, gate) == 0) gates.push_back(gate);
+    for (const JobId set : graph.dependents(job.batch(), 0, shown_neighbours + 1)) {
+      if (std::ranges::count(sets, set) == 0) sets.push_back(set);
     }
   }
-  jobs.chunks.foresee(gates);
+  jobs.chunks.foresee(sets);
   std::vector<Node> nodes;
   std::vector<std::size_t> sizes;
-  for (const JobId gate : gates) {
-    const Job first = jobs.chunks.find(gate);
-    const std::vector<Job> alike = first ? Gate{first}.jobs() : std::vector<Job>{};
+  for (const JobId set : sets) {
+    const Job first = jobs.chunks.find(set);
+    const std::vector<Job> alike = first ? DependentSet{first}.jobs() : std::vector<Job>{};
     if (alike.empty() || first.stand_in()) continue;
     nodes.push_back(node_of(alike.front().id));
     sizes.push_back(alike.size());
   }
   describe_nodes(graph, jobs, nodes, all);
-  all.set_more(gates.size() > shown_neighbours);
+  all.set_more(sets.size() > shown_neighbours);
   for (int i = 0; i < all.first_size(); ++i) all.mutable_first(i)->set_jobs(sizes[i]);
 }
 

@@ -153,7 +153,7 @@ void describe_status(Parts& parts, const wire::Status& request, Arena& arena,
   }
   add_recent_failures(parts, std::min<std::size_t>(request.recent_failures(), limits::recent),
                       arena, report);
-  if (request.metrics()) parts.lasting.metrics.commit.describe(*report.mutable_commit());
+  if (request.metrics()) parts.process.metrics.commit.describe(*report.mutable_commit());
 }
 
 }  // namespace

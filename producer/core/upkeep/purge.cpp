@@ -46,16 +46,16 @@ void Purge::remove(std::span<const Job> jobs) {
   allowance_ -= std::ssize(jobs);
   Chunk& chunk = *jobs.front().chunk;
   std::set<BatchNumber> batches;
-  std::set<JobId> gates;
+  std::set<JobId> sets;
   for (const Job job : jobs) {
     uncount(job);
     if (!job.single()) batches.insert(job.batch());
-    if (job.dependent()) gates.insert(job.part().first);
+    if (job.dependent()) sets.insert(job.part().first);
   }
   backlog_.forget_expiries(jobs);
   jobs_.purge(jobs);
-  for (const JobId first : gates) {
-    if (const Gate gate{{&chunk, first}}; gate.jobs().empty()) graph_.erase_edges(gate);
+  for (const JobId first : sets) {
+    if (const DependentSet set{{&chunk, first}}; set.jobs().empty()) graph_.erase_edges(set);
   }
   for (const BatchNumber batch : batches) {
     if (jobs_left(batch, chunk).empty()) jobs_.chunks.unlink(batch, chunk);

@@ -38,10 +38,10 @@ std::string audit_overrule(const wire::Releases& request, const wire::ReleaseRep
 }  // namespace
 
 // Of all queues, if `only_queue` is empty.
-std::vector<Jury*> Verdicts::labelled(const std::string& only_queue) {
-  const auto [first, end] = only_queue.empty() ? std::pair{juries_.begin(), juries_.end()}
-                                               : juries_.equal_range(only_queue);
-  std::vector<Jury*> found;
+std::vector<QueueVerdicts*> Verdicts::labelled(const std::string& only_queue) {
+  const auto [first, end] = only_queue.empty() ? std::pair{by_queue_.begin(), by_queue_.end()}
+                                               : by_queue_.equal_range(only_queue);
+  std::vector<QueueVerdicts*> found;
   for (auto each = first; each != end; ++each) {
     if (each->second.labelled()) found.push_back(&each->second);
   }
@@ -56,12 +56,12 @@ Verdicts::Holds Verdicts::holds() const {
   return holds;
 }
 
-void Verdicts::describe(const Jury& jury, const std::string& name, const Holds& holds,
+void Verdicts::describe(const QueueVerdicts& verdicts, const std::string& name, const Holds& holds,
                         wire::Release& out) {
-  const Release& release = jury.releases().at(name);
+  const Release& release = verdicts.releases().at(name);
   const stored::Release& record = release.record;
   out.set_name(name);
-  out.set_queue(jury.queue());
+  out.set_queue(verdicts.queue());
   out.set_verdict(record.verdict());
   out.set_succeeded(record.succeeded());
   out.set_failed(record.failed());
@@ -69,7 +69,7 @@ void Verdicts::describe(const Jury& jury, const std::string& name, const Holds& 
   out.set_control_failed(record.control_failed());
   out.set_overruled(record.overruled());
   out.set_consumers(release.consumers);
-  const Queue* queue = jobs_.queues.find(jury.queue());
+  const Queue* queue = jobs_.queues.find(verdicts.queue());
   if (const auto held = holds.find({queue, name}); held != holds.end()) out.set_holds(held->second);
   out.set_had_jobs(record.succeeded() + record.failed() + record.control_succeeded() +
                            record.control_failed() >
@@ -98,12 +98,12 @@ Progress Verdicts::answer(const wire::Releases& request, wire::ReleaseReport& re
   }
   if (!request.queue().empty()) check_name("queue", request.queue());
   const Holds held = holds();
-  for (Jury* jury : labelled(request.queue())) {
-    if (!call.rights.covers(jury->queue())) continue;
-    for (const auto& [name, release] : jury->releases()) {
+  for (QueueVerdicts* verdicts : labelled(request.queue())) {
+    if (!call.rights.covers(verdicts->queue())) continue;
+    for (const auto& [name, release] : verdicts->releases()) {
       if (request.has_name() && name != request.name()) continue;
-      if (overrules) summon(*jury).overrule(name, verdict);
-      describe(*jury, name, held, *report.add_releases());
+      if (overrules) judge_soon(*verdicts).overrule(name, verdict);
+      describe(*verdicts, name, held, *report.add_releases());
     }
   }
   if (overrules && report.releases().empty()) {
@@ -120,54 +120,54 @@ Progress Verdicts::answer(const wire::Releases& request, wire::ReleaseReport& re
 }
 
 void Verdicts::set_breaker(Queue& queue, bool on) {
-  summon(jury_of(queue.name)).set_breaker(queue, on);
+  judge_soon(of_queue(queue.name)).set_breaker(queue, on);
 }
 
 std::span<const std::string> Verdicts::rejecting_queues(const std::string& label) {
-  if (!court_.rejected) {
-    court_.rejected.emplace();
-    for (const auto& [queue, jury] : juries_) {
-      for (const auto& [name, release] : jury.releases()) {
+  if (!context_.rejected) {
+    context_.rejected.emplace();
+    for (const auto& [queue, verdicts] : by_queue_) {
+      for (const auto& [name, release] : verdicts.releases()) {
         if (release.record.verdict() == wire::VERDICT_REJECTED)
-          (*court_.rejected)[name].push_back(queue);
+          (*context_.rejected)[name].push_back(queue);
       }
     }
   }
-  const auto found = court_.rejected->find(label);
-  if (label.empty() || found == court_.rejected->end()) return {};
+  const auto found = context_.rejected->find(label);
+  if (label.empty() || found == context_.rejected->end()) return {};
   return found->second;
 }
 
 void Verdicts::forget(const std::string& queue) {
-  const auto found = juries_.find(queue);
-  if (found == juries_.end()) return;
-  Jury& jury = summon(found->second);
-  if (Queue* stored = jobs_.queues.find(queue)) jury.set_breaker(*stored, false);
-  if (jury.members().empty()) jury.forget_releases();
+  const auto found = by_queue_.find(queue);
+  if (found == by_queue_.end()) return;
+  QueueVerdicts& verdicts = judge_soon(found->second);
+  if (Queue* stored = jobs_.queues.find(queue)) verdicts.set_breaker(*stored, false);
+  if (verdicts.members().empty()) verdicts.forget_releases();
 }
 
 void Verdicts::describe(const wire::Status& request, wire::StatusReport& report) {
   const bool by_batch = request.queue().empty() && !request.batch().empty();
   const auto shown = labelled(by_batch ? report.batches(0).queue() : request.queue());
   const Holds held = shown.empty() ? Holds{} : holds();
-  for (const Jury* jury : shown) {
-    for (const auto& [name, release] : jury->releases()) {
-      describe(*jury, name, held, *report.add_releases());
+  for (const QueueVerdicts* verdicts : shown) {
+    for (const auto& [name, release] : verdicts->releases()) {
+      describe(*verdicts, name, held, *report.add_releases());
     }
   }
   std::map<SessionId, wire::Consumer*> consumers;
   for (wire::Consumer& consumer : *report.mutable_consumers()) {
     consumers.emplace(SessionId{consumer.session()}, &consumer);
   }
-  for (const auto& [queue, jury] : wary_) {
-    for (const auto& [session, member] : jury->members()) {
+  for (const auto& [queue, verdicts] : restricted_) {
+    for (const auto& [session, member] : verdicts->members()) {
       if (member.health.quarantined() && consumers.contains(session)) {
-        consumers.at(session)->add_quarantined(jury->queue());
+        consumers.at(session)->add_quarantined(verdicts->queue());
       }
     }
   }
   if (!request.metrics()) return;
-  for (const auto& [verdict, times] : court_.metrics.verdicts) {
+  for (const auto& [verdict, times] : context_.metrics.verdicts) {
     wire::StatusReport::VerdictCount& count = *report.add_verdict_counts();
     count.set_verdict(verdict);
     count.set_times(times);

@@ -12,8 +12,8 @@
 
 #include "drainq/client.pb.h"
 #include "producer/core/requests/request_kinds.h"
-#include "producer/core/verdicts/jury.h"
 #include "producer/core/verdicts/offers.h"
+#include "producer/core/verdicts/queue_verdicts.h"
 
 namespace drainq::producer {
 
@@ -60,22 +60,24 @@ class Verdicts {
   using Holds = std::map<std::pair<const Queue*, std::string_view>, std::uint64_t>;  // By release.
 
   Progress answer(const wire::Releases& request, wire::ReleaseReport& report, Call& call);
-  Jury& jury_of(const std::string& queue);
-  Jury& summon(Jury& jury);
-  void hear(std::span<const EndedRun> runs);
-  void dismiss_if_idle(Jury& jury);
+  QueueVerdicts& of_queue(const std::string& queue);
+  QueueVerdicts& judge_soon(QueueVerdicts& verdicts);
+  void count_runs(std::span<const EndedRun> runs);
+  void drop_if_idle(QueueVerdicts& verdicts);
   bool holds_back(SessionId session, const Queue& queue, Job job);
-  std::vector<Jury*> labelled(const std::string& only_queue);
+  std::vector<QueueVerdicts*> labelled(const std::string& only_queue);
   [[nodiscard]] Holds holds() const;
-  void describe(const Jury& jury, const std::string& name, const Holds& holds, wire::Release& out);
+  void describe(const QueueVerdicts& verdicts, const std::string& name, const Holds& holds,
+                wire::Release& out);
 
   Jobs& jobs_;
-  Court court_;
+  VerdictContext context_;
   Offers offers_;
-  std::map<std::string, Jury> juries_;
-  std::map<std::string_view, Jury*> wary_;  // Those that are not calm: usually none.
-  std::vector<Jury*> summoned_;             // To judge in this turn.
-  std::map<SessionId, std::vector<Jury*>> seats_;
+  std::map<std::string, QueueVerdicts> by_queue_;
+  std::map<std::string_view, QueueVerdicts*>
+      restricted_;                        // Those that are restricted: usually none.
+  std::vector<QueueVerdicts*> to_judge_;  // To judge in this turn.
+  std::map<SessionId, std::vector<QueueVerdicts*>> seats_;
   std::map<JobId, SessionId> failed_on_;  // Of some of the jobs that will be retried.
   std::set<JobId> snoozed_;               // Some of those whose last run was a snooze.
   bool gathering_ = false;

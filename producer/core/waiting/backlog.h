@@ -44,7 +44,7 @@ class Backlog {
   void admit(Job job);
 
   // For a job that holds its group, if it has one. It is ready from `since` on, but one with
-  // prerequisites is blocked first, and its gate is among the next newly_blocked().
+  // prerequisites is blocked first, and its DependentSet is among the next newly_blocked().
   void schedule(Job job, std::int64_t since);
   std::vector<JobId> newly_blocked() { return std::exchange(newly_blocked_, {}); }
   void unblock(Job job);

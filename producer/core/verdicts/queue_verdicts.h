@@ -15,8 +15,8 @@
 
 namespace drainq::producer {
 
-// What the juries of all queues share.
-struct Court {
+// What the verdicts of all queues share.
+struct VerdictContext {
   Ledger& ledger;
   const Meta& meta;
   Queues& queues;
@@ -32,7 +32,7 @@ struct Court {
 //
 // Of the consumers that serve it, those whose release has the best verdict *lead*. Only they are
 // quarantined, and never the last of them, so somebody always gets all the work.
-class Jury {
+class QueueVerdicts {
  public:
   struct Member {
     std::string name;
@@ -41,7 +41,8 @@ class Jury {
     Health health;
   };
 
-  Jury(Court& court, std::string queue) : court_(court), queue_(std::move(queue)) {}
+  QueueVerdicts(VerdictContext& context, std::string queue)
+      : context_(context), queue_(std::move(queue)) {}
 
   void restore(const std::string& release, stored::Release record);
   // Returns whether that changes anything.
@@ -52,11 +53,11 @@ class Jury {
   void forget_releases();
 
   // The runs are of one lease. judge() must follow in the same turn.
-  void hear(std::span<const EndedRun> runs);
+  void count_runs(std::span<const EndedRun> runs);
   void judge();
 
   // Whether every member may have any number of jobs.
-  [[nodiscard]] bool calm() const { return calm_; }
+  [[nodiscard]] bool unrestricted() const { return unrestricted_; }
   [[nodiscard]] bool trusts(const Member& member) const {
     return leads(member) && !member.health.quarantined();
   }
@@ -74,11 +75,12 @@ class Jury {
   // Until a release has a label there is nothing to tell apart, and nothing is stored.
   [[nodiscard]] bool labelled() const { return releases_.size() > releases_.count({}); }
 
-  bool summoned = false;  // Verdicts keeps this.
+  bool will_be_judged = false;  // Verdicts keeps this.
 
  private:
   Release& admit(const std::string& name);
-  void pronounce(const std::string& name, Release& release, wire::Verdict verdict, const char* why);
+  void set_verdict(const std::string& name, Release& release, wire::Verdict verdict,
+                   const char* why);
   void judge_releases();
   void find_leaders();
   void judge_members();
@@ -89,7 +91,7 @@ class Jury {
     return member.release->record.verdict() == best_;
   }
 
-  Court& court_;
+  VerdictContext& context_;
   std::string queue_;
   std::map<SessionId, Member> members_;
   std::map<std::string, Release> releases_;  // Consumers with no label are under "".
@@ -104,8 +106,9 @@ class Jury {
   std::size_t trusted_ = 0;
   std::uint64_t successes_ = 0;
   double control_failing_ = 0;
-  bool calm_ = true;
-  bool spotless_ = false;  // Successes can change nothing, so the members need not be gone through.
+  bool unrestricted_ = true;
+  bool no_failures_ =
+      false;  // Successes can change nothing, so the members need not be gone through.
   std::vector<SessionId> crashed_;  // In this turn.
 };
 

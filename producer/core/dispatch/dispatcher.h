@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "producer/core/fleet/shipment.h"
+#include "producer/core/dispatch/shipment.h"
 
 namespace drainq::producer {
 
@@ -19,18 +19,19 @@ namespace drainq::producer {
 // among its queues. It looks only at the queues that are on offer: see Offers.
 class Dispatcher {
  public:
-  Dispatcher(Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog, Doom& doom,
-             Lifecycle& lifecycle, Verdicts& verdicts, Outbox& outbox)
+  Dispatcher(Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog,
+             PendingCancels& pending_cancels, Lifecycle& lifecycle, Verdicts& verdicts,
+             SendBuffer& send_buffer)
       : ledger_(ledger),
         sizes_(ledger.sizes()),
         meta_(meta),
         jobs_(jobs),
         backlog_(backlog),
-        doom_(doom),
+        pending_cancels_(pending_cancels),
         lifecycle_(lifecycle),
         verdicts_(verdicts),
         offers_(verdicts.offers()),
-        outbox_(outbox),
+        send_buffer_(send_buffer),
         budget_(ledger) {}
 
   // Returns no time if it has more to push. Verdicts::patience has the offers that are to come.
@@ -72,11 +73,11 @@ class Dispatcher {
   Meta& meta_;
   Jobs& jobs_;
   Backlog& backlog_;
-  Doom& doom_;
+  PendingCancels& pending_cancels_;
   Lifecycle& lifecycle_;
   Verdicts& verdicts_;
   Offers& offers_;
-  Outbox& outbox_;
+  SendBuffer& send_buffer_;
   Budget budget_;
   bool progressed_ = false;
   std::vector<Taker> takers_;

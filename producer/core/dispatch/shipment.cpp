@@ -1,4 +1,4 @@
-#include "producer/core/fleet/shipment.h"
+#include "producer/core/dispatch/shipment.h"
 
 #include <algorithm>
 #include <utility>
@@ -61,7 +61,8 @@ wire::Lease& Shipment::entry_for(Job job, const Lease& lease) {
   } else if (previous_.id + 1 == job.id && entry_->token() == raw(lease.token) &&
              previous_.batch() == job.batch() && entry_->attempt() == state.attempts + 1 &&
              !entry_->has_checkpoint() && !state.checkpoint &&
-             entry_->max_attempts() == job.max_attempts() && lease_alike(previous_.options(), options)) {
+             entry_->max_attempts() == job.max_attempts() &&
+             lease_alike(previous_.options(), options)) {
     return *entry_;
   }
   entry_ = message_->mutable_push()->add_leases();
@@ -73,7 +74,8 @@ wire::Lease& Shipment::entry_for(Job job, const Lease& lease) {
   entry_->set_max_attempts(job.max_attempts());
   entry_->set_submitted_at(job.submitted_at());
   constexpr std::size_t numbers_bytes = 40;
-  bytes_ += numbers_bytes + job.queue().size() + entry_->batch().size() + copy_to_lease(options, *entry_);
+  bytes_ +=
+      numbers_bytes + job.queue().size() + entry_->batch().size() + copy_to_lease(options, *entry_);
   return *entry_;
 }
 
@@ -96,7 +98,7 @@ void Shipment::add(Job job) {
 
 void Shipment::send() {
   if (message_ == nullptr) return;
-  outbox_.tell(session_.route, session_.handshake, *std::exchange(message_, nullptr));
+  send_buffer_.tell(session_.route, session_.handshake, *std::exchange(message_, nullptr));
   arena_.reset();
   bytes_ = 0;
 }

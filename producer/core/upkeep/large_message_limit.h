@@ -16,7 +16,7 @@ namespace drainq::producer {
 // A disk may have room for everything but one large job or result. Trying that again at once would
 // fail every commit, and each failure is a restart. So when it happens twice running, large things
 // are kept out for a while, long enough for a dead consumer to be noticed.
-class Squeeze {
+class LargeMessageLimit {
  public:
   using Time = std::chrono::milliseconds;
 
@@ -26,7 +26,7 @@ class Squeeze {
     for (const Incoming& message : arrived) largest = std::max(largest, message.bytes.size());
     if (largest < 2 * limits::message_fill_bytes) return;
     const Time pause = consumer_timeout + std::chrono::seconds{2};
-    if (now < std::exchange(wary_until_, now + (2 * pause))) {
+    if (now < std::exchange(watch_until_, now + (2 * pause))) {
       most_bytes_ = largest / 2;
       until_ = now + pause;
       cause_ = failure.message();
@@ -45,7 +45,7 @@ class Squeeze {
   bool just_ended(Time now) { return now >= until_ && std::exchange(most_bytes_, 0) != 0; }
 
  private:
-  Time wary_until_{};
+  Time watch_until_{};
   Time until_{};
   std::size_t most_bytes_ = 0;
   std::string cause_;

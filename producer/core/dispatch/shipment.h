@@ -11,8 +11,12 @@ namespace drainq::producer {
 // The jobs that one turn leases to one session, and the messages that carry them.
 class Shipment {
  public:
-  Shipment(Meta& meta, Jobs& jobs, Lifecycle& lifecycle, Outbox& outbox, Session& session)
-      : meta_(meta), jobs_(jobs), lifecycle_(lifecycle), outbox_(outbox), session_(session) {}
+  Shipment(Meta& meta, Jobs& jobs, Lifecycle& lifecycle, SendBuffer& send_buffer, Session& session)
+      : meta_(meta),
+        jobs_(jobs),
+        lifecycle_(lifecycle),
+        send_buffer_(send_buffer),
+        session_(session) {}
 
   // Starts a ready job, and counts it against the session's credit.
   void add(Job job);
@@ -25,7 +29,7 @@ class Shipment {
   Meta& meta_;
   Jobs& jobs_;
   Lifecycle& lifecycle_;
-  Outbox& outbox_;
+  SendBuffer& send_buffer_;
   Session& session_;
   std::map<std::pair<const Chunk*, const Queue*>, Lease*> leases_;
 

@@ -1,4 +1,4 @@
-#include "producer/core/verdicts/jury.h"
+#include "producer/core/verdicts/queue_verdicts.h"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -10,15 +10,15 @@
 
 namespace drainq::producer {
 
-void Jury::restore(const std::string& release, stored::Release record) {
+void QueueVerdicts::restore(const std::string& release, stored::Release record) {
   releases_[release].record = std::move(record);
 }
 
-Release& Jury::admit(const std::string& name) {
+Release& QueueVerdicts::admit(const std::string& name) {
   if (const auto known = releases_.find(name); known != releases_.end()) return known->second;
   if (!labelled()) {
     // Jobs that have ended here show that there were consumers with no label.
-    const Queue* queue = court_.queues.find(queue_);
+    const Queue* queue = context_.queues.find(queue_);
     const bool has_run = queue != nullptr && queue->record.succeeded() + queue->record.failed() > 0;
     if (name.empty() || has_run || !releases_.empty()) {
       releases_[{}].record.set_verdict(wire::VERDICT_PROVEN);
@@ -32,20 +32,20 @@ Release& Jury::admit(const std::string& name) {
       return std::pair{each.second.consumers, each.second.record.since()};
     });
     if (oldest->second.consumers == 0) {
-      court_.ledger.erase(Table::releases, named(within(queue_, oldest->first)));
+      context_.ledger.erase(Table::releases, named(within(queue_, oldest->first)));
       releases_.erase(oldest);
     }
   }
   const bool first = releases_.empty();
   Release& release = releases_[name];
-  release.record.set_since(court_.meta.now());
-  pronounce(name, release, first ? wire::VERDICT_PROVEN : wire::VERDICT_TRIAL,
-            first ? "it is the first" : "it is new");
+  release.record.set_since(context_.meta.now());
+  set_verdict(name, release, first ? wire::VERDICT_PROVEN : wire::VERDICT_TRIAL,
+              first ? "it is the first" : "it is new");
   return release;
 }
 
-bool Jury::seat(SessionId session, const std::string& name, const std::string& release,
-                bool serving) {
+bool QueueVerdicts::seat(SessionId session, const std::string& name, const std::string& release,
+                         bool serving) {
   Release& admitted = admit(release);
   Member& member = members_[session];
   member.name = name;
@@ -54,52 +54,52 @@ bool Jury::seat(SessionId session, const std::string& name, const std::string& r
   ++admitted.consumers;
   member.release = &admitted;
   member.serving = serving;
-  spotless_ = false;
+  no_failures_ = false;
   return true;
 }
 
-void Jury::unseat(SessionId session) {
+void QueueVerdicts::unseat(SessionId session) {
   if (const auto seated = members_.extract(session)) --seated.mapped().release->consumers;
-  spotless_ = false;
+  no_failures_ = false;
 }
 
-void Jury::overrule(const std::string& release, wire::Verdict verdict) {
+void QueueVerdicts::overrule(const std::string& release, wire::Verdict verdict) {
   Release& found = releases_.at(release);
   if (found.record.verdict() == verdict) return;
   found.record.set_overruled(true);
-  pronounce(release, found, verdict, "an operator says so");
+  set_verdict(release, found, verdict, "an operator says so");
 }
 
-void Jury::set_breaker(Queue& queue, bool on) {
+void QueueVerdicts::set_breaker(Queue& queue, bool on) {
   if (queue.record.breaker() != on) breaker_ = {};
   if (!on && queue.record.breaker_open()) {
     log().info("the breaker of queue {} is closed: it was turned off", queue_);
-    ++court_.metrics.verdicts["breaker_closed"];
+    ++context_.metrics.verdicts["breaker_closed"];
   }
-  stored::Queue& record = court_.queues.edit(queue);
+  stored::Queue& record = context_.queues.edit(queue);
   record.set_breaker(on);
   record.set_breaker_open(on && record.breaker_open());
-  spotless_ = false;
+  no_failures_ = false;
 }
 
-void Jury::forget_releases() {
-  court_.rejected.reset();
+void QueueVerdicts::forget_releases() {
+  context_.rejected.reset();
   for (const auto& [name, release] : std::exchange(releases_, {})) {
-    court_.ledger.erase(Table::releases, named(within(queue_, name)));
+    context_.ledger.erase(Table::releases, named(within(queue_, name)));
   }
 }
 
-void Jury::pronounce(const std::string& name, Release& release, wire::Verdict verdict,
-                     const char* why) {
+void QueueVerdicts::set_verdict(const std::string& name, Release& release, wire::Verdict verdict,
+                                const char* why) {
   stored::Release& record = release.record;
   record.set_verdict(verdict);
-  court_.rejected.reset();
+  context_.rejected.reset();
   release.dirty = true;
-  spotless_ = false;
+  no_failures_ = false;
   const char* word = verdict == wire::VERDICT_PROVEN  ? "proven"
                      : verdict == wire::VERDICT_TRIAL ? "trial"
                                                       : "rejected";
-  ++court_.metrics.verdicts[word];
+  ++context_.metrics.verdicts[word];
   const std::uint64_t runs = record.failed() + record.succeeded();
   const std::string evidence =
       runs == 0 ? ""
@@ -111,7 +111,7 @@ void Jury::pronounce(const std::string& name, Release& release, wire::Verdict ve
             release.on_trial() ? "on " : "", word, queue_, why, evidence);
 }
 
-void Jury::hear(std::span<const EndedRun> runs) {
+void QueueVerdicts::count_runs(std::span<const EndedRun> runs) {
   const Lease& lease = *runs.front().lease;
   const auto seated = members_.find(lease.session());
   Health* health = seated != members_.end() ? &seated->second.health : nullptr;
@@ -132,51 +132,51 @@ void Jury::hear(std::span<const EndedRun> runs) {
       crashed_.push_back(lease.session());
     }
     const bool failed = run.end != wire::Run::SUCCEEDED;
-    if (failed) spotless_ = false;
+    if (failed) no_failures_ = false;
     if (!failed) ++successes_;
     if (health != nullptr) health->note(failed, run.first_attempt);
     if (release != nullptr && run.first_run) release->fresh.add(failed);
     if (for_breaker) {
-      breaker_.note(failed, run.first_attempt, court_.meta.now());
+      breaker_.note(failed, run.first_attempt, context_.meta.now());
       prober_ = failed ? std::nullopt : std::optional{lease.session()};
     } else if (lease.queue.record.breaker_open()) {
-      trial_probes_.note(failed, run.first_attempt, court_.meta.now());
+      trial_probes_.note(failed, run.first_attempt, context_.meta.now());
     }
   }
-  if (spotless_ && health != nullptr) health->judge({}, court_.meta.now());
+  if (no_failures_ && health != nullptr) health->judge({}, context_.meta.now());
 }
 
-void Jury::judge() {
+void QueueVerdicts::judge() {
   crashed_.clear();
-  if (!spotless_) find_leaders();
+  if (!no_failures_) find_leaders();
   judge_releases();
-  if (spotless_) return;
+  if (no_failures_) return;
   find_leaders();
   judge_members();
 
-  Queue* queue = court_.queues.find(queue_);
+  Queue* queue = context_.queues.find(queue_);
   const bool has_breaker = queue != nullptr && queue->record.breaker();
   if (has_breaker) judge_breaker(*queue);
-  calm_ = !has_breaker || (!queue->record.breaker_open() && breaker_.streak() == 0);
-  spotless_ = calm_ && court_.meta.now() >= court_.gathering_until;
+  unrestricted_ = !has_breaker || (!queue->record.breaker_open() && breaker_.streak() == 0);
+  no_failures_ = unrestricted_ && context_.meta.now() >= context_.gathering_until;
   trusted_ = 0;
   for (const auto& [session, member] : members_) {
     if (member.serving && trusts(member)) ++trusted_;
-    if (!trusts(member) || member.health.doubtful()) calm_ = false;
-    if (!leads(member) || !member.health.spotless()) spotless_ = false;
+    if (!trusts(member) || member.health.doubtful()) unrestricted_ = false;
+    if (!leads(member) || !member.health.spotless()) no_failures_ = false;
   }
 }
 
 // The verdicts are numbered from the best.
-void Jury::find_leaders() {
-  best_ =
-      court_.meta.now() < court_.gathering_until ? wire::VERDICT_PROVEN : wire::VERDICT_REJECTED;
+void QueueVerdicts::find_leaders() {
+  best_ = context_.meta.now() < context_.gathering_until ? wire::VERDICT_PROVEN
+                                                         : wire::VERDICT_REJECTED;
   for (const auto& [session, member] : members_) {
     if (member.serving) best_ = std::min(best_, member.release->record.verdict());
   }
 }
 
-void Jury::judge_releases() {
+void QueueVerdicts::judge_releases() {
   Release::Control control;
   for (const auto& [name, release] : releases_) {
     if (release.record.verdict() != wire::VERDICT_PROVEN) continue;
@@ -189,7 +189,7 @@ void Jury::judge_releases() {
 
   // Only counts change outside a trial, and a restart may lose the last of those.
   constexpr std::int64_t save_interval_ms = 1000;
-  const std::int64_t now = court_.meta.now();
+  const std::int64_t now = context_.meta.now();
   for (auto& [name, release] : releases_) {
     const bool ran = release.fresh.total() > 0;
     if (ran || (release.on_trial() && release.consumers > 0 && control.runs.total() > 0)) {
@@ -197,16 +197,17 @@ void Jury::judge_releases() {
       const bool compared = best_ == wire::VERDICT_PROVEN;
       const wire::Verdict verdict = release.judge(compared ? &control : nullptr);
       if (verdict != release.record.verdict()) {
-        pronounce(name, release, verdict, compared ? "its trial has ended" : "it works alone");
+        set_verdict(name, release, verdict, compared ? "its trial has ended" : "it works alone");
       }
     }
     if (!std::exchange(release.dirty, false)) continue;
     release.saved = now;
-    if (labelled()) court_.ledger.put(Table::releases, named(within(queue_, name)), release.record);
+    if (labelled())
+      context_.ledger.put(Table::releases, named(within(queue_, name)), release.record);
   }
 }
 
-void Jury::judge_members() {
+void QueueVerdicts::judge_members() {
   double failing = 0;
   std::size_t peers = 0;
   const auto is_peer = [&](const Member& member) { return member.serving && trusts(member); };
@@ -221,7 +222,7 @@ void Jury::judge_members() {
       --peers;
     }
     std::optional<Health::Peers> others;
-    if (court_.quarantines && peers > 0 && leads(member)) {
+    if (context_.quarantines && peers > 0 && leads(member)) {
       others = Health::Peers{std::max(failing, 0.0) / static_cast<double>(peers), successes_};
     }
     judge_member(member, others);
@@ -232,12 +233,12 @@ void Jury::judge_members() {
   }
 }
 
-void Jury::judge_member(Member& member, const std::optional<Health::Peers>& peers) {
+void QueueVerdicts::judge_member(Member& member, const std::optional<Health::Peers>& peers) {
   Health& health = member.health;
   const bool was_quarantined = health.quarantined();
-  health.judge(peers, court_.meta.now());
+  health.judge(peers, context_.meta.now());
   if (health.quarantined() == was_quarantined) return;
-  ++court_.metrics.verdicts[was_quarantined ? "restored" : "quarantined"];
+  ++context_.metrics.verdicts[was_quarantined ? "restored" : "quarantined"];
   const double percent = 100 * peers.value_or(Health::Peers{}).failing;
   if (!was_quarantined) {
     log().warn(
@@ -253,14 +254,14 @@ void Jury::judge_member(Member& member, const std::optional<Health::Peers>& peer
   }
 }
 
-void Jury::judge_breaker(Queue& queue) {
+void QueueVerdicts::judge_breaker(Queue& queue) {
   if (queue.record.breaker_open()) {
     if (!breaker_.should_close()) return;
     log().info(
         "the breaker of queue {} is closed: {} jobs succeeded in a row, after {} failed probes",
         queue_, Breaker::probes_to_close, breaker_.failed_probes());
-    ++court_.metrics.verdicts["breaker_closed"];
-    court_.queues.edit(queue).set_breaker_open(false);
+    ++context_.metrics.verdicts["breaker_closed"];
+    context_.queues.edit(queue).set_breaker_open(false);
     breaker_ = {};
     return;
   }
@@ -276,24 +277,24 @@ void Jury::judge_breaker(Queue& queue) {
   log().warn(
       "the breaker of queue {} is open: {:.0f}% of its latest jobs failed, on {} of {} consumers",
       queue_, 100 * breaker_.failing(), failing, serving);
-  ++court_.metrics.verdicts["breaker_opened"];
-  court_.queues.edit(queue).set_breaker_open(true);
-  breaker_.open(court_.meta.now());
-  trial_probes_.open(court_.meta.now());
+  ++context_.metrics.verdicts["breaker_opened"];
+  context_.queues.edit(queue).set_breaker_open(true);
+  breaker_.open(context_.meta.now());
+  trial_probes_.open(context_.meta.now());
 }
 
-std::int64_t Jury::next_probe(const Member& member) const {
+std::int64_t QueueVerdicts::next_probe(const Member& member) const {
   constexpr std::int64_t head_start_ms = 1000;
   const auto prober = prober_ ? members_.find(*prober_) : members_.end();
   const bool yields = prober != members_.end() && &prober->second != &member;
   return breaker_.next_probe() + (yields ? head_start_ms : 0);
 }
 
-std::uint64_t Jury::allowance(const Member& member, const Queue& queue, bool prefetch,
-                              std::int64_t& wake) const {
+std::uint64_t QueueVerdicts::allowance(const Member& member, const Queue& queue, bool prefetch,
+                                       std::int64_t& wake) const {
   const auto probe_at = [&](std::int64_t time) -> std::uint64_t {
     if (prefetch) return 0;
-    if (time <= court_.meta.now()) return 1;
+    if (time <= context_.meta.now()) return 1;
     wake = std::min(wake, time);
     return 0;
   };
@@ -313,15 +314,15 @@ std::uint64_t Jury::allowance(const Member& member, const Queue& queue, bool pre
   return prefetch && wary ? 0 : UINT64_MAX;
 }
 
-void Jury::note_sent(SessionId session, const Queue& queue, std::uint64_t jobs) {
+void QueueVerdicts::note_sent(SessionId session, const Queue& queue, std::uint64_t jobs) {
   Member& member = members_.at(session);
-  last_sent_ = court_.meta.now();
+  last_sent_ = context_.meta.now();
   if (queue.record.breaker_open()) {
-    (leads(member) ? breaker_ : trial_probes_).note_probe(court_.meta.now());
+    (leads(member) ? breaker_ : trial_probes_).note_probe(context_.meta.now());
   } else if (!leads(member)) {
     member.release->spend(jobs);
   } else if (member.health.quarantined()) {
-    member.health.note_probe(court_.meta.now());
+    member.health.note_probe(context_.meta.now());
   } else {
     for (auto& [name, release] : releases_) {
       if (release.on_trial()) release.earn(jobs);

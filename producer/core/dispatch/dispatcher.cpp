@@ -1,4 +1,4 @@
-#include "producer/core/fleet/dispatcher.h"
+#include "producer/core/dispatch/dispatcher.h"
 
 #include <algorithm>
 #include <iterator>
@@ -275,10 +275,10 @@ std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspe
 
   Session& session = *taker.session;
   if (!taker.shipment) {
-    taker.shipment = std::make_unique<Shipment>(meta_, jobs_, lifecycle_, outbox_, session);
+    taker.shipment = std::make_unique<Shipment>(meta_, jobs_, lifecycle_, send_buffer_, session);
   }
   std::uint64_t started = 0;
-  std::vector<Job> doomed;
+  std::vector<Job> to_cancel;
   // Loading the chunks may have spent the turn's budget, and would be in vain if nothing followed.
   const Budget for_payloads{ledger_};
   for (const Job job : next) {
@@ -286,22 +286,22 @@ std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspe
         (job.chunk->leases == 0 && !may_pin(pass))) {
       break;
     }
-    if (doom_.claims(job)) {
-      doomed.push_back(job);
+    if (pending_cancels_.claims(job)) {
+      to_cancel.push_back(job);
     } else {
       taker.shipment->add(job);
       ledger_.charge(header_bytes(job.options()));  // They may be copied for each job.
       ++started;
     }
   }
-  lifecycle_.cancel(doomed);
-  progressed_ = progressed_ || started + doomed.size() > 0;
+  lifecycle_.cancel(to_cancel);
+  progressed_ = progressed_ || started + to_cancel.size() > 0;
   verdicts_.note_sent(session.id, queue, started);
   if (queue.record.rate() > 0 && started > 0) {
     queue.tokens -= static_cast<double>(started);
     jobs_.queues.edit(queue).set_last_start(meta_.now());
   }
-  return started + doomed.size();
+  return started + to_cancel.size();
 }
 
 }  // namespace drainq::producer

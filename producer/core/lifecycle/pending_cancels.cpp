@@ -1,4 +1,4 @@
-#include "producer/core/lifecycle/doom.h"
+#include "producer/core/lifecycle/pending_cancels.h"
 
 #include <xxhash.h>
 
@@ -22,7 +22,7 @@ std::int64_t number_of_cancel(wire::Select request) {
 
 }  // namespace
 
-Doom::Doom(Ledger& ledger, const Meta& meta, Jobs& jobs)
+PendingCancels::PendingCancels(Ledger& ledger, const Meta& meta, Jobs& jobs)
     : ledger_(ledger), meta_(meta), jobs_(jobs), matcher_(jobs) {
   ledger.for_each(Table::sweeps, {}, {}, [&](const Row& row) { sweeps_[row.key.number]; });
   ledger.for_each(Table::cancels, {}, {}, [&](const Row& row) {
@@ -32,23 +32,23 @@ Doom::Doom(Ledger& ledger, const Meta& meta, Jobs& jobs)
   });
 }
 
-bool Doom::covers(const Cancel& cancel, Job job) {
+bool PendingCancels::covers(const Cancel& cancel, Job job) {
   return !cancel.rest.request.dry_run() && cancel.rest.matches(job) &&
          matcher_.matches(cancel.rest.request.match(), job, nullptr);
 }
 
-bool Doom::is_due(Job job) {
+bool PendingCancels::is_due(Job job) {
   return job.expired(meta_.now()) || sweeps_.contains(job.batch()) || jobs_.deleting(job);
 }
 
 // A cancel's filters may come to hold, once the job has another payload or state.
-bool Doom::threatens(Job job) {
+bool PendingCancels::may_claim(Job job) {
   return is_due(job) || std::ranges::any_of(cancels_, [&](const auto& each) {
            return each.second.rest.reaches(job);
          });
 }
 
-bool Doom::claims(Job job) {
+bool PendingCancels::claims(Job job) {
   for (auto& [number, cancel] : cancels_) {
     if (!covers(cancel, job)) continue;
     ++cancel.claimed;
@@ -57,13 +57,13 @@ bool Doom::claims(Job job) {
   return is_due(job);
 }
 
-void Doom::stop(BatchNumber batch, JobId from) {
+void PendingCancels::stop(BatchNumber batch, JobId from) {
   const auto [sweep, added] = sweeps_.emplace(batch, from);
   sweep->second = std::min(sweep->second, from);
   if (added) ledger_.put_bytes(Table::sweeps, numbered(batch), {});
 }
 
-std::vector<Job> Doom::sweep() {
+std::vector<Job> PendingCancels::sweep() {
   auto& [batch, from] = *sweeps_.begin();
   std::vector<Job> jobs;
   Chunk* chunk = jobs_.chunks.next_in(batch, from);
@@ -79,7 +79,7 @@ std::vector<Job> Doom::sweep() {
   return jobs;
 }
 
-std::uint64_t Doom::cancel_stepped(const Filter& rest) {
+std::uint64_t PendingCancels::cancel_stepped(const Filter& rest) {
   const std::int64_t number = number_of_cancel(rest.request);
   const auto known = cancels_.extract(number);
   if (rest.request.cursor() < rest.request.last_job()) {
@@ -91,7 +91,7 @@ std::uint64_t Doom::cancel_stepped(const Filter& rest) {
   return known ? known.mapped().claimed : 0;
 }
 
-void Doom::lapse() {
+void PendingCancels::lapse() {
   std::erase_if(cancels_, [&](const auto& entry) {
     if (entry.second.lapses > meta_.now()) return false;
     ledger_.erase(Table::cancels, numbered(entry.first));
@@ -99,8 +99,8 @@ void Doom::lapse() {
   });
 }
 
-// As a dry run it claims no job. It still threatens them, since its client may go on.
-void Doom::reprieve(Job job) {
+// As a dry run it claims no job. It still may_claim them, since its client may go on.
+void PendingCancels::spare(Job job) {
   for (auto& [number, cancel] : cancels_) {
     if (!covers(cancel, job)) continue;
     cancel.rest.request.set_dry_run(true);

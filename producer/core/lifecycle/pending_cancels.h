@@ -13,12 +13,13 @@ namespace drainq::producer {
 // Waiting jobs that are as good as cancelled: they have expired, their batch has reached its
 // max_failures, they are being deleted, or a cancel that takes several steps has not come to them
 // yet. None of them may run meanwhile, or be given anything that must not be lost.
-class Doom {
+class PendingCancels {
  public:
-  Doom(Ledger& ledger, const Meta& meta, Jobs& jobs);
+  PendingCancels(Ledger& ledger, const Meta& meta, Jobs& jobs);
 
-  // Whether the job may be doomed, and whether it is. If claims() says so, the caller cancels it.
-  bool threatens(Job job);
+  // Whether the job may be one of them, and whether it is. If claims() says so, the caller cancels
+  // it.
+  bool may_claim(Job job);
   bool claims(Job job);
 
   // The batch is stopped, and may have waiting jobs from `from` on.
@@ -35,7 +36,7 @@ class Doom {
   // A cancel whose client has left is forgotten after a while. After a retry of one of its jobs
   // it claims none, until its next step.
   void lapse();
-  void reprieve(Job job);
+  void spare(Job job);
 
  private:
   struct Cancel {
