@@ -5,7 +5,6 @@
 
 #include "producer/core/dispatch/dispatcher.h"
 #include "producer/core/features.h"
-#include "producer/core/intake/submit_request.h"
 #include "producer/core/ledger/parse_current.h"
 #include "producer/core/requests/access.h"
 #include "producer/core/schedules/schedule_kinds.h"
@@ -24,7 +23,6 @@ Turns::Turns(std::unique_ptr<Store> store, const CoreOptions& options, ProcessSt
              Moment now)
     : parts_{std::move(store), options, process, now} {
   for (const auto serve : request_features) serve(parts_);
-  serve_submit(parts_, intake_);
   serve_schedules(parts_, schedules_);
   serve_status(parts_, schedules_);
   parts_.verdicts.serve(parts_.kinds);
@@ -67,7 +65,8 @@ std::vector<Turns::Step> Turns::steps_in_order() {
       {.run = [&] { parts.sessions.observe(parts.jobs.news.ended); }},
       {.run = [&] { parts.verdicts.judge(); },
        .timeout = [&] { return parts.verdicts.patience(); }},
-      {.run = [&] { dispatch(); }, .timeout = [&] { return for_dispatch_; }},
+      {.run = [&] { for_dispatch_ = Dispatcher{parts}.dispatch(); },
+       .timeout = [&] { return for_dispatch_; }},
 
       // No job ends after this. Whoever waits for one learns of its end before it can be purged.
       {.run = [&] { scheduler_.note_endings(); }},
@@ -139,12 +138,6 @@ void Turns::receive_reports(std::span<const Incoming* const> messages, std::size
     acknowledgement.set_count(reports->reports_size());
     send_buffer_.acknowledge(*routes[i], std::move(acknowledgement));
   }
-}
-
-void Turns::dispatch() {
-  Dispatcher dispatcher{parts_.ledger,          parts_.meta,      parts_.jobs,     parts_.backlog,
-                        parts_.pending_cancels, parts_.lifecycle, parts_.verdicts, send_buffer_};
-  for_dispatch_ = dispatcher.dispatch(parts_.sessions.all());
 }
 
 void Turns::read_only(Moment now, const wire::Refusal& failure) {

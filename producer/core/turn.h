@@ -72,7 +72,6 @@ class Turns {
   std::vector<Step> steps_in_order();
   void receive(Mail& mail);
   void receive_reports(std::span<const Incoming* const> messages, std::size_t most_bytes);
-  void dispatch();
   [[nodiscard]] bool unsettled() const;
   void purge();
   void commit();
@@ -85,15 +84,11 @@ class Turns {
   std::chrono::milliseconds for_dispatch_{};
 
   // The features that others call, or that work in the background. features.h has the rest.
-  Intake intake_{
-      parts_.ledger,          parts_.meta,      parts_.jobs,         parts_.backlog,
-      parts_.pending_cancels, parts_.lifecycle, parts_.dependencies, parts_.prerequisite_check};
+  Intake intake_{parts_};
   ScheduleRows schedule_rows_{parts_.ledger, parts_.meta};
-  Scheduler scheduler_{parts_.ledger,  parts_.meta, parts_.jobs,
-                       parts_.backlog, intake_,     schedule_rows_};
-  ScheduleRequests schedules_{parts_.ledger, parts_.meta, parts_.jobs.queues, schedule_rows_,
-                              scheduler_};
-  ResultFeeds result_feeds_{parts_.ledger, parts_.jobs, parts_.dependencies.graph(), send_buffer_};
+  Scheduler scheduler_{parts_, intake_, schedule_rows_};
+  ScheduleRequests schedules_{parts_, schedule_rows_, scheduler_};
+  ResultFeeds result_feeds_{parts_};
   Deletions deletions_{parts_, schedule_rows_};
   Backups backups_{*parts_.store,
                    parts_.options.seed + static_cast<std::uint64_t>(parts_.opened.uptime.count())};

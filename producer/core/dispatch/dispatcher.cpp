@@ -18,10 +18,10 @@ std::uint64_t share_of(std::uint64_t total, std::uint64_t parts) {
 
 }  // namespace
 
-std::chrono::milliseconds Dispatcher::dispatch(std::map<SessionId, Session>& sessions) {
+std::chrono::milliseconds Dispatcher::dispatch() {
   offers_.advance(meta_.now());
   std::vector<Queue*> changed = offer_changes();
-  add_takers(sessions);
+  add_takers();
   // The least loaded first, and among equals the one that has waited longest.
   std::ranges::sort(takers_, {}, [&](const Taker& taker) {
     const Session& session = *taker.session;
@@ -30,8 +30,8 @@ std::chrono::milliseconds Dispatcher::dispatch(std::map<SessionId, Session>& ses
   });
 
   deal_bursts(std::move(changed));
-  run_pass(Pass::free_slots, sessions);
-  run_pass(Pass::prefetch, sessions);
+  run_pass(Pass::free_slots);
+  run_pass(Pass::prefetch);
 
   for (Taker& taker : takers_) {
     if (taker.shipment) taker.shipment->send();
@@ -59,10 +59,10 @@ std::vector<Queue*> Dispatcher::offer_changes() {
   return changed;
 }
 
-void Dispatcher::add_takers(std::map<SessionId, Session>& sessions) {
+void Dispatcher::add_takers() {
   for (; lines_seen_ < offers_.lines().size(); ++lines_seen_) {
     Offers::Line* line = offers_.lines()[lines_seen_];
-    Session& session = sessions.at(line->session);
+    Session& session = parts_.sessions.all().at(line->session);
     if (session.present() && session.pushed_jobs < session.credit.jobs()) {
       takers_.push_back({.session = &session, .line = line});
     }
@@ -138,7 +138,7 @@ void Dispatcher::deal_bursts(std::vector<Queue*> changed) {
   }
 }
 
-void Dispatcher::run_pass(Pass pass, std::map<SessionId, Session>& sessions) {
+void Dispatcher::run_pass(Pass pass) {
   for (const Taker& taker : takers_) taker.line->has_room = room(taker, pass) > 0;
   Portions portions;
   for (bool moved = true; moved;) {
@@ -146,7 +146,7 @@ void Dispatcher::run_pass(Pass pass, std::map<SessionId, Session>& sessions) {
     for (Taker& taker : takers_) moved = serve(taker, pass, portions) > 0 || moved;
     // Jobs that go to a proven release earn some for one on trial.
     offer_changes();
-    add_takers(sessions);
+    add_takers();
   }
   for (const Taker& taker : takers_) taker.line->has_room = false;
 }
@@ -200,11 +200,11 @@ std::size_t Dispatcher::read_ahead(const Taker& taker, std::uint64_t jobs, std::
   if (queues.size() <= 1) return count;
 
   const Budget budget{ledger_, 2};
-  backlog_.foresee_upcoming(queues);
+  parts_.backlog.foresee_upcoming(queues);
   std::vector<JobId> ids;
   for (Queue* queue : queues) {
     if (budget.spent()) break;
-    std::ranges::copy(backlog_.upcoming(*queue, false, 1, budget), std::back_inserter(ids));
+    std::ranges::copy(parts_.backlog.upcoming(*queue, false, 1, budget), std::back_inserter(ids));
   }
   jobs_.chunks.foresee(ids, true);
   std::vector<Job> fronts;
@@ -241,7 +241,7 @@ std::vector<Job> Dispatcher::next_jobs(const Session& session, Queue& queue, Pas
                                        bool suspect, std::size_t most) {
   if (queue.record.breaker_open() && !suspect) {
     constexpr std::size_t probed_jobs = 65'536;
-    const auto ids = backlog_.upcoming(queue, false, probed_jobs, budget_);
+    const auto ids = parts_.backlog.upcoming(queue, false, probed_jobs, budget_);
     if (ids.empty()) return {};
     return {jobs_.chunks.get(verdicts_.choose_probe(queue, ids))};
   }
@@ -249,7 +249,7 @@ std::vector<Job> Dispatcher::next_jobs(const Session& session, Queue& queue, Pas
   std::vector<Job> next;
   const bool pins = may_pin(pass);
   for (const std::size_t window : {most, most + most_passed_over}) {
-    const auto ids = backlog_.upcoming(queue, suspect, window, budget_);
+    const auto ids = parts_.backlog.upcoming(queue, suspect, window, budget_);
     if (pins) jobs_.chunks.foresee(ids, true);
     for (const JobId id : ids) {
       if (!next.empty() && (next.size() == most || budget_.spent())) break;
@@ -274,9 +274,7 @@ std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspe
   jobs_.read_ahead(next, {.batch = true, .checkpoint = true, .payload = true});
 
   Session& session = *taker.session;
-  if (!taker.shipment) {
-    taker.shipment = std::make_unique<Shipment>(meta_, jobs_, lifecycle_, send_buffer_, session);
-  }
+  if (!taker.shipment) taker.shipment = std::make_unique<Shipment>(parts_, session);
   std::uint64_t started = 0;
   std::vector<Job> to_cancel;
   // Loading the chunks may have spent the turn's budget, and would be in vain if nothing followed.
@@ -286,7 +284,7 @@ std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspe
         (job.chunk->leases == 0 && !may_pin(pass))) {
       break;
     }
-    if (pending_cancels_.claims(job)) {
+    if (parts_.pending_cancels.claims(job)) {
       to_cancel.push_back(job);
     } else {
       taker.shipment->add(job);
@@ -294,7 +292,7 @@ std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspe
       ++started;
     }
   }
-  lifecycle_.cancel(to_cancel);
+  parts_.lifecycle.cancel(to_cancel);
   progressed_ = progressed_ || started + to_cancel.size() > 0;
   verdicts_.note_sent(session.id, queue, started);
   if (queue.record.rate() > 0 && started > 0) {

@@ -19,23 +19,10 @@ namespace drainq::producer {
 // among its queues. It looks only at the queues that are on offer: see Offers.
 class Dispatcher {
  public:
-  Dispatcher(Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog,
-             PendingCancels& pending_cancels, Lifecycle& lifecycle, Verdicts& verdicts,
-             SendBuffer& send_buffer)
-      : ledger_(ledger),
-        sizes_(ledger.sizes()),
-        meta_(meta),
-        jobs_(jobs),
-        backlog_(backlog),
-        pending_cancels_(pending_cancels),
-        lifecycle_(lifecycle),
-        verdicts_(verdicts),
-        offers_(verdicts.offers()),
-        send_buffer_(send_buffer),
-        budget_(ledger) {}
+  explicit Dispatcher(Parts& parts) : parts_(parts) {}
 
   // Returns no time if it has more to push. Verdicts::patience has the offers that are to come.
-  std::chrono::milliseconds dispatch(std::map<SessionId, Session>& sessions);
+  std::chrono::milliseconds dispatch();
 
  private:
   enum class Pass : std::uint8_t { free_slots, prefetch };
@@ -50,9 +37,9 @@ class Dispatcher {
 
   Queue* movable(const std::string& name);
   std::vector<Queue*> offer_changes();
-  void add_takers(std::map<SessionId, Session>& sessions);
+  void add_takers();
   void deal_bursts(std::vector<Queue*> changed);
-  void run_pass(Pass pass, std::map<SessionId, Session>& sessions);
+  void run_pass(Pass pass);
   std::uint64_t serve(Taker& taker, Pass pass, Portions& portions);
   std::size_t read_ahead(const Taker& taker, std::uint64_t jobs, std::uint64_t slice);
   std::uint64_t send(Taker& taker, Queue& queue, Pass pass, std::uint64_t wanted);
@@ -68,17 +55,14 @@ class Dispatcher {
   [[nodiscard]] bool needs_free_slot(const Taker& taker, const Queue& queue) const;
   [[nodiscard]] bool takes_suspect(const Taker& taker, const Queue& queue) const;
 
-  Ledger& ledger_;
-  const Sizes& sizes_;
-  Meta& meta_;
-  Jobs& jobs_;
-  Backlog& backlog_;
-  PendingCancels& pending_cancels_;
-  Lifecycle& lifecycle_;
-  Verdicts& verdicts_;
-  Offers& offers_;
-  SendBuffer& send_buffer_;
-  Budget budget_;
+  Parts& parts_;
+  Ledger& ledger_ = parts_.ledger;
+  Meta& meta_ = parts_.meta;
+  Jobs& jobs_ = parts_.jobs;
+  Verdicts& verdicts_ = parts_.verdicts;
+  const Sizes& sizes_ = ledger_.sizes();
+  Offers& offers_ = verdicts_.offers();
+  Budget budget_{ledger_};
   bool progressed_ = false;
   std::vector<Taker> takers_;
   std::size_t lines_seen_ = 0;

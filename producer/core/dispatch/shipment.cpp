@@ -44,8 +44,8 @@ Lease& Shipment::lease_for(Job job) {
   record.set_release(session_.release);
   record.set_owner(session_.owner);
   record.set_suspect(job.state().suspect);
-  record.set_leased_at(meta_.unix_ms());
-  Lease& lease = jobs_.leases.open(meta_.new_lease(), std::move(record), job);
+  record.set_leased_at(parts_.meta.unix_ms());
+  Lease& lease = jobs_.leases.open(parts_.meta.new_lease(), std::move(record), job);
   session_.last_lease = lease.token;
   if (!job.state().suspect) shared = &lease;
   return lease;
@@ -81,7 +81,7 @@ wire::Lease& Shipment::entry_for(Job job, const Lease& lease) {
 
 void Shipment::add(Job job) {
   Lease& lease = lease_for(job);
-  lifecycle_.start(job, lease);
+  parts_.lifecycle.start(job, lease);
   wire::Lease& entry = entry_for(job, lease);
   const std::string_view payload = jobs_.chunks.payload(job);
   entry.add_payloads(payload.data(), payload.size());
@@ -98,7 +98,8 @@ void Shipment::add(Job job) {
 
 void Shipment::send() {
   if (message_ == nullptr) return;
-  send_buffer_.tell(session_.route, session_.handshake, *std::exchange(message_, nullptr));
+  parts_.process.send_buffer.tell(session_.route, session_.handshake,
+                                  *std::exchange(message_, nullptr));
   arena_.reset();
   bytes_ = 0;
 }

@@ -4,19 +4,14 @@
 #include <map>
 #include <memory>
 
-#include "producer/core/fleet/sessions.h"
+#include "producer/core/parts.h"
 
 namespace drainq::producer {
 
 // The jobs that one turn leases to one session, and the messages that carry them.
 class Shipment {
  public:
-  Shipment(Meta& meta, Jobs& jobs, Lifecycle& lifecycle, SendBuffer& send_buffer, Session& session)
-      : meta_(meta),
-        jobs_(jobs),
-        lifecycle_(lifecycle),
-        send_buffer_(send_buffer),
-        session_(session) {}
+  Shipment(Parts& parts, Session& session) : parts_(parts), session_(session) {}
 
   // Starts a ready job, and counts it against the session's credit.
   void add(Job job);
@@ -26,10 +21,8 @@ class Shipment {
   Lease& lease_for(Job job);
   wire::Lease& entry_for(Job job, const Lease& lease);
 
-  Meta& meta_;
-  Jobs& jobs_;
-  Lifecycle& lifecycle_;
-  SendBuffer& send_buffer_;
+  Parts& parts_;
+  Jobs& jobs_ = parts_.jobs;
   Session& session_;
   std::map<std::pair<const Chunk*, const Queue*>, Lease*> leases_;
 

@@ -7,8 +7,9 @@
 namespace drainq::producer {
 
 bool Debounce::may_lose_payload(Job job, BatchNumber batch) {
-  return pending_cancels_.may_claim(job) || (!job.single() && job.batch() != batch &&
-                                             jobs_.batches.get(job.batch()).max_failures() > 0);
+  return parts_.pending_cancels.may_claim(job) ||
+         (!job.single() && job.batch() != batch &&
+          jobs_.batches.get(job.batch()).max_failures() > 0);
 }
 
 Debounce::Plan Debounce::plan(const std::string& queue, const wire::JobOptions& options,
@@ -21,7 +22,7 @@ Debounce::Plan Debounce::plan(const std::string& queue, const wire::JobOptions& 
   // A handler may drop repeats by the job's id, so an id that it has seen gets no other payload.
   const bool seen = job.state().history || meta_.predates_restore(job.id);
   // To cancel it would fail those who wait for it.
-  if (seen && dependencies_.may_be_awaited(job)) return {.latest = job};
+  if (seen && parts_.dependencies.may_be_awaited(job)) return {.latest = job};
   if (!seen && !jobs_.chunks.can_take_headers(job, options)) return {.latest = job};
   constexpr std::int64_t default_delays = 10;
   const auto delay = static_cast<std::int64_t>(options.delay_ms());
@@ -45,11 +46,11 @@ Debounce::Plan Debounce::plan(const std::string& queue, const wire::JobOptions& 
 void Debounce::merge(const Plan& plan, const wire::JobOptions& options, std::string_view payload) {
   const Job job = plan.latest;
   jobs_.chunks.replace_payload(job, payload, options);
-  backlog_.postpone_start(job, plan.start);
+  parts_.backlog.postpone_start(job, plan.start);
   if (!job.expires() && options.expiry_case() == wire::JobOptions::EXPIRY_NOT_SET) return;
 
   // The expiry belongs to the payload.
-  backlog_.forget_expiries({&job, 1});
+  parts_.backlog.forget_expiries({&job, 1});
   wire::JobOptions& kept = jobs_.chunks.edit_options(job);
   kept.clear_expiry();
   if (options.has_expires_ms()) {
@@ -59,14 +60,14 @@ void Debounce::merge(const Plan& plan, const wire::JobOptions& options, std::str
                         job.submitted_at());
   }
   jobs_.chunks.edit(job).revived = false;
-  backlog_.watch_expiry(job);
+  parts_.backlog.watch_expiry(job);
 }
 
 void Debounce::make_way(const Plan& plan, Job successor) {
   if (!plan.latest) return;
   jobs_.keys.outdate(plan.latest);
   if (plan.action != Plan::Action::replace) return;
-  lifecycle_.cancel(
+  parts_.lifecycle.cancel(
       {&plan.latest, 1},
       fmt::format("cancelled: job {} has a later payload for its debounce key", successor.id));
 }

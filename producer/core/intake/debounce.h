@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "producer/core/dependencies/dependencies.h"
+#include "producer/core/parts.h"
 
 namespace drainq::producer {
 
@@ -26,14 +26,7 @@ class Debounce {
     [[nodiscard]] bool merges() const { return action == Action::merge; }
   };
 
-  Debounce(const Meta& meta, Jobs& jobs, Backlog& backlog, PendingCancels& pending_cancels,
-           Lifecycle& lifecycle, Dependencies& dependencies)
-      : meta_(meta),
-        jobs_(jobs),
-        backlog_(backlog),
-        pending_cancels_(pending_cancels),
-        lifecycle_(lifecycle),
-        dependencies_(dependencies) {}
+  explicit Debounce(Parts& parts) : parts_(parts) {}
 
   // It changes nothing. `batch` is the payload's, or 0 if that is not stored.
   Plan plan(const std::string& queue, const wire::JobOptions& options, BatchNumber batch);
@@ -44,12 +37,9 @@ class Debounce {
  private:
   bool may_lose_payload(Job job, BatchNumber batch);
 
-  const Meta& meta_;
-  Jobs& jobs_;
-  Backlog& backlog_;
-  PendingCancels& pending_cancels_;
-  Lifecycle& lifecycle_;
-  Dependencies& dependencies_;
+  Parts& parts_;
+  Meta& meta_ = parts_.meta;
+  Jobs& jobs_ = parts_.jobs;
 };
 
 }  // namespace drainq::producer

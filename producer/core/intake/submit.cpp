@@ -6,6 +6,7 @@
 
 #include "producer/core/intake/checks.h"
 #include "producer/core/ledger/refused.h"
+#include "producer/core/requests/access.h"
 
 namespace drainq::producer {
 namespace {
@@ -24,8 +25,25 @@ bool is_lone_and_unnamed(const wire::Submit& request) {
 
 }  // namespace
 
+Intake::Intake(Parts& parts) : parts_(parts) {
+  const auto intent = [](const wire::Submit& request) {
+    return Intent{Purpose::submit, request.queue(), request.batch()};
+  };
+  const auto check = [](const wire::Submit& request, const Access& access) {
+    for (const wire::Submit::Part& part : request.parts()) {
+      for (const JobId id : part.options().after_jobs()) access.job(id);
+      for (const std::string& name : part.options().after_batches()) access.batch(name);
+    }
+  };
+  parts.kinds.add<wire::Submit, wire::Submitted>(
+      {.intent = intent,
+       .answer = std::bind_front(&Intake::submit, this),
+       .check = check,
+       .read_ahead = std::bind_front(&Intake::foresee, this),
+       .most_bytes = SIZE_MAX});
+}
+
 void Intake::foresee(std::span<const wire::Submit* const> requests) {
-  if (!ledger_.remote()) return;
   std::vector<std::string_view> names;
   std::vector<IdempotencyKeys::Wanted> keys;
   std::vector<Backlog::Newcomer> newcomers;
@@ -38,8 +56,8 @@ void Intake::foresee(std::span<const wire::Submit* const> requests) {
   }
   jobs_.batches.foresee_names(names);
   jobs_.keys.foresee(keys);
-  backlog_.foresee(newcomers);
-  prerequisite_check_.foresee(requests);
+  parts_.backlog.foresee(newcomers);
+  parts_.prerequisite_check.foresee(requests);
 }
 
 // Makes jobs of the part's payloads from `from` up to `to`, and returns the first. With no `batch`
@@ -63,14 +81,14 @@ Job Intake::add(const wire::Submit& request, const wire::Submit::Part& part, Bat
                       .batch = batch,
                       .single = batch == 0 ? &single : nullptr,
                       .due = replaces ? plan.start : due,
-                      .after_batches = prerequisite_check_.batches_of(part),
+                      .after_batches = parts_.prerequisite_check.batches_of(part),
                       .debounced_since = plan.since};
   Job first;
   for (int i = from; i < to; ++i) {
     const Job job = jobs_.chunks.add(origin, index++, part.payloads(i), i > from);
-    backlog_.watch_expiry(job);
-    lifecycle_.admit(job);
-    if (job.dependent()) dependencies_.add(job);
+    parts_.backlog.watch_expiry(job);
+    parts_.lifecycle.admit(job);
+    if (job.dependent()) parts_.dependencies.add(job);
     if (!first) first = job;
   }
   debounce_.make_way(plan, first);
@@ -91,8 +109,8 @@ void Intake::add_stand_in(BatchNumber number, std::string_view payload, Job hold
   const Job job = jobs_.chunks.add(origin, batch.consumed(), payload, false);
   batch.set_jobs(batch.jobs() + 1);
   batch.set_stand_ins(batch.stand_ins() + 1);
-  lifecycle_.admit(job);
-  dependencies_.add(job);
+  parts_.lifecycle.admit(job);
+  parts_.dependencies.add(job);
 }
 
 Job Intake::add_single(const wire::Submit& request, const Debounce::Plan& plan) {
@@ -149,17 +167,26 @@ void Intake::point_to(Job holder, bool to_its_batch, wire::Submitted& answer) {
   answer.set_state(holder.state().state());
 }
 
-std::optional<wire::Submitted> Intake::submit(const wire::Submit& request, const Budget& budget) {
+Progress Intake::submit(const wire::Submit& request, wire::Submitted& out, Call& call) {
   try {
-    auto answer = take(request, budget);
-    if (answer) prerequisite_check_.close(request);
-    return answer;
+    auto answer = take(request, call.budget);
+    if (!answer) return Progress::later;
+    out = std::move(*answer);
   } catch (const UsageError&) {
-    prerequisite_check_.close(request);
+    parts_.prerequisite_check.close(request);
     throw;
   }
+  parts_.prerequisite_check.close(request);
+  out.set_served(parts_.sessions.serves(request.queue()));
+  if (!out.sealed() && out.consumed() > 0) {
+    parts_.retention.still_open(jobs_.batches.require(request.batch()));
+  }
+  return Progress::answered;
 }
 
+// Stores the inputs of `request` that its batch does not have yet. If the budget ends first there
+// is no answer, and a later turn is to call it again. Throws UsageError before anything has
+// changed.
 std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const Budget& budget) {
   check_submit(request);
   jobs_.queues.check_room(request.queue());
@@ -189,7 +216,7 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
       one_job(-number);
       return answer;
     }
-    number = lifecycle_.promote(jobs_.chunks.get(-number));
+    number = parts_.lifecycle.promote(jobs_.chunks.get(-number));
   } else if (number > 0) {
     check_owner(jobs_.batches.get(number), request);
   } else if (request.first_index() > 0) {
@@ -200,7 +227,7 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
     point_to(holder, true, answer);
     return answer;
   }
-  if (!prerequisite_check_.passes(request, number, budget)) return std::nullopt;
+  if (!parts_.prerequisite_check.passes(request, number, budget)) return std::nullopt;
 
   if (number == 0 && lone && !holder && request.max_failures() == 0) {
     // A Submit that only changes another job needs a batch, by which its resend is recognised.
@@ -219,7 +246,7 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
   const stored::Batch& batch = jobs_.batches.get(number);
   if (request.first_index() <= batch.consumed()) {
     const bool complete = append(number, request, budget);
-    prerequisite_check_.note_added(request, number);
+    parts_.prerequisite_check.note_added(request, number);
     if (!complete) return std::nullopt;
   }
   answer.set_consumed(batch.consumed());

@@ -17,20 +17,14 @@ namespace {
 // batch that was passed, and `offset` how much of that line has been sent.
 class FeedPage {
  public:
-  FeedPage(Ledger& ledger, Jobs& jobs, Graph& graph, wire::FetchedResults& page)
-      : ledger_(ledger),
-        jobs_(jobs),
-        graph_(graph),
-        page_(page),
-        next_(*page.mutable_next() = page.asked()),
-        reader_(ledger, arena_),
-        budget_(ledger, 2) {}
+  FeedPage(Parts& parts, wire::FetchedResults& page)
+      : parts_(parts), page_(page), next_(*page.mutable_next() = page.asked()) {}
 
   void fill(DependentSet set) && {
     foresee(set);
     for (; next_.prerequisite() < set.width(); next_.set_prerequisite(next_.prerequisite() + 1)) {
       const Node node = set.prerequisite(next_.prerequisite());
-      const wire::State state = graph_.state_of(node);
+      const wire::State state = parts_.dependencies.graph().state_of(node);
       if (state == wire::STATE_UNSPECIFIED || (node > 0 && jobs_.batches.get(node).has_trimmed())) {
         return give_up(wire::Run::FAILED_FOR_GOOD,
                        fmt::format("the results of {} were deleted, or are older than --keep",
@@ -49,13 +43,13 @@ class FeedPage {
 
  private:
   void foresee(DependentSet set) {
-    if (!ledger_.remote()) return;
+    if (!parts_.ledger.remote()) return;
     constexpr std::size_t ahead = 256;
     std::vector<Node> nodes;
     for (std::size_t i = next_.prerequisite(); i < set.width() && nodes.size() < ahead; ++i) {
       nodes.push_back(set.prerequisite(i));
     }
-    graph_.foresee(nodes);
+    parts_.dependencies.graph().foresee(nodes);
   }
 
   void give_up(wire::Run::End end, const std::string& error) {
@@ -84,7 +78,7 @@ class FeedPage {
 
   bool add(Job job) {
     std::string& lines = *page_.mutable_lines();
-    const std::size_t room = 4 * ledger_.sizes().row_bytes;
+    const std::size_t room = 4 * parts_.ledger.sizes().row_bytes;
     if (!lines.empty() && (lines.size() >= room || budget_.spent())) return false;
 
     wire::Job out;
@@ -108,14 +102,13 @@ class FeedPage {
     return next_.offset() == 0;
   }
 
-  Ledger& ledger_;
-  Jobs& jobs_;
-  Graph& graph_;
+  Parts& parts_;
+  Jobs& jobs_ = parts_.jobs;
   wire::FetchedResults& page_;
   wire::FetchResults& next_;
   Arena arena_;
-  OutcomeReader reader_;
-  Budget budget_;
+  OutcomeReader reader_{parts_.ledger, arena_};
+  Budget budget_{parts_.ledger, 2};
 };
 
 }  // namespace
@@ -156,7 +149,7 @@ void ResultFeeds::note_revisions() {
 
 void ResultFeeds::serve() {
   note_revisions();
-  for (const Budget budget{ledger_}; !order_.empty() && !budget.spent(); order_.pop_front()) {
+  for (const Budget budget{parts_.ledger}; !order_.empty() && !budget.spent(); order_.pop_front()) {
     const auto [route, asked] = std::move(askings_.extract(order_.front()).mapped());
     const Job job = leased(asked);
     if (!job) continue;
@@ -167,12 +160,12 @@ void ResultFeeds::serve() {
     const wire::FetchResults& fetch = page.asked();
     const bool first = fetch.prerequisite() == 0 && fetch.cursor() == 0 && fetch.offset() == 0;
     if (begun_.try_emplace({fetch.lease(), job.id}, first).first->second) {
-      FeedPage{ledger_, jobs_, graph_, page}.fill(DependentSet{job});
+      FeedPage{parts_, page}.fill(DependentSet{job});
     } else {
       page.mutable_give_up()->set_end(wire::Run::HANDED_BACK);
     }
-    ledger_.charge(page.lines().size());
-    send_buffer_.tell(route, asked.handshake(), message);
+    parts_.ledger.charge(page.lines().size());
+    parts_.process.send_buffer.tell(route, asked.handshake(), message);
   }
 }
 

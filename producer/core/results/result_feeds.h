@@ -5,16 +5,14 @@
 #include <map>
 #include <utility>
 
-#include "producer/core/dependencies/graph.h"
-#include "producer/core/send_buffer.h"
+#include "producer/core/parts.h"
 
 namespace drainq::producer {
 
 // Sends a consumer the results of the prerequisites of a job that it holds, a page for each asking.
 class ResultFeeds {
  public:
-  ResultFeeds(Ledger& ledger, Jobs& jobs, Graph& graph, SendBuffer& send_buffer)
-      : ledger_(ledger), jobs_(jobs), graph_(graph), send_buffer_(send_buffer) {}
+  explicit ResultFeeds(Parts& parts) : parts_(parts) {}
 
   void ask(const Route& route, const wire::FromConsumer& message);
   void serve();
@@ -30,10 +28,8 @@ class ResultFeeds {
 
   void note_revisions();
 
-  Ledger& ledger_;
-  Jobs& jobs_;
-  Graph& graph_;
-  SendBuffer& send_buffer_;
+  Parts& parts_;
+  Jobs& jobs_ = parts_.jobs;
   std::map<JobId, Asking> askings_;
   std::deque<JobId> order_;
   // By lease and job: whether its prerequisites are as they were at its first page.

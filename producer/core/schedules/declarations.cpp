@@ -14,30 +14,30 @@
 
 namespace drainq::producer {
 
-Declarations::Declarations(const Meta& meta, const Sessions& sessions, Verdicts& verdicts,
-                           std::int64_t lapse_ms, std::uint64_t seed)
-    : meta_(meta),
-      sessions_(sessions),
-      verdicts_(verdicts),
-      lapse_(lapse_ms),
-      last_view_(XXH3_64bits_withSeed(&seed, sizeof seed, meta.now())) {}
+Declarations::Declarations(Parts& parts)
+    : parts_(parts),
+      last_view_(
+          XXH3_64bits_withSeed(&parts.options.seed, sizeof parts.options.seed, parts.meta.now())) {}
 
 std::uint64_t Declarations::hash(const std::string& name) const {
-  return XXH3_64bits_withSeed(name.data(), name.size(), meta_.name_seed());
+  return XXH3_64bits_withSeed(name.data(), name.size(), parts_.meta.name_seed());
 }
 
 // Unrelated applications may have the same label.
 bool Declarations::is_rejected(const Code& code) {
-  return std::ranges::any_of(verdicts_.rejecting_queues(code.release), [&](const auto& queue) {
-    return code.served.empty() || std::ranges::binary_search(code.served, hash(queue));
-  });
+  return std::ranges::any_of(
+      parts_.verdicts.rejecting_queues(code.release), [&](const auto& queue) {
+        return code.served.empty() || std::ranges::binary_search(code.served, hash(queue));
+      });
 }
 
 // Takes in lapses and verdicts. Returns about how much memory the rest have.
 std::size_t Declarations::refresh() {
   constexpr std::size_t crew_bytes = 512;
   constexpr std::size_t worker_bytes = 80;
-  const auto lapsed = [&](const auto& each) { return each.second.due <= sessions_.listened(); };
+  const auto lapsed = [&](const auto& each) {
+    return each.second.due <= parts_.sessions.listened();
+  };
   std::size_t bytes = 0;
   for (auto& [name, owner] : owners_) {
     for (auto& [code, crew] : owner.crews) {
@@ -73,12 +73,13 @@ void Declarations::answer(const wire::Declare& request, const Rights& rights, wi
   }
   std::ranges::sort(code.names);
 
-  const std::int64_t due = sessions_.listened() + lapse_;
+  const std::int64_t due = parts_.sessions.listened() + lapse_;
   bool known = false;
   for (auto& [its_code, crew] : owners_[request.owner()].crews) {
     const auto found = crew.workers.find(request.worker());
     if (found == crew.workers.end()) continue;
-    known = !request.leaving() && found->second.due > sessions_.listened() && its_code == code;
+    known =
+        !request.leaving() && found->second.due > parts_.sessions.listened() && its_code == code;
     found->second.due = known ? due : 0;
   }
   const std::size_t bytes = refresh();
@@ -90,7 +91,7 @@ void Declarations::answer(const wire::Declare& request, const Rights& rights, wi
   if (!known) {
     const auto uptime = std::min<std::uint64_t>(request.uptime_ms(), limits::duration.count());
     Crew& crew = owner.crews[code];
-    crew.workers[request.worker()] = {meta_.now() - static_cast<std::int64_t>(uptime), due};
+    crew.workers[request.worker()] = {parts_.meta.now() - static_cast<std::int64_t>(uptime), due};
     crew.counts = !is_rejected(code);
     if (crew.counts || owner.view == 0) owner.view = ++last_view_;
   }
@@ -109,7 +110,8 @@ void Declarations::assign(Owner& owner, const Code& code, const wire::Declare& r
   std::unordered_set<std::uint64_t> left;
   // After a restart it may be heard before its successor, and each change of timing moves the
   // times.
-  const bool may_set = has_heard_all() || meta_.now() - worker.started <= sessions_.listened();
+  const bool may_set =
+      has_heard_all() || parts_.meta.now() - worker.started <= parts_.sessions.listened();
   if (own.counts && may_set) left.insert(code.names.begin(), code.names.end());
   out.set_prunes(own.counts && has_heard_all());
   // Of any owner, since an application may get another name.

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "producer/core/fleet/sessions.h"
+#include "producer/core/parts.h"
 #include "producer/core/schedules/schedule_requests.h"
 
 namespace drainq::producer {
@@ -15,8 +15,7 @@ namespace drainq::producer {
 // after a restart they say it again.
 class Declarations {
  public:
-  Declarations(const Meta& meta, const Sessions& sessions, Verdicts& verdicts,
-               std::int64_t lapse_ms, std::uint64_t seed);
+  explicit Declarations(Parts& parts);
 
   // Throws UsageError.
   void answer(const wire::Declare& request, const Rights& rights, wire::Declared& out);
@@ -55,12 +54,10 @@ class Declarations {
   std::size_t refresh();
   void assign(Owner& owner, const Code& code, const wire::Declare& request, wire::Declared& out);
   [[nodiscard]] std::uint64_t hash(const std::string& name) const;
-  [[nodiscard]] bool has_heard_all() const { return sessions_.listened() >= lapse_; }
+  [[nodiscard]] bool has_heard_all() const { return parts_.sessions.listened() >= lapse_; }
 
-  const Meta& meta_;
-  const Sessions& sessions_;
-  Verdicts& verdicts_;
-  std::int64_t lapse_;
+  Parts& parts_;
+  std::int64_t lapse_ = parts_.options.sizes.declaration_lapse_ms;
   std::map<std::string, Owner> owners_;
   std::uint64_t last_view_;  // A count, so that a worker that comes and goes is not overlooked.
 };

@@ -101,9 +101,7 @@ RequestKind<wire::Declare, wire::Declared> declaring(
 }  // namespace
 
 void serve_schedules(Parts& parts, ScheduleRequests& schedules) {
-  const auto declarations =
-      std::make_shared<Declarations>(parts.meta, parts.sessions, parts.verdicts,
-                                     parts.options.sizes.declaration_lapse_ms, parts.options.seed);
+  const auto declarations = std::make_shared<Declarations>(parts);
   parts.kinds.add(setting_schedules(schedules, declarations));
   parts.kinds.add(using_schedules(schedules));
   parts.kinds.add(declaring(declarations));

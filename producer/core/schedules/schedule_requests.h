@@ -17,9 +17,8 @@ class ScheduleRequests {
  public:
   using Spared = std::function<bool(const wire::ScheduleSpec&)>;  // From a removal.
 
-  ScheduleRequests(Ledger& ledger, Meta& meta, Queues& queues, ScheduleRows& rows,
-                   Scheduler& scheduler)
-      : ledger_(ledger), meta_(meta), queues_(queues), rows_(rows), scheduler_(scheduler) {}
+  ScheduleRequests(Parts& parts, ScheduleRows& rows, Scheduler& scheduler)
+      : parts_(parts), rows_(rows), scheduler_(scheduler) {}
 
   void set(const wire::SetSchedules& request, const Spared& spared, wire::ScheduleReport& report);
   void answer(const wire::Schedules& request, const Rights& rights, wire::ScheduleReport& report);
@@ -37,9 +36,8 @@ class ScheduleRequests {
   void set_paused(Schedule& schedule, bool paused);
   void view(const Schedule& schedule, std::size_t payload_bytes, wire::Schedule& out) const;
 
-  Ledger& ledger_;
-  Meta& meta_;
-  Queues& queues_;
+  Parts& parts_;
+  Meta& meta_ = parts_.meta;
   ScheduleRows& rows_;
   Scheduler& scheduler_;
 

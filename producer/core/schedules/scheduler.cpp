@@ -95,7 +95,7 @@ void Scheduler::advance() {
     newcomers.push_back({&schedule.spec.queue(), &schedule.spec.options()});
   }
   jobs_.chunks.foresee(last_jobs);
-  backlog_.foresee(newcomers);
+  parts_.backlog.foresee(newcomers);
   const Budget budget{ledger_};
   const std::size_t done = budget.work_through(due, [&](Schedule& each) { serve(each, budget); });
   for (Schedule& schedule : std::span{due}.subspan(done)) rows_.put_back(schedule);

@@ -14,14 +14,8 @@ namespace drainq::producer {
 // which is why each time has exactly one.
 class Scheduler {
  public:
-  Scheduler(Ledger& ledger, Meta& meta, Jobs& jobs, Backlog& backlog, Intake& intake,
-            ScheduleRows& rows)
-      : ledger_(ledger),
-        meta_(meta),
-        jobs_(jobs),
-        backlog_(backlog),
-        intake_(intake),
-        rows_(rows) {}
+  Scheduler(Parts& parts, Intake& intake, ScheduleRows& rows)
+      : parts_(parts), intake_(intake), rows_(rows) {}
 
   // One step of serving the schedules that are due.
   void advance();
@@ -48,10 +42,10 @@ class Scheduler {
   Job unfinished_job(const Schedule& schedule);
   void note_ending(stored::Schedule& state, Job job, OutcomeReader& reader);
 
-  Ledger& ledger_;
-  Meta& meta_;
-  Jobs& jobs_;
-  Backlog& backlog_;
+  Parts& parts_;
+  Ledger& ledger_ = parts_.ledger;
+  Meta& meta_ = parts_.meta;
+  Jobs& jobs_ = parts_.jobs;
   Intake& intake_;
   ScheduleRows& rows_;
   std::int64_t seen_at_ = 0;        // The wall clock in the last turn.

@@ -19,7 +19,7 @@ void Backlog::Visits::add_lane(const std::string& queue, const wire::JobOptions&
 
 void Backlog::foresee(const Visits& visits) {
   groups_.foresee(visits.groups);
-  lanes_.foresee(visits.lanes);
+  lanes_.lists().foresee(visits.lanes);
   shares_.foresee(visits.shares);
 }
 

@@ -24,17 +24,12 @@ class Lanes {
     return level[queue.size() + 2] != 0;
   }
 
-  void foresee(std::span<const IdLists::Visit> visits) { lists_.foresee(visits); }
-
   void add(Job job);
   void remove(Job job);
 
   // The queue's next jobs or next suspects: at least one if it has any, and `most` at most.
   std::vector<JobId> upcoming(Queue& queue, bool suspects, std::size_t most, const Budget& budget);
 
-  IdLists::List* first(const std::string& from, const std::string& end) {
-    return lists_.first(from, end);
-  }
   IdLists& lists() { return lists_; }
 
   void flush();

@@ -338,7 +338,7 @@ void Shares::foresee_upcoming(std::span<Queue* const> queues) {
     }
   }
   ledger_.foresee(scans);
-  lanes_.foresee(plain);
+  lanes_.lists().foresee(plain);
   std::vector<IdLists::Visit> visits;
   for (const Scan& scan : scans) {
     if (scan.table != Table::rings) continue;
@@ -373,7 +373,7 @@ std::vector<JobId> Shares::upcoming(Queue& queue, bool suspects, std::size_t mos
        first_level = false) {
     if (!first_level && ledger_.remote() && from > read_to)
       read_to = foresee_rings(queue, from, end);
-    IdLists::List* plain = plain_room > 0 ? lanes_.first(from, end) : nullptr;
+    IdLists::List* plain = plain_room > 0 ? lanes_.lists().first(from, end) : nullptr;
     const auto ring = ledger_.first(Table::rings, named(from), Key{end, lowest_number});
     if (plain == nullptr && !ring) {
       if (ids.empty()) resume = end;
