@@ -2,6 +2,7 @@
 #include <string>
 #include <vector>
 
+#include "common/hold.h"
 #include "producer/core/ledger/keys.h"
 #include "producer/core/ledger/ledger.h"
 #include "tests/support/store_rows.h"
@@ -114,6 +115,29 @@ TEST_CASE("past the limit on held requests only further waits are refused", "[tu
   producer.post(wait);
   producer.report_held_jobs();
   CHECK(producer.replies.size() == 1);
+}
+
+TEST_CASE("a dry run is answered while the store cannot be written", "[turn]") {
+  LoneProducer producer;
+  producer.boot();
+  producer.submit("kept", "x");
+  producer.disk.fail(test::FakeDisk::Fault::full);
+  const std::string set = "set_schedules {set {name: 's' queue: 'q' cron: '* * * * *'} ";
+  CHECK(producer.ask(set + "}").refusal().reason() == wire::Refusal::STORE_FAILED);
+  CHECK(producer.ask(set + "dry_run: true}").schedules().schedules_size() == 1);
+  CHECK(producer.ask("select {action: CANCEL dry_run: true}").selected().matched() == 1);
+  CHECK(producer.ask("deletion {action: COUNT batch: 'kept'}").has_deletion());
+}
+
+TEST_CASE("a request may wait for as long as its hold_ms says", "[turn]") {
+  wire::Request request;
+  CHECK(hold_of(request).count() == 0);
+  request.mutable_submit();
+  CHECK(hold_of(request).count() == 0);
+  request.mutable_deletion()->set_hold_ms(70);
+  CHECK(hold_of(request).count() == 70);
+  request.mutable_show()->set_hold_ms(UINT32_MAX);
+  CHECK(hold_of(request) == limits::hold);
 }
 
 TEST_CASE("a request with a field that the producer does not know is refused", "[turn]") {
