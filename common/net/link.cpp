@@ -25,7 +25,7 @@ constexpr int longest_reconnect_ms = 200;  // ZeroMQ adds up to first_reconnect_
 constexpr unsigned telling_handshakes = 3;
 
 // When a name has more than one address to try, since a network may drop one without a word.
-constexpr int connect_patience_ms = 1000;
+constexpr int connect_timeout_ms = 1000;
 constexpr std::chrono::milliseconds lookup_interval{longest_reconnect_ms};
 
 // A signal can interrupt even a call that does not wait.
@@ -126,7 +126,7 @@ void Link::aim_at(const Address& target) {
   target_ = target;
   accepted_ = refused_ = false;
   socket_.set(zmq::sockopt::ipv6, target.is_ipv6());
-  if (is_one_of_several) socket_.set(zmq::sockopt::connect_timeout, connect_patience_ms);
+  if (is_one_of_several) socket_.set(zmq::sockopt::connect_timeout, connect_timeout_ms);
   drained_ = false;
   despite_signals([&] { return zmq_connect(socket_.handle(), target.endpoint().c_str()); });
 }

@@ -103,7 +103,7 @@ class Conversion {
       progress_.set_rows(0);
       return;
     }
-    if (ledger_.remote()) foresee(step.table, rows);
+    if (ledger_.remote()) read_ahead(step.table, rows);
     // Whatever the reading ahead has cost, something is converted.
     const Budget for_page{ledger_};
     for (const Row& row : rows) {
@@ -116,14 +116,14 @@ class Conversion {
     }
   }
 
-  void foresee(Table table, std::span<const Row> rows) {
-    if (table == Table::segments) format_2_.foresee_chunks(rows);
-    if (table == Table::failures) format_2_.foresee_failures(rows);
+  void read_ahead(Table table, std::span<const Row> rows) {
+    if (table == Table::segments) format_2_.read_ahead_chunks(rows);
+    if (table == Table::failures) format_2_.read_ahead_failures(rows);
     if (!has_waiting_jobs(table)) return;
     std::vector<JobId> ids;
     ids.reserve(rows.size());
     for (const Row& row : rows) ids.push_back(row.key.number);
-    tables_.chunks.foresee(ids);
+    tables_.chunks.read_ahead(ids);
   }
 
   // The old keys only go: each is in its job's segment too.

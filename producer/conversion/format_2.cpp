@@ -13,7 +13,7 @@ bool is_debounced(const stored::Chunk::Part& part) { return !part.options().debo
 
 }  // namespace
 
-void Format2::foresee_chunks(std::span<const Row> rows) {
+void Format2::read_ahead_chunks(std::span<const Row> rows) {
   std::deque<Chunk> chunks;
   std::vector<JobId> ids;
   std::vector<IdempotencyKeys::Wanted> wanted;
@@ -28,8 +28,8 @@ void Format2::foresee_chunks(std::span<const Row> rows) {
       if (is_debounced(*part.record)) wanted.push_back({part.queue, &part.record->options()});
     }
   }
-  tables_.chunks.foresee(ids);
-  tables_.keys.foresee(wanted);
+  tables_.chunks.read_ahead(ids);
+  tables_.keys.read_ahead(wanted);
 }
 
 bool Format2::convert_chunk(const Row& row) {
@@ -70,13 +70,13 @@ void Format2::restore_debounce_key(Job job) {
   tables_.keys.add(job);
 }
 
-void Format2::foresee_outcomes(const std::vector<JobId>& ids) {
+void Format2::read_ahead_outcomes(const std::vector<JobId>& ids) {
   if (!tables_.ledger.remote()) return;
-  tables_.chunks.foresee(ids);
+  tables_.chunks.read_ahead(ids);
   std::vector<Job> jobs;
   jobs.reserve(ids.size());
   for (const JobId id : ids) jobs.push_back(tables_.chunks.get(id));
-  LatestOutcomes{tables_.ledger, 0}.reader.foresee(jobs);
+  LatestOutcomes{tables_.ledger, 0}.reader.read_ahead(jobs);
 }
 
 const wire::Run& Format2::last_run(Job job) {
@@ -96,7 +96,7 @@ void Format2::convert_causes(const Row& row) {
   std::vector<JobId> ids;
   ids.reserve(times.size());
   for (const auto& [id, time] : times) ids.push_back(id);
-  foresee_outcomes(ids);
+  read_ahead_outcomes(ids);
   const Budget cached{tables_.ledger};
   for (const auto& [id, time] : times) {
     const Job job = tables_.chunks.get(id);
@@ -105,11 +105,11 @@ void Format2::convert_causes(const Row& row) {
   }
 }
 
-void Format2::foresee_failures(std::span<const Row> rows) {
+void Format2::read_ahead_failures(std::span<const Row> rows) {
   std::vector<JobId> ids;
   ids.reserve(rows.size());
   for (const Row& row : rows) ids.push_back(-row.key.number);
-  foresee_outcomes(ids);
+  read_ahead_outcomes(ids);
 }
 
 void Format2::convert_failure(const Row& row) {

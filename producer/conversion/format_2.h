@@ -14,13 +14,13 @@ class Format2 {
  public:
   explicit Format2(Tables& tables) : tables_(tables) {}
 
-  void foresee_chunks(std::span<const Row> rows);
+  void read_ahead_chunks(std::span<const Row> rows);
   // The chunks come in order. Returns false for a segment of format 1.
   bool convert_chunk(const Row& row);
 
   // These two come once every job has its state.
   void convert_causes(const Row& row);
-  void foresee_failures(std::span<const Row> rows);
+  void read_ahead_failures(std::span<const Row> rows);
   void convert_failure(const Row& row);
 
  private:
@@ -36,7 +36,7 @@ class Format2 {
 
   void split_debounced_parts(const Key& key);
   void restore_debounce_key(Job job);
-  void foresee_outcomes(const std::vector<JobId>& ids);
+  void read_ahead_outcomes(const std::vector<JobId>& ids);
   const wire::Run& last_run(Job job);
 
   Tables& tables_;

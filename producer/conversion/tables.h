@@ -9,7 +9,7 @@ namespace drainq::producer::conversion {
 // The owners of the tables that the conversion writes. `Jobs` will not do, since it reads the
 // leases and their chunks at once, before they are converted.
 struct Tables {
-  Tables(Ledger& of, Moment now, std::uint64_t seed) : ledger(of), meta(of, now, seed) {}
+  Tables(Ledger& of, ClockReading now, std::uint64_t seed) : ledger(of), meta(of, now, seed) {}
 
   void flush() {
     groups.flush();

@@ -23,12 +23,12 @@ constexpr milliseconds failure_retry{500};
 // Parses what arrives, and keeps the store open for the turns.
 class Core::Supervisor {
  public:
-  Supervisor(const CoreOptions& options, StoreOpener open_store, Moment now)
+  Supervisor(const CoreOptions& options, StoreOpener open_store, ClockReading now)
       : options_(options), open_store_(std::move(open_store)), now_(now) {
     open();
   }
 
-  std::vector<Outgoing> turn(Moment now, std::span<const Incoming> arrived) {
+  std::vector<Outgoing> turn(ClockReading now, std::span<const Incoming> arrived) {
     const milliseconds elapsed = now.uptime - std::exchange(now_, now).uptime;
     // A reload would end the backups, which may be the way off a full disk.
     const bool due = now.uptime >= next_open_ || requests_.has_room_makers();
@@ -68,10 +68,10 @@ class Core::Supervisor {
 
   [[nodiscard]] std::string health() const { return failure_ ? store_text(*failure_) : "ok"; }
 
-  [[nodiscard]] milliseconds patience() const {
-    const milliseconds for_requests = requests_.patience(now_);
+  [[nodiscard]] milliseconds next_timeout() const {
+    const milliseconds for_requests = requests_.next_timeout(now_);
     if (!failure_)
-      return unsent_.empty() ? std::min(for_requests, turns_->patience()) : milliseconds{};
+      return unsent_.empty() ? std::min(for_requests, turns_->next_timeout()) : milliseconds{};
     const bool backing_up = turns_ && turns_->backing_up();
     return std::clamp(backing_up ? failure_retry : next_open_ - now_.uptime, milliseconds{0},
                       for_requests);
@@ -177,7 +177,7 @@ class Core::Supervisor {
 
   CoreOptions options_;
   StoreOpener open_store_;
-  Moment now_;
+  ClockReading now_;
   ProcessState process_;
   SendBuffer& send_buffer_ = process_.send_buffer;
   Requests& requests_ = process_.requests;
@@ -189,12 +189,12 @@ class Core::Supervisor {
   std::vector<Outgoing> unsent_;
 };
 
-Core::Core(const CoreOptions& options, StoreOpener open_store, Moment now)
+Core::Core(const CoreOptions& options, StoreOpener open_store, ClockReading now)
     : supervisor_(std::make_unique<Supervisor>(options, std::move(open_store), now)) {}
 
 Core::~Core() = default;
 
-std::vector<Outgoing> Core::turn(Moment now, std::span<const Incoming> arrived) {
+std::vector<Outgoing> Core::turn(ClockReading now, std::span<const Incoming> arrived) {
   return supervisor_->turn(now, arrived);
 }
 
@@ -206,7 +206,7 @@ void Core::expect_consumers_back() { supervisor_->expect_consumers_back(); }
 
 std::string Core::health() const { return supervisor_->health(); }
 
-std::chrono::milliseconds Core::patience() const { return supervisor_->patience(); }
+std::chrono::milliseconds Core::next_timeout() const { return supervisor_->next_timeout(); }
 
 void Core::observe_commit(std::chrono::nanoseconds took) { supervisor_->observe_commit(took); }
 

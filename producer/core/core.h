@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "common/limits.h"
+#include "producer/core/clock_reading.h"
 #include "producer/core/messages.h"
-#include "producer/core/moment.h"
 #include "producer/core/sizes.h"
 #include "producer/store/store.h"
 
@@ -28,7 +28,7 @@ struct CoreOptions {
 class Core {
  public:
   // Opens the store and recovers from it. Throws StoreRefused; after a StoreError it keeps trying.
-  Core(const CoreOptions& options, StoreOpener open_store, Moment now);
+  Core(const CoreOptions& options, StoreOpener open_store, ClockReading now);
   ~Core();
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
@@ -37,7 +37,7 @@ class Core {
 
   // Applies what has arrived, dispatches, commits, and only then returns what is to be sent.
   // A failed commit is a restart: only refusals come back. Throws StoreRefused.
-  std::vector<Outgoing> turn(Moment now, std::span<const Incoming> arrived);
+  std::vector<Outgoing> turn(ClockReading now, std::span<const Incoming> arrived);
 
   // Tells that one of the last turn's messages could not be sent: its route is gone or full.
   void undeliverable(const Outgoing& message);
@@ -52,7 +52,7 @@ class Core {
   [[nodiscard]] std::string health() const;
 
   // How long the next turn may wait if nothing arrives.
-  [[nodiscard]] std::chrono::milliseconds patience() const;
+  [[nodiscard]] std::chrono::milliseconds next_timeout() const;
 
   // For the metrics, from whoever has a clock.
   void observe_commit(std::chrono::nanoseconds took);

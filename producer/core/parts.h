@@ -24,7 +24,7 @@ struct Parts {
   std::unique_ptr<Store> store;
   CoreOptions options;
   ProcessState& process;
-  Moment opened;
+  ClockReading opened;
 
   Ledger ledger{*store, options.sizes};
   Meta meta{ledger, opened, options.seed, *store};

@@ -34,7 +34,7 @@ struct Sizes {
   unsigned name_shard_bits = 8;
   std::size_t name_shard_entries = 2048;
 
-  std::int64_t reader_patience_ms = 3000;  // How long a batch outlives its last reading.
+  std::int64_t reader_timeout_ms = 3000;  // How long a batch outlives its last reading.
 
   int missed_jobs = 1000;  // What a schedule makes up for after downtime, at most.
   std::int64_t declaration_lapse_ms = 10'000;  // See wire::Declare.

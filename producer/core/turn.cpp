@@ -20,7 +20,7 @@ std::chrono::milliseconds at_once_if(bool busy) {
 }  // namespace
 
 Turns::Turns(std::unique_ptr<Store> store, const CoreOptions& options, ProcessState& process,
-             Moment now)
+             ClockReading now)
     : parts_{std::move(store), options, process, now} {
   for (const auto serve : request_features) serve(parts_);
   serve_schedules(parts_, schedules_);
@@ -37,9 +37,9 @@ std::vector<Turns::Step> Turns::steps_in_order() {
       // First all that changes which jobs may run: one that is cancelled or blocked in this turn
       // must not start in it.
       {.run = [&] { parts.sessions.judge_silence(); },
-       .timeout = [&] { return parts.sessions.patience(); }},
+       .timeout = [&] { return parts.sessions.next_timeout(); }},
       {.run = [&] { scheduler_.advance(); },
-       .timeout = [&] { return scheduler_.patience(); },
+       .timeout = [&] { return scheduler_.next_timeout(); },
        .flush = [&] { schedule_rows_.flush(); }},
       {.run = [&] { requests_.apply_changes(answerer_, parts.store->warning(), now_); }},
       {.run = [&] { parts.prerequisite_check.forget_absent(); }},
@@ -64,7 +64,7 @@ std::vector<Turns::Step> Turns::steps_in_order() {
       {.run = [&] { parts.sessions.send_heartbeats(); }},
       {.run = [&] { parts.sessions.observe(parts.jobs.news.ended); }},
       {.run = [&] { parts.verdicts.judge(); },
-       .timeout = [&] { return parts.verdicts.patience(); }},
+       .timeout = [&] { return parts.verdicts.next_timeout(); }},
       {.run = [&] { for_dispatch_ = Dispatcher{parts}.dispatch(); },
        .timeout = [&] { return for_dispatch_; }},
 
@@ -79,7 +79,7 @@ std::vector<Turns::Step> Turns::steps_in_order() {
   };
 }
 
-void Turns::work(Moment now, std::chrono::milliseconds elapsed, Mail& mail) {
+void Turns::work(ClockReading now, std::chrono::milliseconds elapsed, Mail& mail) {
   now_ = now;
   parts_.store->keep_alive();
   parts_.meta.advance(now);
@@ -140,7 +140,7 @@ void Turns::receive_reports(std::span<const Incoming* const> messages, std::size
   }
 }
 
-void Turns::read_only(Moment now, const wire::Refusal& failure) {
+void Turns::read_only(ClockReading now, const wire::Refusal& failure) {
   parts_.meta.advance(now);
   // A backup holds off the next try for as long as it takes.
   requests_.answer_failing(&answerer_, failure, !backing_up(), now);
@@ -151,7 +151,7 @@ void Turns::read_only(Moment now, const wire::Refusal& failure) {
   parts_.ledger.trim();
 }
 
-void Turns::recover(Effort effort, Moment now) {
+void Turns::recover(Effort effort, ClockReading now) {
   const bool asked = requests_.make_room(answerer_, now);
   parts_.dependencies.collect();
   const bool settles = effort == Effort::settle && unsettled();
@@ -193,7 +193,7 @@ void Turns::commit() {
   parts_.ledger.commit();
 }
 
-std::chrono::milliseconds Turns::patience() const {
+std::chrono::milliseconds Turns::next_timeout() const {
   auto soonest = std::chrono::milliseconds::max();
   for (const Step& step : steps_) {
     if (step.timeout) soonest = std::min(soonest, step.timeout());

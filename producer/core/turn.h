@@ -32,7 +32,7 @@ struct Mail {
 class Turns {
  public:
   Turns(std::unique_ptr<Store> store, const CoreOptions& options, ProcessState& process,
-        Moment now);
+        ClockReading now);
 
   // What a producer tries in turn to get going again. Any of them may be too large for a full disk,
   // and must not keep out the others.
@@ -44,21 +44,21 @@ class Turns {
 
   // Commits something, to show that the store takes a write. That includes the cancels and
   // deletions that have been waiting for it.
-  void recover(Effort effort, Moment now);
+  void recover(Effort effort, ClockReading now);
 
   // One turn of a healthy producer. Nothing that it puts in the send buffer is sent unless it
   // returns.
-  void work(Moment now, std::chrono::milliseconds elapsed, Mail& mail);
+  void work(ClockReading now, std::chrono::milliseconds elapsed, Mail& mail);
 
   // One turn with a store that can only be read.
-  void read_only(Moment now, const wire::Refusal& failure);
+  void read_only(ClockReading now, const wire::Refusal& failure);
 
   void ask_for_reports_again() { parts_.sessions.ask_again(); }
   void expect_consumers_back() { parts_.sessions.expect_back(); }
 
   [[nodiscard]] const RequestKinds& kinds() const { return parts_.kinds; }
   [[nodiscard]] bool backing_up() const { return backups_.active(); }
-  [[nodiscard]] std::chrono::milliseconds patience() const;
+  [[nodiscard]] std::chrono::milliseconds next_timeout() const;
 
  private:
   // One thing that every turn does.
@@ -80,7 +80,7 @@ class Turns {
   Requests& requests_ = parts_.process.requests;
   SendBuffer& send_buffer_ = parts_.process.send_buffer;
   Answerer answerer_{parts_.kinds, parts_.ledger, parts_.jobs};
-  Moment now_;
+  ClockReading now_;
   std::chrono::milliseconds for_dispatch_{};
 
   // The features that others call, or that work in the background. features.h has the rest.

@@ -33,7 +33,7 @@ Task<std::optional<std::string>> CoreLink::call(wire::Request& request, const Se
   Call call{.bytes = request.SerializeAsString(),
             .sender = sender,
             .dropped = dropped,
-            .deadline = Clock::now() + core_patience,
+            .deadline = Clock::now() + core_timeout,
             .held = waiter != nullptr};
   call.deadline += hold_of(request);
   request.Clear();

@@ -29,7 +29,7 @@ inline constexpr std::size_t medium_body_bytes = limits::mib;
 inline constexpr std::size_t small_bodies_bytes = 32 * limits::mib;
 inline constexpr std::size_t medium_bodies_bytes = 32 * limits::mib;
 inline constexpr std::size_t large_bodies_bytes = 64 * limits::mib;
-inline constexpr std::chrono::seconds memory_patience{20};
+inline constexpr std::chrono::seconds memory_timeout{20};
 static_assert(large_bodies_bytes >= limits::reply_bytes);
 
 // A client is dropped once it is `max_lag` behind `min_bytes_per_second`; when every connection is
@@ -37,12 +37,12 @@ static_assert(large_bodies_bytes >= limits::reply_bytes);
 inline constexpr std::size_t min_bytes_per_second = 32 * limits::kib;
 inline constexpr std::chrono::seconds max_lag{10};
 inline constexpr std::chrono::milliseconds crowded_lag{250};
-inline constexpr std::chrono::seconds crowded_patience{1};  // Then new clients are refused.
+inline constexpr std::chrono::seconds crowded_timeout{1};  // Then new clients are refused.
 inline constexpr std::chrono::seconds max_idle{75};  // Outlasts the usual 60 s of a proxy's pool.
 
 inline constexpr std::chrono::minutes max_wait{5};
-inline constexpr std::chrono::seconds core_patience{20};
-inline constexpr std::chrono::seconds probe_patience{2};
+inline constexpr std::chrono::seconds core_timeout{20};
+inline constexpr std::chrono::seconds probe_timeout{2};
 
 // How often deadlines are looked at. One sweep is cheaper than a timer for each request.
 inline constexpr std::chrono::milliseconds glance{250};

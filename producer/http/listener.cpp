@@ -92,7 +92,7 @@ void Listener::admit_clients() {
     }
 
     if (!std::exchange(traffic_.crowded, true)) crowded_since_ = Clock::now();
-    if (Clock::now() - crowded_since_ > crowded_patience) {
+    if (Clock::now() - crowded_since_ > crowded_timeout) {
       refuse_clients(clients_.size() < room_ ? lack.message()
                                              : fmt::format("all {} are busy", room_));
     }

@@ -32,17 +32,17 @@ class Quota {
     return {this, GiveBack{amount}};
   }
 
-  // Waits for `memory_patience` at most, and not at all if `most_waiting` others do.
+  // Waits for `memory_timeout` at most, and not at all if `most_waiting` others do.
   Task<Share> await(std::size_t amount) {
     if (free_ < amount && waiting_.size() < most_waiting_) {
       co_await Suspend{[&](std::coroutine_handle<> caller) {
-        waiting_.push_back({amount, Clock::now() + memory_patience, caller});
+        waiting_.push_back({amount, Clock::now() + memory_timeout, caller});
       }};
     }
     co_return take(amount);
   }
 
-  // Resumes those whose amount is free, or whose patience has ended by `now`. It is called often,
+  // Resumes those whose amount is free, or whose timeout has ended by `now`. It is called often,
   // so it looks past only so many of the others.
   void wake(Clock::time_point now) {
     std::size_t passed = 0;

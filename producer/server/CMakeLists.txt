@@ -1,4 +1,4 @@
-drainq_library(drainq_server gatekeeper.cpp listeners.cpp mailbox.cpp router.cpp server.cpp
+drainq_library(drainq_server key_check.cpp listeners.cpp mailbox.cpp router.cpp server.cpp
   user_check.cpp zap.cpp)
 target_link_libraries(drainq_server PUBLIC drainq_access drainq_common drainq_store
   PRIVATE drainq_conversion drainq_producer_core)

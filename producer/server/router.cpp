@@ -77,10 +77,10 @@ std::optional<std::uint64_t> call_of(const Route& route) {
 }
 
 Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
-               const Gatekeeper* gatekeeper, UserCheck* user_check)
+               const KeyCheck* key_check, UserCheck* user_check)
     : channel_(channel),
       local_(listen.port == 0),
-      gatekeeper_(gatekeeper),
+      key_check_(key_check),
       user_check_(user_check),
       socket_(context, zmq::socket_type::router) {
   const Address address = listen.at(channel);
@@ -99,17 +99,17 @@ Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
                                         : 4096);
 
   try {
-    if (gatekeeper == nullptr) {
-      if (user_check != nullptr) guarded_ = user_check->guard(socket_);
+    if (key_check == nullptr) {
+      if (user_check != nullptr) guarded_ = user_check->require_key(socket_);
       socket_.bind(resolved(address).endpoint());
       // Any user may connect, to be admitted or to be told why not.
       if (user_check != nullptr && local_) {
         ::fchmodat(AT_FDCWD, address.host.c_str(), DEFFILEMODE, AT_SYMLINK_NOFOLLOW);
       }
     } else {
-      Gatekeeper::guard(socket_, channel);
+      KeyCheck::require_key(socket_, channel);
       listeners_.emplace(socket_, resolved(address))
-          .answer_with(gatekeeper->keys().secret_keys, false);
+          .answer_with(key_check->keys().secret_keys, false);
     }
   } catch (const zmq::error_t& error) {
     throw UsageError{fmt::format(
@@ -121,8 +121,8 @@ Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
 }
 
 bool Router::follow_keys(const Keys& former) {
-  return listeners_->answer_with(gatekeeper_->keys().secret_keys,
-                                 Gatekeeper::has_revoked(former, channel_));
+  return listeners_->answer_with(key_check_->keys().secret_keys,
+                                 KeyCheck::has_revoked(former, channel_));
 }
 
 void Router::receive(std::vector<Incoming>& arrived) {
@@ -144,8 +144,8 @@ void Router::receive(std::vector<Incoming>& arrived) {
       refuse(from, frame.to_string_view(), why);
       continue;
     }
-    Sender sender = gatekeeper_ != nullptr ? gatekeeper_->sender_of(frame, channel_) : nullptr;
-    if (gatekeeper_ != nullptr && !sender) continue;
+    Sender sender = key_check_ != nullptr ? key_check_->sender_of(frame, channel_) : nullptr;
+    if (key_check_ != nullptr && !sender) continue;
     // It lasts as long as the frame does.
     const char* peer =
         channel_ == Channel::jobs ? zmq_msg_gets(frame.handle(), "Peer-Address") : "";

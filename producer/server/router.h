@@ -11,7 +11,7 @@
 
 #include "common/net/address.h"
 #include "producer/core/core.h"
-#include "producer/server/gatekeeper.h"
+#include "producer/server/key_check.h"
 #include "producer/server/listeners.h"
 #include "producer/server/user_check.h"
 
@@ -27,8 +27,8 @@ class Router {
  public:
   // Binds `channel` of the producer at `listen`, with one of the two guards at most. Throws
   // UsageError.
-  Router(zmq::context_t& context, const Address& listen, Channel channel,
-         const Gatekeeper* gatekeeper, UserCheck* user_check);
+  Router(zmq::context_t& context, const Address& listen, Channel channel, const KeyCheck* key_check,
+         UserCheck* user_check);
 
   // Adds a turn's worth of what has arrived. The bytes last until release().
   void receive(std::vector<Incoming>& arrived);
@@ -37,7 +37,7 @@ class Router {
   // False if the route is gone, or its peer does not read.
   bool send(const Outgoing& message);
 
-  // After the gatekeeper has replaced its `former` keys. Returns whether that ended all
+  // After the key check has replaced its `former` keys. Returns whether that ended all
   // connections.
   bool follow_keys(const Keys& former);
 
@@ -56,11 +56,11 @@ class Router {
 
   Channel channel_;
   bool local_;  // It listens on a path.
-  const Gatekeeper* gatekeeper_;
+  const KeyCheck* key_check_;
   UserCheck* user_check_;
   zmq::socket_t socket_;
   UserCheck::Guarded guarded_;
-  std::optional<Listeners> listeners_;  // With a gatekeeper.
+  std::optional<Listeners> listeners_;  // With a key check.
   std::deque<zmq::message_t> frames_;
   std::vector<Unsent> unsent_;
 };

@@ -20,7 +20,7 @@
 namespace drainq::producer {
 namespace {
 
-Moment this_moment() {
+ClockReading this_moment() {
   // Unlike steady_clock it runs on while the machine sleeps, as a job's delay must.
   timespec boot{};
   clock_gettime(CLOCK_BOOTTIME, &boot);
@@ -44,10 +44,10 @@ class Server::Loop {
   Loop(zmq::context_t& context, ServerOptions options)
       : mailbox_(options.mailbox),
         keyring_(options.keyring),
-        gatekeeper_(keyring_->keys()->secret_keys.empty()
-                        ? nullptr
-                        : std::make_unique<Gatekeeper>(context, *keyring_)),
-        user_check_(gatekeeper_ || !options.users
+        key_check_(keyring_->keys()->secret_keys.empty()
+                       ? nullptr
+                       : std::make_unique<KeyCheck>(context, *keyring_)),
+        user_check_(key_check_ || !options.users
                         ? nullptr
                         : std::make_unique<UserCheck>(context, *options.users)),
         routers_{bind(context, options.listen, Channel::clients),
@@ -74,7 +74,7 @@ class Server::Loop {
     std::vector items{readable(wakeup.fd())};
     for (Router& each : routers_) items.push_back(readable(each.socket()));
     const std::size_t first_for_handshakes = items.size();
-    if (gatekeeper_) items.push_back(readable(gatekeeper_->fd()));
+    if (key_check_) items.push_back(readable(key_check_->fd()));
     if (user_check_) {
       for (const int fd : user_check_->fds()) items.push_back(readable(fd));
     }
@@ -82,10 +82,10 @@ class Server::Loop {
 
     // Every turn commits and sends all that it owes, so a stop needs only one last turn.
     for (bool last = false; !last;) {
-      poll(items, core_.patience());
+      poll(items, core_.next_timeout());
       if (items.front().revents != 0) wakeup.clear();
       last = stop.stop_requested();
-      if (gatekeeper_) follow_keys();
+      if (key_check_) follow_keys();
       if (std::ranges::any_of(std::span{items}.subspan(first_for_handshakes),
                               [](const zmq::pollitem_t& item) { return item.revents != 0; })) {
         answer_handshakes();
@@ -96,18 +96,18 @@ class Server::Loop {
 
  private:
   Router bind(zmq::context_t& context, const Address& listen, Channel channel) const {
-    return {context, listen, channel, gatekeeper_.get(), user_check_.get()};
+    return {context, listen, channel, key_check_.get(), user_check_.get()};
   }
 
   void answer_handshakes() {
-    if (gatekeeper_) gatekeeper_->answer();
+    if (key_check_) key_check_->answer();
     if (user_check_) user_check_->answer();
   }
 
   Router& router(Channel channel) { return routers_.at(static_cast<std::size_t>(channel)); }
 
   void follow_keys() {
-    const auto former = gatekeeper_->refresh();
+    const auto former = key_check_->refresh();
     if (!former) return;
     router(Channel::clients).follow_keys(*former);
     router(Channel::results).follow_keys(*former);
@@ -145,7 +145,7 @@ class Server::Loop {
 
   std::shared_ptr<Mailbox> mailbox_;
   std::shared_ptr<const Keyring> keyring_;
-  std::unique_ptr<Gatekeeper> gatekeeper_;
+  std::unique_ptr<KeyCheck> key_check_;
   std::unique_ptr<UserCheck> user_check_;
   std::array<Router, 3> routers_;
   std::optional<std::chrono::nanoseconds> commit_took_;

@@ -130,15 +130,15 @@ std::int64_t PostgresResult::number(int row, int column) const {
   return static_cast<std::int64_t>(number);
 }
 
-PostgresConnection::PostgresConnection(const std::string& url, std::chrono::milliseconds patience,
+PostgresConnection::PostgresConnection(const std::string& url, std::chrono::milliseconds timeout,
                                        const PostgresConnection* beside)
-    : patience_(patience) {
+    : timeout_(timeout) {
   // The URL overrides what comes before it. An empty value leaves the choice to libpq.
-  const char* timeout = has_connect_timeout(url) ? "" : "3";
+  const char* connect_timeout = has_connect_timeout(url) ? "" : "3";
   const char* session = std::getenv("PGTARGETSESSIONATTRS") == nullptr ? "read-write" : "";
   std::vector keywords{"fallback_application_name", "connect_timeout", "target_session_attrs",
                        "dbname"};
-  std::vector<const char*> values{"drainq", timeout, session, url.c_str()};
+  std::vector<const char*> values{"drainq", connect_timeout, session, url.c_str()};
   if (beside != nullptr) {
     const PGconn* other = beside->connection_.get();
     keywords.insert(keywords.end(), {"host", "hostaddr", "port"});
@@ -262,13 +262,13 @@ void PostgresConnection::wait(bool to_write) {
   if (to_write) socket.events |= POLLOUT;
   int ready = 0;
   do {
-    ready = ::poll(&socket, 1, static_cast<int>(patience_.count()));
+    ready = ::poll(&socket, 1, static_cast<int>(timeout_.count()));
   } while (ready < 0 && errno == EINTR);
   if (ready <= 0) {
     fail(
         fmt::format("the server has been silent for {} ms; it may be out of reach, overloaded, or "
                     "waiting for a synchronous replica that is away",
-                    patience_.count()));
+                    timeout_.count()));
   }
   if (PQconsumeInput(connection_.get()) != 1) fail();
 }

@@ -59,9 +59,9 @@ class PostgresConnection {
  public:
   using Parameters = std::initializer_list<std::string_view>;
 
-  // No later call waits longer than `patience` for a sign of life from the server.
+  // No later call waits longer than `timeout` for a sign of life from the server.
   // With `beside`, it goes straight to that session's server, past the other hosts in `url`.
-  PostgresConnection(const std::string& url, std::chrono::milliseconds patience,
+  PostgresConnection(const std::string& url, std::chrono::milliseconds timeout,
                      const PostgresConnection* beside = nullptr);
 
   // Adds a statement to the transaction without waiting for it. It is prepared at its first use.
@@ -108,7 +108,7 @@ class PostgresConnection {
   // On the heap, since libpq keeps its address.
   std::unique_ptr<bool> unreplicated_ = std::make_unique<bool>(false);
   std::unique_ptr<PGconn, decltype(&PQfinish)> connection_{nullptr, PQfinish};
-  std::chrono::milliseconds patience_;
+  std::chrono::milliseconds timeout_;
   std::map<std::string, std::string> prepared_;
 };
 

@@ -36,10 +36,10 @@ constexpr const char* durable_commit =
 struct PostgresTarget {
   std::string url;
   milliseconds idle_limit;  // The server ends a session whose producer is silent for this long.
-  milliseconds patience;    // The producer ends a session whose server is.
+  milliseconds timeout;     // The producer ends a session whose server is.
 
   [[nodiscard]] PostgresConnection connect(const PostgresConnection* beside = nullptr) const {
-    PostgresConnection connection{url, patience, beside};
+    PostgresConnection connection{url, timeout, beside};
     if (beside == nullptr && connection.through_pooler() && shares_sessions(connection)) {
       connection.refuse(
           "is behind a pooler that shares sessions, such as PgBouncer in transaction mode; "
@@ -61,7 +61,7 @@ struct PostgresTarget {
   // Whether two clients meet in one server process, or one client in two.
   [[nodiscard]] bool shares_sessions(PostgresConnection& connection) const try {
     const std::int64_t first = connection.backend();
-    PostgresConnection other{url, patience, &connection};
+    PostgresConnection other{url, timeout, &connection};
     for (int round = 0; round < 4; ++round) {
       if (other.backend() == first || connection.backend() != first) return true;
     }
@@ -182,7 +182,7 @@ class PostgresStore final : public Store {
   PostgresTarget target_;
   PostgresConnection connection_;
   std::string epoch_;
-  PostgresHorizon horizon_{target_.patience};
+  PostgresHorizon horizon_{target_.timeout};
   std::chrono::steady_clock::time_point confirmed_at_;
 };
 
@@ -333,7 +333,7 @@ class PostgresOpener {
         "WHEN wait_event = 'SyncRep' THEN $4::bigint END)",
         {postgres_bigint(advisory_lock), last_session_start_,
          postgres_bigint(target_.idle_limit.count()),
-         postgres_bigint(2 * target_.patience.count())});
+         postgres_bigint(2 * target_.timeout.count())});
   }
 
   PostgresTarget target_;
@@ -350,8 +350,8 @@ PostgresTarget postgres_target(const std::string& url, milliseconds takeover_tim
   // that pings four times a second would be deposed for one late ping.
   const auto idle_limit =
       std::clamp<milliseconds>(takeover_timeout * 2 / 3, milliseconds{750}, std::chrono::days{1});
-  const auto patience = std::clamp(takeover_timeout, milliseconds{3000}, milliseconds{10'000});
-  return {url, idle_limit, patience};
+  const auto timeout = std::clamp(takeover_timeout, milliseconds{3000}, milliseconds{10'000});
+  return {url, idle_limit, timeout};
 }
 
 }  // namespace

@@ -66,7 +66,7 @@ class MapStore final : public producer::Store {
 // Small ones let a few jobs cross every boundary, and spread a request over several turns.
 producer::Sizes draw_sizes(Script& script) {
   producer::Sizes sizes;
-  sizes.reader_patience_ms = 100;
+  sizes.reader_timeout_ms = 100;
   sizes.name_shard_bits = 1;
   sizes.missed_jobs = 3;
   sizes.declaration_lapse_ms = 300;
@@ -131,7 +131,7 @@ class YoungProducer {
     auto out = core->turn(now_, arrived);
     posted_.clear();
     for (const producer::Outgoing& sent : out) heard.note(sent.channel, sent.bytes);
-    expect(core->patience() >= milliseconds{0}, "the patience is not negative");
+    expect(core->next_timeout() >= milliseconds{0}, "the patience is not negative");
     return out;
   }
 
@@ -158,7 +158,7 @@ class YoungProducer {
 
  private:
   producer::CoreOptions options_;
-  producer::Moment now_{.unix_ms = 1'800'000'000'000};
+  producer::ClockReading now_{.unix_ms = 1'800'000'000'000};
   std::vector<Message> posted_;
 };
 

@@ -96,7 +96,7 @@ producer::Sizes draw_sizes(World& world) {
     if (world.chance(60)) size = world.between(least, most);
   };
   sizes.journal_bytes = world.between(0U, 8000U);
-  sizes.reader_patience_ms = world.between(1, 100);
+  sizes.reader_timeout_ms = world.between(1, 100);
   sizes.name_shard_bits = world.between(1U, 2U);
   shrink(sizes.row_jobs, 1, 6);
   shrink(sizes.row_bytes, 1, 40);

@@ -67,7 +67,7 @@ void Producer::start() {
   alarm_.ring_in(0ms);
 }
 
-producer::Moment Producer::moment() const {
+producer::ClockReading Producer::moment() const {
   return {.uptime = world_.now() - started_, .unix_ms = world_.unix_ms()};
 }
 
@@ -101,7 +101,7 @@ void Producer::turn() {
     world_.trace("{} is gone", message.route);
     core_->undeliverable(message);
   }
-  const Time patience = core_->patience();
+  const Time patience = core_->next_timeout();
   alarm_.ring_in(patience > 0ms ? patience : world_.between(0ms, turn_cost_));
 }
 

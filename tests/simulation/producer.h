@@ -46,7 +46,7 @@ class Producer {
   void commit(producer::Store& store, const producer::Changes& changes);
   void store_changed();
   void go_down(Time until);
-  [[nodiscard]] producer::Moment moment() const;
+  [[nodiscard]] producer::ClockReading moment() const;
 
   World& world_;
   const Plan& plan_;

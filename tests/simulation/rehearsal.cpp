@@ -128,7 +128,7 @@ void Rehearsal::tick() {
   for (const auto& message : producer_->turn(moment(), arrived_)) deliver(message);
   arrived_.clear();
   frames_.clear();
-  next_turn_ = now_ + std::min<Time>(producer_->patience(), 1000s);
+  next_turn_ = now_ + std::min<Time>(producer_->next_timeout(), 1000s);
 }
 
 void Rehearsal::deliver(const producer::Outgoing& message) {

@@ -76,7 +76,9 @@ class Rehearsal {
   void start(Worker& worker, std::size_t slot);
   void send(Channel channel, const std::string& route, std::string bytes);
   void deliver(const producer::Outgoing& message);
-  [[nodiscard]] producer::Moment moment() const { return {now_, World::unix_start + now_.count()}; }
+  [[nodiscard]] producer::ClockReading moment() const {
+    return {now_, World::unix_start + now_.count()};
+  }
 
   producer::CoreOptions options_;
   test::FakeDisk disk_;

@@ -15,7 +15,7 @@ namespace drainq::producer {
 TEST_CASE("a burst of tiny jobs wakes few consumers, and all of them once it is handed back",
           "[dispatch]") {
   const test::FakeDisk disk;
-  Moment now{{}, 1'800'000'000'000};
+  ClockReading now{{}, 1'800'000'000'000};
   Core core{{}, disk.opener(), now};
 
   // Returns how many jobs each consumer gets in that turn.

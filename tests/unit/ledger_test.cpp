@@ -52,7 +52,7 @@ TEST_CASE("a ledger's scans see its changes, and a reopened one's see those comm
 
     Scan scan{.table = Table::ready, .from = any_key(), .max_rows = 1 + (random() % 8)};
     if (random() % 4 != 0) scan.to = random() % 4 == 0 ? scan.from : any_key();
-    if (random() % 3 == 0) ledger->foresee({scan, exactly(Table::ready, any_key())});
+    if (random() % 3 == 0) ledger->read_ahead({scan, exactly(Table::ready, any_key())});
     std::vector<std::int64_t> expected;
     for (auto row = model.lower_bound(scan.from);
          row != model.end() && (!scan.to || row->first <= *scan.to) &&

@@ -71,7 +71,7 @@ class LoneProducer {
 
   // Runs turns until the producer has nothing left to do at once.
   void settle() {
-    for (int turns = 0; core_->patience().count() == 0; ++turns) {
+    for (int turns = 0; core_->next_timeout().count() == 0; ++turns) {
       REQUIRE(turns < 10'000);
       turn({});
     }
@@ -295,7 +295,7 @@ class LoneProducer {
 
   spdlog::level::level_enum log_level_ = log().level();
   CoreOptions options_;
-  Moment now_{{}, 1'800'000'000'000};
+  ClockReading now_{{}, 1'800'000'000'000};
   std::optional<Core> core_;
   std::vector<std::uint64_t> reported_;  // Jobs, by the number of their report.
   wire::FetchedResults fetched_;

@@ -74,7 +74,7 @@ class CrowdedProducer {
   // Runs turns until the producer would sleep.
   void settle(std::chrono::milliseconds after = {}) {
     now_ = {now_.uptime + after, now_.unix_ms + after.count()};
-    for (int turns = 0; turns == 0 || patience().count() == 0; ++turns) {
+    for (int turns = 0; turns == 0 || next_timeout().count() == 0; ++turns) {
       REQUIRE(turns < 10'000);
       for (const Outgoing& sent : core_.turn(now_, std::exchange(arrived_, {}))) {
         wire::ToConsumer told;
@@ -87,7 +87,7 @@ class CrowdedProducer {
     }
   }
 
-  [[nodiscard]] std::chrono::milliseconds patience() const { return core_.patience(); }
+  [[nodiscard]] std::chrono::milliseconds next_timeout() const { return core_.next_timeout(); }
 
   std::vector<wire::Lease> held;
   int pushed = 0;
@@ -114,7 +114,7 @@ class CrowdedProducer {
   std::deque<std::string> frames_;
   std::vector<Incoming> arrived_;
   test::FakeDisk disk_;
-  Moment now_{{}, 1'800'000'000'000};
+  ClockReading now_{{}, 1'800'000'000'000};
   Core core_{{.sizes = {.cached_table_bytes = 0, .cached_records = 0}},
              [this] { return std::make_unique<test::RemoteStore>(disk_.opener()(), round_trips); },
              now_};
@@ -182,7 +182,7 @@ TEST_CASE("queues that cannot move are left alone until they can", "[dispatch]")
   producer.round_trips = 0;
   producer.settle(milliseconds{1});
   CHECK(producer.round_trips == 0);
-  CHECK(producer.patience() > milliseconds{100});
+  CHECK(producer.next_timeout() > milliseconds{100});
 
   producer.held = limited;
   producer.end_held_jobs(run_that_ends(wire::Run::SUCCEEDED));

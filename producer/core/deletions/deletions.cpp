@@ -238,7 +238,7 @@ bool Deletions::purge_batches(Order& order, const Budget& budget) {
         numbers.push_back(-row.key.number);
       }
     }
-    jobs_.chunks.foresee_batches(numbers);
+    jobs_.chunks.read_ahead_batches(numbers);
     // Whatever the reading ahead has cost, something is purged.
     const Budget for_page{ledger_};
     for (const BatchNumber number : numbers) {

@@ -200,13 +200,13 @@ std::size_t Dispatcher::read_ahead(const Taker& taker, std::uint64_t jobs, std::
   if (queues.size() <= 1) return count;
 
   const Budget budget{ledger_, 2};
-  parts_.backlog.foresee_upcoming(queues);
+  parts_.backlog.read_ahead_upcoming(queues);
   std::vector<JobId> ids;
   for (Queue* queue : queues) {
     if (budget.spent()) break;
     std::ranges::copy(parts_.backlog.upcoming(*queue, false, 1, budget), std::back_inserter(ids));
   }
-  jobs_.chunks.foresee(ids, true);
+  jobs_.chunks.read_ahead(ids, true);
   std::vector<Job> fronts;
   for (const JobId id : ids) {
     if (budget.spent()) break;
@@ -250,7 +250,7 @@ std::vector<Job> Dispatcher::next_jobs(const Session& session, Queue& queue, Pas
   const bool pins = may_pin(pass);
   for (const std::size_t window : {most, most + most_passed_over}) {
     const auto ids = parts_.backlog.upcoming(queue, suspect, window, budget_);
-    if (pins) jobs_.chunks.foresee(ids, true);
+    if (pins) jobs_.chunks.read_ahead(ids, true);
     for (const JobId id : ids) {
       if (!next.empty() && (next.size() == most || budget_.spent())) break;
       const Job job = jobs_.chunks.get(id);

@@ -21,7 +21,7 @@ class Dispatcher {
  public:
   explicit Dispatcher(Parts& parts) : parts_(parts) {}
 
-  // Returns no time if it has more to push. Verdicts::patience has the offers that are to come.
+  // Returns no time if it has more to push. Verdicts::next_timeout has the offers that are to come.
   std::chrono::milliseconds dispatch();
 
  private:

@@ -102,7 +102,7 @@ bool find_examples(Parts& parts, FailureCount& count, const Budget& budget) {
   const std::span next = std::span{count.ranked}.first(std::min(count.ranked.size(), wave));
   std::vector<JobId> ids;
   for (const FailureCount::Group& group : next) ids.push_back(group.last.second);
-  parts.jobs.chunks.foresee(ids);
+  parts.jobs.chunks.read_ahead(ids);
   std::vector<Job> examples;
   for (const JobId id : ids) {
     if (const Job job = parts.jobs.chunks.find(id)) examples.push_back(job);
@@ -110,7 +110,7 @@ bool find_examples(Parts& parts, FailureCount& count, const Budget& budget) {
   Arena arena;
   OutcomeReader reader{parts.ledger, arena, OutcomeReader::Outputs::small};
   parts.jobs.read_ahead(examples, {.batch = true});
-  reader.foresee(examples);
+  reader.read_ahead(examples);
 
   const std::size_t done = Budget{parts.ledger, 4}.work_through(next, [&](auto& group) {
     Job example = if_failed(group.last.second);

@@ -56,10 +56,10 @@ void Sessions::advance(std::chrono::milliseconds elapsed) {
   // A turn never waits longer than this, so the rest went on a slow commit or a pause, when no
   // consumer could have been heard.
   constexpr std::chrono::milliseconds slack{20};
-  listened_ += std::min(elapsed, patience() + slack).count();
+  listened_ += std::min(elapsed, next_timeout() + slack).count();
 }
 
-std::chrono::milliseconds Sessions::patience() const {
+std::chrono::milliseconds Sessions::next_timeout() const {
   const std::int64_t until = std::min({next_probe_, next_heartbeat_, next_due_});
   return std::chrono::milliseconds{std::max<std::int64_t>(until - listened_, 0)};
 }

@@ -94,7 +94,7 @@ class Sessions {
 
   bool serves(const std::string& queue);
   std::map<SessionId, Session>& all() { return sessions_; }
-  [[nodiscard]] std::chrono::milliseconds patience() const;
+  [[nodiscard]] std::chrono::milliseconds next_timeout() const;
 
  private:
   void greet(Session& session, const wire::Hello& hello);

@@ -39,11 +39,11 @@ Intake::Intake(Parts& parts) : parts_(parts) {
       {.intent = intent,
        .answer = std::bind_front(&Intake::submit, this),
        .check = check,
-       .read_ahead = std::bind_front(&Intake::foresee, this),
+       .read_ahead = std::bind_front(&Intake::read_ahead, this),
        .most_bytes = SIZE_MAX});
 }
 
-void Intake::foresee(std::span<const wire::Submit* const> requests) {
+void Intake::read_ahead(std::span<const wire::Submit* const> requests) {
   std::vector<std::string_view> names;
   std::vector<IdempotencyKeys::Wanted> keys;
   std::vector<Backlog::Newcomer> newcomers;
@@ -54,10 +54,10 @@ void Intake::foresee(std::span<const wire::Submit* const> requests) {
       newcomers.push_back({&request->queue(), &part.options()});
     }
   }
-  jobs_.batches.foresee_names(names);
-  jobs_.keys.foresee(keys);
-  parts_.backlog.foresee(newcomers);
-  parts_.prerequisite_check.foresee(requests);
+  jobs_.batches.read_ahead_names(names);
+  jobs_.keys.read_ahead(keys);
+  parts_.backlog.read_ahead(newcomers);
+  parts_.prerequisite_check.read_ahead(requests);
 }
 
 // Makes jobs of the part's payloads from `from` up to `to`, and returns the first. With no `batch`

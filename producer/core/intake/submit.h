@@ -16,7 +16,7 @@ class Intake {
   Job add_single(const wire::Submit& request, const Debounce::Plan& plan = {});
 
  private:
-  void foresee(std::span<const wire::Submit* const> requests);
+  void read_ahead(std::span<const wire::Submit* const> requests);
   Progress submit(const wire::Submit& request, wire::Submitted& out, Call& call);
   std::optional<wire::Submitted> take(const wire::Submit& request, const Budget& budget);
   Job add(const wire::Submit& request, const wire::Submit::Part& part, BatchNumber batch, int from,

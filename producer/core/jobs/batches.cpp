@@ -20,15 +20,15 @@ bool only_debounced(const stored::Batch& batch) {
 
 }  // namespace
 
-void Batches::foresee_names(std::span<const std::string_view> names) {
+void Batches::read_ahead_names(std::span<const std::string_view> names) {
   if (!ledger_.remote()) return;
   std::vector<Names::Hash> hashes;
   hashes.reserve(names.size());
   for (const std::string_view name : names) hashes.push_back(hash(name));
-  foresee(names_.foresee(hashes));
+  read_ahead(names_.read_ahead(hashes));
 }
 
-void Batches::foresee(std::span<const BatchNumber> numbers) {
+void Batches::read_ahead(std::span<const BatchNumber> numbers) {
   if (!ledger_.remote()) return;
   std::vector<Scan> scans;
   std::vector<JobId> singles;
@@ -39,8 +39,8 @@ void Batches::foresee(std::span<const BatchNumber> numbers) {
       scans.push_back(exactly(Table::batches, descending(number)));
     }
   }
-  ledger_.foresee(std::move(scans));
-  chunks_.foresee(singles);
+  ledger_.read_ahead(std::move(scans));
+  chunks_.read_ahead(singles);
 }
 
 BatchNumber Batches::find(const std::string& name) {
@@ -156,7 +156,7 @@ std::vector<BatchNumber> Batches::newest(std::size_t count) {
   for (const JobId id : singles | std::views::reverse | std::views::take(count)) {
     numbers.push_back(-static_cast<BatchNumber>(id));
   }
-  foresee(numbers);
+  read_ahead(numbers);
   std::erase_if(numbers, [&](BatchNumber number) {
     if (number > 0) return get(number).expired() || only_debounced(get(number));
     const Job job = chunks_.find(-number);
@@ -200,7 +200,7 @@ std::vector<BatchNumber> Batches::kept_since(std::int64_t time, Key& from, std::
     numbers.push_back(row.key.number);
     from = after(row.key);
   }
-  foresee(numbers);
+  read_ahead(numbers);
   return numbers;
 }
 

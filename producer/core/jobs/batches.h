@@ -35,8 +35,8 @@ class Batches {
         histories_(histories),
         news_(news) {}
 
-  void foresee_names(std::span<const std::string_view> names);
-  void foresee(std::span<const BatchNumber> numbers);
+  void read_ahead_names(std::span<const std::string_view> names);
+  void read_ahead(std::span<const BatchNumber> numbers);
   [[nodiscard]] bool is_cached(BatchNumber number) const { return cache_.contains(number); }
 
   BatchNumber find(const std::string& name);     // 0 if there is none.

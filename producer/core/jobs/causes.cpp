@@ -106,7 +106,7 @@ void Causes::flush() {
   for (const auto& [block, edits] : edits_) {
     scans.push_back(exactly(Table::causes, descending(block)));
   }
-  ledger_.foresee(std::move(scans));
+  ledger_.read_ahead(std::move(scans));
   for (const auto& [block, edits] : std::exchange(edits_, {})) rewrite(block, edits);
 }
 

@@ -139,7 +139,7 @@ Chunk& Chunks::load(const Row& row) {
   return chunk;
 }
 
-void Chunks::foresee(std::span<const JobId> ids, bool with_payloads) {
+void Chunks::read_ahead(std::span<const JobId> ids, bool with_payloads) {
   if (!ledger_.remote()) return;
   std::vector<Scan> probes;
   std::vector<Scan> rows;
@@ -169,7 +169,7 @@ void Chunks::foresee(std::span<const JobId> ids, bool with_payloads) {
     probes.back().max_rows = last - *id + 1;
     probes.back().max_bytes = highest_number;
   }
-  ledger_.foresee(std::move(probes));
+  ledger_.read_ahead(std::move(probes));
 
   JobId covered = 0;
   for (const JobId id : missed) {
@@ -181,7 +181,7 @@ void Chunks::foresee(std::span<const JobId> ids, bool with_payloads) {
     rows.push_back(exactly(Table::segments, found[0].key));
     rows.push_back(exactly(Table::states, found[0].key));
   }
-  ledger_.foresee(std::move(rows));
+  ledger_.read_ahead(std::move(rows));
 }
 
 Job Chunks::find(JobId id) {
@@ -206,18 +206,18 @@ Chunk* Chunks::next(JobId id) {
   return row ? &load(*row) : nullptr;
 }
 
-void Chunks::foresee_batches(std::span<const BatchNumber> batches) {
+void Chunks::read_ahead_batches(std::span<const BatchNumber> batches) {
   if (!ledger_.remote()) return;
   constexpr std::size_t chunks_each = 4;
   std::vector<Scan> scans;
   scans.reserve(batches.size());
   for (const BatchNumber batch : batches) scans.push_back(chunks_of(batch, 0, chunks_each));
-  ledger_.foresee(scans);
+  ledger_.read_ahead(scans);
   std::vector<JobId> ids;
   for (const Scan& scan : scans) {
     for (const Row& row : ledger_.scan(scan)) ids.push_back(row.key.number);
   }
-  foresee(ids);
+  read_ahead(ids);
 }
 
 Chunk* Chunks::next_in(BatchNumber batch, JobId id) {

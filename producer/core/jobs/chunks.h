@@ -36,8 +36,8 @@ class Chunks {
   // Ends the chunk that is being filled. Until then next_in() does not see it.
   void seal();
 
-  void foresee(std::span<const JobId> ids, bool with_payloads = false);
-  void foresee_batches(std::span<const BatchNumber> batches);  // Their first chunks.
+  void read_ahead(std::span<const JobId> ids, bool with_payloads = false);
+  void read_ahead_batches(std::span<const BatchNumber> batches);  // Their first chunks.
 
   Job find(JobId id);  // False if it has no chunk.
   Job get(JobId id);   // For a job that another row refers to.

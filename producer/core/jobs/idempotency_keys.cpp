@@ -4,7 +4,7 @@
 
 namespace drainq::producer {
 
-void IdempotencyKeys::foresee(std::span<const Wanted> wanted) {
+void IdempotencyKeys::read_ahead(std::span<const Wanted> wanted) {
   if (!ledger_.remote()) return;
   std::vector<Names::Hash> hashes;
   for (const auto [queue, options] : wanted) {
@@ -14,8 +14,8 @@ void IdempotencyKeys::foresee(std::span<const Wanted> wanted) {
     if (options->idempotency_key().empty()) continue;
     hashes.push_back(hash(*queue, options->idempotency_key()));
   }
-  const auto numbers = names_.foresee(hashes);
-  chunks_.foresee(std::vector<JobId>{numbers.begin(), numbers.end()});
+  const auto numbers = names_.read_ahead(hashes);
+  chunks_.read_ahead(std::vector<JobId>{numbers.begin(), numbers.end()});
 }
 
 Job IdempotencyKeys::holder(const std::string& queue, const std::string& key) {

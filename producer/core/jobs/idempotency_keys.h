@@ -19,7 +19,7 @@ class IdempotencyKeys {
   IdempotencyKeys(Ledger& ledger, Names& names, Chunks& chunks, Batches& batches)
       : ledger_(ledger), names_(names), chunks_(chunks), batches_(batches) {}
 
-  void foresee(std::span<const Wanted> wanted);
+  void read_ahead(std::span<const Wanted> wanted);
 
   Job holder(const std::string& queue, const std::string& key);  // False if the key is free.
 

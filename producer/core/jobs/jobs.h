@@ -53,7 +53,7 @@ struct Jobs {
       }
       last = job;
     }
-    ledger.foresee(std::move(scans));
+    ledger.read_ahead(std::move(scans));
   }
 
   // Removes final jobs of one chunk from every table.

@@ -31,7 +31,7 @@ Leases::Leases(Ledger& ledger, Queues& queues, Chunks& chunks)
     firsts.push_back(IdSet::decode(record.ids()).front());
     records.emplace_back(static_cast<LeaseToken>(row.key.number), std::move(record));
   });
-  chunks.foresee(firsts);
+  chunks.read_ahead(firsts);
   for (auto& [token, record] : records) {
     const std::vector<JobId> ids = IdSet::decode(record.ids()).all();
     Lease& lease = open(token, std::move(record), chunks.get(ids.front()));

@@ -14,13 +14,13 @@ bool has_large_output(const wire::Run& run, const Sizes& sizes) {
   return run.output().size() > sizes.row_bytes / 4;
 }
 
-void foresee_outputs(Ledger& ledger, std::span<const Ending> endings) {
+void read_ahead_outputs(Ledger& ledger, std::span<const Ending> endings) {
   if (!ledger.remote()) return;
   std::vector<Scan> scans;
   for (const auto& [job, run] : endings) {
-    if (has_large_output(*run, ledger.sizes())) outputs::foresee_put(job, run->output(), scans);
+    if (has_large_output(*run, ledger.sizes())) outputs::read_ahead_put(job, run->output(), scans);
   }
-  ledger.foresee(std::move(scans));
+  ledger.read_ahead(std::move(scans));
 }
 
 IdSet ids_of(std::span<const Ending> endings) {
@@ -31,16 +31,16 @@ IdSet ids_of(std::span<const Ending> endings) {
 
 }  // namespace
 
-void OutcomeReader::foresee(std::span<const Job> jobs) {
+void OutcomeReader::read_ahead(std::span<const Job> jobs) {
   if (!ledger_.remote()) return;
   std::vector<Scan> scans;
-  if (outputs_ == Outputs::all) outputs::foresee_get(ledger_, jobs, scans);
+  if (outputs_ == Outputs::all) outputs::read_ahead_get(ledger_, jobs, scans);
   for (const Job job : jobs) {
     if (!job.state().final() || rows_.contains(job.outcome_key())) continue;
     const Key key = numbered(job.outcome_key());
     if (scans.empty() || scans.back().from != key) scans.push_back(exactly(Table::outcomes, key));
   }
-  ledger_.foresee(std::move(scans));
+  ledger_.read_ahead(std::move(scans));
 }
 
 OutcomeReader::Parsed& OutcomeReader::row(Job job) {
@@ -136,7 +136,7 @@ void Outcomes::record(const stored::Lease& under, std::span<Ending> endings) {
     return std::pair{batch_of(ending), ending.job.id};
   };
   if (!std::ranges::is_sorted(endings, {}, order)) std::ranges::sort(endings, {}, order);
-  foresee_outputs(ledger_, endings);
+  read_ahead_outputs(ledger_, endings);
 
   for (const auto& [job, run] : endings) {
     JobState& state = chunks_.edit(job);
@@ -207,7 +207,7 @@ Outcomes::LogEntry Outcomes::log_entry(BatchNumber batch, std::uint64_t position
 
 void Outcomes::purge(std::span<const Job> jobs) {
   if (jobs.empty()) return;
-  outputs::foresee_erase(ledger_, jobs);
+  outputs::read_ahead_erase(ledger_, jobs);
   std::bitset<most_chunk_jobs> rows;
   for (const Job job : jobs) {
     JobState& state = chunks_.edit(job);

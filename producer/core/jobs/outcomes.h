@@ -44,7 +44,7 @@ class OutcomeReader {
       : ledger_(ledger), arena_(arena), outputs_(outputs) {}
 
   // These are for final jobs.
-  void foresee(std::span<const Job> jobs);
+  void read_ahead(std::span<const Job> jobs);
   Parsed& row(Job job);
   wire::Run& run(Job job);
   void name_consumer(Job job, wire::Run& run);  // And its release.

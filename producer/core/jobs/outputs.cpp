@@ -26,7 +26,7 @@ std::vector<std::int64_t> shared_rows(Ledger& ledger, std::span<const Job> jobs)
   for (const Job job : jobs) {
     if (is_shared(job)) scans.push_back(exactly(Table::outputs, numbered(job.id)));
   }
-  ledger.foresee(std::move(scans));
+  ledger.read_ahead(std::move(scans));
   std::vector<std::int64_t> rows;
   for (const Job job : jobs) {
     if (is_shared(job)) rows.push_back(shared_row(ledger, job));
@@ -71,12 +71,12 @@ void erase(Ledger& ledger, Job job) {
   if (count_sharers(ledger, shared, -1) == 0) ledger.erase(Table::outputs, numbered(shared), large);
 }
 
-void foresee_put(Job job, std::string_view output, std::vector<Scan>& scans) {
+void read_ahead_put(Job job, std::string_view output, std::vector<Scan>& scans) {
   if (!job.stand_in()) return;
   scans.push_back(exactly(Table::outputs, count_key(row_to_share(job, output))));
 }
 
-void foresee_get(Ledger& ledger, std::span<const Job> jobs, std::vector<Scan>& scans) {
+void read_ahead_get(Ledger& ledger, std::span<const Job> jobs, std::vector<Scan>& scans) {
   for (const Job job : jobs) {
     if (job.state().large_output && !job.stand_in()) {
       scans.push_back(exactly(Table::outputs, numbered(job.id)));
@@ -89,13 +89,13 @@ void foresee_get(Ledger& ledger, std::span<const Job> jobs, std::vector<Scan>& s
   for (const auto shared : rows) scans.push_back(exactly(Table::outputs, numbered(shared)));
 }
 
-void foresee_erase(Ledger& ledger, std::span<const Job> jobs) {
+void read_ahead_erase(Ledger& ledger, std::span<const Job> jobs) {
   if (!ledger.remote()) return;
   std::vector<Scan> scans;
   for (const std::int64_t shared : shared_rows(ledger, jobs)) {
     scans.push_back(exactly(Table::outputs, count_key(shared)));
   }
-  ledger.foresee(std::move(scans));
+  ledger.read_ahead(std::move(scans));
 }
 
 }  // namespace drainq::producer::outputs

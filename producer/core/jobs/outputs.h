@@ -18,8 +18,8 @@ std::string get(Ledger& ledger, Job job);
 void erase(Ledger& ledger, Job job);
 
 // For a remote store. The first two add to a wave that the caller fetches.
-void foresee_put(Job job, std::string_view output, std::vector<Scan>& scans);
-void foresee_get(Ledger& ledger, std::span<const Job> jobs, std::vector<Scan>& scans);
-void foresee_erase(Ledger& ledger, std::span<const Job> jobs);
+void read_ahead_put(Job job, std::string_view output, std::vector<Scan>& scans);
+void read_ahead_get(Ledger& ledger, std::span<const Job> jobs, std::vector<Scan>& scans);
+void read_ahead_erase(Ledger& ledger, std::span<const Job> jobs);
 
 }  // namespace drainq::producer::outputs

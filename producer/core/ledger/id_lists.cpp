@@ -16,19 +16,19 @@ IdSet ids_in_page(const Row& row) { return IdSet::decode(Ledger::read<stored::Id
 
 }  // namespace
 
-void IdLists::foresee(std::span<const Visit> visits) {
+void IdLists::read_ahead(std::span<const Visit> visits) {
   std::vector<Scan> scans;
   for (const auto& [name, id, wanted] : visits) {
     if (!cache_.contains(name)) scans.push_back(exactly(Table::lists, named(name)));
   }
-  ledger_.foresee(std::exchange(scans, {}));
+  ledger_.read_ahead(std::exchange(scans, {}));
   for (const auto& [name, id, wanted] : visits) {
     const List& list = get(name);
     if (id == 0 ? list.front_.size() < wanted && list.paged_ > 0 : list.in_pages(id)) {
       scans.push_back(page_for(name, std::max(id, list.low_)));
     }
   }
-  ledger_.foresee(std::move(scans));
+  ledger_.read_ahead(std::move(scans));
 }
 
 IdLists::List& IdLists::get(const std::string& name) {

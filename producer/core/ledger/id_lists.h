@@ -63,7 +63,7 @@ class IdLists {
   explicit IdLists(Ledger& ledger, std::size_t shorter = 1)
       : ledger_(ledger), page_runs_(std::max<std::size_t>(ledger.sizes().page_runs / shorter, 1)) {}
 
-  void foresee(std::span<const Visit> visits);
+  void read_ahead(std::span<const Visit> visits);
 
   // An empty list if there is none. The reference lasts until the next flush.
   List& get(const std::string& name);

@@ -164,20 +164,20 @@ std::vector<Row> Ledger::scan(Scan scan) {
   return rows;
 }
 
-void Ledger::foresee(std::vector<Scan> scans) {
+void Ledger::read_ahead(std::vector<Scan> scans) {
   std::erase_if(scans, [&](const Scan& scan) {
     return (scan.to && scan.from > *scan.to) ||
            (scan.to == scan.from && changes_[index_of(scan.table)].contains(scan.from));
   });
-  reads_.foresee(std::move(scans));
+  reads_.read_ahead(std::move(scans));
 }
 
-void Ledger::foresee_in_order(std::vector<Scan> scans) {
+void Ledger::read_ahead_in_order(std::vector<Scan> scans) {
   if (!remote()) return;
   if (scans.size() <= few) {
     for (const Scan& scan : scans) first(scan.table, scan.from);
   }
-  foresee(std::move(scans));
+  read_ahead(std::move(scans));
 }
 
 std::optional<Row> Ledger::first(Table table, Key from, std::optional<Key> to) {

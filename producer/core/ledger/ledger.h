@@ -40,11 +40,11 @@ class Ledger {
 
   // On a remote store, fetches what these scans will need in one round trip. It is only a hint, so
   // callers work out their scans only if remote().
-  void foresee(std::vector<Scan> scans);
+  void read_ahead(std::vector<Scan> scans);
   // The same, but up to `few` scans read on past their ends: they are most likely links of a chain,
   // and the next call will want those rows.
   static constexpr std::size_t few = 4;
-  void foresee_in_order(std::vector<Scan> scans);
+  void read_ahead_in_order(std::vector<Scan> scans);
   [[nodiscard]] bool remote() const { return reads_.remote(); }
 
   // The first row from `from` to `to`.

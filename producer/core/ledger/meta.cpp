@@ -16,7 +16,7 @@ constexpr std::array feature_names{"dependencies", "schedules", "tenant prioriti
 
 }  // namespace
 
-Meta::Meta(Ledger& ledger, Moment now, std::uint64_t seed) : ledger_(ledger), moment_(now) {
+Meta::Meta(Ledger& ledger, ClockReading now, std::uint64_t seed) : ledger_(ledger), moment_(now) {
   if (const auto found = ledger.find<stored::Meta>(Table::meta, numbered(0))) {
     record_ = *found;
   } else {
@@ -40,7 +40,8 @@ Meta::Meta(Ledger& ledger, Moment now, std::uint64_t seed) : ledger_(ledger), mo
   record_.set_last_lease(std::max(record_.last_lease(), microseconds()));
 }
 
-Meta::Meta(Ledger& ledger, Moment now, std::uint64_t seed, Store& store) : Meta(ledger, now, seed) {
+Meta::Meta(Ledger& ledger, ClockReading now, std::uint64_t seed, Store& store)
+    : Meta(ledger, now, seed) {
   // Handlers drop repeats by job id, so the ids that the store has forgotten must stay unused too.
   if (ledger.first(Table::meta, numbered(0), numbered(0)) && !store.continues(record_.lineage())) {
     record_.set_restored_job(last_job());
@@ -57,7 +58,7 @@ std::uint64_t Meta::microseconds() const {
   return static_cast<std::uint64_t>(std::max<std::int64_t>(unix_ms(), 0)) * 1000;
 }
 
-void Meta::advance(Moment now) {
+void Meta::advance(ClockReading now) {
   time_ += (now.uptime - moment_.uptime).count();
   moment_ = now;
   constexpr std::int64_t step_ms = 1000;

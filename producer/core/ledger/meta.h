@@ -5,9 +5,9 @@
 
 #include "common/ids.h"
 #include "ledger/records.pb.h"
+#include "producer/core/clock_reading.h"
 #include "producer/core/ledger/id_set.h"
 #include "producer/core/ledger/ledger.h"
-#include "producer/core/moment.h"
 
 namespace drainq::producer {
 
@@ -23,11 +23,11 @@ enum class Feature : std::uint8_t { dependencies, schedules, shelves };
 class Meta {
  public:
   // Throws StoreRefused if the store needs a feature that this release lacks.
-  Meta(Ledger& ledger, Moment now, std::uint64_t seed);
+  Meta(Ledger& ledger, ClockReading now, std::uint64_t seed);
   // For a producer. If the ledger's `store` may have gone back in time, job ids jump ahead.
-  Meta(Ledger& ledger, Moment now, std::uint64_t seed, Store& store);
+  Meta(Ledger& ledger, ClockReading now, std::uint64_t seed, Store& store);
 
-  void advance(Moment now);
+  void advance(ClockReading now);
   [[nodiscard]] std::int64_t now() const { return time_; }
   [[nodiscard]] std::int64_t unix_ms() const { return moment_.unix_ms; }
   [[nodiscard]] std::int64_t from_unix(std::int64_t at) const { return at + offset(); }
@@ -67,7 +67,7 @@ class Meta {
   Ledger& ledger_;
   stored::Meta record_;
   IdSet recent_singles_;
-  Moment moment_;
+  ClockReading moment_;
   std::int64_t time_ = 0;
   bool dirty_ = false;
 };

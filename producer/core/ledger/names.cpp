@@ -57,11 +57,11 @@ std::span<const Names::Change> Names::waiting(Hash hash) {
           std::find_if(first, changes.end(), [&](Change each) { return each.hash != hash; })};
 }
 
-std::vector<std::int64_t> Names::foresee(std::span<const Hash> hashes) {
+std::vector<std::int64_t> Names::read_ahead(std::span<const Hash> hashes) {
   std::vector<Scan> scans;
   scans.reserve(hashes.size());
   for (const Hash hash : hashes) scans.push_back(rows_of(hash));
-  ledger_.foresee(std::move(scans));
+  ledger_.read_ahead(std::move(scans));
   std::vector<std::int64_t> numbers;
   for (const Hash hash : hashes) {
     find(hash, [&](std::int64_t number) {

@@ -26,7 +26,7 @@ class Names {
   [[nodiscard]] Hash hash(Kind kind, std::string_view queue, std::string_view name) const;
 
   // Returns the numbers that find() may ask about.
-  std::vector<std::int64_t> foresee(std::span<const Hash> hashes);
+  std::vector<std::int64_t> read_ahead(std::span<const Hash> hashes);
 
   // The first number under `hash` for which `has_name` is true, or 0.
   template <class HasName>

@@ -119,7 +119,7 @@ std::vector<Row> Reads::scan(const Scan& scan) {
   return std::move(rows).value();
 }
 
-void Reads::foresee(std::vector<Scan> scans) {
+void Reads::read_ahead(std::vector<Scan> scans) {
   if (!remote_) return;
   const auto place = [](const Scan& scan) { return std::tie(scan.table, scan.from, scan.to); };
   std::ranges::sort(scans, {}, place);

@@ -18,7 +18,7 @@ class Reads {
       : store_(store), remote_(store.remote()), table_bytes_(table_bytes) {}
 
   std::vector<Row> scan(const Scan& scan);
-  void foresee(std::vector<Scan> scans);
+  void read_ahead(std::vector<Scan> scans);
   void committed(const Changes& changes);
 
   // Forgets the tables that have outgrown their share.

@@ -117,7 +117,7 @@ void Lifecycle::end_runs(const std::vector<Ending>& runs) {
   jobs_.read_ahead(ended, {.batch = true});
   jobs_.read_ahead(troubled, {.history = true});
   jobs_.read_ahead(failed, {.payload = true});
-  backlog_.foresee(troubled);
+  backlog_.read_ahead(troubled);
 
   std::map<LeaseToken, std::vector<Ending>> finals;
   std::vector<Job> expired;
@@ -267,7 +267,7 @@ void Lifecycle::finish(const stored::Lease& under, std::vector<Ending> endings) 
 void Lifecycle::cancel(std::span<const Job> waiting, const std::string& error) {
   if (waiting.empty()) return;
   jobs_.read_ahead(waiting, {.batch = true});
-  backlog_.foresee(waiting);
+  backlog_.read_ahead(waiting);
   Arena arena;
   std::map<JobId, std::vector<Ending>> by_chunk;
   for (const Job job : waiting) {
@@ -285,12 +285,12 @@ void Lifecycle::cancel(std::span<const Job> waiting, const std::string& error) {
   for (auto& [first, endings] : by_chunk) finish({}, std::move(endings));
 }
 
-void Lifecycle::foresee_retry(std::span<const Job> jobs) {
+void Lifecycle::read_ahead_retry(std::span<const Job> jobs) {
   std::vector<Job> singles;
   std::ranges::copy_if(jobs, std::back_inserter(singles), &Job::single);
-  kept_.foresee_clear(singles);
+  kept_.read_ahead_clear(singles);
   jobs_.read_ahead(jobs, {.history = true});
-  backlog_.foresee(jobs);
+  backlog_.read_ahead(jobs);
 }
 
 void Lifecycle::reopen(Job job, OutcomeReader& reader) {
@@ -313,8 +313,8 @@ void Lifecycle::revive(Ledger& ledger, std::span<const Job> jobs) {
   if (jobs.empty()) return;
   Arena arena;
   OutcomeReader reader{ledger, arena, OutcomeReader::Outputs::small};
-  if (jobs.size() > 1) reader.foresee(jobs);
-  foresee_retry(jobs);
+  if (jobs.size() > 1) reader.read_ahead(jobs);
+  read_ahead_retry(jobs);
   std::vector<Job> expired;  // Their timers went off while they were cancelled.
   for (const Job job : jobs) {
     // Only a stand-in comes back from a failure, and that may be what stopped its batch.
@@ -340,7 +340,7 @@ std::size_t Lifecycle::copy_endings(Ledger& ledger, std::span<const Job> stand_i
   if (stand_ins.empty()) return 0;
   Arena arena;
   OutcomeReader reader{ledger, arena};
-  reader.foresee(holders);
+  reader.read_ahead(holders);
   std::deque<wire::Run> runs;
   // By their chunk, and the consumer and release that ran their holder.
   std::map<std::tuple<JobId, std::string_view, std::string_view>, std::vector<Ending>> rows;

@@ -52,7 +52,7 @@ class Lifecycle {
   void cancel(std::span<const Job> waiting, const std::string& error = "cancelled");
 
   // For a final job. After the last, the caller has Outcomes rewrite what `reader` has read.
-  void foresee_retry(std::span<const Job> jobs);
+  void read_ahead_retry(std::span<const Job> jobs);
   void retry(Job job, OutcomeReader& reader);
 
   // Has cancelled jobs wait again, for their prerequisites. Their expiry and their batch's stop

@@ -36,7 +36,8 @@ bool holder_matches(const wire::Match& match, const Holder& holder) {
 
 }  // namespace
 
-void Matcher::foresee(const wire::Match& match, std::span<const Job> jobs, OutcomeReader& reader) {
+void Matcher::read_ahead(const wire::Match& match, std::span<const Job> jobs,
+                         OutcomeReader& reader) {
   // What one job needs is read ahead anyway, which serves the next chunks too.
   if (!asks_for_run(match) || jobs.size() < 2) return;
   std::vector<Job> ended;
@@ -44,7 +45,7 @@ void Matcher::foresee(const wire::Match& match, std::span<const Job> jobs, Outco
   for (const Job job : jobs) {
     if (may_match(match, job)) (job.state().final() ? ended : unfinished).push_back(job);
   }
-  reader.foresee(ended);
+  reader.read_ahead(ended);
   jobs_.read_ahead(unfinished, {.history = true});
 }
 

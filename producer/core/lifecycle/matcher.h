@@ -12,7 +12,7 @@ class Matcher {
  public:
   explicit Matcher(Jobs& jobs) : jobs_(jobs) {}
 
-  void foresee(const wire::Match& match, std::span<const Job> jobs, OutcomeReader& reader);
+  void read_ahead(const wire::Match& match, std::span<const Job> jobs, OutcomeReader& reader);
 
   // `reader` may be null for a job that is not final.
   bool matches(const wire::Match& match, Job job, OutcomeReader* reader);

@@ -11,7 +11,7 @@
 namespace drainq::producer {
 namespace {
 
-constexpr std::int64_t cancel_patience_ms = 10'000;
+constexpr std::int64_t cancel_timeout_ms = 10'000;
 
 // The same in every step.
 std::int64_t number_of_cancel(wire::Select request) {
@@ -28,7 +28,7 @@ PendingCancels::PendingCancels(Ledger& ledger, const Meta& meta, Jobs& jobs)
   ledger.for_each(Table::cancels, {}, {}, [&](const Row& row) {
     Filter rest{Ledger::read<wire::Select>(row)};
     if (rest.request.has_batch()) rest.batch = jobs.batches.find(rest.request.batch());
-    cancels_[row.key.number] = {std::move(rest), meta.now() + cancel_patience_ms};
+    cancels_[row.key.number] = {std::move(rest), meta.now() + cancel_timeout_ms};
   });
 }
 
@@ -83,7 +83,7 @@ std::uint64_t PendingCancels::cancel_stepped(const Filter& rest) {
   const std::int64_t number = number_of_cancel(rest.request);
   const auto known = cancels_.extract(number);
   if (rest.request.cursor() < rest.request.last_job()) {
-    cancels_[number] = {rest, meta_.now() + cancel_patience_ms};
+    cancels_[number] = {rest, meta_.now() + cancel_timeout_ms};
     ledger_.put(Table::cancels, numbered(number), rest.request);
   } else if (known) {
     ledger_.erase(Table::cancels, numbered(number));

@@ -37,8 +37,8 @@ void read_next_wave(const Answerer& with, PendingRequests::iterator& next,
     }
   }
   for (const auto& [number, requests] : own_reading) with.kinds.of(number).read_ahead(requests);
-  with.jobs.batches.foresee_names(batches);
-  with.jobs.chunks.foresee(ids);
+  with.jobs.batches.read_ahead_names(batches);
+  with.jobs.chunks.read_ahead(ids);
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ std::string store_text(const wire::Refusal& failure) {
   return failure.reason() == wire::Refusal::STANDBY ? "standby" : failure.message();
 }
 
-void Requests::add(Pending pending, const RequestKinds* kinds, Moment now) {
+void Requests::add(Pending pending, const RequestKinds* kinds, ClockReading now) {
   const wire::Request& request = *pending.request;
   refuse_unknown_fields(request);
   if (request.body_case() == wire::Request::BODY_NOT_SET) throw UsageError{"the request is empty"};
@@ -77,7 +77,7 @@ void Requests::hang_up(const Route& route) {
   waiters_.wake_route(route, dropped);
 }
 
-void Requests::apply_changes(const Answerer& with, std::string store_warning, Moment now) {
+void Requests::apply_changes(const Answerer& with, std::string store_warning, ClockReading now) {
   store_warning_ = std::move(store_warning);
   store_ = "ok";
   behind_.clear();
@@ -87,13 +87,13 @@ void Requests::apply_changes(const Answerer& with, std::string store_warning, Mo
   for (const auto& [number, pending] : changes_) behind_.emplace(pending.route, number);
 }
 
-void Requests::answer(const Answerer& with, Moment now) {
+void Requests::answer(const Answerer& with, ClockReading now) {
   waiters_.wake(with.jobs.news, questions_);
   waiters_.wake_due(now.uptime, questions_);
   serve(with, questions_, now);
 }
 
-void Requests::serve(const Answerer& with, PendingRequests& requests, Moment now) {
+void Requests::serve(const Answerer& with, PendingRequests& requests, ClockReading now) {
   const Budget budget{with.ledger};
   bool moved = false;  // Those that only rest do not use up a turn.
   for (auto next = requests.begin(); next != requests.end() && !(moved && budget.spent());) {
@@ -119,7 +119,7 @@ void Requests::serve(const Answerer& with, PendingRequests& requests, Moment now
 }
 
 Progress Requests::respond(const Answerer& with, Pending& pending, const Budget& budget,
-                           Moment now) {
+                           ClockReading now) {
   Arena arena;
   auto& reply = *Arena::CreateMessage<wire::Reply>(&arena);
   const wire::Request& request = *pending.request;
@@ -161,7 +161,7 @@ Progress Requests::respond(const Answerer& with, Pending& pending, const Budget&
   return Progress::answered;
 }
 
-bool Requests::make_room(const Answerer& with, Moment now) {
+bool Requests::make_room(const Answerer& with, ClockReading now) {
   const bool any = !room_makers_.empty();
   for (auto& [number, pending] : room_makers_) pending.tried_reserve = true;
   while (!room_makers_.empty()) {
@@ -172,7 +172,7 @@ bool Requests::make_room(const Answerer& with, Moment now) {
 }
 
 void Requests::answer_failing(const Answerer* with, const wire::Refusal& failure,
-                              bool may_make_room, Moment now) {
+                              bool may_make_room, ClockReading now) {
   store_ = store_text(failure);
   behind_.clear();
   resting_.clear();
@@ -228,15 +228,15 @@ void Requests::rewind() {
   }
 }
 
-std::chrono::milliseconds Requests::patience(Moment now) const {
+std::chrono::milliseconds Requests::next_timeout(ClockReading now) const {
   const auto rests = [&](const auto& entry) { return resting_.contains(entry.second.route); };
   if (has_room_makers() || !std::ranges::all_of(changes_, rests) ||
       !std::ranges::all_of(questions_, rests)) {
     return {};
   }
-  auto patience = resting_.empty() ? std::chrono::milliseconds::max() : poll_interval;
-  if (waiters_.size() != 0) patience = std::min(patience, waiters_.next_due() - now.uptime);
-  return std::max(patience, std::chrono::milliseconds{0});
+  auto timeout = resting_.empty() ? std::chrono::milliseconds::max() : poll_interval;
+  if (waiters_.size() != 0) timeout = std::min(timeout, waiters_.next_due() - now.uptime);
+  return std::max(timeout, std::chrono::milliseconds{0});
 }
 
 }  // namespace drainq::producer

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "producer/core/clock_reading.h"
 #include "producer/core/jobs/jobs.h"
-#include "producer/core/moment.h"
 #include "producer/core/requests/waiters.h"
 #include "producer/core/send_buffer.h"
 
@@ -32,30 +32,30 @@ class Requests {
 
   // With no store that can be read there are no `kinds`, and this turn refuses it. Throws
   // UsageError.
-  void add(Pending pending, const RequestKinds* kinds, Moment now);
+  void add(Pending pending, const RequestKinds* kinds, ClockReading now);
   void hang_up(const Route& route);
 
   // A turn applies the changes before it dispatches, and answers the questions after.
-  void apply_changes(const Answerer& with, std::string store_warning, Moment now);
-  void answer(const Answerer& with, Moment now);
+  void apply_changes(const Answerer& with, std::string store_warning, ClockReading now);
+  void answer(const Answerer& with, ClockReading now);
 
   // For a turn with no store that can be written. `with` is null if it cannot be read either. With
   // `may_make_room`, cancels and deletions are not refused until they have been tried.
   void answer_failing(const Answerer* with, const wire::Refusal& failure, bool may_make_room,
-                      Moment now);
+                      ClockReading now);
   // Applies those. Returns whether there were any.
-  bool make_room(const Answerer& with, Moment now);
+  bool make_room(const Answerer& with, ClockReading now);
   [[nodiscard]] bool has_room_makers() const { return !room_makers_.empty(); }
 
   // The turn's answers are sent, or they are lost with its commit and must be given again.
   void confirm();
   void rewind();
 
-  [[nodiscard]] std::chrono::milliseconds patience(Moment now) const;
+  [[nodiscard]] std::chrono::milliseconds next_timeout(ClockReading now) const;
 
  private:
-  void serve(const Answerer& with, PendingRequests& requests, Moment now);
-  Progress respond(const Answerer& with, Pending& pending, const Budget& budget, Moment now);
+  void serve(const Answerer& with, PendingRequests& requests, ClockReading now);
+  Progress respond(const Answerer& with, Pending& pending, const Budget& budget, ClockReading now);
   void send(const Pending& pending, wire::Reply& reply);
 
   SendBuffer& send_buffer_;

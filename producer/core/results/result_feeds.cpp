@@ -21,7 +21,7 @@ class FeedPage {
       : parts_(parts), page_(page), next_(*page.mutable_next() = page.asked()) {}
 
   void fill(DependentSet set) && {
-    foresee(set);
+    read_ahead(set);
     for (; next_.prerequisite() < set.width(); next_.set_prerequisite(next_.prerequisite() + 1)) {
       const Node node = set.prerequisite(next_.prerequisite());
       const wire::State state = parts_.dependencies.graph().state_of(node);
@@ -42,14 +42,14 @@ class FeedPage {
   }
 
  private:
-  void foresee(DependentSet set) {
+  void read_ahead(DependentSet set) {
     if (!parts_.ledger.remote()) return;
     constexpr std::size_t ahead = 256;
     std::vector<Node> nodes;
     for (std::size_t i = next_.prerequisite(); i < set.width() && nodes.size() < ahead; ++i) {
       nodes.push_back(set.prerequisite(i));
     }
-    parts_.dependencies.graph().foresee(nodes);
+    parts_.dependencies.graph().read_ahead(nodes);
   }
 
   void give_up(wire::Run::End end, const std::string& error) {
@@ -66,7 +66,7 @@ class FeedPage {
            ++job.id) {
         if (job.batch() == batch && job.state().final()) found.push_back(job);
       }
-      if (found.size() > 1) reader_.foresee(found);
+      if (found.size() > 1) reader_.read_ahead(found);
       for (const Job job : found) {
         if (!add(job)) return false;
         next_.set_cursor(job.id);

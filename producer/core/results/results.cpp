@@ -63,7 +63,7 @@ class PageFiller {
         if (in_order && !job.state().final()) break;
         if (wanted(job)) found.push_back(job);
       }
-      foresee(found);
+      read_ahead(found);
       for (const Job each : found) {
         if (full()) return false;
         add(each);
@@ -108,10 +108,10 @@ class PageFiller {
   }
 
   // One row is read ahead anyway, which serves the next chunks too. Shared outputs lie scattered.
-  void foresee(std::span<const Job> jobs) {
+  void read_ahead(std::span<const Job> jobs) {
     if (!jobs.empty() && (jobs.front().outcome_key() != jobs.back().outcome_key() ||
                           std::ranges::any_of(jobs, outputs::is_shared))) {
-      reader_.foresee(jobs);
+      reader_.read_ahead(jobs);
     }
   }
 

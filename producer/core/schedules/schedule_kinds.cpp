@@ -54,7 +54,7 @@ RequestKind<wire::SetSchedules, wire::ScheduleReport> setting_schedules(
     return Progress::answered;
   };
   const auto check = [&schedules](const wire::SetSchedules& request, const Access& access) {
-    schedules.foresee(request);
+    schedules.read_ahead(request);
     for (const wire::ScheduleSpec& spec : request.set()) {
       access.queue(spec.queue());
       check_schedule(schedules, spec.name(), access);

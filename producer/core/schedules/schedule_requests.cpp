@@ -79,7 +79,7 @@ void ScheduleRequests::set(const wire::SetSchedules& request, const Spared& spar
 
   // One wave of reads brings only so many bytes.
   for (std::size_t next = 0; next < names.size();) {
-    rows_.foresee(std::span{names}.subspan(next));
+    rows_.read_ahead(std::span{names}.subspan(next));
     const Budget wave{parts_.ledger, 4};
     do {
       if (next < specs.size()) {

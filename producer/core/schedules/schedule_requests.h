@@ -25,7 +25,7 @@ class ScheduleRequests {
   void describe(const wire::Status& request, wire::StatusReport& report);
 
   // For checking a sender's rights.
-  void foresee(const wire::SetSchedules& request) { rows_.foresee(names_in(request)); }
+  void read_ahead(const wire::SetSchedules& request) { rows_.read_ahead(names_in(request)); }
   std::optional<std::string> queue_of(const std::string& name);
 
  private:

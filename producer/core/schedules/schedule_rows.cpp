@@ -62,12 +62,12 @@ ScheduleRows::ScheduleRows(Ledger& ledger, Meta& meta) : ledger_(ledger), meta_(
   has_endings_ = !ledger.scan(next_endings()).empty();
 }
 
-void ScheduleRows::foresee(std::span<const std::string> names, Part part) {
+void ScheduleRows::read_ahead(std::span<const std::string> names, Part part) {
   if (!ledger_.remote()) return;
   std::vector<Scan> scans;
   scans.reserve(names.size());
   for (const std::string& name : names) scans.push_back(rows_of_schedule(name, part));
-  ledger_.foresee(std::move(scans));
+  ledger_.read_ahead(std::move(scans));
 }
 
 std::optional<Schedule> ScheduleRows::find(const std::string& name, Part part) {
@@ -78,7 +78,7 @@ std::optional<Schedule> ScheduleRows::find(const std::string& name, Part part) {
 }
 
 std::vector<Schedule> ScheduleRows::load(std::span<const std::string> names) {
-  foresee(names);
+  read_ahead(names);
   std::vector<Schedule> schedules;
   schedules.reserve(names.size());
   const Budget budget{ledger_, 2};
@@ -131,7 +131,7 @@ std::vector<Schedule> ScheduleRows::take_due(std::int64_t time) {
     ledger_.erase(Table::schedule_times, row.key);
   }
   in_burst_ = names.size() >= most;
-  foresee(names);
+  read_ahead(names);
   std::vector<Schedule> due;
   std::set<std::string_view> taken;
   const Budget budget{ledger_, 2};

@@ -39,7 +39,7 @@ class ScheduleRows {
 
   ScheduleRows(Ledger& ledger, Meta& meta);
 
-  void foresee(std::span<const std::string> names, Part part = Part::whole);
+  void read_ahead(std::span<const std::string> names, Part part = Part::whole);
   std::optional<Schedule> find(const std::string& name, Part part = Part::whole);
   // The first of `names`, and as many more as one step has room for. They must exist.
   std::vector<Schedule> load(std::span<const std::string> names);

@@ -94,8 +94,8 @@ void Scheduler::advance() {
     }
     newcomers.push_back({&schedule.spec.queue(), &schedule.spec.options()});
   }
-  jobs_.chunks.foresee(last_jobs);
-  parts_.backlog.foresee(newcomers);
+  jobs_.chunks.read_ahead(last_jobs);
+  parts_.backlog.read_ahead(newcomers);
   const Budget budget{ledger_};
   const std::size_t done = budget.work_through(due, [&](Schedule& each) { serve(each, budget); });
   for (Schedule& schedule : std::span{due}.subspan(done)) rows_.put_back(schedule);
@@ -296,7 +296,7 @@ void Scheduler::note_endings() {
   burst_turns_ = rows_.in_burst() ? burst_turns_ + 1 : 0;
   const bool later = burst_turns_ > 0 && burst_turns_ <= most_burst_turns;
   std::vector<JobId> ids = later ? std::vector<JobId>{} : rows_.take_endings();
-  jobs_.chunks.foresee(ids);
+  jobs_.chunks.read_ahead(ids);
   ids.insert(ids.end(), jobs_.news.finished.begin(), jobs_.news.finished.end());
 
   std::map<std::string, std::vector<Job>> ended;
@@ -318,8 +318,8 @@ void Scheduler::note_endings() {
   OutcomeReader reader{ledger_, arena, OutcomeReader::Outputs::small};
   for (std::size_t i = 0; i < names.size(); ++i) {
     if (i % wave == 0) {
-      rows_.foresee(std::span{names}.subspan(i, std::min(wave, names.size() - i)),
-                    ScheduleRows::Part::state);
+      rows_.read_ahead(std::span{names}.subspan(i, std::min(wave, names.size() - i)),
+                       ScheduleRows::Part::state);
     }
     auto schedule = rows_.find(names[i], ScheduleRows::Part::state);
     if (!schedule) continue;
@@ -348,7 +348,7 @@ void Scheduler::note_ending(stored::Schedule& state, Job job, OutcomeReader& rea
   }
 }
 
-std::chrono::milliseconds Scheduler::patience() const {
+std::chrono::milliseconds Scheduler::next_timeout() const {
   if (rows_.has_endings()) return {};
   const bool none = rows_.header().count() == 0;
   if (none && rows_.next_wake() == highest_number) return std::chrono::milliseconds::max();

@@ -29,7 +29,7 @@ class Scheduler {
   // Stores a schedule whose times were changed from outside.
   void put(Schedule& schedule);
 
-  [[nodiscard]] std::chrono::milliseconds patience() const;
+  [[nodiscard]] std::chrono::milliseconds next_timeout() const;
 
  private:
   void watch_clock();

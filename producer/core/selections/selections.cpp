@@ -47,7 +47,7 @@ std::optional<JobId> Selections::narrow(const wire::Match& match, std::vector<Jo
   if (match.has_payload() && !jobs.empty() && jobs.front().id > jobs.back().id) {
     jobs_.read_ahead(jobs, {.payload = true});
   }
-  matcher_.foresee(match, jobs, reader);
+  matcher_.read_ahead(match, jobs, reader);
   const Budget budget{ledger_, 4};
   std::optional<JobId> stopped_at;
   std::erase_if(jobs, [&](Job job) {
@@ -120,11 +120,11 @@ std::size_t Selections::apply(const wire::Select& request, std::span<const Job> 
   }
   const bool list = request.action() == wire::Select::LIST;
   if (list) {
-    foresee_list(parts_, jobs, reader);
+    read_ahead_list(parts_, jobs, reader);
     if (request.newest_first()) jobs_.read_ahead(jobs, {.payload = true});
   } else {
-    if (!request.dry_run()) reader.foresee(jobs);
-    if (!request.dry_run()) parts_.lifecycle.foresee_retry(jobs);
+    if (!request.dry_run()) reader.read_ahead(jobs);
+    if (!request.dry_run()) parts_.lifecycle.read_ahead_retry(jobs);
   }
   return budget.work_through(jobs, [&](Job job) {
     if (list) {

@@ -12,7 +12,7 @@ constexpr std::size_t shown_neighbours = 20;
 void describe_nodes(Graph& graph, Jobs& jobs, std::vector<Node> nodes, wire::Neighbours& all) {
   all.set_more(nodes.size() > shown_neighbours);
   nodes.resize(std::min(nodes.size(), shown_neighbours));
-  graph.foresee(nodes);
+  graph.read_ahead(nodes);
   for (const Node node : nodes) {
     wire::Neighbours::Neighbour& out = *all.add_first();
     out.set_state(graph.state_of(node));
@@ -65,7 +65,7 @@ void describe_dependents(Graph& graph, Jobs& jobs, Job job, wire::Neighbours& al
       if (std::ranges::count(sets, set) == 0) sets.push_back(set);
     }
   }
-  jobs.chunks.foresee(sets);
+  jobs.chunks.read_ahead(sets);
   std::vector<Node> nodes;
   std::vector<std::size_t> sizes;
   for (const JobId set : sets) {

@@ -96,7 +96,7 @@ void add_recent_batches(Parts& parts, std::size_t count, wire::StatusReport& rep
   std::ranges::for_each(parts.jobs.batches.newest(count), add);
   while (newest.size() > count) newest.erase(std::prev(newest.end()));
   const auto under_way = batches_under_way(parts, count);
-  parts.jobs.batches.foresee(under_way);
+  parts.jobs.batches.read_ahead(under_way);
   std::ranges::for_each(under_way, add);
 
   const Budget budget{parts.ledger};
@@ -110,7 +110,7 @@ void add_recent_failures(Parts& parts, std::size_t count, Arena& arena,
                          wire::StatusReport& report) {
   const Budget budget{parts.ledger};
   const auto ids = parts.jobs.causes.latest(count);
-  parts.jobs.chunks.foresee(ids, true);
+  parts.jobs.chunks.read_ahead(ids, true);
   OutcomeReader reader{parts.ledger, arena, OutcomeReader::Outputs::small};
   for (const JobId id : ids) {
     const Job job = parts.jobs.chunks.find(id);

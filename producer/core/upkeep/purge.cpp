@@ -65,7 +65,7 @@ void Purge::remove(std::span<const Job> jobs) {
 void Purge::remove_early(std::span<const Job> jobs) {
   std::vector<Job> singles;
   std::ranges::copy_if(jobs, std::back_inserter(singles), &Job::single);
-  kept_.foresee_clear(singles);
+  kept_.read_ahead_clear(singles);
   for (const Job job : singles) kept_.clear(job);
   remove(jobs);
 }

@@ -25,7 +25,7 @@ Retention::Retention(Ledger& ledger, Meta& meta, Jobs& jobs, Timers& kept, Graph
       purge_(purge),
       readers_(readers),
       keep_ms_(keep.count()) {
-  const std::int64_t spared_ms = ledger.sizes().reader_patience_ms;
+  const std::int64_t spared_ms = ledger.sizes().reader_timeout_ms;
   if (readers.expected_until == 0) readers.expected_until = meta.now() + spared_ms;
   next_check_ = std::min(readers.expected_until, meta.now() + spared_ms);
   if (const auto since = ledger.find<stored::Reference>(Table::timers, unsettled_key())) {
@@ -38,7 +38,7 @@ void Retention::spare(BatchNumber batch, const wire::Results& request, const Rou
   const auto order = request.order() == wire::Results::FINISHED ? Readers::Order::log_positions
                                                                 : Readers::Order::job_ids;
   readers_.note(batch, order, std::min(request.cursor(), sign_bit), route,
-                meta_.now() + held_ms + ledger_.sizes().reader_patience_ms);
+                meta_.now() + held_ms + ledger_.sizes().reader_timeout_ms);
 }
 
 void Retention::set_unsettled(bool unsettled) {
@@ -94,7 +94,7 @@ bool Retention::purge_batches(std::int64_t limit, Key& next, const Budget& budge
   for (Key from = next;;) {
     const auto numbers = jobs_.batches.kept_since(limit, from, page);
     if (numbers.empty()) return true;
-    jobs_.chunks.foresee_batches(numbers);
+    jobs_.chunks.read_ahead_batches(numbers);
     // Whatever the reading ahead has cost, something is purged.
     const Budget for_page{ledger_};
     for (const BatchNumber batch : numbers) {

@@ -174,7 +174,7 @@ void Verdicts::note_sent(SessionId session, const Queue& queue, std::uint64_t jo
   if (found != restricted_.end() && jobs > 0) found->second->note_sent(session, queue, jobs);
 }
 
-std::chrono::milliseconds Verdicts::patience() const {
+std::chrono::milliseconds Verdicts::next_timeout() const {
   const std::int64_t wake =
       std::min(offers_.next(), gathering_ ? context_.gathering_until : highest_number);
   if (wake == highest_number) return std::chrono::milliseconds::max();

@@ -45,7 +45,7 @@ class Verdicts {
   void note_sent(SessionId session, const Queue& queue, std::uint64_t jobs);
 
   // How soon a queue is offered again, although nothing arrives.
-  [[nodiscard]] std::chrono::milliseconds patience() const;
+  [[nodiscard]] std::chrono::milliseconds next_timeout() const;
 
   // ---- For clients (verdict_requests.cpp).
   void serve(RequestKinds& kinds);

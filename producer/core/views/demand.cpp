@@ -52,7 +52,7 @@ std::uint64_t jobs_that_tenants_allow(const Queue& queue, Tenants& tenants, std:
     ++lanes.count;
     lanes.jobs += lane.jobs();
   }
-  tenants.foresee(queue, names);
+  tenants.read_ahead(queue, names);
 
   std::uint64_t allowed = 0;
   std::uint64_t other_jobs = queue.runnable() + queue.record.parked();

@@ -70,14 +70,14 @@ void describe_job(Parts& parts, Job job, OutcomeReader& reader, wire::Job& out) 
   }
 }
 
-void foresee_list(Parts& parts, std::span<const Job> jobs, OutcomeReader& reader) {
+void read_ahead_list(Parts& parts, std::span<const Job> jobs, OutcomeReader& reader) {
   if (!parts.ledger.remote()) return;
   std::vector<Job> unfinished;
   std::ranges::copy_if(jobs, std::back_inserter(unfinished),
                        [](Job job) { return !job.state().final(); });
   parts.jobs.read_ahead(unfinished, {.history = true});
   // Those of one job are read ahead anyway, which serves the next chunks too.
-  if (jobs.size() > 1) reader.foresee(jobs);
+  if (jobs.size() > 1) reader.read_ahead(jobs);
 }
 
 void list_job(Parts& parts, Job job, OutcomeReader& reader, std::size_t payload_bytes,

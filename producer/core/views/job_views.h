@@ -19,7 +19,7 @@ void describe_job(Parts& parts, Job job, OutcomeReader& reader, wire::Job& out);
 void add_payload(Parts& parts, Job job, std::size_t max_bytes, wire::Job& out);
 
 // Fills what a Selected and a StatusReport say of the job.
-void foresee_list(Parts& parts, std::span<const Job> jobs, OutcomeReader& reader);
+void read_ahead_list(Parts& parts, std::span<const Job> jobs, OutcomeReader& reader);
 void list_job(Parts& parts, Job job, OutcomeReader& reader, std::size_t payload_bytes,
               wire::Job& out);
 

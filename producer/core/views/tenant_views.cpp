@@ -42,7 +42,7 @@ void describe_tenants(Tenants& tenants, const Meta& meta, const Queue& queue, wi
   for (std::string& name : tenants.with_settings(queue, 5 * most)) {
     if (std::ranges::count(names, name) == 0) names.push_back(std::move(name));
   }
-  tenants.foresee(queue, names);
+  tenants.read_ahead(queue, names);
   for (const std::string& name : names)
     describe_tenant(tenants, meta, queue, name, *out.add_tenants());
 }

@@ -17,13 +17,13 @@ void Backlog::Visits::add_lane(const std::string& queue, const wire::JobOptions&
   }
 }
 
-void Backlog::foresee(const Visits& visits) {
-  groups_.foresee(visits.groups);
-  lanes_.lists().foresee(visits.lanes);
-  shares_.foresee(visits.shares);
+void Backlog::read_ahead(const Visits& visits) {
+  groups_.read_ahead(visits.groups);
+  lanes_.lists().read_ahead(visits.lanes);
+  shares_.read_ahead(visits.shares);
 }
 
-void Backlog::foresee(std::span<const Newcomer> newcomers) {
+void Backlog::read_ahead(std::span<const Newcomer> newcomers) {
   if (!ledger_.remote()) return;
   Visits visits;
   for (const auto [queue, options] : newcomers) {
@@ -32,10 +32,10 @@ void Backlog::foresee(std::span<const Newcomer> newcomers) {
     }
     visits.add_lane(*queue, *options, false, UINT64_MAX);
   }
-  foresee(visits);
+  read_ahead(visits);
 }
 
-void Backlog::foresee(std::span<const Job> jobs) {
+void Backlog::read_ahead(std::span<const Job> jobs) {
   if (!ledger_.remote()) return;
   Visits visits;
   std::vector<Job> delayed;
@@ -51,8 +51,8 @@ void Backlog::foresee(std::span<const Job> jobs) {
       visits.add_lane(job.queue(), job.options(), state.suspect, job.id);
     }
   }
-  foresee(visits);
-  delays_.foresee_clear(delayed);
+  read_ahead(visits);
+  delays_.read_ahead_clear(delayed);
 }
 
 // Lanes count their own.
@@ -147,7 +147,7 @@ void Backlog::forget_expiries(std::span<const Job> jobs) {
   std::vector<Job> watched;
   std::ranges::copy_if(jobs, std::back_inserter(watched),
                        [&](Job job) { return job.expires() && job.expiry() >= expiries_.next(); });
-  expiries_.foresee_clear(watched);
+  expiries_.read_ahead_clear(watched);
   for (const Job job : watched) expiries_.discard(job);
 }
 
@@ -179,7 +179,7 @@ void Backlog::advance() {
       Visits visits;
       for (const Job job : jobs)
         visits.add_lane(job.queue(), job.options(), job.state().suspect, job.id);
-      foresee(visits);
+      read_ahead(visits);
     }
     for (const Job job : jobs) {
       count(job, -1);

@@ -37,8 +37,8 @@ class Backlog {
         tenants_(ledger, meta, queues),
         shares_(ledger, meta, queues, lanes_, tenants_) {}
 
-  void foresee(std::span<const Newcomer> newcomers);
-  void foresee(std::span<const Job> jobs);  // Before they are admitted, scheduled or removed.
+  void read_ahead(std::span<const Newcomer> newcomers);
+  void read_ahead(std::span<const Job> jobs);  // Before they are admitted, scheduled or removed.
 
   // For a job that is new or reopened: it joins its group first.
   void admit(Job job);
@@ -81,7 +81,7 @@ class Backlog {
                           : std::min({delays_.next(), expiries_.next(), tenants_.next()});
   }
 
-  void foresee_upcoming(std::span<Queue* const> queues) { shares_.foresee_upcoming(queues); }
+  void read_ahead_upcoming(std::span<Queue* const> queues) { shares_.read_ahead_upcoming(queues); }
   std::vector<JobId> upcoming(Queue& queue, bool suspects, std::size_t most, const Budget& budget) {
     return shares_.upcoming(queue, suspects, most, budget);
   }
@@ -99,7 +99,7 @@ class Backlog {
                   JobId id);
   };
 
-  void foresee(const Visits& visits);
+  void read_ahead(const Visits& visits);
   void put(Job job, Place place, std::int64_t since);
   void line_up(Job job, std::int64_t since);
   void yield_group(Job holder);

@@ -59,7 +59,7 @@ void Groups::pass_on(const std::function<void(std::span<const Job>)>& start) {
     for (; !released_.empty() && visits.size() < wave; released_.pop_back()) {
       visits.push_back({std::move(released_.back())});
     }
-    if (ledger_.remote()) lists_.foresee(visits);
+    if (ledger_.remote()) lists_.read_ahead(visits);
     std::vector<JobId> ids;
     std::vector<IdLists::List*> groups;
     for (const IdLists::Visit& visit : visits) {
@@ -72,7 +72,7 @@ void Groups::pass_on(const std::function<void(std::span<const Job>)>& start) {
         groups.push_back(&group);
       }
     }
-    chunks_.foresee(ids);
+    chunks_.read_ahead(ids);
     std::vector<Job> holders;
     for (std::size_t i = 0; i < ids.size(); ++i) {
       if (!holders.empty() && budget.spent()) {

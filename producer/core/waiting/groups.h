@@ -23,7 +23,7 @@ class Groups {
   static std::string name_of(const std::string& queue, const wire::JobOptions& options);
   static std::string name_of(Job job) { return name_of(job.queue(), job.options()); }
 
-  void foresee(std::span<const IdLists::Visit> visits) { lists_.foresee(visits); }
+  void read_ahead(std::span<const IdLists::Visit> visits) { lists_.read_ahead(visits); }
 
   // Returns whether the job now holds its group, and does not wait behind another.
   bool join(Job job);

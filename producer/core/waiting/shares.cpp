@@ -102,7 +102,7 @@ void Shares::lane_emptied(Queue& queue, const std::string& level, const std::str
   const auto next = shelves_.from(level, tenant, ledger_.remote() ? read_ahead : 1);
   if (next.empty()) return;
   if (next.front() == level) return shelves_.remove(level, tenant);
-  foresee_lanes(tenant, next);
+  read_ahead_lanes(tenant, next);
   put_back(queue, next.front(), tenant);
   if (tenants_.allowance(queue, tenant) == UINT64_MAX) tenants_.wake_again(queue, tenant);
 }
@@ -168,7 +168,7 @@ void Shares::shelve_parked(Queue& queue, const std::string& tenant) {
   std::vector<std::string> levels{parked.begin(), parked.end()};
   std::ranges::sort(levels);
   levels.erase(std::ranges::unique(levels).begin(), levels.end());
-  foresee_lanes(tenant, levels);
+  read_ahead_lanes(tenant, levels);
   parked.Clear();
   std::array<bool, 2> kept{};
   for (const std::string& level : levels) {
@@ -189,19 +189,19 @@ void Shares::clear_shelves(Queue& queue, const std::string& tenant) {
     wire::JobOptions best;
     best.set_priority(INT32_MAX);
     const auto levels = shelves_.from(Lanes::level(queue.name, best, suspects), tenant, step_lanes);
-    foresee_lanes(tenant, levels);
+    read_ahead_lanes(tenant, levels);
     for (const std::string& level : levels) put_back(queue, level, tenant);
     if (levels.size() == step_lanes) tenants_.wake_again(queue, tenant);
   }
 }
 
-void Shares::foresee_lanes(const std::string& tenant, std::span<const std::string> levels) {
+void Shares::read_ahead_lanes(const std::string& tenant, std::span<const std::string> levels) {
   if (!ledger_.remote()) return;
   std::vector<IdLists::Visit> visits;
   visits.reserve(levels.size());
   for (const std::string& level : levels)
     visits.push_back({tenant_lane(level, tenant), UINT64_MAX});
-  lists_.foresee(visits);
+  lists_.read_ahead(visits);
 }
 
 void Shares::wake() {
@@ -213,7 +213,7 @@ void Shares::wake() {
         visits.push_back({tenant_lane(level, tenant), UINT64_MAX});
       }
     }
-    lists_.foresee(visits);
+    lists_.read_ahead(visits);
     for (const auto& [queue, tenant] : woken) {
       queue->search_from = {};
       queues_.note_change(*queue);
@@ -252,8 +252,8 @@ void Shares::gather(Queue& queue, const std::string& level, std::int64_t from, s
     for (const Row& row : rows) {
       visits.push_back({tenant_lane(level, tenants.emplace_back(Ledger::verify(row)))});
     }
-    if (ledger_.remote()) lists_.foresee(visits);
-    tenants_.foresee(queue, tenants);
+    if (ledger_.remote()) lists_.read_ahead(visits);
+    tenants_.read_ahead(queue, tenants);
 
     for (std::size_t i = 0; i < rows.size() && found.size() < wanted; ++i) {
       IdLists::List& lane = lists_.get(visits[i].name);
@@ -287,7 +287,7 @@ std::vector<JobId> Shares::deal(std::vector<Candidate>& candidates, std::size_t 
       if (each.lists == &lists_)
         visits.push_back({.name = each.lane->name(), .wanted = each.dealt});
     }
-    lists_.foresee(visits);
+    lists_.read_ahead(visits);
   }
   std::vector<JobId> by_lane;
   std::vector<std::size_t> next_of;
@@ -303,8 +303,8 @@ std::vector<JobId> Shares::deal(std::vector<Candidate>& candidates, std::size_t 
 }
 
 // Reads the lanes of the next few levels together. Returns the last of those levels.
-std::string Shares::foresee_rings(const Queue& queue, const std::string& from,
-                                  const std::string& end) {
+std::string Shares::read_ahead_rings(const Queue& queue, const std::string& from,
+                                     const std::string& end) {
   constexpr std::size_t most_lanes = 256;
   std::vector<std::string> tenants;
   std::vector<IdLists::Visit> visits;
@@ -313,12 +313,12 @@ std::string Shares::foresee_rings(const Queue& queue, const std::string& from,
   for (const Row& row : rows) {
     visits.push_back({tenant_lane(row.key.name, tenants.emplace_back(Ledger::verify(row)))});
   }
-  lists_.foresee(visits);
-  tenants_.foresee(queue, tenants);
+  lists_.read_ahead(visits);
+  tenants_.read_ahead(queue, tenants);
   return rows.empty() ? end : rows.back().key.name;
 }
 
-void Shares::foresee_upcoming(std::span<Queue* const> queues) {
+void Shares::read_ahead_upcoming(std::span<Queue* const> queues) {
   constexpr std::size_t lanes_each = 4;
   std::vector<IdLists::Visit> plain;
   std::vector<Scan> scans;
@@ -337,8 +337,8 @@ void Shares::foresee_upcoming(std::span<Queue* const> queues) {
       plain.push_back({queue->floors[0]});
     }
   }
-  ledger_.foresee(scans);
-  lanes_.lists().foresee(plain);
+  ledger_.read_ahead(scans);
+  lanes_.lists().read_ahead(plain);
   std::vector<IdLists::Visit> visits;
   for (const Scan& scan : scans) {
     if (scan.table != Table::rings) continue;
@@ -346,7 +346,7 @@ void Shares::foresee_upcoming(std::span<Queue* const> queues) {
       visits.push_back({tenant_lane(row.key.name, std::string{Ledger::verify(row)})});
     }
   }
-  lists_.foresee(visits);
+  lists_.read_ahead(visits);
 }
 
 std::vector<JobId> Shares::upcoming(Queue& queue, bool suspects, std::size_t most,
@@ -372,7 +372,7 @@ std::vector<JobId> Shares::upcoming(Queue& queue, bool suspects, std::size_t mos
   for (bool first_level = true; from < end && (first_level || !budget.spent());
        first_level = false) {
     if (!first_level && ledger_.remote() && from > read_to)
-      read_to = foresee_rings(queue, from, end);
+      read_to = read_ahead_rings(queue, from, end);
     IdLists::List* plain = plain_room > 0 ? lanes_.lists().first(from, end) : nullptr;
     const auto ring = ledger_.first(Table::rings, named(from), Key{end, lowest_number});
     if (plain == nullptr && !ring) {

@@ -35,7 +35,7 @@ class Shares {
 
   static std::string lane_name(const std::string& queue, const wire::JobOptions& options,
                                bool suspect);
-  void foresee(std::span<const IdLists::Visit> visits) { lists_.foresee(visits); }
+  void read_ahead(std::span<const IdLists::Visit> visits) { lists_.read_ahead(visits); }
 
   // These two are for jobs that have a tenant.
   void add(Job job);
@@ -43,7 +43,7 @@ class Shares {
   // Moves the ring on. Call it before the job is removed.
   void started(Queue& queue, Job job);
 
-  void foresee_upcoming(std::span<Queue* const> queues);
+  void read_ahead_upcoming(std::span<Queue* const> queues);
   // As Lanes::upcoming, but there may be none if tenants are held back.
   std::vector<JobId> upcoming(Queue& queue, bool suspects, std::size_t most, const Budget& budget);
 
@@ -73,8 +73,8 @@ class Shares {
   void shelve_parked(Queue& queue, const std::string& tenant);
   void lane_emptied(Queue& queue, const std::string& level, const std::string& tenant);
   void clear_shelves(Queue& queue, const std::string& tenant);
-  void foresee_lanes(const std::string& tenant, std::span<const std::string> levels);
-  std::string foresee_rings(const Queue& queue, const std::string& from, const std::string& end);
+  void read_ahead_lanes(const std::string& tenant, std::span<const std::string> levels);
+  std::string read_ahead_rings(const Queue& queue, const std::string& from, const std::string& end);
   // So many lanes of tenants that are held back are too few for the shelf to be worth its rows.
   [[nodiscard]] std::size_t few_lanes() const { return ledger_.sizes().page_runs / 4; }
   void count(Queue& queue, const IdLists::List& lane, bool suspects, std::int64_t jobs);

@@ -29,14 +29,14 @@ Scan tenants_from(const Queue& queue, const std::string& from) {
 
 }  // namespace
 
-void Tenants::foresee(const Queue& queue, std::span<const std::string> tenants) {
+void Tenants::read_ahead(const Queue& queue, std::span<const std::string> tenants) {
   if (!ledger_.remote() || queue.record.tenant_rows() == 0) return;
   std::vector<Scan> scans;
   for (const std::string& tenant : tenants) {
     std::string name = within(queue.name, tenant);
     if (!cache_.contains(name)) scans.push_back(exactly(Table::tenants, named(std::move(name))));
   }
-  ledger_.foresee(std::move(scans));
+  ledger_.read_ahead(std::move(scans));
 }
 
 Tenants::Entry& Tenants::load(const Queue& queue, const std::string& tenant) {
@@ -183,7 +183,7 @@ std::vector<Tenants::Woken> Tenants::wake() {
   scans.reserve(rows.size());
   for (const Row& row : rows)
     scans.push_back(exactly(Table::tenants, named(row.key.name.substr(name_at))));
-  ledger_.foresee(std::move(scans));
+  ledger_.read_ahead(std::move(scans));
 
   std::vector<Woken> woken;
   for (const Row& row : rows) {

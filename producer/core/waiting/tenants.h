@@ -25,7 +25,7 @@ class Tenants {
   Tenants(Ledger& ledger, const Meta& meta, Queues& queues)
       : ledger_(ledger), meta_(meta), queues_(queues) {}
 
-  void foresee(const Queue& queue, std::span<const std::string> tenants);
+  void read_ahead(const Queue& queue, std::span<const std::string> tenants);
 
   // The references last until the next flush.
   const stored::Tenant& get(const Queue& queue, const std::string& tenant);

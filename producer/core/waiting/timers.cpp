@@ -27,11 +27,11 @@ Scan Timers::rows_near(Job job) const {
           most_chunk_jobs};
 }
 
-void Timers::foresee_clear(std::span<const Job> jobs) {
+void Timers::read_ahead_clear(std::span<const Job> jobs) {
   std::vector<Scan> scans;
   scans.reserve(jobs.size());
   for (const Job job : jobs) scans.push_back(rows_near(job));
-  ledger_.foresee_in_order(std::move(scans));
+  ledger_.read_ahead_in_order(std::move(scans));
 }
 
 void Timers::clear(Job job) {
@@ -68,16 +68,16 @@ std::vector<Timers::Due> Timers::rows_until(std::int64_t time, std::size_t most)
   return found;
 }
 
-void Timers::foresee_chunks(std::span<const Due> rows) {
+void Timers::read_ahead_chunks(std::span<const Due> rows) {
   std::vector<JobId> lasts;
   lasts.reserve(rows.size());
   for (const Due& row : rows) lasts.push_back(row.key.number);
-  chunks_.foresee(lasts);
+  chunks_.read_ahead(lasts);
 }
 
 std::vector<Timers::Due> Timers::due(std::int64_t time) {
   std::vector<Due> rows = rows_until(time, timer_wave_rows);
-  foresee_chunks(rows);
+  read_ahead_chunks(rows);
   return rows;
 }
 
@@ -91,7 +91,7 @@ std::vector<Job> Timers::take_due(std::int64_t time, const Budget& budget) {
   std::vector<Job> jobs;
   for (std::size_t i = 0; i < rows.size() && (i == 0 || !budget.spent()); ++i) {
     if (i % timer_wave_rows == 0) {
-      foresee_chunks(std::span{rows}.subspan(i, std::min(timer_wave_rows, rows.size() - i)));
+      read_ahead_chunks(std::span{rows}.subspan(i, std::min(timer_wave_rows, rows.size() - i)));
     }
     std::ranges::copy(take(rows[i]), std::back_inserter(jobs));
   }

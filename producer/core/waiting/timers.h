@@ -25,7 +25,7 @@ class Timers {
       : ledger_(ledger), chunks_(chunks), kind_(kind) {}
 
   void set(Job job);
-  void foresee_clear(std::span<const Job> jobs);
+  void read_ahead_clear(std::span<const Job> jobs);
   void clear(Job job);
   bool discard(Job job);  // For a timer that may have gone off. Returns whether it had not.
 
@@ -49,7 +49,7 @@ class Timers {
   [[nodiscard]] std::string name(std::int64_t time) const;
   [[nodiscard]] Scan rows_near(Job job) const;
   std::vector<Due> rows_until(std::int64_t time, std::size_t most);
-  void foresee_chunks(std::span<const Due> rows);
+  void read_ahead_chunks(std::span<const Due> rows);
 
   Ledger& ledger_;
   Chunks& chunks_;

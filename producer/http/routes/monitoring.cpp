@@ -15,7 +15,7 @@ namespace {
 // The store's state after the last turn. Throws Refused if the present one seems stuck.
 std::string store_state(const Backend& backend) {
   Mailbox::Health health = backend.health();
-  if (health.in_turn <= probe_patience) return std::move(health.store);
+  if (health.in_turn <= probe_timeout) return std::move(health.store);
   throw Refused{
       Code::unavailable,
       fmt::format("the producer's loop has not answered for {}: it may be waiting for its store",

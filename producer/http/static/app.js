@@ -18,7 +18,7 @@ import { queuePage, queuesPage } from "./queues.js";
 import { schedulePage, schedulesPage } from "./schedules.js";
 
 const intervalMs = 1000;
-const patienceMs = 8000;
+const timeoutMs = 8000;
 
 // Each section's title, and its pages by their kind. A page is a function from {name, query, status}
 // to nodes, and the first is where the section's link leads.
@@ -136,7 +136,7 @@ async function refresh() {
   clearTimeout(nextRound);
   const mine = ++round;
   const started = performance.now();
-  const answer = await call("GET", "status", { details: true }, AbortSignal.timeout(patienceMs)).catch((error) => error);
+  const answer = await call("GET", "status", { details: true }, AbortSignal.timeout(timeoutMs)).catch((error) => error);
   if (mine !== round) return;
   if (answer.status === 403 && !getToken()) return showOutage("Refused", `Not allowed: ${answer.message}`);
   if (answer.status === 401 || answer.status === 403) return askForToken(answer);

@@ -1,4 +1,4 @@
-#include "producer/server/gatekeeper.h"
+#include "producer/server/key_check.h"
 
 #include <algorithm>
 #include <array>
@@ -18,37 +18,37 @@ bool is_consumer(const Principal& sender) { return sender.rights.role == Rights:
 
 }  // namespace
 
-Gatekeeper::Gatekeeper(zmq::context_t& context, const Keyring& keyring)
+KeyCheck::KeyCheck(zmq::context_t& context, const Keyring& keyring)
     : keyring_(keyring), keys_(keyring.keys()), zap_(context) {}
 
-void Gatekeeper::guard(zmq::socket_t& socket, Channel channel) {
+void KeyCheck::require_key(zmq::socket_t& socket, Channel channel) {
   socket.set(zmq::sockopt::zap_domain,
              channel == Channel::clients ? clients_domain : consumers_domain);
 }
 
-Sender Gatekeeper::admit(std::string_view key, bool as_consumer) const {
+Sender KeyCheck::admit(std::string_view key, bool as_consumer) const {
   const auto found = keys_->by_public_key.find(key);
   if (found == keys_->by_public_key.end() || is_consumer(*found->second) != as_consumer) return {};
   return found->second;
 }
 
-Sender Gatekeeper::sender_of(zmq::message_t& frame, Channel channel) const {
+Sender KeyCheck::sender_of(zmq::message_t& frame, Channel channel) const {
   Sender sender = admit(Zap::user_id(frame), channel != Channel::clients);
   return sender && !*sender->revoked ? sender : nullptr;
 }
 
-std::shared_ptr<const Keys> Gatekeeper::refresh() {
+std::shared_ptr<const Keys> KeyCheck::refresh() {
   auto present = keyring_.keys();
   return present == keys_ ? nullptr : std::exchange(keys_, std::move(present));
 }
 
-bool Gatekeeper::has_revoked(const Keys& former, Channel channel) {
+bool KeyCheck::has_revoked(const Keys& former, Channel channel) {
   return std::ranges::any_of(former.by_public_key, [&](const auto& entry) {
     return *entry.second->revoked && is_consumer(*entry.second) == (channel != Channel::clients);
   });
 }
 
-void Gatekeeper::answer() {
+void KeyCheck::answer() {
   zap_.answer([&](const Zap::Handshake& handshake) -> std::optional<std::string> {
     constexpr std::size_t key_bytes = 32;
     std::array<char, 41> z85{};

@@ -5,7 +5,7 @@
 
 namespace drainq::producer {
 
-struct Moment {
+struct ClockReading {
   std::chrono::milliseconds uptime{};  // On a clock that never steps.
   std::int64_t unix_ms = 0;            // On the wall clock, which may.
 };

@@ -13,12 +13,12 @@ namespace drainq::producer {
 // Guards the sockets by key. CURVE alone admits anyone who knows the producer's public key; this
 // admits a consumer's key only to the jobs and results sockets, and the others only to the clients
 // socket.
-class Gatekeeper {
+class KeyCheck {
  public:
-  Gatekeeper(zmq::context_t& context, const Keyring& keyring);
+  KeyCheck(zmq::context_t& context, const Keyring& keyring);
 
   // Before the socket is bound.
-  static void guard(zmq::socket_t& socket, Channel channel);
+  static void require_key(zmq::socket_t& socket, Channel channel);
 
   // Answers the handshakes that are waiting. Call it at first, and when fd() is readable.
   void answer();
