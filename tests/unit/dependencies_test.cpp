@@ -370,4 +370,40 @@ TEST_CASE("a job that was cancelled for its prerequisite still expires", "[depen
   CHECK(producer.show(3).outcome().error() == "expired");
 }
 
+TEST_CASE("jobs in groups of their own come back without a search for cycles each",
+          "[dependencies]") {
+  constexpr int jobs = 600;
+  LoneProducer producer;
+  producer.boot();
+  producer.ask(one_job("head", {}, "idle"));
+  const auto stage = [&](const std::string& name, wire::JobOptions after) {
+    return LoneProducer::batch(name, "idle", jobs, [&](int index, wire::JobOptions& own) {
+      own = after;
+      own.set_group(name + std::to_string(index));
+    });
+  };
+  wire::JobOptions after_first;
+  after_first.add_after_batches("first");
+  producer.ask(stage("first", after_job(1)));
+  producer.ask(stage("second", after_first));
+  // A job that joins an awaited batch makes all earlier ones candidates for a cycle.
+  wire::Request open = one_job("open", {}, "idle");
+  open.mutable_submit()->set_last(false);
+  producer.ask(open);
+  wire::JobOptions after_open;
+  after_open.add_after_batches("open");
+  producer.ask(one_job("awaits", after_open, "idle"));
+  open.mutable_submit()->set_first_index(1);
+  open.mutable_submit()->mutable_parts(0)->mutable_options()->set_group("late");
+  REQUIRE(producer.ask(open).submitted().consumed() == 2);
+
+  act_on(producer, wire::Select::CANCEL, 1);
+  producer.settle();
+  REQUIRE(producer.show(1 + (2 * jobs)).state() == wire::STATE_CANCELLED);
+  act_on(producer, wire::Select::RETRY, 1);
+  // Each search would spend a part of a turn's budget.
+  CHECK(producer.settle() < 10);
+  CHECK(producer.show(1 + (2 * jobs)).state() == wire::STATE_WAITING);
+}
+
 }  // namespace drainq::producer

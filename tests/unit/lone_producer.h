@@ -70,11 +70,13 @@ class LoneProducer {
   }
 
   // Runs turns until the producer has nothing left to do at once.
-  void settle() {
-    for (int turns = 0; core_->next_timeout().count() == 0; ++turns) {
+  int settle() {
+    int turns = 0;
+    for (; core_->next_timeout().count() == 0; ++turns) {
       REQUIRE(turns < 10'000);
       turn({});
     }
+    return turns;
   }
 
   void step_wall_clock(std::chrono::milliseconds by) { now_.unix_ms += by.count(); }

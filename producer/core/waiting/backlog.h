@@ -51,6 +51,7 @@ class Backlog {
   void block_again(Job job);  // One that is ready or delayed.
 
   std::vector<JobId> behind_holder(Job member) { return groups_.behind(member, SIZE_MAX); }
+  bool group_is_empty(Job job) { return groups_.is_empty(job); }
   JobId dependent_holder(Job member) { return groups_.dependent_holder(member); }
 
   // Gives a waiting job another time to be ready from.

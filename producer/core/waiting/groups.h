@@ -36,6 +36,8 @@ class Groups {
   JobId dependent_holder(Job member) { return lists_.get(name_of(member)).mark(); }
   void yield(Job holder);
 
+  bool is_empty(Job job) { return !lists_.get(name_of(job)).held(); }
+
   // The first jobs that wait behind the holder.
   std::vector<JobId> behind(Job member, std::size_t most);
 
