@@ -13,6 +13,7 @@ struct Needs {
   bool history = false;
   bool checkpoint = false;
   bool payload = false;
+  bool new_payload = false;  // Only one that has replaced the chunk's.
 };
 
 // The way into this folder: what is stored of jobs, wherever they wait. Each table has one owner
@@ -47,7 +48,8 @@ struct Jobs {
       }
       if (needs.history && state.history) want(Table::histories, numbered(job.id));
       if (needs.checkpoint && state.checkpoint) want(Table::checkpoints, numbered(job.id));
-      if (needs.payload && state.replaced) want(Table::new_payloads, numbered(job.id));
+      if ((needs.payload || needs.new_payload) && state.replaced)
+        want(Table::new_payloads, numbered(job.id));
       if (needs.payload && job.chunk != last.chunk && !job.chunk->payloads) {
         want(Table::payloads, numbered(job.chunk->last()));
       }
