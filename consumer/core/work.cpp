@@ -146,7 +146,8 @@ void Work::finish(std::size_t slot, Time now, Time unix_offset, wire::Run&& run)
 }
 
 void Work::request_stop(std::size_t slot, StopCause cause) {
-  if (cause != StopCause::timeout) slots_[slot].later_stop = cause;
+  StopCause& later = slots_[slot].later_stop;
+  if (cause != StopCause::timeout && later == StopCause::none) later = cause;
   if (!slots_[slot].busy || slots_[slot].stop != StopCause::none) return;
   slots_[slot].stop = cause;
   stops_.push_back(slot);
