@@ -144,8 +144,6 @@ class StopScope {
   }
   StopScope(const StopScope&) = delete;
   StopScope& operator=(const StopScope&) = delete;
-  StopScope(StopScope&&) = delete;
-  StopScope& operator=(StopScope&&) = delete;
 
  private:
   const Wakeup& wakeup_;

@@ -86,8 +86,6 @@ class Connection {
   ~Connection();
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
-  Connection(Connection&&) = delete;
-  Connection& operator=(Connection&&) = delete;
 
   // Does not wait. It sets the request's version and id.
   [[nodiscard]] Call send(wire::Request request);

@@ -32,8 +32,6 @@ class Core {
   ~Core();
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
-  Core(Core&&) = delete;
-  Core& operator=(Core&&) = delete;
 
   // Applies what has arrived, dispatches, commits, and only then returns what is to be sent.
   // A failed commit is a restart: only refusals come back. Throws StoreRefused.

@@ -19,8 +19,6 @@ class JsonObject {
   ~JsonObject() { out_ += '}'; }
   JsonObject(const JsonObject&) = delete;
   JsonObject& operator=(const JsonObject&) = delete;
-  JsonObject(JsonObject&&) = delete;
-  JsonObject& operator=(JsonObject&&) = delete;
 
   // Starts a member, whose value the caller appends.
   std::string& key(std::string_view name) { return separate().append("\"").append(name) += "\":"; }

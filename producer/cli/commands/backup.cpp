@@ -49,8 +49,6 @@ class Draft {
   ~Draft() { ::unlink(path_.c_str()); }
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
-  Draft(Draft&&) = delete;
-  Draft& operator=(Draft&&) = delete;
 
   [[nodiscard]] const std::string& path() const { return path_; }
 

@@ -38,8 +38,6 @@ class JobSource {
   virtual ~JobSource() = default;
   JobSource(const JobSource&) = delete;
   JobSource& operator=(const JobSource&) = delete;
-  JobSource(JobSource&&) = delete;
-  JobSource& operator=(JobSource&&) = delete;
 
   // Empty when it is time to read(), or at the end. Throws BadInput.
   virtual std::optional<format::Entry> next() = 0;

@@ -29,8 +29,6 @@ class Console {
   ~Console();
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
-  Console(Console&&) = delete;
-  Console& operator=(Console&&) = delete;
 
   // What is appended here goes to stdout at the next flush().
   std::string& out() { return out_; }

@@ -20,8 +20,6 @@ class ChildConsumer {
   ~ChildConsumer();  // Stops its handlers, and waits for it.
   ChildConsumer(const ChildConsumer&) = delete;
   ChildConsumer& operator=(const ChildConsumer&) = delete;
-  ChildConsumer(ChildConsumer&&) = delete;
-  ChildConsumer& operator=(ChildConsumer&&) = delete;
 
   void drain() const;
   void stop_handlers() const;  // After drain().

@@ -15,8 +15,6 @@ class PrivateFolder {
   ~PrivateFolder();
   PrivateFolder(const PrivateFolder&) = delete;
   PrivateFolder& operator=(const PrivateFolder&) = delete;
-  PrivateFolder(PrivateFolder&&) = delete;
-  PrivateFolder& operator=(PrivateFolder&&) = delete;
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   void keep();
