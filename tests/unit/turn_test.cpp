@@ -122,6 +122,9 @@ TEST_CASE("a dry run is answered while the store cannot be written", "[turn]") {
   producer.boot();
   producer.submit("kept", "x");
   producer.disk.fail(test::FakeDisk::Fault::full);
+  wire::Request large = LoneProducer::batch("large", "other", 1, [](int, wire::JobOptions&) {});
+  large.mutable_submit()->mutable_parts(0)->set_payloads(0, std::string(8 * limits::mib, 'x'));
+  REQUIRE(producer.ask(large).refusal().reason() == wire::Refusal::STORE_FAILED);
   const std::string set = "set_schedules {set {name: 's' queue: 'q' cron: '* * * * *'} ";
   CHECK(producer.ask(set + "}").refusal().reason() == wire::Refusal::STORE_FAILED);
   CHECK(producer.ask(set + "dry_run: true}").schedules().schedules_size() == 1);
