@@ -271,7 +271,8 @@ std::uint64_t Dispatcher::push(Taker& taker, Queue& queue, Pass pass, bool suspe
                 suspect ? 1 : std::min<std::uint64_t>(jobs, sizes_.step_jobs / 8 + 1));
   progressed_ = progressed_ || searched != std::pair{queue.record.parked(), queue.search_from};
   if (next.empty()) return 0;
-  jobs_.read_ahead(next, {.batch = true, .checkpoint = true, .new_payload = true});
+  jobs_.read_ahead(
+      next, {.batch = true, .checkpoint = true, .payload = !may_pin(pass), .new_payload = true});
 
   Session& session = *taker.session;
   if (!taker.shipment) taker.shipment = std::make_unique<Shipment>(parts_, session);
