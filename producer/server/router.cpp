@@ -100,7 +100,7 @@ Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
 
   try {
     if (key_check == nullptr) {
-      if (user_check != nullptr) guarded_ = user_check->require_key(socket_);
+      if (user_check != nullptr) guarded_ = user_check->require_user(socket_);
       socket_.bind(resolved(address).endpoint());
       // Any user may connect, to be admitted or to be told why not.
       if (user_check != nullptr && local_) {

@@ -20,7 +20,7 @@
 namespace drainq::producer {
 namespace {
 
-ClockReading this_moment() {
+ClockReading read_clocks() {
   // Unlike steady_clock it runs on while the machine sleeps, as a job's delay must.
   timespec boot{};
   clock_gettime(CLOCK_BOOTTIME, &boot);
@@ -63,7 +63,7 @@ class Server::Loop {
               store->time_commits(commit_took_);
               return store;
             },
-            this_moment()) {
+            read_clocks()) {
     mailbox_->end_turn({}, core_.health());
   }
 
@@ -121,7 +121,7 @@ class Server::Loop {
     for (const Mailbox::Letter& letter : post.requests) {
       arrived_.push_back({Channel::clients, route_of(letter.call), letter.bytes, letter.sender});
     }
-    std::vector<Outgoing> owed = core_.turn(this_moment(), arrived_);
+    std::vector<Outgoing> owed = core_.turn(read_clocks(), arrived_);
 
     // What someone is waiting for goes first.
     std::vector<Mailbox::Letter> replies;

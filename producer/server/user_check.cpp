@@ -16,7 +16,7 @@ namespace drainq::producer {
 UserCheck::UserCheck(zmq::context_t& context, AllowedUsers allowed)
     : context_(context), allowed_(std::move(allowed)), zap_(context) {}
 
-UserCheck::Guarded UserCheck::require_key(zmq::socket_t& socket) {
+UserCheck::Guarded UserCheck::require_user(zmq::socket_t& socket) {
   socket.set(zmq::sockopt::zap_domain, "user");
   const std::string events = fmt::format("inproc://drainq-accepted-{}", monitors_.size());
   if (zmq_socket_monitor(socket.handle(), events.c_str(), ZMQ_EVENT_ACCEPTED) != 0) {

@@ -34,7 +34,7 @@ class UserCheck {
   UserCheck(zmq::context_t& context, AllowedUsers allowed);
 
   // Before the socket is bound. The result must go before the socket does.
-  [[nodiscard]] Guarded require_key(zmq::socket_t& socket);
+  [[nodiscard]] Guarded require_user(zmq::socket_t& socket);
 
   // Answers the handshakes that are waiting. Call it at first, and when one of fds() is readable.
   void answer();

@@ -16,7 +16,7 @@ constexpr std::array feature_names{"dependencies", "schedules", "tenant prioriti
 
 }  // namespace
 
-Meta::Meta(Ledger& ledger, ClockReading now, std::uint64_t seed) : ledger_(ledger), moment_(now) {
+Meta::Meta(Ledger& ledger, ClockReading now, std::uint64_t seed) : ledger_(ledger), clock_(now) {
   if (const auto found = ledger.find<stored::Meta>(Table::meta, numbered(0))) {
     record_ = *found;
   } else {
@@ -59,8 +59,8 @@ std::uint64_t Meta::microseconds() const {
 }
 
 void Meta::advance(ClockReading now) {
-  time_ += (now.uptime - moment_.uptime).count();
-  moment_ = now;
+  time_ += (now.uptime - clock_.uptime).count();
+  clock_ = now;
   constexpr std::int64_t step_ms = 1000;
   if (std::abs(offset() - record_.offset()) > step_ms) dirty_ = true;
 }

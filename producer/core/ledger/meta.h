@@ -29,7 +29,7 @@ class Meta {
 
   void advance(ClockReading now);
   [[nodiscard]] std::int64_t now() const { return time_; }
-  [[nodiscard]] std::int64_t unix_ms() const { return moment_.unix_ms; }
+  [[nodiscard]] std::int64_t unix_ms() const { return clock_.unix_ms; }
   [[nodiscard]] std::int64_t from_unix(std::int64_t at) const { return at + offset(); }
   [[nodiscard]] std::int64_t to_unix(std::int64_t time) const { return time - offset(); }
 
@@ -61,13 +61,13 @@ class Meta {
   void flush();
 
  private:
-  [[nodiscard]] std::int64_t offset() const { return time_ - moment_.unix_ms; }
+  [[nodiscard]] std::int64_t offset() const { return time_ - clock_.unix_ms; }
   [[nodiscard]] std::uint64_t microseconds() const;
 
   Ledger& ledger_;
   stored::Meta record_;
   IdSet recent_singles_;
-  ClockReading moment_;
+  ClockReading clock_;
   std::int64_t time_ = 0;
   bool dirty_ = false;
 };

@@ -18,10 +18,10 @@ void Lifecycle::admit(Job job) {
   } else {
     backlog_.admit(job);
   }
-  cancel_if_stopped(job);
+  sweep_if_stopped(job);
 }
 
-void Lifecycle::cancel_if_stopped(Job job) {
+void Lifecycle::sweep_if_stopped(Job job) {
   if (!job.single() && jobs_.batches.get(job.batch()).stopped())
     pending_cancels_.stop(job.batch(), job.id);
 }
@@ -133,7 +133,7 @@ void Lifecycle::end_runs(const std::vector<Ending>& runs) {
       const std::int64_t since = note_run(ending);
       jobs_.leases.release(job);
       backlog_.schedule(job, since);
-      cancel_if_stopped(job);
+      sweep_if_stopped(job);
       if (job.expired(meta_.now())) expired.push_back(job);
     }
   }

@@ -78,7 +78,7 @@ class Lifecycle {
   void note_retry(const Ending& ending, std::int64_t backoff_ms, stored::History& history);
   void finish(const stored::Lease& under, std::vector<Ending> endings);
   void reopen(Job job, OutcomeReader& reader);
-  void cancel_if_stopped(Job job);
+  void sweep_if_stopped(Job job);
 
   Meta& meta_;
   Jobs& jobs_;

@@ -99,7 +99,7 @@ void PendingCancels::lapse() {
   });
 }
 
-// As a dry run it claims no job. It still may_claim them, since its client may go on.
+// As a dry run it claims no job. may_claim() still counts them, since its client may go on.
 void PendingCancels::spare(Job job) {
   for (auto& [number, cancel] : cancels_) {
     if (!covers(cancel, job)) continue;

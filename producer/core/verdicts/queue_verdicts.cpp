@@ -54,13 +54,13 @@ bool QueueVerdicts::seat(SessionId session, const std::string& name, const std::
   ++admitted.consumers;
   member.release = &admitted;
   member.serving = serving;
-  no_failures_ = false;
+  settled_ = false;
   return true;
 }
 
 void QueueVerdicts::unseat(SessionId session) {
   if (const auto seated = members_.extract(session)) --seated.mapped().release->consumers;
-  no_failures_ = false;
+  settled_ = false;
 }
 
 void QueueVerdicts::overrule(const std::string& release, wire::Verdict verdict) {
@@ -79,7 +79,7 @@ void QueueVerdicts::set_breaker(Queue& queue, bool on) {
   stored::Queue& record = context_.queues.edit(queue);
   record.set_breaker(on);
   record.set_breaker_open(on && record.breaker_open());
-  no_failures_ = false;
+  settled_ = false;
 }
 
 void QueueVerdicts::forget_releases() {
@@ -95,7 +95,7 @@ void QueueVerdicts::set_verdict(const std::string& name, Release& release, wire:
   record.set_verdict(verdict);
   context_.rejected.reset();
   release.dirty = true;
-  no_failures_ = false;
+  settled_ = false;
   const char* word = verdict == wire::VERDICT_PROVEN  ? "proven"
                      : verdict == wire::VERDICT_TRIAL ? "trial"
                                                       : "rejected";
@@ -132,7 +132,7 @@ void QueueVerdicts::count_runs(std::span<const EndedRun> runs) {
       crashed_.push_back(lease.session());
     }
     const bool failed = run.end != wire::Run::SUCCEEDED;
-    if (failed) no_failures_ = false;
+    if (failed) settled_ = false;
     if (!failed) ++successes_;
     if (health != nullptr) health->note(failed, run.first_attempt);
     if (release != nullptr && run.first_run) release->fresh.add(failed);
@@ -143,14 +143,14 @@ void QueueVerdicts::count_runs(std::span<const EndedRun> runs) {
       trial_probes_.note(failed, run.first_attempt, context_.meta.now());
     }
   }
-  if (no_failures_ && health != nullptr) health->judge({}, context_.meta.now());
+  if (settled_ && health != nullptr) health->judge({}, context_.meta.now());
 }
 
 void QueueVerdicts::judge() {
   crashed_.clear();
-  if (!no_failures_) find_leaders();
+  if (!settled_) find_leaders();
   judge_releases();
-  if (no_failures_) return;
+  if (settled_) return;
   find_leaders();
   judge_members();
 
@@ -158,12 +158,12 @@ void QueueVerdicts::judge() {
   const bool has_breaker = queue != nullptr && queue->record.breaker();
   if (has_breaker) judge_breaker(*queue);
   unrestricted_ = !has_breaker || (!queue->record.breaker_open() && breaker_.streak() == 0);
-  no_failures_ = unrestricted_ && context_.meta.now() >= context_.gathering_until;
+  settled_ = unrestricted_ && context_.meta.now() >= context_.gathering_until;
   trusted_ = 0;
   for (const auto& [session, member] : members_) {
     if (member.serving && trusts(member)) ++trusted_;
     if (!trusts(member) || member.health.doubtful()) unrestricted_ = false;
-    if (!leads(member) || !member.health.spotless()) no_failures_ = false;
+    if (!leads(member) || !member.health.spotless()) settled_ = false;
   }
 }
 

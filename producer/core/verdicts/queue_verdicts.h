@@ -107,8 +107,7 @@ class QueueVerdicts {
   std::uint64_t successes_ = 0;
   double control_failing_ = 0;
   bool unrestricted_ = true;
-  bool no_failures_ =
-      false;  // Successes can change nothing, so the members need not be gone through.
+  bool settled_ = false;  // Successes can change nothing, so the members need not be gone through.
   std::vector<SessionId> crashed_;  // In this turn.
 };
 

@@ -74,9 +74,8 @@ class Verdicts {
   VerdictContext context_;
   Offers offers_;
   std::map<std::string, QueueVerdicts> by_queue_;
-  std::map<std::string_view, QueueVerdicts*>
-      restricted_;                        // Those that are restricted: usually none.
-  std::vector<QueueVerdicts*> to_judge_;  // To judge in this turn.
+  std::map<std::string_view, QueueVerdicts*> restricted_;  // Usually empty.
+  std::vector<QueueVerdicts*> to_judge_;                   // In this turn.
   std::map<SessionId, std::vector<QueueVerdicts*>> seats_;
   std::map<JobId, SessionId> failed_on_;  // Of some of the jobs that will be retried.
   std::set<JobId> snoozed_;               // Some of those whose last run was a snooze.
