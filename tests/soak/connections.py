@@ -54,7 +54,7 @@ class ZmqConnection:
         part = {"options": options, "payloads": [payload]}
         batch = secrets.token_hex(8)
         submit = {"queue": queue, "batch": batch, "submitter": 1, "parts": [part], "last": True}
-        submitted = await self.ask(strict={"submit": submit})
+        submitted = await self.ask(submit=submit)
         return Receipt(submitted.id, submitted.batch, submitted.duplicates > 0)
 
     async def output(self, job: int) -> bytes:
