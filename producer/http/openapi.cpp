@@ -137,7 +137,10 @@ void add_job_options(Properties& properties) {
     if (kind == Option::deadline) schema = any_of(seconds, schema_of({.kind = Kind::time}));
     if (kind == Option::jobs) schema = array_of(schema_of({.kind = Kind::number}));
     if (kind == Option::batches) schema = array_of(typed("string"));
-    properties.add(name, described(schema, option.help), name == "attempts" || name == "priority");
+    const bool in_seconds = kind == Option::duration || kind == Option::deadline;
+    const std::string help =
+        fmt::format("{}{}", option.help, in_seconds ? ". A number is seconds." : "");
+    properties.add(name, described(schema, help), name == "attempts" || name == "priority");
   }
 }
 
@@ -281,8 +284,9 @@ std::string operation_of(const Route& route, Schemas& schemas) {
     operation.array("parameters", parameters,
                     [&](const auto& each) { append_parameter(out, each); });
     if (!route.body.empty()) {
-      operation.key("requestBody") +=
-          described(R"({"content":{"application/octet-stream":{}}})", route.body);
+      const std::string bytes = typed("string", R"("format":"binary")");
+      operation.key("requestBody") += described(
+          R"({"content":{"application/octet-stream":{"schema":)" + bytes + "}}}", route.body);
     }
     append_responses(operation.key("responses"), route, schemas);
   }
