@@ -260,6 +260,11 @@ def test_jobs_and_queues_are_controlled(cluster, tasks):
     with pytest.raises(drainq.UsageError, match="16 MiB"):
         client.submit("q", bytes((16 << 20) + 1))
 
+    with pytest.raises(drainq.UsageError, match="'done' is none of waiting, running"):
+        list(client.jobs(state="done"))
+    with pytest.raises(drainq.UsageError, match="not a rate"):
+        client.limit("q", rate="often")
+
     assert client.pause("q").paused and not client.resume("q").paused
     limited = client.limit("q", concurrency=2, rate="30/min")
     assert (limited.concurrency, limited.rate) == (2, 0.5)

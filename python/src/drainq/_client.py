@@ -203,7 +203,10 @@ class Client(JobRequests):
         """Changes the limits that are given; 0 lifts one. `rate` is as in "30/min"."""
         if each_tenant and tenant is not None:
             raise UsageError("give either tenant or each_tenant, not both")
-        rate = None if rate is None else per_second(rate)
+        try:
+            rate = None if rate is None else per_second(rate)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
         return self._configure(
             queue, tenant, concurrency=concurrency, rate=rate, each_tenant=each_tenant or None
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any, TypedDict, cast
+from typing import Any, TypedDict, cast, get_args
 
 from typing_extensions import Unpack
 
@@ -123,6 +123,9 @@ def _narrow(select: wire.Select, name: str, value: Any) -> None:
     if value in (None, "", []):
         raise ValueError("it must not be empty")
     if name == "state":
+        states = get_args(State)
+        if unknown := {state.lower() for state in value} - set(states):
+            raise ValueError(f"{min(unknown)!r} is none of {', '.join(states)}")
         select.MergeFrom(wire.Select(states=[f"STATE_{state.upper()}" for state in value]))
     elif name in ("since", "until"):
         setattr(select, name, past_ms(value))
