@@ -114,6 +114,8 @@ std::uint64_t keys_done(Cluster& cluster, const Ports& at) {
 
 }  // namespace
 
+// Checking a fixture starts hundreds of processes. So the sanitizers get this test, which has every
+// fixture, and the last, which has PostgreSQL. The rest are [large].
 TEST_CASE("a killed producer's store is converted whole", "[storage][conversion]") {
   BusyStore store{GENERATE("busy-1", "busy-1-upgraded", "busy-2", "busy-2-late")};
   store.thaw();
@@ -123,7 +125,7 @@ TEST_CASE("a killed producer's store is converted whole", "[storage][conversion]
   check_no_row_is_left(store.cluster);
 }
 
-TEST_CASE("a backup of an earlier format is converted whole", "[storage][conversion]") {
+TEST_CASE("a backup of an earlier format is converted whole", "[storage][conversion][large]") {
   BusyStore store{GENERATE("busy-1", "busy-1-upgraded", "busy-2")};
   store.thaw(".backup");
   store.cluster.start_producer();
@@ -132,7 +134,7 @@ TEST_CASE("a backup of an earlier format is converted whole", "[storage][convers
 }
 
 TEST_CASE("a PostgreSQL dump of an earlier format is converted whole",
-          "[storage][conversion][postgres]") {
+          "[storage][conversion][postgres][large]") {
   const Postgres postgres;
   BusyStore store{GENERATE("busy-1", "busy-1-upgraded", "busy-2")};
   store.thaw(postgres);
@@ -143,7 +145,7 @@ TEST_CASE("a PostgreSQL dump of an earlier format is converted whole",
 }
 
 TEST_CASE("migrate takes a store of an earlier format, even halfway through its conversion",
-          "[storage][conversion][postgres]") {
+          "[storage][conversion][postgres][large]") {
   const Postgres postgres;
   const auto [name, rows] = GENERATE(std::pair{"busy-2", 0}, std::pair{"busy-1-upgraded", 90});
   BusyStore store{name};
@@ -158,7 +160,7 @@ TEST_CASE("migrate takes a store of an earlier format, even halfway through its 
 }
 
 TEST_CASE("a conversion that stops after each of its commits loses nothing",
-          "[storage][conversion]") {
+          "[storage][conversion][large]") {
   const auto [name, remote] = GENERATE(std::pair{"busy-1", true}, std::pair{"busy-2", false},
                                        std::pair{"busy-1-upgraded", false});
   BusyStore store{name};
@@ -183,7 +185,8 @@ TEST_CASE("a conversion that stops after each of its commits loses nothing",
   check_no_row_is_left(store.cluster);
 }
 
-TEST_CASE("a conversion that is killed again and again loses nothing", "[storage][conversion]") {
+TEST_CASE("a conversion that is killed again and again loses nothing",
+          "[storage][conversion][large]") {
   BusyStore store{"busy-1"};
   store.thaw();
   add_ballast(store.data());
@@ -198,7 +201,7 @@ TEST_CASE("a conversion that is killed again and again loses nothing", "[storage
   store.check_answers();
 }
 
-TEST_CASE("a conversion that runs out of room waits for it", "[storage][conversion]") {
+TEST_CASE("a conversion that runs out of room waits for it", "[storage][conversion][large]") {
   BusyStore store{"busy-1"};
   store.thaw();
   add_ballast(store.data());
