@@ -55,6 +55,7 @@ def follow_local(folder: Path, programs: Path) -> None:
     (folder / "build/release/bin").symlink_to(programs.resolve())
     address = f"unix:{folder}/socket"
     env = {"PATH": os.defpath, "DRAINQ_LISTEN": address, "DRAINQ_CONNECT": address}
+    env |= {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
     # Bound without listening, the port is free for the producer and is given to nobody else.
     with socket.socket() as web:
         web.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
