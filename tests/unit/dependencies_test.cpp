@@ -372,7 +372,7 @@ TEST_CASE("a job that was cancelled for its prerequisite still expires", "[depen
 
 TEST_CASE("jobs in groups of their own come back without a search for cycles each",
           "[dependencies]") {
-  constexpr int jobs = 600;
+  constexpr int jobs = 2000;
   LoneProducer producer;
   producer.boot();
   producer.ask(one_job("head", {}, "idle"));
