@@ -104,16 +104,15 @@ class Conversion {
       return;
     }
     if (ledger_.remote()) read_ahead(step.table, rows);
-    // Whatever the reading ahead has cost, something is converted.
-    const Budget for_page{ledger_};
-    for (const Row& row : rows) {
+    // What was read ahead is not to be wasted, so it has a budget of its own.
+    const Budget for_page = ledger_.remote() ? Budget{ledger_} : budget;
+    for_page.work_through(rows, [&](const Row& row) {
       if (step.empties) ledger_.erase(step.table, row.key);
       convert(step.table, row);
       progress_.set_rows(progress_.rows() + 1);
       progress_.set_name(row.key.name);
       progress_.set_number(row.key.number);
-      if ((ledger_.remote() ? for_page : budget).spent()) return;
-    }
+    });
   }
 
   void read_ahead(Table table, std::span<const Row> rows) {
