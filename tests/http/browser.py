@@ -18,6 +18,8 @@ except ImportError:
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script><u>&amp;</u>'
 # Markup, and all that has a meaning in an address.
 NAME = "<u>a/b?c=d&e#f %41+"
+WINDOW_WIDTH = 1280
+PHONE = {"width": 360, "height": 800, "deviceScaleFactor": 1, "mobile": False}
 
 
 def start_browser():
@@ -31,7 +33,7 @@ def start_browser():
         "--disable-component-update",
         "--no-proxy-server",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        "--window-size=1280,1200",
+        f"--window-size={WINDOW_WIDTH},1200",
     ]:
         options.add_argument(argument)
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
@@ -117,16 +119,21 @@ class BrowserTest(ProducerTest):
         self.use("dialog .primary")
         self.see_exactly("dialog", [])
 
+    def until_width(self, width):
+        """Chromium may confirm a change of size before the page has it."""
+        self.until(lambda: self.script("return innerWidth") == width, f"width of {width}")
+
     def check_page(self):
         """No user's text became markup, and the page fits a phone."""
         self.assertEqual(
             self.script("return document.querySelector('u, body script, [onerror]')"), None
         )
-        phone = {"width": 360, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
-        width = self.script("return document.documentElement.scrollWidth")
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", PHONE)
+        self.until_width(PHONE["width"])
+        needed = self.script("return document.documentElement.scrollWidth")
         self.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
-        self.assertLessEqual(width, 360)
+        self.until_width(WINDOW_WIDTH)
+        self.assertLessEqual(needed, PHONE["width"])
 
     def get(self, path):
         return self.http("GET", f"/v1/{path}")[1]
