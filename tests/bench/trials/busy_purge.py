@@ -32,6 +32,7 @@ def fill(rig: Rig, data: Path) -> Path:
 
 
 def submits(rig: Rig) -> Figures:
+    """The rate and the time count from when the first jobs go. "Before" is with no purge."""
     data = rig.directory() / "data"
     shutil.copytree(rig.once("finished", lambda: fill(rig, rig.root / "finished")), data)
     os.sync()

@@ -24,12 +24,14 @@ def _submit(rig: Rig, producer: Producer, delays: list[int], shuffle: bool) -> N
 
 
 def _finish(rig: Rig, producer: Producer) -> Figures:
+    """Counts all the CPU time of the producer that runs the jobs."""
     outputs = producer.ask("results", "all", "--wait")
     require(outputs == b"x" * rig.sizes.delays, "some results are missing")
     return {"cpu": 1e6 * producer.process.cpu_seconds() / rig.sizes.delays}
 
 
 def _overdue(rig: Rig, shuffle: bool) -> Figures:
+    """No two delays are alike, and all have ended when the producer starts again."""
     clock: dict[str, str] = {}
     producer = Producer(rig, environment=clock)
     _submit(rig, producer, [HOUR_MS + 100 * job for job in range(rig.sizes.delays)], shuffle)
@@ -41,6 +43,7 @@ def _overdue(rig: Rig, shuffle: bool) -> Figures:
 
 
 def _stream(rig: Rig, shuffle: bool) -> Figures:
+    """Several delays end in each millisecond, so when sorted those jobs also share their options."""
     producer = Producer(rig)
     producer.consume()
     count = rig.sizes.delays

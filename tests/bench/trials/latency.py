@@ -36,6 +36,7 @@ def slow_sync_round_trip(rig: Rig) -> Figures:
 
 
 def idle(rig: Rig) -> Figures:
+    """The CPU time of a producer and two consumers together, after a batch has finished."""
     producer = Producer(rig)
     processes = [producer.process, *producer.consume()]
     producer.echo(rig.input(rig.sizes.round_trips))

@@ -13,6 +13,7 @@ LEAD_SECONDS = 3
 
 
 def _midnights(rig: Rig, store: Command | None) -> Figures:
+    """The producer's clock is set to just before all are due. The slower of two nights counts."""
     count = rig.sizes.schedules
 
     def write() -> Path:

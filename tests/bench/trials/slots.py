@@ -20,6 +20,7 @@ def handler_times(consumer: Process) -> list[tuple[float, float]]:
 
 
 def share(rig: Rig) -> Figures:
+    """The handlers' time, out of all slots' time from the first start to the last end."""
     jobs = rig.input(rig.sizes.sleeps)
     producer = Producer(rig)
     consumers = producer.attach(timed_consumer(rig, producer, SLOTS), CONSUMERS)

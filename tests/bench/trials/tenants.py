@@ -12,6 +12,7 @@ SMALL_JOBS = 10
 
 
 def fairness(rig: Rig) -> Figures:
+    """Counts the big tenant's starts, from when the small one's jobs are stored to its last start."""
     producer = Producer(rig)
     big = rig.directory() / "big"
     big.write_text("0.02\n" * rig.sizes.with_options)
@@ -39,6 +40,7 @@ def fairness(rig: Rig) -> Figures:
 
 
 def _one_job_each(rig: Rig, count: int) -> Figures:
+    """All the jobs are stored before any runs, and both parts are timed."""
     def write() -> Path:
         with (rig.root / f"tenants-{count}").open("w") as file:
             file.writelines(f'{{"payload":"x","tenant":"tenant-{n}"}}\n' for n in range(count))

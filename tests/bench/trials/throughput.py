@@ -32,6 +32,7 @@ def many_consumers(rig: Rig) -> Figures:
 
 
 def guarded(rig: Rig) -> Figures:
+    """With quarantine, a release and the breaker, of which `unguarded` has none."""
     producer = Producer(rig)
     producer.ask("limit", QUEUE, "--breaker", "on")
     producer.consume(handler=["--echo", "--release", "v1"])
