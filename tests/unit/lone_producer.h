@@ -245,6 +245,7 @@ class LoneProducer {
         report.set_job(reported_.emplace_back(lease.first_job() + i));
         report.set_lease(lease.token());
         report.mutable_run()->set_end(end);
+        report.mutable_run()->set_finished_at(run_ms);
         report.mutable_run()->set_output("did " + lease.payloads(i) + more_output);
         if (end != wire::Run::SUCCEEDED) report.mutable_run()->set_error(lease.payloads(i));
       }
@@ -254,8 +255,9 @@ class LoneProducer {
 
   test::FakeDisk disk;
   bool remote = false;
-  std::string release;  // The next consumer's.
-  Sender sender;        // The key of what is sent from now on.
+  std::int64_t run_ms = 0;  // How long the runs that are reported have taken.
+  std::string release;      // The next consumer's.
+  Sender sender;            // The key of what is sent from now on.
   std::vector<wire::Lease> held;
   std::vector<std::uint64_t> pushed;     // Jobs, in order.
   std::set<std::uint64_t> acknowledged;  // Jobs.

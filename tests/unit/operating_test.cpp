@@ -398,4 +398,20 @@ TEST_CASE("slots_wanted counts only the jobs that could be running", "[slots_wan
   }
 }
 
+TEST_CASE("a tenant with a rate and slow jobs wants slots up to its concurrency",
+          "[slots_wanted]") {
+  LoneProducer producer;
+  producer.boot();
+  configure_queue(producer, "q", [](auto& change) {
+    change.set_tenant("shop");
+    change.set_rate(10);
+    change.set_concurrency(4);
+  });
+  producer.ask(
+      LoneProducer::batch("b", "q", 50, [](int, auto& options) { options.set_tenant("shop"); }));
+  producer.run_ms = 2000;
+  producer.report_held_jobs();
+  CHECK(producer.queue().slots_wanted() == 4);
+}
+
 }  // namespace drainq::producer

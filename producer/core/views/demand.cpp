@@ -33,7 +33,7 @@ std::uint64_t room_of_tenant(const Queue& queue, Tenants& tenants, const std::st
   const double rate = record.rate() > 0 ? record.rate() : queue.record.tenant_rate();
   const std::uint64_t together =
       record.concurrency() > 0 ? record.concurrency() : queue.record.tenant_concurrency();
-  const std::uint64_t most = std::min(together > 0 ? at_once : UINT64_MAX,
+  const std::uint64_t most = std::min(together > 0 ? together : UINT64_MAX,
                                       rate > 0 ? slots_at_rate(queue, rate) : UINT64_MAX);
   return std::max(excess_of(most, queue.running_for(tenant)), tenants.allowance(queue, tenant));
 }
