@@ -52,7 +52,9 @@ def find_units(build: Path, wanted: set[Path]) -> list[Unit]:
 
 
 def check(unit: Unit, main_file: Path) -> bool:
-    main_file.write_text("".join(f'#include "{path}"  // NOLINT\n' for path in unit.sources))
+    # Backwards, so that a file which leans on another's private names fails here or in the build.
+    sources = reversed(unit.sources)
+    main_file.write_text("".join(f'#include "{path}"  // NOLINT\n' for path in sources))
     command = [CLANG_TIDY, "--quiet", "--config-file=.clang-tidy", str(main_file)]
     if any("TEST_CASE" in path.read_text() for path in unit.sources):
         # Every assertion multiplies the paths, and the sanitizers run this code anyway.
