@@ -83,6 +83,24 @@ std::string_view trim(std::string_view text) {
   return text.substr(0, text.find_last_not_of(blank) + 1);
 }
 
+std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view taken = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(taken.size() + 1, text.size()));
+  return taken;
+}
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> pieces;
+  for (std::size_t from = 0; from <= text.size(); from += pieces.back().size() + 1) {
+    pieces.push_back(text.substr(from, text.find_first_of(separators, from) - from));
+  }
+  return pieces;
+}
+
+void add_clause(std::string& list, std::string_view clause) {
+  list.append(list.empty() ? "" : ", ") += clause;
+}
+
 bool is_utf8(std::string_view bytes) {
   return std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; }) ||
          utf8::is_valid(bytes.begin(), bytes.end());

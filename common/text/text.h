@@ -1,6 +1,8 @@
 #pragma once
 
+#include <charconv>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +27,24 @@ std::string printable(std::string_view bytes, std::size_t max_bytes = std::strin
 
 // `text` without the spaces, tabs and line ends around it.
 std::string_view trim(std::string_view text);
+
+// Removes from `text` what comes before the first `separator`, and the separator. Returns the
+// former.
+std::string_view take_until(std::string_view& text, char separator);
+
+// What lies between any of the `separators`: at least one piece, and empty ones too.
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+
+// Adds to a list that has commas between its items.
+void add_clause(std::string& list, std::string_view clause);
+
+// Empty unless all of `text` is one number that fits.
+template <class Number>
+std::optional<Number> read_number(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc{} && end == text.end() ? std::optional{number} : std::nullopt;
+}
 
 bool is_utf8(std::string_view bytes);
 

@@ -31,7 +31,7 @@ constexpr std::array<std::pair<std::string_view, milliseconds>, 6> duration_unit
 
 using ExactDuration = chrono::duration<double, std::milli>;
 
-std::string_view take_until(std::string_view& text, std::size_t end) {
+std::string_view take_front(std::string_view& text, std::size_t end) {
   const auto taken = text.substr(0, end);
   text.remove_prefix(taken.size());
   return trim(taken);
@@ -43,9 +43,9 @@ std::optional<ExactDuration> read_duration(std::string_view text) {
   std::optional<ExactDuration> sum;
   // Each unit is smaller than the one before.
   for (auto before = milliseconds::max(); !text.empty();) {
-    const auto number = take_until(text, text.find_first_not_of(digits));
+    const auto number = take_front(text, text.find_first_not_of(digits));
     const auto word =
-        fmt::format(" {} ", is_bare ? "s" : take_until(text, text.find_first_of(digits)));
+        fmt::format(" {} ", is_bare ? "s" : take_front(text, text.find_first_of(digits)));
     const auto* const unit = std::ranges::find_if(duration_units, [&](const auto& each) {
       return each.first.find(word) != std::string_view::npos;
     });

@@ -63,12 +63,6 @@ void append_head(std::string& out, const Response& response, std::string_view fr
 
 std::string shown(std::string_view text) { return printable(text, limits::name_bytes); }
 
-std::string_view take_until(std::string_view& text, char separator) {
-  const std::string_view taken = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(taken.size() + 1, text.size()));
-  return taken;
-}
-
 std::uint64_t parse_number(std::string_view what, std::string_view text) {
   std::uint64_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);

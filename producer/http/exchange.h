@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/net/connection_owners.h"
+#include "common/text/text.h"
 #include "drainq/error.h"
 #include "producer/core/principal.h"
 #include "producer/http/quota.h"
@@ -118,10 +119,6 @@ void append_head(std::string& out, const Response& response, std::string_view fr
 
 // For a message: printable, and not too long.
 std::string shown(std::string_view text);
-
-// Removes from `text` what comes before the first `separator`, and the separator. Returns the
-// former.
-std::string_view take_until(std::string_view& text, char separator);
 
 // A whole decimal number, and `true` or `false`. They throw a UsageError that begins with `what`.
 std::uint64_t parse_number(std::string_view what, std::string_view text);

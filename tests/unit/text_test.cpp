@@ -50,6 +50,14 @@ TEST_CASE("overlong forms and surrogates and cut characters are not UTF-8", "[co
   }
 }
 
+TEST_CASE("split keeps empty pieces, and a number must be all of its text", "[common]") {
+  using Pieces = std::vector<std::string_view>;
+  CHECK(split("", ",") == Pieces{""});
+  CHECK(split(",a b,", ", ") == Pieces{"", "a", "b", ""});
+  CHECK(read_number<std::uint8_t>("255") == 255);
+  for (const auto* text : {"", "256", "-1", "1 ", "0x1"}) CHECK(!read_number<std::uint8_t>(text));
+}
+
 TEST_CASE("base64 carries any bytes and refuses other text", "[common]") {
   CHECK(to_base64("\xfb\xff") == "+/8=");
   CHECK(from_base64("aGVs\r\nbG8=\n") == "hello");

@@ -13,8 +13,4 @@ inline std::string in_quotes(std::string_view text) {
   return "'" + printable(text, limits::name_bytes) + "'";
 }
 
-inline void add_clause(std::string& text, std::string_view clause) {
-  text.append(text.empty() ? "" : ", ") += clause;
-}
-
 }  // namespace drainq::producer
