@@ -7,8 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <fstream>
 #include <map>
 #include <string_view>
 #include <system_error>
@@ -16,6 +14,7 @@
 
 #include "common/limits.h"
 #include "common/os/descriptor.h"
+#include "common/os/files.h"
 #include "common/text/text.h"
 #include "drainq/error.h"
 
@@ -30,22 +29,9 @@ constexpr std::array<std::string_view, 3> role_names{"producer", "consumer", "cl
 
 std::string_view name_of(Role role) { return role_names.at(static_cast<std::size_t>(role)); }
 
-// The errors from here to parse_key_file never quote the file: any part of it may be a secret.
-std::string read_key_file(const fs::path& file) {
-  std::ifstream stream{file, std::ios::binary};
-  std::string text(key_file_bytes + 1, '\0');
-  stream.read(text.data(), static_cast<std::streamsize>(text.size()));
-  if (stream.good()) throw UsageError("it is too large for a key file");
-  if (!stream.eof()) throw UsageError(std::generic_category().message(errno));
-  text.resize(static_cast<std::size_t>(stream.gcount()));
-  if (text.find('\0') != std::string::npos) {
-    throw UsageError("it has NUL bytes; if it was saved as UTF-16, save it as UTF-8");
-  }
-  return text;
-}
-
 using KeyFileFields = std::map<std::string_view, std::vector<std::string>>;
 
+// No error quotes the file: any part of it may be a secret.
 void read_key_line(std::string_view line, KeyFileFields& fields) {
   const auto equals = line.find('=');
   const auto field = fields.find(trim(line.substr(0, equals)));
@@ -133,20 +119,17 @@ Credentials new_keys(Role role, std::string producer_key) {
 }
 
 void read_key_lines(const fs::path& file, const std::function<void(std::string_view)>& visit) {
-  const std::string whole = read_key_file(file);
-  std::string_view text = whole;
-  if (constexpr std::string_view bom = "\xef\xbb\xbf"; text.starts_with(bom)) {
-    text.remove_prefix(bom.size());
+  const std::string whole = read_file(file, key_file_bytes + 1);
+  if (whole.size() > key_file_bytes) throw UsageError("it is too large for a key file");
+  if (whole.find('\0') != std::string::npos) {
+    throw UsageError("it has NUL bytes; if it was saved as UTF-16, save it as UTF-8");
   }
+  std::string_view text = without_byte_order_mark(whole);
   for (int number = 1; !text.empty(); ++number) {
     const auto end = std::min(text.find_first_of("\r\n"), text.size());
     const auto line = trim(text.substr(0, end));
     text.remove_prefix(std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
-    try {
-      visit(line);
-    } catch (const UsageError& error) {
-      throw UsageError(fmt::format("line {}: {}", number, error.what()));
-    }
+    with_prefix(fmt::format("line {}", number), [&] { visit(line); });
   }
 }
 

@@ -9,7 +9,6 @@
 #include <bit>
 
 #include "common/limits.h"
-#include "drainq/error.h"
 
 namespace drainq {
 namespace {
@@ -81,6 +80,11 @@ std::string_view trim(std::string_view text) {
   constexpr std::string_view blank = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(blank), text.size()));
   return text.substr(0, text.find_last_not_of(blank) + 1);
+}
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view mark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(mark) ? mark.size() : 0);
 }
 
 std::string_view take_until(std::string_view& text, char separator) {

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "drainq/error.h"
+
 namespace drainq {
 
 // Whether `name` may name a queue or a batch.
@@ -28,6 +30,9 @@ std::string printable(std::string_view bytes, std::size_t max_bytes = std::strin
 // `text` without the spaces, tabs and line ends around it.
 std::string_view trim(std::string_view text);
 
+// `text` without the mark that some editors put at the start of a UTF-8 file.
+std::string_view without_byte_order_mark(std::string_view text);
+
 // Removes from `text` what comes before the first `separator`, and the separator. Returns the
 // former.
 std::string_view take_until(std::string_view& text, char separator);
@@ -44,6 +49,16 @@ std::optional<Number> read_number(std::string_view text) {
   Number number{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   return error == std::errc{} && end == text.end() ? std::optional{number} : std::nullopt;
+}
+
+// Returns what `work` returns. Its UsageError is thrown again with "`name`: " in front.
+template <class Work>
+decltype(auto) with_prefix(std::string_view name, const Work& work) {
+  try {
+    return work();
+  } catch (const UsageError& error) {
+    throw UsageError(std::string{name} + ": " + error.what());
+  }
 }
 
 bool is_utf8(std::string_view bytes);

@@ -4,16 +4,13 @@
 #include <spdlog/fmt/fmt.h>
 #include <toml++/toml.h>
 
-#include <array>
-#include <cerrno>
 #include <cstddef>
-#include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <string>
 #include <string_view>
 
 #include "common/limits.h"
+#include "common/os/files.h"
 #include "common/text/text.h"
 #include "drainq/error.h"
 
@@ -30,19 +27,12 @@ inline std::string toml_place(const toml::source_region& region) {
 }
 
 inline std::string read_toml_text(const std::filesystem::path& file, std::size_t most_mib) {
-  std::ifstream stream{file, std::ios::binary};
-  std::string text;
-  for (std::array<char, 16 * limits::kib> block{}; stream;) {
-    stream.read(block.data(), block.size());
-    text.append(block.data(), static_cast<std::size_t>(stream.gcount()));
-    if (text.size() > most_mib * limits::mib) {
-      throw UsageError(fmt::format("{} is over {} MiB: is it the right file?",
-                                   printable(file.native()), most_mib));
-    }
-  }
-  if (!stream.is_open() || stream.bad()) {
-    throw UsageError(
-        fmt::format("cannot read {}: {}", printable(file.native()), std::strerror(errno)));
+  const std::string name = printable(file.native());
+  const std::size_t most_bytes = most_mib * limits::mib;
+  std::string text =
+      with_prefix("cannot read " + name, [&] { return read_file(file, most_bytes + 1); });
+  if (text.size() > most_bytes) {
+    throw UsageError(fmt::format("{} is over {} MiB: is it the right file?", name, most_mib));
   }
   return text;
 }

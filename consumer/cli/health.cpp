@@ -9,7 +9,6 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -18,6 +17,7 @@
 #include <vector>
 
 #include "common/log.h"
+#include "common/os/files.h"
 #include "common/text/text.h"
 
 namespace drainq::consumer {
@@ -49,7 +49,7 @@ std::int64_t health_clock_ms() {
 std::filesystem::path health_folder() {
   std::error_code error;
   std::filesystem::path folder = std::filesystem::temp_directory_path(error);
-  if (const char* named = std::getenv("TMPDIR"); error && named != nullptr) folder = named;
+  if (error) folder = variable("TMPDIR");
   return std::filesystem::weakly_canonical(folder / health_prefix, error).parent_path();
 }
 
@@ -68,17 +68,6 @@ std::optional<HealthRecord> read_health_record(const Descriptor& file) {
   std::getline(fields, record.name);
   std::getline(fields, record.trouble);
   return record;
-}
-
-// Processes and their files come and go, and those of other users cannot be listed.
-std::vector<std::filesystem::path> list_folder(const std::filesystem::path& folder,
-                                               std::error_code& error) {
-  std::vector<std::filesystem::path> paths;
-  for (std::filesystem::directory_iterator entry{folder, error}, end; !error && entry != end;
-       entry.increment(error)) {
-    paths.push_back(entry->path());
-  }
-  return paths;
 }
 
 // It also removes the files of consumers that were killed.
@@ -122,8 +111,7 @@ void search_open_files(const std::filesystem::path& process, HealthSearch& searc
 }
 
 void search_processes(HealthSearch& search) {
-  std::error_code ignored;
-  for (const auto& process : list_folder("/proc", ignored)) {
+  for (const auto& process : list_folder("/proc")) {
     std::string program;
     std::ifstream{process / "comm"} >> program;
     if (program == "drainq-consumer") search_open_files(process, search);

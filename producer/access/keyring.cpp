@@ -3,14 +3,12 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
-#include <system_error>
 #include <utility>
 
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/net/credentials.h"
+#include "common/os/files.h"
 #include "common/text/text.h"
 #include "drainq/error.h"
 #include "producer/access/access_list.h"
@@ -19,26 +17,17 @@ namespace drainq::producer {
 namespace {
 
 // No message may quote the file.
-std::string read_token(const std::string& path) {
-  const auto failure = [&](std::string_view cause) {
-    return UsageError{fmt::format("cannot use the HTTP token file {}: {}", printable(path), cause)};
-  };
-  std::string text(2 * limits::key_bytes, '\0');
-  std::ifstream file{path, std::ios::binary};
-  file.read(text.data(), static_cast<std::streamsize>(text.size()));
-  if (!file && !file.eof()) throw failure(std::generic_category().message(errno));
-  text.resize(file.gcount());
-
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
-  const std::string_view token = trim(text);
+std::string read_token(const std::filesystem::path& path) {
+  const std::string text = read_file(path, 2 * limits::key_bytes);
+  const std::string_view token = trim(without_byte_order_mark(text));
   const auto holds = [&](char byte) { return token.find(byte) != std::string_view::npos; };
-  if (token.empty()) throw failure("it is empty; fill it with `openssl rand -hex 32`");
-  if (holds('\0')) throw failure("it looks like UTF-16 or binary; save it as plain text");
-  if (holds('\n')) throw failure("it has several lines; leave only the token");
-  if (!file.eof() || token.size() > limits::key_bytes) throw failure("it is over 1 KiB");
+  if (token.empty()) throw UsageError{"it is empty; fill it with `openssl rand -hex 32`"};
+  if (holds('\0')) throw UsageError{"it looks like UTF-16 or binary; save it as plain text"};
+  if (holds('\n')) throw UsageError{"it has several lines; leave only the token"};
+  if (text.size() == 2 * limits::key_bytes || token.size() > limits::key_bytes)
+    throw UsageError{"it is over 1 KiB"};
   if (std::ranges::any_of(token, [](char byte) { return byte < ' ' || byte > '~'; })) {
-    throw failure("a token may hold only printable ASCII");
+    throw UsageError{"a token may hold only printable ASCII"};
   }
   return std::string{token};
 }
@@ -59,8 +48,10 @@ std::vector<Grant> read_grants(const KeyFiles& files) {
     }
   }
   if (!files.http_token.empty()) {
-    grants.push_back(
-        {Grant::Kind::token, "http", client, token_digest(read_token(files.http_token))});
+    const std::string token =
+        with_prefix("cannot use the HTTP token file " + printable(files.http_token.native()),
+                    [&] { return read_token(files.http_token); });
+    grants.push_back({Grant::Kind::token, "http", client, token_digest(token)});
   }
   if (!files.access_list.empty()) {
     list = AccessList{files.access_list};
