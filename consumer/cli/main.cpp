@@ -4,12 +4,12 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cctype>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
-#include <filesystem>
-#include <optional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -18,6 +18,7 @@
 #include "common/exit_code.h"
 #include "common/limits.h"
 #include "common/log.h"
+#include "common/os/files.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "common/typed.h"
@@ -44,89 +45,47 @@ Exit codes: 0 drained, 2 bad usage, 3 left without the producer's acknowledgemen
 // What the command line and the environment say. Empty means not given.
 struct Arguments {
   std::string queue;
-  HandlerCommand command;
-  bool echo = false;
+  std::vector<std::string> command;
+  std::map<const Option*, std::string> values;
   std::string config;
-  bool health = false;
   bool inherit_descriptors = false;
-  ConsumerOptions options{.connect = ""};
-  std::string credentials;
-  std::string grace;
-  std::string start_timeout;
-  std::string max_jobs;
-  std::string max_memory;
-  std::string log_level;
-  std::string log_format;
+  bool health = false;
 };
 
-// CLI11 would read 010 as octal.
-std::string without_leading_zeros(const std::string& given) {
-  std::string_view number = trim(given);
-  if (number.starts_with('+')) number.remove_prefix(1);
-  while (number.size() > 1 && number[0] == '0' && number[1] >= '0' && number[1] <= '9') {
-    number.remove_prefix(1);
-  }
-  return std::string{number};
+std::string flag_of(const Option& option) {
+  std::string flag = "--" + std::string{option.key};
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
+// With --config. The limits of processes may still be given, for all persistent handlers.
+bool belongs_in_the_file(const Option& option) {
+  return option.field.of_queue && option.key != "max_jobs" && option.key != "max_memory";
 }
 
 void declare_options(CLI::App& app, Arguments& given) {
-  const auto text = [&](const char* name, std::string& value, const char* type,
-                        const char* variable, const char* help) {
-    app.add_option(name, value, help)->type_name(type)->envname(variable);
-  };
-  const auto count = [&](const char* name, unsigned& value, const char* variable,
-                         const char* help) {
-    app.add_option(name, value, help)
-        ->type_name("N")
-        ->transform(without_leading_zeros)
-        ->check(CLI::Range(1U, limits::slots).description(""))
-        ->envname(variable);
-  };
-
   app.add_option("QUEUE", given.queue,
                  "The queue to serve, or several with commas; COMMAND follows --")
       ->type_name("");
-  count("-j,--slots", given.options.slots, "DRAINQ_SLOTS",
-        "Jobs at a time [the usable CPUs; with --persistent, what one process takes]");
-  text("--grace", given.grace, "DURATION", "DRAINQ_GRACE",
-       "How long running jobs may go on in a drain, or inf [25s]");
-  text("--name", given.options.name, "NAME", "DRAINQ_NAME", "A label for status [the host's name]");
-  text("--release", given.options.release, "LABEL", "DRAINQ_RELEASE",
-       "A label for the code; a new one gets few jobs until it is proven");
-  app.add_flag("--persistent", given.command.persistent,
-               "Keep COMMAND running, and speak JSON lines with it")
-      ->envname("DRAINQ_PERSISTENT");
-  app.add_flag("--channel", given.command.channel,
-               "Speak on the socket in DRAINQ_FD, not on its stdin and stdout")
-      ->envname("DRAINQ_CHANNEL");
-  count("--per-process", given.command.per_process, "DRAINQ_PER_PROCESS",
-        "Give each persistent process up to N jobs at a time");
-  text("--start-timeout", given.start_timeout, "DURATION", "DRAINQ_START_TIMEOUT",
-       "How long a persistent handler may take to be ready [5m]");
-  text("--max-jobs", given.max_jobs, "N", "DRAINQ_MAX_JOBS",
-       "Replace a persistent process after so many jobs");
-  text("--max-memory", given.max_memory, "SIZE", "DRAINQ_MAX_MEMORY",
-       "Replace a persistent process that has more resident memory, as in 2GiB");
-  app.add_flag("--literal-braces", given.command.literal_braces,
-               "Allow {} inside a longer argument, as plain text")
-      ->envname("DRAINQ_LITERAL_BRACES");
+  for (const Option& option : all_options) {
+    if (option.help.empty()) continue;
+    const std::string names = (option.key == "slots" ? "-j," : "") + flag_of(option);
+    const auto note = [&](const std::string& text) {
+      if (!text.empty()) given.values[&option] = text;
+    };
+    std::string in_capitals = "DRAINQ_" + std::string{option.key};
+    for (char& letter : in_capitals) letter = static_cast<char>(std::toupper(letter));
+    CLI::Option* const added = option.kind == Option::Kind::yes_no
+                                   ? app.add_flag_callback(names, [note] { note("true"); })
+                                   : app.add_option_function<std::string>(names, note)
+                                         ->type_name(std::string{option.value_name});
+    added->description(std::string{option.help})->envname(in_capitals);
+  }
+  app.add_option("--config", given.config, "Read queues and options from a TOML file")
+      ->type_name("FILE")
+      ->envname("DRAINQ_CONFIG");
   app.add_flag("--inherit-descriptors", given.inherit_descriptors,
                "Let handlers inherit this program's open files, such as /dev/fd/63");
-  app.add_flag("--echo", given.echo, "Return each payload, in place of a COMMAND")
-      ->envname("DRAINQ_ECHO");
-  text("--config", given.config, "FILE", "DRAINQ_CONFIG",
-       "Read queues and options from a TOML file");
-  text("--connect", given.options.connect, "HOST:PORT", "DRAINQ_CONNECT",
-       "The producer; several, with commas, for standbys [127.0.0.1:7750]");
-  text("--jobs-address", given.options.jobs_address, "HOST:PORT", "DRAINQ_JOBS_ADDRESS",
-       "In place of PORT+1, behind a port mapping");
-  text("--results-address", given.options.results_address, "HOST:PORT", "DRAINQ_RESULTS_ADDRESS",
-       "In place of PORT+2");
-  text("--credentials", given.credentials, "FILE", "DRAINQ_CREDENTIALS",
-       "consumer.key from `drainq keygen`");
-  text("--log-level", given.log_level, "LEVEL", "DRAINQ_LOG_LEVEL",
-       "trace, debug, info, warn, error or off [info]");
-  text("--log-format", given.log_format, "FORMAT", "DRAINQ_LOG_FORMAT", "text or json [text]");
   app.add_flag("--health", given.health, "Check the consumers that run here, and exit");
   app.set_version_flag("--version", "drainq-consumer " DRAINQ_VERSION);
   app.footer(consumer_examples);
@@ -135,77 +94,63 @@ void declare_options(CLI::App& app, Arguments& given) {
 
 // Of two options that exclude each other, one that was typed outranks the other's variable.
 void drop_outranked_variables(Arguments& given, const std::vector<std::string>& arguments) {
-  const auto typed = [&](std::string_view option) { return was_typed(arguments, option); };
-  // The probe shares its variables with a consumer whose own options may have outranked them.
-  if (given.health && !typed("--connect")) given.options.connect.clear();
-  if (given.health && !typed("--name")) given.options.name.clear();
-  const bool has_command = !given.command.arguments.empty();
-  if (!typed("--echo") && (has_command || typed("--config"))) given.echo = false;
-  if (typed("--config")) {
-    if (!typed("--persistent")) given.command.persistent = false;
-    if (!typed("--channel")) given.command.channel = false;
-    if (!typed("--per-process")) given.command.per_process = 0;
-    if (!typed("--literal-braces")) given.command.literal_braces = false;
-    if (!typed("--start-timeout")) given.start_timeout.clear();
-  } else if (!given.queue.empty() || has_command || typed("--echo")) {
+  const auto typed = [&](std::string_view flag) { return was_typed(arguments, flag); };
+  std::erase_if(given.values, [&](const auto& value) {
+    const Option& option = *value.first;
+    // The probe shares its variables with a consumer whose own options may have outranked them.
+    const bool has_rival = given.health || (option.key == "echo" && !given.command.empty()) ||
+                           (typed("--config") && belongs_in_the_file(option));
+    return has_rival && !typed(flag_of(option));
+  });
+  if (!typed("--config") && (!given.queue.empty() || !given.command.empty() || typed("--echo"))) {
     given.config.clear();
   }
 }
 
-template <class Parse>
-auto parse_option(std::string_view option, const std::string& text, Parse parse) {
-  try {
-    return parse(text);
-  } catch (const UsageError& error) {
-    throw UsageError(fmt::format("{}: {}", option, error.what()));
+// Sets the consumer's options in `config`, and returns those of the queue.
+QueueConfig apply_options(const Arguments& given, Config& config) {
+  QueueConfig queue{.name = given.queue};
+  queue.arguments = given.command;
+  for (const auto& value : given.values) {
+    const Option& option = *value.first;
+    with_prefix(flag_of(option), [&] { option.field.set(config, queue, value.second); });
   }
+  return queue;
 }
 
-QueueConfig queue_from(Arguments given) {
+QueueConfig completed(QueueConfig queue) {
   // Inside a handler, DRAINQ_QUEUE describes that handler's job, and is no option of ours.
-  const char* inherited = std::getenv("DRAINQ_QUEUE");
-  if (given.queue.empty() && inherited != nullptr && std::getenv("DRAINQ_JOB_ID") == nullptr) {
-    given.queue = inherited;
+  if (queue.name.empty() && std::getenv("DRAINQ_JOB_ID") == nullptr) {
+    queue.name = variable("DRAINQ_QUEUE");
   }
-  if (given.queue.empty()) {
+  if (queue.name.empty()) {
     throw UsageError(
         "name a queue and a handler: drainq-consumer QUEUE -- COMMAND... (see --help)");
   }
-  if (given.echo != given.command.arguments.empty()) {
-    throw UsageError(given.echo ? "give either --echo or a COMMAND, not both"
+  if (queue.echo != queue.arguments.empty()) {
+    throw UsageError(queue.echo ? "give either --echo or a COMMAND, not both"
                                 : "no handler: add -- COMMAND..., or --echo");
   }
-  if (given.echo) return {.name = given.queue};
-  if (!given.start_timeout.empty()) {
-    given.command.start_timeout =
-        parse_option("--start-timeout", given.start_timeout, parse_duration);
-  }
-  return {.name = given.queue, .command = given.command};
+  return queue;
 }
 
 // To be called before this process opens any for good.
 std::vector<int> inherited_descriptors() {
   std::vector<int> found;
-  for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fd"}) {
-    const int fd = std::stoi(entry.path().filename());
-    if (fd > STDERR_FILENO) found.push_back(fd);
+  for (const auto& link : list_folder("/proc/self/fd")) {
+    const int fd = std::stoi(link.filename());
+    if (fd > STDERR_FILENO && ::fcntl(fd, F_GETFD) == 0) found.push_back(fd);
   }
-  std::erase_if(found, [](int fd) { return ::fcntl(fd, F_GETFD) != 0; });
   return found;
 }
 
-void set_process_limits(const Arguments& given, Config& config) {
-  if (given.max_jobs.empty() && given.max_memory.empty()) return;
-  bool has_effect = false;
+void set_process_limits(const QueueConfig& given, Config& config) {
+  bool has_effect = given.max_jobs == 0 && given.max_memory == 0;
   for (QueueConfig& queue : config.queues) {
-    if (!queue.command || !queue.command->persistent) continue;
+    if (queue.echo || !queue.persistent) continue;
     has_effect = true;
-    if (!given.max_jobs.empty()) {
-      queue.command->max_jobs = parse_option("--max-jobs", given.max_jobs, parse_job_count);
-    }
-    if (!given.max_memory.empty()) {
-      queue.command->max_memory = parse_option("--max-memory", given.max_memory, parse_size);
-    }
+    if (given.max_jobs != 0) queue.max_jobs = given.max_jobs;
+    if (given.max_memory != 0) queue.max_memory = given.max_memory;
   }
   if (has_effect) return;
   throw UsageError("--max-jobs and --max-memory are for a handler that is --persistent");
@@ -213,37 +158,20 @@ void set_process_limits(const Arguments& given, Config& config) {
 
 // The command line outranks the environment, which outranks the file.
 Config resolve(const Arguments& given) {
-  Config config;
-  if (given.config.empty()) {
-    config.queues.push_back(queue_from(given));
-  } else if (!given.queue.empty() || !given.command.arguments.empty() || given.echo ||
-             given.command.persistent || given.command.channel || given.command.per_process != 0 ||
-             given.command.literal_braces || !given.start_timeout.empty()) {
+  const bool has_file = !given.config.empty();
+  const auto is_misplaced = [](const auto& value) { return belongs_in_the_file(*value.first); };
+  if (has_file && (!given.queue.empty() || !given.command.empty() ||
+                   std::ranges::any_of(given.values, is_misplaced))) {
     throw UsageError("with --config, the queues and their handlers' options belong in the file");
-  } else {
-    config = load_config(given.config);
   }
-  set_process_limits(given, config);
+  Config config = has_file ? load_config(given.config) : Config{};
+  const QueueConfig queue = apply_options(given, config);
+  if (!has_file) config.queues.push_back(completed(queue));
+  set_process_limits(queue, config);
   if (given.inherit_descriptors) {
     const std::vector<int> descriptors = inherited_descriptors();
-    for (QueueConfig& queue : config.queues) {
-      if (queue.command) queue.command->descriptors = descriptors;
-    }
+    for (QueueConfig& each : config.queues) each.descriptors = descriptors;
   }
-  const auto prefer = [](auto& setting, const std::string& value) {
-    if (!value.empty()) setting = value;
-  };
-  ConsumerOptions& options = config.options;
-  prefer(options.connect, given.options.connect);
-  prefer(options.jobs_address, given.options.jobs_address);
-  prefer(options.results_address, given.options.results_address);
-  prefer(options.credentials, given.credentials);
-  prefer(options.name, given.options.name);
-  prefer(options.release, given.options.release);
-  prefer(config.log_level, given.log_level);
-  prefer(config.log_format, given.log_format);
-  if (given.options.slots != 0) options.slots = given.options.slots;
-  if (!given.grace.empty()) options.grace = parse_option("--grace", given.grace, parse_grace);
   return config;
 }
 
@@ -260,27 +188,25 @@ void hold_back_stop_signals() {
 int consume(Config config) {
   hold_back_stop_signals();
   configure_log(config.log_level, config.log_format);
-  HealthFile health{config.options.connect, config.options.name};
-  config.options.on_health = [&](bool healthy) { health.update(healthy); };
-  config.options.on_trouble = [&](std::string_view trouble) { health.set_trouble(trouble); };
-  Consumer consumer{config.options};
+  HealthFile health{config.connect, config.name};
+  config.on_health = [&](bool healthy) { health.update(healthy); };
+  config.on_trouble = [&](std::string_view trouble) { health.set_trouble(trouble); };
+  Consumer consumer{config};
   for (const QueueConfig& queue : config.queues) {
-    try {
-      if (queue.command) {
-        consumer.handle(queue.name, *queue.command);
-      } else {
-        consumer.handle(queue.name, [](std::string payload, JobContext&) { return payload; });
-      }
-    } catch (const UsageError& error) {
-      if (queue.origin.empty()) throw;
-      throw UsageError(fmt::format("{}: {}", queue.origin, error.what()));
-    }
+    const auto add = [&] {
+      if (!queue.echo) return consumer.handle(queue.name, queue);
+      consumer.handle(queue.name, [](std::string payload, JobContext&) { return payload; });
+    };
+    queue.origin.empty() ? add() : with_prefix(queue.origin, add);
   }
   return consumer.run();
 }
 
 int probe_health(const Arguments& given) {
-  const auto problem = find_health_problem(given.options.connect, given.options.name);
+  Config wanted;
+  wanted.connect.clear();
+  apply_options(given, wanted);
+  const auto problem = find_health_problem(wanted.connect, wanted.name);
   std::puts(problem ? ("unhealthy: " + *problem).c_str() : "healthy");
   return problem ? EXIT_FAILURE : EXIT_SUCCESS;
 }
@@ -289,7 +215,7 @@ int run_program(int argc, char** argv) {
   char** const end = argv + argc;
   char** const dashes = std::find(argv, end, std::string_view{"--"});
   Arguments given;
-  if (dashes != end) given.command.arguments.assign(dashes + 1, end);
+  if (dashes != end) given.command.assign(dashes + 1, end);
 
   CLI::App app{"Takes jobs from a drainq producer and runs a handler for each.", "drainq-consumer"};
   declare_options(app, given);

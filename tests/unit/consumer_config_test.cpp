@@ -24,16 +24,17 @@ TEST_CASE("consumer.toml gives options and queues, also as Windows saves it", "[
       "[queues.one]\r\ncommand = [\"x\", \"y z\"]\r\npersistent = true\r\nstart_timeout = 1.5\r\n"
       "[queues.\"t.wo\"]\r\necho = true\r\n\r\n",
       "c.toml");
-  CHECK(config.options.slots == 3);
-  CHECK_FALSE(config.options.grace);
-  CHECK(config.options.connect == "a:1,b:2");
+  CHECK(config.slots == 3);
+  CHECK_FALSE(config.grace);
+  CHECK(config.connect == "a:1,b:2");
   REQUIRE(config.queues.size() == 2);
-  const HandlerCommand command = config.queues[0].command.value();
+  const QueueConfig& command = config.queues[0];
+  CHECK_FALSE(command.echo);
   CHECK(command.arguments == std::vector<std::string>{"x", "y z"});
   CHECK(command.persistent);
   CHECK(command.start_timeout == std::chrono::milliseconds{1500});
   CHECK(config.queues[1].name == "t.wo");
-  CHECK_FALSE(config.queues[1].command);
+  CHECK(config.queues[1].echo);
 }
 
 TEST_CASE("a size is read as people write it, and a bare small number is refused", "[consumer]") {
@@ -50,6 +51,9 @@ TEST_CASE("a mistake in consumer.toml is named with its line", "[consumer]") {
   const std::vector<std::pair<std::string, std::string>> mistakes{
       {"\nslot = 1", "line 2: 'slot': unknown key"},
       {"[queues.a]\necho = true\ncomand = 1", "line 3: 'comand': unknown key"},
+      {"persistent = true", "line 1: 'persistent': unknown key"},
+      {"[queues.a]\ngrace = 1", "line 2: 'grace': unknown key"},
+      {"connect = \"a\"", "line 1: 'connect': 'a' is not a usable address"},
       {"slots = 0", "line 1: 'slots': expected a number from 1"},
       {"slots = \"2\"", "line 1: 'slots': expected a whole number"},
       {"grace = \"soon\"", "line 1: 'grace'"},
