@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "common/limits.h"
+#include "common/sequences.h"
 #include "common/text/json.h"
 #include "common/text/traceparent.h"
 
@@ -172,9 +173,7 @@ constinit const std::span<const JobOption> leased_job_options = leased_option_ta
 std::vector<std::string> JobOption::items(const wire::JobOptions& options) const {
   if (kind == Kind::batches)
     return {options.after_batches().begin(), options.after_batches().end()};
-  std::vector<std::string> ids;
-  for (const std::uint64_t id : options.after_jobs()) ids.push_back(std::to_string(id));
-  return ids;
+  return mapped(options.after_jobs(), [](std::uint64_t id) { return std::to_string(id); });
 }
 
 std::string JobOption::flag() const {

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "common/limits.h"
+#include "common/sequences.h"
 #include "common/text/text.h"
 #include "drainq/error.h"
 
@@ -114,23 +115,13 @@ Address parse_address(std::string_view text) {
     refuse_address(text, "HOST must be a name or an IP address (0.0.0.0 listens on all)");
   }
 
-  const auto digits = text.substr(colon + 1);
-  std::uint16_t port = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), port);
-  if (error != std::errc{} || end != digits.data() + digits.size() || port == 0) {
-    refuse_address(text, "PORT must be a number from 1 to 65535");
-  }
+  const auto port = read_number<std::uint16_t>(text.substr(colon + 1)).value_or(std::uint16_t{0});
+  if (port == 0) refuse_address(text, "PORT must be a number from 1 to 65535");
   return {.host = std::string{host}, .port = port};
 }
 
 std::vector<Address> parse_addresses(std::string_view text) {
-  std::vector<Address> addresses;
-  for (;;) {
-    const auto comma = text.find(',');
-    addresses.push_back(parse_address(trim(text.substr(0, comma))));
-    if (comma == std::string_view::npos) return addresses;
-    text.remove_prefix(comma + 1);
-  }
+  return mapped(split(text, ","), [](std::string_view each) { return parse_address(trim(each)); });
 }
 
 }  // namespace drainq

@@ -7,6 +7,7 @@
 #include <netinet/tcp.h>
 #include <spdlog/fmt/fmt.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstring>
@@ -135,6 +136,21 @@ std::optional<uid_t> ConnectionOwners::of(int connection) const {
     return std::nullopt;
   }
   return found->idiag_uid;
+}
+
+std::string ProducerUser::meet(const Address& address, std::optional<uid_t> user) {
+  if (user) first_at_.try_emplace(address.text(), *user);
+  // An unknown user passes only here, since a stranger can hide by closing its end after a job.
+  const auto first = first_at_.find(address.text());
+  if (first == first_at_.end() || user == first->second || user == ::geteuid() ||
+      user == uid_t{0}) {
+    return {};
+  }
+  return fmt::format(
+      "taking no jobs from what listens there now: it belongs to {}, and the first producer "
+      "belonged to user {}. If that is as it should be, restart this consumer, or use keys "
+      "(`drainq keygen`)",
+      user ? fmt::format("user {}", *user) : "a user whom the kernel does not tell", first->second);
 }
 
 }  // namespace drainq

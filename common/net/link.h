@@ -8,9 +8,10 @@
 #include <zmq.hpp>
 
 #include "common/net/address.h"
+#include "common/net/connection_owners.h"
 #include "common/net/credentials.h"
 #include "common/net/lookup.h"
-#include "common/net/producer_user.h"
+#include "common/pinned.h"
 
 namespace google::protobuf {
 class MessageLite;
@@ -24,7 +25,7 @@ zmq::message_t to_frame(const google::protobuf::MessageLite& message);
 // A DEALER to one of a producer's sockets, with word of what happens to its connection. It
 // reconnects by itself, except after a denial, an oversized frame and some mismatches; to rebuild
 // it, make a new one. Nothing here blocks. One thread at a time may use it.
-class Link {
+class Link : Pinned {
  public:
   enum class Event : std::uint8_t {
     connected,  // The ZeroMQ handshake is done. Earlier messages, either way, may have been lost.
@@ -42,8 +43,6 @@ class Link {
   Link(zmq::context_t& context, const Address& address,
        const std::optional<Credentials>& credentials, ProducerUser* user = nullptr);
   ~Link();
-  Link(const Link&) = delete;
-  Link& operator=(const Link&) = delete;
 
   // Messages sent before `connected` wait for the connection, unless the address is a name.
   void send(const google::protobuf::MessageLite& message);

@@ -14,14 +14,16 @@
 
 #include "common/os/descriptor.h"
 #include "common/os/signals.h"
+#include "drainq/error.h"
 
 namespace drainq {
-namespace {
 
-std::vector<std::string> addresses_of(const std::string& name) {
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+std::vector<std::string> addresses_of(const std::string& name, int only_family) {
+  const addrinfo hints{.ai_family = only_family, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  if (::getaddrinfo(name.c_str(), nullptr, &hints, &found) != 0) return {};
+  if (const int error = ::getaddrinfo(name.c_str(), nullptr, &hints, &found); error != 0) {
+    throw UsageError(::gai_strerror(error));
+  }
   std::vector<std::string> hosts;
   for (const int family : {AF_INET, AF_INET6}) {
     for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
@@ -37,8 +39,6 @@ std::vector<std::string> addresses_of(const std::string& name) {
   ::freeaddrinfo(found);
   return hosts;
 }
-
-}  // namespace
 
 struct Lookup::Work {
   using Clock = std::chrono::steady_clock;
@@ -61,7 +61,11 @@ Lookup::Lookup(const std::string& name, std::chrono::milliseconds pause) {
     start_background_thread([work, name, pause] {
       std::this_thread::sleep_for(pause);
       const auto start = Work::Clock::now();
-      work->hosts = addresses_of(name);
+      try {
+        work->hosts = addresses_of(name, AF_UNSPEC);
+      } catch (const UsageError&) {
+        work->hosts.clear();
+      }
       // Whoever asked for a slow answer may be trying another producer by now, and come back.
       const auto end = Work::Clock::now();
       if (!work->hosts.empty()) work->kept_until = end + (2 * (end - start));

@@ -8,6 +8,9 @@
 
 namespace drainq {
 
+// As text, IPv4 first. It waits for the answer, and throws UsageError if there is none.
+std::vector<std::string> addresses_of(const std::string& name, int only_family);
+
 // Finds the addresses of a host's name on a thread of its own, since that can take many seconds and
 // cannot be cancelled. Lookups of one name share the work, so giving one up loses no progress.
 class Lookup {

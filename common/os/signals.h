@@ -7,18 +7,17 @@
 #include <vector>
 
 #include "common/os/descriptor.h"
+#include "common/pinned.h"
 
 namespace drainq {
 
 // While it lives, the given signals do nothing but make fd() readable, whichever thread they reach
 // and even if the process inherited them blocked or ignored. One may exist at a time.
-class Signals {
+class Signals : Pinned {
  public:
   Signals(std::initializer_list<int> signals) : Signals(std::vector<int>{signals}) {}
   explicit Signals(const std::vector<int>& signals);
   ~Signals();
-  Signals(const Signals&) = delete;
-  Signals& operator=(const Signals&) = delete;
 
   [[nodiscard]] int fd() const;
 

@@ -189,8 +189,7 @@ std::vector<JsonField> read_fields(std::string_view line, bool of_array) {
   RecordReader reader;
   reader.of_array = of_array;
   reader.fields.reserve(4);
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  const std::size_t start = line.starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
+  const std::size_t start = line.size() - without_byte_order_mark(line).size();
   // In place, since the parser's own buffer begins with arithmetic on a null pointer.
   std::string text{line.substr(start)};
   rapidjson::InsituStringStream stream{text.data()};

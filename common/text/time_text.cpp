@@ -49,15 +49,13 @@ std::optional<ExactDuration> read_duration(std::string_view text) {
     const auto* const unit = std::ranges::find_if(duration_units, [&](const auto& each) {
       return each.first.find(word) != std::string_view::npos;
     });
-    double count = 0;
-    const auto [end, error] = std::from_chars(number.data(), number.data() + number.size(), count);
-    if (error != std::errc{} || end != number.data() + number.size() ||
-        unit == duration_units.end() || std::ranges::count(word, ' ') != 2 ||
+    const auto count = read_number<double>(number);
+    if (!count || unit == duration_units.end() || std::ranges::count(word, ' ') != 2 ||
         unit->second >= before) {
       return std::nullopt;
     }
     before = unit->second;
-    sum = sum.value_or(ExactDuration{}) + (count * unit->second);
+    sum = sum.value_or(ExactDuration{}) + (*count * unit->second);
   }
   return sum;
 }

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/os/temporary_file.h"
+#include "common/os/files.h"
 
 // Each consumer keeps a locked file in the temporary folder that says until when it may be taken
 // for healthy. The lock dies with the process, and the time runs out when its loop stops turning.

@@ -14,6 +14,7 @@
 
 #include "common/limits.h"
 #include "common/net/address.h"
+#include "common/pinned.h"
 #include "consumer/core/contact.h"
 #include "consumer/core/fetches.h"
 #include "consumer/core/job.h"
@@ -51,11 +52,9 @@ struct Actions {
 
 // The consumer as a state machine: messages, events and the time go in, and messages and actions
 // come out. It touches no socket, thread or clock; its callers share it under one lock.
-class Core {
+class Core : Pinned {
  public:
   Core(CoreOptions options, Time now);
-  Core(const Core&) = delete;
-  Core& operator=(const Core&) = delete;
 
   // For the loop: feed everything that is pending, link events first, and then call turn().
   void connected(Channel channel, Time now);

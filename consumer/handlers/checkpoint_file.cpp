@@ -12,6 +12,7 @@
 
 #include "common/limits.h"
 #include "common/os/descriptor.h"
+#include "common/os/files.h"
 
 namespace drainq::consumer {
 
@@ -28,12 +29,8 @@ CheckpointFile::CheckpointFile(const std::filesystem::path& folder, Job& job)
 
 CheckpointFile::~CheckpointFile() {
   if (!known_ && !littered_) return;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry{folder_, error}, end; !error && entry != end;
-       entry.increment(error)) {
-    std::error_code ignored;
-    std::filesystem::remove_all(entry->path(), ignored);
-  }
+  std::error_code ignored;
+  for (const auto& file : list_folder(folder_)) std::filesystem::remove_all(file, ignored);
 }
 
 std::optional<std::string> CheckpointFile::read_snooze() {

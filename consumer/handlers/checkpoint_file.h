@@ -4,18 +4,17 @@
 #include <optional>
 #include <string>
 
+#include "common/pinned.h"
 #include "consumer/core/job.h"
 
 namespace drainq::consumer {
 
 // The file that DRAINQ_CHECKPOINT names, for one run of a command.
-class CheckpointFile {
+class CheckpointFile : Pinned {
  public:
   // Puts the job's checkpoint, if it has one, into `folder`, which no other running job uses.
   CheckpointFile(const std::filesystem::path& folder, Job& job);
   ~CheckpointFile();
-  CheckpointFile(const CheckpointFile&) = delete;
-  CheckpointFile& operator=(const CheckpointFile&) = delete;
 
   [[nodiscard]] const std::string& path() const { return path_; }
 

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "common/os/descriptor.h"
+#include "common/pinned.h"
 #include "consumer/handlers/cleanup_process.h"
 #include "consumer/handlers/descendants.h"
 #include "consumer/handlers/program.h"
@@ -19,7 +20,7 @@ namespace drainq::consumer {
 
 // A handler's process, in a process group of its own. The destructor kills the group. With a
 // channel, that is its input and its output, stdin is empty, and stdout goes where stderr does.
-class Child {
+class Child : Pinned {
  public:
   using Clock = std::chrono::steady_clock;
 
@@ -36,8 +37,6 @@ class Child {
   Child(const Program& program, const std::string* argument, std::span<const std::string> variables,
         CleanupProcess::Entry& entry);
   ~Child();
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
 
   // Writes `bytes` to its input, now and during wait(). They must outlive that.
   void feed(std::string_view bytes, bool then_close);

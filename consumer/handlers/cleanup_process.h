@@ -8,12 +8,13 @@
 #include <span>
 
 #include "common/os/descriptor.h"
+#include "common/pinned.h"
 
 namespace drainq::consumer {
 
 // A process that waits for this one to end, however it ends, and then kills the handlers' process
 // groups and removes their scratch folder.
-class CleanupProcess {
+class CleanupProcess : Pinned {
  public:
   // Where one handler process is recorded, in memory that the cleanup process shares.
   struct Entry {
@@ -25,8 +26,6 @@ class CleanupProcess {
   // With `adopts`, this process becomes the parent of its descendants' orphans.
   CleanupProcess(std::size_t entries, bool adopts);
   ~CleanupProcess();
-  CleanupProcess(const CleanupProcess&) = delete;
-  CleanupProcess& operator=(const CleanupProcess&) = delete;
 
   // The next `count` entries, for one handler to keep.
   std::span<Entry> reserve(std::size_t count);

@@ -11,6 +11,8 @@
 #include <sstream>
 #include <system_error>
 
+#include "common/os/files.h"
+
 namespace drainq::consumer {
 namespace {
 
@@ -31,10 +33,8 @@ std::optional<std::string> start_of(pid_t pid) {
 std::vector<pid_t> family_of(pid_t pid) {
   std::vector family{pid};
   for (std::size_t next = 0; next < family.size(); ++next) {
-    std::error_code gone;
-    std::filesystem::directory_iterator thread{fmt::format("/proc/{}/task", family[next]), gone};
-    for (; thread != end(thread); thread.increment(gone)) {
-      std::ifstream children{thread->path() / "children"};
+    for (const auto& thread : list_folder(fmt::format("/proc/{}/task", family[next]))) {
+      std::ifstream children{thread / "children"};
       for (pid_t child = 0; children >> child;) family.push_back(child);
     }
   }

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "common/pinned.h"
 #include "consumer/core/core.h"
 #include "consumer/core/job.h"
 #include "drainq/job.pb.h"
@@ -53,12 +54,9 @@ struct HandlerSetup {
 };
 
 // Runs the jobs of some queues. A run ends with INTERRUPTED if its `stop` cut it short.
-class Handler {
+class Handler : Pinned {
  public:
-  Handler() = default;
   virtual ~Handler() = default;
-  Handler(const Handler&) = delete;
-  Handler& operator=(const Handler&) = delete;
 
   // Whether it has ever been ready for a job.
   [[nodiscard]] virtual bool has_started() const { return true; }

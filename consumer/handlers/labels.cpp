@@ -58,12 +58,13 @@ void add_label_variables(std::vector<std::string>& variables, const Job& job) {
   });
 }
 
-// TRACEPARENT is not ours, and stays for a job that has no trace.
-bool is_label_variable(std::string_view name) {
-  bool found = false;
-  each_label({.labels = std::make_shared<wire::Lease>()},
-             [&](const Label& label) { found = found || label.variable == name; });
-  return found && name.starts_with("DRAINQ_");
+std::vector<std::string_view> label_variables() {
+  std::vector<std::string_view> names;
+  each_label({.labels = std::make_shared<wire::Lease>()}, [&](const Label& label) {
+    // TRACEPARENT is not ours, and stays for a job that has no trace.
+    if (label.variable.starts_with("DRAINQ_")) names.push_back(label.variable);
+  });
+  return names;
 }
 
 }  // namespace drainq::consumer

@@ -16,7 +16,7 @@ void append_labels(std::string& out, const Job& job);
 // As NAME=VALUE, for those that the job has.
 void add_label_variables(std::vector<std::string>& variables, const Job& job);
 
-// Whether a handler must not inherit the variable, because it would pass for a label of its job.
-bool is_label_variable(std::string_view name);
+// Those that a handler must not inherit, because they would pass for labels of its job.
+std::vector<std::string_view> label_variables();
 
 }  // namespace drainq::consumer

@@ -30,12 +30,10 @@ std::vector<std::string> process_variables(const HandlerSetup& setup, const Prog
 
 // 0, which no job has, for anything but a whole number. Gson writes 17 as 17.0, and 1.7E7.
 JobId answered_id(std::string_view text) {
-  const char* const end = text.data() + text.size();
-  if (JobId id = 0; std::from_chars(text.data(), end, id).ptr == end) return id;
+  if (const auto id = read_number<JobId>(text)) return *id;
   constexpr double exact_below = 0x1p53;
-  double number = 0;
-  const bool is_id = std::from_chars(text.data(), end, number).ptr == end && number > 0 &&
-                     number < exact_below && number == std::floor(number);
+  const double number = read_number<double>(text).value_or(0);
+  const bool is_id = number > 0 && number < exact_below && number == std::floor(number);
   return is_id ? static_cast<JobId>(number) : 0;
 }
 

@@ -62,6 +62,22 @@ std::string find_program(const std::string& name) {
   throw UsageError(fmt::format("cannot run '{}': not found in PATH{}", printable(name), hint));
 }
 
+void check_first_line(const std::string& line) {
+  if (line.ends_with('\r')) throw UsageError("it ends in CR LF; save the file with Unix line ends");
+  std::string interpreter;
+  std::string argument;
+  std::istringstream{line.substr(2)} >> interpreter >> argument;
+  if (interpreter.starts_with('/') && !is_executable_file(interpreter)) {
+    throw UsageError(fmt::format(
+        "{} {}",
+        is_plain_file(interpreter) ? "there is no permission to run" : "there is no program",
+        printable(interpreter)));
+  }
+  if (interpreter.ends_with("/env") && !argument.empty() && !argument.starts_with('-')) {
+    find_program(argument);
+  }
+}
+
 // A script that can never start would fail every job of its queue within moments.
 void check_interpreter(const std::string& path) {
   constexpr std::size_t line_bytes = 256;  // As many as Linux reads.
@@ -69,27 +85,8 @@ void check_interpreter(const std::string& path) {
   std::ifstream{path}.getline(start.data(), start.size());
   const std::string line = start.data();
   if (!line.starts_with("#!")) return;
-  const auto refuse = [&](std::string_view cause) {
-    throw UsageError(fmt::format("the #! line of '{}' is wrong: {}", printable(path), cause));
-  };
-  if (line.ends_with('\r')) refuse("it ends in CR LF; save the file with Unix line ends");
-
-  std::string interpreter;
-  std::string argument;
-  std::istringstream{line.substr(2)} >> interpreter >> argument;
-  if (interpreter.starts_with('/') && !is_executable_file(interpreter)) {
-    refuse(fmt::format(
-        "{} {}",
-        is_plain_file(interpreter) ? "there is no permission to run" : "there is no program",
-        printable(interpreter)));
-  }
-  if (interpreter.ends_with("/env") && !argument.empty() && !argument.starts_with('-')) {
-    try {
-      find_program(argument);
-    } catch (const UsageError& error) {
-      refuse(error.what());
-    }
-  }
+  with_prefix(fmt::format("the #! line of '{}' is wrong", printable(path)),
+              [&] { check_first_line(line); });
 }
 
 // An interpreter starts well enough without its script, and then exits as if the job had failed.
@@ -129,16 +126,14 @@ void check_braces(const HandlerCommand& command) {
 }
 
 std::vector<std::string> inherited_environment() {
-  constexpr auto withheld = std::to_array<std::string_view>(
-      {"DRAINQ_CREDENTIALS", "DRAINQ_FD", "DRAINQ_SLOT", "DRAINQ_JOB_ID", "DRAINQ_QUEUE",
-       "DRAINQ_ATTEMPT", "DRAINQ_LEASE", "DRAINQ_CHECKPOINT", "DRAINQ_SNOOZE"});
+  std::vector<std::string_view> withheld = label_variables();
+  withheld.insert(withheld.end(), {"DRAINQ_CREDENTIALS", "DRAINQ_FD", "DRAINQ_SLOT",
+                                   "DRAINQ_JOB_ID", "DRAINQ_QUEUE", "DRAINQ_ATTEMPT",
+                                   "DRAINQ_LEASE", "DRAINQ_CHECKPOINT", "DRAINQ_SNOOZE"});
   std::vector<std::string> variables;
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view variable{*entry};
-    const std::string_view name = variable.substr(0, variable.find('='));
-    if (std::ranges::count(withheld, name) == 0 && !is_label_variable(name)) {
-      variables.emplace_back(variable);
-    }
+    std::string_view text{*entry};
+    if (std::ranges::count(withheld, take_until(text, '=')) == 0) variables.emplace_back(*entry);
   }
   return variables;
 }

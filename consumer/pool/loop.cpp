@@ -1,5 +1,7 @@
 #include "consumer/pool/loop.h"
 
+#include <spdlog/fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <csignal>
@@ -8,6 +10,7 @@
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/os/poll.h"
+#include "common/sequences.h"
 #include "common/text/text.h"
 
 namespace drainq::consumer {
@@ -165,11 +168,8 @@ void Loop::tell_absence() const {
                group_.producers[producer_].results.text());
     return;
   }
-  std::string labels;
-  for (const Producer& producer : group_.producers) {
-    labels += (labels.empty() ? "" : " or ") + producer.label;
-  }
-  log().warn("waiting for the producer at {}: is `drainq serve` running there?", labels);
+  log().warn("waiting for the producer at {}: is `drainq serve` running there?",
+             fmt::join(mapped(group_.producers, &Producer::label), " or "));
 }
 
 void Loop::narrate(const Pool::Turn& turn) {

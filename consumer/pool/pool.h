@@ -16,7 +16,8 @@
 #include <vector>
 
 #include "common/os/descriptor.h"
-#include "common/os/temporary_file.h"
+#include "common/os/files.h"
+#include "common/pinned.h"
 #include "consumer/core/core.h"
 #include "consumer/handlers/cleanup_process.h"
 #include "consumer/handlers/handler.h"
@@ -25,7 +26,7 @@ namespace drainq::consumer {
 
 // Puts jobs into slots and gives them to their handlers, and holds the lock under which the
 // handlers and the loop share the core. If any handler blocks, there is a worker for each slot.
-class Pool final : public Host {
+class Pool final : public Host, Pinned {
  public:
   using MakeHandler = std::function<std::unique_ptr<Handler>(const HandlerSetup&)>;
 
@@ -40,8 +41,6 @@ class Pool final : public Host {
   // `make_handler` is called for each of `options.handlers`. `cleanup` may be null.
   Pool(const CoreOptions& options, const MakeHandler& make_handler, const CleanupProcess* cleanup);
   ~Pool();
-  Pool(const Pool&) = delete;
-  Pool& operator=(const Pool&) = delete;
 
   // Lets `feed` tell the core what has happened, turns it, and wakes and stops workers as it says.
   Turn turn(const std::function<void(Core&, Time now)>& feed);

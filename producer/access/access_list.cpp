@@ -57,9 +57,8 @@ Rights parse_rights(std::string_view role, std::string_view queues) {
     throw UsageError{"a role is reader, submitter, client or consumer"};
   }
   Rights rights{.role = static_cast<Rights::Role>(named - Rights::role_names.begin())};
-  for (std::size_t from = 0; from <= queues.size();) {
-    const std::size_t end = std::min(queues.find(',', from), queues.size());
-    std::string pattern{trim(queues.substr(from, end - from))};
+  for (const std::string_view piece : split(queues, ",")) {
+    std::string pattern{trim(piece)};
     rights.queues.push_back(pattern);
     std::ranges::replace(pattern, '*', '_');
     if (!is_valid_name(pattern)) {
@@ -67,7 +66,6 @@ Rights parse_rights(std::string_view role, std::string_view queues) {
           "queues are patterns between commas, each a queue's name in which * stands for any run "
           "of characters"};
     }
-    from = end + 1;
   }
   if (std::ranges::count(rights.queues, "*") > 0) rights.queues.clear();
   return rights;
@@ -88,7 +86,7 @@ AccessList::AccessList()
 AccessList::AccessList(const std::filesystem::path& file) {
   std::set<std::string> names;
   std::set<std::string> values;
-  try {
+  with_prefix("cannot use the access list " + printable(file.string()), [&] {
     read_key_lines(file, [&](std::string_view line) {
       lines_.push_back({std::string{line}});
       if (line.empty() || line.starts_with('#')) return;
@@ -96,10 +94,7 @@ AccessList::AccessList(const std::filesystem::path& file) {
       if (!names.insert(grant.name).second) throw UsageError{"an earlier line has this name"};
       if (!values.insert(grant.value).second) throw UsageError{"an earlier line has this value"};
     });
-  } catch (const UsageError& error) {
-    throw UsageError{
-        fmt::format("cannot use the access list {}: {}", printable(file.string()), error.what())};
-  }
+  });
 }
 
 AccessList AccessList::if_present(const std::filesystem::path& file) {

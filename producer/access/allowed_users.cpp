@@ -15,9 +15,7 @@ namespace {
 
 uid_t user_named(const std::string& name) {
   if (const passwd* user = ::getpwnam(name.c_str())) return user->pw_uid;
-  uid_t number = 0;
-  const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), number);
-  if (error == std::errc{} && end == name.data() + name.size()) return number;
+  if (const auto number = read_number<uid_t>(name)) return *number;
   throw UsageError{fmt::format(
       "--allow-users takes names or numbers between commas, and this machine has no user '{}'",
       printable(name))};
@@ -26,11 +24,7 @@ uid_t user_named(const std::string& name) {
 }  // namespace
 
 AllowedUsers::AllowedUsers(std::string_view further) : users_{0, ::geteuid()} {
-  while (!further.empty()) {
-    const std::string_view name = further.substr(0, further.find(','));
-    users_.insert(user_named(std::string{trim(name)}));
-    further.remove_prefix(std::min(name.size() + 1, further.size()));
-  }
+  while (!further.empty()) users_.insert(user_named(std::string{trim(take_until(further, ','))}));
 }
 
 // It gives a number, since looking up a name may wait for the network.

@@ -13,6 +13,7 @@
 #include <tuple>
 #include <utility>
 
+#include "common/os/files.h"
 #include "common/text/text.h"
 #include "drainq/error.h"
 
@@ -195,20 +196,18 @@ void KeyFolder::replace_producer_key() {
 // it.
 void KeyFolder::write(const std::string& name, const std::string& text) {
   const fs::path file = weakly_canonical(folder_ / name);
-  std::string draft = file.string() + ".XXXXXX";
-  const Descriptor out{::mkostemp(draft.data(), O_CLOEXEC)};
   try {
-    if (!out) throw_errno(draft);
+    const TemporaryFile draft{file.string() + "."};
+    const Descriptor& out = draft.file;
     if (struct stat before{}; ::stat(file.c_str(), &before) == 0) {
       std::ignore = ::fchown(out.get(), before.st_uid, before.st_gid);
       ::fchmod(out.get(), before.st_mode);
     }
     write_all(out.get(), text);
-    if (::fsync(out.get()) != 0) throw_errno(draft);
-    fs::rename(draft, file);
+    if (::fsync(out.get()) != 0) throw_errno(draft.path);
+    fs::rename(draft.path, file);
     if (::fsync(lock_.get()) != 0) throw_errno(folder_.string());
   } catch (const std::system_error& error) {
-    if (out) ::unlink(draft.c_str());
     throw UsageError{
         fmt::format("cannot write {}: {}", printable(file.string()), error.code().message())};
   }

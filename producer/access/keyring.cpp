@@ -106,17 +106,14 @@ std::shared_ptr<const Keys> read_keys(const KeyFiles& files, const Keys& before)
 
 // Adds a word on each change to `news`.
 void revoke_missing(const Keys::Senders& before, const Keys::Senders& after, std::string& news) {
-  const auto tell = [&](std::string_view what, const Sender& sender) {
-    news += fmt::format("{}{} {}", news.empty() ? "" : ", ", what, sender->label);
-  };
   for (const auto& [proof, sender] : after) {
-    if (!before.contains(proof)) tell("added", sender);
+    if (!before.contains(proof)) add_clause(news, "added " + sender->label);
   }
   for (const auto& [proof, sender] : before) {
     const auto now = after.find(proof);
     if (now != after.end() && now->second->revoked == sender->revoked) continue;
     *sender->revoked = true;
-    tell(now == after.end() ? "revoked" : "changed the rights of", sender);
+    add_clause(news, (now == after.end() ? "revoked " : "changed the rights of ") + sender->label);
   }
 }
 

@@ -15,6 +15,7 @@
 #include <system_error>
 #include <utility>
 
+#include "common/net/lookup.h"
 #include "common/net/parse.h"
 #include "common/os/descriptor.h"
 #include "common/text/text.h"
@@ -28,17 +29,8 @@ namespace {
 // ZeroMQ resolves a name when it connects, but not when it binds.
 Address resolved(Address address) {
   if (address.port == 0 || address.is_ipv6()) return address;
-  const addrinfo wanted{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(address.host.c_str(), nullptr, &wanted, &found); error != 0) {
-    throw UsageError{
-        fmt::format("cannot listen on {}: {}", printable(address.text()), gai_strerror(error))};
-  }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner{found, freeaddrinfo};
-  std::array<char, NI_MAXHOST> host{};
-  getnameinfo(found->ai_addr, found->ai_addrlen, host.data(), host.size(), nullptr, 0,
-              NI_NUMERICHOST);
-  address.host = host.data();
+  address.host = with_prefix("cannot listen on " + printable(address.text()),
+                             [&] { return addresses_of(address.host, AF_INET).at(0); });
   return address;
 }
 

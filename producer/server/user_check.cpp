@@ -10,6 +10,7 @@
 #include <zmq_addon.hpp>
 
 #include "common/log.h"
+#include "common/text/text.h"
 
 namespace drainq::producer {
 
@@ -62,9 +63,7 @@ void UserCheck::note_connections() {
 }
 
 std::string UserCheck::refusal(zmq::message_t& frame) {
-  const std::string id{Zap::user_id(frame)};
-  std::uint64_t handshake = 0;
-  std::from_chars(id.data(), id.data() + id.size(), handshake);
+  const auto handshake = read_number<std::uint64_t>(Zap::user_id(frame)).value_or(0);
   const auto known = by_descriptor_.find(zmq_msg_get(frame.handle(), ZMQ_SRCFD));
   if (known == by_descriptor_.end() || handshake < known->second.first_handshake) {
     return "the connection has ended";

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/net/producer_user.h"
+#include "common/net/connection_owners.h"
 #include "tests/support/catch.h"
 
 namespace drainq {
