@@ -92,6 +92,11 @@ wire::Run CommandHandler::run(std::size_t slot, Job& job, const std::stop_token&
     wire::Run run = supervise(slot, child, checkpoint, stop);
     // What `env` on a #! line exits with if it cannot run the interpreter.
     if (run.exit_code() == 126 || run.exit_code() == 127) program_.check_files();
+    if (run.end() == wire::Run::FAILED && program_.never_had_script(run.error())) {
+      setup_.host.give_up(
+          fmt::format("cannot run '{}': file not found", printable(program_.script)));
+      return ended(wire::Run::INTERRUPTED);
+    }
     started_one_ = true;
     return run;
   } catch (const UsageError& error) {
