@@ -11,7 +11,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
-#include <future>
 #include <set>
 #include <string_view>
 #include <utility>
@@ -130,35 +129,6 @@ struct Consumer::State {
         processes(slots), std::ranges::any_of(plans, &consumer::PoolPlan::forks));
   }
 
-  // Runs a loop for each pool, the first on this thread, until all have drained. Returns the worst
-  // exit code, and the least max_wait.
-  consumer::Actions serve(std::deque<consumer::Pool>& pools, Signals* signals,
-                          const consumer::CleanupProcess* cleanup) {
-    loops.health.assign(pools.size(), {});
-    const auto run = [&](std::size_t pool) {
-      try {
-        return consumer::Loop{loops, pool, pools[pool], signals, cleanup}.run();
-      } catch (...) {
-        loops.drain.raise();
-        throw;
-      }
-    };
-    std::vector<std::future<consumer::Actions>> others;
-    for (std::size_t pool = 1; pool < pools.size(); ++pool) {
-      others.push_back(std::async(std::launch::async, run, pool));
-    }
-    consumer::Actions last = run(0);
-    loops.drain.raise();
-    for (auto& each : others) {
-      const consumer::Actions other = each.get();
-      last.max_wait = std::min(last.max_wait, other.max_wait);
-      if (other.exit_code != exit_code::done && last.exit_code != exit_code::unavailable) {
-        last.exit_code = other.exit_code;
-      }
-    }
-    return last;
-  }
-
   consumer::LoopGroup loops;
   std::set<std::string> served;
   std::vector<consumer::PoolPlan> plans{1};  // The first has the slots that handlers share.
@@ -222,7 +192,8 @@ int Consumer::run() {
     if (pools.size() == 1) core.part_of = core.session;
   }
 
-  const consumer::Actions last = state_->serve(pools, signals ? &*signals : nullptr, cleanup.get());
+  const consumer::Actions last =
+      run_loops(state_->loops, pools, signals ? &*signals : nullptr, cleanup.get());
   log_drain_outcome(*last.exit_code);
   bool closed = true;
   for (consumer::Pool& pool : pools) closed = pool.close(last.max_wait) && closed;

@@ -1,10 +1,11 @@
-#include "consumer/handlers/function.h"
-
 #include <algorithm>
 #include <exception>
+#include <utility>
 
 #include "common/job_option_table.h"
 #include "common/limits.h"
+#include "consumer/handlers/handler.h"
+#include "drainq/consumer.h"
 
 namespace drainq::consumer {
 namespace {
@@ -79,13 +80,28 @@ wire::Run call_guarded(const HandlerFunction& function, std::string payload, Job
   }
 }
 
+class FunctionHandler final : public BlockingHandler {
+ public:
+  FunctionHandler(const HandlerSetup& setup, HandlerFunction function)
+      : setup_(setup), function_(std::move(function)) {}
+
+  wire::Run run(std::size_t slot, Job& job, const std::stop_token& stop) override {
+    FunctionContext context{setup_, slot, job, stop};
+    wire::Run run = call_guarded(function_, std::move(job.payload), context);
+    if (stop.stop_requested()) run = ended(wire::Run::INTERRUPTED);
+    return run;
+  }
+
+ private:
+  HandlerSetup setup_;
+  HandlerFunction function_;
+};
+
 }  // namespace
 
-wire::Run FunctionHandler::run(std::size_t slot, Job& job, const std::stop_token& stop) {
-  FunctionContext context{setup_, slot, job, stop};
-  wire::Run run = call_guarded(function_, std::move(job.payload), context);
-  if (stop.stop_requested()) run = ended(wire::Run::INTERRUPTED);
-  return run;
+std::unique_ptr<Handler> make_function_handler(const HandlerSetup& setup,
+                                               HandlerFunction function) {
+  return std::make_unique<FunctionHandler>(setup, std::move(function));
 }
 
 }  // namespace drainq::consumer

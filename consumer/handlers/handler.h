@@ -11,6 +11,8 @@
 #include "common/pinned.h"
 #include "consumer/core/core.h"
 #include "consumer/core/job.h"
+#include "consumer/handlers/cleanup_process.h"
+#include "consumer/handlers/program.h"
 #include "drainq/job.pb.h"
 
 namespace drainq::consumer {
@@ -90,6 +92,15 @@ class BackgroundHandler : public Handler {
   // Hands back the jobs that wait so: those that are to stop, or `all`.
   virtual void give_back_waiting(bool all) = 0;
 };
+
+// Calls a C++ function for each job.
+std::unique_ptr<Handler> make_function_handler(const HandlerSetup& setup, HandlerFunction function);
+
+// Starts a process for each job. If that cannot be done the fault is not the job's: it goes back,
+// and the handler takes no more until its program looks fit again. `entries` has one for each slot.
+std::unique_ptr<Handler> make_command_handler(const HandlerSetup& setup, Program program,
+                                              const CleanupProcess& cleanup,
+                                              std::span<CleanupProcess::Entry> entries);
 
 // The growing pauses between tries at a program that does not start.
 class Backoff {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <deque>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -59,58 +60,9 @@ struct LoopGroup {
   std::vector<PoolHealth> health;  // By loop.
 };
 
-// Carries messages between the sockets and the core, and tells the user how the connection is.
-class Loop {
- public:
-  // `signals` and `cleanup` may be null.
-  Loop(LoopGroup& group, std::size_t number, Pool& pool, Signals* signals,
-       const CleanupProcess* cleanup);
-
-  // Returns the last turn's actions, which have the exit code.
-  Actions run();
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  void wait(Time max_wait);
-  void feed(Core& core, Time now);
-  void act(const Actions& actions);
-  void tell_absence() const;
-  void tell_health();
-  void narrate(const Pool::Turn& turn);
-  void take_up_new_key();
-  void voice_complaints();
-
-  LoopGroup& group_;
-  std::size_t number_;
-  bool speaks_ = number_ == 0;
-  std::optional<Credentials> credentials_ = group_.credentials;
-  Pool& pool_;
-  Signals* signals_;
-  const CleanupProcess* cleanup_;
-
-  zmq::context_t context_;
-  std::size_t producer_ = 0;
-  ProducerUser producer_user_;
-  std::optional<Link> jobs_;
-  std::optional<Link> results_;
-
-  // Read before the pool's lock is taken, and fed to the core under it.
-  std::vector<Link::Event> jobs_events_;
-  std::vector<Link::Event> results_events_;
-  std::vector<wire::ToConsumer> messages_;
-  std::vector<wire::Acknowledgement> acknowledgements_;
-  bool draining_ = false;
-  bool grace_ended_ = false;
-  std::optional<std::size_t> drain_began_with_;  // So many running jobs; until it is logged.
-
-  bool in_touch_ = false;
-  bool connected_ = false;  // On both sockets.
-  PoolHealth health_;
-  std::string told_trouble_;
-  Clock::time_point health_told_at_;
-  std::optional<Clock::time_point> unexplained_since_;  // Out of touch, and not yet said.
-  std::vector<std::string> complaints_;  // The latest for each producer, so as not to repeat it.
-};
+// Runs a loop for each pool, the first on this thread, until all have drained. Returns the worst
+// exit code, and the least max_wait. `signals` and `cleanup` may be null.
+Actions run_loops(LoopGroup& loops, std::deque<Pool>& pools, Signals* signals,
+                  const CleanupProcess* cleanup);
 
 }  // namespace drainq::consumer

@@ -9,8 +9,6 @@
 #include <utility>
 
 #include "common/limits.h"
-#include "consumer/handlers/command.h"
-#include "consumer/handlers/function.h"
 #include "consumer/handlers/persistent.h"
 
 namespace drainq::consumer {
@@ -69,13 +67,13 @@ Pool::MakeHandler PoolPlan::handler_maker(CleanupProcess* cleanup) const {
   return [this, cleanup, entries](const HandlerSetup& setup) -> std::unique_ptr<Handler> {
     const HandlerDefinition& definition = definitions[setup.handler];
     if (const auto* function = std::get_if<HandlerFunction>(&definition)) {
-      return std::make_unique<FunctionHandler>(setup, *function);
+      return make_function_handler(setup, *function);
     }
     const auto& program = std::get<Program>(definition);
     if (program.command.persistent) {
       return std::make_unique<PersistentHandler>(setup, program, *cleanup);
     }
-    return std::make_unique<CommandHandler>(setup, program, *cleanup, entries);
+    return make_command_handler(setup, program, *cleanup, entries);
   };
 }
 
