@@ -100,7 +100,9 @@ class CommandHandler final : public BlockingHandler {
       wire::Run run = supervise(slot, child, checkpoint, stop);
       // What `env` on a #! line exits with if it cannot run the interpreter.
       if (run.exit_code() == 126 || run.exit_code() == 127) program_.check_files();
-      if (run.end() == wire::Run::FAILED && program_.never_had_script(run.error())) {
+      // An interpreter that lacks its script exits with one of these.
+      if ((run.exit_code() == 2 || run.exit_code() == 127) && !started_one_ &&
+          program_.never_had_script(run.error())) {
         setup_.host.give_up(
             fmt::format("cannot run '{}': file not found", printable(program_.script)));
         return ended(wire::Run::INTERRUPTED);
