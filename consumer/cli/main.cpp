@@ -16,11 +16,9 @@
 #include <vector>
 
 #include "common/exit_code.h"
-#include "common/limits.h"
 #include "common/log.h"
 #include "common/os/files.h"
 #include "common/text/text.h"
-#include "common/text/time_text.h"
 #include "common/typed.h"
 #include "consumer/cli/config.h"
 #include "consumer/cli/health.h"

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 
 #include "common/net/address.h"
 #include "consumer/core/job.h"

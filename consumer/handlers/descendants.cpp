@@ -9,7 +9,6 @@
 #include <fstream>
 #include <optional>
 #include <sstream>
-#include <system_error>
 
 #include "common/os/files.h"
 

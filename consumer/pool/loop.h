@@ -1,18 +1,14 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
-#include <cstddef>
 #include <deque>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
-#include <zmq.hpp>
 
 #include "common/net/address.h"
 #include "common/net/credentials.h"
-#include "common/net/link.h"
 #include "common/os/descriptor.h"
 #include "common/os/signals.h"
 #include "consumer/handlers/cleanup_process.h"

@@ -4,9 +4,6 @@
 #include <spdlog/fmt/fmt.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <charconv>
-
 #include "common/text/text.h"
 #include "drainq/error.h"
 

@@ -1,13 +1,11 @@
 #include "producer/server/router.h"
 
 #include <fcntl.h>
-#include <netdb.h>
 #include <spdlog/fmt/fmt.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include <array>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>

@@ -2,7 +2,6 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <charconv>
 #include <cstdint>
 #include <cstring>
 #include <iterator>
