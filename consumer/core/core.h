@@ -71,22 +71,15 @@ class Core : Pinned {
   // timeout into a failure. With a `handler`, take() gives the slot's next job only if it is for
   // that one. A job `with_results` starts only after its `pages` have come.
   std::optional<Job> take(std::size_t slot, Time now, std::optional<std::size_t> handler = {});
-  void checkpoint(std::size_t slot, std::string bytes) { work_.checkpoint(slot, std::move(bytes)); }
-  void progress(std::size_t slot, std::string text) { work_.progress(slot, std::move(text)); }
-  void note_stderr(std::size_t slot, std::string_view bytes) { work_.note_stderr(slot, bytes); }
   void finish(std::size_t slot, Time now, wire::Run&& run);
-  // For a job that has its slot, and waits for a process. Its timeout counts from start_clock().
-  void stop_clock(std::size_t slot) { work_.stop_clock(slot); }
+  // For a job that has its slot, and has waited for a process. Its timeout counts from now.
   void start_clock(std::size_t slot, Time now);
-  // Why its job is to stop. One that `wants_more_time` may have it if that is only its timeout.
-  StopCause stop_cause(std::size_t slot, bool wants_more_time) {
-    return work_.stop_cause(slot, wants_more_time);
-  }
+  // For counts, and for what a running job notes or asks. What may call for a turn goes through
+  // the methods here.
+  Work& work() { return work_; }
+
   // How many jobs the handler can have at a time. At first, as many as there are slots.
   void set_capacity(std::size_t handler, std::size_t jobs);
-  [[nodiscard]] bool is_over_capacity(std::size_t handler) const {
-    return work_.is_over_capacity(handler);
-  }
   // Why a handler can run no job, for the producer to show. Empty once it can.
   void set_trouble(std::size_t handler, std::string_view trouble);
   [[nodiscard]] std::string_view trouble() const;  // That of the first handler that has any.
@@ -100,8 +93,6 @@ class Core : Pinned {
   [[nodiscard]] bool in_touch() const { return welcomed_ && contact_.is_up(Channel::jobs); }
   [[nodiscard]] bool can_report() const { return contact_.is_up(Channel::results); }
   [[nodiscard]] bool draining() const { return draining_; }
-  [[nodiscard]] std::size_t running() const { return work_.running(); }
-  [[nodiscard]] std::size_t waiting() const { return work_.waiting(); }
 
  private:
   struct Totals {

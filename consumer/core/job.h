@@ -6,8 +6,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "common/ids.h"
+#include "common/limits.h"
 #include "drainq/consumer.pb.h"
 
 namespace drainq::consumer {
@@ -35,5 +37,21 @@ struct Job {
     return payload.size() + (checkpoint ? checkpoint->size() : 0);
   }
 };
+
+// How a run ended, with `error` as one short line.
+inline wire::Run ended(wire::Run::End end, std::string_view error = {}) {
+  wire::Run run;
+  run.set_end(end);
+  if (error.size() > limits::error_bytes) {
+    constexpr std::string_view mark = "...";
+    std::size_t kept = limits::error_bytes - mark.size();
+    // Not in the middle of a UTF-8 character, or the whole text would count as binary.
+    for (int back = 0; back < 3 && (error[kept] & 0xC0) == 0x80; ++back) --kept;
+    run.set_error(std::string{error.substr(0, kept)}.append(mark));
+  } else if (!error.empty()) {
+    run.set_error(std::string{error});
+  }
+  return run;
+}
 
 }  // namespace drainq::consumer

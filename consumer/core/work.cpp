@@ -30,9 +30,7 @@ void Work::admit(Job&& job, Time now, Time slot_timeout) {
 }
 
 void Work::hand_back(const Job& job) {
-  wire::Run run;
-  run.set_end(wire::Run::HANDED_BACK);
-  reports_.add_run(job.id, job.lease, std::move(run));
+  reports_.add_run(job.id, job.lease, ended(wire::Run::HANDED_BACK));
 }
 
 template <class Predicate>
@@ -180,9 +178,7 @@ StopCause Work::stop_cause(std::size_t slot, bool wants_more_time) {
 
 void Work::abandon_all(Time now, Time unix_offset) {
   for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
-    wire::Run run;
-    run.set_end(wire::Run::INTERRUPTED);
-    finish(slot, now, unix_offset, std::move(run));
+    finish(slot, now, unix_offset, ended(wire::Run::INTERRUPTED));
   }
 }
 

@@ -43,7 +43,8 @@ class Work {
 
   void stop(const wire::Stop& stop);
   void stop_all();
-  // The first that came. Once the job `wants_more_time`, a cancel or a drain outranks its timeout.
+  // Why its job is to stop: the first cause that came. Once the job `wants_more_time`, a cancel or
+  // a drain outranks its timeout.
   StopCause stop_cause(std::size_t slot, bool wants_more_time);
   // Reports the running jobs as interrupted without waiting any longer for their handlers.
   void abandon_all(Time now, Time unix_offset);

@@ -141,7 +141,7 @@ class CommandHandler final : public BlockingHandler {
         std::string chunk;
         child.read_errors(chunk);
         errors.append(chunk);
-        setup_.host.core()->note_stderr(slot, chunk);
+        setup_.host.core()->work().note_stderr(slot, chunk);
       }
       if (const auto now = Child::Clock::now(); over || now >= next_look) {
         next_look = now + checkpoint_interval;
@@ -149,7 +149,7 @@ class CommandHandler final : public BlockingHandler {
         if (content && content->size() > limits::checkpoint_bytes) {
           forced_end = checkpoint_too_large();
         } else if (content) {
-          setup_.host.core()->checkpoint(slot, std::move(*content));
+          setup_.host.core()->work().checkpoint(slot, std::move(*content));
         }
       }
       if (!exited && stop.stop_requested()) child.terminate();

@@ -44,10 +44,12 @@ class FunctionContext final : public JobContext {
 
   void save_checkpoint(std::string checkpoint) override {
     if (checkpoint.size() > limits::checkpoint_bytes) throw Error(checkpoint_too_large().error());
-    setup_.host.core()->checkpoint(slot_, std::move(checkpoint));
+    setup_.host.core()->work().checkpoint(slot_, std::move(checkpoint));
   }
 
-  void progress(std::string text) override { setup_.host.core()->progress(slot_, std::move(text)); }
+  void progress(std::string text) override {
+    setup_.host.core()->work().progress(slot_, std::move(text));
+  }
 
  private:
   [[nodiscard]] Option option(std::string_view name) const override {

@@ -36,25 +36,9 @@ bool Backoff::pause(std::chrono::milliseconds delay, const std::stop_token& stop
   return !stop.stop_requested();
 }
 
-wire::Run ended(wire::Run::End end, std::string_view error) {
-  wire::Run run;
-  run.set_end(end);
-  if (error.size() > limits::error_bytes) {
-    constexpr std::string_view mark = "...";
-    std::size_t kept = limits::error_bytes - mark.size();
-    // Not in the middle of a UTF-8 character, or the whole text would count as binary.
-    for (int back = 0; back < 3 && (error[kept] & 0xC0) == 0x80; ++back) --kept;
-    run.set_error(std::string{error.substr(0, kept)}.append(mark));
-  } else if (!error.empty()) {
-    run.set_error(std::string{error});
-  }
-  return run;
-}
-
 wire::Run succeeded(std::string output) {
   if (output.size() > limits::output_bytes) return output_too_large();
-  wire::Run run;
-  run.set_end(wire::Run::SUCCEEDED);
+  wire::Run run = ended(wire::Run::SUCCEEDED);
   run.set_output(std::move(output));
   return run;
 }

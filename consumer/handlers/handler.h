@@ -114,9 +114,6 @@ class Backoff {
   std::chrono::milliseconds delay_{};
 };
 
-// How a run ended, with `error` as one short line.
-wire::Run ended(wire::Run::End end, std::string_view error = {});
-
 wire::Run succeeded(std::string output);  // Unless it is past the limit.
 // `scope` is "job", "tenant" or "queue". If either cannot be read, the attempt fails and says so.
 wire::Run snoozed(std::string_view duration, std::string_view scope);

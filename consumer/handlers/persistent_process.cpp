@@ -172,7 +172,7 @@ void PersistentProcess::tell_to_stop(JobId id, Held& job) {
   if (job.stop_by) return;
   job.stop_by = Child::Clock::now() + limits::kill_delay;
   if (reads_stop_lines_)
-    append_stop_line(queued_, id, setup_.host.core()->stop_cause(job.slot, false));
+    append_stop_line(queued_, id, setup_.host.core()->work().stop_cause(job.slot, false));
   if (shared_) {
     stopping_.emplace_back(id, *job.stop_by);
   } else {
@@ -201,7 +201,7 @@ Child::Clock::time_point PersistentProcess::enforce_stops() {
 
 void PersistentProcess::give_more_time(JobId id, Held& job) {
   if (!shared_ || !job.stop_by) return;
-  const StopCause cause = setup_.host.core()->stop_cause(job.slot, true);
+  const StopCause cause = setup_.host.core()->work().stop_cause(job.slot, true);
   if (cause != StopCause::timeout) return append_stop_line(queued_, id, cause);
   if (std::exchange(job.stuck, false)) --stuck_;
   job.stop_by = Child::Clock::now() + limits::kill_delay;
@@ -276,17 +276,17 @@ void PersistentProcess::interpret(std::string_view line) {
 }
 
 void PersistentProcess::take_notes(JobId id, Held& job, HandlerLine& said) {
-  if (said.progress) setup_.host.core()->progress(job.slot, std::move(*said.progress));
+  if (said.progress) setup_.host.core()->work().progress(job.slot, std::move(*said.progress));
   if (said.log) {
     if (said.log->ends_with('\n')) said.log->pop_back();
     if (!own_log_) ProcessLog::job_says(id, setup_.queues[job.queue], *said.log);
     *said.log += '\n';
     stderr_is_the_jobs() ? log_.append(*said.log)
-                         : setup_.host.core()->note_stderr(job.slot, *said.log);
+                         : setup_.host.core()->work().note_stderr(job.slot, *said.log);
   }
   if (!said.checkpoint) return;
   if (said.checkpoint->size() <= limits::checkpoint_bytes) {
-    return setup_.host.core()->checkpoint(job.slot, std::move(*said.checkpoint));
+    return setup_.host.core()->work().checkpoint(job.slot, std::move(*said.checkpoint));
   }
   job.forced_end = checkpoint_too_large();
   if (shared_) {

@@ -29,7 +29,7 @@ void ProcessLog::begin_job(JobId job, std::string_view queue, std::size_t slot) 
 
 void ProcessLog::append(std::string_view text) {
   tail_.append(text);
-  if (!queue_.empty() && !text.empty()) host_.core()->note_stderr(slot_, text);
+  if (!queue_.empty() && !text.empty()) host_.core()->work().note_stderr(slot_, text);
 }
 
 void ProcessLog::flush() {

@@ -138,7 +138,7 @@ class Loop {
     if (core.draining()) group_.drain.raise();
     if (group_.drain.raised() && !std::exchange(draining_, true) && !core.draining()) {
       core.drain(now);
-      if (speaks_ || core.running() > 0) drain_began_with_ = core.running();
+      if (speaks_ || core.work().running() > 0) drain_began_with_ = core.work().running();
     }
     if (group_.end_grace.raised() && !std::exchange(grace_ended_, true)) core.end_grace(now);
 

@@ -83,7 +83,7 @@ Pool::Turn Pool::turn(const std::function<void(Core&, Time)>& feed) {
               .handlers_started = started_handlers_ == handlers_.size(),
               .trouble = std::string{core_.trouble()}};
     loop_woken_ = false;
-    wake_all = result.actions.wake_workers + core_.running() == workers_.size();
+    wake_all = result.actions.wake_workers + core_.work().running() == workers_.size();
     // The slot's next job gets a new source, so the stop can only reach the job that it is for.
     for (const std::size_t slot : result.actions.stop_slots) {
       to_stop.push_back(std::exchange(slots_[slot].stop, {}));
@@ -137,7 +137,7 @@ void Pool::store_page(FetchedPage& fetched) {
   std::unique_lock lock{mutex_};
   Assignment assignment = std::move(*own.parked);
   own.parked.reset();
-  if (!page.has_give_up() && core_.is_over_capacity(own.handler)) {
+  if (!page.has_give_up() && core_.work().is_over_capacity(own.handler)) {
     *page.mutable_give_up() = ended(wire::Run::HANDED_BACK);
   }
   if (page.has_give_up()) {
@@ -157,7 +157,7 @@ void Pool::store_page(FetchedPage& fetched) {
 void Pool::hand_over(Assignment assignment) {
   const std::size_t slot = assignment.slot;
   BackgroundHandler& handler = *handlers_[assignment.job.handler].background;
-  if (!handler.start(std::move(assignment))) core_.stop_clock(slot);
+  if (!handler.start(std::move(assignment))) core_.work().stop_clock(slot);
 }
 
 // Starts background jobs until it comes to one that needs a thread, or none can start.
@@ -245,7 +245,7 @@ void Pool::finish(std::size_t slot, wire::Run run) {
   } else {
     free_slots_.push_back(slot);
     if (!has_workers_) next_for_a_worker(now);
-    if (core_.waiting() > 0) work_arrived_.notify_one();
+    if (core_.work().waiting() > 0) work_arrived_.notify_one();
   }
   unlock_and_wake_loop(lock);
 }

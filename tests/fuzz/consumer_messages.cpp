@@ -135,9 +135,9 @@ void consumer_messages(std::string_view input) {
                                  wire::Run::LOST, wire::Run::SNOOZED}));
       core.finish(slot, now, std::move(run));
     } else if (step == 9) {
-      core.checkpoint(slot, "checkpoint");
-      core.progress(slot, "progress");
-      core.note_stderr(slot, "log\n");
+      core.work().checkpoint(slot, "checkpoint");
+      core.work().progress(slot, "progress");
+      core.work().note_stderr(slot, "log\n");
     } else if (step == 10) {
       core.set_capacity(n % 2, n / 2 % 3);
     } else if (step == 11) {

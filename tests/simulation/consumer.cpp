@@ -175,8 +175,8 @@ void Consumer::advance(std::size_t slot) {
                             ? now + world_.between(1ms, run.input->work + 1ms)
                             : Time::max();
     model_.run_checkpointed(run.job, run.lease, run.checkpoints);
-    core_.checkpoint(slot, signature(run.job, run.lease, run.checkpoints));
-    core_.progress(slot, "some");
+    core_.work().checkpoint(slot, signature(run.job, run.lease, run.checkpoints));
+    core_.work().progress(slot, "some");
   }
   if (now < run.ends_at) return;
   if (run.input->kind == Input::Kind::poison && run.end != wire::Run::INTERRUPTED) {
@@ -189,7 +189,7 @@ void Consumer::advance(std::size_t slot) {
   if (run.end == wire::Run::SUCCEEDED) outcome.set_output(signature(run.job, run.lease));
   if (run.end == wire::Run::FAILED) {
     outcome.set_error(run.job % 2 == 0 ? "a fault" : "no luck");
-    core_.note_stderr(slot, outcome.error());
+    core_.work().note_stderr(slot, outcome.error());
   }
   if (run.end == wire::Run::SNOOZED) {
     outcome.set_snooze_ms(run.input->snooze.count());

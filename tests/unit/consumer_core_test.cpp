@@ -142,12 +142,12 @@ TEST_CASE("a report has the end of its own job's stderr", "[consumer]") {
   WelcomedCore c{1};
   c.push(1);
   REQUIRE(c.core.take(0, c.now));
-  c.core.note_stderr(0, "\u00e9");  // The limit falls inside this character.
-  c.core.note_stderr(0, std::string(limits::stderr_bytes - 1, 'x'));
+  c.core.work().note_stderr(0, "\u00e9");  // The limit falls inside this character.
+  c.core.work().note_stderr(0, std::string(limits::stderr_bytes - 1, 'x'));
   c.finish();
   c.push(1);
   REQUIRE(c.core.take(0, c.now));
-  c.core.note_stderr(0, "short");
+  c.core.work().note_stderr(0, "short");
   c.finish();
 
   const Actions actions = c.turn();
@@ -265,8 +265,8 @@ TEST_CASE("a job's last report does not overtake its checkpoint", "[consumer]") 
   WelcomedCore c{1};
   c.push(1);
   REQUIRE(c.core.take(0, c.now));
-  c.core.checkpoint(0, "old");
-  c.core.checkpoint(0, "new");
+  c.core.work().checkpoint(0, "old");
+  c.core.work().checkpoint(0, "new");
   const Actions actions = c.turn();
   REQUIRE(actions.to_results.size() == 1);
   REQUIRE(actions.to_results[0]->reports_size() == 1);
@@ -287,7 +287,7 @@ TEST_CASE("a stream of other reports does not hold a checkpoint back", "[consume
     c.finish();
     c.turn();
   }
-  c.core.checkpoint(1, "saved");
+  c.core.work().checkpoint(1, "saved");
   c.unacknowledged.resize(1);
   c.acknowledge();
   const Actions actions = c.turn();
