@@ -33,21 +33,23 @@ struct Parts {
   RequestKinds kinds{};
   Backlog backlog{ledger, meta, jobs.queues, jobs.chunks};
   Timers kept{ledger, jobs.chunks, Timers::Kind::keep};
-  PendingCancels pending_cancels{ledger, meta, jobs};
-  Lifecycle lifecycle{meta, jobs, backlog, kept, pending_cancels, options.seed};
-  Dependencies dependencies{ledger, meta, jobs, backlog, pending_cancels, lifecycle};
-  PrerequisiteCheck prerequisite_check{ledger, meta, jobs, backlog, lifecycle, dependencies};
-  Verdicts verdicts{ledger, meta, jobs, process.metrics, options.quarantines};
-  Sessions sessions{ledger,
-                    meta,
-                    jobs.leases,
-                    lifecycle,
-                    verdicts,
-                    process.send_buffer,
-                    options.consumer_timeout};
-  Purge purge{ledger, meta, jobs, backlog, kept, dependencies.graph()};
-  Retention retention{ledger,          meta,        jobs, kept, dependencies.graph(), purge,
-                      process.readers, options.keep};
+  PendingCancels pending_cancels{jobs};
+  Lifecycle lifecycle{jobs, backlog, kept, pending_cancels, options.seed};
+  Dependencies dependencies{jobs, backlog, pending_cancels, lifecycle};
+  PrerequisiteCheck prerequisite_check{jobs, backlog, lifecycle, dependencies};
+  Verdicts verdicts{jobs, process.metrics, options.quarantines};
+  Sessions sessions{jobs, lifecycle, verdicts, process.send_buffer, options.consumer_timeout};
+  Purge purge{jobs, backlog, kept, dependencies.graph()};
+  Retention retention{jobs, kept, dependencies.graph(), purge, process.readers, options.keep};
+};
+
+// The base of a feature's class.
+class UsesParts : public UsesJobs {
+ public:
+  explicit UsesParts(Parts& parts) : UsesJobs(parts.jobs), parts_(parts) {}
+
+ protected:
+  Parts& parts_;
 };
 
 }  // namespace drainq::producer

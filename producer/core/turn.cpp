@@ -47,7 +47,7 @@ std::vector<Turns::Step> Turns::steps_in_order() {
       {.run = [&] { parts.purge.begin_turn(); }},
       {.run = [&] { deletions_.cancel_step(); },
        .timeout = [&] { return at_once_if(deletions_.busy()); }},
-      {.run = [&] { parts.lifecycle.sweep(parts.ledger); },
+      {.run = [&] { parts.lifecycle.sweep(); },
        .timeout = [&] { return at_once_if(parts.pending_cancels.sweeping()); }},
       {.run = [&] { parts.backlog.advance(); },
        .timeout =
@@ -62,7 +62,7 @@ std::vector<Turns::Step> Turns::steps_in_order() {
 
       // Then who may have jobs, going by the runs that have ended, and the dispatch.
       {.run = [&] { parts.sessions.send_heartbeats(); }},
-      {.run = [&] { parts.sessions.observe(parts.jobs.news.ended); }},
+      {.run = [&] { parts.sessions.observe(); }},
       {.run = [&] { parts.verdicts.judge(); },
        .timeout = [&] { return parts.verdicts.next_timeout(); }},
       {.run = [&] { for_dispatch_ = Dispatcher{parts}.dispatch(); },
@@ -131,7 +131,7 @@ void Turns::receive_reports(std::span<const Incoming* const> messages, std::size
   parts_.lifecycle.report(parsed, most_bytes);
   for (std::size_t i = 0; i < parsed.size(); ++i) {
     const auto [reports, taken] = parsed[i];
-    parts_.sessions.receive_logs(*reports, parts_.jobs.news);
+    parts_.sessions.receive_logs(*reports);
     if (!taken || reports->reports_size() == 0) continue;
     wire::Acknowledgement acknowledgement;
     acknowledgement.set_first_number(reports->first_number());

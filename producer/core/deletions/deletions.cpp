@@ -29,7 +29,8 @@ std::string audit_delete(const wire::Delete& request, const wire::Deletion& /*an
 
 }  // namespace
 
-Deletions::Deletions(Parts& parts, ScheduleRows& schedules) : parts_(parts), schedules_(schedules) {
+Deletions::Deletions(Parts& parts, ScheduleRows& schedules)
+    : UsesParts(parts), schedules_(schedules) {
   parts.kinds.add<wire::Delete, wire::Deletion>(
       {.intent = intent_of_delete,
        .answer = std::bind_front(&Deletions::answer, this),

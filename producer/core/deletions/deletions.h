@@ -14,7 +14,7 @@ namespace drainq::producer {
 // Deletes queues and batches. Each turn it cancels the next few of their jobs, and purges those in
 // the same commit, so it needs no room on a full disk. Only the order is stored, since every step
 // can be taken again.
-class Deletions {
+class Deletions : public UsesParts {
  public:
   Deletions(Parts& parts, ScheduleRows& schedules);
 
@@ -51,9 +51,6 @@ class Deletions {
   bool purge_batches(Order& order, const Budget& budget);
   bool forget_settings(const std::string& name);
 
-  Parts& parts_;
-  Ledger& ledger_ = parts_.ledger;
-  Jobs& jobs_ = parts_.jobs;
   Purge& purge_ = parts_.purge;
   ScheduleRows& schedules_;
   std::map<std::int64_t, Order> orders_;

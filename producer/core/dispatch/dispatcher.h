@@ -17,9 +17,9 @@ namespace drainq::producer {
 // But for bursts of tiny jobs, free slots everywhere are filled before anything is prefetched. In
 // each of those two passes a queue's jobs are shared among its consumers, and a consumer's room
 // among its queues. It looks only at the queues that are on offer: see Offers.
-class Dispatcher {
+class Dispatcher : public UsesParts {
  public:
-  explicit Dispatcher(Parts& parts) : parts_(parts) {}
+  using UsesParts::UsesParts;
 
   // Returns no time if it has more to push. Verdicts::next_timeout has the offers that are to come.
   std::chrono::milliseconds dispatch();
@@ -55,10 +55,6 @@ class Dispatcher {
   [[nodiscard]] bool needs_free_slot(const Taker& taker, const Queue& queue) const;
   [[nodiscard]] bool takes_suspect(const Taker& taker, const Queue& queue) const;
 
-  Parts& parts_;
-  Ledger& ledger_ = parts_.ledger;
-  Meta& meta_ = parts_.meta;
-  Jobs& jobs_ = parts_.jobs;
   Verdicts& verdicts_ = parts_.verdicts;
   const Sizes& sizes_ = ledger_.sizes();
   Offers& offers_ = verdicts_.offers();

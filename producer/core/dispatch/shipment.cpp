@@ -44,8 +44,8 @@ Lease& Shipment::lease_for(Job job) {
   record.set_release(session_.release);
   record.set_owner(session_.owner);
   record.set_suspect(job.state().suspect);
-  record.set_leased_at(parts_.meta.unix_ms());
-  Lease& lease = jobs_.leases.open(parts_.meta.new_lease(), std::move(record), job);
+  record.set_leased_at(meta_.unix_ms());
+  Lease& lease = jobs_.leases.open(meta_.new_lease(), std::move(record), job);
   session_.last_lease = lease.token;
   if (!job.state().suspect) shared = &lease;
   return lease;

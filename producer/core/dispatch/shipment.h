@@ -9,9 +9,9 @@
 namespace drainq::producer {
 
 // The jobs that one turn leases to one session, and the messages that carry them.
-class Shipment {
+class Shipment : public UsesParts {
  public:
-  Shipment(Parts& parts, Session& session) : parts_(parts), session_(session) {}
+  Shipment(Parts& parts, Session& session) : UsesParts(parts), session_(session) {}
 
   // Starts a ready job, and counts it against the session's credit.
   void add(Job job);
@@ -21,8 +21,6 @@ class Shipment {
   Lease& lease_for(Job job);
   wire::Lease& entry_for(Job job, const Lease& lease);
 
-  Parts& parts_;
-  Jobs& jobs_ = parts_.jobs;
   Session& session_;
   std::map<std::pair<const Chunk*, const Queue*>, Lease*> leases_;
 

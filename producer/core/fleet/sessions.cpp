@@ -32,16 +32,14 @@ void check_hello(const wire::Hello& hello) {
 
 }  // namespace
 
-Sessions::Sessions(Ledger& ledger, const Meta& meta, Leases& leases, Lifecycle& lifecycle,
-                   Verdicts& verdicts, SendBuffer& send_buffer, std::chrono::milliseconds timeout)
-    : meta_(meta),
-      drains_(ledger),
-      leases_(leases),
+Sessions::Sessions(Jobs& jobs, Lifecycle& lifecycle, Verdicts& verdicts, SendBuffer& send_buffer,
+                   std::chrono::milliseconds timeout)
+    : UsesJobs(jobs),
       lifecycle_(lifecycle),
       verdicts_(verdicts),
       send_buffer_(send_buffer),
       timeout_(timeout) {
-  for (const auto& [token, lease] : leases.all()) {
+  for (const auto& [token, lease] : leases_.all()) {
     Session& session = sessions_[lease.session()];
     session.id = lease.session();
     session.handshake = std::max(session.handshake, lease.record.handshake());
@@ -209,10 +207,10 @@ void Sessions::set_drained(SessionId id, bool drained) {
   open_queues(session);
 }
 
-void Sessions::observe(std::span<const EndedRun> runs) {
+void Sessions::observe() {
   const Lease* lease = nullptr;
   Session* session = nullptr;
-  for (const EndedRun& run : runs) {
+  for (const EndedRun& run : jobs_.news.ended) {
     const bool failed = run.end == wire::Run::FAILED || run.end == wire::Run::FAILED_FOR_GOOD ||
                         run.end == wire::Run::LOST;
     if (!failed && run.end != wire::Run::SUCCEEDED) continue;
@@ -294,12 +292,12 @@ void Sessions::send_heartbeats() {
   }
 }
 
-void Sessions::receive_logs(const wire::Reports& reports, News& news) {
+void Sessions::receive_logs(const wire::Reports& reports) {
   for (const wire::LogPart& part : reports.logs()) {
     const Lease* lease = leases_.find(SessionId{reports.session()}, part.lease());
     if (lease != nullptr && lease->job(part.job()) &&
         part.text().size() <= 2 * limits::stderr_bytes) {
-      news.logs.try_emplace(part.job(), part);
+      jobs_.news.logs.try_emplace(part.job(), part);
     }
   }
 }

@@ -46,11 +46,11 @@ struct Session {
 };
 
 // The jobs socket: handshakes, credit, heartbeats, and deciding that a consumer is lost.
-class Sessions {
+class Sessions : public UsesJobs {
  public:
   // The holders of stored leases get `timeout` to come back.
-  Sessions(Ledger& ledger, const Meta& meta, Leases& leases, Lifecycle& lifecycle,
-           Verdicts& verdicts, SendBuffer& send_buffer, std::chrono::milliseconds timeout);
+  Sessions(Jobs& jobs, Lifecycle& lifecycle, Verdicts& verdicts, SendBuffer& send_buffer,
+           std::chrono::milliseconds timeout);
 
   // Starts a turn, `elapsed` after the last.
   void advance(std::chrono::milliseconds elapsed);
@@ -64,7 +64,7 @@ class Sessions {
   void send_heartbeats();
 
   // Counts the turn's ended runs for their consumers.
-  void observe(std::span<const EndedRun> runs);
+  void observe();
 
   // A drained session gets no jobs. One that is not known can only be let back.
   void set_drained(SessionId id, bool drained);
@@ -77,7 +77,7 @@ class Sessions {
   void ask_for_log(Job job, std::uint64_t offset, bool wait);
 
   // Makes its answers news, for the requests that wait for them.
-  void receive_logs(const wire::Reports& reports, News& news);
+  void receive_logs(const wire::Reports& reports);
 
   // Marks these running jobs as cancelled, and tells their consumers.
   void cancel(std::span<const Job> jobs);
@@ -104,9 +104,8 @@ class Sessions {
   [[nodiscard]] std::vector<Job> held_by(SessionId session) const;
   void tell(const Session& session, wire::ToConsumer message);
 
-  const Meta& meta_;
-  Drains drains_;
-  Leases& leases_;
+  Drains drains_{ledger_};
+  Leases& leases_ = jobs_.leases;
   Lifecycle& lifecycle_;
   Verdicts& verdicts_;
   SendBuffer& send_buffer_;

@@ -9,7 +9,7 @@
 namespace drainq::producer {
 
 // What a new payload does to the latest job with its debounce key.
-class Debounce {
+class Debounce : public UsesParts {
  public:
   struct Plan {
     enum class Action : std::uint8_t {
@@ -26,7 +26,7 @@ class Debounce {
     [[nodiscard]] bool merges() const { return action == Action::merge; }
   };
 
-  explicit Debounce(Parts& parts) : parts_(parts) {}
+  using UsesParts::UsesParts;
 
   // It changes nothing. `batch` is the payload's, or 0 if that is not stored.
   Plan plan(const std::string& queue, const wire::JobOptions& options, BatchNumber batch);
@@ -36,10 +36,6 @@ class Debounce {
 
  private:
   bool may_lose_payload(Job job, BatchNumber batch);
-
-  Parts& parts_;
-  Meta& meta_ = parts_.meta;
-  Jobs& jobs_ = parts_.jobs;
 };
 
 }  // namespace drainq::producer

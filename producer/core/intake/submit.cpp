@@ -25,7 +25,7 @@ bool is_lone_and_unnamed(const wire::Submit& request) {
 
 }  // namespace
 
-Intake::Intake(Parts& parts) : parts_(parts) {
+Intake::Intake(Parts& parts) : UsesParts(parts) {
   const auto intent = [](const wire::Submit& request) {
     return Intent{Purpose::submit, request.queue(), request.batch()};
   };

@@ -8,7 +8,7 @@
 namespace drainq::producer {
 
 // Turns Submits into jobs.
-class Intake {
+class Intake : public UsesParts {
  public:
   explicit Intake(Parts& parts);
 
@@ -25,9 +25,6 @@ class Intake {
   bool append(BatchNumber number, const wire::Submit& request, const Budget& budget);
   void point_to(Job holder, bool to_its_batch, wire::Submitted& answer);
 
-  Parts& parts_;
-  Meta& meta_ = parts_.meta;
-  Jobs& jobs_ = parts_.jobs;
   Debounce debounce_{parts_};
 };
 

@@ -19,8 +19,9 @@ struct Needs {
 // The way into this folder: what is stored of jobs, wherever they wait. Each table has one owner
 // here, which also purges it.
 struct Jobs {
-  Jobs(Ledger& its_ledger, Meta& meta, Names& names, Metrics& metrics)
+  Jobs(Ledger& its_ledger, Meta& its_meta, Names& names, Metrics& metrics)
       : ledger(its_ledger),
+        meta(its_meta),
         queues(ledger, metrics, meta.now()),
         chunks(ledger, meta),
         histories(ledger, chunks),
@@ -82,6 +83,7 @@ struct Jobs {
   }
 
   Ledger& ledger;
+  Meta& meta;
   News news;
   Queues queues;
   Chunks chunks;
@@ -91,6 +93,17 @@ struct Jobs {
   Leases leases;
   Causes causes;
   Outcomes outcomes;
+};
+
+// The base of a mechanism that works on the stored jobs.
+class UsesJobs {
+ public:
+  explicit UsesJobs(Jobs& jobs) : jobs_(jobs) {}
+
+ protected:
+  Jobs& jobs_;
+  Ledger& ledger_ = jobs_.ledger;
+  Meta& meta_ = jobs_.meta;
 };
 
 }  // namespace drainq::producer

@@ -4,6 +4,7 @@
 
 #include "drainq/client.pb.h"
 #include "producer/core/jobs/chunk.h"
+#include "producer/core/jobs/jobs.h"
 #include "producer/core/principal.h"
 
 namespace drainq::producer {
@@ -50,5 +51,11 @@ struct Filter {
            (!request.has_until() || job.submitted_at() < request.until());
   }
 };
+
+// A Select's further filters, which may have to read a job's payload and its runs. `reader` may be
+// null for a job that is not final.
+bool passes_match(Jobs& jobs, const wire::Match& match, Job job, OutcomeReader* reader);
+void read_ahead_match(Jobs& jobs, const wire::Match& match, std::span<const Job> some,
+                      OutcomeReader& reader);
 
 }  // namespace drainq::producer

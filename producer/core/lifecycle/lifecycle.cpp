@@ -309,10 +309,10 @@ void Lifecycle::reopen(Job job, OutcomeReader& reader) {
   if (job.dependent()) jobs_.news.graph.dependent_sets.push_back(job.part().first);
 }
 
-void Lifecycle::revive(Ledger& ledger, std::span<const Job> jobs) {
+void Lifecycle::revive(std::span<const Job> jobs) {
   if (jobs.empty()) return;
   Arena arena;
-  OutcomeReader reader{ledger, arena, OutcomeReader::Outputs::small};
+  OutcomeReader reader{ledger_, arena, OutcomeReader::Outputs::small};
   if (jobs.size() > 1) reader.read_ahead(jobs);
   read_ahead_retry(jobs);
   std::vector<Job> expired;  // Their timers went off while they were cancelled.
@@ -335,20 +335,19 @@ void Lifecycle::retry(Job job, OutcomeReader& reader) {
   pending_cancels_.spare(job);
 }
 
-std::size_t Lifecycle::copy_endings(Ledger& ledger, std::span<const Job> stand_ins,
-                                    std::span<const Job> holders) {
+std::size_t Lifecycle::copy_endings(std::span<const Job> stand_ins, std::span<const Job> holders) {
   if (stand_ins.empty()) return 0;
   Arena arena;
-  OutcomeReader reader{ledger, arena};
+  OutcomeReader reader{ledger_, arena};
   reader.read_ahead(holders);
   std::deque<wire::Run> runs;
   // By their chunk, and the consumer and release that ran their holder.
   std::map<std::tuple<JobId, std::string_view, std::string_view>, std::vector<Ending>> rows;
-  Budget{ledger}.work_through(stand_ins, [&](Job job) {
+  Budget{ledger_}.work_through(stand_ins, [&](Job job) {
     const Job holder = holders[runs.size()];
     const stored::Outcomes& row = *reader.row(holder).record;
     wire::Run& run = runs.emplace_back(reader.run(holder));
-    ledger.charge(run.ByteSizeLong());
+    ledger_.charge(run.ByteSizeLong());
     rows[{job.chunk->first(), row.consumer(), row.release()}].push_back({job, &run});
     jobs_.chunks.edit(job).unmet = true;
   });
@@ -361,10 +360,10 @@ std::size_t Lifecycle::copy_endings(Ledger& ledger, std::span<const Job> stand_i
   return runs.size();
 }
 
-void Lifecycle::sweep(const Ledger& ledger) {
+void Lifecycle::sweep() {
   pending_cancels_.lapse();
-  cancel(backlog_.expired(Budget{ledger}));
-  for (const Budget budget{ledger}; pending_cancels_.sweeping() && !budget.spent();)
+  cancel(backlog_.expired(Budget{ledger_}));
+  for (const Budget budget{ledger_}; pending_cancels_.sweeping() && !budget.spent();)
     cancel(pending_cancels_.sweep());
 }
 

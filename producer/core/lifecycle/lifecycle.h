@@ -21,7 +21,7 @@ namespace drainq::producer {
 //                     │ │                 failed or lost   │ │
 //                     │ └─────────────── cancel ───────────┘ │
 //                     └───────────────── retry ──────────────┘
-class Lifecycle {
+class Lifecycle : public UsesJobs {
  public:
   // One message of a consumer's, and whether all of it was taken.
   struct Reported {
@@ -30,10 +30,9 @@ class Lifecycle {
   };
 
   // `kept` has the Singles that are final.
-  Lifecycle(Meta& meta, Jobs& jobs, Backlog& backlog, Timers& kept, PendingCancels& pending_cancels,
+  Lifecycle(Jobs& jobs, Backlog& backlog, Timers& kept, PendingCancels& pending_cancels,
             std::uint64_t seed)
-      : meta_(meta),
-        jobs_(jobs),
+      : UsesJobs(jobs),
         backlog_(backlog),
         kept_(kept),
         pending_cancels_(pending_cancels),
@@ -57,14 +56,13 @@ class Lifecycle {
 
   // Has cancelled jobs wait again, for their prerequisites. Their expiry and their batch's stop
   // hold.
-  void revive(Ledger& ledger, std::span<const Job> jobs);
+  void revive(std::span<const Job> jobs);
 
   // One step of ending each waiting stand-in as its holder has ended. Returns how many it took.
-  std::size_t copy_endings(Ledger& ledger, std::span<const Job> stand_ins,
-                           std::span<const Job> holders);
+  std::size_t copy_endings(std::span<const Job> stand_ins, std::span<const Job> holders);
 
   // One step of cancelling the waiting jobs that have expired, or whose batch is stopped.
-  void sweep(const Ledger& ledger);
+  void sweep();
 
   // Gives a Single rows of its own, so that it can grow.
   BatchNumber promote(Job job);
@@ -80,8 +78,6 @@ class Lifecycle {
   void reopen(Job job, OutcomeReader& reader);
   void sweep_if_stopped(Job job);
 
-  Meta& meta_;
-  Jobs& jobs_;
   Backlog& backlog_;
   Timers& kept_;
   PendingCancels& pending_cancels_;

@@ -22,19 +22,18 @@ std::int64_t number_of_cancel(wire::Select request) {
 
 }  // namespace
 
-PendingCancels::PendingCancels(Ledger& ledger, const Meta& meta, Jobs& jobs)
-    : ledger_(ledger), meta_(meta), jobs_(jobs), matcher_(jobs) {
-  ledger.for_each(Table::sweeps, {}, {}, [&](const Row& row) { sweeps_[row.key.number]; });
-  ledger.for_each(Table::cancels, {}, {}, [&](const Row& row) {
+PendingCancels::PendingCancels(Jobs& jobs) : UsesJobs(jobs) {
+  ledger_.for_each(Table::sweeps, {}, {}, [&](const Row& row) { sweeps_[row.key.number]; });
+  ledger_.for_each(Table::cancels, {}, {}, [&](const Row& row) {
     Filter rest{Ledger::read<wire::Select>(row)};
     if (rest.request.has_batch()) rest.batch = jobs.batches.find(rest.request.batch());
-    cancels_[row.key.number] = {std::move(rest), meta.now() + cancel_timeout_ms};
+    cancels_[row.key.number] = {std::move(rest), meta_.now() + cancel_timeout_ms};
   });
 }
 
 bool PendingCancels::covers(const Cancel& cancel, Job job) {
   return !cancel.rest.request.dry_run() && cancel.rest.matches(job) &&
-         matcher_.matches(cancel.rest.request.match(), job, nullptr);
+         passes_match(jobs_, cancel.rest.request.match(), job, nullptr);
 }
 
 bool PendingCancels::is_due(Job job) {

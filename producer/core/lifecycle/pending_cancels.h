@@ -6,16 +6,15 @@
 
 #include "producer/core/jobs/jobs.h"
 #include "producer/core/lifecycle/filter.h"
-#include "producer/core/lifecycle/matcher.h"
 
 namespace drainq::producer {
 
 // Waiting jobs that are as good as cancelled: they have expired, their batch has reached its
 // max_failures, they are being deleted, or a cancel that takes several steps has not come to them
 // yet. None of them may run meanwhile, or be given anything that must not be lost.
-class PendingCancels {
+class PendingCancels : public UsesJobs {
  public:
-  PendingCancels(Ledger& ledger, const Meta& meta, Jobs& jobs);
+  explicit PendingCancels(Jobs& jobs);
 
   // Whether the job may be one of them, and whether it is. If claims() says so, the caller cancels
   // it.
@@ -48,10 +47,6 @@ class PendingCancels {
   bool is_due(Job job);
   bool covers(const Cancel& cancel, Job job);
 
-  Ledger& ledger_;
-  const Meta& meta_;
-  Jobs& jobs_;
-  Matcher matcher_;
   std::map<BatchNumber, JobId> sweeps_;  // To the job that each goes on from.
   std::map<std::int64_t, Cancel> cancels_;
 };

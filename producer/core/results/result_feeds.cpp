@@ -15,10 +15,10 @@ namespace {
 
 // Fills one page. Its `next` names the first line that it lacks: `cursor` is the last job of a
 // batch that was passed, and `offset` how much of that line has been sent.
-class FeedPage {
+class FeedPage : public UsesParts {
  public:
   FeedPage(Parts& parts, wire::FetchedResults& page)
-      : parts_(parts), page_(page), next_(*page.mutable_next() = page.asked()) {}
+      : UsesParts(parts), page_(page), next_(*page.mutable_next() = page.asked()) {}
 
   void fill(DependentSet set) && {
     read_ahead(set);
@@ -43,7 +43,7 @@ class FeedPage {
 
  private:
   void read_ahead(DependentSet set) {
-    if (!parts_.ledger.remote()) return;
+    if (!ledger_.remote()) return;
     constexpr std::size_t ahead = 256;
     std::vector<Node> nodes;
     for (std::size_t i = next_.prerequisite(); i < set.width() && nodes.size() < ahead; ++i) {
@@ -78,7 +78,7 @@ class FeedPage {
 
   bool add(Job job) {
     std::string& lines = *page_.mutable_lines();
-    const std::size_t room = 4 * parts_.ledger.sizes().row_bytes;
+    const std::size_t room = 4 * ledger_.sizes().row_bytes;
     if (!lines.empty() && (lines.size() >= room || budget_.spent())) return false;
 
     wire::Job out;
@@ -102,13 +102,11 @@ class FeedPage {
     return next_.offset() == 0;
   }
 
-  Parts& parts_;
-  Jobs& jobs_ = parts_.jobs;
   wire::FetchedResults& page_;
   wire::FetchResults& next_;
   Arena arena_;
-  OutcomeReader reader_{parts_.ledger, arena_};
-  Budget budget_{parts_.ledger, 2};
+  OutcomeReader reader_{ledger_, arena_};
+  Budget budget_{ledger_, 2};
 };
 
 }  // namespace
@@ -149,7 +147,7 @@ void ResultFeeds::note_revisions() {
 
 void ResultFeeds::serve() {
   note_revisions();
-  for (const Budget budget{parts_.ledger}; !order_.empty() && !budget.spent(); order_.pop_front()) {
+  for (const Budget budget{ledger_}; !order_.empty() && !budget.spent(); order_.pop_front()) {
     const auto [route, asked] = std::move(askings_.extract(order_.front()).mapped());
     const Job job = leased(asked);
     if (!job) continue;
@@ -164,7 +162,7 @@ void ResultFeeds::serve() {
     } else {
       page.mutable_give_up()->set_end(wire::Run::HANDED_BACK);
     }
-    parts_.ledger.charge(page.lines().size());
+    ledger_.charge(page.lines().size());
     parts_.process.send_buffer.tell(route, asked.handshake(), message);
   }
 }

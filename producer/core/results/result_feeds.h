@@ -10,9 +10,9 @@
 namespace drainq::producer {
 
 // Sends a consumer the results of the prerequisites of a job that it holds, a page for each asking.
-class ResultFeeds {
+class ResultFeeds : public UsesParts {
  public:
-  explicit ResultFeeds(Parts& parts) : parts_(parts) {}
+  using UsesParts::UsesParts;
 
   void ask(const Route& route, const wire::FromConsumer& message);
   void serve();
@@ -28,8 +28,6 @@ class ResultFeeds {
 
   void note_revisions();
 
-  Parts& parts_;
-  Jobs& jobs_ = parts_.jobs;
   std::map<JobId, Asking> askings_;
   std::deque<JobId> order_;
   // By lease and job: whether its prerequisites are as they were at its first page.

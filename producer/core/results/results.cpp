@@ -12,15 +12,10 @@
 namespace drainq::producer {
 namespace {
 
-class PageFiller {
+class PageFiller : public UsesParts {
  public:
   PageFiller(Parts& parts, BatchNumber batch, const wire::Results& request, wire::ResultsPage& page)
-      : parts_(parts),
-        batch_(batch),
-        request_(request),
-        page_(page),
-        reader_(parts.ledger, *page.GetArena()),
-        budget_(parts.ledger) {
+      : UsesParts(parts), batch_(batch), request_(request), page_(page) {
     page_.set_cursor(request.cursor());
   }
 
@@ -140,13 +135,11 @@ class PageFiller {
     }
   }
 
-  Parts& parts_;
-  Jobs& jobs_ = parts_.jobs;
   BatchNumber batch_;
   const wire::Results& request_;
   wire::ResultsPage& page_;
-  OutcomeReader reader_;
-  Budget budget_;
+  OutcomeReader reader_{ledger_, *page_.GetArena()};
+  Budget budget_{ledger_};
   JobId stopped_at_ = 0;
   std::size_t bytes_ = 0;
   bool arena_full_ = false;

@@ -15,12 +15,12 @@
 namespace drainq::producer {
 
 Declarations::Declarations(Parts& parts)
-    : parts_(parts),
+    : UsesParts(parts),
       last_view_(
           XXH3_64bits_withSeed(&parts.options.seed, sizeof parts.options.seed, parts.meta.now())) {}
 
 std::uint64_t Declarations::hash(const std::string& name) const {
-  return XXH3_64bits_withSeed(name.data(), name.size(), parts_.meta.name_seed());
+  return XXH3_64bits_withSeed(name.data(), name.size(), meta_.name_seed());
 }
 
 // Unrelated applications may have the same label.
@@ -91,7 +91,7 @@ void Declarations::answer(const wire::Declare& request, const Rights& rights, wi
   if (!known) {
     const auto uptime = std::min<std::uint64_t>(request.uptime_ms(), limits::duration.count());
     Crew& crew = owner.crews[code];
-    crew.workers[request.worker()] = {parts_.meta.now() - static_cast<std::int64_t>(uptime), due};
+    crew.workers[request.worker()] = {meta_.now() - static_cast<std::int64_t>(uptime), due};
     crew.counts = !is_rejected(code);
     if (crew.counts || owner.view == 0) owner.view = ++last_view_;
   }
@@ -111,7 +111,7 @@ void Declarations::assign(Owner& owner, const Code& code, const wire::Declare& r
   // After a restart it may be heard before its successor, and each change of timing moves the
   // times.
   const bool may_set =
-      has_heard_all() || parts_.meta.now() - worker.started <= parts_.sessions.listened();
+      has_heard_all() || meta_.now() - worker.started <= parts_.sessions.listened();
   if (own.counts && may_set) left.insert(code.names.begin(), code.names.end());
   out.set_prunes(own.counts && has_heard_all());
   // Of any owner, since an application may get another name.

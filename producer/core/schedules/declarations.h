@@ -13,7 +13,7 @@ namespace drainq::producer {
 
 // Which schedules each owner's workers have in their code. See wire::Declare. Nothing is stored:
 // after a restart they say it again.
-class Declarations {
+class Declarations : public UsesParts {
  public:
   explicit Declarations(Parts& parts);
 
@@ -56,7 +56,6 @@ class Declarations {
   [[nodiscard]] std::uint64_t hash(const std::string& name) const;
   [[nodiscard]] bool has_heard_all() const { return parts_.sessions.listened() >= lapse_; }
 
-  Parts& parts_;
   std::int64_t lapse_ = parts_.options.sizes.declaration_lapse_ms;
   std::map<std::string, Owner> owners_;
   std::uint64_t last_view_;  // A count, so that a worker that comes and goes is not overlooked.

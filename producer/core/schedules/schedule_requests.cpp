@@ -39,7 +39,7 @@ wire::ScheduleSpec ScheduleRequests::checked(wire::ScheduleSpec spec) const {
   try {
     normalize_timing(spec);
     if (spec.queue().empty()) throw UsageError{"it needs a queue"};
-    parts_.jobs.queues.check_room(spec.queue());
+    jobs_.queues.check_room(spec.queue());
     if (!spec.owner().empty()) check_name("owner", spec.owner());
     if (!wire::ScheduleSpec::Missed_IsValid(spec.missed()) ||
         !wire::ScheduleSpec::Overlap_IsValid(spec.overlap())) {
@@ -80,7 +80,7 @@ void ScheduleRequests::set(const wire::SetSchedules& request, const Spared& spar
   // One wave of reads brings only so many bytes.
   for (std::size_t next = 0; next < names.size();) {
     rows_.read_ahead(std::span{names}.subspan(next));
-    const Budget wave{parts_.ledger, 4};
+    const Budget wave{ledger_, 4};
     do {
       if (next < specs.size()) {
         set_one(std::move(specs[next]), request.dry_run(), *report.add_schedules());

@@ -13,12 +13,12 @@
 namespace drainq::producer {
 
 // Answers what clients ask about schedules. It throws UsageError before anything has changed.
-class ScheduleRequests {
+class ScheduleRequests : public UsesParts {
  public:
   using Spared = std::function<bool(const wire::ScheduleSpec&)>;  // From a removal.
 
   ScheduleRequests(Parts& parts, ScheduleRows& rows, Scheduler& scheduler)
-      : parts_(parts), rows_(rows), scheduler_(scheduler) {}
+      : UsesParts(parts), rows_(rows), scheduler_(scheduler) {}
 
   void set(const wire::SetSchedules& request, const Spared& spared, wire::ScheduleReport& report);
   void answer(const wire::Schedules& request, const Rights& rights, wire::ScheduleReport& report);
@@ -36,8 +36,6 @@ class ScheduleRequests {
   void set_paused(Schedule& schedule, bool paused);
   void view(const Schedule& schedule, std::size_t payload_bytes, wire::Schedule& out) const;
 
-  Parts& parts_;
-  Meta& meta_ = parts_.meta;
   ScheduleRows& rows_;
   Scheduler& scheduler_;
 

@@ -12,10 +12,10 @@ namespace drainq::producer {
 
 // Makes the jobs of schedules. A job and the schedule's move to its next time are in one commit,
 // which is why each time has exactly one.
-class Scheduler {
+class Scheduler : public UsesParts {
  public:
   Scheduler(Parts& parts, Intake& intake, ScheduleRows& rows)
-      : parts_(parts), intake_(intake), rows_(rows) {}
+      : UsesParts(parts), intake_(intake), rows_(rows) {}
 
   // One step of serving the schedules that are due.
   void advance();
@@ -42,10 +42,6 @@ class Scheduler {
   Job unfinished_job(const Schedule& schedule);
   void note_ending(stored::Schedule& state, Job job, OutcomeReader& reader);
 
-  Parts& parts_;
-  Ledger& ledger_ = parts_.ledger;
-  Meta& meta_ = parts_.meta;
-  Jobs& jobs_ = parts_.jobs;
   Intake& intake_;
   ScheduleRows& rows_;
   std::int64_t seen_at_ = 0;        // The wall clock in the last turn.

@@ -25,7 +25,7 @@ Filter Selections::filter_of(const wire::Select& request, const Rights& rights) 
   Filter filter{request};
   filter.request.mutable_within()->Assign(rights.queues.begin(), rights.queues.end());
   if (request.newest_first()) filter.request.clear_cursor();
-  JobId last = parts_.meta.last_job();
+  JobId last = meta_.last_job();
   if (request.last_job() != 0) last = std::min(last, request.last_job());
   if (request.has_job()) {
     last = require_job(parts_, request.job()).id;
@@ -47,12 +47,12 @@ std::optional<JobId> Selections::narrow(const wire::Match& match, std::vector<Jo
   if (match.has_payload() && !jobs.empty() && jobs.front().id > jobs.back().id) {
     jobs_.read_ahead(jobs, {.payload = true});
   }
-  matcher_.read_ahead(match, jobs, reader);
+  read_ahead_match(jobs_, match, jobs, reader);
   const Budget budget{ledger_, 4};
   std::optional<JobId> stopped_at;
   std::erase_if(jobs, [&](Job job) {
     if (stopped_at) return true;
-    const bool passes = matcher_.matches(match, job, &reader);
+    const bool passes = passes_match(jobs_, match, job, &reader);
     if (budget.spent()) stopped_at = job.id;
     return !passes;
   });
@@ -176,7 +176,7 @@ void Selections::step(const wire::Select& request, const Call& call, wire::Selec
                  : request.cursor() == 0 ? last + 1
                                          : std::min(request.cursor(), last + 1);
   const auto is_complete = [&] { return down ? cursor <= end : cursor >= end; };
-  Walk walk{ledger_, jobs_, filter};
+  Walk walk{jobs_, filter};
   std::vector<Job> matches;
   while (!is_complete()) {
     cursor = down ? walk.down_from(cursor, matches) : walk.up_from(cursor, matches);

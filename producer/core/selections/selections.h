@@ -14,9 +14,9 @@ inline bool changes_jobs(const wire::Select& request) {
 }
 
 // Lists, retries and cancels jobs, a step at a time.
-class Selections {
+class Selections : public UsesParts {
  public:
-  explicit Selections(Parts& parts) : parts_(parts) {}
+  using UsesParts::UsesParts;
 
   // Throws UsageError before anything has changed.
   Progress answer(const wire::Select& request, wire::Selected& answer, Call& call);
@@ -32,10 +32,6 @@ class Selections {
   std::size_t apply(const wire::Select& request, std::span<const Job> jobs, OutcomeReader& reader,
                     const Budget& budget, wire::Selected& answer);
 
-  Parts& parts_;
-  Ledger& ledger_ = parts_.ledger;
-  Jobs& jobs_ = parts_.jobs;
-  Matcher matcher_{jobs_};
   Receipts receipts_{ledger_};
 };
 

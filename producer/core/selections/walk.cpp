@@ -4,8 +4,7 @@
 
 namespace drainq::producer {
 
-Walk::Walk(Ledger& ledger, Jobs& jobs, const Filter& filter)
-    : ledger_(ledger), jobs_(jobs), filter_(filter) {
+Walk::Walk(Jobs& jobs, const Filter& filter) : UsesJobs(jobs), filter_(filter) {
   if (filter.states() != Filter::bit(wire::STATE_RUNNING) || filter.request.has_job()) return;
   leased_.emplace();
   for (const auto& [token, lease] : jobs.leases.all()) {

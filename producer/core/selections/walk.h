@@ -10,9 +10,9 @@
 namespace drainq::producer {
 
 // Goes through the jobs that pass a filter, a stretch of ids at a time, for one step of a Select.
-class Walk {
+class Walk : public UsesJobs {
  public:
-  Walk(Ledger& ledger, Jobs& jobs, const Filter& filter);
+  Walk(Jobs& jobs, const Filter& filter);
 
   // These fill `found`, and return the id that they have come to.
   JobId up_from(JobId done, std::vector<Job>& found);  // The jobs are of one chunk.
@@ -24,8 +24,6 @@ class Walk {
   void gather(Chunk& chunk, JobId first, JobId last, std::vector<Job>& found);
   void drop_hidden(std::vector<Job>& found);
 
-  Ledger& ledger_;
-  Jobs& jobs_;
   const Filter& filter_;
   std::optional<std::map<JobId, Chunk*>> leased_;  // By last job, if only running jobs pass.
 };

@@ -10,17 +10,11 @@ namespace drainq::producer {
 
 // Removes final jobs and batches from every table, for retention and for deletions, at a pace that
 // other work does not feel.
-class Purge {
+class Purge : public UsesJobs {
  public:
   // `kept` has the Singles that are final.
-  Purge(Ledger& ledger, const Meta& meta, Jobs& jobs, Backlog& backlog, Timers& kept, Graph& graph)
-      : ledger_(ledger),
-        meta_(meta),
-        jobs_(jobs),
-        backlog_(backlog),
-        kept_(kept),
-        graph_(graph),
-        last_job_(meta.last_job()) {}
+  Purge(Jobs& jobs, Backlog& backlog, Timers& kept, Graph& graph)
+      : UsesJobs(jobs), backlog_(backlog), kept_(kept), graph_(graph) {}
 
   // Sets how many jobs this turn may remove. Call it after the turn's submits and reports.
   void begin_turn();
@@ -41,14 +35,11 @@ class Purge {
   void uncount(Job job);
   void expire(BatchNumber number);
 
-  Ledger& ledger_;
-  const Meta& meta_;
-  Jobs& jobs_;
   Backlog& backlog_;
   Timers& kept_;
   Graph& graph_;
   std::int64_t allowance_ = 0;  // Below 0 after a chunk with more jobs than there was room for.
-  JobId last_job_;
+  JobId last_job_ = meta_.last_job();
   std::int64_t busy_until_ = 0;
 };
 

@@ -15,20 +15,18 @@ Key unsettled_key() { return named("u"); }
 
 }  // namespace
 
-Retention::Retention(Ledger& ledger, Meta& meta, Jobs& jobs, Timers& kept, Graph& graph,
-                     Purge& purge, Readers& readers, std::chrono::milliseconds keep)
-    : ledger_(ledger),
-      meta_(meta),
-      jobs_(jobs),
+Retention::Retention(Jobs& jobs, Timers& kept, Graph& graph, Purge& purge, Readers& readers,
+                     std::chrono::milliseconds keep)
+    : UsesJobs(jobs),
       kept_(kept),
       graph_(graph),
       purge_(purge),
       readers_(readers),
       keep_ms_(keep.count()) {
-  const std::int64_t spared_ms = ledger.sizes().reader_timeout_ms;
-  if (readers.expected_until == 0) readers.expected_until = meta.now() + spared_ms;
-  next_check_ = std::min(readers.expected_until, meta.now() + spared_ms);
-  if (const auto since = ledger.find<stored::Reference>(Table::timers, unsettled_key())) {
+  const std::int64_t spared_ms = ledger_.sizes().reader_timeout_ms;
+  if (readers.expected_until == 0) readers.expected_until = meta_.now() + spared_ms;
+  next_check_ = std::min(readers.expected_until, meta_.now() + spared_ms);
+  if (const auto since = ledger_.find<stored::Reference>(Table::timers, unsettled_key())) {
     unsettled_since_ = since->number();
   }
 }

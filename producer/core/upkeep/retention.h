@@ -13,10 +13,10 @@ namespace drainq::producer {
 
 // Finds the batches whose jobs have all been final for `keep`, and has them purged, a step at a
 // time. One that a job still waits for starts its time afresh.
-class Retention {
+class Retention : public UsesJobs {
  public:
-  Retention(Ledger& ledger, Meta& meta, Jobs& jobs, Timers& kept, Graph& graph, Purge& purge,
-            Readers& readers, std::chrono::milliseconds keep);
+  Retention(Jobs& jobs, Timers& kept, Graph& graph, Purge& purge, Readers& readers,
+            std::chrono::milliseconds keep);
 
   // A client is reading the batch, and its request may be held for so long.
   void spare(BatchNumber batch, const wire::Results& request, const Route& route,
@@ -49,9 +49,6 @@ class Retention {
     return std::min(meta_.now() - keep_ms_, unsettled_since_ - 1);
   }
 
-  Ledger& ledger_;
-  Meta& meta_;
-  Jobs& jobs_;
   Timers& kept_;
   Graph& graph_;
   Purge& purge_;

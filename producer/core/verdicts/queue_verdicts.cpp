@@ -18,7 +18,7 @@ Release& QueueVerdicts::admit(const std::string& name) {
   if (const auto known = releases_.find(name); known != releases_.end()) return known->second;
   if (!labelled()) {
     // Jobs that have ended here show that there were consumers with no label.
-    const Queue* queue = context_.queues.find(queue_);
+    const Queue* queue = jobs_.queues.find(queue_);
     const bool has_run = queue != nullptr && queue->record.succeeded() + queue->record.failed() > 0;
     if (name.empty() || has_run || !releases_.empty()) {
       releases_[{}].record.set_verdict(wire::VERDICT_PROVEN);
@@ -32,13 +32,13 @@ Release& QueueVerdicts::admit(const std::string& name) {
       return std::pair{each.second.consumers, each.second.record.since()};
     });
     if (oldest->second.consumers == 0) {
-      context_.ledger.erase(Table::releases, named(within(queue_, oldest->first)));
+      ledger_.erase(Table::releases, named(within(queue_, oldest->first)));
       releases_.erase(oldest);
     }
   }
   const bool first = releases_.empty();
   Release& release = releases_[name];
-  release.record.set_since(context_.meta.now());
+  release.record.set_since(meta_.now());
   set_verdict(name, release, first ? wire::VERDICT_PROVEN : wire::VERDICT_TRIAL,
               first ? "it is the first" : "it is new");
   return release;
@@ -76,7 +76,7 @@ void QueueVerdicts::set_breaker(Queue& queue, bool on) {
     log().info("the breaker of queue {} is closed: it was turned off", queue_);
     ++context_.metrics.verdicts["breaker_closed"];
   }
-  stored::Queue& record = context_.queues.edit(queue);
+  stored::Queue& record = jobs_.queues.edit(queue);
   record.set_breaker(on);
   record.set_breaker_open(on && record.breaker_open());
   settled_ = false;
@@ -85,7 +85,7 @@ void QueueVerdicts::set_breaker(Queue& queue, bool on) {
 void QueueVerdicts::forget_releases() {
   context_.rejected.reset();
   for (const auto& [name, release] : std::exchange(releases_, {})) {
-    context_.ledger.erase(Table::releases, named(within(queue_, name)));
+    ledger_.erase(Table::releases, named(within(queue_, name)));
   }
 }
 
@@ -137,13 +137,13 @@ void QueueVerdicts::count_runs(std::span<const EndedRun> runs) {
     if (health != nullptr) health->note(failed, run.first_attempt);
     if (release != nullptr && run.first_run) release->fresh.add(failed);
     if (for_breaker) {
-      breaker_.note(failed, run.first_attempt, context_.meta.now());
+      breaker_.note(failed, run.first_attempt, meta_.now());
       prober_ = failed ? std::nullopt : std::optional{lease.session()};
     } else if (lease.queue.record.breaker_open()) {
-      trial_probes_.note(failed, run.first_attempt, context_.meta.now());
+      trial_probes_.note(failed, run.first_attempt, meta_.now());
     }
   }
-  if (settled_ && health != nullptr) health->judge({}, context_.meta.now());
+  if (settled_ && health != nullptr) health->judge({}, meta_.now());
 }
 
 void QueueVerdicts::judge() {
@@ -154,11 +154,11 @@ void QueueVerdicts::judge() {
   find_leaders();
   judge_members();
 
-  Queue* queue = context_.queues.find(queue_);
+  Queue* queue = jobs_.queues.find(queue_);
   const bool has_breaker = queue != nullptr && queue->record.breaker();
   if (has_breaker) judge_breaker(*queue);
   unrestricted_ = !has_breaker || (!queue->record.breaker_open() && breaker_.streak() == 0);
-  settled_ = unrestricted_ && context_.meta.now() >= context_.gathering_until;
+  settled_ = unrestricted_ && meta_.now() >= context_.gathering_until;
   trusted_ = 0;
   for (const auto& [session, member] : members_) {
     if (member.serving && trusts(member)) ++trusted_;
@@ -169,8 +169,7 @@ void QueueVerdicts::judge() {
 
 // The verdicts are numbered from the best.
 void QueueVerdicts::find_leaders() {
-  best_ = context_.meta.now() < context_.gathering_until ? wire::VERDICT_PROVEN
-                                                         : wire::VERDICT_REJECTED;
+  best_ = meta_.now() < context_.gathering_until ? wire::VERDICT_PROVEN : wire::VERDICT_REJECTED;
   for (const auto& [session, member] : members_) {
     if (member.serving) best_ = std::min(best_, member.release->record.verdict());
   }
@@ -189,7 +188,7 @@ void QueueVerdicts::judge_releases() {
 
   // Only counts change outside a trial, and a restart may lose the last of those.
   constexpr std::int64_t save_interval_ms = 1000;
-  const std::int64_t now = context_.meta.now();
+  const std::int64_t now = meta_.now();
   for (auto& [name, release] : releases_) {
     const bool ran = release.fresh.total() > 0;
     if (ran || (release.on_trial() && release.consumers > 0 && control.runs.total() > 0)) {
@@ -202,8 +201,7 @@ void QueueVerdicts::judge_releases() {
     }
     if (!std::exchange(release.dirty, false)) continue;
     release.saved = now;
-    if (labelled())
-      context_.ledger.put(Table::releases, named(within(queue_, name)), release.record);
+    if (labelled()) ledger_.put(Table::releases, named(within(queue_, name)), release.record);
   }
 }
 
@@ -236,7 +234,7 @@ void QueueVerdicts::judge_members() {
 void QueueVerdicts::judge_member(Member& member, const std::optional<Health::Peers>& peers) {
   Health& health = member.health;
   const bool was_quarantined = health.quarantined();
-  health.judge(peers, context_.meta.now());
+  health.judge(peers, meta_.now());
   if (health.quarantined() == was_quarantined) return;
   ++context_.metrics.verdicts[was_quarantined ? "restored" : "quarantined"];
   const double percent = 100 * peers.value_or(Health::Peers{}).failing;
@@ -261,7 +259,7 @@ void QueueVerdicts::judge_breaker(Queue& queue) {
         "the breaker of queue {} is closed: {} jobs succeeded in a row, after {} failed probes",
         queue_, Breaker::probes_to_close, breaker_.failed_probes());
     ++context_.metrics.verdicts["breaker_closed"];
-    context_.queues.edit(queue).set_breaker_open(false);
+    jobs_.queues.edit(queue).set_breaker_open(false);
     breaker_ = {};
     return;
   }
@@ -278,9 +276,9 @@ void QueueVerdicts::judge_breaker(Queue& queue) {
       "the breaker of queue {} is open: {:.0f}% of its latest jobs failed, on {} of {} consumers",
       queue_, 100 * breaker_.failing(), failing, serving);
   ++context_.metrics.verdicts["breaker_opened"];
-  context_.queues.edit(queue).set_breaker_open(true);
-  breaker_.open(context_.meta.now());
-  trial_probes_.open(context_.meta.now());
+  jobs_.queues.edit(queue).set_breaker_open(true);
+  breaker_.open(meta_.now());
+  trial_probes_.open(meta_.now());
 }
 
 std::int64_t QueueVerdicts::next_probe(const Member& member) const {
@@ -294,7 +292,7 @@ std::uint64_t QueueVerdicts::allowance(const Member& member, const Queue& queue,
                                        std::int64_t& wake) const {
   const auto probe_at = [&](std::int64_t time) -> std::uint64_t {
     if (prefetch) return 0;
-    if (time <= context_.meta.now()) return 1;
+    if (time <= meta_.now()) return 1;
     wake = std::min(wake, time);
     return 0;
   };
@@ -316,13 +314,13 @@ std::uint64_t QueueVerdicts::allowance(const Member& member, const Queue& queue,
 
 void QueueVerdicts::note_sent(SessionId session, const Queue& queue, std::uint64_t jobs) {
   Member& member = members_.at(session);
-  last_sent_ = context_.meta.now();
+  last_sent_ = meta_.now();
   if (queue.record.breaker_open()) {
-    (leads(member) ? breaker_ : trial_probes_).note_probe(context_.meta.now());
+    (leads(member) ? breaker_ : trial_probes_).note_probe(meta_.now());
   } else if (!leads(member)) {
     member.release->spend(jobs);
   } else if (member.health.quarantined()) {
-    member.health.note_probe(context_.meta.now());
+    member.health.note_probe(meta_.now());
   } else {
     for (auto& [name, release] : releases_) {
       if (release.on_trial()) release.earn(jobs);

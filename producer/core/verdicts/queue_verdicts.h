@@ -17,9 +17,6 @@ namespace drainq::producer {
 
 // What the verdicts of all queues share.
 struct VerdictContext {
-  Ledger& ledger;
-  const Meta& meta;
-  Queues& queues;
   Metrics& metrics;
   bool quarantines = true;
   // Until then a producer that has just started expects proven consumers to come back.
@@ -32,7 +29,7 @@ struct VerdictContext {
 //
 // Of the consumers that serve it, those whose release has the best verdict *lead*. Only they are
 // quarantined, and never the last of them, so somebody always gets all the work.
-class QueueVerdicts {
+class QueueVerdicts : public UsesJobs {
  public:
   struct Member {
     std::string name;
@@ -41,8 +38,8 @@ class QueueVerdicts {
     Health health;
   };
 
-  QueueVerdicts(VerdictContext& context, std::string queue)
-      : context_(context), queue_(std::move(queue)) {}
+  QueueVerdicts(Jobs& jobs, VerdictContext& context, std::string queue)
+      : UsesJobs(jobs), context_(context), queue_(std::move(queue)) {}
 
   void restore(const std::string& release, stored::Release record);
   // Returns whether that changes anything.

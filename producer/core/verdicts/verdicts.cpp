@@ -7,9 +7,9 @@
 
 namespace drainq::producer {
 
-Verdicts::Verdicts(Ledger& ledger, const Meta& meta, Jobs& jobs, Metrics& metrics, bool quarantines)
-    : jobs_(jobs), context_{ledger, meta, jobs.queues, metrics, quarantines, meta.now()} {
-  ledger.for_each(Table::releases, {}, {}, [&](const Row& row) {
+Verdicts::Verdicts(Jobs& jobs, Metrics& metrics, bool quarantines)
+    : UsesJobs(jobs), context_{metrics, quarantines, meta_.now()} {
+  ledger_.for_each(Table::releases, {}, {}, [&](const Row& row) {
     const std::size_t end = row.key.name.find('\0');
     of_queue(row.key.name.substr(0, end))
         .restore(row.key.name.substr(end + 1), Ledger::read<stored::Release>(row));
@@ -21,7 +21,7 @@ Verdicts::Verdicts(Ledger& ledger, const Meta& meta, Jobs& jobs, Metrics& metric
 }
 
 QueueVerdicts& Verdicts::of_queue(const std::string& queue) {
-  return by_queue_.try_emplace(queue, context_, queue).first->second;
+  return by_queue_.try_emplace(queue, jobs_, context_, queue).first->second;
 }
 
 QueueVerdicts& Verdicts::judge_soon(QueueVerdicts& verdicts) {
@@ -88,7 +88,7 @@ void Verdicts::judge() {
                         [&](const EndedRun& run) { return run.lease != first->lease; });
     count_runs({first, next});
   }
-  if (gathering_ && context_.meta.now() >= context_.gathering_until) {
+  if (gathering_ && meta_.now() >= context_.gathering_until) {
     gathering_ = false;
     for (auto& [queue, verdicts] : by_queue_) judge_soon(verdicts);
   }
@@ -151,7 +151,7 @@ bool Verdicts::holds_back(SessionId session, const Queue& queue, Job job) {
               verdicts.breaker().streak() > 0)) {
     until += for_another_ms;
   }
-  if (until <= context_.meta.now()) return false;
+  if (until <= meta_.now()) return false;
   offers_.offer_at(queue.name, until);
   return true;
 }
@@ -178,7 +178,7 @@ std::chrono::milliseconds Verdicts::next_timeout() const {
   const std::int64_t wake =
       std::min(offers_.next(), gathering_ ? context_.gathering_until : highest_number);
   if (wake == highest_number) return std::chrono::milliseconds::max();
-  return std::chrono::milliseconds{std::max<std::int64_t>(wake - context_.meta.now(), 0)};
+  return std::chrono::milliseconds{std::max<std::int64_t>(wake - meta_.now(), 0)};
 }
 
 }  // namespace drainq::producer

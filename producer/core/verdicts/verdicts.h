@@ -19,9 +19,9 @@ namespace drainq::producer {
 
 // The way into this folder: who may have a queue's jobs, going by how runs have ended. It covers
 // quarantines, the trials of releases, and breakers. docs/releases.md has the rules.
-class Verdicts {
+class Verdicts : public UsesJobs {
  public:
-  Verdicts(Ledger& ledger, const Meta& meta, Jobs& jobs, Metrics& metrics, bool quarantines);
+  Verdicts(Jobs& jobs, Metrics& metrics, bool quarantines);
 
   // ---- For the sessions. `open_queues` is sorted.
   void seat(SessionId session, const std::string& name, const std::string& release,
@@ -70,7 +70,6 @@ class Verdicts {
   void describe(const QueueVerdicts& verdicts, const std::string& name, const Holds& holds,
                 wire::Release& out);
 
-  Jobs& jobs_;
   VerdictContext context_;
   Offers offers_;
   std::map<std::string, QueueVerdicts> by_queue_;

@@ -1,4 +1,4 @@
-#include "producer/core/lifecycle/matcher.h"
+#include "producer/core/lifecycle/filter.h"
 
 #include <string>
 #include <string_view>
@@ -34,29 +34,7 @@ bool holder_matches(const wire::Match& match, const Holder& holder) {
          (!match.has_release() || holder.release() == match.release());
 }
 
-}  // namespace
-
-void Matcher::read_ahead(const wire::Match& match, std::span<const Job> jobs,
-                         OutcomeReader& reader) {
-  // What one job needs is read ahead anyway, which serves the next chunks too.
-  if (!asks_for_run(match) || jobs.size() < 2) return;
-  std::vector<Job> ended;
-  std::vector<Job> unfinished;
-  for (const Job job : jobs) {
-    if (may_match(match, job)) (job.state().final() ? ended : unfinished).push_back(job);
-  }
-  reader.read_ahead(ended);
-  jobs_.read_ahead(unfinished, {.history = true});
-}
-
-bool Matcher::matches(const wire::Match& match, Job job, OutcomeReader* reader) {
-  return may_match(match, job) &&
-         (!match.has_payload() ||
-          jobs_.chunks.payload(job).find(match.payload()) != std::string_view::npos) &&
-         (!asks_for_run(match) || run_matches(match, job, reader));
-}
-
-bool Matcher::run_matches(const wire::Match& match, Job job, OutcomeReader* reader) {
+bool run_matches(Jobs& jobs, const wire::Match& match, Job job, OutcomeReader* reader) {
   if (job.state().final()) {
     return holder_matches(match, *reader->row(job).record) &&
            error_matches(match, reader->run(job).error());
@@ -64,10 +42,32 @@ bool Matcher::run_matches(const wire::Match& match, Job job, OutcomeReader* read
   const Lease* lease = job.state().lease;
   if (lease != nullptr && !holder_matches(match, lease->record)) return false;
   if (lease != nullptr && !asks_for_error(match)) return true;
-  const stored::History history = jobs_.histories.get(job);
+  const stored::History history = jobs.histories.get(job);
   if (history.runs().empty()) return false;
   const wire::Run& last = *history.runs().rbegin();
   return (lease != nullptr || holder_matches(match, last)) && error_matches(match, last.error());
+}
+
+}  // namespace
+
+void read_ahead_match(Jobs& jobs, const wire::Match& match, std::span<const Job> some,
+                      OutcomeReader& reader) {
+  // What one job needs is read ahead anyway, which serves the next chunks too.
+  if (!asks_for_run(match) || some.size() < 2) return;
+  std::vector<Job> ended;
+  std::vector<Job> unfinished;
+  for (const Job job : some) {
+    if (may_match(match, job)) (job.state().final() ? ended : unfinished).push_back(job);
+  }
+  reader.read_ahead(ended);
+  jobs.read_ahead(unfinished, {.history = true});
+}
+
+bool passes_match(Jobs& jobs, const wire::Match& match, Job job, OutcomeReader* reader) {
+  return may_match(match, job) &&
+         (!match.has_payload() ||
+          jobs.chunks.payload(job).find(match.payload()) != std::string_view::npos) &&
+         (!asks_for_run(match) || run_matches(jobs, match, job, reader));
 }
 
 }  // namespace drainq::producer
