@@ -16,7 +16,7 @@ bool is_debounced(const stored::Chunk::Part& part) { return !part.options().debo
 void Format2::read_ahead_chunks(std::span<const Row> rows) {
   std::deque<Chunk> chunks;
   std::vector<JobId> ids;
-  std::vector<IdempotencyKeys::Wanted> wanted;
+  std::vector<Newcomer> wanted;
   for (const Row& row : rows) {
     Ledger::decode(row, chunk_);
     if (std::ranges::none_of(chunk_.parts(), is_debounced)) continue;

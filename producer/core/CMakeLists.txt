@@ -5,4 +5,5 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 drainq_library(drainq_producer_core ${sources})
 target_link_libraries(drainq_producer_core
   PUBLIC drainq_common drainq_records absl::strings absl::time
-  PRIVATE drainq_format PkgConfig::drainq_xxhash)
+  PkgConfig::drainq_xxhash
+  PRIVATE drainq_format)

@@ -3,12 +3,13 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "common/limits.h"
-#include "producer/core/clock_reading.h"
+#include "drainq/job.pb.h"
 #include "producer/core/messages.h"
 #include "producer/core/sizes.h"
 #include "producer/store/store.h"
@@ -23,6 +24,10 @@ struct CoreOptions {
   bool quarantines = true;
 };
 
+class Turns;
+struct Mail;
+struct ProcessState;
+
 // The producer as a state machine: messages and the time go in, and messages come out. It touches
 // no socket, thread or clock.
 class Core {
@@ -30,8 +35,6 @@ class Core {
   // Opens the store and recovers from it. Throws StoreRefused; after a StoreError it keeps trying.
   Core(const CoreOptions& options, StoreOpener open_store, ClockReading now);
   ~Core();
-  Core(const Core&) = delete;
-  Core& operator=(const Core&) = delete;
 
   // Applies what has arrived, dispatches, commits, and only then returns what is to be sent.
   // A failed commit is a restart: only refusals come back. Throws StoreRefused.
@@ -56,8 +59,22 @@ class Core {
   void observe_commit(std::chrono::nanoseconds took);
 
  private:
-  class Supervisor;
-  std::unique_ptr<Supervisor> supervisor_;
+  void receive(const Incoming& message, Mail& mail);
+  void refuse_work(const Mail& mail);
+  template <class Work>
+  bool attempt(const Work& work);
+  void load();
+  void open();
+
+  CoreOptions options_;
+  StoreOpener open_store_;
+  ClockReading now_;
+  std::unique_ptr<ProcessState> process_;
+  std::unique_ptr<Turns> turns_;
+  std::optional<wire::Refusal> failure_;  // Why the store cannot be written.
+  std::chrono::milliseconds next_open_{};
+  unsigned tries_ = 0;
+  std::vector<Outgoing> unsent_;
 };
 
 }  // namespace drainq::producer

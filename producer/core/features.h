@@ -7,6 +7,7 @@
 namespace drainq::producer {
 
 struct Parts;
+class ScheduleRequests;
 
 // Each adds its kinds of request to `parts.kinds`.
 void serve_drain(Parts& parts);
@@ -16,6 +17,8 @@ void serve_results(Parts& parts);
 void serve_select(Parts& parts);
 void serve_settings(Parts& parts);
 void serve_show(Parts& parts);
+void serve_schedules(Parts& parts, ScheduleRequests& schedules);
+void serve_status(Parts& parts, ScheduleRequests& schedules);
 
 inline constexpr std::array request_features{
     serve_drain,  serve_failures, serve_logs, serve_results,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -7,6 +9,11 @@
 #include "producer/core/principal.h"
 
 namespace drainq::producer {
+
+struct ClockReading {
+  std::chrono::milliseconds uptime{};  // On a clock that never steps.
+  std::int64_t unix_ms = 0;            // On the wall clock, which may.
+};
 
 // Names one connection to one socket. A peer that reconnects has a new one.
 using Route = std::string;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -12,16 +13,16 @@ namespace drainq::producer {
 
 class Histogram {
  public:
-  void observe(double seconds, std::uint64_t times = 1) {
-    counts_[std::ranges::lower_bound(bounds, seconds) - bounds.begin()] += times;
-    sum_ += seconds * static_cast<double>(times);
+  void observe(double seconds) {
+    ++counts_[std::ranges::lower_bound(bounds, seconds) - bounds.begin()];
+    sum_ += seconds;
+    ++count_;
   }
 
-  void observe_ms(double milliseconds, std::uint64_t times = 1) {
-    observe(std::max(milliseconds, 0.0) / 1000, times);
-  }
+  void observe_ms(double milliseconds) { observe(std::max(milliseconds, 0.0) / 1000); }
 
-  [[nodiscard]] bool empty() const { return counts_ == decltype(counts_){}; }
+  [[nodiscard]] bool empty() const { return count_ == 0; }
+  [[nodiscard]] double mean() const { return empty() ? 0 : sum_ / static_cast<double>(count_); }
 
   void describe(wire::Histogram& out) const {
     out.mutable_bounds()->Add(bounds.begin(), bounds.end());
@@ -34,31 +35,46 @@ class Histogram {
                                      0.5,    1.0,   2.5,    10.0,  30.0, 120.0, 600.0, 3600.0};
 
   std::array<std::uint64_t, bounds.size() + 1> counts_{};
+  std::uint64_t count_ = 0;
   double sum_ = 0;
+};
+
+// How some runs ended.
+struct Tally {
+  std::uint64_t succeeded = 0;
+  std::uint64_t failed = 0;
+
+  void add(bool failure) { ++(failure ? failed : succeeded); }
+  Tally operator+(const Tally& more) const {
+    return {succeeded + more.succeeded, failed + more.failed};
+  }
+  [[nodiscard]] std::uint64_t total() const { return succeeded + failed; }
+
+  // A moving share of failures, after these runs. Each leaves `kept` of what was before.
+  [[nodiscard]] double blend_into(double share, double kept) const {
+    if (total() == 0) return share;
+    const auto runs = static_cast<double>(total());
+    const double past = std::pow(kept, runs);
+    return (past * share) + ((1 - past) * static_cast<double>(failed) / runs);
+  }
 };
 
 // The attempts that ended in this half minute and the one before.
 class RecentAttempts {
  public:
-  struct Tally {
-    std::uint64_t attempts = 0;
-    std::uint64_t failures = 0;
-  };
-
   void observe(std::int64_t now, bool failed) {
     if (const std::int64_t period = now / period_ms; period != period_) {
       before_ = period == period_ + 1 ? latest_ : Tally{};
       latest_ = {};
       period_ = period;
     }
-    ++latest_.attempts;
-    if (failed) ++latest_.failures;
+    latest_.add(failed);
   }
 
   [[nodiscard]] Tally at(std::int64_t now) const {
     const std::int64_t age = (now / period_ms) - period_;
     if (age > 0) return age == 1 ? latest_ : Tally{};
-    return {before_.attempts + latest_.attempts, before_.failures + latest_.failures};
+    return before_ + latest_;
   }
 
  private:

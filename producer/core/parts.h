@@ -7,6 +7,7 @@
 #include "producer/core/dependencies/prerequisite_check.h"
 #include "producer/core/fleet/sessions.h"
 #include "producer/core/requests/requests.h"
+#include "producer/core/upkeep/large_message_limit.h"
 #include "producer/core/upkeep/retention.h"
 
 namespace drainq::producer {
@@ -17,6 +18,7 @@ struct ProcessState {
   SendBuffer send_buffer;
   Requests requests{send_buffer, metrics};
   Readers readers;
+  LargeMessageLimit size_limit;
 };
 
 // The mechanisms that features share, on one opening of the store.

@@ -7,8 +7,6 @@
 #include "producer/core/features.h"
 #include "producer/core/ledger/parse_current.h"
 #include "producer/core/requests/access.h"
-#include "producer/core/schedules/schedule_kinds.h"
-#include "producer/core/status/status.h"
 
 namespace drainq::producer {
 namespace {

@@ -10,7 +10,7 @@
 #include "common/text/text.h"
 #include "producer/core/ledger/keys.h"
 #include "producer/core/ledger/refused.h"
-#include "producer/core/views/queue_views.h"
+#include "producer/core/views/views.h"
 
 namespace drainq::producer {
 namespace {
@@ -41,8 +41,11 @@ Deletions::Deletions(Parts& parts, ScheduleRows& schedules)
 }
 
 void Deletions::mark(const stored::Deletion& record, bool deleting) {
-  if (record.batch() == 0) return jobs_.queues.set_deleting(record.queue(), deleting);
-  jobs_.batches.set_deleting(jobs_.batches.present_number(record.batch()), deleting);
+  const auto note = [&](auto& all, const auto& one) {
+    deleting ? void(all.insert(one)) : void(all.erase(one));
+  };
+  if (record.batch() == 0) return note(jobs_.queues.deleting, record.queue());
+  note(jobs_.batches.deleting, jobs_.batches.present_number(record.batch()));
 }
 
 const Deletions::Order* Deletions::find(const wire::Delete& request) {
@@ -172,25 +175,15 @@ void Deletions::cancel(Order& order, bool must_find) {
 
 void Deletions::cancel_in(Order& order, Chunk& chunk) {
   const BatchNumber batch = order.record.batch();
-  std::vector<Job> jobs;
-  for (Job job{&chunk, chunk.first()}; job.id <= chunk.last(); ++job.id) {
-    if (job.state().place != Place::gone &&
-        (batch == 0 ? job.queue() == order.record.queue() : job.batch() == batch)) {
-      jobs.push_back(job);
-    }
-  }
+  std::vector<Job> jobs = jobs_where(chunk, [&](Job job) {
+    return batch == 0 ? job.queue() == order.record.queue() : job.batch() == batch;
+  });
   ledger_.charge(chunk.states.size() * sizeof(JobState) / 4);
   jobs_.read_ahead(jobs, {.batch = true});
-  std::vector<Job> waiting;
-  std::vector<Job> running;
-  for (const Job job : jobs) {
-    if (!jobs_.batches.kept(job)) continue;
-    order.found.push_back(job.id);
-    if (job.state().waiting()) waiting.push_back(job);
-    if (job.state().lease != nullptr && !job.state().stopping) running.push_back(job);
-  }
-  parts_.lifecycle.cancel(waiting);
-  parts_.sessions.cancel(running);
+  std::erase_if(jobs, [&](Job job) { return !jobs_.batches.kept(job); });
+  for (const Job job : jobs) order.found.push_back(job.id);
+  parts_.sessions.cancel(
+      filtered(jobs, [](Job job) { return !job.final() && !job.state().stopping; }));
 }
 
 void Deletions::purge_found(Order& order, bool unsettled) {

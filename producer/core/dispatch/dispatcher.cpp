@@ -8,10 +8,6 @@
 namespace drainq::producer {
 namespace {
 
-std::uint64_t left_of(std::uint64_t total, std::uint64_t used) {
-  return total - std::min(total, used);
-}
-
 std::uint64_t share_of(std::uint64_t total, std::uint64_t parts) {
   return parts == 0 ? total : (total + parts - 1) / parts;
 }

@@ -7,8 +7,7 @@
 
 #include "producer/core/features.h"
 #include "producer/core/ledger/refused.h"
-#include "producer/core/requests/audit_text.h"
-#include "producer/core/views/consumer_views.h"
+#include "producer/core/views/views.h"
 
 namespace drainq::producer {
 namespace {

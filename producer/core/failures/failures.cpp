@@ -29,9 +29,7 @@ struct FailureCount {
 
   // Takes the groups out, and returns the largest `most`, in order. The rest count as others.
   std::vector<Group> take_largest(std::size_t most) {
-    std::vector<Group> all;
-    all.reserve(groups.size());
-    for (auto& [cause, group] : groups) all.push_back(std::move(group));
+    auto all = mapped(groups, [](auto& entry) { return std::move(entry.second); });
     groups.clear();
     const auto kept = all.begin() + static_cast<std::ptrdiff_t>(std::min(most, all.size()));
     std::ranges::partial_sort(all, kept, std::greater{},
@@ -100,8 +98,7 @@ bool find_examples(Parts& parts, FailureCount& count, const Budget& budget) {
   };
   constexpr std::size_t wave = 32;
   const std::span next = std::span{count.ranked}.first(std::min(count.ranked.size(), wave));
-  std::vector<JobId> ids;
-  for (const FailureCount::Group& group : next) ids.push_back(group.last.second);
+  const auto ids = mapped(next, [](const FailureCount::Group& group) { return group.last.second; });
   parts.jobs.chunks.read_ahead(ids);
   std::vector<Job> examples;
   for (const JobId id : ids) {

@@ -178,11 +178,10 @@ void Sessions::open_queues(Session& session) {
   if (!session.left && !credit.draining() && !drains_.has(session.id)) {
     const std::set<std::string_view> closed{credit.closed_queues().begin(),
                                             credit.closed_queues().end()};
-    std::ranges::copy_if(session.queues, std::back_inserter(open),
-                         [&](const std::string& queue) { return !closed.contains(queue); });
+    open =
+        filtered(session.queues, [&](const std::string& queue) { return !closed.contains(queue); });
   }
-  std::ranges::sort(open);
-  open.erase(std::ranges::unique(open).begin(), open.end());
+  sort_unique(open);
   served_.reset();
   session.open_queues = std::move(open);
   if (session.left) return verdicts_.unseat(session.id);
@@ -304,8 +303,10 @@ void Sessions::receive_logs(const wire::Reports& reports) {
 
 void Sessions::cancel(std::span<const Job> jobs) {
   std::map<SessionId, wire::ToConsumer> messages;
+  lifecycle_.cancel(filtered(jobs, &Job::waiting));
   std::vector<Job> ended;
   for (const Job job : jobs) {
+    if (job.final()) continue;
     leases_.mark_stopping(job);
     if (job.state().report_deferred) ended.push_back(job);
     const Lease& lease = *job.state().lease;

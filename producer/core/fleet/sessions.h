@@ -79,7 +79,7 @@ class Sessions : public UsesJobs {
   // Makes its answers news, for the requests that wait for them.
   void receive_logs(const wire::Reports& reports);
 
-  // Marks these running jobs as cancelled, and tells their consumers.
+  // Cancels those that wait. The others run: it marks them as cancelled, and tells their consumers.
   void cancel(std::span<const Job> jobs);
 
   // Has every consumer send again what was not acknowledged.

@@ -4,12 +4,54 @@
 
 #include <vector>
 
-#include "producer/core/intake/checks.h"
+#include "common/limits.h"
 #include "producer/core/ledger/refused.h"
 #include "producer/core/requests/access.h"
+#include "producer/format/job_options.h"
 
 namespace drainq::producer {
 namespace {
+
+void expect(bool holds, std::string_view what, std::uint64_t limit) {
+  if (!holds) throw UsageError{fmt::format("{} {}", what, limit)};
+}
+
+void check_submit(const wire::Submit& request) {
+  if (request.submitter() == 0) throw UsageError{"a Submit needs a submitter that is not 0"};
+  expect(request.tag().size() <= limits::key_bytes,
+         "a batch's tag is longer than the limit in bytes,", limits::key_bytes);
+  std::uint64_t inputs = 0;
+  for (const wire::Submit::Part& part : request.parts()) {
+    format::check_job_options(part.options());
+    if (!part.options().idempotency_key().empty() && part.payloads_size() > 1) {
+      throw UsageError{"an idempotency key goes with one payload only"};
+    }
+    for (const std::string& payload : part.payloads()) {
+      expect(payload.size() <= limits::payload_bytes,
+             "a payload is larger than the limit in bytes,", limits::payload_bytes);
+    }
+    inputs += part.payloads_size();
+  }
+  expect(inputs <= limits::message_items, "one Submit has more jobs than the limit,",
+         limits::message_items);
+}
+
+void check_owner(const stored::Batch& batch, const wire::Submit& request) {
+  const auto conflict = [&](std::string_view why) {
+    return Refused{wire::Refusal::CONFLICT, fmt::format("the batch '{}' {}", batch.name(), why)};
+  };
+  if (batch.submitter() != request.submitter()) {
+    if (!request.resume() && request.first_index() == 0) {
+      throw conflict("exists already: choose another name, or add --resume to carry it on");
+    }
+    if (!request.resume() || request.first_index() < batch.consumed()) {
+      throw conflict("was taken over by another submit with --resume");
+    }
+  }
+  if (batch.queue() != request.queue()) {
+    throw conflict(fmt::format("belongs to the queue '{}'", batch.queue()));
+  }
+}
 
 bool is_lone(const wire::Submit& request) {
   return request.parts_size() == 1 && request.parts(0).payloads_size() == 1 && request.last() &&
@@ -45,17 +87,15 @@ Intake::Intake(Parts& parts) : UsesParts(parts) {
 
 void Intake::read_ahead(std::span<const wire::Submit* const> requests) {
   std::vector<std::string_view> names;
-  std::vector<IdempotencyKeys::Wanted> keys;
-  std::vector<Backlog::Newcomer> newcomers;
+  std::vector<Newcomer> newcomers;
   for (const wire::Submit* request : requests) {
     names.emplace_back(request->batch());
     for (const wire::Submit::Part& part : request->parts()) {
-      keys.push_back({&request->queue(), &part.options()});
       newcomers.push_back({&request->queue(), &part.options()});
     }
   }
   jobs_.batches.read_ahead_names(names);
-  jobs_.keys.read_ahead(keys);
+  jobs_.keys.read_ahead(newcomers);
   parts_.backlog.read_ahead(newcomers);
   parts_.prerequisite_check.read_ahead(requests);
 }
@@ -191,7 +231,7 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
   check_submit(request);
   jobs_.queues.check_room(request.queue());
   BatchNumber number = jobs_.batches.find(request.batch());
-  if (jobs_.batches.deleting(number)) {
+  if (jobs_.batches.deleting.contains(number)) {
     throw Refused{wire::Refusal::CONFLICT,
                   fmt::format("batch {} is being deleted, and takes no jobs until that is done",
                               request.batch())};

@@ -22,9 +22,7 @@ bool only_debounced(const stored::Batch& batch) {
 
 void Batches::read_ahead_names(std::span<const std::string_view> names) {
   if (!ledger_.remote()) return;
-  std::vector<Names::Hash> hashes;
-  hashes.reserve(names.size());
-  for (const std::string_view name : names) hashes.push_back(hash(name));
+  const auto hashes = mapped(names, [&](std::string_view name) { return hash(name); });
   read_ahead(names_.read_ahead(hashes));
 }
 
@@ -128,14 +126,6 @@ BatchNumber Batches::present_number(BatchNumber number) {
   return job ? job.batch() : number;
 }
 
-void Batches::set_deleting(BatchNumber number, bool deleting) {
-  if (deleting) {
-    deleting_.insert(number);
-  } else {
-    deleting_.erase(number);
-  }
-}
-
 bool Batches::kept(Job job) {
   return job && job.state().place != Place::gone && (job.single() || !get(job.batch()).expired());
 }
@@ -185,7 +175,7 @@ BatchNumber Batches::promote(Job job) {
   purge_single(job);
   const BatchNumber number = create(batch.name());
   edit(number) = batch;
-  if (deleting_.erase(job.batch()) != 0) deleting_.insert(number);
+  if (deleting.erase(job.batch()) != 0) deleting.insert(number);
   chunks_.adopt(job, number);
   return number;
 }

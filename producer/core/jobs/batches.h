@@ -58,10 +58,6 @@ class Batches {
   // A Single's number changes when it is promoted. This gives the present one for either.
   BatchNumber present_number(BatchNumber number);
 
-  // A batch that is being deleted takes no jobs, and starts none.
-  void set_deleting(BatchNumber number, bool deleting);
-  [[nodiscard]] bool deleting(BatchNumber number) const { return deleting_.contains(number); }
-
   // Lifts the stop that failures have put on the job's batch.
   void resume(Job job) {
     if (!job.single()) edit(job.batch()).set_stopped(false);
@@ -91,6 +87,8 @@ class Batches {
 
   void flush();
 
+  std::set<BatchNumber> deleting;  // These take no jobs, and start none.
+
  private:
   struct Entry {
     stored::Batch record;
@@ -113,7 +111,6 @@ class Batches {
   std::unordered_map<BatchNumber, Entry> cache_;
   std::pair<BatchNumber, Entry*> latest_{};
   std::vector<BatchNumber> dirty_;
-  std::set<BatchNumber> deleting_;
 };
 
 }  // namespace drainq::producer

@@ -1,5 +1,6 @@
 #include "producer/core/jobs/cause.h"
 
+#include <absl/strings/ascii.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -8,15 +9,16 @@
 #include <span>
 #include <string>
 
+#include "producer/core/ledger/keys.h"
+
 namespace drainq::producer {
 namespace {
 
-bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
-bool is_ascii_lower(char c) { return c >= 'a' && c <= 'z'; }
-bool is_ascii_upper(char c) { return c >= 'A' && c <= 'Z'; }
+using absl::ascii_isdigit;
+using absl::ascii_islower;
+using absl::ascii_isupper;
 bool is_of_word(char c) {
-  return is_ascii_lower(c) || is_ascii_upper(c) || is_ascii_digit(c) || c == '_' || c == '-' ||
-         static_cast<unsigned char>(c) >= 0x80;
+  return absl::ascii_isalnum(c) || c == '_' || c == '-' || static_cast<unsigned char>(c) >= 0x80;
 }
 bool is_of_term(char c) {
   return is_of_word(c) || std::string_view{"./\\@~%+?&#"}.find(c) != std::string_view::npos;
@@ -43,11 +45,10 @@ bool names_a_place(std::string_view term) {
 // Some random ids have no digit, but they do not look like words either.
 bool is_id_or_number(std::string_view word) {
   if (word.ends_with("Error") || word.ends_with("Exception")) return false;
-  if (std::ranges::any_of(word, is_ascii_digit)) return true;
-  const auto is_hex = [](char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'f'; };
-  if (word.size() >= 4 && std::ranges::all_of(word, is_hex)) return true;
-  const auto upper = static_cast<std::size_t>(std::ranges::count_if(word, is_ascii_upper));
-  const auto lower = static_cast<std::size_t>(std::ranges::count_if(word, is_ascii_lower));
+  if (std::ranges::any_of(word, ascii_isdigit)) return true;
+  if (word.size() >= 4 && std::ranges::all_of(word, absl::ascii_isxdigit)) return true;
+  const auto upper = static_cast<std::size_t>(std::ranges::count_if(word, ascii_isupper));
+  const auto lower = static_cast<std::size_t>(std::ranges::count_if(word, ascii_islower));
   return word.size() >= 12 && 4 * upper >= word.size() && 5 * lower >= word.size();
 }
 
@@ -80,7 +81,7 @@ class Label {
     for (const std::string_view word : words_) {
       std::string letters;
       for (const char c : word) {
-        if (c != '_' && c != '-') letters += is_ascii_upper(c) ? static_cast<char>(c | 0x20) : c;
+        if (c != '_' && c != '-') letters += absl::ascii_tolower(c);
       }
       spelt.insert(0, letters);
       if (std::ranges::count(labels, spelt) != 0) return true;
@@ -97,14 +98,14 @@ bool is_code(const Label& label, std::string_view term, std::string_view rest) {
   constexpr std::size_t most_digits = 5;
   const std::string_view digits = term.substr(term.starts_with('-') ? 1 : 0);
   if (digits.empty() || digits.size() > most_digits ||
-      !std::ranges::all_of(digits, is_ascii_digit)) {
+      !std::ranges::all_of(digits, ascii_isdigit)) {
     return false;
   }
   if (label.is_one_of(code_labels)) return true;
   if (term.size() != 3 || term < "100" || term > "599") return false;
   if (label.is_one_of(http_labels)) return true;
   if (term < "300" || !label.is_one_of(status_labels)) return false;
-  const bool before_word = rest.size() > 1 && rest[0] == ' ' && is_ascii_lower(rest[1]);
+  const bool before_word = rest.size() > 1 && rest[0] == ' ' && ascii_islower(rest[1]);
   return !before_word || std::ranges::count(words_after_status, take_run(rest, is_of_word)) != 0;
 }
 
@@ -164,7 +165,7 @@ Cause cause_of(std::string_view error) {
     }
   }
   append_telling_words(words, error.substr(from));
-  return XXH3_64bits(words.data(), words.size()) >> 16U;
+  return hash_of(words) >> 16U;
 }
 
 }  // namespace drainq::producer

@@ -17,10 +17,6 @@ void Causes::edit(JobId job, std::optional<Failure> failure) {
   ledger_.charge(sizeof(Edits::value_type));
 }
 
-void Causes::add(JobId job, Failure failure) { edit(job, std::move(failure)); }
-
-void Causes::remove(JobId job) { edit(job, std::nullopt); }
-
 std::vector<JobId> Causes::latest(std::size_t count) {
   if (count == 0) return {};
   flush();
@@ -100,13 +96,8 @@ void Causes::rewrite(JobId block, const Edits& edits) {
 }
 
 void Causes::flush() {
-  if (edits_.empty()) return;
-  std::vector<Scan> scans;
-  scans.reserve(edits_.size());
-  for (const auto& [block, edits] : edits_) {
-    scans.push_back(exactly(Table::causes, descending(block)));
-  }
-  ledger_.read_ahead(std::move(scans));
+  ledger_.read_ahead(edits_ | std::views::keys,
+                     [](JobId block) { return exactly(Table::causes, descending(block)); });
   for (const auto& [block, edits] : std::exchange(edits_, {})) rewrite(block, edits);
 }
 

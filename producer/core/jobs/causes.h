@@ -24,8 +24,8 @@ class Causes {
 
   explicit Causes(Ledger& ledger) : ledger_(ledger) {}
 
-  void add(JobId job, Failure failure);
-  void remove(JobId job);
+  void add(JobId job, Failure failure) { edit(job, std::move(failure)); }
+  void remove(JobId job) { edit(job, std::nullopt); }
 
   // The highest ids first.
   std::vector<JobId> latest(std::size_t count);

@@ -143,6 +143,8 @@ struct Job {
     const std::size_t index = id - chunk->first();
     return index < chunk->keys.size() ? chunk->keys.at(index) : std::string_view{};
   }
+  [[nodiscard]] bool final() const { return state().final(); }
+  [[nodiscard]] bool waiting() const { return state().waiting(); }
   [[nodiscard]] bool dependent() const {
     return !options().after_jobs().empty() || !part().record->after_batches().empty();
   }
@@ -157,9 +159,8 @@ struct Job {
     return part().record->first_index() + id - part().first;
   }
   [[nodiscard]] std::int64_t submitted_at() const { return chunk->record->submitted_at(); }
-  [[nodiscard]] std::int64_t stored_at() const {
-    return chunk->record->due();
-  }  // The queue clock's.
+  // On the queue clock.
+  [[nodiscard]] std::int64_t stored_at() const { return chunk->record->due(); }
   [[nodiscard]] bool expires() const {
     return options().expiry_case() != wire::JobOptions::EXPIRY_NOT_SET;
   }
@@ -180,6 +181,24 @@ struct Job {
     const JobState& now = state();
     return now.attempts > 0 || now.suspect || (now.history && !now.checkpoint);
   }
+};
+
+// The chunk's jobs from `first` to `last` that are not gone, and that `passes` is true of.
+template <class Passes>
+std::vector<Job> jobs_where(Chunk& chunk, const Passes& passes, JobId first = 0,
+                            JobId last = UINT64_MAX) {
+  std::vector<Job> found;
+  last = std::min(last, chunk.last());
+  for (Job job{&chunk, std::max(first, chunk.first())}; job.id <= last; ++job.id) {
+    if (job.state().place != Place::gone && passes(job)) found.push_back(job);
+  }
+  return found;
+}
+
+// A job that is about to be made.
+struct Newcomer {
+  const std::string* queue;
+  const wire::JobOptions* options;
 };
 
 }  // namespace drainq::producer

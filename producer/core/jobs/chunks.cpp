@@ -209,9 +209,8 @@ Chunk* Chunks::next(JobId id) {
 void Chunks::read_ahead_batches(std::span<const BatchNumber> batches) {
   if (!ledger_.remote()) return;
   constexpr std::size_t chunks_each = 4;
-  std::vector<Scan> scans;
-  scans.reserve(batches.size());
-  for (const BatchNumber batch : batches) scans.push_back(chunks_of(batch, 0, chunks_each));
+  const auto scans =
+      mapped(batches, [](BatchNumber batch) { return chunks_of(batch, 0, chunks_each); });
   ledger_.read_ahead(scans);
   std::vector<JobId> ids;
   for (const Scan& scan : scans) {
@@ -247,15 +246,12 @@ void Chunks::purge_payload(Job job) {
 
 std::string_view Chunks::payload(Job job) {
   if (job.state().replaced) {
-    const auto rows = ledger_.scan(exactly(Table::new_payloads, numbered(job.id)));
-    if (rows.empty()) Ledger::missing(Table::new_payloads);
-    return replaced_ = Ledger::verify(rows[0]);
+    return replaced_ = Ledger::verify(ledger_.require(Table::new_payloads, numbered(job.id)));
   }
   Chunk& chunk = *job.chunk;
   if (!chunk.payloads) {
-    const auto rows = ledger_.scan(exactly(Table::payloads, numbered(chunk.last())));
-    if (rows.empty()) Ledger::missing(Table::payloads);
-    payload_bytes_ += chunk.payloads.emplace(Ledger::verify(rows[0])).record().capacity();
+    const Row row = ledger_.require(Table::payloads, numbered(chunk.last()));
+    payload_bytes_ += chunk.payloads.emplace(Ledger::verify(row)).record().capacity();
     chunk.used = ++uses_;
   }
   return chunk.payloads->at(job.id - chunk.first());
@@ -336,9 +332,7 @@ void Chunks::trim() {
       payload_bytes_ <= sizes.cached_payload_bytes) {
     return;
   }
-  std::vector<Chunk*> by_age;
-  by_age.reserve(cache_.size());
-  for (auto& [first, chunk] : cache_) by_age.push_back(&chunk);
+  auto by_age = mapped(cache_, [](auto& entry) { return &entry.second; });
   std::ranges::sort(by_age, {}, &Chunk::used);
   for (Chunk* chunk : by_age) {
     if (chunk->leases == 0 && bytes_ - pinned_bytes_ > sizes.cached_chunk_bytes / 4 * 3) {

@@ -4,12 +4,12 @@
 
 namespace drainq::producer {
 
-void IdempotencyKeys::read_ahead(std::span<const Wanted> wanted) {
+void IdempotencyKeys::read_ahead(std::span<const Newcomer> newcomers) {
   if (!ledger_.remote()) return;
   std::vector<Names::Hash> hashes;
-  for (const auto [queue, options] : wanted) {
+  for (const auto [queue, options] : newcomers) {
     if (!options->debounce().empty()) {
-      hashes.push_back(names_.hash(Names::Kind::debounce_key, *queue, options->debounce()));
+      hashes.push_back(debounce_hash(*queue, options->debounce()));
     }
     if (options->idempotency_key().empty()) continue;
     hashes.push_back(hash(*queue, options->idempotency_key()));
@@ -23,7 +23,7 @@ Job IdempotencyKeys::holder(const std::string& queue, const std::string& key) {
   const auto has_key = [&](std::int64_t id) {
     const Job job = chunks_.find(id);
     return batches_.visible(job) && job.idempotency_key() == key && job.queue() == queue &&
-           !batches_.deleting(job.batch());
+           !batches_.deleting.contains(job.batch());
   };
   const std::int64_t id = names_.find(hash(queue, key), has_key);
   return id != 0 ? chunks_.get(id) : Job{};
@@ -31,11 +31,10 @@ Job IdempotencyKeys::holder(const std::string& queue, const std::string& key) {
 
 Job IdempotencyKeys::debouncing(const std::string& queue, const std::string& key) {
   if (key.empty()) return {};
-  const std::int64_t id =
-      names_.find(names_.hash(Names::Kind::debounce_key, queue, key), [&](std::int64_t candidate) {
-        const Job job = chunks_.get(candidate);
-        return job.options().debounce() == key && job.queue() == queue;
-      });
+  const std::int64_t id = names_.find(debounce_hash(queue, key), [&](std::int64_t candidate) {
+    const Job job = chunks_.get(candidate);
+    return job.options().debounce() == key && job.queue() == queue;
+  });
   return id != 0 ? chunks_.get(id) : Job{};
 }
 
@@ -46,14 +45,14 @@ void IdempotencyKeys::outdate(Job job) {
 
 void IdempotencyKeys::end_debounce(Job job) {
   if (!job.state().debouncing) return;
-  names_.remove(names_.hash(Names::Kind::debounce_key, job.queue(), job.options().debounce()),
+  names_.remove(debounce_hash(job.queue(), job.options().debounce()),
                 static_cast<std::int64_t>(job.id));
   chunks_.edit(job).debouncing = false;
 }
 
 void IdempotencyKeys::add(Job job) {
   if (!job.options().debounce().empty()) {
-    names_.add(names_.hash(Names::Kind::debounce_key, job.queue(), job.options().debounce()),
+    names_.add(debounce_hash(job.queue(), job.options().debounce()),
                static_cast<std::int64_t>(job.id));
     chunks_.edit(job).debouncing = true;
   }

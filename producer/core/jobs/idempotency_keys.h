@@ -11,15 +11,10 @@ namespace drainq::producer {
 // job's chunk.
 class IdempotencyKeys {
  public:
-  struct Wanted {
-    const std::string* queue;
-    const wire::JobOptions* options;
-  };
-
   IdempotencyKeys(Ledger& ledger, Names& names, Chunks& chunks, Batches& batches)
       : ledger_(ledger), names_(names), chunks_(chunks), batches_(batches) {}
 
-  void read_ahead(std::span<const Wanted> wanted);
+  void read_ahead(std::span<const Newcomer> newcomers);
 
   Job holder(const std::string& queue, const std::string& key);  // False if the key is free.
 
@@ -34,9 +29,11 @@ class IdempotencyKeys {
 
  private:
   void end_debounce(Job job);
-
   [[nodiscard]] Names::Hash hash(std::string_view queue, std::string_view key) const {
     return names_.hash(Names::Kind::idempotency_key, queue, key);
+  }
+  [[nodiscard]] Names::Hash debounce_hash(std::string_view queue, std::string_view key) const {
+    return names_.hash(Names::Kind::debounce_key, queue, key);
   }
 
   Ledger& ledger_;

@@ -32,7 +32,7 @@ struct Jobs {
         outcomes(ledger, meta, chunks, queues, batches, causes, news) {}
 
   [[nodiscard]] bool deleting(Job job) const {
-    return batches.deleting(job.batch()) || queues.deleting(job.queue());
+    return batches.deleting.contains(job.batch()) || queues.deleting.contains(job.queue());
   }
 
   // On a remote store, fetches those rows of all the jobs in one round trip.

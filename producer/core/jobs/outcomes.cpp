@@ -46,10 +46,8 @@ void OutcomeReader::read_ahead(std::span<const Job> jobs) {
 OutcomeReader::Parsed& OutcomeReader::row(Job job) {
   const JobId key = job.outcome_key();
   if (const auto known = rows_.find(key); known != rows_.end()) return known->second;
-  const auto found = ledger_.scan(exactly(Table::outcomes, numbered(key)));
-  if (found.empty()) Ledger::missing(Table::outcomes);
   auto* record = Arena::CreateMessage<stored::Outcomes>(&arena_);
-  Ledger::decode(found[0], *record);
+  Ledger::decode(ledger_.require(Table::outcomes, numbered(key)), *record);
   return rows_[key] = {record, jobs_in(*record, key).all()};
 }
 

@@ -14,7 +14,7 @@ std::int64_t shared_row(Ledger& ledger, Job stand_in) {
 }
 
 std::int64_t row_to_share(Job stand_in, std::string_view output) {
-  const auto hash = XXH3_64bits_withSeed(output.data(), output.size(), stand_in.shown_id());
+  const auto hash = hash_of(output, stand_in.shown_id());
   return -2 * static_cast<std::int64_t>((hash / 4) + 1);
 }
 
@@ -22,45 +22,34 @@ Key count_key(std::int64_t shared) { return numbered(shared + 1); }
 
 // Reads the references of the stand-ins in one wave, and returns the rows that they name.
 std::vector<std::int64_t> shared_rows(Ledger& ledger, std::span<const Job> jobs) {
-  std::vector<Scan> scans;
-  for (const Job job : jobs) {
-    if (is_shared(job)) scans.push_back(exactly(Table::outputs, numbered(job.id)));
-  }
-  ledger.read_ahead(std::move(scans));
-  std::vector<std::int64_t> rows;
-  for (const Job job : jobs) {
-    if (is_shared(job)) rows.push_back(shared_row(ledger, job));
-  }
-  return rows;
+  const std::vector<Job> sharing = filtered(jobs, is_shared);
+  ledger.read_ahead(sharing, [](Job job) { return exactly(Table::outputs, numbered(job.id)); });
+  return mapped(sharing, [&](Job job) { return shared_row(ledger, job); });
 }
 
 // Returns how many share it then.
 std::int64_t count_sharers(Ledger& ledger, std::int64_t shared, std::int64_t change) {
   const Key key = count_key(shared);
-  auto sharers = ledger.find<stored::Reference>(Table::outputs, key).value_or(stored::Reference{});
-  sharers.set_number(sharers.number() + change);
-  sharers.number() == 0 ? ledger.erase(Table::outputs, key)
-                        : ledger.put(Table::outputs, key, sharers);
-  return sharers.number();
+  const auto before = ledger.find<stored::Reference>(Table::outputs, key);
+  const std::int64_t sharers = (before ? before->number() : 0) + change;
+  sharers == 0 ? ledger.erase(Table::outputs, key)
+               : ledger.put_number(Table::outputs, key, sharers);
+  return sharers;
 }
 
 }  // namespace
 
 void put(Ledger& ledger, Job job, std::string_view output) {
   if (!job.stand_in()) return ledger.put_bytes(Table::outputs, numbered(job.id), output);
-  stored::Reference shared;
-  shared.set_number(row_to_share(job, output));
-  ledger.put(Table::outputs, numbered(job.id), shared);
-  if (count_sharers(ledger, shared.number(), 1) == 1) {
-    ledger.put_bytes(Table::outputs, numbered(shared.number()), output);
-  }
+  const std::int64_t shared = row_to_share(job, output);
+  ledger.put_number(Table::outputs, numbered(job.id), shared);
+  if (count_sharers(ledger, shared, 1) == 1)
+    ledger.put_bytes(Table::outputs, numbered(shared), output);
 }
 
 std::string get(Ledger& ledger, Job job) {
   const Key key = job.stand_in() ? numbered(shared_row(ledger, job)) : numbered(job.id);
-  const auto rows = ledger.scan(exactly(Table::outputs, key));
-  if (rows.empty()) Ledger::missing(Table::outputs);
-  return std::string{Ledger::verify(rows[0])};
+  return std::string{Ledger::verify(ledger.require(Table::outputs, key))};
 }
 
 void erase(Ledger& ledger, Job job) {
@@ -91,11 +80,8 @@ void read_ahead_get(Ledger& ledger, std::span<const Job> jobs, std::vector<Scan>
 
 void read_ahead_erase(Ledger& ledger, std::span<const Job> jobs) {
   if (!ledger.remote()) return;
-  std::vector<Scan> scans;
-  for (const std::int64_t shared : shared_rows(ledger, jobs)) {
-    scans.push_back(exactly(Table::outputs, count_key(shared)));
-  }
-  ledger.read_ahead(std::move(scans));
+  ledger.read_ahead(shared_rows(ledger, jobs),
+                    [](std::int64_t shared) { return exactly(Table::outputs, count_key(shared)); });
 }
 
 }  // namespace drainq::producer::outputs

@@ -96,17 +96,9 @@ std::vector<Queue*> Queues::take_changed() {
   return changed;
 }
 
-void Queues::set_deleting(const std::string& name, bool deleting) {
-  if (deleting) {
-    deleting_.insert(name);
-  } else {
-    deleting_.erase(name);
-  }
-}
-
 void Queues::check_room(const std::string& name) const {
   check_name("queue", name);
-  if (deleting(name)) {
+  if (deleting.contains(name)) {
     throw Refused{
         wire::Refusal::CONFLICT,
         fmt::format("queue {} is being deleted, and takes no jobs until that is done", name)};

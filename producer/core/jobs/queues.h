@@ -15,6 +15,10 @@
 
 namespace drainq::producer {
 
+inline std::uint64_t left_of(std::uint64_t total, std::uint64_t used) {
+  return total - std::min(total, used);
+}
+
 struct Queue {
   std::string name;
   QueueMetrics& metrics;
@@ -84,21 +88,18 @@ class Queues {
   void note_change(Queue& queue);
   std::vector<Queue*> take_changed();
 
-  // A queue that is being deleted takes no job, schedule or setting.
-  void set_deleting(const std::string& name, bool deleting);
-  [[nodiscard]] bool deleting(const std::string& name) const { return deleting_.contains(name); }
-
   // Throws Refused if `name` is not valid, is being deleted, or would be one queue too many.
   void check_room(const std::string& name) const;
 
   void flush();
+
+  std::set<std::string> deleting;  // These take no job, schedule or setting.
 
  private:
   Ledger& ledger_;
   Metrics& metrics_;
   std::map<std::string, Queue> queues_;
   std::map<std::string_view, Queue*> runnable_;
-  std::set<std::string> deleting_;
   Queue* latest_ = nullptr;
   std::vector<Queue*> dirty_;
   std::vector<std::string> changed_;  // By name, since a flush may remove a queue.

@@ -12,8 +12,6 @@ Scan page_for(const std::string& name, JobId id) {
   return {Table::list_pages, named(name, id), named(name, highest_number)};
 }
 
-IdSet ids_in_page(const Row& row) { return IdSet::decode(Ledger::read<stored::Ids>(row).ids()); }
-
 }  // namespace
 
 void IdLists::read_ahead(std::span<const Visit> visits) {
@@ -75,9 +73,9 @@ IdSet& IdLists::home_of(List& list, JobId id) {
   if (!list.page_ || id < list.page_->from || id > list.page_->key) {
     close_page(list);
     const auto rows = ledger_.scan(page_for(list.name(), id));
-    list.page_ = rows.empty()
-                     ? List::Page{id, list.high_}
-                     : List::Page{id, static_cast<JobId>(rows[0].key.number), ids_in_page(rows[0])};
+    list.page_ = rows.empty() ? List::Page{id, list.high_}
+                              : List::Page{id, static_cast<JobId>(rows[0].key.number),
+                                           Ledger::ids_in(rows[0])};
   }
   return list.page_->ids;
 }
@@ -119,7 +117,7 @@ void IdLists::refill(List& list) {
   close_page(list);
   const auto rows = ledger_.scan(page_for(list.name(), list.low_));
   if (rows.empty()) Ledger::missing(Table::list_pages);
-  const IdSet ids = ids_in_page(rows[0]);
+  const IdSet ids = Ledger::ids_in(rows[0]);
   ledger_.erase(Table::list_pages, rows[0].key);
   list.front_.append(ids);
   list.paged_ -= ids.size();
@@ -128,9 +126,7 @@ void IdLists::refill(List& list) {
 
 void IdLists::write_page(List& list, JobId key, const IdSet& ids) {
   if (ids.empty()) return ledger_.erase(Table::list_pages, named(list.name(), key));
-  stored::Ids record;
-  ids.encode(*record.mutable_ids());
-  ledger_.put(Table::list_pages, named(list.name(), key), record);
+  ledger_.put_ids(Table::list_pages, named(list.name(), key), ids);
 }
 
 void IdLists::close_page(List& list) {

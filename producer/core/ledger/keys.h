@@ -1,5 +1,7 @@
 #pragma once
 
+#include <xxhash.h>
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -34,6 +36,15 @@ inline std::int64_t from_sortable(std::string_view name) {
   std::uint64_t bits = 0;
   for (const char byte : name) bits = (bits << 8U) | static_cast<unsigned char>(byte);
   return static_cast<std::int64_t>(bits ^ sign_bit);
+}
+
+// For a name of one letter, a sortable time and perhaps more.
+inline std::int64_t time_in(const Key& key) {
+  return from_sortable(std::string_view{key.name}.substr(1, sizeof(std::int64_t)));
+}
+
+inline std::uint64_t hash_of(std::string_view bytes, std::uint64_t seed = 0) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
 inline Key in_batch(std::int64_t batch, std::uint64_t number) {

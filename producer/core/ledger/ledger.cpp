@@ -23,10 +23,7 @@ constexpr std::uint64_t journal_stride = std::uint64_t{1} << 20U;
 static_assert(limits::journal_bytes / change_bytes < journal_stride);
 
 std::string checksum(const Key& key, std::string_view record) {
-  const auto seed = XXH3_64bits_withSeed(key.name.data(), key.name.size(),
-                                         static_cast<std::uint64_t>(key.number));
-  return sortable(
-      static_cast<std::int64_t>(XXH3_64bits_withSeed(record.data(), record.size(), seed)));
+  return sortable(static_cast<std::int64_t>(hash_of(record, hash_of(key.name, key.number))));
 }
 
 [[noreturn]] void refuse_damage(std::string_view what) {
@@ -74,6 +71,18 @@ void Ledger::put_bytes(Table table, Key key, std::string_view record) {
   value.reserve(record.size() + checksum_bytes);
   value.append(record).append(checksum(key, record));
   change(table, std::move(key), std::move(value));
+}
+
+void Ledger::put_number(Table table, Key key, std::int64_t number) {
+  stored::Reference record;
+  record.set_number(number);
+  put(table, std::move(key), record);
+}
+
+void Ledger::put_ids(Table table, Key key, const IdSet& ids) {
+  stored::Ids record;
+  ids.encode(*record.mutable_ids());
+  put(table, std::move(key), record);
 }
 
 void Ledger::erase(Table table, Key key, std::size_t bytes) {
@@ -183,6 +192,12 @@ void Ledger::read_ahead_in_order(std::vector<Scan> scans) {
 std::optional<Row> Ledger::first(Table table, Key from, std::optional<Key> to) {
   auto rows = scan({.table = table, .from = std::move(from), .to = std::move(to)});
   return rows.empty() ? std::nullopt : std::optional{std::move(rows.front())};
+}
+
+Row Ledger::require(Table table, const Key& key) {
+  auto row = first(table, key, key);
+  if (!row) missing(table);
+  return std::move(*row);
 }
 
 bool Ledger::fits_journal() const {

@@ -9,7 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include "common/sequences.h"
 #include "ledger/records.pb.h"
+#include "producer/core/ledger/id_set.h"
 #include "producer/core/ledger/reads.h"
 #include "producer/core/sizes.h"
 #include "producer/store/store.h"
@@ -32,6 +34,8 @@ class Ledger {
 
   void put(Table table, Key key, const google::protobuf::MessageLite& record);
   void put_bytes(Table table, Key key, std::string_view record);
+  void put_number(Table table, Key key, std::int64_t number);  // As a Reference.
+  void put_ids(Table table, Key key, const IdSet& ids);        // As an Ids.
   // Scans read a row that is erased only in the journal, so a large one says how many `bytes` it
   // has.
   void erase(Table table, Key key, std::size_t bytes = 0);
@@ -41,6 +45,10 @@ class Ledger {
   // On a remote store, fetches what these scans will need in one round trip. It is only a hint, so
   // callers work out their scans only if remote().
   void read_ahead(std::vector<Scan> scans);
+  template <class Items, class ScanOf>
+  void read_ahead(const Items& items, const ScanOf& scan_of) {
+    if (remote()) read_ahead(mapped(items, scan_of));
+  }
   // The same, but up to `few` scans read on past their ends: they are most likely links of a chain,
   // and the next call will want those rows.
   static constexpr std::size_t few = 4;
@@ -66,12 +74,14 @@ class Ledger {
     return row ? std::optional{read<Record>(*row)} : std::nullopt;
   }
 
-  // For a row that another one refers to.
+  static IdSet ids_in(const Row& row) { return IdSet::decode(read<stored::Ids>(row).ids()); }
+
+  // These two are for a row that another one refers to.
+  Row require(Table table, const Key& key);
+
   template <class Record>
   Record get(Table table, const Key& key) {
-    const auto row = first(table, key, key);
-    if (!row) missing(table);
-    return read<Record>(*row);
+    return read<Record>(require(table, key));
   }
 
   // Calls `visit` with each row from `from` to `to`, however many there are.

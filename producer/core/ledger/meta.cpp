@@ -49,8 +49,7 @@ Meta::Meta(Ledger& ledger, ClockReading now, std::uint64_t seed, Store& store)
     log().info("the store may have been restored or copied, so job ids go on from {}",
                last_job() + 1);
   }
-  record_.set_lineage(store.lineage());
-  dirty_ = true;
+  edit().set_lineage(store.lineage());
 }
 
 // Below 2^53, and so exact in JavaScript, until the year 2255.
@@ -66,19 +65,12 @@ void Meta::advance(ClockReading now) {
 }
 
 JobId Meta::new_job() {
-  dirty_ = true;
-  record_.set_last_job(record_.last_job() + 1);
-  return record_.last_job();
-}
-
-void Meta::note_late_job(JobId job) {
-  dirty_ = true;
-  record_.set_last_late_job(job);
+  edit().set_last_job(last_job() + 1);
+  return last_job();
 }
 
 std::int64_t Meta::new_batch() {
-  dirty_ = true;
-  record_.set_last_batch(record_.last_batch() + 1);
+  edit().set_last_batch(record_.last_batch() + 1);
   return record_.last_batch();
 }
 
@@ -93,14 +85,11 @@ bool Meta::uses(Feature feature) const {
 }
 
 void Meta::require(Feature feature) {
-  if (uses(feature)) return;
-  dirty_ = true;
-  record_.add_features(feature_names.at(static_cast<std::size_t>(feature)));
+  if (!uses(feature)) edit().add_features(feature_names.at(static_cast<std::size_t>(feature)));
 }
 
 LeaseToken Meta::new_lease() {
-  dirty_ = true;
-  record_.set_last_lease(record_.last_lease() + 1);
+  edit().set_last_lease(record_.last_lease() + 1);
   return LeaseToken{record_.last_lease()};
 }
 

@@ -5,9 +5,9 @@
 
 #include "common/ids.h"
 #include "ledger/records.pb.h"
-#include "producer/core/clock_reading.h"
 #include "producer/core/ledger/id_set.h"
 #include "producer/core/ledger/ledger.h"
+#include "producer/core/messages.h"
 
 namespace drainq::producer {
 
@@ -41,7 +41,7 @@ class Meta {
   // No job after this one came to a batch that was already awaited, with prerequisites or a group.
   // Every cycle has such a job.
   [[nodiscard]] JobId last_late_job() const { return record_.last_late_job(); }
-  void note_late_job(JobId job);
+  void note_late_job(JobId job) { edit().set_last_late_job(job); }
 
   std::int64_t new_batch();
   LeaseToken new_lease();
@@ -61,6 +61,10 @@ class Meta {
   void flush();
 
  private:
+  stored::Meta& edit() {
+    touch();
+    return record_;
+  }
   [[nodiscard]] std::int64_t offset() const { return time_ - clock_.unix_ms; }
   [[nodiscard]] std::uint64_t microseconds() const;
 

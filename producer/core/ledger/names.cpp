@@ -34,8 +34,7 @@ Names::Names(Ledger& ledger, const Meta& meta)
 }
 
 Names::Hash Names::hash(Kind kind, std::string_view queue, std::string_view name) const {
-  const auto scope = XXH3_64bits_withSeed(queue.data(), queue.size(), meta_.name_seed());
-  const auto bits = XXH3_64bits_withSeed(name.data(), name.size(), scope);
+  const auto bits = hash_of(name, hash_of(queue, meta_.name_seed()));
   // The lowest bits are the kind, so that a number is never taken for one of another kind.
   return Hash{(bits << (64 - ledger_.sizes().name_bits)) | static_cast<std::uint64_t>(kind)};
 }
@@ -58,10 +57,7 @@ std::span<const Names::Change> Names::waiting(Hash hash) {
 }
 
 std::vector<std::int64_t> Names::read_ahead(std::span<const Hash> hashes) {
-  std::vector<Scan> scans;
-  scans.reserve(hashes.size());
-  for (const Hash hash : hashes) scans.push_back(rows_of(hash));
-  ledger_.read_ahead(std::move(scans));
+  ledger_.read_ahead(hashes, rows_of);
   std::vector<std::int64_t> numbers;
   for (const Hash hash : hashes) {
     find(hash, [&](std::int64_t number) {

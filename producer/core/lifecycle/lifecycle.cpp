@@ -286,9 +286,7 @@ void Lifecycle::cancel(std::span<const Job> waiting, const std::string& error) {
 }
 
 void Lifecycle::read_ahead_retry(std::span<const Job> jobs) {
-  std::vector<Job> singles;
-  std::ranges::copy_if(jobs, std::back_inserter(singles), &Job::single);
-  kept_.read_ahead_clear(singles);
+  kept_.read_ahead_clear(filtered(jobs, &Job::single));
   jobs_.read_ahead(jobs, {.history = true});
   backlog_.read_ahead(jobs);
 }

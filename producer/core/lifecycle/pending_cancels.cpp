@@ -16,8 +16,7 @@ constexpr std::int64_t cancel_timeout_ms = 10'000;
 // The same in every step.
 std::int64_t number_of_cancel(wire::Select request) {
   request.clear_cursor();
-  const std::string bytes = request.SerializeAsString();
-  return static_cast<std::int64_t>(XXH3_64bits(bytes.data(), bytes.size()) / 2);
+  return static_cast<std::int64_t>(hash_of(request.SerializeAsString()) / 2);
 }
 
 }  // namespace
@@ -64,18 +63,15 @@ void PendingCancels::stop(BatchNumber batch, JobId from) {
 
 std::vector<Job> PendingCancels::sweep() {
   auto& [batch, from] = *sweeps_.begin();
-  std::vector<Job> jobs;
   Chunk* chunk = jobs_.chunks.next_in(batch, from);
   if (chunk == nullptr || !jobs_.batches.get(batch).stopped()) {
     ledger_.erase(Table::sweeps, numbered(batch));
     sweeps_.erase(sweeps_.begin());
-    return jobs;
-  }
-  for (Job job{chunk, chunk->first()}; job.id <= chunk->last(); ++job.id) {
-    if (job.state().waiting() && job.batch() == batch) jobs.push_back(job);
+    return {};
   }
   from = chunk->last() + 1;
-  return jobs;
+  return jobs_where(*chunk,
+                    [number = batch](Job job) { return job.waiting() && job.batch() == number; });
 }
 
 std::uint64_t PendingCancels::cancel_stepped(const Filter& rest) {

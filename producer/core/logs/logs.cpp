@@ -4,7 +4,7 @@
 #include <string>
 
 #include "producer/core/features.h"
-#include "producer/core/views/job_views.h"
+#include "producer/core/views/views.h"
 
 namespace drainq::producer {
 namespace {

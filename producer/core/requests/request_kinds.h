@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "common/limits.h"
+#include "common/text/text.h"
 #include "drainq/client.pb.h"
 #include "producer/core/jobs/chunk.h"
 #include "producer/core/ledger/ledger.h"
@@ -83,6 +84,11 @@ struct Call {
     return memory.has_value() ? std::any_cast<State&>(memory) : memory.emplace<State>();
   }
 };
+
+// A user's text, for a line of the audit log.
+inline std::string in_quotes(std::string_view text) {
+  return "'" + printable(text, limits::name_bytes) + "'";
+}
 
 template <class Request, class Answer>
 struct RequestKind {

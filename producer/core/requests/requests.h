@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "producer/core/clock_reading.h"
 #include "producer/core/jobs/jobs.h"
+#include "producer/core/messages.h"
 #include "producer/core/requests/waiters.h"
 #include "producer/core/send_buffer.h"
 

@@ -21,7 +21,9 @@ class FeedPage : public UsesParts {
       : UsesParts(parts), page_(page), next_(*page.mutable_next() = page.asked()) {}
 
   void fill(DependentSet set) && {
-    read_ahead(set);
+    constexpr std::size_t ahead = 256;
+    if (ledger_.remote())
+      parts_.dependencies.graph().read_ahead(set.prerequisites(next_.prerequisite(), ahead));
     for (; next_.prerequisite() < set.width(); next_.set_prerequisite(next_.prerequisite() + 1)) {
       const Node node = set.prerequisite(next_.prerequisite());
       const wire::State state = parts_.dependencies.graph().state_of(node);
@@ -42,16 +44,6 @@ class FeedPage : public UsesParts {
   }
 
  private:
-  void read_ahead(DependentSet set) {
-    if (!ledger_.remote()) return;
-    constexpr std::size_t ahead = 256;
-    std::vector<Node> nodes;
-    for (std::size_t i = next_.prerequisite(); i < set.width() && nodes.size() < ahead; ++i) {
-      nodes.push_back(set.prerequisite(i));
-    }
-    parts_.dependencies.graph().read_ahead(nodes);
-  }
-
   void give_up(wire::Run::End end, const std::string& error) {
     page_.clear_lines();
     page_.mutable_give_up()->set_end(end);
@@ -61,11 +53,8 @@ class FeedPage : public UsesParts {
   // These return whether the page had room for it all.
   bool add_batch(BatchNumber batch) {
     while (Chunk* chunk = jobs_.chunks.next_in(batch, next_.cursor() + 1)) {
-      std::vector<Job> found;
-      for (Job job{chunk, std::max(next_.cursor() + 1, chunk->first())}; job.id <= chunk->last();
-           ++job.id) {
-        if (job.batch() == batch && job.state().final()) found.push_back(job);
-      }
+      const auto is_wanted = [&](Job job) { return job.batch() == batch && job.final(); };
+      const std::vector<Job> found = jobs_where(*chunk, is_wanted, next_.cursor() + 1);
       if (found.size() > 1) reader_.read_ahead(found);
       for (const Job job : found) {
         if (!add(job)) return false;

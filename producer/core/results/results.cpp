@@ -6,8 +6,7 @@
 #include "producer/core/jobs/outputs.h"
 #include "producer/core/ledger/keys.h"
 #include "producer/core/ledger/refused.h"
-#include "producer/core/views/job_views.h"
-#include "producer/core/views/queue_views.h"
+#include "producer/core/views/views.h"
 
 namespace drainq::producer {
 namespace {
@@ -151,7 +150,7 @@ Progress answer_results(Parts& parts, const wire::Results& request, wire::Result
   const BatchNumber batch = jobs.batches.require(request.batch());
   if (const stored::Batch* record = batch > 0 ? &jobs.batches.get(batch) : nullptr;
       record != nullptr && record->has_trimmed() &&
-      (jobs.batches.deleting(batch) || jobs.queues.deleting(record->queue()))) {
+      (jobs.batches.deleting.contains(batch) || jobs.queues.deleting.contains(record->queue()))) {
     throw Refused{wire::Refusal::NOT_FOUND,
                   "the batch '" + request.batch() + "' is being deleted, with its results"};
   }

@@ -43,21 +43,9 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 7> cron_shor
 
 constexpr std::uint64_t bit_for(int value) { return std::uint64_t{1} << value; }
 
-std::vector<std::string_view> cron_pieces(std::string_view text, std::string_view separators) {
-  std::vector<std::string_view> pieces;
-  for (;;) {
-    const std::size_t end = text.find_first_of(separators);
-    pieces.push_back(text.substr(0, end));
-    if (end == std::string_view::npos) return pieces;
-    text.remove_prefix(end + 1);
-  }
-}
-
 std::optional<int> cron_number(std::string_view text, int least, int most) {
-  int number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const bool whole = error == std::errc{} && end == text.data() + text.size();
-  return whole && number >= least && number <= most ? std::optional{number} : std::nullopt;
+  const auto number = read_number<int>(text);
+  return number >= least && number <= most ? number : std::nullopt;
 }
 
 // What to write in place of a value that only another scheduler takes.
@@ -103,7 +91,7 @@ struct CronField {
 
   [[nodiscard]] std::uint64_t read(std::string_view list) const {
     std::uint64_t bits = 0;
-    for (const std::string_view item : cron_pieces(list, ",")) {
+    for (const std::string_view item : split(list, ",")) {
       const std::size_t slash = item.find('/');
       const bool stepped = slash != std::string_view::npos;
       const std::string_view range = item.substr(0, slash);
@@ -151,7 +139,7 @@ void Cron::read(std::string_view expression) {
     }
     expression = found->second;
   }
-  auto fields = cron_pieces(expression, " \t");
+  auto fields = split(expression, " \t");
   std::erase(fields, std::string_view{});
   if (fields.size() != 5) {
     throw UsageError{fmt::format(
@@ -191,7 +179,7 @@ void Cron::read(std::string_view expression) {
 }
 
 void Cron::read_days(std::string_view list) {
-  for (const std::string_view item : cron_pieces(list, ",")) {
+  for (const std::string_view item : split(list, ",")) {
     days_ |= item == "L" || item == "l" ? bit_for(last_of_month)
                                         : CronField{"day of the month", 1, 31}.read(item);
   }
@@ -199,7 +187,7 @@ void Cron::read_days(std::string_view list) {
 
 void Cron::read_weekdays(std::string_view list) {
   const CronField field{"day of the week", 0, sunday, weekday_names};
-  for (const std::string_view item : cron_pieces(list, ",")) {
+  for (const std::string_view item : split(list, ",")) {
     int week = 0;
     std::uint64_t bits = 0;
     if (const std::size_t mark = item.find('#'); mark != std::string_view::npos) {

@@ -14,15 +14,6 @@
 
 namespace drainq::producer {
 
-Declarations::Declarations(Parts& parts)
-    : UsesParts(parts),
-      last_view_(
-          XXH3_64bits_withSeed(&parts.options.seed, sizeof parts.options.seed, parts.meta.now())) {}
-
-std::uint64_t Declarations::hash(const std::string& name) const {
-  return XXH3_64bits_withSeed(name.data(), name.size(), meta_.name_seed());
-}
-
 // Unrelated applications may have the same label.
 bool Declarations::is_rejected(const Code& code) {
   return std::ranges::any_of(

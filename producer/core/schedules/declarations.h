@@ -15,7 +15,7 @@ namespace drainq::producer {
 // after a restart they say it again.
 class Declarations : public UsesParts {
  public:
-  explicit Declarations(Parts& parts);
+  using UsesParts::UsesParts;
 
   // Throws UsageError.
   void answer(const wire::Declare& request, const Rights& rights, wire::Declared& out);
@@ -53,12 +53,15 @@ class Declarations : public UsesParts {
   bool is_rejected(const Code& code);
   std::size_t refresh();
   void assign(Owner& owner, const Code& code, const wire::Declare& request, wire::Declared& out);
-  [[nodiscard]] std::uint64_t hash(const std::string& name) const;
+  [[nodiscard]] std::uint64_t hash(const std::string& name) const {
+    return hash_of(name, meta_.name_seed());
+  }
   [[nodiscard]] bool has_heard_all() const { return parts_.sessions.listened() >= lapse_; }
 
   std::int64_t lapse_ = parts_.options.sizes.declaration_lapse_ms;
   std::map<std::string, Owner> owners_;
-  std::uint64_t last_view_;  // A count, so that a worker that comes and goes is not overlooked.
+  // A count, so that a worker that comes and goes is not overlooked. Each producer has its own.
+  std::uint64_t last_view_ = hash_of(sortable(meta_.now()), parts_.options.seed);
 };
 
 }  // namespace drainq::producer

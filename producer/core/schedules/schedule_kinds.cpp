@@ -1,13 +1,12 @@
-#include "producer/core/schedules/schedule_kinds.h"
-
 #include <spdlog/fmt/fmt.h>
 
 #include <memory>
 #include <string>
 
+#include "producer/core/features.h"
 #include "producer/core/requests/access.h"
-#include "producer/core/requests/audit_text.h"
 #include "producer/core/schedules/declarations.h"
+#include "producer/core/schedules/schedule_requests.h"
 
 namespace drainq::producer {
 namespace {

@@ -59,8 +59,7 @@ std::vector<std::string> ScheduleRequests::names_in(const wire::SetSchedules& re
     throw UsageError{
         fmt::format("one request changes {} schedules at most", limits::schedules_at_once)};
   }
-  std::vector<std::string> names;
-  for (const wire::ScheduleSpec& spec : request.set()) names.push_back(spec.name());
+  auto names = mapped(request.set(), [](const wire::ScheduleSpec& spec) { return spec.name(); });
   names.insert(names.end(), request.remove().begin(), request.remove().end());
   for (const std::string& name : names) check_name("schedule", name);
   return names;
@@ -74,8 +73,7 @@ void ScheduleRequests::set(const wire::SetSchedules& request, const Spared& spar
   if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end()) {
     throw UsageError{fmt::format("schedule '{}' is named twice", *twice)};
   }
-  std::vector<wire::ScheduleSpec> specs;
-  for (const wire::ScheduleSpec& spec : request.set()) specs.push_back(checked(spec));
+  auto specs = mapped(request.set(), [&](const wire::ScheduleSpec& spec) { return checked(spec); });
 
   // One wave of reads brings only so many bytes.
   for (std::size_t next = 0; next < names.size();) {

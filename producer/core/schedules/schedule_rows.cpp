@@ -22,10 +22,6 @@ Key time_key(char kind, std::int64_t time, const std::string& name = {}) {
   return named(kind + sortable(time) + name);
 }
 
-std::int64_t time_of_row(const Row& row) {
-  return from_sortable(row.key.name.substr(1, time_key_bytes - 1));
-}
-
 Scan next_endings() {
   return {Table::schedule_times, named({endings_kind}), named({endings_kind}, highest_number)};
 }
@@ -43,14 +39,9 @@ Schedule read_schedule(std::span<const Row> rows) {
   return schedule;
 }
 
-std::vector<std::string> indexed_names(const std::vector<Row>& rows) {
-  std::vector<std::string> names;
-  names.reserve(rows.size());
-  for (const Row& row : rows) {
-    Ledger::verify(row);
-    names.push_back(row.key.name.substr(time_key_bytes));
-  }
-  return names;
+std::string indexed_name(const Row& row) {
+  Ledger::verify(row);
+  return row.key.name.substr(time_key_bytes);
 }
 
 }  // namespace
@@ -63,11 +54,7 @@ ScheduleRows::ScheduleRows(Ledger& ledger, Meta& meta) : ledger_(ledger), meta_(
 }
 
 void ScheduleRows::read_ahead(std::span<const std::string> names, Part part) {
-  if (!ledger_.remote()) return;
-  std::vector<Scan> scans;
-  scans.reserve(names.size());
-  for (const std::string& name : names) scans.push_back(rows_of_schedule(name, part));
-  ledger_.read_ahead(std::move(scans));
+  ledger_.read_ahead(names, [&](const std::string& name) { return rows_of_schedule(name, part); });
 }
 
 std::optional<Schedule> ScheduleRows::find(const std::string& name, Part part) {
@@ -80,14 +67,11 @@ std::optional<Schedule> ScheduleRows::find(const std::string& name, Part part) {
 std::vector<Schedule> ScheduleRows::load(std::span<const std::string> names) {
   read_ahead(names);
   std::vector<Schedule> schedules;
-  schedules.reserve(names.size());
-  const Budget budget{ledger_, 2};
-  for (const std::string& name : names) {
+  Budget{ledger_, 2}.work_through(names, [&](const std::string& name) {
     auto schedule = find(name);
     if (!schedule) Ledger::missing(Table::schedules);
     schedules.push_back(std::move(*schedule));
-    if (budget.spent()) break;
-  }
+  });
   return schedules;
 }
 
@@ -116,7 +100,7 @@ std::vector<Schedule> ScheduleRows::take_due(std::int64_t time) {
   if (next_wake_ > time) return {};
   write_wakes();
   const auto first = ledger_.first(Table::schedule_times, time_key(wake_index, next_wake_));
-  next_wake_ = first ? time_of_row(*first) : highest_number;
+  next_wake_ = first ? time_in(first->key) : highest_number;
   if (next_wake_ > time) return {};
 
   const std::size_t most = std::min(ledger_.sizes().step_jobs, step_schedules);
@@ -127,7 +111,7 @@ std::vector<Schedule> ScheduleRows::take_due(std::int64_t time) {
     if (names.size() >= most) break;
     const auto record = Ledger::read<stored::Payloads>(row);
     names.insert(names.end(), record.payloads().begin(), record.payloads().end());
-    times.resize(names.size(), time_of_row(row));
+    times.resize(names.size(), time_in(row.key));
     ledger_.erase(Table::schedule_times, row.key);
   }
   in_burst_ = names.size() >= most;
@@ -149,8 +133,9 @@ std::vector<Schedule> ScheduleRows::take_due(std::int64_t time) {
 
 std::vector<std::string> ScheduleRows::longest_overdue(std::size_t count) {
   if (header_.count() == 0) return {};
-  return indexed_names(ledger_.scan({Table::schedule_times, time_key(overdue_index, lowest_number),
-                                     time_key(overdue_index, highest_number), count}));
+  const auto rows = ledger_.scan({Table::schedule_times, time_key(overdue_index, lowest_number),
+                                  time_key(overdue_index, highest_number), count});
+  return mapped(rows, indexed_name);
 }
 
 void ScheduleRows::define(const Schedule& schedule, bool is_new) {
@@ -173,7 +158,7 @@ void ScheduleRows::wake(const std::string& name, std::int64_t time) {
 
 // Such a row can only replace one that is the same.
 void ScheduleRows::put_hashed(std::string name, const std::string& bytes) {
-  const std::uint64_t number = (XXH3_64bits(bytes.data(), bytes.size()) / 2) | 1U;
+  const std::uint64_t number = (hash_of(bytes) / 2) | 1U;
   ledger_.put_bytes(Table::schedule_times, named(std::move(name), number), bytes);
 }
 
@@ -190,7 +175,7 @@ std::vector<JobId> ScheduleRows::take_endings() {
   has_endings_ = !rows.empty();
   if (rows.empty()) return {};
   ledger_.erase(Table::schedule_times, rows[0].key);
-  return IdSet::decode(Ledger::read<stored::Ids>(rows[0]).ids()).all();
+  return Ledger::ids_in(rows[0]).all();
 }
 
 void ScheduleRows::write_wakes() {

@@ -22,8 +22,8 @@ constexpr std::int64_t unseen_ms = 10'000;     // So long between two turns is d
 constexpr std::int64_t too_late_ms = 300'000;  // A time that is served this late counts as missed.
 constexpr std::int64_t step_back_ms = 60'000;  // A smaller step is simply waited out.
 constexpr std::int64_t trouble_pause_ms = 60'000;
-constexpr std::int64_t surely_wrong_ms =
-    86'400'000;  // A clock this far before a schedule's making.
+// A clock this far before a schedule's making.
+constexpr std::int64_t surely_wrong_ms = 86'400'000;
 constexpr std::uint64_t least_grace_ms = 3'600'000;
 constexpr std::int64_t at_once = 1;
 constexpr std::size_t time_search_cost = 256;
@@ -86,7 +86,7 @@ void Scheduler::advance() {
   if (due.empty()) return;
 
   std::vector<JobId> last_jobs;
-  std::vector<Backlog::Newcomer> newcomers;
+  std::vector<Newcomer> newcomers;
   for (Schedule& schedule : due) {
     group_if_need_be(schedule.spec);
     if (schedule.spec.overlap() != Spec::OVERLAP_ALLOW) {
@@ -301,17 +301,14 @@ void Scheduler::note_endings() {
 
   std::map<std::string, std::vector<Job>> ended;
   IdSet deferred;
-  std::ranges::sort(ids);
-  ids.erase(std::ranges::unique(ids).begin(), ids.end());
+  sort_unique(ids);
   for (const JobId id : ids) {
     const Job job = jobs_.chunks.find(id);
     if (!job || !job.state().final() || job.options().schedule().empty()) continue;
     later ? deferred.insert(id) : ended[job.options().schedule()].push_back(job);
   }
   if (!deferred.empty()) rows_.defer_endings(deferred);
-  std::vector<std::string> names;
-  names.reserve(ended.size());
-  for (const auto& [name, jobs] : ended) names.push_back(name);
+  const auto names = mapped(ended, [](const auto& entry) { return entry.first; });
 
   constexpr std::size_t wave = 2048;
   Arena arena;

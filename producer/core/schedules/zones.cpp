@@ -22,6 +22,7 @@
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "drainq/error.h"
+#include "producer/core/ledger/keys.h"
 
 namespace drainq::producer {
 namespace {
@@ -61,8 +62,7 @@ struct ZoneList {
 std::uint64_t hash_zone_file(const std::string& name) {
   std::ostringstream named_bytes;
   named_bytes << name << std::ifstream{zone_folder() + name, std::ios::binary}.rdbuf();
-  const std::string bytes = std::move(named_bytes).str();
-  return XXH3_64bits(bytes.data(), bytes.size());
+  return hash_of(named_bytes.view());
 }
 
 // It opens the files only if one has been touched since `last`.

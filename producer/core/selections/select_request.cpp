@@ -6,7 +6,6 @@
 
 #include "common/text/time_text.h"
 #include "producer/core/features.h"
-#include "producer/core/requests/audit_text.h"
 #include "producer/core/selections/selections.h"
 #include "producer/format/json_output.h"
 #include "producer/format/match.h"

@@ -8,7 +8,7 @@
 #include "common/text/text.h"
 #include "producer/core/ledger/refused.h"
 #include "producer/core/selections/walk.h"
-#include "producer/core/views/job_views.h"
+#include "producer/core/views/views.h"
 
 namespace drainq::producer {
 
@@ -110,21 +110,16 @@ std::size_t Selections::apply(const wire::Select& request, std::span<const Job> 
   if (request.action() == wire::Select::CANCEL ||
       (request.action() == wire::Select::LIST && request.dry_run())) {
     answer.set_matched(answer.matched() + jobs.size());
-    if (request.dry_run()) return jobs.size();
-    std::vector<Job> waiting;
-    std::vector<Job> running;
-    for (const Job job : jobs) (job.state().waiting() ? waiting : running).push_back(job);
-    parts_.lifecycle.cancel(waiting);
-    parts_.sessions.cancel(running);
+    if (!request.dry_run()) parts_.sessions.cancel(jobs);
     return jobs.size();
   }
   const bool list = request.action() == wire::Select::LIST;
   if (list) {
     read_ahead_list(parts_, jobs, reader);
     if (request.newest_first()) jobs_.read_ahead(jobs, {.payload = true});
-  } else {
-    if (!request.dry_run()) reader.read_ahead(jobs);
-    if (!request.dry_run()) parts_.lifecycle.read_ahead_retry(jobs);
+  } else if (!request.dry_run()) {
+    reader.read_ahead(jobs);
+    parts_.lifecycle.read_ahead_retry(jobs);
   }
   return budget.work_through(jobs, [&](Job job) {
     if (list) {

@@ -5,9 +5,7 @@
 #include <string>
 
 #include "producer/core/features.h"
-#include "producer/core/requests/audit_text.h"
-#include "producer/core/views/queue_views.h"
-#include "producer/core/views/tenant_views.h"
+#include "producer/core/views/views.h"
 
 namespace drainq::producer {
 namespace {

@@ -1,16 +1,87 @@
 // One job, with all that is known of it.
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
+#include <vector>
+
 #include "common/text/text.h"
 #include "producer/core/features.h"
 #include "producer/core/ledger/refused.h"
 #include "producer/core/requests/access.h"
-#include "producer/core/status/neighbours.h"
-#include "producer/core/views/job_views.h"
-#include "producer/core/views/queue_views.h"
+#include "producer/core/views/views.h"
 
 namespace drainq::producer {
 namespace {
+
+constexpr std::size_t shown_neighbours = 20;
+
+// `nodes` has one too many if there are more.
+void describe_nodes(Graph& graph, Jobs& jobs, std::vector<Node> nodes, wire::Neighbours& all) {
+  all.set_more(nodes.size() > shown_neighbours);
+  nodes.resize(std::min(nodes.size(), shown_neighbours));
+  graph.read_ahead(nodes);
+  for (const Node node : nodes) {
+    wire::Neighbours::Neighbour& out = *all.add_first();
+    out.set_state(graph.state_of(node));
+    out.set_input_ended(true);
+    if (node < 0) {
+      out.set_job(-node);
+      out.set_jobs(1);
+    }
+    if (out.state() == wire::STATE_UNSPECIFIED) continue;
+    if (node < 0) {
+      const Job job = jobs.chunks.get(-node);
+      out.set_batch(jobs.batches.name_of(job));
+      out.set_queue(job.queue());
+    } else {
+      const stored::Batch& batch = jobs.batches.get(node);
+      out.set_batch(batch.name());
+      out.set_queue(batch.queue());
+      out.set_jobs(batch.jobs());
+      out.set_input_ended(batch.sealed());
+    }
+  }
+}
+
+void describe_prerequisites(Graph& graph, Jobs& jobs, Job job, wire::Job& out) {
+  const DependentSet set{job};
+  std::vector<Node> nodes = set.prerequisites(0, shown_neighbours + 1);
+  wire::Neighbours& all = *out.mutable_prerequisites();
+  describe_nodes(graph, jobs, nodes, all);
+  // A purged batch is left with only the name that it was given by.
+  const int named_jobs = job.options().after_jobs_size();
+  for (int i = named_jobs; i < all.first_size(); ++i) {
+    all.mutable_first(i)->set_batch(job.options().after_batches(i - named_jobs));
+  }
+  if (!job.state().waiting()) return;
+  nodes = graph.awaited(set.first.id, shown_neighbours + 1);
+  if (!nodes.empty() || job.state().place == Place::blocked) {
+    out.set_blocked_by(wire::BLOCKER_DEPENDENCY);
+  }
+  describe_nodes(graph, jobs, nodes, *out.mutable_awaiting());
+}
+
+void describe_dependents(Graph& graph, Jobs& jobs, Job job, wire::Neighbours& all) {
+  std::vector<JobId> sets;
+  if (job.state().awaited) sets = graph.dependents(node_of(job.id), 0, shown_neighbours + 1);
+  if (!job.single() && jobs.batches.get(job.batch()).awaited()) {
+    for (const JobId set : graph.dependents(job.batch(), 0, shown_neighbours + 1)) {
+      if (std::ranges::count(sets, set) == 0) sets.push_back(set);
+    }
+  }
+  jobs.chunks.read_ahead(sets);
+  std::vector<Node> nodes;
+  std::vector<std::size_t> sizes;
+  for (const JobId set : sets) {
+    const std::vector<Job> alike = graph.jobs_of(set);
+    if (alike.empty() || alike.front().stand_in()) continue;
+    nodes.push_back(node_of(alike.front().id));
+    sizes.push_back(alike.size());
+  }
+  describe_nodes(graph, jobs, nodes, all);
+  all.set_more(sets.size() > shown_neighbours);
+  for (int i = 0; i < all.first_size(); ++i) all.mutable_first(i)->set_jobs(sizes[i]);
+}
 
 Job job_to_show(Parts& parts, const wire::Show& request) {
   if (request.queue().empty() && request.key().empty()) return require_job(parts, request.id());
@@ -39,7 +110,9 @@ void show_job(Parts& parts, Job job, const wire::Show& request, Arena& arena, wi
   *out.mutable_runs() = history.runs();
   out.set_crashes(history.crashes() + (out.outcome().end() == wire::Run::LOST ? 1 : 0));
   if (state.checkpoint) out.set_checkpoint_bytes(history.checkpoint_bytes());
-  describe_neighbours(parts.dependencies.graph(), parts.jobs, job, out);
+  Graph& graph = parts.dependencies.graph();
+  if (job.dependent()) describe_prerequisites(graph, parts.jobs, job, out);
+  describe_dependents(graph, parts.jobs, job, *out.mutable_dependents());
   if (!state.waiting() || out.blocked_by() == wire::BLOCKER_DEPENDENCY) return;
   wire::Blocker cause = queue_blocker(parts, job.queue());
   if (cause == wire::BLOCKER_NONE || cause == wire::BLOCKER_TENANT) {

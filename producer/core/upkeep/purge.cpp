@@ -10,11 +10,7 @@ namespace {
 
 // Those that are not gone.
 std::vector<Job> jobs_left(BatchNumber batch, Chunk& chunk) {
-  std::vector<Job> jobs;
-  for (Job job{&chunk, chunk.first()}; job.id <= chunk.last(); ++job.id) {
-    if (job.state().place != Place::gone && job.batch() == batch) jobs.push_back(job);
-  }
-  return jobs;
+  return jobs_where(chunk, [&](Job job) { return job.batch() == batch; });
 }
 
 }  // namespace
@@ -63,8 +59,7 @@ void Purge::remove(std::span<const Job> jobs) {
 }
 
 void Purge::remove_early(std::span<const Job> jobs) {
-  std::vector<Job> singles;
-  std::ranges::copy_if(jobs, std::back_inserter(singles), &Job::single);
+  const std::vector<Job> singles = filtered(jobs, &Job::single);
   kept_.read_ahead_clear(singles);
   for (const Job job : singles) kept_.clear(job);
   remove(jobs);

@@ -43,9 +43,7 @@ void Retention::set_unsettled(bool unsettled) {
   if (unsettled == (unsettled_since_ != highest_number)) return;
   unsettled_since_ = unsettled ? meta_.now() : highest_number;
   if (!unsettled) return ledger_.erase(Table::timers, unsettled_key());
-  stored::Reference since;
-  since.set_number(unsettled_since_);
-  ledger_.put(Table::timers, unsettled_key(), since);
+  ledger_.put_number(Table::timers, unsettled_key(), unsettled_since_);
 }
 
 // A round has one horizon, so each of its stages ends, however fast jobs do.

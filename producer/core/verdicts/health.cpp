@@ -56,9 +56,7 @@ void Health::judge(const std::optional<Peers>& peers, std::int64_t now) {
 }
 
 void Health::weigh(const Tally& runs, const Peers& peers, std::int64_t now) {
-  if (score_ == 0) evidence_ = {};
-  evidence_.succeeded += runs.succeeded;
-  evidence_.failed += runs.failed;
+  evidence_ = score_ == 0 ? runs : evidence_ + runs;
   const double usual = std::max(peers.failing, least_peer_share);
   score_ = std::max(
       0.0, score_ + (static_cast<double>(runs.failed) * std::log((1 + usual) / 2 / usual)) +

@@ -178,9 +178,8 @@ void QueueVerdicts::find_leaders() {
 void QueueVerdicts::judge_releases() {
   Release::Control control;
   for (const auto& [name, release] : releases_) {
-    if (release.record.verdict() != wire::VERDICT_PROVEN) continue;
-    control.runs.succeeded += release.fresh.succeeded;
-    control.runs.failed += release.fresh.failed;
+    if (release.record.verdict() == wire::VERDICT_PROVEN)
+      control.runs = control.runs + release.fresh;
   }
   const double before = control_failing_;
   control_failing_ = control.runs.blend_into(before, 0.75);

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "ledger/records.pb.h"
-#include "producer/core/verdicts/tally.h"
+#include "producer/core/metrics.h"
 
 namespace drainq::producer {
 

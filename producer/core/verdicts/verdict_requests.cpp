@@ -7,7 +7,6 @@
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "producer/core/ledger/refused.h"
-#include "producer/core/requests/audit_text.h"
 #include "producer/core/verdicts/verdicts.h"
 
 namespace drainq::producer {

@@ -1,9 +1,9 @@
-#include "producer/core/views/consumer_views.h"
-
 #include <algorithm>
 #include <map>
 #include <set>
 #include <string>
+
+#include "producer/core/views/views.h"
 
 namespace drainq::producer {
 namespace {
@@ -31,8 +31,8 @@ void describe_consumer(Parts& parts, const Session& session, wire::Consumer& out
   out.set_address(session.address);
   out.set_version(session.version);
   if (session.started) out.set_uptime_ms(parts.meta.now() - *session.started);
-  out.set_recent_attempts(session.recent.at(parts.meta.now()).attempts);
-  out.set_recent_failures(session.recent.at(parts.meta.now()).failures);
+  out.set_recent_attempts(session.recent.at(parts.meta.now()).total());
+  out.set_recent_failures(session.recent.at(parts.meta.now()).failed);
 }
 
 void join_pools(Sessions& sessions, google::protobuf::RepeatedPtrField<wire::Consumer>& consumers) {

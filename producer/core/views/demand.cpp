@@ -1,4 +1,3 @@
-#include "producer/core/views/demand.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,21 +6,14 @@
 #include <string>
 #include <vector>
 
-#include "producer/core/views/tenant_views.h"
+#include "producer/core/views/views.h"
 
 namespace drainq::producer {
 namespace {
 
-std::uint64_t excess_of(std::uint64_t total, std::uint64_t part) {
-  return total - std::min(total, part);
-}
-
 // So many starts a second keep so many slots busy, going by how long the queue's runs have taken.
 std::uint64_t slots_at_rate(const Queue& queue, double rate) {
-  wire::Histogram runs;
-  queue.metrics.run.describe(runs);
-  const auto count = std::accumulate(runs.counts().begin(), runs.counts().end(), 0.0);
-  const double slots = count == 0 ? 0 : std::ceil(rate * runs.sum() / count);
+  const double slots = std::ceil(rate * queue.metrics.run.mean());
   return static_cast<std::uint64_t>(std::clamp(slots, 1.0, 1e15));
 }
 
@@ -35,7 +27,7 @@ std::uint64_t room_of_tenant(const Queue& queue, Tenants& tenants, const std::st
       record.concurrency() > 0 ? record.concurrency() : queue.record.tenant_concurrency();
   const std::uint64_t most = std::min(together > 0 ? together : UINT64_MAX,
                                       rate > 0 ? slots_at_rate(queue, rate) : UINT64_MAX);
-  return std::max(excess_of(most, queue.running_for(tenant)), tenants.allowance(queue, tenant));
+  return std::max(left_of(most, queue.running_for(tenant)), tenants.allowance(queue, tenant));
 }
 
 // The longest lanes are known by name. Each of the others is taken to have the queue's limits for a
@@ -61,22 +53,22 @@ std::uint64_t jobs_that_tenants_allow(const Queue& queue, Tenants& tenants, std:
   std::uint64_t other_running = queue.running_with_tenant;
   for (const auto& [tenant, lanes] : known) {
     allowed += std::min(lanes.jobs, room_of_tenant(queue, tenants, tenant, now));
-    other_jobs = excess_of(other_jobs, lanes.jobs);
-    other_running = excess_of(other_running, queue.running_for(tenant));
+    other_jobs = left_of(other_jobs, lanes.jobs);
+    other_running = left_of(other_running, queue.running_for(tenant));
     if (tenants.allowance_when_idle(queue, tenant) == 0 && other_parked >= lanes.jobs) {
       other_parked -= lanes.jobs;
     } else {
-      other_lanes = excess_of(other_lanes, lanes.count);
+      other_lanes = left_of(other_lanes, lanes.count);
     }
   }
-  other_jobs = excess_of(other_jobs, other_parked);
+  other_jobs = left_of(other_jobs, other_parked);
 
   std::uint64_t each = UINT32_MAX;
   if (queue.record.tenant_concurrency() > 0) each = queue.record.tenant_concurrency();
   if (queue.record.tenant_rate() > 0) {
     each = std::min(each, slots_at_rate(queue, queue.record.tenant_rate()));
   }
-  const std::uint64_t in_lanes = std::min(other_jobs, excess_of(other_lanes * each, other_running));
+  const std::uint64_t in_lanes = std::min(other_jobs, left_of(other_lanes * each, other_running));
   return allowed + in_lanes +
          std::min(other_jobs - in_lanes, room_of_tenant(queue, tenants, {}, now));
 }

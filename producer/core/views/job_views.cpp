@@ -1,11 +1,10 @@
-#include "producer/core/views/job_views.h"
-
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 #include <vector>
 
 #include "producer/core/ledger/refused.h"
+#include "producer/core/views/views.h"
 
 namespace drainq::producer {
 
@@ -72,10 +71,7 @@ void describe_job(Parts& parts, Job job, OutcomeReader& reader, wire::Job& out) 
 
 void read_ahead_list(Parts& parts, std::span<const Job> jobs, OutcomeReader& reader) {
   if (!parts.ledger.remote()) return;
-  std::vector<Job> unfinished;
-  std::ranges::copy_if(jobs, std::back_inserter(unfinished),
-                       [](Job job) { return !job.state().final(); });
-  parts.jobs.read_ahead(unfinished, {.history = true});
+  parts.jobs.read_ahead(filtered(jobs, std::not_fn(&Job::final)), {.history = true});
   // Those of one job are read ahead anyway, which serves the next chunks too.
   if (jobs.size() > 1) reader.read_ahead(jobs);
 }

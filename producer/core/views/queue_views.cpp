@@ -1,8 +1,6 @@
-#include "producer/core/views/queue_views.h"
-
 #include <algorithm>
 
-#include "producer/core/views/demand.h"
+#include "producer/core/views/views.h"
 
 namespace drainq::producer {
 namespace {
@@ -88,8 +86,8 @@ void describe_queue(Parts& parts, const std::string& name, wire::Queue& out, boo
   }
 
   const QueueMetrics& metrics = queue->metrics;
-  out.set_recent_attempts(metrics.recent.at(now).attempts);
-  out.set_recent_failures(metrics.recent.at(now).failures);
+  out.set_recent_attempts(metrics.recent.at(now).total());
+  out.set_recent_failures(metrics.recent.at(now).failed);
   if (metrics.last_error_job == 0) return;
   out.set_last_error(metrics.last_error);
   out.set_last_error_at(metrics.last_error_at);

@@ -1,8 +1,8 @@
-#include "producer/core/views/tenant_views.h"
-
 #include <algorithm>
 #include <map>
 #include <vector>
+
+#include "producer/core/views/views.h"
 
 namespace drainq::producer {
 
@@ -32,9 +32,7 @@ void describe_tenants(Tenants& tenants, const Meta& meta, const Queue& queue, wi
                                             queue.running_by_tenant.end()};
   for (const stored::Queue::Lane& lane : queue.record.busiest())
     jobs[tenant_of(lane)] += lane.jobs();
-  std::vector<std::string> names;
-  names.reserve(jobs.size());
-  for (const auto& [name, count] : jobs) names.push_back(name);
+  auto names = mapped(jobs, [](const auto& entry) { return entry.first; });
   std::ranges::sort(names, {}, [&](const std::string& name) {
     return std::pair{~jobs.at(name), std::string_view{name}};
   });

@@ -144,9 +144,8 @@ void Backlog::watch_expiry(Job job) {
 }
 
 void Backlog::forget_expiries(std::span<const Job> jobs) {
-  std::vector<Job> watched;
-  std::ranges::copy_if(jobs, std::back_inserter(watched),
-                       [&](Job job) { return job.expires() && job.expiry() >= expiries_.next(); });
+  const std::vector<Job> watched =
+      filtered(jobs, [&](Job job) { return job.expires() && job.expiry() >= expiries_.next(); });
   expiries_.read_ahead_clear(watched);
   for (const Job job : watched) expiries_.discard(job);
 }

@@ -19,12 +19,6 @@ namespace drainq::producer {
 //    holder)         prerequisites)  is due)
 class Backlog {
  public:
-  // A job that is about to be made.
-  struct Newcomer {
-    const std::string* queue;
-    const wire::JobOptions* options;
-  };
-
   Backlog(Ledger& ledger, Meta& meta, Queues& queues, Chunks& chunks)
       : ledger_(ledger),
         meta_(meta),

@@ -19,6 +19,10 @@ std::string tenant_lane(const std::string& level, const std::string& tenant) {
   return 't' + level + tenant;
 }
 
+// Of a row of a ring.
+std::string tenant_in(const Row& row) { return std::string{Ledger::verify(row)}; }
+IdLists::Visit lane_in(const Row& row) { return {tenant_lane(row.key.name, tenant_in(row))}; }
+
 }  // namespace
 
 std::string Shares::lane_name(const std::string& queue, const wire::JobOptions& options,
@@ -166,8 +170,7 @@ void Shares::park(Queue& queue, IdLists::List& lane, const std::string& level,
 void Shares::shelve_parked(Queue& queue, const std::string& tenant) {
   auto& parked = *tenants_.edit(queue, tenant).mutable_parked();
   std::vector<std::string> levels{parked.begin(), parked.end()};
-  std::ranges::sort(levels);
-  levels.erase(std::ranges::unique(levels).begin(), levels.end());
+  sort_unique(levels);
   read_ahead_lanes(tenant, levels);
   parked.Clear();
   std::array<bool, 2> kept{};
@@ -197,11 +200,9 @@ void Shares::clear_shelves(Queue& queue, const std::string& tenant) {
 
 void Shares::read_ahead_lanes(const std::string& tenant, std::span<const std::string> levels) {
   if (!ledger_.remote()) return;
-  std::vector<IdLists::Visit> visits;
-  visits.reserve(levels.size());
-  for (const std::string& level : levels)
-    visits.push_back({tenant_lane(level, tenant), UINT64_MAX});
-  lists_.read_ahead(visits);
+  lists_.read_ahead(mapped(levels, [&](const std::string& level) {
+    return IdLists::Visit{tenant_lane(level, tenant), UINT64_MAX};
+  }));
 }
 
 void Shares::wake() {
@@ -246,12 +247,8 @@ void Shares::gather(Queue& queue, const std::string& level, std::int64_t from, s
     const Scan scan{Table::rings, named(level, from), named(level, to),
                     std::max(wanted - found.size(), least_rows), highest_number};
     const auto rows = ledger_.scan(scan);
-    std::vector<std::string> tenants;
-    std::vector<IdLists::Visit> visits;
-    visits.reserve(rows.size());
-    for (const Row& row : rows) {
-      visits.push_back({tenant_lane(level, tenants.emplace_back(Ledger::verify(row)))});
-    }
+    const auto tenants = mapped(rows, tenant_in);
+    const auto visits = mapped(rows, lane_in);
     if (ledger_.remote()) lists_.read_ahead(visits);
     tenants_.read_ahead(queue, tenants);
 
@@ -296,25 +293,16 @@ std::vector<JobId> Shares::deal(std::vector<Candidate>& candidates, std::size_t 
     next_of.push_back(by_lane.size());
     if (each.dealt > 0) each.lists->peek(*each.lane, by_lane, by_lane.size() + each.dealt);
   }
-  std::vector<JobId> ids;
-  ids.reserve(order.size());
-  for (const std::size_t i : order) ids.push_back(by_lane[next_of[i]++]);
-  return ids;
+  return mapped(order, [&](std::size_t i) { return by_lane[next_of[i]++]; });
 }
 
 // Reads the lanes of the next few levels together. Returns the last of those levels.
 std::string Shares::read_ahead_rings(const Queue& queue, const std::string& from,
                                      const std::string& end) {
   constexpr std::size_t most_lanes = 256;
-  std::vector<std::string> tenants;
-  std::vector<IdLists::Visit> visits;
   const auto rows = ledger_.scan({Table::rings, named(from), Key{end, lowest_number}, most_lanes});
-  visits.reserve(rows.size());
-  for (const Row& row : rows) {
-    visits.push_back({tenant_lane(row.key.name, tenants.emplace_back(Ledger::verify(row)))});
-  }
-  lists_.read_ahead(visits);
-  tenants_.read_ahead(queue, tenants);
+  lists_.read_ahead(mapped(rows, lane_in));
+  tenants_.read_ahead(queue, mapped(rows, tenant_in));
   return rows.empty() ? end : rows.back().key.name;
 }
 
@@ -342,9 +330,7 @@ void Shares::read_ahead_upcoming(std::span<Queue* const> queues) {
   std::vector<IdLists::Visit> visits;
   for (const Scan& scan : scans) {
     if (scan.table != Table::rings) continue;
-    for (const Row& row : ledger_.scan(scan)) {
-      visits.push_back({tenant_lane(row.key.name, std::string{Ledger::verify(row)})});
-    }
+    for (const Row& row : ledger_.scan(scan)) visits.push_back(lane_in(row));
   }
   lists_.read_ahead(visits);
 }
@@ -405,7 +391,5 @@ std::vector<JobId> Shares::upcoming(Queue& queue, bool suspects, std::size_t mos
   queue.tenants_held = resume >= end && (!suspects || queue.record.ready() == 0);
   return ids;
 }
-
-void Shares::flush() { lists_.flush(); }
 
 }  // namespace drainq::producer

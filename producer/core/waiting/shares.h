@@ -50,7 +50,7 @@ class Shares {
   // One step of putting parked lanes back in their rings, once their tenants may run.
   void wake();
 
-  void flush();
+  void flush() { lists_.flush(); }
 
  private:
   struct Candidate {

@@ -79,7 +79,7 @@ std::uint64_t Tenants::allowance(const Queue& queue, const std::string& tenant) 
   const std::uint64_t jobs = allowance_when_idle(queue, tenant);
   const std::uint32_t own = get(queue, tenant).concurrency();
   const std::uint64_t most = own > 0 ? own : queue.record.tenant_concurrency();
-  return most == 0 ? jobs : std::min(jobs, most - std::min(most, queue.running_for(tenant)));
+  return most == 0 ? jobs : std::min(jobs, left_of(most, queue.running_for(tenant)));
 }
 
 void Tenants::started(Queue& queue, const std::string& tenant) {
@@ -172,18 +172,13 @@ void Tenants::wake_all(Queue& queue, const std::string& from) {
 
 std::vector<Tenants::Woken> Tenants::wake() {
   constexpr std::size_t name_at = 1 + sizeof(std::int64_t);
-  const auto time_of = [](const Row& row) {
-    return from_sortable(row.key.name.substr(1, name_at - 1));
-  };
   auto rows = ledger_.scan({Table::timers, named(tenant_timer + sortable(next_)),
                             Key{{tenant_timer + 1}, lowest_number}, tenant_page});
-  next_ = rows.empty() ? highest_number : time_of(rows.front());
-  std::erase_if(rows, [&](const Row& row) { return time_of(row) > meta_.now(); });
-  std::vector<Scan> scans;
-  scans.reserve(rows.size());
-  for (const Row& row : rows)
-    scans.push_back(exactly(Table::tenants, named(row.key.name.substr(name_at))));
-  ledger_.read_ahead(std::move(scans));
+  next_ = rows.empty() ? highest_number : time_in(rows.front().key);
+  std::erase_if(rows, [&](const Row& row) { return time_in(row.key) > meta_.now(); });
+  ledger_.read_ahead(rows, [](const Row& row) {
+    return exactly(Table::tenants, named(row.key.name.substr(name_at)));
+  });
 
   std::vector<Woken> woken;
   for (const Row& row : rows) {

@@ -28,10 +28,8 @@ Scan Timers::rows_near(Job job) const {
 }
 
 void Timers::read_ahead_clear(std::span<const Job> jobs) {
-  std::vector<Scan> scans;
-  scans.reserve(jobs.size());
-  for (const Job job : jobs) scans.push_back(rows_near(job));
-  ledger_.read_ahead_in_order(std::move(scans));
+  if (!ledger_.remote()) return;
+  ledger_.read_ahead_in_order(mapped(jobs, [&](Job job) { return rows_near(job); }));
 }
 
 void Timers::clear(Job job) {
@@ -42,7 +40,7 @@ bool Timers::discard(Job job) {
   IdSet& ids = unwritten_[{time_of(job), job.chunk->first()}];
   if (ids.erase(job.id)) return true;
   for (const Row& row : ledger_.scan(rows_near(job))) {
-    for (const JobId id : IdSet::decode(Ledger::read<stored::Ids>(row).ids()).all()) ids.insert(id);
+    for (const JobId id : Ledger::ids_in(row).all()) ids.insert(id);
     ledger_.erase(Table::timers, row.key);
   }
   return ids.erase(job.id);
@@ -55,24 +53,21 @@ std::vector<Timers::Due> Timers::rows_until(std::int64_t time, std::size_t most)
   const Key from = named(name(next_));
   const auto first =
       ledger_.first(Table::timers, from, named(name(highest_number), highest_number));
-  next_ = first ? from_sortable(first->key.name.substr(1)) : highest_number;
+  next_ = first ? time_in(first->key) : highest_number;
   if (next_ > time) return found;
 
   std::size_t jobs = 0;
   for (const Row& row :
        ledger_.scan({Table::timers, first->key, named(name(time), highest_number), most})) {
     if (jobs >= ledger_.sizes().step_jobs) break;
-    found.push_back({row.key, IdSet::decode(Ledger::read<stored::Ids>(row).ids()).all()});
+    found.push_back({row.key, Ledger::ids_in(row).all()});
     jobs += found.back().ids.size();
   }
   return found;
 }
 
 void Timers::read_ahead_chunks(std::span<const Due> rows) {
-  std::vector<JobId> lasts;
-  lasts.reserve(rows.size());
-  for (const Due& row : rows) lasts.push_back(row.key.number);
-  chunks_.read_ahead(lasts);
+  chunks_.read_ahead(mapped(rows, [](const Due& row) -> JobId { return row.key.number; }));
 }
 
 std::vector<Timers::Due> Timers::due(std::int64_t time) {
@@ -111,11 +106,8 @@ std::vector<Job> Timers::take(const Due& row) {
 
 // A job has one timer of a kind at most, so its id is the key of no other row.
 void Timers::flush() {
-  stored::Ids record;
   for (const auto& [place, ids] : std::exchange(unwritten_, {})) {
-    if (ids.empty()) continue;
-    ids.encode(*record.mutable_ids());
-    ledger_.put(Table::timers, named(name(place.first), ids.back()), record);
+    if (!ids.empty()) ledger_.put_ids(Table::timers, named(name(place.first), ids.back()), ids);
   }
 }
 
