@@ -2,7 +2,6 @@
 #include "producer/core/core.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "common/log.h"

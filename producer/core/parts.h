@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <utility>
 
 #include "producer/core/core.h"
 #include "producer/core/dependencies/prerequisite_check.h"

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <ranges>
-#include <string>
-#include <vector>
 
 #include "common/text/text.h"
 #include "producer/core/ledger/keys.h"

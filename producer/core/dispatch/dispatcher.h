@@ -2,9 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
-#include <map>
 #include <memory>
-#include <span>
 #include <unordered_map>
 #include <vector>
 

@@ -4,7 +4,6 @@
 
 #include <chrono>
 #include <ranges>
-#include <utility>
 
 #include "common/text/text.h"
 #include "producer/core/ledger/keys.h"

@@ -1,7 +1,6 @@
 #include "producer/core/jobs/cause.h"
 
 #include <absl/strings/ascii.h>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,6 @@
 #include "producer/core/jobs/histories.h"
 
 #include <utility>
-#include <vector>
 
 #include "producer/core/ledger/keys.h"
 

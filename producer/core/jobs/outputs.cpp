@@ -1,7 +1,5 @@
 #include "producer/core/jobs/outputs.h"
 
-#include <xxhash.h>
-
 #include <algorithm>
 
 #include "producer/core/ledger/keys.h"

@@ -1,6 +1,5 @@
 #include "producer/core/ledger/id_lists.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "producer/core/ledger/keys.h"

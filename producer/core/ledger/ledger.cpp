@@ -1,11 +1,8 @@
 #include "producer/core/ledger/ledger.h"
 
 #include <spdlog/fmt/fmt.h>
-#include <xxhash.h>
 
 #include <algorithm>
-#include <string>
-#include <string_view>
 #include <utility>
 
 #include "producer/core/ledger/keys.h"

@@ -1,7 +1,5 @@
 #include "producer/core/ledger/names.h"
 
-#include <xxhash.h>
-
 #include <utility>
 
 #include "producer/core/ledger/keys.h"

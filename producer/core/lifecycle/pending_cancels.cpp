@@ -1,9 +1,6 @@
 #include "producer/core/lifecycle/pending_cancels.h"
 
-#include <xxhash.h>
-
 #include <algorithm>
-#include <string>
 #include <utility>
 
 #include "producer/core/ledger/keys.h"

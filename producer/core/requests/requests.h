@@ -4,7 +4,6 @@
 #include <map>
 #include <set>
 #include <string>
-#include <string_view>
 
 #include "producer/core/jobs/jobs.h"
 #include "producer/core/messages.h"

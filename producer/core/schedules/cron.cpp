@@ -7,11 +7,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <charconv>
 #include <span>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "common/limits.h"
 #include "common/text/text.h"

@@ -1,7 +1,6 @@
 #include "producer/core/schedules/declarations.h"
 
 #include <spdlog/fmt/fmt.h>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <span>

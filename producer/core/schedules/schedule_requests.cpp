@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <tuple>
 #include <utility>
-#include <vector>
 
 #include "common/text/text.h"
 #include "producer/core/ledger/refused.h"

@@ -1,7 +1,5 @@
 #include "producer/core/schedules/schedule_rows.h"
 
-#include <xxhash.h>
-
 #include <algorithm>
 #include <set>
 #include <utility>

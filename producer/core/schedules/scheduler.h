@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <cstdint>
-#include <string>
 
 #include "producer/core/intake/submit.h"
 #include "producer/core/schedules/schedule_rows.h"

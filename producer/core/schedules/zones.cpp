@@ -17,7 +17,6 @@
 #include <optional>
 #include <sstream>
 #include <string_view>
-#include <utility>
 
 #include "common/limits.h"
 #include "common/text/text.h"

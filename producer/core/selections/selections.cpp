@@ -3,7 +3,6 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <vector>
 
 #include "common/text/text.h"
 #include "producer/core/ledger/refused.h"

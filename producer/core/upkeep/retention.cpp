@@ -1,6 +1,5 @@
 #include "producer/core/upkeep/retention.h"
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 

@@ -1,7 +1,6 @@
 // What clients ask of the verdicts.
 #include <spdlog/fmt/fmt.h>
 
-#include <algorithm>
 #include <string>
 
 #include "common/limits.h"

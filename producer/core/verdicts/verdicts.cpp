@@ -1,7 +1,6 @@
 #include "producer/core/verdicts/verdicts.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "common/limits.h"
 

@@ -1,7 +1,6 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <vector>
 
 #include "producer/core/ledger/refused.h"
 #include "producer/core/views/views.h"

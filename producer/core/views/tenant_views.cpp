@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <map>
-#include <vector>
 
 #include "producer/core/views/views.h"
 

@@ -1,8 +1,5 @@
 #include "producer/core/waiting/backlog.h"
 
-#include <algorithm>
-#include <utility>
-
 namespace drainq::producer {
 
 void Backlog::Visits::add_lane(const std::string& queue, const wire::JobOptions& options,
