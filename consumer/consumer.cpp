@@ -203,9 +203,6 @@ int Consumer::run() {
     std::fflush(stdout);
     std::_Exit(*last.exit_code);
   }
-  for (const consumer::Pool& pool : pools) {
-    if (!pool.mistake().empty()) throw UsageError(pool.mistake());
-  }
   return *last.exit_code;
 }
 

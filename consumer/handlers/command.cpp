@@ -100,13 +100,6 @@ class CommandHandler final : public BlockingHandler {
       wire::Run run = supervise(slot, child, checkpoint, stop);
       // What `env` on a #! line exits with if it cannot run the interpreter.
       if (run.exit_code() == 126 || run.exit_code() == 127) program_.check_files();
-      // An interpreter that lacks its script exits with one of these.
-      if ((run.exit_code() == 2 || run.exit_code() == 127) && !started_one_ &&
-          program_.never_had_script(run.error())) {
-        setup_.host.give_up(
-            fmt::format("cannot run '{}': file not found", printable(program_.script)));
-        return ended(wire::Run::INTERRUPTED);
-      }
       started_one_ = true;
       return run;
     } catch (const UsageError& error) {

@@ -36,9 +36,6 @@ class Host {
   // job.
   virtual void finish(std::size_t slot, wire::Run run) = 0;
 
-  // For a command that is wrong: the consumer drains, and then throws `why` as a UsageError.
-  virtual void give_up(std::string why) = 0;
-
  protected:
   ~Host() = default;
   virtual void unlock() = 0;

@@ -99,7 +99,7 @@ std::string find_script(const std::vector<std::string>& arguments) {
   const auto script = std::find_if(arguments.begin() + 1, arguments.end(),
                                    [](const std::string& word) { return !word.starts_with('-'); });
   if (script == arguments.end() || *(script - 1) == "-c" || *(script - 1) == "-m") return {};
-  return *script != payload_placeholder ? *script : std::string{};
+  return *script != payload_placeholder && is_plain_file(*script) ? *script : std::string{};
 }
 
 void check_braces(const HandlerCommand& command) {
@@ -173,7 +173,6 @@ Program::Program(HandlerCommand handler_command)
   }
   path = find_program(command.arguments.front());
   script = find_script(command.arguments);
-  had_script = is_plain_file(script);
   check_interpreter(path);
 }
 
@@ -190,20 +189,8 @@ void Program::check_files() const {
 }
 
 void Program::check_script() const {
-  if (!had_script || is_plain_file(script)) return;
+  if (script.empty() || is_plain_file(script)) return;
   throw UsageError(fmt::format("cannot run '{}': file not found", printable(script)));
-}
-
-// That the file is missing proves nothing: the word may be an option's value, bash searches PATH,
-// and `python3` may be a wrapper that runs it elsewhere. So the interpreter has to say it.
-bool Program::never_had_script(std::string_view error) const {
-  if (script.empty() || had_script || is_plain_file(script)) return false;
-  const std::array complaints{script + "': [Errno 2] ", "sh: " + script + ": No such file",
-                              ": 0: cannot open " + script + ": No such file",
-                              "perl script \"" + script + "\": No such file"};
-  return std::ranges::any_of(complaints, [&](const std::string& each) {
-    return error.find(each) != std::string_view::npos;
-  });
 }
 
 bool Program::takes_payload_as_argument() const {

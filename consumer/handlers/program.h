@@ -26,13 +26,10 @@ struct Program {
   // quick part of the first.
   void check_files() const;
   void check_script() const;
-  // Whether a failed run's `error` shows that the command names a script which was never there.
-  [[nodiscard]] bool never_had_script(std::string_view error) const;
 
   HandlerCommand command;
   std::string path;
   std::string script;                       // As in `python3 SCRIPT`, or empty.
-  bool had_script = false;                  // That was a file at the start.
   std::vector<std::string> environment;     // Ours, less the credentials and what describes a job.
   std::shared_ptr<ForkServer> fork_server;  // Or null.
 };

@@ -71,7 +71,6 @@ Pool::Turn Pool::turn(const std::function<void(Core&, Time)>& feed) {
     const Time now = steady_time();
     drain_begins = !core_.draining();
     feed(core_, now);
-    if (!mistake_.empty()) core_.drain(now);
     drain_begins = drain_begins && core_.draining();
     while (started_handlers_ < handlers_.size() &&
            handlers_[started_handlers_].handler->has_started()) {
@@ -248,12 +247,6 @@ void Pool::finish(std::size_t slot, wire::Run run) {
     if (core_.work().waiting() > 0) work_arrived_.notify_one();
   }
   unlock_and_wake_loop(lock);
-}
-
-void Pool::give_up(std::string why) {
-  const std::scoped_lock lock{mutex_};
-  mistake_ = std::move(why);
-  wakeup_.notify();
 }
 
 // It needs no lock: what it reads stays as it is until the slot is free.

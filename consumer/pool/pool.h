@@ -52,10 +52,6 @@ class Pool final : public Host, Pinned {
 
   LockedCore core() override;
   void finish(std::size_t slot, wire::Run run) override;
-  void give_up(std::string why) override;
-
-  // After close(): why a handler gave up, or empty.
-  [[nodiscard]] const std::string& mistake() const { return mistake_; }
 
  private:
   struct Slot {
@@ -100,7 +96,6 @@ class Pool final : public Host, Pinned {
   std::deque<Assignment> unparked_;   // For the workers.
   std::size_t started_handlers_ = 0;  // All before this one have started.
   std::size_t in_handlers_ = 0;
-  std::string mistake_;
   bool loop_woken_ = false;
   bool closing_ = false;
 

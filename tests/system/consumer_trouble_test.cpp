@@ -72,33 +72,6 @@ TEST_CASE("a command that can no longer be started costs no attempt, and the con
   CHECK(health_comes_to_say(cluster, 0, "healthy"));
 }
 
-TEST_CASE("a script that was never there costs no attempt, and ends the consumer", "[handlers]") {
-  Cluster cluster;
-  cluster.start_producer();
-  const Args command = GENERATE(Args{"python3", "nope"}, Args{"python3", "-u", "nope", "{}"},
-                                Args{"sh", "nope"}, Args{"bash", "nope"}, Args{"perl", "nope"});
-  const auto batch = cluster.submit("q", {"--attempts", "1"}, numbered_lines(1, 20));
-  const Finished consumer = cluster.start_consumer(join({"q", "-j", "2", "--"}, command)).finish();
-  CHECK(consumer.exit == 2);
-  CHECK(contains(consumer.err, "cannot run 'nope': file not found"));
-
-  cluster.start_consumer({"q", "--echo"});
-  CHECK(cluster.drainq({"results", batch, "--wait"}).exit == 0);
-}
-
-TEST_CASE("a script that only its interpreter can find is run, and its failures are its job's",
-          "[handlers]") {
-  Cluster cluster;
-  cluster.start_producer();
-  std::filesystem::create_directory(cluster.dir / "app");
-  cluster.dir.write("app/job", "cat \"$1\"\n");
-  cluster.dir.write("bash", "#!/bin/sh\ncd app && exec bash \"$@\"\n");
-  auto& consumer = cluster.start_consumer({"q", "--", "./bash", "job", "{}"});
-  CHECK(cluster.drainq({"submit", "q", "absent", "--attempts", "1", "--wait"}).exit == 1);
-  CHECK(cluster.drainq({"submit", "q", "job", "--wait"}).exit == 0);
-  CHECK(consumer.stop() == 0);
-}
-
 TEST_CASE("the last line of a persistent handler that cannot start is told", "[handlers]") {
   Cluster cluster;
   cluster.env["TMPDIR"] = cluster.dir.path();

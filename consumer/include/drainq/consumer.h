@@ -155,7 +155,6 @@ class Consumer {
   //   4  the grace ran out, and the interrupted jobs were handed back.
   // A thread cannot be killed, so if a function has ignored its stop token to the end of the drain,
   // this ends the process with that code (std::_Exit) instead of returning.
-  // It drains and throws UsageError if a command turns out to name a script that was never there.
   int run();
 
   // Takes no more jobs, and makes run() return once the running ones have ended. From any thread.
