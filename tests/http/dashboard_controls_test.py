@@ -88,6 +88,7 @@ class ControlsTest(BrowserTest):
         self.see("#consumers tr", "old", "Active")
 
         self.use("#consumers a", NAME)
+        self.see("#heading", f"Consumer {NAME}")
         self.see("main", "Up for", self.get("status")["consumers"][0]["version"])
         self.use("#heading button", "whole release")
         self.agree("every consumer of release <u>v2</u>")

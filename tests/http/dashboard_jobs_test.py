@@ -59,15 +59,12 @@ class JobsTest(BrowserTest):
         job = self.submit("mail", "x", "delay=630m")
         self.sign_in(f"job/{job}")
         self.see("#facts", "in 10h")
+        left = "return import('./format.js').then(({ fromNow }) => fromNow(arguments[0]))"
+        due = (time.time() + 10.5 * 3600) * 1000
         for hours in (5, -8):
             self.script(f"const now = Date.now; Date.now = () => now() + {hours} * 3600e3")
-            left = self.browser.execute_async_script(
-                "const [time, done] = arguments;"
-                "import('./api.js').then(({ call }) => call('GET', 'status'))"
-                ".then(() => import('./format.js')).then(({ fromNow }) => done(fromNow(time)))",
-                (time.time() + 10.5 * 3600) * 1000,
-            )
-            self.assertRegex(left, "^in 10h")
+            # The answer to a request from before the step may mislead the page until the next.
+            self.until(lambda: self.script(left, due).startswith("in 10h"), "corrected clock")
 
     def test_jobs_are_paged_searched_and_cancelled_by_filter(self):
         ids = self.submit_batch("mail", "b", [f"to user-{n}@" for n in range(120)])
@@ -93,6 +90,7 @@ class JobsTest(BrowserTest):
         self.fill("#jobs [name=tenant]", NAME + Keys.ENTER)
         self.see_jobs(reversed(odd))
         self.use("#jobs .tabs a", "Waiting")
+        self.see_jobs(odd)
         self.browser.refresh()
         self.see_jobs(odd)
         self.check_page()

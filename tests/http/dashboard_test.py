@@ -145,7 +145,7 @@ class TokenTest(BrowserTest):
 
         self.press(self.token("reader"), Keys.ENTER)
         self.see("#read-only", "Read-only")
-        self.see("#jobs", "Succeeded")
+        self.see("#jobs td", "Succeeded")
         self.assertEqual(self.texts("main button[aria-label]:not([aria-disabled])"), [])
         self.script("document.querySelector('#heading button').focus()")
         self.press(Keys.ENTER)
