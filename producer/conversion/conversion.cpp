@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstdlib>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -56,11 +56,10 @@ Ledger& without_old_features(Ledger& ledger) {
 // Converts through one opening of the store.
 class Conversion {
  public:
-  explicit Conversion(Ledger& ledger)
-      : ledger_(ledger),
-        tables_(without_old_features(ledger), {{}, unix_ms_now()}, random_id()),
-        progress_(
-            ledger.find<old::Progress>(Table::meta, progress_key()).value_or(old::Progress{})) {
+  Conversion(std::unique_ptr<Store> store, const Sizes& sizes)
+      : store_(std::move(store)), ledger_(*store_, sizes) {
+    // Each old key is in its job's segment too. Those that this leaves go in a step.
+    store_->try_to_empty(Table::idempotency_keys);
     // Format 2 did not always note these jobs, so any may be one.
     if (tables_.meta.uses(Feature::dependencies)) {
       tables_.meta.note_late_job(tables_.meta.last_job());
@@ -68,8 +67,8 @@ class Conversion {
     tables_.meta.touch();
   }
 
-  // Leaves the next part in the ledger, and returns whether it is the last.
-  bool advance() {
+  // Commits the next part. After the last, it gives the store back.
+  std::unique_ptr<Store> advance() {
     for (const Budget budget{ledger_}; !complete() && !budget.spent();) convert_page(budget);
     tables_.flush();
     if (complete()) {
@@ -80,7 +79,9 @@ class Conversion {
     } else {
       ledger_.put(Table::meta, progress_key(), progress_);
     }
-    return complete();
+    store_->allow_reserve();
+    ledger_.commit();
+    return complete() ? std::move(store_) : nullptr;
   }
 
   [[nodiscard]] std::string describe() const {
@@ -108,7 +109,7 @@ class Conversion {
     const Budget for_page = ledger_.remote() ? Budget{ledger_} : budget;
     for_page.work_through(rows, [&](const Row& row) {
       if (step.empties) ledger_.erase(step.table, row.key);
-      convert(step.table, row);
+      if (!convert(step.table, row, for_page)) return;
       progress_.set_rows(progress_.rows() + 1);
       progress_.set_name(row.key.name);
       progress_.set_number(row.key.number);
@@ -117,89 +118,83 @@ class Conversion {
 
   void read_ahead(Table table, std::span<const Row> rows) {
     if (table == Table::segments) format_2_.read_ahead_chunks(rows);
-    if (table == Table::failures) format_2_.read_ahead_failures(rows);
-    if (!has_waiting_jobs(table)) return;
     std::vector<JobId> ids;
     ids.reserve(rows.size());
-    for (const Row& row : rows) ids.push_back(row.key.number);
+    for (const Row& row : rows) ids.push_back(std::abs(row.key.number));
+    if (table == Table::failures) format_2_.read_ahead_outcomes(ids);
+    if (!has_waiting_jobs(table)) return;
+    // Reading a range is faster than finding each chunk, unless most of it is of other jobs.
+    if (const std::size_t most = 2 * ids.size(); ids.back() - ids.front() < most) {
+      ledger_.read_ahead({{Table::segments, numbered(ids.front()), numbered(ids.back()), most},
+                          {Table::states, numbered(ids.front()), numbered(ids.back()), most}});
+    }
     tables_.chunks.read_ahead(ids);
   }
 
-  // The old keys only go: each is in its job's segment too.
-  void convert(Table table, const Row& row) {
-    if (table == Table::segments && !format_2_.convert_chunk(row)) format_1_.convert_segment(row);
+  // Returns false if it has spent the budget and needs the row again.
+  bool convert(Table table, const Row& row, const Budget& budget) {
+    if (table == Table::segments) {
+      return format_2_.convert_chunk(row) || format_1_.convert_segment(row, budget);
+    }
     if (table == Table::leases) format_1_.convert_lease(row);
     if (has_waiting_jobs(table)) format_1_.convert_waiting(table, row);
-    if (table == Table::batch_names) format_1_.convert_batch_name(row);
+    if (table == Table::batch_names) {
+      tables_.names.add(tables_.names.hash(Names::Kind::batch, {}, row.key.name),
+                        Ledger::read<stored::Reference>(row).number());
+    }
     if (table == Table::batch_log) format_1_.convert_log_entry(row);
     if (table == Table::causes) format_2_.convert_causes(row);
     if (table == Table::failures) format_2_.convert_failure(row);
+    return true;
   }
 
   static bool has_waiting_jobs(Table table) {
     return table >= Table::ready && table <= Table::job_groups;
   }
 
-  Ledger& ledger_;
-  Tables tables_;
-  Format1 format_1_{tables_};
+  std::unique_ptr<Store> store_;
+  Ledger ledger_;
+  Tables tables_{without_old_features(ledger_), {{}, unix_ms_now()}, random_id()};
+  old::Progress progress_ =
+      ledger_.find<old::Progress>(Table::meta, progress_key()).value_or(old::Progress{});
+  Format1 format_1_{tables_, progress_};
   Format2 format_2_{tables_};
-  old::Progress progress_;
 };
 
-class Opener {
- public:
-  Opener(StoreOpener open, const Sizes& sizes) : open_(std::move(open)), sizes_(sizes) {}
-
-  std::unique_ptr<Store> open() {
+struct Opener {
+  std::unique_ptr<Store> operator()() {
     // Whatever is thrown closes the store, and the next call starts from what was committed.
-    std::unique_ptr<Opening> opening = std::move(opening_);
-    if (!opening) opening = std::make_unique<Opening>(open_(), sizes_);
-    auto& [store, ledger, conversion] = *opening;
+    std::shared_ptr<Conversion> conversion = std::move(under_way);
     if (!conversion) {
-      const auto meta = ledger.find<stored::Meta>(Table::meta, numbered(0));
-      if (!meta || meta->format() == store_format) return std::move(store);
-      conversion.emplace(ledger);
+      auto store = open();
+      const auto meta = Ledger{*store, sizes}.find<stored::Meta>(Table::meta, numbered(0));
+      if (!meta || meta->format() == store_format) return store;
+      conversion = std::make_shared<Conversion>(std::move(store), sizes);
     }
-    const bool complete = conversion->advance();
-    store->allow_reserve();
-    ledger.commit();
-    if (complete) {
+    if (auto store = conversion->advance()) {
       log().info("the store has been converted to format {}", store_format);
-      return std::move(store);
+      return store;
     }
     const std::string progress = conversion->describe();
-    if (const auto now = std::chrono::steady_clock::now(); now >= next_log_) {
+    if (const auto now = std::chrono::steady_clock::now(); now >= next_log) {
       log().info(progress);
-      next_log_ = now + std::chrono::seconds{5};
+      next_log = now + std::chrono::seconds{5};
     }
-    opening_ = std::move(opening);
+    under_way = std::move(conversion);
     throw StoreConverting{progress};
   }
 
- private:
-  struct Opening {
-    Opening(std::unique_ptr<Store> opened, const Sizes& sizes)
-        : store(std::move(opened)), ledger(*store, sizes) {}
-
-    std::unique_ptr<Store> store;
-    Ledger ledger;
-    std::optional<Conversion> conversion;
-  };
-
-  StoreOpener open_;
-  Sizes sizes_;
-  std::unique_ptr<Opening> opening_;
-  std::chrono::steady_clock::time_point next_log_;
+  StoreOpener open;
+  Sizes sizes;
+  std::shared_ptr<Conversion> under_way{};  // Shared only because a StoreOpener can be copied.
+  std::chrono::steady_clock::time_point next_log{};
 };
 
 }  // namespace
 }  // namespace conversion
 
 StoreOpener converting(StoreOpener open, const Sizes& sizes) {
-  return [opener = std::make_shared<conversion::Opener>(std::move(open), sizes)] {
-    return opener->open();
-  };
+  return conversion::Opener{std::move(open), sizes};
 }
 
 }  // namespace drainq::producer

@@ -4,7 +4,6 @@
 #include <string>
 #include <utility>
 
-#include "old_records.pb.h"
 #include "producer/core/ledger/keys.h"
 
 namespace drainq::producer::conversion {
@@ -20,11 +19,8 @@ void make_unfinished(JobState& state, std::uint32_t attempts, bool suspect, std:
 
 }  // namespace
 
-Format1::Ascending::Ascending(Ledger& ledger, Table table, bool keys_only)
-    : ledger_(ledger), scan_{.table = table, .max_rows = most_chunk_jobs, .keys_only = keys_only} {}
-
-const Row* Format1::Ascending::next_in(const Chunk& chunk) {
-  const Key first = numbered(chunk.first());
+const Row* Format1::Ascending::next_in(const Chunk& chunk, JobId from) {
+  const Key first = numbered(std::max(chunk.first(), from));
   while (next_ < page_.size() && page_[next_].key < first) ++next_;
   if (next_ == page_.size() && !ended_) {
     ledger_.trim();
@@ -36,30 +32,39 @@ const Row* Format1::Ascending::next_in(const Chunk& chunk) {
   return ended_ || page_[next_].key > numbered(chunk.last()) ? nullptr : &page_[next_++];
 }
 
-void Format1::derive_states(Chunk& chunk) {
-  const auto place_of = [&](const Row& row) {
-    return static_cast<JobId>(row.key.number) - chunk.first();
-  };
+// Each row of outcomes may hold a large output, so this can stop after any of them.
+bool Format1::derive_states(Chunk& chunk, const Budget& budget) {
+  const auto place_of = [&](const Row* row) -> JobId { return row->key.number - chunk.first(); };
   for (JobState& state : chunk.states) state.place = Place::succeeded;
-  while (const Row* row = outcomes_.next_in(chunk)) {
+  const Key key = numbered(chunk.last());
+  const JobId from = progress_.next_outcome();
+  progress_.clear_next_outcome();
+  if (from != 0) chunk.decode_states(tables_.ledger.get<stored::States>(Table::states, key));
+  while (const Row* row = outcomes_.next_in(chunk, from)) {
     Ledger::decode(*row, outcomes_record_);
-    JobId job = place_of(*row) + 1 - outcomes_record_.runs_size();
+    JobId job = place_of(row) + 1 - outcomes_record_.runs_size();
     for (const wire::Run& run : outcomes_record_.runs()) {
       JobState& state = chunk.states.at(job++);
       state.place = place_after(run);
-      state.outcome = static_cast<std::uint16_t>(place_of(*row));
+      state.outcome = static_cast<std::uint16_t>(place_of(row));
     }
+    if (row->key == key || !budget.spent()) continue;
+    progress_.set_next_outcome(row->key.number + 1);
+    break;
   }
-  while (const Row* row = histories_.next_in(chunk)) chunk.states[place_of(*row)].history = true;
+  while (const Row* row = histories_.next_in(chunk)) chunk.states[place_of(row)].history = true;
   while (const Row* row = checkpoints_.next_in(chunk)) {
-    chunk.states[place_of(*row)].checkpoint = true;
+    chunk.states[place_of(row)].checkpoint = true;
   }
+  stored::States states;
+  chunk.encode_states(states);
+  tables_.ledger.put(Table::states, key, states);
+  return progress_.next_outcome() == 0;
 }
 
-void Format1::convert_segment(const Row& row) {
+bool Format1::convert_segment(const Row& row, const Budget& budget) {
   auto segment = Ledger::read<old::Segment>(row);
-  const std::string key = std::move(*segment.mutable_options()->mutable_idempotency_key());
-  segment.mutable_options()->clear_idempotency_key();
+  const std::string key = std::exchange(*segment.mutable_options()->mutable_idempotency_key(), {});
 
   Chunk chunk;
   chunk.record->set_first(segment.first());
@@ -75,14 +80,8 @@ void Format1::convert_segment(const Row& row) {
   chunk.index();
 
   // It has states if the release of format 2 changed any of its jobs.
-  if (const Row* states = states_.next_in(chunk)) {
-    chunk.decode_states(Ledger::read<stored::States>(*states));
-  } else {
-    derive_states(chunk);
-    stored::States derived;
-    chunk.encode_states(derived);
-    tables_.ledger.put(Table::states, row.key, derived);
-  }
+  const bool has_states = progress_.next_outcome() == 0 && states_.next_in(chunk) != nullptr;
+  if (!has_states && !derive_states(chunk, budget)) return false;
 
   // A job with a key has its segment to itself, so it goes only together with that.
   if (!key.empty()) {
@@ -91,6 +90,7 @@ void Format1::convert_segment(const Row& row) {
     tables_.keys.add({&chunk, chunk.first()});
   }
   tables_.ledger.put(Table::segments, row.key, *chunk.record);
+  return true;
 }
 
 void Format1::convert_lease(const Row& row) {
@@ -98,14 +98,12 @@ void Format1::convert_lease(const Row& row) {
   if (before.flags().empty()) return;
   IdSet held;
   IdSet cancelled;
-  JobId id = before.first();
-  for (const char flags : before.flags()) {
-    if ((flags & 1) != 0) held.insert(id);
-    if ((flags & 2) != 0) cancelled.insert(id);
-    ++id;
-  }
-  for (const JobId job : held.all()) {
-    make_unfinished(tables_.chunks.edit(tables_.chunks.get(job)), before.attempt() - 1,
+  for (std::size_t i = 0; i < before.flags().size(); ++i) {
+    const JobId id = before.first() + i;
+    if ((before.flags()[i] & 2) != 0) cancelled.insert(id);
+    if ((before.flags()[i] & 1) == 0) continue;
+    held.insert(id);
+    make_unfinished(tables_.chunks.edit(tables_.chunks.get(id)), before.attempt() - 1,
                     before.suspect(), before.since());
   }
   stored::Lease lease;
@@ -143,11 +141,6 @@ void Format1::convert_waiting(Table table, const Row& row) {
     if (table == Table::delayed) queue.set_delayed(queue.delayed() - 1);
     tables_.backlog.schedule(job, span.since());
   }
-}
-
-void Format1::convert_batch_name(const Row& row) {
-  tables_.names.add(tables_.names.hash(Names::Kind::batch, {}, row.key.name),
-                    Ledger::read<stored::Reference>(row).number());
 }
 
 // Format 1 did not note when the jobs ended, so an open batch keeps them for `keep` from now.

@@ -105,13 +105,6 @@ void Format2::convert_causes(const Row& row) {
   }
 }
 
-void Format2::read_ahead_failures(std::span<const Row> rows) {
-  std::vector<JobId> ids;
-  ids.reserve(rows.size());
-  for (const Row& row : rows) ids.push_back(-row.key.number);
-  read_ahead_outcomes(ids);
-}
-
 void Format2::convert_failure(const Row& row) {
   const Job job = tables_.chunks.get(-row.key.number);
   if (job.state().place != Place::failed) return;  // Format 1 was halfway through purging it.

@@ -18,9 +18,9 @@ class Format2 {
   // The chunks come in order. Returns false for a segment of format 1.
   bool convert_chunk(const Row& row);
 
+  void read_ahead_outcomes(const std::vector<JobId>& ids);
   // These two come once every job has its state.
   void convert_causes(const Row& row);
-  void read_ahead_failures(std::span<const Row> rows);
   void convert_failure(const Row& row);
 
  private:
@@ -36,7 +36,6 @@ class Format2 {
 
   void split_debounced_parts(const Key& key);
   void restore_debounce_key(Job job);
-  void read_ahead_outcomes(const std::vector<JobId>& ids);
   const wire::Run& last_run(Job job);
 
   Tables& tables_;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -13,23 +14,17 @@ namespace drainq::producer {
 namespace {
 
 // The index ends a scan at a pair's name only, so a range within one name is spelt out.
-enum class Reach : std::uint8_t { one_name, to_key, to_end };
-
-Reach reach_of(const Scan& scan) {
-  if (!scan.to) return Reach::to_end;
-  return scan.to->name == scan.from.name ? Reach::one_name : Reach::to_key;
-}
-
-const char* condition_for(Reach reach) {
-  if (reach == Reach::one_name)
+std::string_view condition_for(const Scan& scan) {
+  if (!scan.to) return "(name, number) >= (from_name, from_number)";
+  if (scan.to->name == scan.from.name) {
     return "name = from_name AND number BETWEEN from_number AND to_number";
-  if (reach == Reach::to_end) return "(name, number) >= (from_name, from_number)";
+  }
   return "(name, number) >= (from_name, from_number) AND (name, number) <= (to_name, to_number)";
 }
 
 // The inner sum ends each scan, and the outer one drops the scans that begin after $8 bytes. Both
 // see only rows that were found, and a large value is only fetched if its row is sent.
-std::string select_for(Table table, Reach reach) {
+std::string select_for(Table table, std::string_view condition) {
   return fmt::format(
       "SELECT scan, name, number, size, CASE WHEN with_values = 1 THEN value END FROM ("
       " SELECT *, sum(size * with_values::int) OVER (ROWS UNBOUNDED PRECEDING) AS sent FROM ("
@@ -43,7 +38,7 @@ std::string select_for(Table table, Reach reach) {
       "   ORDER BY name, number LIMIT max_rows) found"
       " ) summed WHERE total - size < max_bytes"
       ") kept WHERE sent - total * with_values < $8::bigint",
-      tables.at(index_of(table)).name, condition_for(reach));
+      tables.at(index_of(table)).name, condition);
 }
 
 std::string as_limit(std::size_t wanted) {
@@ -104,9 +99,9 @@ class ScanGroup {
 StoreReader::Answers scan_postgres(PostgresConnection& connection, std::span<const Scan> scans,
                                    std::size_t max_bytes) {
   if (scans.empty()) return {};
-  std::map<std::pair<Table, Reach>, ScanGroup> groups;
+  std::map<std::pair<Table, std::string_view>, ScanGroup> groups;
   for (std::size_t i = 0; i < scans.size(); ++i) {
-    groups[{scans[i].table, reach_of(scans[i])}].add(i, scans[i]);
+    groups[{scans[i].table, condition_for(scans[i])}].add(i, scans[i]);
   }
   for (const auto& [kind, group] : groups) {
     group.send(connection, select_for(kind.first, kind.second), max_bytes);

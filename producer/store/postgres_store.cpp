@@ -71,13 +71,6 @@ struct PostgresTarget {
   }
 };
 
-// Rows for one statement, by column.
-struct PostgresColumns {
-  PostgresArray names{PostgresArray::Of::bytea};
-  PostgresArray numbers{PostgresArray::Of::bigint};
-  PostgresArray values{PostgresArray::Of::bytea};
-};
-
 class PostgresStore final : public Store {
  public:
   PostgresStore(PostgresTarget target, PostgresConnection connection, std::int64_t epoch)
@@ -98,23 +91,22 @@ class PostgresStore final : public Store {
   void commit(const Changes& changes) override {
     connection_.send(fmt::format("SELECT drainq.hold_epoch($1), {}", durable_commit), {epoch_});
     for (const TableInfo& table : tables) {
-      PostgresColumns written;
-      PostgresColumns erased;
-      for (const auto& [key, value] : changes.at(index_of(table.table))) {
-        PostgresColumns& columns = value ? written : erased;
-        columns.names.add(key.name);
-        columns.numbers.add(postgres_bigint(key.number));
-        if (value) columns.values.add(*value);
-        if (written.values.bytes().size() >= statement_bytes) {
-          write(table, std::exchange(written, {}));
-          connection_.flush();
-        }
-      }
-      if (!written.names.empty()) write(table, written);
-      if (!erased.names.empty()) erase(table, erased);
+      const auto& rows = changes.at(index_of(table.table));
+      // Many neighbours are erased and inserted in about half the time that ON CONFLICT takes.
+      // Other rows are updated, which can leave the index alone.
+      const bool anew = rows.size() >= 256 && rows.begin()->first.name == rows.rbegin()->first.name;
+      erase(table, rows, anew);
+      write(table, rows, anew);
     }
     connection_.finish();
     confirmed_at_ = std::chrono::steady_clock::now();
+  }
+
+  // It would have to wait for a reader such as pg_dump, and then does nothing.
+  void try_to_empty(Table table) override {
+    const auto sql = fmt::format("DO $$ BEGIN LOCK drainq.{0} NOWAIT; TRUNCATE drainq.{0}; END $$",
+                                 tables.at(index_of(table)).name);
+    connection_.try_query(sql.c_str());
   }
 
   // The row is new after a recovery, and a restored dump or a copied database has it in a new
@@ -160,23 +152,50 @@ class PostgresStore final : public Store {
   }
 
  private:
-  void write(const TableInfo& table, const PostgresColumns& rows) {
-    connection_.send(
-        fmt::format("INSERT INTO drainq.{} SELECT unnest($1::bytea[]), unnest($2::bigint[]), "
-                    "unnest($3::bytea[]) "
-                    "ON CONFLICT (name, number) DO UPDATE SET value = excluded.value",
-                    table.name),
-        {rows.names.bytes(), rows.numbers.bytes(), rows.values.bytes()});
+  void write(const TableInfo& table, const Changes::value_type& rows, bool anew) {
+    const char* update = "ON CONFLICT (name, number) DO UPDATE SET value = excluded.value";
+    for (auto row = rows.begin(); row != rows.end();) {
+      PostgresArray names{PostgresArray::Of::bytea};
+      PostgresArray numbers{PostgresArray::Of::bigint};
+      PostgresArray values{PostgresArray::Of::bytea};
+      for (; row != rows.end() && values.bytes().size() < statement_bytes; ++row) {
+        if (!row->second) continue;
+        names.add(row->first.name);
+        numbers.add(postgres_bigint(row->first.number));
+        values.add(*row->second);
+      }
+      if (names.empty()) return;
+      connection_.send(fmt::format("INSERT INTO drainq.{} SELECT unnest($1::bytea[]), "
+                                   "unnest($2::bigint[]), unnest($3::bytea[]) {}",
+                                   table.name, anew ? "" : update),
+                       {names.bytes(), numbers.bytes(), values.bytes()});
+      if (row != rows.end()) connection_.flush();
+    }
   }
 
-  // Given a join, the planner might walk the whole table instead of looking up each key.
-  void erase(const TableInfo& table, const PostgresColumns& keys) {
+  // Consecutive keys are one range. Without the OFFSET this is a join, for which the planner might
+  // walk the whole table.
+  void erase(const TableInfo& table, const Changes::value_type& rows, bool all) {
+    const auto goes = [&](auto row) { return row != rows.end() && (all || !row->second); };
+    PostgresArray names{PostgresArray::Of::bytea};
+    PostgresArray firsts{PostgresArray::Of::bigint};
+    PostgresArray lasts{PostgresArray::Of::bigint};
+    for (auto row = rows.begin(); row != rows.end();) {
+      if (!goes(row++)) continue;
+      auto [name, last] = std::prev(row)->first;
+      names.add(name);
+      firsts.add(postgres_bigint(last));
+      for (; goes(row) && row->first.name == name && row->first.number - 1 == last; ++row) ++last;
+      lasts.add(postgres_bigint(last));
+    }
+    if (lasts.empty()) return;
     connection_.send(
-        fmt::format("DELETE FROM drainq.{0} WHERE ctid = ANY (ARRAY (SELECT (SELECT ctid "
-                    "FROM drainq.{0} WHERE name = erased.name AND number = erased.number) "
-                    "FROM unnest($1::bytea[], $2::bigint[]) erased (name, number)))",
+        fmt::format("DELETE FROM drainq.{0} WHERE ctid = ANY (ARRAY (SELECT found.ctid "
+                    "FROM unnest($1::bytea[], $2::bigint[], $3::bigint[]) erased (name, low, high),"
+                    " LATERAL (SELECT ctid FROM drainq.{0} WHERE name = erased.name "
+                    "AND number BETWEEN low AND high OFFSET 0) found))",
                     table.name),
-        {keys.names.bytes(), keys.numbers.bytes()});
+        {names.bytes(), firsts.bytes(), lasts.bytes()});
   }
 
   PostgresTarget target_;
@@ -362,8 +381,7 @@ StoreOpener postgres_opener(const std::string& url, milliseconds takeover_timeou
 }
 
 std::unique_ptr<Store> open_postgres(const std::string& url, milliseconds takeover_timeout) {
-  const PostgresTarget target = postgres_target(url, takeover_timeout);
-  return PostgresOpener{target}.take_over();
+  return PostgresOpener{postgres_target(url, takeover_timeout)}.take_over();
 }
 
 }  // namespace drainq::producer

@@ -131,6 +131,9 @@ class Store : public StoreReader {
   // nothing. Enough always stays for the commits that do.
   virtual void allow_reserve() {}
 
+  // Erases all of a table, outside any commit, if that takes only a moment.
+  virtual void try_to_empty(Table /*table*/) {}
+
   // The first commit must store lineage(). At the next opening, continues() says whether the store
   // has carried on from there. If not, it may have gone back in time: it is a copy, was restored,
   // or is a replica that was promoted. A store that has never had a lineage is asked with an empty

@@ -11,6 +11,7 @@
 #include "common/ids.h"
 #include "common/text/time_text.h"
 #include "old_records.pb.h"
+#include "producer/core/jobs/chunk.h"
 #include "producer/core/ledger/keys.h"
 #include "producer/store/postgres_store.h"
 #include "producer/store/sqlite_connection.h"
@@ -185,6 +186,55 @@ TEST_CASE("a conversion that stops after each of its commits loses nothing",
   check_no_row_is_left(store.cluster);
 }
 
+TEST_CASE("a segment with large outputs is converted in several parts", "[storage][conversion]") {
+  using namespace producer;
+  constexpr JobId jobs = 40;
+  const auto fails = [](JobId id) { return id % 3 == 0; };
+  const bool remote = GENERATE(false, true);
+  const TempDir dir;
+  const StoreOpener local = sqlite_opener(dir / "data");
+  {
+    const auto store = local();
+    Ledger ledger{*store, {}};
+    stored::Meta meta;
+    meta.set_last_job(jobs);
+    ledger.put(Table::meta, numbered(0), meta);
+    old::Segment segment;
+    segment.set_first(1);
+    segment.set_last(jobs);
+    ledger.put(Table::segments, numbered(jobs), segment);
+    for (JobId id = 1; id <= jobs; ++id) {
+      stored::Outcomes outcomes;
+      wire::Run& run = *outcomes.add_runs();
+      run.set_end(fails(id) ? wire::Run::FAILED : wire::Run::SUCCEEDED);
+      run.set_output(std::string(limits::mib, 'x'));
+      ledger.put(Table::outcomes, numbered(id), outcomes);
+    }
+    ledger.commit();
+  }
+
+  // Each part has an opening of its own, as after a kill.
+  std::size_t round_trips = 0;
+  const StoreOpener far = [&] { return std::make_unique<RemoteStore>(local(), round_trips); };
+  std::size_t parts = 1;
+  while (!message_of<StoreConverting>(converting(remote ? far : local)).empty()) {
+    REQUIRE(++parts < jobs);
+  }
+  CHECK(parts >= jobs * limits::mib / Sizes{}.step_work);
+
+  const auto store = local();
+  Ledger ledger{*store, {}};
+  Chunk chunk;
+  *chunk.record = ledger.get<stored::Chunk>(Table::segments, numbered(jobs));
+  chunk.index();
+  chunk.decode_states(ledger.get<stored::States>(Table::states, numbered(jobs)));
+  for (JobId id = 1; id <= jobs; ++id) {
+    const producer::Job job{&chunk, id};
+    CHECK(job.state().place == (fails(id) ? Place::failed : Place::succeeded));
+    CHECK(job.outcome_key() == id);
+  }
+}
+
 TEST_CASE("a conversion that is killed again and again loses nothing",
           "[storage][conversion][large]") {
   BusyStore store{"busy-1"};
@@ -252,7 +302,9 @@ TEST_CASE("a long conversion shows its progress, passes to a standby, and leaves
       "INSERT INTO drainq.idempotency_keys VALUES ('k', OLD.number + 30000, ''); "
       "IF OLD.number % 1000 = 0 THEN PERFORM pg_sleep(0.02); END IF; RETURN NULL; END $$;"
       "CREATE TRIGGER endless AFTER DELETE ON drainq.idempotency_keys "
-      "FOR EACH ROW EXECUTE FUNCTION another()");
+      "FOR EACH ROW EXECUTE FUNCTION another();"
+      "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;"
+      "CREATE TRIGGER kept BEFORE TRUNCATE ON drainq.idempotency_keys EXECUTE FUNCTION refuse()");
 
   Process& first = cluster.start_producer(join(store, {"--http", http.address().text()}));
   first.wait_for_log("being converted");

@@ -58,6 +58,21 @@ TEST_CASE("a producer that freezes loses PostgreSQL, also halfway through a comm
   CHECK_THROWS_AS(halfway.finish(), StoreError);
 }
 
+TEST_CASE("a table is emptied at once, unless that would wait for a reader", "[store][postgres]") {
+  const test::Postgres postgres;
+  const auto store = open_when_possible(postgres_opener(postgres.url(), test::patience));
+  store->commit(one_row(1, "old"));
+  PostgresConnection reader{postgres.url(), test::patience};
+  reader.query("BEGIN");
+  reader.query("SELECT FROM drainq.payloads");
+  store->try_to_empty(Table::payloads);
+  CHECK((all_rows(*store) == one_row(1, "old")));
+
+  reader.query("COMMIT");
+  store->try_to_empty(Table::payloads);
+  CHECK((all_rows(*store) == Changes{}));
+}
+
 TEST_CASE("a commit that hangs gives up, and cannot land after the store is reopened",
           "[store][postgres]") {
   const test::Postgres postgres;
