@@ -4,9 +4,9 @@ import re
 import subprocess
 
 import pytest
-from cluster import program
 
 from drainq._options import Options, TaskOptions
+from drainq._programs import program
 
 _KEYWORDS = {"header": "headers", "after_job": "after", "after_batch": "after"}
 
