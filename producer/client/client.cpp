@@ -74,8 +74,8 @@ ScheduleStatus from_wire(const wire::Schedule& schedule) {
           .owner = schedule.spec().owner()};
 }
 
-ScheduleStatus fetch_schedule(Connection& connection, const wire::Request& request) {
-  return from_wire(connection.call(request).schedules().schedules().at(0));
+ScheduleStatus from_wire(const wire::Reply& reply) {
+  return from_wire(reply.schedules().schedules().at(0));
 }
 
 wire::Results awaited_results(std::string_view batch) {
@@ -87,12 +87,12 @@ wire::Results awaited_results(std::string_view batch) {
 }
 
 Job fetch_job(Connection& connection, std::uint64_t id, bool until_final) {
-  wire::Request request;
-  request.mutable_show()->set_id(id);
-  request.mutable_show()->set_omit_payload(true);
-  request.mutable_show()->set_hold_ms(until_final ? hold_ms : 0);
+  wire::Show show;
+  show.set_id(id);
+  show.set_omit_payload(true);
+  show.set_hold_ms(until_final ? hold_ms : 0);
   while (true) {
-    auto reply = connection.call(request);
+    auto reply = connection.call(show);
     auto& job = *reply.mutable_job();
     if (!until_final || format::is_final(job.state()))
       return from_wire(job, job.batch(), job.queue());
@@ -132,6 +132,16 @@ std::uint64_t change_all(Connection& connection, const Search& search,
   return change_jobs(connection, std::move(select));
 }
 
+// Sends a batch of one job, and does not wait.
+Submitter submit_alone(Connection& connection, std::string_view queue, std::string_view payload,
+                       const JobOptions& options) {
+  Submitter submitter{connection,
+                      {.queue = std::string{queue}, .options = to_wire(options), .lone = true}};
+  submitter.add(payload);
+  submitter.finish();
+  return submitter;
+}
+
 // While it lives, a stop request makes `wakeup` readable.
 class StopScope {
  public:
@@ -142,8 +152,6 @@ class StopScope {
     callback_.reset();
     if (stop_.stop_requested()) wakeup_.clear();
   }
-  StopScope(const StopScope&) = delete;
-  StopScope& operator=(const StopScope&) = delete;
 
  private:
   const Wakeup& wakeup_;
@@ -167,10 +175,7 @@ Client& Client::operator=(Client&&) noexcept = default;
 
 Receipt Client::submit(std::string_view queue, std::string_view payload,
                        const JobOptions& options) {
-  Submitter submitter{parts_->connection,
-                      {.queue = std::string{queue}, .options = to_wire(options), .lone = true}};
-  submitter.add(payload);
-  submitter.finish();
+  Submitter submitter = submit_alone(parts_->connection, queue, payload, options);
   submitter.wait_until_stored();
   return submitter.receipt();
 }
@@ -195,10 +200,7 @@ Receipt Client::submit_batch(std::string_view queue, std::span<const std::string
 Job Client::call(std::string_view queue, std::string_view payload, const JobOptions& options,
                  const std::stop_token& stop) {
   const StopScope scope{parts_->stopped, stop};
-  Submitter submitter{parts_->connection,
-                      {.queue = std::string{queue}, .options = to_wire(options), .lone = true}};
-  submitter.add(payload);
-  submitter.finish();
+  Submitter submitter = submit_alone(parts_->connection, queue, payload, options);
   // The producer applies requests in order, so this one need not wait for the Submit's reply.
   ResultsReader reader{parts_->connection, awaited_results(submitter.batch())};
   submitter.wait_until_stored();
@@ -259,14 +261,13 @@ std::uint64_t Client::cancel_all(const Search& search) {
 }
 
 std::vector<FailureGroup> Client::failures(std::string_view queue, std::optional<Time> since) {
-  wire::Request request;
-  wire::Failures& query = *request.mutable_failures();
+  wire::Failures query;
   query.set_queue(std::string{queue});
   query.set_limit(1000);
   if (since) query.set_since(unix_ms_of(*since));
-  const wire::FailureReport report = parts_->connection.call(request).failures();
+  const wire::Reply reply = parts_->connection.call(query);
   std::vector<FailureGroup> groups;
-  for (const wire::FailureGroup& group : report.groups()) {
+  for (const wire::FailureGroup& group : reply.failures().groups()) {
     groups.push_back({format::cause_id(group.cause()), group.count(), group.error(),
                       group.example(), Time{milliseconds{group.first_seen()}},
                       Time{milliseconds{group.last_seen()}}});
@@ -284,37 +285,34 @@ void Client::logs(std::uint64_t id, const std::function<void(std::string_view)>&
 
 std::size_t Client::drain(const Consumers& consumers, bool wait, const std::stop_token& stop) {
   const StopScope scope{parts_->stopped, stop};
-  const wire::Request request = drain_request(consumers, wire::Drain::DRAIN);
+  const wire::Drain request = drain_request(consumers, wire::Drain::DRAIN);
   const std::size_t count = parts_->connection.call(request).drain().consumers_size();
-  if (wait) await_drain(parts_->connection, request.drain(), {});
+  if (wait) await_drain(parts_->connection, request, {});
   return count;
 }
 
 std::size_t Client::undrain(const Consumers& consumers) {
-  return parts_->connection.call(drain_request(consumers, wire::Drain::UNDO))
-      .drain()
-      .consumers_size();
+  const wire::Drain request = drain_request(consumers, wire::Drain::UNDO);
+  return parts_->connection.call(request).drain().consumers_size();
 }
 
 void Client::delete_queue(std::string_view queue, const std::stop_token& stop) {
   const StopScope scope{parts_->stopped, stop};
   wire::Delete order;
   order.set_queue(std::string{queue});
-  begin_deletion(parts_->connection, order);
-  await_deletion(parts_->connection, order);
+  delete_all(parts_->connection, order);
 }
 
 void Client::delete_batch(std::string_view batch, const std::stop_token& stop) {
   const StopScope scope{parts_->stopped, stop};
   wire::Delete order;
   order.set_batch(std::string{batch});
-  begin_deletion(parts_->connection, order);
-  await_deletion(parts_->connection, order);
+  delete_all(parts_->connection, order);
 }
 
 ScheduleStatus Client::set_schedule(const Schedule& schedule) {
-  wire::Request request;
-  wire::ScheduleSpec& spec = *request.mutable_set_schedules()->add_set();
+  wire::SetSchedules request;
+  wire::ScheduleSpec& spec = *request.add_set();
   spec.set_name(schedule.name);
   format::set_schedule_field(spec, "queue", schedule.queue);
   if (!schedule.cron.empty()) format::set_schedule_field(spec, "cron", schedule.cron);
@@ -326,11 +324,11 @@ ScheduleStatus Client::set_schedule(const Schedule& schedule) {
   spec.set_payload(schedule.payload);
   *spec.mutable_options() = to_wire(schedule.options);
   format::check_schedule(spec);
-  return fetch_schedule(parts_->connection, request);
+  return from_wire(parts_->connection.call(request));
 }
 
 ScheduleStatus Client::schedule(std::string_view name) {
-  return fetch_schedule(parts_->connection, format::schedule_request(wire::Schedules::SHOW, name));
+  return from_wire(parts_->connection.call(format::schedule_request(wire::Schedules::SHOW, name)));
 }
 
 std::vector<ScheduleStatus> Client::schedules() {
@@ -342,7 +340,7 @@ std::vector<ScheduleStatus> Client::schedules() {
 }
 
 std::uint64_t Client::run_schedule(std::string_view name) {
-  return fetch_schedule(parts_->connection, format::schedule_request(wire::Schedules::RUN, name))
+  return from_wire(parts_->connection.call(format::schedule_request(wire::Schedules::RUN, name)))
       .last_job;
 }
 
@@ -355,10 +353,7 @@ void Client::resume_schedule(std::string_view name) {
 }
 
 void Client::remove_schedule(std::string_view name) {
-  check_name("schedule", name);
-  wire::Request request;
-  request.mutable_set_schedules()->add_remove(std::string{name});
-  parts_->connection.call(std::move(request));
+  parts_->connection.call(format::schedule_removal(name));
 }
 
 }  // namespace drainq::client

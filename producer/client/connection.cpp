@@ -89,21 +89,8 @@ ConnectionOptions resolve(const ClientOptions& options, int interrupt_fd) {
   return resolved;
 }
 
-Connection::Call::~Call() {
-  if (connection_ != nullptr) connection_->exchanges_.erase(key_);
-}
-
-Connection::Call::Call(Call&& other) noexcept
-    : connection_(std::exchange(other.connection_, nullptr)), key_(other.key_) {}
-
-Connection::Call& Connection::Call::operator=(Call&& other) noexcept {
-  std::swap(connection_, other.connection_);
-  std::swap(key_, other.key_);
-  return *this;
-}
-
 std::shared_ptr<wire::Reply> Connection::Call::reply() const {
-  auto& reply = connection_->exchanges_.at(key_).reply;
+  auto& reply = exchange().reply;
   if (!reply) return nullptr;
   if (reply->has_refusal()) throw_refusal(reply->refusal());
   return reply;
@@ -117,16 +104,9 @@ wire::Reply& Connection::Call::await() const {
 }
 
 void Connection::Call::repeat() const {
-  auto& exchange = connection_->exchanges_.at(key_);
-  exchange.reply.reset();
-  connection_->transmit(exchange);
+  exchange().reply.reset();
+  connection_->transmit(exchange());
 }
-
-const wire::Request& Connection::Call::request() const {
-  return connection_->exchanges_.at(key_).request;
-}
-
-bool Connection::Call::was_resent() const { return connection_->exchanges_.at(key_).sends > 1; }
 
 Connection::Connection(ConnectionOptions options)
     : options_(std::move(options)),
@@ -148,11 +128,6 @@ Connection::Call Connection::send(wire::Request request) {
   exchange.request.set_version(wire::VERSION_CURRENT);
   transmit(exchange);
   return call;
-}
-
-wire::Reply Connection::call(wire::Request request) {
-  const Call call = send(std::move(request));
-  return std::move(call.await());
 }
 
 void Connection::transmit(Exchange& exchange) {

@@ -18,6 +18,8 @@
 #include "common/net/address.h"
 #include "common/net/credentials.h"
 #include "common/net/link.h"
+#include "common/pinned.h"
+#include "producer/client/request.h"
 
 namespace drainq::client {
 
@@ -49,17 +51,17 @@ ConnectionOptions resolve(const ClientOptions& options, int interrupt_fd = -1);
 
 // Requests to whichever producer is active. Unanswered ones are sent again, in their order, on
 // every new connection.
-class Connection {
+class Connection : Pinned {
+  struct Exchange {
+    wire::Request request;
+    std::shared_ptr<wire::Reply> reply;
+    unsigned sends = 0;
+  };
+
  public:
   // One request, from send() until it is destroyed. It must not outlive its Connection.
   class Call {
    public:
-    ~Call();
-    Call(const Call&) = delete;
-    Call& operator=(const Call&) = delete;
-    Call(Call&& other) noexcept;
-    Call& operator=(Call&& other) noexcept;
-
     // Null until the reply is here. Throws for a refusal: NotFound, UsageError or UnavailableError.
     [[nodiscard]] std::shared_ptr<wire::Reply> reply() const;
 
@@ -69,29 +71,35 @@ class Connection {
     // Forgets the reply, whether it is here or still to come, and asks again.
     void repeat() const;
 
-    [[nodiscard]] const wire::Request& request() const;
+    [[nodiscard]] const wire::Request& request() const { return exchange().request; }
 
     // Whether it may have been applied once before the time that was answered.
-    [[nodiscard]] bool was_resent() const;
+    [[nodiscard]] bool was_resent() const { return exchange().sends > 1; }
 
    private:
     friend Connection;
-    Call(Connection& connection, std::uint64_t key) : connection_(&connection), key_(key) {}
+    struct Forget {
+      std::uint64_t key;
+      void operator()(Connection* connection) const { connection->exchanges_.erase(key); }
+    };
 
-    Connection* connection_;
-    std::uint64_t key_;
+    Call(Connection& connection, std::uint64_t key) : connection_(&connection, Forget{key}) {}
+    [[nodiscard]] Exchange& exchange() const {
+      return connection_->exchanges_.at(connection_.get_deleter().key);
+    }
+
+    std::unique_ptr<Connection, Forget> connection_;
   };
 
   explicit Connection(ConnectionOptions options);
   ~Connection();
-  Connection(const Connection&) = delete;
-  Connection& operator=(const Connection&) = delete;
 
-  // Does not wait. It sets the request's version and id.
+  // Does not wait. It takes a wire::Request or only its body, and sets the version and the id.
   [[nodiscard]] Call send(wire::Request request);
+  [[nodiscard]] Call send(auto body) { return send(request_of(std::move(body))); }
 
   // Sends and waits. It throws what Call::reply() and wait() throw.
-  wire::Reply call(wire::Request request);
+  wire::Reply call(auto question) { return std::move(send(std::move(question)).await()); }
 
   // Waits until something happens, one of `fds` is readable or `timeout` has passed. Throws
   // Interrupted, or UnavailableError once it has waited `connect_timeout` for a producer in all.
@@ -100,12 +108,6 @@ class Connection {
 
  private:
   using Clock = std::chrono::steady_clock;
-
-  struct Exchange {
-    wire::Request request;
-    std::shared_ptr<wire::Reply> reply;
-    unsigned sends = 0;
-  };
 
   void transmit(Exchange& exchange);
   void read_replies();

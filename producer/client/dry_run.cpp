@@ -26,10 +26,9 @@ std::size_t DryRun::next_count() const {
   return refused_ ? (at_least_ + *refused_) / 2 : jobs_.size();
 }
 
-std::optional<wire::Request> DryRun::question() const {
+std::optional<wire::Submit> DryRun::question() const {
   if (jobs_.empty() || at_least_ >= refused_.value_or(jobs_.size() + 1)) return std::nullopt;
-  wire::Request request;
-  wire::Submit& submit = *request.mutable_submit() = head_;
+  wire::Submit submit = head_;
   const auto add_job = [&]() -> wire::JobOptions& {
     wire::Submit::Part& part = *submit.add_parts();
     part.add_payloads();
@@ -37,7 +36,7 @@ std::optional<wire::Request> DryRun::question() const {
   };
   for (std::size_t i = 0; i < next_count(); ++i) add_job() = jobs_[i].options;
   add_job().add_after_batches(missing_batch_);
-  return request;
+  return submit;
 }
 
 bool DryRun::hear(std::string_view refusal) {

@@ -33,7 +33,7 @@ class DryRun {
   [[nodiscard]] bool is_full() const;
 
   // Ask each, and pass on the text of its refusal, if any. The last is followed by nothing.
-  [[nodiscard]] std::optional<wire::Request> question() const;
+  [[nodiscard]] std::optional<wire::Submit> question() const;
   bool hear(std::string_view refusal);  // Returns whether the jobs passed.
 
   // After the last question. None if all pass, or if the Submit is refused whatever its jobs are.

@@ -13,7 +13,10 @@
 namespace drainq::client {
 
 // Its answer has the id of the job with this idempotency key. Throws UsageError.
-wire::Request key_lookup(std::string_view queue, std::string_view key);
+wire::Show key_lookup(std::string_view queue, std::string_view key);
+
+// Its answer has the batch and no jobs. If it is held, it has no news until the batch ends.
+wire::Results batch_lookup(std::string_view batch);
 
 // Takes a Select's steps until the last, or until `visit` returns false. It is also told whether
 // the step was sent more than once.
@@ -32,14 +35,15 @@ void read_schedules(Connection& connection, wire::Schedules list,
                     const std::function<void(const wire::ScheduleReport&)>& visit);
 
 // For the consumers of a name, or else of a release.
-wire::Request drain_request(const Consumers& consumers, wire::Drain::Action action);
+wire::Drain drain_request(const Consumers& consumers, wire::Drain::Action action);
 
 // Waits until the drained consumers that `drain` names hold no job, or the time is up.
 wire::DrainReport await_drain(Connection& connection, wire::Drain drain,
                               std::optional<std::chrono::milliseconds> timeout);
 
-// Returns the jobs that there were at its start. await_deletion() waits for its end.
-wire::Deletion begin_deletion(Connection& connection, const wire::Delete& order);
-void await_deletion(Connection& connection, wire::Delete order);
+// Counts or deletes, and returns the jobs that there were at the start. `cut_short` is told if
+// an error ends the wait for a deletion that the producer will carry through by itself.
+wire::Deletion delete_all(
+    Connection& connection, wire::Delete order, const std::function<void()>& cut_short = [] {});
 
 }  // namespace drainq::client

@@ -5,15 +5,7 @@
 namespace drainq::client {
 
 ResultsReader::ResultsReader(Connection& connection, wire::Results query)
-    : connection_(connection), query_(std::move(query)) {
-  ask();
-}
-
-void ResultsReader::ask() {
-  wire::Request request;
-  *request.mutable_results() = query_;
-  call_ = connection_.send(std::move(request));
-}
+    : connection_(connection), query_(std::move(query)), call_(connection.send(query_)) {}
 
 std::shared_ptr<wire::ResultsPage> ResultsReader::take() {
   const auto reply = call_ ? call_->reply() : nullptr;
@@ -21,7 +13,8 @@ std::shared_ptr<wire::ResultsPage> ResultsReader::take() {
   std::shared_ptr<wire::ResultsPage> page{reply, reply->mutable_results()};
   call_.reset();
   query_.set_cursor(page->cursor());
-  if (!page->complete() && (page->more() || query_.hold_ms() != 0)) ask();
+  if (!page->complete() && (page->more() || query_.hold_ms() != 0))
+    call_ = connection_.send(query_);
   return page;
 }
 

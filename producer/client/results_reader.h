@@ -28,8 +28,6 @@ class ResultsReader {
   [[nodiscard]] const wire::Results& query() const { return query_; }
 
  private:
-  void ask();
-
   Connection& connection_;
   wire::Results query_;
   std::optional<Connection::Call> call_;

@@ -18,21 +18,16 @@ constexpr std::size_t window_submits = 4;
 constexpr std::size_t window_bytes = 4 * limits::mib;
 static_assert(window_submits < limits::requests_in_flight);
 
-// Each part costs the producer rows of its own, however small it is, and lengthens its turn.
-constexpr int submit_parts = 1000;
-
-constexpr std::size_t framing_bytes = 4;  // About what protobuf adds to a payload or a part.
-
 }  // namespace
 
 LineRefused::LineRefused(const DryRun::Fault& fault)
     : UsageError(fmt::format("line {}: {}", fault.line, fault.cause)) {}
 
 std::optional<wire::Batch> find_batch(Connection& connection, const std::string& name) {
-  wire::Request request;
-  request.mutable_status()->set_batch(name);
+  wire::Status query;
+  query.set_batch(name);
   try {
-    const auto reply = connection.call(std::move(request));
+    const auto reply = connection.call(query);
     if (!reply.status().batches().empty()) return reply.status().batches(0);
     throw UnavailableError(fmt::format("the producer cannot read batch {} now: its store is: {}",
                                        name, printable(reply.status().store())));
@@ -62,10 +57,7 @@ void Submitter::add(std::string_view payload, const wire::JobOptions* own_option
                     std::uint64_t line) {
   format::check_payload(payload);
   // Only now, so that a lone large payload goes in the Submit that seals its batch.
-  if (gathered_inputs_ == limits::message_items || gathered_bytes_ >= limits::message_fill_bytes ||
-      gathered_.parts_size() == submit_parts) {
-    send(false);
-  }
+  if (gathered_.is_full()) send(false);
 
   const PartStart start{line, digest_};
   // Stored batches hold this digest, so the way it is computed must not change.
@@ -87,33 +79,15 @@ void Submitter::add(std::string_view payload, const wire::JobOptions* own_option
                                    resumed_->consumed(), batch()));
   }
 
-  if (part_ == nullptr || own_bytes != part_options_ ||
-      !part_->options().idempotency_key().empty()) {
-    start_part(own_options, std::move(own_bytes));
-    starts_.push_back(start);
-  }
-  part_->add_payloads(payload.data(), payload.size());
-  gathered_bytes_ += payload.size() + framing_bytes;
-  ++gathered_inputs_;
-}
-
-wire::JobOptions Submitter::merged(const wire::JobOptions* own_options) const {
-  wire::JobOptions options = submission_.options;
-  if (own_options != nullptr) format::merge_job_options(options, *own_options);
-  return options;
-}
-
-void Submitter::start_part(const wire::JobOptions* own_options, std::string own_bytes) {
-  part_ = gathered_.add_parts();
-  *part_->mutable_options() = merged(own_options);
-  part_options_ = std::move(own_bytes);
-  debounces_ = debounces_ || !part_->options().debounce().empty();
-  gathered_bytes_ += part_->options().ByteSizeLong() + framing_bytes;
+  const auto* part = gathered_.add(payload, submission_.options, own_options, std::move(own_bytes));
+  if (part == nullptr) return;
+  starts_.push_back(start);
+  debounces_ = debounces_ || !part->options().debounce().empty();
 }
 
 void Submitter::flush() {
   const bool can_take_over = resumed_ && !started_ && !is_checking() && !resumed_->sealed();
-  if (in_flight_.empty() && (gathered_inputs_ != 0 || can_take_over)) send(false);
+  if (in_flight_.empty() && (gathered_.inputs != 0 || can_take_over)) send(false);
 }
 
 void Submitter::refresh() {
@@ -140,19 +114,16 @@ wire::Submit Submitter::head(std::uint64_t first_index) const {
 }
 
 void Submitter::send(bool last) {
-  wire::Request request;
-  auto& submit = *request.mutable_submit() = head(added_ - gathered_inputs_);
-  submit.mutable_parts()->Swap(gathered_.mutable_parts());
+  wire::Submit submit = head(added_ - gathered_.inputs);
+  submit.mutable_parts()->Swap(&gathered_.parts);
   submit.set_last(last);
   submit.set_digest(digest_);
   submit.set_tag(submission_.tag);
   submit.set_max_failures(submission_.batch.max_failures);
 
   in_flight_.push_back(
-      {connection_.send(std::move(request)), added_, gathered_bytes_, std::exchange(starts_, {})});
-  in_flight_bytes_ += std::exchange(gathered_bytes_, 0);
-  gathered_inputs_ = 0;
-  part_ = nullptr;
+      {connection_.send(std::move(submit)), added_, gathered_.bytes, std::exchange(starts_, {})});
+  in_flight_bytes_ += std::exchange(gathered_, {}).bytes;
   started_ = true;
 }
 
@@ -187,7 +158,7 @@ void Submitter::collect() {
 void Submitter::try_ahead(const wire::JobOptions& own_options, std::uint64_t line) {
   const std::uint64_t stored_before = resumed_ ? resumed_->consumed() : 0;
   if (++tried_ <= stored_before) return;
-  wire::JobOptions options = merged(&own_options);
+  wire::JobOptions options = format::merged_job_options(submission_.options, &own_options);
   // A group or a duplicate can close a cycle, though only through a batch that exists.
   const bool may_be_refused =
       !options.after_jobs().empty() || !options.after_batches().empty() ||
@@ -237,14 +208,11 @@ void Submitter::back_up_to_refused_line() {
   if (!fault) return;
 
   const int sound = static_cast<int>(fault->position);
-  gathered_.mutable_parts()->Swap(refused.mutable_parts());
-  gathered_.mutable_parts()->DeleteSubrange(sound, gathered_.parts_size() - sound);
+  refused.mutable_parts()->DeleteSubrange(sound, refused.parts_size() - sound);
+  gathered_ = {.bytes = refused.ByteSizeLong(), .parts = std::move(*refused.mutable_parts())};
   starts_.assign(starts.begin(), starts.begin() + sound);
-  gathered_inputs_ = 0;
-  for (const wire::Submit::Part& part : gathered_.parts()) gathered_inputs_ += part.payloads_size();
-  gathered_bytes_ = gathered_.ByteSizeLong();
-  part_ = nullptr;
-  added_ = refused.first_index() + gathered_inputs_;
+  for (const wire::Submit::Part& part : gathered_.parts) gathered_.inputs += part.payloads_size();
+  added_ = refused.first_index() + gathered_.inputs;
   digest_ = starts[fault->position].digest;
   finished_ = false;
   in_flight_.clear();
@@ -253,7 +221,7 @@ void Submitter::back_up_to_refused_line() {
 }
 
 void Submitter::wait_until_stored() {
-  if (gathered_inputs_ != 0) send(false);
+  if (gathered_.inputs != 0) send(false);
   for (collect(); !in_flight_.empty(); collect()) connection_.wait();
 }
 

@@ -13,6 +13,7 @@
 
 #include "producer/client/connection.h"
 #include "producer/client/dry_run.h"
+#include "producer/client/packer.h"
 
 namespace drainq::client {
 
@@ -102,11 +103,9 @@ class Submitter {
   };
 
   [[nodiscard]] wire::Submit head(std::uint64_t first_index) const;
-  [[nodiscard]] wire::JobOptions merged(const wire::JobOptions* own_options) const;
   std::optional<DryRun::Fault> find_fault(DryRun dry_run);
   void back_up_to_refused_line();
   void send(bool last);
-  void start_part(const wire::JobOptions* own_options, std::string own_bytes);
 
   Connection& connection_;
   Submission submission_;
@@ -123,12 +122,8 @@ class Submitter {
   std::uint64_t tried_ = 0;
   std::string tried_options_;  // The last that were, serialized.
 
-  wire::Submit gathered_;
+  Packer gathered_;
   std::vector<PartStart> starts_;
-  std::size_t gathered_inputs_ = 0;
-  std::size_t gathered_bytes_ = 0;
-  wire::Submit::Part* part_ = nullptr;  // The last of `gathered_`.
-  std::string part_options_;            // Its inputs' own options, serialized.
 
   std::deque<InFlight> in_flight_;
   std::size_t in_flight_bytes_ = 0;

@@ -49,13 +49,11 @@ void read_option(wire::JobOptions& options, const JsonField& field) {
     if (field.type != Type::null) set_job_option(options, option, field.text);
   } else if (field.type == Type::number && option.kind != JobOption::Kind::key) {
     // In JSON, 5, 5.000 and 5e0 are one number.
-    double number = 0;
-    const auto* const end = field.text.data() + field.text.size();
-    const bool fits = std::from_chars(field.text.data(), end, number).ec == std::errc{};
+    const auto number = read_number<double>(field.text);
     std::array<char, 400> digits;  // NOLINT(*-member-init): any double fits, and is written below.
-    auto* const last =
-        std::to_chars(digits.begin(), digits.end(), number, std::chars_format::fixed).ptr;
-    set_job_option(options, option, fits ? std::string_view{digits.data(), last} : field.text);
+    const auto end =
+        std::to_chars(digits.begin(), digits.end(), number.value_or(0), std::chars_format::fixed);
+    set_job_option(options, option, number ? std::string_view{digits.data(), end.ptr} : field.text);
   } else if (field.type == Type::array && option.is_list()) {
     for (const JsonField& item : parse_json_array(field.text)) {
       set_job_option(options, option, item.text);

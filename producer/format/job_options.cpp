@@ -102,25 +102,22 @@ const JobOption& find_job_option(std::string_view name) {
   const auto found = std::ranges::find(job_options, name, &JobOption::name);
   if (found != job_options.end()) return *found;
   std::string known;
-  for (const auto& each : job_options) known.append(known.empty() ? "" : ", ").append(each.name);
+  for (const auto& each : job_options) add_clause(known, each.name);
   throw UsageError(fmt::format("unknown field '{}'; the job options are {}",
                                printable(name, quoted_bytes), known));
 }
 
 void set_job_option(wire::JobOptions& options, const JobOption& option, std::string_view text) {
-  try {
+  with_prefix(option.name, [&] {
     const auto start = options.start_case();
-    for (std::size_t comma = 0; option.is_list() && (comma = text.find(',')) != text.npos;) {
-      option.field.set(options, parse_option_value(option.kind, text.substr(0, comma)));
-      text.remove_prefix(comma + 1);
+    while (option.is_list() && text.find(',') != text.npos) {
+      option.field.set(options, parse_option_value(option.kind, take_until(text, ',')));
     }
     option.field.set(options, parse_option_value(option.kind, text));
     if (start != Wire::START_NOT_SET && start != options.start_case()) {
       throw UsageError("give either delay or at, not both");
     }
-  } catch (const UsageError& error) {
-    throw UsageError(fmt::format("{}: {}", option.name, error.what()));
-  }
+  });
 }
 
 void set_job_option(wire::JobOptions& options, std::string_view name, std::string_view text) {
@@ -188,14 +185,12 @@ std::int64_t parse_whole_number(std::string_view text, std::int64_t least, std::
   if (digits.ends_with(".0") || digits.ends_with(".00")) {
     digits = digits.substr(0, digits.rfind('.'));
   }
-  std::int64_t value{};
-  const auto* const end = digits.data() + digits.size();
-  const auto parsed = std::from_chars(digits.data(), end, value);
-  if (parsed.ec != std::errc{} || parsed.ptr != end || value < least || value > most) {
+  const auto value = read_number<std::int64_t>(digits);
+  if (!value || *value < least || *value > most) {
     throw UsageError(fmt::format("'{}' is not a whole number from {} to {}",
                                  printable(text, quoted_bytes), least, most));
   }
-  return value;
+  return *value;
 }
 
 }  // namespace drainq::format

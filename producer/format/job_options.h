@@ -20,6 +20,10 @@ void set_job_option(wire::JobOptions& options, std::string_view name, std::strin
 
 // `own` overrides what `options` has, and its headers those of the same names.
 void merge_job_options(wire::JobOptions& options, const wire::JobOptions& own);
+inline wire::JobOptions merged_job_options(wire::JobOptions options, const wire::JobOptions* own) {
+  if (own != nullptr) merge_job_options(options, *own);
+  return options;
+}
 
 // Throws UsageError unless a job may have these options together. Clients ask it to name the line
 // at fault, and the producer to be sure.

@@ -7,18 +7,17 @@
 #include <string>
 #include <string_view>
 
+#include "common/pinned.h"
 #include "common/text/json.h"
 #include "common/text/time_text.h"
 
 namespace drainq::format {
 
 // Writes members in the order given, and the closing brace when it goes out of scope.
-class JsonObject {
+class JsonObject : Pinned {
  public:
   explicit JsonObject(std::string& out) : out_(out) { out_ += '{'; }
   ~JsonObject() { out_ += '}'; }
-  JsonObject(const JsonObject&) = delete;
-  JsonObject& operator=(const JsonObject&) = delete;
 
   // Starts a member, whose value the caller appends.
   std::string& key(std::string_view name) { return separate().append("\"").append(name) += "\":"; }

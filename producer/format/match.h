@@ -1,4 +1,4 @@
-// The further filters of `list`, `retry` and `cancel`, for flags and query parameters alike.
+// The filters and the rules of `list`, `retry` and `cancel`, for the CLI and for HTTP alike.
 #pragma once
 
 #include <drainq/client.pb.h>
@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace drainq::format {
 
@@ -30,5 +31,18 @@ void set_match(wire::Select& select, std::string_view name, std::string_view tex
 
 // Twelve hexadecimal digits.
 std::string cause_id(std::uint64_t cause);
+
+// Throws UsageError for a state that a retry or a cancel cannot take, and for a wide cancel unless
+// it is `meant`: confirmed, or of named jobs. `confirmation` names the flags to add.
+void check_change(const wire::Select& select, bool meant, std::string_view confirmation);
+
+// Puts the jobs that are named in the order in which to take them, each once.
+void put_in_order(std::vector<std::uint64_t>& jobs, const wire::Select& select);
+
+// Makes `select` the step after this one.
+inline void pass_step(wire::Select& select, const wire::Selected& step) {
+  select.set_cursor(step.cursor());
+  select.set_last_job(step.last_job());
+}
 
 }  // namespace drainq::format

@@ -20,12 +20,9 @@ double parse_rate(std::string_view text) {
                                   printable(text, limits::preview_bytes)));
   };
   const auto slash = text.find('/');
-  const auto number = trim(text.substr(0, slash));
   std::string period{slash == std::string_view::npos ? "s" : trim(text.substr(slash + 1))};
   if (period.find_first_not_of("0123456789.") == 0) period.insert(0, "1");
-  double jobs = 0;
-  const auto* const end = number.data() + number.size();
-  if (std::from_chars(number.data(), end, jobs).ptr != end) throw refusal();
+  double jobs = read_number<double>(trim(text.substr(0, slash))).value_or(0);
   try {
     jobs /= std::chrono::duration<double>{parse_duration(period)}.count();
   } catch (const UsageError&) {

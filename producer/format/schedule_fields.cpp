@@ -44,7 +44,7 @@ void set_own_field(wire::ScheduleSpec& spec, std::string_view name, std::string_
   } else {
     std::string known = "queue, cron, every, tz, missed, overlap, payload";
     for (const JobOption& option : job_options) {
-      if (option.on_schedule) known.append(", ").append(option.name);
+      if (option.on_schedule) add_clause(known, option.name);
     }
     throw UsageError("a schedule has no such field; it has " + known);
   }
@@ -57,11 +57,7 @@ void set_schedule_field(wire::ScheduleSpec& spec, std::string_view name, std::st
   if (option != job_options.end() && option->on_schedule) {
     return set_job_option(*spec.mutable_options(), *option, text);
   }
-  try {
-    set_own_field(spec, name, text);
-  } catch (const UsageError& error) {
-    throw UsageError(fmt::format("{}: {}", printable(name, limits::name_bytes), error.what()));
-  }
+  with_prefix(printable(name, limits::name_bytes), [&] { set_own_field(spec, name, text); });
 }
 
 void check_schedule(const wire::ScheduleSpec& spec) {
@@ -72,14 +68,20 @@ void check_schedule(const wire::ScheduleSpec& spec) {
   }
 }
 
-wire::Request schedule_request(wire::Schedules::Action action, std::string_view name) {
+wire::Schedules schedule_request(wire::Schedules::Action action, std::string_view name) {
   check_name("schedule", name);
-  wire::Request request;
-  wire::Schedules& about = *request.mutable_schedules();
+  wire::Schedules about;
   about.set_action(action);
   about.set_name(std::string{name});
   if (action == wire::Schedules::RUN) about.set_once(random_id());
-  return request;
+  return about;
+}
+
+wire::SetSchedules schedule_removal(std::string_view name) {
+  check_name("schedule", name);
+  wire::SetSchedules change;
+  change.add_remove(std::string{name});
+  return change;
 }
 
 }  // namespace drainq::format

@@ -14,7 +14,8 @@ void set_schedule_field(wire::ScheduleSpec& spec, std::string_view name, std::st
 // Throws UsageError for what would not even reach the producer. That checks this and the rest.
 void check_schedule(const wire::ScheduleSpec& spec);
 
-// For an action on one schedule. Throws UsageError.
-wire::Request schedule_request(wire::Schedules::Action action, std::string_view name);
+// For an action on one schedule, and for its removal. These throw UsageError.
+wire::Schedules schedule_request(wire::Schedules::Action action, std::string_view name);
+wire::SetSchedules schedule_removal(std::string_view name);
 
 }  // namespace drainq::format

@@ -69,7 +69,7 @@ Wait::Wait(const Request& request)
 Backend::Backend(CoreLink& core, std::size_t waits, Helper helper)
     : core_(core), helper_(std::move(helper)), random_(random_id()), waits_(waits) {}
 
-Task<wire::Reply> Backend::ask(const Request& request, wire::Request& question) {
+Task<wire::Reply> Backend::ask(const Request& request, wire::Request question) {
   std::optional<std::string> bytes = co_await core_.call(question, request.sender);
   co_return co_await read_reply(std::move(*bytes));
 }

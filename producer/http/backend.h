@@ -10,6 +10,7 @@
 #include <string>
 
 #include "drainq/client.pb.h"
+#include "producer/client/request.h"
 #include "producer/format/json_output.h"
 #include "producer/http/core_link.h"
 #include "producer/http/exchange.h"
@@ -17,6 +18,8 @@
 #include "producer/http/task.h"
 
 namespace drainq::producer::http {
+
+using client::request_of;
 
 // The message that a wire::Request or a wire::Reply holds. It must hold one.
 google::protobuf::Message& body_of(google::protobuf::Message& envelope);
@@ -38,9 +41,9 @@ class Backend {
 
   Backend(CoreLink& core, std::size_t waits, Helper helper);
 
-  // Asks in the name of the request's sender, and clears `question`. Throws Refused for a refusal,
-  // and if the core does not answer.
-  Task<wire::Reply> ask(const Request& request, wire::Request& question);
+  // Asks in the name of the request's sender. Throws Refused for a refusal, and if the core does
+  // not answer.
+  Task<wire::Reply> ask(const Request& request, wire::Request question);
 
   // For a question that changes nothing, and whose answer may be of any size. `request` gets the
   // memory for that. With a `wait` that begin_wait() has given a place, the core holds the question

@@ -64,12 +64,8 @@ void append_head(std::string& out, const Response& response, std::string_view fr
 std::string shown(std::string_view text) { return printable(text, limits::name_bytes); }
 
 std::uint64_t parse_number(std::string_view what, std::string_view text) {
-  std::uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || end != text.data() + text.size()) {
-    throw UsageError{fmt::format("{} is a number, not '{}'", what, shown(text))};
-  }
-  return number;
+  if (const auto number = read_number<std::uint64_t>(text)) return *number;
+  throw UsageError{fmt::format("{} is a number, not '{}'", what, shown(text))};
 }
 
 bool parse_flag(std::string_view what, std::string_view text) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/net/connection_owners.h"
+#include "common/pinned.h"
 #include "common/text/text.h"
 #include "drainq/error.h"
 #include "producer/core/principal.h"
@@ -56,11 +57,8 @@ struct Response {
 };
 
 // What a route may ask of the connection that its request came on.
-class Peer {
+class Peer : Pinned {
  public:
-  Peer() = default;
-  Peer(const Peer&) = delete;
-  Peer& operator=(const Peer&) = delete;
   virtual ~Peer() = default;
 
   // The first header of that name.

@@ -102,12 +102,15 @@ Parameter Route::subject() const {
           .in = "path"};
 }
 
+Question::Question(const char* text) {
+  if (!google::protobuf::TextFormat::ParseFromString(text, &parsed)) {
+    throw Error{fmt::format("the question '{}' cannot be read", text)};
+  }
+}
+
 wire::Request question_of(const Request& request) {
   const Route& route = *request.route;
-  wire::Request question;
-  if (!google::protobuf::TextFormat::ParseFromString(std::string{route.question}, &question)) {
-    throw Error{fmt::format("the question of {} cannot be read", route.address)};
-  }
+  wire::Request question = route.question.parsed;
   google::protobuf::Message& body = body_of(question);
   if (const Parameter subject = route.subject(); !subject.name.empty()) {
     set_field(body, subject, request.subject);
@@ -119,13 +122,19 @@ wire::Request question_of(const Request& request) {
   return question;
 }
 
+std::pair<std::uint64_t, std::uint64_t> cursor_of(const Request& request) {
+  std::string_view cursor = request.parameter("cursor").value_or("0-0");
+  return {parse_number("each half of a cursor", take_until(cursor, '-')),
+          parse_number("each half of a cursor", cursor)};
+}
+
 Task<Response> ask_and_tell(Backend& backend, Request& request) {
   wire::Request question = question_of(request);
   wire::Reply reply;
   if (request.method == "GET") {
     reply = co_await backend.fetch(request, std::move(question));
   } else {
-    reply = co_await backend.ask(request, question);
+    reply = co_await backend.ask(request, std::move(question));
   }
   co_return co_await backend.json(body_of(reply));
 }

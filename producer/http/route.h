@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "producer/format/json_output.h"
@@ -56,6 +57,12 @@ using Handler = Task<Response>(Backend&, Request&);
 // Sends the route's question to the core, and answers with the reply.
 Handler ask_and_tell;
 
+// A wire::Request, written in protobuf's text format. Throws Error if that cannot be read.
+struct Question {
+  Question(const char* text = "");
+  wire::Request parsed;
+};
+
 struct Route {
   enum class Access : std::uint8_t {
     by_role,
@@ -70,8 +77,7 @@ struct Route {
   std::string_view details;
   Parameters parameters;
   std::string_view body;  // What it must be, if the route takes one.
-  // A wire::Request in protobuf's text format. The subject sets the field that is named as it is.
-  std::string_view question;
+  Question question;      // The subject sets the field that is named as it is.
   Handler* handler = ask_and_tell;
   const google::protobuf::Descriptor* answer = nullptr;  // Null for plain text.
   std::vector<Code> codes;  // Besides those of every route. 200 is one, unless 201 is listed.
@@ -86,6 +92,9 @@ using Routes = std::vector<Route>;
 
 // The question of the request's route, with its subject and its parameters. Throws UsageError.
 wire::Request question_of(const Request& request);
+
+// The two numbers of a `cursor` such as "17-90", or zeros without one. Throws UsageError.
+std::pair<std::uint64_t, std::uint64_t> cursor_of(const Request& request);
 
 // For a small answer. It takes what format::append_json() does.
 Response json_response(const auto&... what) {

@@ -67,7 +67,7 @@ void check_query(const Request& request) {
         })) {
       std::string names;
       for (const Parameter& each : taken) {
-        if (each.in == "query") names.append(names.empty() ? "" : ", ") += each.name;
+        if (each.in == "query") add_clause(names, each.name);
       }
       throw UsageError{fmt::format("unknown parameter '{}'; this route takes {}", shown(given),
                                    names.empty() ? "none" : names)};
@@ -111,8 +111,7 @@ Task<Response> start_route(Backend& backend, const Authenticator& authenticator,
     if (!pattern.fits(request)) continue;
     const Route& route = *pattern.route;
     if (route.method() != request.method) {
-      allowed.append(allowed.empty() ? "" : ", ") +=
-          route.method() == "GET" ? "GET, HEAD" : route.method();
+      add_clause(allowed, route.method() == "GET" ? "GET, HEAD" : route.method());
       continue;
     }
     if (route.access != Route::Access::always) refuse_if_late();

@@ -45,8 +45,6 @@ class [[nodiscard]] Task {
 
   Task(Task&& other) noexcept : handle_(std::exchange(other.handle_, {})) {}
   Task& operator=(Task&&) = delete;
-  Task(const Task&) = delete;
-  Task& operator=(const Task&) = delete;
   ~Task() {
     if (handle_) handle_.destroy();
   }

@@ -15,9 +15,10 @@
 #include <system_error>
 #include <utility>
 
-#include "common/exit_code.h"
 #include "common/limits.h"
 #include "common/os/descriptor.h"
+#include "common/os/files.h"
+#include "common/pinned.h"
 #include "common/text/text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/core/ledger/ledger.h"
@@ -35,7 +36,7 @@ bool lock_draft(const Descriptor& draft, int command) {
 
 // A file under a name of its own, which is removed unless it is published. It is locked, so that
 // the next draft for the same file can remove one whose command was killed.
-class Draft {
+class Draft : Pinned {
  public:
   explicit Draft(const std::filesystem::path& file) : file_(std::filesystem::absolute(file)) {
     remove_abandoned();
@@ -47,8 +48,6 @@ class Draft {
     }
   }
   ~Draft() { ::unlink(path_.c_str()); }
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
 
   [[nodiscard]] const std::string& path() const { return path_; }
 
@@ -68,12 +67,11 @@ class Draft {
 
   void remove_abandoned() const {
     const std::string prefix = file_.filename().string().append(suffix);
-    std::error_code unlisted;
-    for (const auto& entry : std::filesystem::directory_iterator{file_.parent_path(), unlisted}) {
-      const std::string name = entry.path().filename();
+    for (const std::filesystem::path& path : list_folder(file_.parent_path())) {
+      const std::string name = path.filename();
       if (!name.starts_with(prefix) || name.size() != prefix.size() + random_part.size()) continue;
-      const Descriptor draft{::open(entry.path().c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC)};
-      if (draft && lock_draft(draft, F_OFD_SETLK)) ::unlink(entry.path().c_str());
+      const Descriptor draft{::open(path.c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC)};
+      if (draft && lock_draft(draft, F_OFD_SETLK)) ::unlink(path.c_str());
     }
   }
 
@@ -106,10 +104,9 @@ producer::Changes rows_of(wire::BackupPage& page) {
 // The copy has the producer's format, so that the producer's own release can restore it.
 void download_store(client::Connection& connection, const std::filesystem::path& file) {
   std::unique_ptr<producer::Store> copy;
-  wire::Request request;
-  wire::Backup& next = *request.mutable_backup();
+  wire::Backup next;
   for (bool complete = false; !complete;) {
-    wire::Reply reply = connection.call(request);
+    wire::Reply reply = connection.call(next);
     wire::BackupPage& page = *reply.mutable_backup();
     if (!producer::known_format(page.format())) {
       refuse_newer_producer(fmt::format("format {}", page.format()));
@@ -154,9 +151,8 @@ void backup_to_file(client::Connection& connection, Console& console, const std:
   console.say("wrote " + printable(file));
 }
 
-int backup(client::Connection& connection, Console& console, std::string& file) try {
+void backup(client::Connection& connection, Console& console, std::string& file) try {
   file == "-" ? backup_to_stdout(connection, console) : backup_to_file(connection, console, file);
-  return exit_code::done;
 } catch (const client::NotFound& lost_snapshot) {
   throw UnavailableError(lost_snapshot.what());
 } catch (const std::system_error& error) {

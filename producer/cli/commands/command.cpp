@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "common/os/files.h"
 #include "common/text/time_text.h"
 #include "producer/client/operations.h"
 #include "producer/format/job_options.h"
@@ -10,9 +11,8 @@
 namespace drainq::cli {
 
 client::ConnectionOptions connection_options(const Invocation& invocation) {
-  const auto either = [](const std::string& given, const char* variable) -> std::string {
-    const char* const value = std::getenv(variable);
-    return given.empty() && value != nullptr ? value : given;
+  const auto either = [](const std::string& given, const char* name) {
+    return given.empty() ? variable(name) : given;
   };
   client::ClientOptions options{.credentials =
                                     either(invocation.credentials, "DRAINQ_CREDENTIALS")};

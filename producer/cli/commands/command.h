@@ -9,8 +9,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <vector>
 
+#include "common/exit_code.h"
 #include "producer/cli/output/console.h"
 #include "producer/client/connection.h"
 
@@ -45,6 +47,16 @@ struct Invocation {
 // From the flags, or else the environment.
 client::ConnectionOptions connection_options(const Invocation& invocation);
 
+template <class Act, class... Arguments>
+int code_of(const Act& act, Arguments&... arguments) {
+  if constexpr (std::is_void_v<decltype(act(arguments...))>) {
+    act(arguments...);
+    return exit_code::done;
+  } else {
+    return act(arguments...);
+  }
+}
+
 struct Command {
   // Where the arguments begin that are passed on unread.
   enum class Rest : std::uint8_t { nowhere, after_dashes, after_flags };
@@ -60,22 +72,23 @@ struct Command {
   int error_code = 0;  // Unless it is 0, the exit code for every error.
 
   // Sets the action, and returns its settings for the flags to fill in. They last as long as it.
-  template <class Settings>
-  Settings& runs(int (*act)(Settings&, const Invocation&)) {
+  // It returns an exit code, or nothing if that is always `done`.
+  template <class Code, class Settings>
+  Settings& runs(Code (*act)(Settings&, const Invocation&)) {
     const auto settings = std::make_shared<Settings>();
-    action = [act, settings](const Invocation& given) { return act(*settings, given); };
+    action = [act, settings](const Invocation& given) { return code_of(act, *settings, given); };
     return *settings;
   }
 
   // The same, for an action that talks to a producer.
-  template <class Settings>
-  Settings& talks(int (*act)(client::Connection&, Console&, Settings&)) {
+  template <class Code, class Settings>
+  Settings& talks(Code (*act)(client::Connection&, Console&, Settings&)) {
     const auto settings = std::make_shared<Settings>();
     connects = true;
     action = [act, settings](const Invocation& given) {
       return with_console(given.json, [&](Console& console) {
         client::Connection connection{console.attach(connection_options(given))};
-        return act(connection, console, *settings);
+        return code_of(act, connection, console, *settings);
       });
     };
     return *settings;

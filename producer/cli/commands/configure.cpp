@@ -3,7 +3,6 @@
 
 #include <string>
 
-#include "common/exit_code.h"
 #include "common/text/text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/wording.h"
@@ -12,10 +11,9 @@
 namespace drainq::cli {
 namespace {
 
-int configure(client::Connection& connection, Console& console, wire::Request& request) {
-  const wire::Configure& change = request.configure();
+void configure(client::Connection& connection, Console& console, wire::Configure& change) {
   check_name("queue", change.queue());
-  const auto reply = connection.call(request);
+  const auto reply = connection.call(change);
   if (console.json()) {
     console.print_json(reply.queue());
   } else if (change.has_tenant()) {
@@ -27,12 +25,11 @@ int configure(client::Connection& connection, Console& console, wire::Request& r
     console.print(fmt::format("queue {}: {}", change.queue(),
                               limits.empty() ? "not paused, no limits" : limits));
   }
-  return exit_code::done;
 }
 
 // Gives `command` what the three have in common, and returns the change that it will ask for.
 wire::Configure& configuring(Command& command) {
-  wire::Configure& change = *command.talks(configure).mutable_configure();
+  wire::Configure& change = command.talks(configure);
   command.operand("QUEUE", "The queue", into(*change.mutable_queue()));
   command.flag("--tenant", "KEY", "Only this tenant of the queue",
                [&](const auto& text) { into (*change.mutable_tenant())(text); });

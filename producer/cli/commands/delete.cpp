@@ -3,7 +3,6 @@
 
 #include <string>
 
-#include "common/exit_code.h"
 #include "common/text/text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/wording.h"
@@ -19,7 +18,7 @@ struct DeleteFlags {
   bool dry_run = false;
 };
 
-int delete_jobs(client::Connection& connection, Console& console, DeleteFlags& flags) {
+void delete_jobs(client::Connection& connection, Console& console, DeleteFlags& flags) {
   if (flags.queue.empty() && flags.batch.empty()) {
     throw UsageError("say what to delete, with --queue NAME or --batch NAME");
   }
@@ -35,23 +34,15 @@ int delete_jobs(client::Connection& connection, Console& console, DeleteFlags& f
   order.set_action(flags.dry_run ? wire::Delete::COUNT : wire::Delete::BEGIN);
   flags.batch.empty() ? order.set_queue(name) : order.set_batch(name);
 
-  wire::Deletion deletion = client::begin_deletion(connection, order);
-  if (!flags.dry_run) {
-    try {
-      client::await_deletion(connection, order);
-    } catch (const Error&) {
-      console.say("the deletion has begun, and the producer will finish it");
-      throw;
-    }
-    deletion.set_complete(true);
-  }
+  const wire::Deletion deletion = client::delete_all(connection, order, [&] {
+    console.say("the deletion has begun, and the producer will finish it");
+  });
   if (console.json()) {
     console.print_json(order, deletion);
   } else {
     console.print(fmt::format("{} {} {}: {}", flags.dry_run ? "would delete" : "deleted", kind,
                               name, describe_counts(deletion.counts())));
   }
-  return exit_code::done;
 }
 
 }  // namespace

@@ -24,13 +24,13 @@ int drain_consumers(client::Connection& connection, Console& console, DrainFlags
   if (flags.whom.name.empty() && flags.whom.release.empty()) {
     throw UsageError("say which consumers, with --consumer NAME or --release NAME");
   }
-  const wire::Request request =
+  const wire::Drain request =
       client::drain_request(flags.whom, flags.undo ? wire::Drain::UNDO : wire::Drain::DRAIN);
   wire::DrainReport report = connection.call(request).drain();
   if (flags.wait && report.held() != 0) {
     const std::string jobs = count_of(report.held(), "job");
     if (!console.json()) console.say(fmt::format("waiting for {} to end", jobs));
-    report = client::await_drain(connection, request.drain(), flags.timeout);
+    report = client::await_drain(connection, request, flags.timeout);
   }
 
   if (console.json()) {

@@ -4,7 +4,6 @@
 
 #include <string>
 
-#include "common/exit_code.h"
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "producer/cli/commands/command.h"
@@ -19,18 +18,16 @@ namespace {
 void print_failure_groups(std::string& out, const wire::FailureReport& report) {
   Table table{{"COUNT", "CAUSE", "EXAMPLE", "FIRST", "LAST", "QUEUES", "ERROR"}};
   for (const wire::FailureGroup& group : report.groups()) {
-    table.add({std::to_string(group.count()), format::cause_id(group.cause()),
-               std::to_string(group.example()), describe_ago(group.first_seen()),
-               describe_ago(group.last_seen()), fmt::format("{}", fmt::join(group.queues(), ",")),
-               printable(group.error(), limits::preview_bytes)});
+    table.add(group.count(), format::cause_id(group.cause()), group.example(),
+              describe_ago(group.first_seen()), describe_ago(group.last_seen()),
+              fmt::join(group.queues(), ","), printable(group.error(), limits::preview_bytes));
   }
   table.print(out);
 }
 
-int show_failures(client::Connection& connection, Console& console, wire::Request& request) {
-  const wire::Failures& query = request.failures();
+void show_failures(client::Connection& connection, Console& console, wire::Failures& query) {
   if (!query.queue().empty()) check_name("queue", query.queue());
-  const wire::FailureReport report = connection.call(request).failures();
+  const wire::FailureReport report = connection.call(query).failures();
 
   if (console.json()) {
     for (const wire::FailureGroup& group : report.groups()) console.print_json(group);
@@ -42,7 +39,7 @@ int show_failures(client::Connection& connection, Console& console, wire::Reques
     console.say(fmt::format("smaller groups have {} more; --limit, --queue and --since show them",
                             count_of(report.others(), "failed job")));
   }
-  if (console.json()) return exit_code::done;
+  if (console.json()) return;
   if (report.groups().empty()) {
     console.say("no failed job matches; one that will be tried again is still waiting");
   } else {
@@ -52,7 +49,6 @@ int show_failures(client::Connection& connection, Console& console, wire::Reques
                     largest.example(), format::cause_id(largest.cause()),
                     query.queue().empty() ? "" : " --queue " + query.queue()));
   }
-  return exit_code::done;
 }
 
 }  // namespace
@@ -61,7 +57,7 @@ Command failures_command() {
   Command command{"failures",
                   "Group the failed jobs by cause, the largest group first",
                   {"drainq failures", "drainq failures --queue thumbs --since 2h"}};
-  wire::Failures& query = *command.talks(show_failures).mutable_failures();
+  wire::Failures& query = command.talks(show_failures);
   command.flag("--queue", "NAME", "Only this queue's", into(*query.mutable_queue()));
   command.flag("--since", "TIME", "Only those that failed from this time, or this long ago",
                [&](const auto& text) { query.set_since(format::parse_moment(text)); });

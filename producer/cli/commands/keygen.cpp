@@ -4,7 +4,6 @@
 #include <cstdio>
 #include <string>
 
-#include "common/exit_code.h"
 #include "common/net/credentials.h"
 #include "common/text/text.h"
 #include "producer/access/key_folder.h"
@@ -47,20 +46,19 @@ std::string change_keys(const KeygenSettings& settings, producer::KeyFolder& fol
              : "";
 }
 
-int keygen(KeygenSettings& settings, const Invocation& /*given*/) {
+void keygen(KeygenSettings& settings, const Invocation& /*given*/) {
   if (settings.add.empty() && settings.replace.empty() && settings.revoke.empty()) {
     generate_credentials(settings.folder);
     fmt::print(stderr,
                "drainq: wrote producer.key, consumer.key and client.key in {}; "
                "give each program its own with --credentials\n",
                printable(settings.folder));
-    return exit_code::done;
+    return;
   }
   producer::KeyFolder folder{settings.folder};
   const std::string next = change_keys(settings, folder);
   fmt::print(stderr, "drainq: wrote {} in {}; send the producer SIGHUP{}\n",
              fmt::join(folder.written(), ", "), printable(settings.folder), next);
-  return exit_code::done;
 }
 
 }  // namespace

@@ -8,7 +8,6 @@
 #include <string_view>
 #include <utility>
 
-#include "common/exit_code.h"
 #include "common/text/text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/client/operations.h"
@@ -31,7 +30,7 @@ void append_printable_lines(std::string& out, std::string_view text) {
 }
 
 // The log goes to stdout, and what is to say about it to stderr.
-int print_logs(client::Connection& connection, Console& console, LogFlags& flags) {
+void print_logs(client::Connection& connection, Console& console, LogFlags& flags) {
   const bool to_terminal = isatty(STDOUT_FILENO) != 0;
   bool line_open = false;
   std::optional<std::uint64_t> run;
@@ -58,7 +57,6 @@ int print_logs(client::Connection& connection, Console& console, LogFlags& flags
     console.say("the job's consumer did not answer, so the attempt under way is missing");
   };
   client::read_logs(connection, flags.job.find(connection), flags.follow, print_page);
-  return exit_code::done;
 }
 
 }  // namespace

@@ -11,7 +11,6 @@
 #include <system_error>
 #include <utility>
 
-#include "common/exit_code.h"
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "producer/cli/commands/command.h"
@@ -90,11 +89,10 @@ struct MigrateFlags {
   std::string to;
 };
 
-int migrate(MigrateFlags& flags, const Invocation& /*given*/) {
+void migrate(MigrateFlags& flags, const Invocation& /*given*/) {
   copy_store(flags.from, flags.to);
   fmt::print(stderr, "drainq: copied {}; from now on serve only with --store\n",
              printable(flags.from));
-  return exit_code::done;
 }
 
 }  // namespace

@@ -115,8 +115,8 @@ class ParallelPrinter {
 int run_parallel(Console& console, const ParallelOptions& options) {
   ShellJobs jobs{options.jobs, console};
   if (options.dry_run) {
-    read_to_end(jobs, console, [&](std::string_view payload) {
-      const auto parts = jobs.parts_of(payload);
+    read_to_end(jobs, console, [&](const format::Entry& entry) {
+      const auto parts = jobs.parts_of(entry.payload);
       append_tagged(console.out(), parts.tag, std::string{parts.command} + '\n');
       console.flush();
     });

@@ -21,7 +21,7 @@ struct ReleaseFlags {
   std::optional<std::chrono::milliseconds> timeout;
 };
 
-wire::Request release_request(const ReleaseFlags& flags) {
+wire::Releases release_request(const ReleaseFlags& flags) {
   const std::string& action = flags.action;
   if (action != "list" && action != "wait" && action != "accept" && action != "reject") {
     throw UsageError(
@@ -35,17 +35,16 @@ wire::Request release_request(const ReleaseFlags& flags) {
   if (flags.timeout && action != "wait") throw UsageError("--timeout is only for `release wait`");
   if (named) check_release(flags.name);
 
-  wire::Request request;
-  wire::Releases& releases = *request.mutable_releases();
+  wire::Releases releases;
   if (named || flags.unlabelled) releases.set_name(flags.name);
   releases.set_queue(flags.queue);
   if (action == "accept") releases.set_overrule(wire::VERDICT_PROVEN);
   if (action == "reject") releases.set_overrule(wire::VERDICT_REJECTED);
-  return request;
+  return releases;
 }
 
 int run_release(client::Connection& connection, Console& console, ReleaseFlags& flags) {
-  const wire::Request request = release_request(flags);
+  const wire::Releases request = release_request(flags);
   const bool waits = flags.action == "wait";
   const auto start = std::chrono::steady_clock::now();
   wire::ReleaseReport report = connection.call(request).releases();
@@ -62,7 +61,7 @@ int run_release(client::Connection& connection, Console& console, ReleaseFlags& 
   if (report.releases().empty() && (waits || !console.json())) {
     console.say(
         fmt::format("no {}release has been seen; `drainq-consumer --release NAME` names one",
-                    request.releases().has_name() ? "such " : ""));
+                    request.has_name() ? "such " : ""));
   }
   if (!waits || report.verdict() == wire::VERDICT_PROVEN) return exit_code::done;
   if (report.verdict() == wire::VERDICT_REJECTED) return exit_code::rejected;

@@ -47,12 +47,11 @@ class ScheduleCommand {
       : console_(console), flags_(flags), invocation_(invocation) {}
 
   void set() {
-    wire::ScheduleSpec spec = flags_.spec;
+    wire::SetSchedules request;
+    wire::ScheduleSpec& spec = *request.add_set() = flags_.spec;
     spec.set_name(flags_.operands[0]);
     if (flags_.operands.size() > 1) spec.set_payload(flags_.operands[1]);
     format::check_schedule(spec);
-    wire::Request request;
-    *request.mutable_set_schedules()->add_set() = std::move(spec);
     change({request});
   }
 
@@ -61,7 +60,7 @@ class ScheduleCommand {
     bool any = false;
     each_page([&](const wire::ScheduleReport& page) {
       for (const wire::Schedule& schedule : page.schedules()) {
-        console_.json() ? console_.print_json(schedule) : table.add(schedule_row(schedule));
+        console_.json() ? console_.print_json(schedule) : table.add_row(schedule_row(schedule));
         any = true;
       }
       if (any && !console_.json()) table.print(console_.out());
@@ -76,10 +75,10 @@ class ScheduleCommand {
   }
 
   void run() {
-    wire::Request request;
-    request.mutable_show()->set_id(ask(wire::Schedules::RUN).last_job());
+    wire::Show request;
+    request.set_id(ask(wire::Schedules::RUN).last_job());
     if (console_.json()) return console_.print_json(connection().call(request).job());
-    console_.print(std::to_string(request.show().id()));
+    console_.print(std::to_string(request.id()));
   }
 
   void pause() { tell(ask(wire::Schedules::PAUSE), "paused"); }
@@ -88,16 +87,14 @@ class ScheduleCommand {
   // A removal that was sent twice finds nothing, so only a look beforehand can tell a wrong name.
   void remove() {
     wire::Schedule schedule = ask(wire::Schedules::SHOW);
-    wire::Request request;
-    request.mutable_set_schedules()->add_remove(schedule.spec().name());
-    connection().call(request);
+    connection().call(format::schedule_removal(schedule.spec().name()));
     schedule.clear_next_at();
     schedule.clear_paused();
     tell(schedule, "removed");
   }
 
   void apply() {
-    std::vector<wire::Request> requests;
+    std::vector<wire::SetSchedules> requests;
     std::size_t items = limits::schedules_at_once;
     std::size_t bytes = 0;
     const auto with_room = [&](std::size_t more) {
@@ -107,7 +104,7 @@ class ScheduleCommand {
         items = 1;
         bytes = more;
       }
-      return requests.back().mutable_set_schedules();
+      return &requests.back();
     };
     std::set<std::string> names;
     for (wire::ScheduleSpec& spec : read_schedule_file(flags_.operands[0])) {
@@ -144,7 +141,7 @@ class ScheduleCommand {
   }
 
   wire::Schedule ask(wire::Schedules::Action action) {
-    const wire::Request request = format::schedule_request(action, flags_.operands[0]);
+    const wire::Schedules request = format::schedule_request(action, flags_.operands[0]);
     return connection().call(request).schedules().schedules().at(0);
   }
 
@@ -155,18 +152,18 @@ class ScheduleCommand {
     client::read_schedules(connection(), std::move(list), visit);
   }
 
-  void change(std::vector<wire::Request> requests) {
+  void change(std::vector<wire::SetSchedules> requests) {
     // Each request is taken whole or not at all. A dry run makes that true of a bad file too.
     if (requests.size() > 1 && !flags_.dry_run) {
-      for (wire::Request& request : requests) {
-        request.mutable_set_schedules()->set_dry_run(true);
+      for (wire::SetSchedules& request : requests) {
+        request.set_dry_run(true);
         connection().call(request);
       }
     }
-    for (wire::Request& request : requests) {
-      request.mutable_set_schedules()->set_dry_run(flags_.dry_run);
+    for (wire::SetSchedules& request : requests) {
+      request.set_dry_run(flags_.dry_run);
       // A worker may have made one its own since it was listed.
-      if (flags_.prune && flags_.owner.empty()) request.mutable_set_schedules()->set_owner("");
+      if (flags_.prune && flags_.owner.empty()) request.set_owner("");
       const wire::Reply reply = connection().call(request);
       for (const wire::Schedule& schedule : reply.schedules().schedules()) {
         tell(schedule, format::name_of(schedule.change()));

@@ -26,7 +26,7 @@ namespace {
 
 struct Selection {
   wire::Select select;  // Without the jobs.
-  std::set<std::uint64_t> jobs;
+  std::vector<std::uint64_t> jobs;
   std::string key;
   bool jobs_on_stdin = false;
   bool confirmed = false;
@@ -42,12 +42,15 @@ std::vector<std::string> items_of(const std::string& list) {
   return items;
 }
 
-void read_job_ids(Console& console, std::set<std::uint64_t>& jobs) {
+void add_ids(std::vector<std::uint64_t>& jobs, const std::string& list) {
+  for (const auto& id : items_of(list)) jobs.push_back(parse_positive(id));
+}
+
+void read_job_ids(Console& console, std::vector<std::uint64_t>& jobs) {
   Input input{{}, console};
   try {
-    read_to_end(input, console, [&](std::string_view line) {
-      if (trim(line).empty()) return;
-      for (const auto& id : items_of(std::string{line})) jobs.insert(parse_positive(id));
+    read_to_end(input, console, [&](const format::Entry& line) {
+      if (!trim(line.payload).empty()) add_ids(jobs, std::string{line.payload});
     });
   } catch (const UsageError& error) {
     throw UsageError(fmt::format("--job -: {}. No job was changed", error.what()));
@@ -57,24 +60,14 @@ void read_job_ids(Console& console, std::set<std::uint64_t>& jobs) {
 void check_selection(const Selection& selection) {
   const auto& select = selection.select;
   if (select.action() == wire::Select::LIST) return;
-  const bool retry = select.action() == wire::Select::RETRY;
   if (select.scope_case() == wire::Select::SCOPE_NOT_SET && !selection.names_jobs() &&
       !select.has_match()) {
     throw UsageError(
         "say which jobs, with --job ID, --batch NAME or --queue NAME, or with a filter such as "
         "--cause ID");
   }
-  for (const int state : select.states()) {
-    if (format::is_final(static_cast<wire::State>(state)) == retry) continue;
-    throw UsageError(retry ? "only failed, cancelled and succeeded jobs can be retried"
-                           : "only waiting and running jobs can be cancelled");
-  }
-  if (!retry && !select.has_batch() && !selection.names_jobs() && !select.dry_run() &&
-      !selection.confirmed) {
-    throw UsageError(
-        fmt::format("this cancels jobs of every batch in {}: add --yes, or --dry-run to count them",
-                    select.has_queue() ? "queue " + select.queue() : "every queue"));
-  }
+  format::check_change(select, selection.names_jobs() || selection.confirmed,
+                       "--yes, or --dry-run");
 }
 
 // Takes a selection's steps, and tells what they came to.
@@ -141,12 +134,11 @@ class Selector {
       }
       const auto& run = format::is_final(job.state()) ? job.outcome() : job.last_run();
       table_.add(
-          {std::to_string(job.id()),
-           std::string{format::name_of(job.state())} + (job.prefetched() ? "/prefetched" : ""),
-           std::to_string(job.attempts()), job.queue(), job.batch(),
-           format_time(job.submitted_at()),
-           select_.whole_payloads() ? printable(job.payload()) : preview(job.payload()),
-           preview(run.error())});
+          job.id(),
+          std::string{format::name_of(job.state())} + (job.prefetched() ? "/prefetched" : ""),
+          job.attempts(), job.queue(), job.batch(), format_time(job.submitted_at()),
+          select_.whole_payloads() ? printable(job.payload()) : preview(job.payload()),
+          preview(run.error()));
     }
     if (!console_.json() && !step.jobs().empty()) table_.print(console_.out());
     console_.flush();
@@ -202,17 +194,13 @@ int select_jobs(client::Connection& connection, Console& console, Selection& sel
   if (!selection.key.empty()) {
     selection.jobs = {NamedJob{0, selection.select.queue(), selection.key}.find(connection)};
   }
-  std::vector<std::uint64_t> jobs{selection.jobs.begin(), selection.jobs.end()};
-  // Cancelling a job lets the next of its group start, so that one must be gone by then.
-  if (selection.select.action() == wire::Select::CANCEL || selection.select.newest_first()) {
-    std::ranges::reverse(jobs);
-  }
+  format::put_in_order(selection.jobs, selection.select);
 
   Selector selector{connection, console, selection.select};
   bool all_known = true;
   try {
     if (!selection.names_jobs()) selector.apply();
-    for (const auto job : jobs) all_known = selector.apply_to(job) && all_known;
+    for (const auto job : selection.jobs) all_known = selector.apply_to(job) && all_known;
   } catch (const Error&) {
     selector.tell_of_stop();
     throw;
@@ -227,7 +215,7 @@ Command selecting(wire::Select::Action action, Command command) {
   select.set_action(action);
   const auto add_jobs = [&](const std::string& text) {
     if (text == "-") return into(selection.jobs_on_stdin)(text);
-    for (const auto& id : items_of(text)) selection.jobs.insert(parse_positive(id));
+    add_ids(selection.jobs, text);
   };
   const auto set_batch = [&](const std::string& text) {
     check_name("batch", text);

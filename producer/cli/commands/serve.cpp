@@ -12,7 +12,6 @@
 #include <thread>
 #include <utility>
 
-#include "common/exit_code.h"
 #include "common/limits.h"
 #include "common/log.h"
 #include "common/net/address.h"
@@ -97,7 +96,7 @@ void await_stop(Signals& signals, const Wakeup& ended, const std::function<void(
   }
 }
 
-int serve(ServeOptions& options, const Invocation& given) {
+void serve(ServeOptions& options, const Invocation& given) {
   if (was_typed(given.typed, "--data")) {
     if (was_typed(given.typed, "--store"))
       throw UsageError("give either --data or --store, not both");
@@ -146,7 +145,6 @@ int serve(ServeOptions& options, const Invocation& given) {
   }
   server.reset();  // Frees the store for a standby, while slow HTTP requests may still be ending.
   outcome.get();
-  return exit_code::done;
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include <string>
 #include <utility>
 
-#include "common/exit_code.h"
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
@@ -21,12 +20,10 @@ namespace {
 void add_text(Table& table, std::string label, std::string_view text) {
   constexpr std::size_t shown_bytes = 4 * limits::kib;
   for (auto rest = text.substr(0, shown_bytes); !rest.empty();) {
-    const auto line = rest.substr(0, rest.find('\n'));
-    table.add({std::exchange(label, {}), printable(line)});
-    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    table.add(std::exchange(label, {}), printable(take_until(rest, '\n')));
   }
   if (text.size() > shown_bytes) {
-    table.add({"", fmt::format("... ({} bytes in all; --json has them)", text.size())});
+    table.add("", fmt::format("... ({} bytes in all; --json has them)", text.size()));
   }
 }
 
@@ -68,22 +65,21 @@ void add_neighbours(Table& table, std::string label, const wire::Neighbours& nei
               ? format::name_of(each.state())
               : "its input has not ended; if its `submit` is gone, carry it on with --resume");
     }
-    table.add({std::exchange(label, {}), text});
+    table.add(std::exchange(label, {}), text);
   }
-  if (neighbours.more()) table.add({label, "and more"});
+  if (neighbours.more()) table.add(label, "and more");
 }
 
 void print_runs(std::string& out, const wire::Job& job) {
   Table table{{"ATTEMPT", "END", "CONSUMER", "STARTED", "TOOK", "ERROR"}};
   const auto add = [&](const wire::Run& run) {
     const bool started = run.started_at() != 0;
-    table.add({std::to_string(run.attempt()), std::string{format::name_of(run.end())},
-               run.consumer().empty() ? "-" : describe_consumer(run.consumer(), run.release()),
-               started ? format_time(run.started_at()) : "-",
-               started
-                   ? describe_ms(std::max<std::int64_t>(run.finished_at() - run.started_at(), 0))
-                   : "-",
-               printable(run.error())});
+    table.add(run.attempt(), format::name_of(run.end()),
+              run.consumer().empty() ? "-" : describe_consumer(run.consumer(), run.release()),
+              started ? format_time(run.started_at()) : "-",
+              started ? describe_ms(std::max<std::int64_t>(run.finished_at() - run.started_at(), 0))
+                      : "-",
+              printable(run.error()));
   };
   const bool ran_last = !job.outcome().consumer().empty();
   for (const auto& run : job.runs()) add(run);
@@ -95,34 +91,33 @@ void print_job(std::string& out, const wire::Job& job) {
   const auto& options = job.options();
   const auto& outcome = job.outcome();
   Table table{{"job", std::to_string(job.id())}};
-  table.add({"state", std::string{format::name_of(job.state())}});
-  if (job.prefetched()) table.add({"prefetched", "it waits at its consumer for a free slot"});
+  table.add("state", format::name_of(job.state()));
+  if (job.prefetched()) table.add("prefetched", "it waits at its consumer for a free slot");
   if (!job.awaiting().first().empty()) {
     add_neighbours(table, "waits for", job.awaiting());
   } else if (job.blocked_by() != wire::BLOCKER_NONE) {
-    table.add({"blocked", explain_blocker(job.blocked_by(), job.queue())});
+    table.add("blocked", explain_blocker(job.blocked_by(), job.queue()));
   }
-  table.add({"queue", job.queue()});
-  table.add({"batch", fmt::format("{}, index {}", job.batch(), job.index())});
-  table.add({"attempts",
-             fmt::format("{} of {}", job.attempts(),
-                         options.has_attempts() ? options.attempts() : limits::default_attempts)});
-  if (job.crashes() != 0) table.add({"crashes", std::to_string(job.crashes())});
+  table.add("queue", job.queue());
+  table.add("batch", fmt::format("{}, index {}", job.batch(), job.index()));
+  table.add("attempts",
+            fmt::format("{} of {}", job.attempts(),
+                        options.has_attempts() ? options.attempts() : limits::default_attempts));
+  if (job.crashes() != 0) table.add("crashes", job.crashes());
   add_options(table, options);
   if (!options.schedule().empty()) {
-    table.add({"schedule", options.schedule() + ", for " + format_time(options.scheduled_at())});
+    table.add("schedule", options.schedule() + ", for " + format_time(options.scheduled_at()));
   }
   add_neighbours(table, "after", job.prerequisites());
   add_neighbours(table, "before", job.dependents());
-  table.add({"submitted", format_time(job.submitted_at())});
-  if (job.due_at() != 0) table.add({"due", format_time(job.due_at())});
-  if (job.started_at() != 0) table.add({"started", format_time(job.started_at())});
-  if (outcome.finished_at() != 0) table.add({"finished", format_time(outcome.finished_at())});
+  table.add("submitted", format_time(job.submitted_at()));
+  if (job.due_at() != 0) table.add("due", format_time(job.due_at()));
+  if (job.started_at() != 0) table.add("started", format_time(job.started_at()));
+  if (outcome.finished_at() != 0) table.add("finished", format_time(outcome.finished_at()));
   add_text(table, "consumer", job.consumer());
   add_text(table, "release", job.release());
   add_text(table, "progress", job.progress());
-  if (job.has_checkpoint_bytes())
-    table.add({"checkpoint", count_of(job.checkpoint_bytes(), "byte")});
+  if (job.has_checkpoint_bytes()) table.add("checkpoint", count_of(job.checkpoint_bytes(), "byte"));
   add_text(table, "payload", job.payload());
   add_text(table, "output", outcome.output());
   add_text(table, "error", outcome.error());
@@ -134,13 +129,12 @@ void print_job(std::string& out, const wire::Job& job) {
   print_runs(out, job);
 }
 
-int show(client::Connection& connection, Console& console, NamedJob& job) {
-  wire::Request request;
-  request.mutable_show()->set_id(job.find(connection));
-  const auto reply = connection.call(std::move(request));
+void show(client::Connection& connection, Console& console, NamedJob& job) {
+  wire::Show request;
+  request.set_id(job.find(connection));
+  const auto reply = connection.call(request);
   constexpr format::JobFields all{.payload = true, .details = true};
   console.json() ? console.print_json(reply.job(), all) : print_job(console.out(), reply.job());
-  return exit_code::done;
 }
 
 }  // namespace

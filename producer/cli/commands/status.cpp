@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <string>
 
-#include "common/exit_code.h"
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "producer/cli/commands/command.h"
@@ -23,12 +22,11 @@ void print_queues(std::string& out, const wire::StatusReport& report) {
       {"QUEUE", "WAITING", "RUNNING", "SUCCEEDED", "FAILED", "CANCELLED", "OLDEST", "LIMITS"}};
   for (const auto& queue : report.queues()) {
     const auto& counts = queue.counts();
-    table.add({queue.name(), std::to_string(counts.waiting()),
-               std::to_string(counts.running() - std::min(counts.running(), queue.prefetched())),
-               std::to_string(counts.succeeded()), std::to_string(counts.failed()),
-               std::to_string(counts.cancelled()),
-               queue.has_oldest_waiting_ms() ? describe_ms(queue.oldest_waiting_ms()) : "-",
-               describe_limits(queue)});
+    table.add(queue.name(), counts.waiting(),
+              counts.running() - std::min(counts.running(), queue.prefetched()), counts.succeeded(),
+              counts.failed(), counts.cancelled(),
+              queue.has_oldest_waiting_ms() ? describe_ms(queue.oldest_waiting_ms()) : "-",
+              describe_limits(queue));
   }
   table.print(out);
 }
@@ -37,9 +35,8 @@ void print_tenants(std::string& out, const wire::Queue& queue) {
   if (queue.tenants().empty()) return;
   Table table{{"TENANT", "READY", "RUNNING", "LIMITS"}};
   for (const auto& tenant : queue.tenants()) {
-    table.add({tenant.name().empty() ? "(none)" : printable(tenant.name(), limits::name_bytes),
-               std::to_string(tenant.ready()), std::to_string(tenant.running()),
-               describe_limits(tenant)});
+    table.add(tenant.name().empty() ? "(none)" : printable(tenant.name(), limits::name_bytes),
+              tenant.ready(), tenant.running(), describe_limits(tenant));
   }
   table.print(out += '\n');
 }
@@ -53,18 +50,17 @@ void print_consumers(std::string& out, const wire::StatusReport& report) {
   Table table{{"CONSUMER", "SLOTS", "RUNNING", "STATE", "FAILED", "UPTIME", "ADDRESS", "VERSION",
                "QUEUES"}};
   for (const auto& consumer : report.consumers()) {
-    table.add({describe_consumer(consumer.name(), consumer.release()),
-               std::to_string(consumer.slots()),
-               std::to_string(std::min(consumer.running(), consumer.slots())),
-               consumer.drained() && consumer.running() == 0 ? "drained"
-               : consumer.draining()                         ? "draining"
-               : !consumer.quarantined().empty()             ? "quarantined"
-               : consumer.trouble().empty()                  ? "active"
-                                                             : "unready",
-               fmt::format("{}/{}", consumer.recent_failures(), consumer.recent_attempts()),
-               consumer.has_uptime_ms() ? describe_ms(consumer.uptime_ms()) : "-",
-               or_dash(consumer.address()), or_dash(consumer.version()),
-               fmt::to_string(fmt::join(consumer.queues(), ", "))});
+    table.add(describe_consumer(consumer.name(), consumer.release()), consumer.slots(),
+              std::min(consumer.running(), consumer.slots()),
+              consumer.drained() && consumer.running() == 0 ? "drained"
+              : consumer.draining()                         ? "draining"
+              : !consumer.quarantined().empty()             ? "quarantined"
+              : consumer.trouble().empty()                  ? "active"
+                                                            : "unready",
+              fmt::format("{}/{}", consumer.recent_failures(), consumer.recent_attempts()),
+              consumer.has_uptime_ms() ? describe_ms(consumer.uptime_ms()) : "-",
+              or_dash(consumer.address()), or_dash(consumer.version()),
+              fmt::join(consumer.queues(), ", "));
   }
   table.print(out);
 }
@@ -147,14 +143,12 @@ void print_status(std::string& out, const wire::StatusReport& report) {
   if (const auto notes = status_notes(report); !notes.empty()) out += '\n' + notes;
 }
 
-int status(client::Connection& connection, Console& console, wire::Request& request) {
-  wire::Status& query = *request.mutable_status();
+void status(client::Connection& connection, Console& console, wire::Status& query) {
   if (!query.batch().empty()) check_name("batch", query.batch());
   if (!query.queue().empty()) check_name("queue", query.queue());
   query.set_tenants(!query.queue().empty());
-  const auto reply = connection.call(request);
+  const auto reply = connection.call(query);
   console.json() ? console.print_json(reply.status()) : print_status(console.out(), reply.status());
-  return exit_code::done;
 }
 
 }  // namespace
@@ -163,7 +157,7 @@ Command status_command() {
   Command command{"status",
                   "Show queues and consumers, and why a queue is not moving",
                   {"drainq status", "drainq status --batch photos --json"}};
-  wire::Status& query = *command.talks(status).mutable_status();
+  wire::Status& query = command.talks(status);
   command.flag("--batch", "NAME", "Only this batch and its queue", into(*query.mutable_batch()));
   command
       .flag("--queue", "NAME", "Only this queue, with its busiest tenants",

@@ -53,8 +53,8 @@ void tell_surprises(Console& console, const client::Submitter& submitter) {
 wire::Blocker blocker_after_a_moment(client::Connection& connection,
                                      const client::Submitter& submitter) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{1};
-  wire::Request request;
-  request.mutable_status()->set_batch(submitter.batch());
+  wire::Status request;
+  request.set_batch(submitter.batch());
   try {
     for (auto call = connection.send(request); std::chrono::steady_clock::now() < deadline;) {
       const auto reply = call.reply();
@@ -121,8 +121,8 @@ bool is_open_and_awaited(client::Connection& connection, client::Submitter& subm
   submitter.wait_until_stored();
   const auto& stored = submitter.stored();
   if (!stored || stored->sealed()) return false;
-  wire::Request request;
-  request.mutable_show()->set_id(stored->id());
+  wire::Show request;
+  request.set_id(stored->id());
   try {
     return !connection.call(request).job().dependents().first().empty();
   } catch (const client::NotFound&) {

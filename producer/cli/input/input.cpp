@@ -23,8 +23,14 @@ namespace {
 constexpr std::chrono::milliseconds signal_lag{2};
 constexpr std::chrono::milliseconds signal_lag_in_mid_line{25};
 
-void read_entries(JobSource& source, Console& console,
-                  const std::function<void(const format::Entry&)>& use) {
+format::InputParser parser_for(const InputOptions& options) {
+  return format::InputParser{options.format, options.keeps_empty_lines, options.defaults};
+}
+
+}  // namespace
+
+void read_to_end(JobSource& source, Console& console,
+                 const std::function<void(const format::Entry&)>& use) {
   constexpr std::uint64_t between_looks = 4096;
   for (std::uint64_t entries = 1;; ++entries) {
     const auto entry = source.next();
@@ -37,17 +43,6 @@ void read_entries(JobSource& source, Console& console,
       poll(items, std::chrono::hours{1});
     }
   }
-}
-
-format::InputParser parser_for(const InputOptions& options) {
-  return format::InputParser{options.format, options.keeps_empty_lines, options.defaults};
-}
-
-}  // namespace
-
-void read_to_end(JobSource& source, Console& console,
-                 const std::function<void(std::string_view)>& use) {
-  read_entries(source, console, [&](const format::Entry& entry) { use(entry.payload); });
 }
 
 bool feed(JobSource& input, client::Submitter& submitter, bool single) {
@@ -112,7 +107,7 @@ Input::Input(InputOptions options, Console& console)
 
 void Input::look_through(const std::function<void(const format::Entry&)>& visit) {
   const auto start = ::lseek(fd(), 0, SEEK_CUR);
-  read_entries(*this, console_, visit);
+  read_to_end(*this, console_, visit);
   if (::lseek(fd(), start, SEEK_SET) < 0) throw bad(std::strerror(errno));
   parser_ = parser_for(options_);
 }

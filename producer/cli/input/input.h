@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/os/descriptor.h"
+#include "common/pinned.h"
 #include "producer/cli/output/console.h"
 #include "producer/client/submitter.h"
 #include "producer/format/input_parser.h"
@@ -32,12 +33,9 @@ class BadInput : public UsageError {
 };
 
 // Where the jobs come from. Nothing but a constructor blocks for more than a moment.
-class JobSource {
+class JobSource : Pinned {
  public:
-  JobSource() = default;
   virtual ~JobSource() = default;
-  JobSource(const JobSource&) = delete;
-  JobSource& operator=(const JobSource&) = delete;
 
   // Empty when it is time to read(), or at the end. Throws BadInput.
   virtual std::optional<format::Entry> next() = 0;
@@ -63,9 +61,9 @@ class JobSource {
   virtual void try_ahead(client::Submitter& /*submitter*/) {}
 };
 
-// Gives `use` each payload, waiting for them if need be. Throws Interrupted at a signal.
+// Gives `use` each entry, waiting for them if need be. Throws Interrupted at a signal.
 void read_to_end(JobSource& source, Console& console,
-                 const std::function<void(std::string_view)>& use);
+                 const std::function<void(const format::Entry&)>& use);
 
 // Hands the submitter as much input as it has room for, without waiting. Returns whether more of
 // the input is what to wait for next. With `single`, a second job is an error and nothing is sent.

@@ -32,16 +32,15 @@ constexpr std::uint64_t past_any_input = std::numeric_limits<std::int64_t>::max(
 
 constexpr const char* batch_is_gone = "its batch was deleted or purged during the round";
 
-wire::Request empty_submit(std::string_view queue, const std::string& batch,
-                           std::uint64_t submitter, std::uint64_t first_index) {
-  wire::Request request;
-  wire::Submit& submit = *request.mutable_submit();
+wire::Submit empty_submit(std::string_view queue, const std::string& batch, std::uint64_t submitter,
+                          std::uint64_t first_index) {
+  wire::Submit submit;
   submit.set_queue(std::string{queue});
   submit.set_batch(batch);
   submit.set_submitter(submitter);
   submit.set_first_index(first_index);
   submit.set_resume(submitter == heir_submitter);
-  return request;
+  return submit;
 }
 
 // Throws UsageError. The producer's own checks spare the search for one bad row among many.
@@ -93,7 +92,7 @@ OutboxSubmitter::Refusals OutboxSubmitter::open_streams(std::span<const OutboxTa
   while (!unopened.empty()) {
     const std::vector queues(unopened.begin(), unopened.end());
     std::vector<bool> is_new;
-    std::vector<wire::Request> requests;
+    std::vector<wire::Submit> requests;
     for (const std::string_view queue : queues) {
       Stream& stream = streams_[std::string{queue}];
       is_new.push_back(stream.batch.empty());
@@ -156,7 +155,7 @@ OutboxSubmitter::Load OutboxSubmitter::pack(std::span<const OutboxTables::Row> r
       load.submits.push_back(empty_submit(queue, stream.batch, submitter_, stream.consumed));
     }
     auto& [number, shared_options] = packed->second;
-    wire::Submit& submit = *load.submits[number].mutable_submit();
+    wire::Submit& submit = load.submits[number];
     if (options) {
       const bool may_share = options->idempotency_key().empty() && !options->has_expires_ms();
       shared_options = may_share ? std::optional{row.options} : std::nullopt;
@@ -176,7 +175,7 @@ void OutboxSubmitter::deliver(Load& load) {
 
 // Calls `finish` for each in turn, while later ones are on their way. It may send one more.
 void OutboxSubmitter::pipeline(
-    std::vector<wire::Request> requests,
+    std::vector<wire::Submit> requests,
     const std::function<void(std::size_t, const client::Connection::Call&)>& finish) {
   std::deque<client::Connection::Call> calls;
   for (std::size_t number = 0, sent = 0; number < requests.size(); ++number) {
@@ -208,11 +207,7 @@ void OutboxSubmitter::conclude(const Claim& claim, const client::Connection::Cal
       load.has_bad_row = true;
       return;
     }
-    try {
-      note_stored(claim, take_over(claim), load.settlement);
-    } catch (const UsageError& of_the_queue) {
-      note_refused(claim, of_the_queue, call.was_resent(), load.settlement);
-    }
+    recover(claim, call.was_resent(), load.settlement);
   }
 }
 
@@ -230,10 +225,10 @@ bool OutboxSubmitter::has_batch(const Claim& claim) try {
   return true;
 }
 
-void OutboxSubmitter::recover(const Claim& claim, Settlement& settlement) try {
+void OutboxSubmitter::recover(const Claim& claim, bool in_doubt, Settlement& settlement) try {
   note_stored(claim, take_over(claim), settlement);
 } catch (const UsageError& of_the_queue) {
-  note_refused(claim, of_the_queue, true, settlement);
+  note_refused(claim, of_the_queue, in_doubt, settlement);
 }
 
 // Returns the batch's final count. Throws UsageError if that cannot be known.

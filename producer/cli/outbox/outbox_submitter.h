@@ -26,7 +26,7 @@ class OutboxSubmitter {
  public:
   struct Load {
     std::vector<Claim> claims;
-    std::vector<wire::Request> submits;  // One for each claim.
+    std::vector<wire::Submit> submits;  // One for each claim.
     Settlement settlement;
     bool has_bad_row = false;  // A claim was refused for one of its rows, but for which?
   };
@@ -42,8 +42,9 @@ class OutboxSubmitter {
   void deliver(Load& load);
 
   // For a claim whose sender may have died, or may yet send it: takes its batch over, so that no
-  // more of it can be stored, and adds what was to `settlement`.
-  void recover(const Claim& claim, Settlement& settlement);
+  // more of it can be stored, and adds what was to `settlement`. It is `in_doubt` if a copy that
+  // was never answered may have been stored.
+  void recover(const Claim& claim, bool in_doubt, Settlement& settlement);
 
  private:
   struct Stream {
@@ -54,7 +55,7 @@ class OutboxSubmitter {
   using Refusals = std::map<std::string_view, std::string>;  // By queue.
 
   Refusals open_streams(std::span<const OutboxTables::Row> rows);
-  void pipeline(std::vector<wire::Request> requests,
+  void pipeline(std::vector<wire::Submit> requests,
                 const std::function<void(std::size_t, const client::Connection::Call&)>& finish);
   wire::Submitted await(const client::Connection::Call& call);
   wire::Submitted ask(const Claim& claim, std::uint64_t submitter, std::uint64_t first_index);

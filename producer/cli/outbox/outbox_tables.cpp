@@ -9,6 +9,7 @@
 
 #include "common/ids.h"
 #include "common/limits.h"
+#include "common/sequences.h"
 #include "common/text/text.h"
 #include "producer/cli/outbox/schema.h"
 
@@ -29,10 +30,7 @@ constexpr std::size_t outbox_read_bytes = limits::mib;
 constexpr std::size_t outbox_options_bytes = limits::mib;
 
 std::int64_t number_at(const producer::PostgresResult& result, int row, int column) {
-  const std::string_view text = result.bytes(row, column);
-  std::int64_t number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
+  return read_number<std::int64_t>(result.bytes(row, column)).value_or(0);
 }
 
 // A line for each. Names have no spaces.
@@ -47,9 +45,8 @@ std::string write_claims(std::span<const Claim> claims) {
 
 std::vector<Claim> read_claims(std::string_view text) {
   std::vector<Claim> claims;
-  std::istringstream lines{std::string{text}};
-  for (std::string line; std::getline(lines, line);) {
-    std::istringstream words{line};
+  while (!text.empty()) {
+    std::istringstream words{std::string{take_until(text, '\n')}};
     Claim& claim = claims.emplace_back();
     words >> claim.queue >> claim.batch >> claim.first_index;
     for (std::int64_t row = 0; words >> row;) claim.rows.push_back(row);
@@ -191,11 +188,9 @@ bool OutboxTables::claim(std::span<const Claim> claims, std::chrono::millisecond
 
 // This one need not be: if it is lost, the claim is found again and settled the same way.
 bool OutboxTables::settle(const Settlement& settlement, std::chrono::milliseconds hold) {
-  std::vector<std::string> reasons;
-  reasons.reserve(settlement.refused.size());
-  for (const auto& [row, reason] : settlement.refused) {
-    reasons.push_back(fmt::format("({}, {})", row, connection_.quote(reason)));
-  }
+  const auto reasons = mapped(settlement.refused, [&](const Settlement::Refused& each) {
+    return fmt::format("({}, {})", each.row, connection_.quote(each.reason));
+  });
   std::string sql = fmt::format(
       "SET LOCAL synchronous_commit = off; WITH mine AS ({}), stored AS (DELETE FROM drainq_outbox "
       "WHERE id = ANY ('{{{}}}') AND EXISTS (SELECT FROM mine))",

@@ -113,7 +113,7 @@ class OutboxRelay {
 
   void recover(std::span<const Claim> claims) {
     Settlement settlement;
-    for (const Claim& claim : claims) submitter_.recover(claim, settlement);
+    for (const Claim& claim : claims) submitter_.recover(claim, /*in_doubt=*/true, settlement);
     if (!settle(settlement)) return;
     log().info("settled an unfinished round, which had stored {}",
                count_of(settlement.stored.size(), "row"));

@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "common/exit_code.h"
+#include "common/os/files.h"
 
 namespace drainq::cli {
 namespace {
@@ -21,10 +22,7 @@ constexpr std::string_view erase_line = "\r\x1b[K";
 // If stderr fails there is nowhere left to say so.
 void put_stderr(std::string_view bytes) { std::fwrite(bytes.data(), 1, bytes.size(), stderr); }
 
-bool can_draw() {
-  const char* const term = std::getenv("TERM");
-  return ::isatty(STDERR_FILENO) != 0 && (term == nullptr || std::string_view{term} != "dumb");
-}
+bool can_draw() { return ::isatty(STDERR_FILENO) != 0 && variable("TERM") != "dumb"; }
 
 // An ignored SIGHUP, as under nohup, stays ignored.
 Signals stop_signals() {

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "common/os/signals.h"
+#include "common/pinned.h"
 #include "producer/client/connection.h"
 #include "producer/format/json_output.h"
 
@@ -23,12 +24,10 @@ class OutputClosed : public Error {
 };
 
 // A command's stdout, its stderr with the progress bar, and its signals.
-class Console {
+class Console : Pinned {
  public:
   explicit Console(bool json = false);
   ~Console();
-  Console(const Console&) = delete;
-  Console& operator=(const Console&) = delete;
 
   // What is appended here goes to stdout at the next flush().
   std::string& out() { return out_; }

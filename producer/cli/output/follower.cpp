@@ -94,11 +94,11 @@ void Follower::run() {
 }
 
 void Follower::follow_job(std::uint64_t id) {
-  wire::Request request;
-  request.mutable_show()->set_id(id);
+  wire::Show request;
+  request.set_id(id);
   auto job = std::move(*connection_.call(request).mutable_job());
-  request.mutable_show()->set_hold_ms(client::hold_ms);
-  request.mutable_show()->set_omit_payload(true);
+  request.set_hold_ms(client::hold_ms);
+  request.set_omit_payload(true);
   auto payload = std::move(*job.mutable_payload());
   while (!format::is_final(job.state())) {
     if (job.blocked_by() != wire::BLOCKER_NO_CONSUMER || Clock::now() - started_ > stall) {

@@ -63,7 +63,7 @@ void print_schedule(std::string& out, const wire::Schedule& schedule) {
   const wire::ScheduleSpec& spec = schedule.spec();
   Table table{{"schedule", spec.name()}};
   const auto add = [&](const char* label, std::string_view text) {
-    if (!text.empty()) table.add({label, std::string{text}});
+    if (!text.empty()) table.add(label, text);
   };
   const auto time = [](std::int64_t at) { return at == 0 ? std::string{} : format_time(at); };
   add("owner", spec.owner());

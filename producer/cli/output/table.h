@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spdlog/fmt/fmt.h>
+
 #include <cstddef>
 #include <string>
 #include <utility>
@@ -12,10 +14,11 @@ class Table {
  public:
   using Row = std::vector<std::string>;
 
-  explicit Table(Row header) { add(std::move(header)); }
+  explicit Table(Row header) { add_row(std::move(header)); }
 
   // Its cells must be printable.
-  void add(Row row);
+  void add_row(Row row);
+  void add(const auto&... cells) { add_row({fmt::to_string(cells)...}); }
 
   // Appends the rows that were added since the last time.
   void print(std::string& out);

@@ -15,10 +15,6 @@
 namespace drainq::cli {
 namespace {
 
-void add_phrase(std::string& text, std::string_view phrase) {
-  text.append(text.empty() ? "" : ", ").append(phrase);
-}
-
 // In the shortest unit that makes it a whole number, which is most likely how it was given.
 std::string describe_rate(double per_second) {
   for (const auto& [seconds, unit] :
@@ -35,10 +31,10 @@ template <class Limited>
 std::string describe_own_limits(const Limited& limited) {
   std::string text = limited.paused() ? "paused" : "";
   if (limited.snoozed_until() != 0)
-    add_phrase(text, "snoozed until " + format_time(limited.snoozed_until()));
+    add_clause(text, "snoozed until " + format_time(limited.snoozed_until()));
   if (limited.concurrency() != 0)
-    add_phrase(text, fmt::format("{} at a time", limited.concurrency()));
-  if (limited.rate() != 0) add_phrase(text, describe_rate(limited.rate()));
+    add_clause(text, fmt::format("{} at a time", limited.concurrency()));
+  if (limited.rate() != 0) add_clause(text, describe_rate(limited.rate()));
   return text;
 }
 
@@ -47,7 +43,7 @@ std::string describe_own_limits(const Limited& limited) {
 std::string describe_counts(const wire::Counts& counts) {
   std::string text = fmt::format("{} succeeded", counts.succeeded());
   const auto add = [&](std::uint64_t count, std::string_view state) {
-    if (count != 0) add_phrase(text, fmt::format("{} {}", count, state));
+    if (count != 0) add_clause(text, fmt::format("{} {}", count, state));
   };
   add(counts.failed(), "failed");
   add(counts.cancelled(), "cancelled");
@@ -100,8 +96,8 @@ std::string describe_limits(const wire::Queue& queue) {
   each.set_concurrency(queue.tenant_concurrency());
   each.set_rate(queue.tenant_rate());
   if (const auto limits = describe_limits(each); !limits.empty())
-    add_phrase(text, "each tenant " + limits);
-  if (queue.breaker()) add_phrase(text, queue.breaker_open() ? "breaker open" : "breaker on");
+    add_clause(text, "each tenant " + limits);
+  if (queue.breaker()) add_clause(text, queue.breaker_open() ? "breaker open" : "breaker on");
   return text;
 }
 

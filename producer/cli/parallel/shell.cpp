@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "common/os/files.h"
 #include "common/text/text.h"
 
 namespace drainq::cli {
@@ -24,8 +25,7 @@ bool is_bourne_shell(const std::filesystem::path& program) {
 }  // namespace
 
 std::string choose_shell() {
-  if (const char* const chosen = std::getenv("PARALLEL_SHELL");
-      chosen != nullptr && *chosen != '\0') {
+  if (std::string chosen = variable("PARALLEL_SHELL"); !chosen.empty()) {
     if (is_bourne_shell(chosen)) return chosen;
     throw UsageError(fmt::format(
         "PARALLEL_SHELL is '{}', but inputs are quoted only for sh, dash, bash, ksh and zsh",
@@ -35,8 +35,8 @@ std::string choose_shell() {
   const auto parent =
       std::filesystem::read_symlink(fmt::format("/proc/{}/exe", ::getppid()), unknown);
   if (is_bourne_shell(parent)) return parent;
-  const char* const login = std::getenv("SHELL");
-  return login != nullptr && is_bourne_shell(login) ? login : "/bin/sh";
+  const std::string login = variable("SHELL");
+  return is_bourne_shell(login) ? login : "/bin/sh";
 }
 
 bool is_plain_word(std::string_view text) {

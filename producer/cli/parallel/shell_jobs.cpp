@@ -55,7 +55,7 @@ ShellJobs::ShellJobs(ShellJobsOptions options, Console& console)
   for (const auto& source : std::span{sources}.subspan(1)) {
     Input input{source, console};
     auto& inputs = others_.emplace_back().inputs;
-    read_to_end(input, console, [&](std::string_view each) { inputs.emplace_back(each); });
+    read_to_end(input, console, [&](const auto& each) { inputs.emplace_back(each.payload); });
     // Beside sources that have inputs, an empty one counts as one empty input.
     lacks_leader_ = lacks_leader_ || !inputs.empty();
     if (inputs.empty()) inputs.emplace_back();

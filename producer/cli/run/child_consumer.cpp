@@ -18,7 +18,9 @@
 #include <system_error>
 
 #include "common/exit_code.h"
+#include "common/os/files.h"
 #include "common/os/signals.h"
+#include "common/sequences.h"
 #include "common/text/text.h"
 
 namespace drainq::cli {
@@ -73,10 +75,8 @@ void ask_for_suspension(int /*signal*/) {
 // Each job is a process group in the consumer's session.
 std::set<pid_t> job_groups(pid_t consumer) {
   std::set<pid_t> groups;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry{"/proc", error}, end; !error && entry != end;
-       entry.increment(error)) {
-    const auto pid = static_cast<pid_t>(std::strtol(entry->path().filename().c_str(), nullptr, 10));
+  for (const std::filesystem::path& entry : list_folder("/proc")) {
+    const pid_t pid = read_number<pid_t>(entry.filename().native()).value_or(0);
     if (pid <= 0 || ::getsid(pid) != consumer) continue;
     if (const pid_t group = ::getpgid(pid); group > 1 && group != consumer) groups.insert(group);
   }
@@ -115,9 +115,7 @@ void watch_consumer(pid_t consumer) {
 
 ChildConsumer::ChildConsumer(std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), {consumer_program(), "--inherit-descriptors"});
-  std::vector<char*> argv;
-  argv.reserve(arguments.size() + 1);
-  for (auto& argument : arguments) argv.push_back(argument.data());
+  auto argv = mapped(arguments, [](std::string& argument) { return argument.data(); });
   argv.push_back(nullptr);
   auto environment = consumer_environment();
 

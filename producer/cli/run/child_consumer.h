@@ -8,18 +8,17 @@
 #include <vector>
 
 #include "common/os/descriptor.h"
+#include "common/pinned.h"
 
 namespace drainq::cli {
 
 // The `drainq-consumer` of a `run`. A terminal's signals do not reach it, but Ctrl-Z suspends it
 // and its jobs with this process. It is killed when the thread that made it ends, however that
 // happens. One may exist at a time.
-class ChildConsumer {
+class ChildConsumer : Pinned {
  public:
   explicit ChildConsumer(std::vector<std::string> arguments);
   ~ChildConsumer();  // Stops its handlers, and waits for it.
-  ChildConsumer(const ChildConsumer&) = delete;
-  ChildConsumer& operator=(const ChildConsumer&) = delete;
 
   void drain() const;
   void stop_handlers() const;  // After drain().

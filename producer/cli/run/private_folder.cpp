@@ -14,6 +14,7 @@
 #include <string>
 #include <system_error>
 
+#include "common/os/files.h"
 #include "common/text/text.h"
 
 namespace drainq::cli {
@@ -36,10 +37,9 @@ bool is_abandoned(const std::filesystem::path& folder) {
 
 void remove_abandoned(const std::filesystem::path& parent, std::string_view prefix) {
   std::error_code ignored;
-  for (std::filesystem::directory_iterator each{parent, ignored}, end; each != end;
-       each.increment(ignored)) {
-    if (each->path().filename().native().starts_with(prefix) && is_abandoned(each->path())) {
-      std::filesystem::remove_all(each->path(), ignored);
+  for (const std::filesystem::path& each : list_folder(parent)) {
+    if (each.filename().native().starts_with(prefix) && is_abandoned(each)) {
+      std::filesystem::remove_all(each, ignored);
     }
   }
 }
@@ -47,8 +47,8 @@ void remove_abandoned(const std::filesystem::path& parent, std::string_view pref
 }  // namespace
 
 std::filesystem::path temporary_root() {
-  const char* const chosen = std::getenv("TMPDIR");
-  return chosen != nullptr && *chosen != '\0' ? std::filesystem::absolute(chosen) : "/tmp";
+  const std::string chosen = variable("TMPDIR");
+  return chosen.empty() ? "/tmp" : std::filesystem::absolute(chosen);
 }
 
 PrivateFolder::PrivateFolder(const std::filesystem::path& parent, std::string_view prefix) {

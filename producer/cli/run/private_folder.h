@@ -4,17 +4,16 @@
 #include <string_view>
 
 #include "common/os/descriptor.h"
+#include "common/pinned.h"
 
 namespace drainq::cli {
 
 // A new folder that only this user can enter. It is removed with all that is in it, unless kept. If
 // this process is killed first, the next one to make such a folder in `parent` removes it.
-class PrivateFolder {
+class PrivateFolder : Pinned {
  public:
   PrivateFolder(const std::filesystem::path& parent, std::string_view prefix);
   ~PrivateFolder();
-  PrivateFolder(const PrivateFolder&) = delete;
-  PrivateFolder& operator=(const PrivateFolder&) = delete;
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   void keep();

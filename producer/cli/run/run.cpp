@@ -117,10 +117,10 @@ class Run {
   // A job that was prefetched would start after the one that failed. No job is prefetched from a
   // queue with a limit, even one that it cannot reach.
   void forbid_prefetch() {
-    wire::Request request;
-    request.mutable_configure()->set_queue(run_name);
-    request.mutable_configure()->set_concurrency(limits::slots);
-    connection_.call(std::move(request));
+    wire::Configure change;
+    change.set_queue(run_name);
+    change.set_concurrency(limits::slots);
+    connection_.call(change);
   }
 
   void carry_on(wire::Counts earlier) {
@@ -157,9 +157,7 @@ class Run {
 
   // So that a COMMAND which the consumer refuses is not recorded in the store.
   void await_consumer() {
-    wire::Request request;
-    request.mutable_status();
-    while (connection_.call(request).status().consumers().empty())
+    while (connection_.call(wire::Status{}).status().consumers().empty())
       wait(std::chrono::milliseconds{2});
   }
 

@@ -1,5 +1,6 @@
 #include <cstdint>
 
+#include "producer/client/operations.h"
 #include "producer/http/route.h"
 
 namespace drainq::producer::http {
@@ -34,11 +35,9 @@ Task<Response> list_batches(Backend& backend, Request& request) {
   co_return co_await backend.json(told);
 }
 
-// From a cursor past every job there is nothing to read, and no news until the batch ends.
 Task<Response> get_batch(Backend& backend, Request& request) {
-  wire::Request question = question_of(request);
-  question.mutable_results()->set_order(wire::Results::SUBMITTED_SKIPPING);
-  question.mutable_results()->set_cursor(std::uint64_t{1} << 61U);
+  check_name("batch", request.subject);
+  const wire::Request question = request_of(client::batch_lookup(request.subject));
   const auto ended = [](const wire::ResultsPage& page) { return has_ended(page.batch()); };
   const wire::Reply reply = co_await turn_pages(backend, request, question, ended);
   co_return json_response(reply.results().batch());
@@ -68,7 +67,6 @@ Routes batches_routes() {
        .name = "getBatch",
        .summary = "Read a batch, or wait until all its jobs are final",
        .parameters = {{"wait", Kind::duration, "How long to wait for that (5m at most)"}},
-       .question = "results {}",
        .handler = get_batch,
        .answer = wire::Batch::descriptor(),
        .codes = {Code::not_found}},

@@ -13,20 +13,18 @@ namespace {
 
 // Asks for no more of the job than `most` bytes of its output, and of its payload.
 wire::Request show_job(std::uint64_t id, bool payload, std::size_t most = small_body_bytes) {
-  wire::Request question;
-  wire::Show& show = *question.mutable_show();
+  wire::Show show;
   show.set_id(id);
   show.set_omit_payload(!payload);
   show.set_max_bytes(static_cast<std::uint32_t>(most));
-  return question;
+  return request_of(std::move(show));
 }
 
-Task<Response> change_job(Backend& backend, Request& request, wire::Select::Action action) {
-  wire::Request show = show_job(parse_number("a job's id", request.subject), false);
-  wire::Request question;
-  wire::Select& select = *question.mutable_select();
+template <wire::Select::Action action>
+Task<Response> change_job(Backend& backend, Request& request) {
+  wire::Select select;
   select.set_action(action);
-  select.set_job(show.show().id());
+  select.set_job(parse_number("a job's id", request.subject));
   select.set_once(backend.new_id());
   if (action == wire::Select::RETRY) {
     const std::string_view state = request.parameter("state").value_or("failed");
@@ -35,8 +33,8 @@ Task<Response> change_job(Backend& backend, Request& request, wire::Select::Acti
       throw UsageError{fmt::format("state is failed, cancelled or succeeded, not '{}'", state)};
     }
   }
-  const wire::Reply changed = co_await backend.ask(request, question);
-  const wire::Reply now = co_await backend.ask(request, show);
+  const wire::Reply changed = co_await backend.ask(request, request_of(select));
+  const wire::Reply now = co_await backend.ask(request, show_job(select.job(), false));
   answer::JobChange told;
   told.set_id(now.job().id());
   told.set_state(now.job().state());
@@ -66,8 +64,7 @@ Task<Response> tell_job(Backend& backend, Request& request, std::uint64_t id) {
     reply.Clear();
     const std::size_t bodies = details ? 2 : 1;
     co_await backend.reserve(request, most, bodies);
-    wire::Request question = show_job(id, details, most);
-    reply = co_await backend.ask(request, question);
+    reply = co_await backend.ask(request, show_job(id, details, most));
   }
   const format::JobFields fields{.payload = details, .details = details};
   co_return co_await backend.json(reply.job(), fields);
@@ -78,17 +75,9 @@ Task<Response> get_job(Backend& backend, Request& request) {
 }
 
 Task<Response> get_keyed_job(Backend& backend, Request& request) {
-  wire::Request lookup = client::key_lookup(request.subject, request.parameter("key").value_or(""));
-  const wire::Reply reply = co_await backend.ask(request, lookup);
+  const auto lookup = client::key_lookup(request.subject, request.parameter("key").value_or(""));
+  const wire::Reply reply = co_await backend.ask(request, request_of(lookup));
   co_return co_await tell_job(backend, request, reply.job().id());
-}
-
-Task<Response> retry_job(Backend& backend, Request& request) {
-  return change_job(backend, request, wire::Select::RETRY);
-}
-
-Task<Response> cancel_job(Backend& backend, Request& request) {
-  return change_job(backend, request, wire::Select::CANCEL);
 }
 
 }  // namespace
@@ -121,13 +110,13 @@ Routes job_routes() {
        .parameters = {{.name = "state",
                        .help = "Retry the job only if it is in this state [failed]",
                        .words = {"failed", "cancelled", "succeeded"}}},
-       .handler = retry_job,
+       .handler = change_job<wire::Select::RETRY>,
        .answer = answer::JobChange::descriptor(),
        .codes = {Code::not_found, Code::conflict}},
       {.address = "POST /v1/jobs/{id}/cancel",
        .name = "cancelJob",
        .summary = "Cancel a waiting job, or stop a running one",
-       .handler = cancel_job,
+       .handler = change_job<wire::Select::CANCEL>,
        .answer = answer::JobChange::descriptor(),
        .codes = {Code::not_found}},
   };

@@ -8,8 +8,7 @@ namespace drainq::producer::http {
 namespace {
 
 Task<Response> delete_all(Backend& backend, Request& request) {
-  wire::Request question = question_of(request);
-  wire::Delete order = question.deletion();
+  wire::Delete order = question_of(request).deletion();
   const bool dry_run = request.flag("dry_run");
   if (!request.flag("yes") && !dry_run) {
     throw UsageError{fmt::format(
@@ -21,10 +20,8 @@ Task<Response> delete_all(Backend& backend, Request& request) {
   if (!request.parameter("wait")) wait.deadline += limits::hold;
 
   order.set_action(dry_run ? wire::Delete::COUNT : wire::Delete::BEGIN);
-  *question.mutable_deletion() = order;
+  wire::Request question = request_of(order);
   wire::Reply begun = co_await backend.ask(request, question);
-
-  *question.mutable_deletion() = order;
   question.mutable_deletion()->set_action(wire::Delete::AWAIT);
   while (!dry_run && !begun.deletion().complete() && backend.begin_wait(request, wait, false)) {
     const wire::Reply now = co_await backend.fetch(request, question, &wait);
@@ -36,9 +33,9 @@ Task<Response> delete_all(Backend& backend, Request& request) {
 Task<Response> get_logs(Backend& backend, Request& request) {
   wire::Request question = question_of(request);
   wire::Logs& logs = *question.mutable_logs();
-  std::string_view cursor = request.parameter("cursor").value_or("0-0");
-  logs.set_run(parse_number("each half of a cursor", take_until(cursor, '-')));
-  logs.set_offset(parse_number("each half of a cursor", cursor));
+  const auto [run, offset] = cursor_of(request);
+  logs.set_run(run);
+  logs.set_offset(offset);
 
   Wait wait{request};
   wire::Reply reply;
@@ -57,17 +54,16 @@ Task<Response> get_logs(Backend& backend, Request& request) {
 
 Task<Response> drain_consumers(Backend& backend, Request& request) {
   wire::Request question = question_of(request);
-  wire::Drain drain = question.drain();
+  wire::Drain& drain = *question.mutable_drain();
   if (drain.whom_case() == wire::Drain::WHOM_NOT_SET) {
     throw UsageError{"say which consumers, with one of consumer and release"};
   }
   const bool undo = request.flag("undo");
   Wait wait{request};
-  if (undo) question.mutable_drain()->set_action(wire::Drain::UNDO);
+  if (undo) drain.set_action(wire::Drain::UNDO);
   wire::Reply reply = co_await backend.ask(request, question);
 
   drain.set_action(wire::Drain::AWAIT);
-  *question.mutable_drain() = drain;
   while (!undo && reply.drain().held() != 0 && backend.begin_wait(request, wait, false)) {
     reply = co_await backend.fetch(request, question, &wait);
   }

@@ -45,9 +45,9 @@ Task<Response> list_schedules(Backend& backend, Request& request) {
 }
 
 Task<Response> set_schedule(Backend& backend, Request& request) {
-  wire::Request question;
-  question.mutable_set_schedules()->set_dry_run(request.flag("dry_run"));
-  wire::ScheduleSpec& spec = *question.mutable_set_schedules()->add_set();
+  wire::SetSchedules change;
+  change.set_dry_run(request.flag("dry_run"));
+  wire::ScheduleSpec& spec = *change.add_set();
   spec.set_name(std::string{request.subject});
   for (const auto& [name, value] : request.query) {
     if (name != "dry_run") format::set_schedule_field(spec, name, value);
@@ -58,13 +58,14 @@ Task<Response> set_schedule(Backend& backend, Request& request) {
     throw Refused{Code::too_large, "a schedule's payload may have 64 KiB at most"};
   }
   format::check_schedule(spec);
-  const wire::Reply reply = co_await backend.ask(request, question);
+  const wire::Reply reply = co_await backend.ask(request, request_of(std::move(change)));
   const wire::Schedule& schedule = reply.schedules().schedules(0);
   co_return json_response(schedule, format::name_of(schedule.change()));
 }
 
 Task<Response> run_schedule(Backend& backend, Request& request) {
-  wire::Request question = format::schedule_request(wire::Schedules::RUN, request.subject);
+  wire::Request question =
+      request_of(format::schedule_request(wire::Schedules::RUN, request.subject));
   wire::Reply reply = co_await backend.ask(request, question);
   question.mutable_show()->set_id(reply.schedules().schedules(0).last_job());
   question.mutable_show()->set_omit_payload(true);
@@ -74,10 +75,8 @@ Task<Response> run_schedule(Backend& backend, Request& request) {
 }
 
 Task<Response> remove_schedule(Backend& backend, Request& request) {
-  check_name("schedule", request.subject);
-  wire::Request question;
-  question.mutable_set_schedules()->add_remove(std::string{request.subject});
-  const wire::Reply reply = co_await backend.ask(request, question);
+  const wire::Reply reply =
+      co_await backend.ask(request, request_of(format::schedule_removal(request.subject)));
   if (reply.schedules().schedules().empty()) {
     throw Refused{Code::not_found, fmt::format("there is no schedule named '{}'", request.subject)};
   }
@@ -107,7 +106,7 @@ Task<Response> get_schedule_times(Backend& /*backend*/, Request& request) {
 
 Routes schedules_routes() {
   const auto on_one = [](std::string_view address, std::string_view name, std::string_view summary,
-                         std::string_view question, Handler* handler = tell_schedule) {
+                         const char* question, Handler* handler = tell_schedule) {
     return Route{.address = address,
                  .name = name,
                  .summary = summary,
@@ -152,7 +151,7 @@ Routes schedules_routes() {
       on_one("POST /v1/schedules/{schedule}/resume", "resumeSchedule", "Go on from its next time",
              "schedules { action: RESUME }"),
       on_one("POST /v1/schedules/{schedule}/remove", "removeSchedule",
-             "Remove a schedule, and leave its jobs", {}, remove_schedule),
+             "Remove a schedule, and leave its jobs", "", remove_schedule),
       {.address = "POST /v1/schedules/{schedule}/run",
        .name = "runSchedule",
        .summary = "Make one of its jobs now",

@@ -40,18 +40,8 @@ void check_change(const Request& request, const wire::Select& select) {
     throw UsageError{
         "say which jobs, with one of job, batch and queue, or with a filter such as cause"};
   }
-  const bool retry = select.action() == wire::Select::RETRY;
-  for (const int state : select.states()) {
-    if (format::is_final(static_cast<wire::State>(state)) == retry) continue;
-    throw UsageError{retry ? "only failed, cancelled and succeeded jobs can be retried"
-                           : "only waiting and running jobs can be cancelled"};
-  }
-  if (!request.flag("yes") && !retry && !select.has_batch() && !request.parameter("job") &&
-      !select.dry_run()) {
-    throw UsageError{fmt::format(
-        "this cancels jobs of every batch in {}: add yes=true, or dry_run=true to count them",
-        select.has_queue() ? "queue " + select.queue() : "every queue")};
-  }
+  format::check_change(select, request.flag("yes") || request.parameter("job"),
+                       "yes=true, or dry_run=true");
 }
 
 // Adds to `total` with each step, so that an error can tell how far it came.
@@ -59,17 +49,14 @@ Task<> run_steps(Backend& backend, const Request& request, wire::Select select,
                  answer::Matched& total) {
   select.set_once(backend.new_id());
   for (bool complete = false; !complete;) {
-    wire::Request question;
-    *question.mutable_select() = select;
-    const wire::Reply reply = co_await backend.ask(request, question);
+    const wire::Reply reply = co_await backend.ask(request, request_of(select));
     total.set_matched(total.matched() + reply.selected().matched());
     if (select.action() == wire::Select::RETRY) {
       total.set_outdated(total.outdated() + reply.selected().outdated());
       total.set_in_cycle(total.in_cycle() + reply.selected().in_cycle());
     }
     complete = reply.selected().complete();
-    select.set_cursor(reply.selected().cursor());
-    select.set_last_job(reply.selected().last_job());
+    format::pass_step(select, reply.selected());
   }
 }
 
@@ -97,17 +84,15 @@ Task<Response> change_jobs(Backend& backend, Request& request) {
 
 // The cursor holds the last job to be listed too, so that paging ends however fast jobs arrive.
 Task<Response> list_jobs(Backend& backend, Request& request) {
-  wire::Request question;
-  wire::Select& select = *question.mutable_select() = selection_of(request);
-  std::string_view cursor = request.parameter("cursor").value_or("0-0");
-  select.set_cursor(parse_number("each half of a cursor", take_until(cursor, '-')));
-  select.set_last_job(parse_number("each half of a cursor", cursor));
+  wire::Select select = selection_of(request);
+  const auto [cursor, last_job] = cursor_of(request);
+  select.set_cursor(cursor);
+  select.set_last_job(last_job);
 
   wire::Reply reply;
   do {
-    reply = co_await backend.fetch(request, question);
-    select.set_cursor(reply.selected().cursor());
-    select.set_last_job(reply.selected().last_job());
+    reply = co_await backend.fetch(request, request_of(select));
+    format::pass_step(select, reply.selected());
   } while (reply.selected().jobs().empty() && !reply.selected().complete() &&
            !request.peer.has_left());
 

@@ -12,6 +12,7 @@
 #include "common/text/text.h"
 #include "common/text/traceparent.h"
 #include "producer/client/dry_run.h"
+#include "producer/client/packer.h"
 #include "producer/format/input_parser.h"
 #include "producer/format/job_options.h"
 #include "producer/http/route.h"
@@ -46,27 +47,16 @@ class Records {
 
   // Sets the parts, the first index and `last`. Throws a UsageError that names the line.
   void fill(wire::Submit& submit) {
-    constexpr int most_parts = 1000;
-    submit.set_first_index(taken_);
-    std::string part_options;
-    std::size_t bytes = 0;
-    while (taken_ - submit.first_index() < limits::message_items &&
-           bytes < limits::message_fill_bytes && submit.parts_size() < most_parts) {
-      const auto entry = next();
-      if (!entry) return submit.set_last(true);
-      std::string own_options = entry->options->SerializeAsString();
-      if (submit.parts().empty() || own_options != part_options ||
-          !entry->options->idempotency_key().empty()) {
-        wire::JobOptions& options = *submit.add_parts()->mutable_options();
-        options = defaults_;
-        format::merge_job_options(options, *entry->options);
-        bytes += options.ByteSizeLong();
-        part_options = std::move(own_options);
+    client::Packer packer;
+    while (!packer.is_full() && !submit.last()) {
+      if (const auto entry = next()) {
+        packer.add(entry->payload, defaults_, entry->options, entry->options->SerializeAsString());
+      } else {
+        submit.set_last(true);
       }
-      submit.mutable_parts()->rbegin()->add_payloads(std::string{entry->payload});
-      bytes += entry->payload.size();
-      ++taken_;
     }
+    submit.mutable_parts()->Swap(&packer.parts);
+    submit.set_first_index(std::exchange(taken_, taken_ + packer.inputs));
   }
 
   // Adds those that have prerequisites. Returns whether more may follow.
@@ -74,8 +64,7 @@ class Records {
     while (!dry_run.is_full()) {
       const auto entry = next();
       if (!entry) return false;
-      wire::JobOptions options = defaults_;
-      format::merge_job_options(options, *entry->options);
+      wire::JobOptions options = format::merged_job_options(defaults_, entry->options);
       if (options.after_jobs_size() + options.after_batches_size() > 0) {
         dry_run.add(std::move(options), entry->line);
       }
@@ -112,7 +101,7 @@ Task<> check_records(Backend& backend, const Request& request, std::string_view 
     Code code = Code::bad_request;
     while (auto question = dry_run.question()) {
       try {
-        co_await backend.ask(request, *question);
+        co_await backend.ask(request, request_of(std::move(*question)));
         dry_run.hear({});
       } catch (const Refused& refusal) {
         if (refusal.code() == Code::unavailable) throw;
@@ -139,7 +128,7 @@ Task<Response> submit_job(Backend& backend, Request& request) {
       request, "a payload has {} MiB at most; store the data elsewhere and submit its address");
   part.add_payloads(std::move(payload));
 
-  const wire::Reply reply = co_await backend.ask(request, question);
+  const wire::Reply reply = co_await backend.ask(request, std::move(question));
   const wire::Submitted& stored = reply.submitted();
   // An answer::Submitted, by hand because it is written for each job.
   Response response{.code = Code::created};
@@ -188,14 +177,13 @@ Task<Response> submit_batch(Backend& backend, Request& request) {
   Records records{body, defaults};
   wire::Reply reply;
   for (bool last = false; !last;) {
-    wire::Request question;
-    wire::Submit& submit = *question.mutable_submit() = common;
+    wire::Submit submit = common;
     const auto fill = [&] { records.fill(submit); };
     co_await backend.compute(body.size(), std::ref(fill));
     last = submit.last();
     const std::uint64_t before = submit.first_index();
     try {
-      reply = co_await backend.ask(request, question);
+      reply = co_await backend.ask(request, request_of(std::move(submit)));
       if (reply.submitted().consumed() < before) {
         throw Refused{Code::unavailable, "the producer no longer has the batch's first jobs"};
       }
