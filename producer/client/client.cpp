@@ -87,9 +87,7 @@ wire::Results awaited_results(std::string_view batch) {
 }
 
 Job fetch_job(Connection& connection, std::uint64_t id, bool until_final) {
-  wire::Show show;
-  show.set_id(id);
-  show.set_omit_payload(true);
+  wire::Show show = job_lookup(id, 0);
   show.set_hold_ms(until_final ? hold_ms : 0);
   while (true) {
     auto reply = connection.call(show);

@@ -11,14 +11,20 @@
 
 namespace drainq::client {
 
+wire::Show job_lookup(std::uint64_t id, std::size_t most) {
+  wire::Show show;
+  show.set_id(id);
+  show.set_omit_payload(true);
+  show.set_max_bytes(static_cast<std::uint32_t>(most));
+  return show;
+}
+
 wire::Show key_lookup(std::string_view queue, std::string_view key) {
   check_name("queue", queue);
   format::check_key(key);
-  wire::Show show;
+  wire::Show show = job_lookup(0);
   show.mutable_queue()->assign(queue);
   show.mutable_key()->assign(key);
-  show.set_omit_payload(true);
-  show.set_max_bytes(1);
   return show;
 }
 

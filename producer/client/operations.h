@@ -12,6 +12,9 @@
 
 namespace drainq::client {
 
+// Its answer has no payload, and `most` bytes of the output at most. 0 is all of it.
+wire::Show job_lookup(std::uint64_t id, std::size_t most = 1);
+
 // Its answer has the id of the job with this idempotency key. Throws UsageError.
 wire::Show key_lookup(std::string_view queue, std::string_view key);
 

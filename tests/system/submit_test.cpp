@@ -249,7 +249,6 @@ TEST_CASE("results come in order or as they finish, and failures can be picked o
   const auto finished = ordered.finish();
   CHECK(finished.exit == 1);
   CHECK(finished.out == "slow\nquick\n");
-  CHECK(contains(finished.err, "will retry"));
   CHECK(contains(finished.err, "failed after 2 attempts: exit status 3: no"));
   CHECK_FALSE(contains(finished.err, "\x1b"));
   CHECK(cluster.drainq({"results", "b", "--failed", "--payloads"}).out == "bad\x1b\n");
@@ -263,6 +262,35 @@ TEST_CASE("results come in order or as they finish, and failures can be picked o
     const auto table = cluster.drainq(args).out;
     CHECK(contains(table, "exit status 3: no"));
     CHECK_FALSE(contains(table, "\x1b"));
+  }
+}
+
+TEST_CASE("a retry from before the command is told only while it lies ahead", "[submit]") {
+  Cluster cluster;
+  cluster.start_producer();
+  cluster.start_shell_consumer("q", "test -e fixed");
+  const Args submit{"submit", "q",          "bad\x1b", "--batch",   "b",  "--resume",
+                    "--wait", "--attempts", "12",      "--backoff", "0ms"};
+  const auto first = cluster.drainq(submit);
+  CHECK(contains(first.err, "will retry in 0ms, after attempt 1 of 12"));
+  CHECK(contains(first.err, "and 1 more retries"));
+  CHECK_FALSE(contains(first.err, "\x1b"));
+
+  cluster.submit("q", {"later", "--batch", "ahead", "--backoff", "1h"});
+  cluster.start({"drainq", "results", "ahead", "--wait"}).wait_for_log("(later) will retry in");
+  cluster.start({"drainq", "results", "ahead", "--wait"}).wait_for_log("(later) will retry in");
+
+  // The job waits again, but not for any of those retries.
+  cluster.drainq({"pause", "q"});
+  CHECK(cluster.drainq({"retry", "--batch", "b"}).out == "retried 1 job\n");
+  auto& waiting = cluster.start({"drainq", "results", "b", "--wait"});
+  waiting.wait_for_log("queue q is paused");
+  cluster.dir.write("fixed", "");
+  cluster.drainq({"resume", "q"});
+  for (const auto& again :
+       {waiting.finish(), cluster.drainq({"results", "b", "--wait"}), cluster.drainq(submit)}) {
+    CHECK(again.exit == 0);
+    CHECK_FALSE(contains(again.err, "retr"));
   }
 }
 

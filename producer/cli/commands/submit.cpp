@@ -9,6 +9,7 @@
 #include "common/text/text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/commands/job_flags.h"
+#include "producer/client/operations.h"
 
 namespace drainq::cli {
 namespace {
@@ -121,10 +122,8 @@ bool is_open_and_awaited(client::Connection& connection, client::Submitter& subm
   submitter.wait_until_stored();
   const auto& stored = submitter.stored();
   if (!stored || stored->sealed()) return false;
-  wire::Show request;
-  request.set_id(stored->id());
   try {
-    return !connection.call(request).job().dependents().first().empty();
+    return !connection.call(client::job_lookup(stored->id())).job().dependents().first().empty();
   } catch (const client::NotFound&) {
     return false;
   }
@@ -181,7 +180,7 @@ int submit(client::Connection& connection, Console& console, SubmitOptions& opti
                     !submission.options.idempotency_key().empty();
   client::Submitter submitter{connection, std::move(submission)};
   Follower follower{connection, console, options.results};
-  follower.expect(input.total());
+  follower.expect(input.total(), submitter.resumed());
   try {
     try {
       store_batch(connection, input, submitter, follower, options, console.is_terminal());

@@ -2,6 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <map>
 #include <utility>
 
 #include "common/exit_code.h"
@@ -9,6 +10,7 @@
 #include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "producer/cli/output/wording.h"
+#include "producer/client/operations.h"
 #include "producer/format/json_output.h"
 
 namespace drainq::cli {
@@ -36,6 +38,9 @@ void pass_on_stderr(Console& console, const wire::Job& job, std::string_view tex
 }
 
 void Follower::start(const std::string& batch) {
+  if (options_.wait && !submitting_) {
+    catch_up(connection_.call(client::batch_lookup(batch)).results().batch());
+  }
   wire::Results query;
   query.set_batch(batch);
   query.set_order(options_.unordered ? wire::Results::FINISHED
@@ -49,9 +54,11 @@ void Follower::start(const std::string& batch) {
   reader_.emplace(connection_, std::move(query));
 }
 
-void Follower::expect(std::optional<std::uint64_t> total) {
+void Follower::expect(std::optional<std::uint64_t> total,
+                      const std::optional<wire::Batch>& resumed) {
   submitting_ = true;
   total_ = total;
+  if (options_.wait && !options_.printer && resumed) catch_up(*resumed);
 }
 
 void Follower::stop_waiting() {
@@ -80,7 +87,10 @@ void Follower::step() {
     page_ = std::move(page);
     printed_ = 0;
     if (!page_->jobs().empty()) last_result_ = Clock::now();
-    if (options_.wait && !options_.printer) tell_retries();
+    const auto& retries = page_->batch().first_retries();
+    while (options_.wait && !options_.printer && std::cmp_less(retries_passed_, retries.size())) {
+      tell_retry(retries[static_cast<int>(retries_passed_++)]);
+    }
   }
   while (printed_ < page_->jobs_size()) print(page_->jobs(printed_++));
   console_.flush();
@@ -155,14 +165,27 @@ void Follower::tell_failure(const wire::Job& job) {
   }
 }
 
-void Follower::tell_retries() {
-  for (; retries_told_ < page_->batch().first_retries_size(); ++retries_told_) {
-    const auto& retry = page_->batch().first_retries(retries_told_);
-    console_.say(fmt::format("job {} ({}) will retry in {}, after attempt {} of {}: {}",
-                             retry.job(), preview(retry.payload_start()),
-                             format_duration(std::chrono::milliseconds{retry.backoff_ms()}),
-                             retry.attempt(), retry.max_attempts(), printable(retry.error())));
+// A batch keeps its first notices for good. Of those from before this command, only a job's latest
+// can still be true, and only while the job waits after that attempt.
+void Follower::catch_up(const wire::Batch& earlier) {
+  std::map<std::uint64_t, const wire::RetryNotice*> latest;
+  for (const wire::RetryNotice& retry : earlier.first_retries()) latest[retry.job()] = &retry;
+  for (const auto& [id, retry] : latest) {
+    try {
+      const wire::Job job = connection_.call(client::job_lookup(id)).job();
+      if (job.state() != wire::STATE_WAITING || job.attempts() != retry->attempt()) continue;
+    } catch (const client::NotFound&) {
+      continue;  // It has ended and expired.
+    }
+    tell_retry(*retry);
   }
+  retries_passed_ = earlier.retries();
+}
+
+void Follower::tell_retry(const wire::RetryNotice& retry) {
+  console_.say(fmt::format("job {} ({}) will retry in {}, after attempt {} of {}: {}", retry.job(),
+                           preview(retry.payload_start()), describe_ms(retry.backoff_ms()),
+                           retry.attempt(), retry.max_attempts(), printable(retry.error())));
 }
 
 void Follower::tell_stall() {
@@ -203,8 +226,8 @@ int Follower::conclude() {
   if (options_.printer && options_.wait) {
     return unsuccessful != 0 ? exit_code::jobs_failed : exit_code::done;
   }
-  if (options_.wait && batch.retries() > static_cast<std::uint64_t>(retries_told_)) {
-    console_.say(fmt::format("... and {} more retries", batch.retries() - retries_told_));
+  if (options_.wait && batch.retries() > retries_passed_) {
+    console_.say(fmt::format("... and {} more retries", batch.retries() - retries_passed_));
   }
   if (failures_ > limits::notices) {
     console_.say(fmt::format("... and {}; --json shows them all",

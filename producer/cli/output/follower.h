@@ -44,7 +44,8 @@ class Follower {
   [[nodiscard]] bool has_started() const { return reader_.has_value(); }
 
   // For a caller that is still submitting the batch, and may know how many jobs it will have.
-  void expect(std::optional<std::uint64_t> total);
+  // `resumed` is what the batch had before.
+  void expect(std::optional<std::uint64_t> total, const std::optional<wire::Batch>& resumed);
 
   // Prints what has arrived. After an Interrupted it carries on where it was.
   void step();
@@ -73,7 +74,8 @@ class Follower {
   std::shared_ptr<wire::ResultsPage> take_page();
   void print(const wire::Job& job);
   void tell_failure(const wire::Job& job);
-  void tell_retries();
+  void catch_up(const wire::Batch& earlier);
+  void tell_retry(const wire::RetryNotice& retry);
   void tell_stall();
   void draw_progress();
 
@@ -88,7 +90,7 @@ class Follower {
   std::optional<std::uint64_t> total_;
   std::uint64_t failures_ = 0;
   std::uint64_t passed_unsuccessful_ = 0;
-  int retries_told_ = 0;
+  std::uint64_t retries_passed_ = 0;  // Told, or from before this command.
   std::set<wire::Blocker> explained_;
   bool told_open_ = false;
   bool told_left_out_ = false;

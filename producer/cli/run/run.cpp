@@ -68,7 +68,7 @@ class Run {
     } else if (submitter.resumed()->tag() != options_.submission.tag) {
       throw client::InputChanged("COMMAND is not the one that it was started with");
     }
-    follower_.expect(input.total());
+    follower_.expect(input.total(), submitter.resumed());
     while (true) {
       const bool wants_input = feed(input, submitter);
       // When carrying on, the first confirmation means that the input has proved to be the same.

@@ -13,10 +13,8 @@ namespace {
 
 // Asks for no more of the job than `most` bytes of its output, and of its payload.
 wire::Request show_job(std::uint64_t id, bool payload, std::size_t most = small_body_bytes) {
-  wire::Show show;
-  show.set_id(id);
+  wire::Show show = client::job_lookup(id, most);
   show.set_omit_payload(!payload);
-  show.set_max_bytes(static_cast<std::uint32_t>(most));
   return request_of(std::move(show));
 }
 

@@ -4,6 +4,7 @@
 
 #include "common/text/text.h"
 #include "common/text/time_text.h"
+#include "producer/client/operations.h"
 #include "producer/core/schedules/timetable.h"
 #include "producer/format/job_options.h"
 #include "producer/format/schedule_fields.h"
@@ -64,12 +65,10 @@ Task<Response> set_schedule(Backend& backend, Request& request) {
 }
 
 Task<Response> run_schedule(Backend& backend, Request& request) {
-  wire::Request question =
-      request_of(format::schedule_request(wire::Schedules::RUN, request.subject));
-  wire::Reply reply = co_await backend.ask(request, question);
-  question.mutable_show()->set_id(reply.schedules().schedules(0).last_job());
-  question.mutable_show()->set_omit_payload(true);
-  reply = co_await backend.fetch(request, question);
+  const wire::Schedules run = format::schedule_request(wire::Schedules::RUN, request.subject);
+  wire::Reply reply = co_await backend.ask(request, request_of(run));
+  const std::uint64_t job = reply.schedules().schedules(0).last_job();
+  reply = co_await backend.fetch(request, request_of(client::job_lookup(job, 0)));
   const format::JobFields fields;
   co_return co_await backend.json(reply.job(), fields);
 }
