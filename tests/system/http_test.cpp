@@ -289,6 +289,20 @@ TEST_CASE("With a token, only the probes and the page itself are open", "[http]"
   CHECK_FALSE(contains(cluster.producer().err(), "s3cret"));
 }
 
+TEST_CASE("HTTP cancels the named jobs of a group without letting one start", "[http]") {
+  HttpCluster cluster;
+  Gate gate;
+  cluster.start_shell_consumer("q", gate.pass());
+  cluster.wait_for_consumers(1);
+  cluster.submit("q", {"first", "--group", "g", "--delay", "1h"});
+  const std::string second = cluster.submit("q", {"second", "--group", "g"});
+  CHECK(cluster.http("POST /v1/cancel?job=1,2,2&dry_run=true").json()["matched"] == 2);
+  CHECK(cluster.http("POST /v1/cancel?job=1,2").json()["matched"] == 2);
+  const Json job = cluster.wait_for_results(second).at(0);
+  CHECK(job["state"] == "cancelled");
+  CHECK_FALSE(job.contains("consumer"));
+}
+
 TEST_CASE("Without a token, another site's page can neither submit nor cancel", "[http]") {
   const bool insecure = GENERATE(false, true);
   HttpCluster cluster{insecure ? Args{"--insecure"} : Args{}};

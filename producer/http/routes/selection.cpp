@@ -65,6 +65,7 @@ Task<Response> change_jobs(Backend& backend, Request& request) {
   check_change(request, select);
   std::vector<std::uint64_t> jobs;
   for (const auto id : items_of(request, "job")) jobs.push_back(parse_number("a job's id", id));
+  format::put_in_order(jobs, select);
 
   answer::Matched total;
   total.set_dry_run(select.dry_run());
