@@ -14,7 +14,7 @@
 #include "producer/http/backend.h"
 #include "producer/http/core_link.h"
 #include "producer/http/listener.h"
-#include "producer/http/router.h"
+#include "producer/http/route.h"
 
 namespace drainq::producer {
 namespace {

@@ -1,5 +1,3 @@
-#include "producer/http/openapi.h"
-
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
@@ -15,6 +13,7 @@
 #include "producer/format/job_options.h"
 #include "producer/format/json_object.h"
 #include "producer/http/assets.h"
+#include "producer/http/route.h"
 
 namespace drainq::producer::http {
 namespace {

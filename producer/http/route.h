@@ -17,6 +17,8 @@
 
 namespace drainq::producer::http {
 
+class Authenticator;
+
 enum class Kind : std::uint8_t {
   text,
   key,   // Text that is not empty.
@@ -89,6 +91,13 @@ struct Route {
 };
 
 using Routes = std::vector<Route>;
+
+// Finds the request's route, checks its access and its parameters' names, and starts its handler.
+// Both throw Refused, or UsageError for a bad request.
+Task<Response> start_route(Backend& backend, const Authenticator& authenticator, Request& request);
+
+// The OpenAPI 3.1 document of these routes, with the schemas of their answers.
+std::string describe_api(const Routes& routes);
 
 // The question of the request's route, with its subject and its parameters. Throws UsageError.
 wire::Request question_of(const Request& request);

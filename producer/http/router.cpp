@@ -1,5 +1,3 @@
-#include "producer/http/router.h"
-
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -12,7 +10,7 @@
 #include <vector>
 
 #include "producer/http/assets.h"
-#include "producer/http/openapi.h"
+#include "producer/http/authenticator.h"
 #include "producer/http/route.h"
 
 namespace drainq::producer::http {

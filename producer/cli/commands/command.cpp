@@ -41,30 +41,6 @@ void Command::operands(std::string called, std::string help, std::vector<std::st
   flag(std::move(called), "", std::move(help), set_rest).repeated = true;
 }
 
-// An empty value is most often an unset shell variable, so it is not taken for "none".
-Setter into(std::string& target) {
-  return [&target](const std::string& text) {
-    if (text.empty()) throw UsageError("it must not be empty");
-    target = text;
-  };
-}
-
-Setter into(std::chrono::milliseconds& target) {
-  return [&target](const std::string& text) { target = parse_duration(text); };
-}
-
-Setter into(std::optional<std::chrono::milliseconds>& target) {
-  return [&target](const std::string& text) { target = parse_duration(text); };
-}
-
-Setter into(bool& target) {
-  return [&target](const std::string& /*none*/) { target = true; };
-}
-
-Setter into(std::vector<std::string>& target) {
-  return [&target](const std::string& text) { target.push_back(text); };
-}
-
 std::uint64_t parse_positive(const std::string& text, std::uint64_t most) {
   return format::parse_whole_number(text, 1, static_cast<std::int64_t>(most));
 }

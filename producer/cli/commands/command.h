@@ -1,4 +1,4 @@
-// How a command says what it takes. Only command_line.cpp knows the parser, which is slow to
+// How a command says what it takes. Only main.cpp knows the parser, which is slow to
 // compile, and it has the list of commands.
 #pragma once
 
@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "common/exit_code.h"
+#include "common/text/time_text.h"
 #include "producer/cli/output/console.h"
 #include "producer/client/connection.h"
 
@@ -102,11 +103,23 @@ struct Command {
   void operands(std::string called, std::string help, std::vector<std::string>& target);
 };
 
-Setter into(std::string& target);  // Refuses an empty value.
-Setter into(std::chrono::milliseconds& target);
-Setter into(std::optional<std::chrono::milliseconds>& target);
-Setter into(bool& target);
-Setter into(std::vector<std::string>& target);
+// For text, a duration, a switch or a list.
+template <class Target>
+Setter into(Target& target) {
+  return [&target]([[maybe_unused]] const std::string& text) {
+    if constexpr (std::is_same_v<Target, std::string>) {
+      // An empty value is most often an unset shell variable, so it is not taken for "none".
+      if (text.empty()) throw UsageError("it must not be empty");
+      target = text;
+    } else if constexpr (std::is_same_v<Target, bool>) {
+      target = true;
+    } else if constexpr (std::is_same_v<Target, std::vector<std::string>>) {
+      target.push_back(text);
+    } else {
+      target = parse_duration(text);
+    }
+  };
+}
 
 std::uint64_t parse_positive(const std::string& text,
                              std::uint64_t most = std::numeric_limits<std::int64_t>::max());

@@ -67,7 +67,7 @@ int run_outbox(OutboxFlags& flags, const Invocation& given) {
   options.notice = [](const std::string& message) { log().info("{}", message); };
   options.interrupt_fd = signals.fd();
   client::Connection connection{std::move(options)};
-  relay_outbox(flags, connection, signals);
+  OutboxRelay{flags, connection, signals}.run();
   return exit_code::done;
 }
 

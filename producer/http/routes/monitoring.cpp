@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "common/text/time_text.h"
-#include "producer/http/metrics.h"
 #include "producer/http/route.h"
 
 namespace drainq::producer::http {
@@ -56,16 +55,6 @@ Task<Response> get_status(Backend& backend, Request& request) {
   co_return co_await backend.json(told);
 }
 
-Task<Response> get_metrics(Backend& backend, Request& request) {
-  wire::Request question;
-  question.mutable_status()->set_metrics(true);
-  wire::Reply reply = co_await backend.fetch(request, question);
-  Response response{.type = "text/plain; version=0.0.4; charset=utf-8"};
-  response.more = metrics_text(std::move(*reply.mutable_status()));
-  if (!response.more(response.body)) response.more = nullptr;
-  co_return response;
-}
-
 }  // namespace
 
 Routes monitoring_routes() {
@@ -85,10 +74,6 @@ Routes monitoring_routes() {
        .handler = get_status,
        .answer = answer::Status::descriptor(),
        .codes = {Code::not_found}},
-      {.address = "GET /metrics",
-       .name = "getMetrics",
-       .summary = "Metrics, in the text format of Prometheus",
-       .handler = get_metrics},
       {.address = "GET /readyz",
        .name = "getReadiness",
        .summary = "Whether the producer can store jobs",

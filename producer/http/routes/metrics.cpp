@@ -1,17 +1,17 @@
-#include "producer/http/metrics.h"
-
 #include <absl/strings/str_replace.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <string>
 #include <type_traits>
 #include <unordered_map>
 #include <utility>
 
 #include "producer/format/json_output.h"
 #include "producer/http/limits.h"
+#include "producer/http/route.h"
 
 namespace drainq::producer::http {
 namespace {
@@ -186,6 +186,9 @@ void count_consumer(Capacity& capacity, const wire::Consumer& consumer) {
   capacity.busy_slots += consumer.running();
 }
 
+// A status that was asked for with `metrics`, in Prometheus's text format. It comes in parts, since
+// the whole has tens of megabytes when there are thousands of queues: each call appends one, and
+// returns whether there is more.
 class MetricsText {
  public:
   explicit MetricsText(wire::StatusReport status) : status_(std::move(status)) {
@@ -263,10 +266,22 @@ class MetricsText {
   int queue_ = 0;
 };
 
+Task<Response> get_metrics(Backend& backend, Request& request) {
+  wire::Reply reply = co_await backend.fetch(request, question_of(request));
+  Response response{.type = "text/plain; version=0.0.4; charset=utf-8"};
+  response.more = MetricsText{std::move(*reply.mutable_status())};
+  if (!response.more(response.body)) response.more = nullptr;
+  co_return response;
+}
+
 }  // namespace
 
-std::function<bool(std::string&)> metrics_text(wire::StatusReport status) {
-  return MetricsText{std::move(status)};
+Routes metrics_routes() {
+  return {{.address = "GET /metrics",
+           .name = "getMetrics",
+           .summary = "Metrics, in the text format of Prometheus",
+           .question = "status { metrics: true }",
+           .handler = get_metrics}};
 }
 
 }  // namespace drainq::producer::http
