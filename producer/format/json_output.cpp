@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "common/job_option_table.h"
 #include "common/limits.h"
 #include "common/text/json.h"
 #include "common/text/text.h"

@@ -272,7 +272,8 @@ void append_responses(std::string& out, const Route& route, Schemas& schemas) {
 
 std::string operation_of(const Route& route, Schemas& schemas) {
   Parameters parameters = route.parameters;
-  if (!route.subject().name.empty()) parameters.insert(parameters.begin(), route.subject());
+  const Parameter& subject = route.address.subject;
+  if (!subject.name.empty()) parameters.insert(parameters.begin(), subject);
   std::string out;
   {
     JsonObject operation{out};
@@ -298,8 +299,9 @@ std::string describe_api(const Routes& routes) {
   Schemas schemas;
   std::map<std::string, std::map<std::string, std::string>> operations;
   for (const Route& route : routes) {
-    operations[std::string{route.path()}][absl::AsciiStrToLower(std::string{route.method()})] =
-        operation_of(route, schemas);
+    operations[std::string{route.address.path}]
+              [absl::AsciiStrToLower(std::string{route.address.method})] =
+                  operation_of(route, schemas);
   }
   std::map<std::string, std::string> paths;
   for (const auto& [path, by_method] : operations) paths[path] = object_of(by_method);

@@ -91,15 +91,16 @@ Parameters job_option_parameters(bool for_schedule) {
   return all;
 }
 
-Parameter Route::subject() const {
-  std::string_view rest = address;
-  take_until(rest, '{');
-  const std::string_view word = take_until(rest, '}');
-  return {.name = word,
-          .kind = word == "id" ? Kind::number : Kind::name,
-          .field = word == "schedule" ? "name" : word,
-          .required = true,
-          .in = "path"};
+RouteAddress::RouteAddress(const char* text) : end(text) {
+  method = take_until(end, ' ');
+  path = end;
+  start = take_until(end, '{');
+  const std::string_view word = take_until(end, '}');
+  subject = {.name = word,
+             .kind = word == "id" ? Kind::number : Kind::name,
+             .field = word == "schedule" ? "name" : word,
+             .required = true,
+             .in = "path"};
 }
 
 Question::Question(const char* text) {
@@ -112,9 +113,7 @@ wire::Request question_of(const Request& request) {
   const Route& route = *request.route;
   wire::Request question = route.question.parsed;
   google::protobuf::Message& body = body_of(question);
-  if (const Parameter subject = route.subject(); !subject.name.empty()) {
-    set_field(body, subject, request.subject);
-  }
+  if (!route.address.subject.name.empty()) set_field(body, route.address.subject, request.subject);
   for (const Parameter& parameter : route.parameters) {
     const auto text = request.parameter(parameter.name);
     if (text && !parameter.field.empty()) set_field(body, parameter, *text);

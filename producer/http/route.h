@@ -65,6 +65,18 @@ struct Question {
   wire::Request parsed;
 };
 
+// "GET /v1/jobs/{id}", split once so that matching it is quick. The braces stand for the request's
+// subject.
+struct RouteAddress {
+  RouteAddress(const char* text);
+
+  std::string_view method;
+  std::string_view path;
+  std::string_view start;  // Of the path, up to the braces.
+  Parameter subject;       // It has no name if the path has no braces.
+  std::string_view end;
+};
+
 struct Route {
   enum class Access : std::uint8_t {
     by_role,
@@ -73,8 +85,8 @@ struct Route {
     always,    // Likewise, and it is answered even during the stop.
   };
 
-  std::string_view address;  // "GET /v1/jobs/{id}". The braces stand for the request's subject.
-  std::string_view name;     // For generated clients.
+  RouteAddress address;
+  std::string_view name;  // For generated clients.
   std::string_view summary;
   std::string_view details;
   Parameters parameters;
@@ -84,10 +96,6 @@ struct Route {
   const google::protobuf::Descriptor* answer = nullptr;  // Null for plain text.
   std::vector<Code> codes;  // Besides those of every route. 200 is one, unless 201 is listed.
   Access access = Access::by_role;
-
-  [[nodiscard]] std::string_view method() const { return address.substr(0, address.find(' ')); }
-  [[nodiscard]] std::string_view path() const { return address.substr(method().size() + 1); }
-  [[nodiscard]] Parameter subject() const;  // It has no name if the path has no braces.
 };
 
 using Routes = std::vector<Route>;

@@ -31,27 +31,16 @@ const Routes& all_routes() {
   return all;
 }
 
-// A route's path, split once so that matching it is quick.
-struct PathPattern {
-  explicit PathPattern(const Route& of)
-      : route(&of),
-        end(of.path()),
-        start(take_until(end, '{')),
-        has_subject(!take_until(end, '}').empty()) {}
-
-  bool fits(Request& request) const {
-    std::string_view rest = request.path;
-    if (!has_subject) return rest == start;
-    if (!rest.starts_with(start) || !rest.substr(start.size()).ends_with(end)) return false;
-    request.subject = rest.substr(start.size(), rest.size() - start.size() - end.size());
-    return request.subject.find('/') == std::string_view::npos;
-  }
-
-  const Route* route;
-  std::string_view end;
-  std::string_view start;
-  bool has_subject;
-};
+// Sets the request's subject, if it fits.
+bool fits_path(const RouteAddress& address, Request& request) {
+  std::string_view rest = request.path;
+  if (address.subject.name.empty()) return rest == address.path;
+  if (!rest.starts_with(address.start)) return false;
+  rest.remove_prefix(address.start.size());
+  if (!rest.ends_with(address.end)) return false;
+  request.subject = rest.substr(0, rest.size() - address.end.size());
+  return request.subject.find('/') == std::string_view::npos;
+}
 
 // A misspelt or repeated parameter is an error: ignoring it would silently do something else.
 // Probes and scrapers, whose routes are outside /v1, may add what they like.
@@ -103,13 +92,11 @@ Task<Response> start_route(Backend& backend, const Authenticator& authenticator,
   const auto refuse_if_late = [&] {
     if (request.late) throw Refused{Code::unavailable, "the producer is stopping"};
   };
-  static const std::vector<PathPattern> patterns(all_routes().begin(), all_routes().end());
   std::string allowed;
-  for (const PathPattern& pattern : patterns) {
-    if (!pattern.fits(request)) continue;
-    const Route& route = *pattern.route;
-    if (route.method() != request.method) {
-      add_clause(allowed, route.method() == "GET" ? "GET, HEAD" : route.method());
+  for (const Route& route : all_routes()) {
+    if (!fits_path(route.address, request)) continue;
+    if (route.address.method != request.method) {
+      add_clause(allowed, route.address.method == "GET" ? "GET, HEAD" : route.address.method);
       continue;
     }
     if (route.access != Route::Access::always) refuse_if_late();

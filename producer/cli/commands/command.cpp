@@ -1,6 +1,5 @@
 #include "producer/cli/commands/command.h"
 
-#include <cstdlib>
 #include <utility>
 
 #include "common/os/files.h"

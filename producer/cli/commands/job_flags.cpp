@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "producer/format/job_options.h"
+
 namespace drainq::cli {
 namespace {
 

@@ -3,10 +3,10 @@
 
 #include <string>
 
+#include "common/job_option_table.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/input/input.h"
 #include "producer/cli/output/follower.h"
-#include "producer/format/job_options.h"
 
 namespace drainq::cli {
 

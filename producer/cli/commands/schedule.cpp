@@ -19,7 +19,6 @@
 #include "producer/cli/output/wording.h"
 #include "producer/client/operations.h"
 #include "producer/core/schedules/timetable.h"
-#include "producer/format/job_options.h"
 #include "producer/format/json_output.h"
 #include "producer/format/schedule_fields.h"
 

@@ -2,10 +2,7 @@
 #include <absl/strings/str_split.h>
 #include <spdlog/fmt/fmt.h>
 
-#include <algorithm>
-#include <set>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 

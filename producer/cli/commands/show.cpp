@@ -4,13 +4,13 @@
 #include <string>
 #include <utility>
 
+#include "common/job_option_table.h"
 #include "common/limits.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/table.h"
 #include "producer/cli/output/wording.h"
-#include "producer/format/job_options.h"
 #include "producer/format/json_output.h"
 
 namespace drainq::cli {

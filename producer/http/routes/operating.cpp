@@ -14,7 +14,7 @@ Task<Response> delete_all(Backend& backend, Request& request) {
     throw UsageError{fmt::format(
         "this removes {} {} with its jobs and their results: add yes=true, or dry_run=true to "
         "count them",
-        request.route->subject().name, request.subject)};
+        request.route->address.subject.name, request.subject)};
   }
   Wait wait{request};
   if (!request.parameter("wait")) wait.deadline += limits::hold;

@@ -104,7 +104,7 @@ Task<Response> get_schedule_times(Backend& /*backend*/, Request& request) {
 }  // namespace
 
 Routes schedules_routes() {
-  const auto on_one = [](std::string_view address, std::string_view name, std::string_view summary,
+  const auto on_one = [](const char* address, std::string_view name, std::string_view summary,
                          const char* question, Handler* handler = tell_schedule) {
     return Route{.address = address,
                  .name = name,
