@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "common/os/descriptor.h"
-#include "common/text/text.h"
 #include "producer/client/connection.h"
 #include "producer/client/operations.h"
 #include "producer/client/results_reader.h"

@@ -11,7 +11,6 @@
 #include "common/text/json.h"
 #include "common/text/text.h"
 #include "common/text/time_text.h"
-#include "producer/format/job_options.h"
 #include "producer/format/json_object.h"
 
 namespace drainq::format {

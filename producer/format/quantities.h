@@ -4,7 +4,6 @@
 #include <drainq/error.h>
 #include <spdlog/fmt/fmt.h>
 
-#include <charconv>
 #include <chrono>
 #include <cmath>
 #include <cstdint>

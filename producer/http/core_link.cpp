@@ -1,7 +1,5 @@
 #include "producer/http/core_link.h"
 
-#include <algorithm>
-#include <chrono>
 #include <utility>
 #include <vector>
 

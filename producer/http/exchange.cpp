@@ -3,9 +3,7 @@
 #include <spdlog/fmt/chrono.h>
 #include <spdlog/fmt/fmt.h>
 
-#include <algorithm>
 #include <boost/beast/http/status.hpp>
-#include <charconv>
 #include <ctime>
 
 #include "common/text/json.h"

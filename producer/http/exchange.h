@@ -11,7 +11,6 @@
 
 #include "common/net/connection_owners.h"
 #include "common/pinned.h"
-#include "common/text/text.h"
 #include "drainq/error.h"
 #include "producer/core/principal.h"
 #include "producer/http/quota.h"

@@ -4,7 +4,6 @@
 #include <google/protobuf/descriptor.pb.h>
 #include <spdlog/fmt/fmt.h>
 
-#include <algorithm>
 #include <array>
 #include <map>
 #include <set>

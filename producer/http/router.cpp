@@ -7,7 +7,6 @@
 #include <string_view>
 #include <tuple>
 #include <utility>
-#include <vector>
 
 #include "producer/http/assets.h"
 #include "producer/http/authenticator.h"

@@ -8,7 +8,6 @@
 
 #include "common/job_option_table.h"
 #include "common/text/toml_file.h"
-#include "producer/format/job_options.h"
 #include "producer/format/schedule_fields.h"
 
 namespace drainq::cli {

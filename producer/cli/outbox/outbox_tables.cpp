@@ -3,7 +3,6 @@
 #include <drainq/error.h>
 #include <spdlog/fmt/fmt.h>
 
-#include <charconv>
 #include <sstream>
 #include <utility>
 

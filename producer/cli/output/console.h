@@ -3,7 +3,6 @@
 #include <drainq/error.h>
 
 #include <chrono>
-#include <csignal>
 #include <cstddef>
 #include <cstdint>
 #include <functional>

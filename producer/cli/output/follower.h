@@ -2,7 +2,6 @@
 
 #include <drainq/client.pb.h>
 
-#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>

@@ -6,7 +6,6 @@
 #include "common/text/time_text.h"
 #include "producer/cli/output/wording.h"
 #include "producer/format/json_output.h"
-#include "producer/format/schedule_fields.h"
 
 namespace drainq::cli {
 namespace {

@@ -11,11 +11,9 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
 #include <filesystem>
 #include <set>
 #include <string_view>
-#include <system_error>
 
 #include "common/exit_code.h"
 #include "common/os/files.h"

@@ -3,7 +3,6 @@
 #include <spdlog/fmt/fmt.h>
 #include <xxhash.h>
 
-#include <algorithm>
 #include <array>
 #include <chrono>
 #include <filesystem>

@@ -1,5 +1,5 @@
-#include <cstdint>
 
+#include "common/text/text.h"
 #include "producer/client/operations.h"
 #include "producer/http/route.h"
 

@@ -1,7 +1,6 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <cstdint>
-#include <string>
 #include <utility>
 
 #include "common/limits.h"

@@ -1,10 +1,10 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <cstdint>
-#include <string>
 #include <string_view>
 #include <vector>
 
+#include "common/text/text.h"
 #include "producer/format/match.h"
 #include "producer/http/route.h"
 

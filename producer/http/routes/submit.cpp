@@ -1,14 +1,12 @@
 #include <spdlog/fmt/fmt.h>
 #include <xxhash.h>
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
-#include "common/limits.h"
 #include "common/text/text.h"
 #include "common/text/traceparent.h"
 #include "producer/client/dry_run.h"
