@@ -1,5 +1,6 @@
 // Buttons that change something: the question before, and the word after.
 import { byId, el, setText } from "./dom.js";
+import { redraw } from "./feeds.js";
 
 let toastEnd;
 let readOnly = false;
@@ -57,7 +58,7 @@ export function action(text, label, work, tone = "") {
     if (readOnly) return toast(mayOnlyRead, 6);
     if (busy.has(label)) return;
     busy.add(label);
-    dispatchEvent(new Event("redraw"));
+    redraw();
     await work().then((word) => word && toast(word, 6), (error) => toast(explain(error), 12));
     busy.delete(label);
     dispatchEvent(new Event("changed"));

@@ -2,7 +2,7 @@ import { action, ask } from "./actions.js";
 import { link, linkTo, to } from "./address.js";
 import { call } from "./api.js";
 import { el } from "./dom.js";
-import { byName, count, duration, field, plural } from "./format.js";
+import { byName, count, duration, plural } from "./format.js";
 import { jobsCard } from "./jobs.js";
 import { badge, bar, buttons, card, empty, facts, heading, joined, listing, named, note, nothing, sample, table } from "./parts.js";
 import { releasesCard } from "./releases.js";
@@ -47,12 +47,11 @@ function queueLinks(queues, most = queuesNamed) {
 }
 
 function consumerState(consumer) {
-  const trouble = field(consumer, "trouble");
   return [
     badge(...condition(consumer)),
     !consumer.gone && [
       consumer.quarantined.length > 0 && note("Only probes of ", queueLinks(consumer.quarantined)),
-      trouble && el("div", { class: "cause" }, sample(trouble, "bad")),
+      consumer.trouble && el("div", { class: "cause" }, sample(consumer.trouble, "bad")),
     ],
   ];
 }

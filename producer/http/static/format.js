@@ -75,6 +75,7 @@ export const fieldOrStart = (object, name) => field(object, name) ?? `${field(ob
 
 export const jobStates = ["waiting", "running", "succeeded", "failed", "cancelled"];
 export const isFinal = (state) => state !== "waiting" && state !== "running";
+export const stateOf = (job) => (job.prefetched ? "prefetched" : job.state);
 
 // For the state of a job or the end of a run: its tone and its name.
 export const states = {

@@ -1,5 +1,6 @@
 // What the page has seen since it was opened. The producer keeps only totals; rates are their
 // differences from one answer to the next.
+import { sum } from "./format.js";
 
 export const windowSeconds = 300;
 const gapSeconds = 10;
@@ -28,9 +29,9 @@ export function record(queues) {
     queues.every((queue) => totalNames.every((name) => growth(queue, name) >= 0));
 
   const pointOf = (some) => {
-    const point = { time, waiting: some.reduce((sum, queue) => sum + queue.waiting, 0) };
+    const point = { time, waiting: sum(some, (queue) => queue.waiting) };
     for (const name of follows ? totalNames : []) {
-      point[name] = some.reduce((sum, queue) => sum + growth(queue, name), 0) / elapsed;
+      point[name] = sum(some, (queue) => growth(queue, name)) / elapsed;
     }
     return point;
   };
@@ -48,6 +49,6 @@ export function recordGap() {
 
 // The mean of a rate over the last few points: steadier than the very last.
 export function lately(points, name) {
-  const rates = points.slice(-5).map((point) => point[name]).filter((rate) => rate !== undefined);
-  return rates.reduce((sum, rate) => sum + rate, 0) / (rates.length || 1);
+  const rated = points.slice(-5).filter((point) => name in point);
+  return sum(rated, (point) => point[name]) / (rated.length || 1);
 }

@@ -2,7 +2,7 @@
 import { link, linkTo, to } from "./address.js";
 import { el } from "./dom.js";
 import { read } from "./feeds.js";
-import { blockers, count, duration, field, fromNow, moment, secondsSince } from "./format.js";
+import { blockers, count, duration, field, fromNow, moment, secondsSince, stateOf } from "./format.js";
 import { graphCard } from "./graph.js";
 import { logCard } from "./log.js";
 import { badge, block, buttons, card, facts, heading, joined, note, shown, stateBadge } from "./parts.js";
@@ -19,7 +19,7 @@ function otherOptions(options) {
   return names.map((name) => `${name}=${field(options, name)}`).join(", ");
 }
 
-export function jobFacts(job) {
+function jobFacts(job) {
   const { options, queue } = job;
   const others = (name) => (options[name] ? link(to("jobs", "", { queue, [name]: options[name] }), options[name]) : field(options, name));
   return facts({
@@ -67,8 +67,6 @@ function runStep(run) {
       run.release && `release ${run.release}`, took >= 0 && duration(took)],
     error && el("samp", { class: "bad", tabindex: 0 }, error));
 }
-
-const stateOf = (job) => (job.prefetched ? "prefetched" : job.state);
 
 function historyCard(job) {
   const present = job.state !== "waiting" && runStep({ ...job, end: stateOf(job), attempt: job.attempts });

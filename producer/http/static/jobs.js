@@ -3,7 +3,7 @@ import { hereWith, link, linkTo } from "./address.js";
 import { call, queryOf } from "./api.js";
 import { el } from "./dom.js";
 import { watch } from "./feeds.js";
-import { count, duration, field, fieldOrStart, fromNow, jobStates, moment, secondsSince, states, sum } from "./format.js";
+import { count, duration, field, fieldOrStart, fromNow, jobStates, moment, secondsSince, stateOf, states, sum } from "./format.js";
 import { buttons, card, heading, input, named, note, nothing, pager, pageSize, sample, shown, stateBadge, table, tabs } from "./parts.js";
 import { filters, jobAction, selectionAction } from "./selection.js";
 
@@ -54,7 +54,7 @@ function jobTable(jobs, state, ifEmpty) {
     const consumer = field(job, "consumer");
     const tenant = field(job.options ?? {}, "tenant");
     return [
-      job.id, linkTo("job", job.id), stateBadge(job.prefetched ? "prefetched" : job.state),
+      job.id, linkTo("job", job.id), stateBadge(stateOf(job)),
       named(linkTo("queue", job.queue), tenant),
       [
         sample(fieldOrStart(job, "payload")), sample(field(job.last_run ?? job, "error"), "bad"),

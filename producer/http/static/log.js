@@ -6,9 +6,6 @@ import { bytesOf, isFinal } from "./format.js";
 import { badge, card, empty, shown } from "./parts.js";
 
 const mostCharacters = 200000;
-const gaps = {
-  no_answer: "This job’s consumer does not answer.",
-};
 
 // A run's text may come in pieces that end within a character, so each run has its own decoder.
 async function readOn(id, signal, previous) {
@@ -38,7 +35,7 @@ const plain = (text) => text.replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "");
 export function logCard({ id, state }, title = "Log") {
   const feed = watch(`log ${id}`, (signal, { previous }) => readOn(id, signal, previous),
     (tookMs, log) => (isFinal(log.state) ? 3000 : 250));
-  const summary = [state === "running" && badge("info", "Following"), " ", gaps[feed.value?.gap]];
+  const summary = [state === "running" && badge("info", "Following"), " ", feed.value?.gap && "This job’s consumer does not answer."];
   return card({ id: "log", title, summary }, shown(feed, ({ runs }) => (runs.some((run) => run.text)
     ? el("div", { class: "log", tabindex: 0, role: "region", "aria-label": title }, el("div", {}, runs.map((run) =>
       el("div", { "data-key": run.run }, el("small", {}, `Run ${run.run + 1}, attempt ${run.attempt}`), el("pre", {}, plain(run.text))))))

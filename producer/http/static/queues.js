@@ -4,7 +4,7 @@ import { deleteAction } from "./deleting.js";
 import { el } from "./dom.js";
 import { causesCard } from "./failures.js";
 import { read } from "./feeds.js";
-import { blockers, byName, count, duration, field, fromNow, limits, moment, plural, rough } from "./format.js";
+import { blockers, byName, count, duration, fromNow, limits, moment, plural, rough } from "./format.js";
 import { byQueue, lately } from "./history.js";
 import { jobsCard } from "./jobs.js";
 import { limitsAction, pauseAction } from "./limits.js";
@@ -36,11 +36,10 @@ function queueState(queue) {
 
 // Shown for as long as attempts fail, or the job that failed last may be waiting for its next.
 function lastError(queue) {
-  const error = field(queue, "last_error");
-  if (!error || queue.recent_failures + queue.delayed === 0) return null;
+  if (!queue.last_error || queue.recent_failures + queue.delayed === 0) return null;
   const share = `${count(queue.recent_failures)} of ${plural(queue.recent_attempts, "attempt")}`;
   const when = queue.recent_failures > 0 ? `${share} failed in the last minute` : moment(queue.last_error_at);
-  return el("div", { class: "cause" }, note(when), linkTo("job", queue.last_error_job), sample(error, "bad"));
+  return el("div", { class: "cause" }, note(when), linkTo("job", queue.last_error_job), sample(queue.last_error, "bad"));
 }
 
 export function mostPressing(queues, most) {
@@ -105,7 +104,7 @@ export function queuePage({ name, query, status }) {
       "Schedules": link(to("schedules", "", { queue: name }), "Those of this queue"),
       "Crash suspects": queue.suspects,
       "Last error": queue.last_error_job
-        && [linkTo("job", queue.last_error_job), ` ${fromNow(queue.last_error_at)} `, sample(field(queue, "last_error"), "bad")],
+        && [linkTo("job", queue.last_error_job), ` ${fromNow(queue.last_error_at)} `, sample(queue.last_error, "bad")],
     })),
     queue.failed > 0 && causesCard({ queue: name }, 5),
     card({ id: "consumers", title: "Consumers", summary: consumerSummary(consumers), tools: seeAll("consumers", { filter: name }) },

@@ -3,7 +3,7 @@ import { link, linkTo, to } from "./address.js";
 import { call, queryOf } from "./api.js";
 import { el } from "./dom.js";
 import { read, watch } from "./feeds.js";
-import { duration, field, fromNow, moment, secondsSince, zoneAt } from "./format.js";
+import { duration, fromNow, moment, secondsSince, zoneAt } from "./format.js";
 import { contentsCard } from "./job.js";
 import {
   badge, buttons, card, facts, filterBox, heading, named, note, nothing, pager, pageSize, sample, seeAll, shown, stateBadge, table,
@@ -28,7 +28,7 @@ function nextTime({ next_at: next, held_at: held }) {
 
 function lastOutcome({ last_outcome: outcome, last_job: job }) {
   return [
-    outcome && [stateBadge(outcome.state), " ", linkTo("job", outcome.job), note(moment(outcome.finished_at)), sample(field(outcome, "error"), "bad")],
+    outcome && [stateBadge(outcome.state), " ", linkTo("job", outcome.job), note(moment(outcome.finished_at)), sample(outcome.error, "bad")],
     job && job !== outcome?.job ? note(linkTo("job", job), " has not ended") : !outcome && nothing(),
   ];
 }

@@ -19,21 +19,20 @@ const leftAlone = {
 const describeLeftAlone = (counts) => Object.entries(leftAlone).filter(([field]) => counts[field] > 0)
   .map(([field, why]) => ` ${plural(counts[field], "job")} left alone: ${why}.`).join("");
 
-async function change({ id }, verb, parameters) {
+async function change(id, verb, parameters) {
   const { matched, state } = await call("POST", `jobs/${id}/${verb}`, parameters);
   if (!matched) return `Nothing to do: job #${id} is already ${state}.`;
   if (verb === "retry") return `Job #${id} will run again.`;
   return `Job #${id} is ${state === "running" ? "being stopped" : "cancelled"}.`;
 }
 
-export function jobAction(job) {
-  const { id, state } = job;
+export function jobAction({ id, state }) {
   if (!isFinal(state)) {
     const text = state === "running" ? "Its handler is stopped, wherever it has got to." : "It will not run, unless it is retried.";
     return action("Cancel…", `Cancel job ${id}`,
-      () => ask({ title: `Cancel job #${id}?`, text, yes: "Cancel the job", destroys: true }, () => change(job, "cancel")), "danger");
+      () => ask({ title: `Cancel job #${id}?`, text, yes: "Cancel the job", destroys: true }, () => change(id, "cancel")), "danger");
   }
-  const retry = () => change(job, "retry", { state });
+  const retry = () => change(id, "retry", { state });
   if (state !== "succeeded") return action("Retry", `Retry job ${id}`, retry);
   return action("Run again…", `Run job ${id} again`, () => ask({
     title: `Run job #${id} again?`, text: "It has succeeded. Its output will be lost.", yes: "Run again", destroys: true,
