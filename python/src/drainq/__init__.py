@@ -9,10 +9,7 @@ from drainq._errors import (
     Error,
     JobFailed,
     NotFound,
-    PermanentFailure,
     Rejected,
-    Snooze,
-    Stopped,
     Unavailable,
     UsageError,
 )
@@ -20,6 +17,7 @@ from drainq._jobs import Filter
 from drainq._options import Options, TaskOptions
 from drainq._results import Batch, Job
 from drainq._task import AsyncTask, Submitter, Task, Transactional
+from drainq._task_errors import PermanentFailure, Snooze, Stopped
 from drainq._units import Duration
 from drainq.answers import State
 

@@ -12,7 +12,8 @@ from typing import Any, Generic, Protocol, TypeVar
 from pydantic_core import from_json, to_json
 
 from drainq._app import App
-from drainq._errors import JobFailed, PermanentFailure, Stopped, UsageError, leaves
+from drainq._errors import JobFailed, UsageError
+from drainq._task_errors import PermanentFailure, Stopped, leaves
 from drainq._units import Duration, seconds
 
 T = TypeVar("T")

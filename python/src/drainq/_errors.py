@@ -1,9 +1,4 @@
-"""What the package raises, and what a task may raise."""
-
-from collections.abc import Iterator
-from typing import Literal
-
-from drainq._units import Duration, milliseconds
+"""What the package raises."""
 
 
 class Error(Exception):
@@ -42,49 +37,3 @@ class JobFailed(Error):
 
     def __str__(self) -> str:
         return f"job {self.id} {self.state}: {self.error}\n{self.log}".rstrip()
-
-
-class PermanentFailure(Exception):
-    """Raise it in a task to fail the job, whatever attempts are left."""
-
-
-class Snooze(Exception):
-    """Raise it in a task to run the job again later, at no cost in attempts."""
-
-    def __init__(
-        self, duration: Duration, scope: Literal["job", "tenant", "queue"] = "job"
-    ) -> None:
-        super().__init__(duration, scope)
-        self.milliseconds = milliseconds(duration)
-        self.scope = scope
-
-
-class Stopped(BaseException):
-    """Raised in a plain task at a cancel, a timeout or the end of a drain's grace.
-
-    Like KeyboardInterrupt, it passes through `except Exception`.
-    """
-
-
-def leaves(error: BaseException) -> Iterator[BaseException]:
-    """Itself, or what is inside an exception group: Python's, or its backport to 3.10."""
-    if any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__):
-        for each in error.exceptions:  # type: ignore[attr-defined]
-            yield from leaves(each)
-    else:
-        yield error
-
-
-def meaning_of(error: BaseException) -> BaseException | None:
-    """For what a task raises: None for `sys.exit(0)`, and the longest of a group of snoozes."""
-    if isinstance(error, SystemExit) and error.code in (None, 0):
-        return None
-    found = list(leaves(error))
-    snoozes = [each for each in found if isinstance(each, Snooze)]
-    return max(snoozes, key=lambda each: each.milliseconds) if len(snoozes) == len(found) else error
-
-
-def class_name(error: BaseException) -> str:
-    """As an application would import it."""
-    module = type(error).__module__.removesuffix("._errors")
-    return f"{module}.{type(error).__qualname__}".removeprefix("builtins.")

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Literal
 
 from drainq._current import CurrentJob
-from drainq._errors import Snooze, meaning_of
+from drainq._task_errors import Snooze, meaning_of
 
 around_jobs: list[Callable[[CurrentJob], AbstractContextManager[object]]] = []
 """They enclose the decoding, the application's own hooks, and the encoding of the result."""

@@ -12,10 +12,10 @@ from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from drainq._current import CurrentJob
-from drainq._errors import class_name
 from drainq._hooks import around_jobs, before_exit, outcome_of
 from drainq._options import headers_of
 from drainq._sending import Sending, around_sends
+from drainq._task_errors import class_name
 from drainq._trace_headers import add_headers
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import TracebackType
 
 from drainq._current import CurrentJob, current
-from drainq._errors import class_name, leaves
+from drainq._task_errors import class_name, leaves
 
 _LOG_CHARACTERS = 64_000  # No more is kept with a job.
 _ERROR_CHARACTERS = 4000

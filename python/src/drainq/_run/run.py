@@ -13,10 +13,11 @@ from pydantic_core import to_json
 from drainq._app import App
 from drainq._codec import Unreadable
 from drainq._current import CurrentJob, bytes_member, current, quote
-from drainq._errors import PermanentFailure, Snooze, Stopped, UsageError, meaning_of
+from drainq._errors import UsageError
 from drainq._hooks import around_jobs
 from drainq._run import job_log
 from drainq._task import Definition
+from drainq._task_errors import PermanentFailure, Snooze, Stopped, meaning_of
 
 _OUTPUT_BYTES = 16 << 20
 _NO_HOOKS = nullcontext()

@@ -13,9 +13,9 @@ from contextvars import copy_context
 from pydantic_core import from_json
 
 from drainq._app import App
-from drainq._errors import Stopped
 from drainq._run import job_log
 from drainq._run.run import Run, run_start_hooks
+from drainq._task_errors import Stopped
 
 
 class SingleHandler:

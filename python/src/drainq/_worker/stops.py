@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 
 from drainq._app import App
 from drainq._current import Send, current
-from drainq._errors import Stopped
 from drainq._run.run import Run
+from drainq._task_errors import Stopped
 
 T = TypeVar("T")
 

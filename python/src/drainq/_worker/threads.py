@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
 
-from drainq._errors import Stopped
+from drainq._task_errors import Stopped
 from drainq._worker.stops import SharedRun, call_until_stopped
 
 

@@ -16,11 +16,11 @@ from drainq import _wire as wire
 from drainq._app import App
 from drainq._client import Client
 from drainq._codec import Unreadable
-from drainq._errors import Snooze
 from drainq._jobs import state_of
 from drainq._options import to_record
 from drainq._run.run import Run, run_start_hooks
 from drainq._submit import Payloads
+from drainq._task_errors import Snooze
 from drainq._wire import STATE_FAILED, STATE_SUCCEEDED, STATE_WAITING, JobOptions
 from drainq.testing._calling import acall_here, call_here, outside_the_loop
 from drainq.testing._memory import Memory, cancel, now_ms

@@ -27,11 +27,11 @@ from django.utils.module_loading import module_has_submodule
 
 from drainq import answers
 from drainq._current import current_job
-from drainq._errors import PermanentFailure, Snooze
 from drainq._options import Options
 from drainq._results import Job
 from drainq._run import job_log
 from drainq._task import Submitter
+from drainq._task_errors import PermanentFailure, Snooze
 from drainq.django import app
 from drainq.django.backend._results import AnyTask
 from drainq.django.backend._running import arun, run

@@ -10,8 +10,8 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 
 from drainq._current import current_job
-from drainq._errors import PermanentFailure, Stopped
 from drainq._hooks import FAILURES, outcome_of
+from drainq._task_errors import PermanentFailure, Stopped
 from drainq.django.backend._results import NO_EXCEPTION, AnyTask, as_configured, new_result
 
 
