@@ -264,6 +264,13 @@ def test_jobs_and_queues_are_controlled(cluster, tasks):
         list(client.jobs(state="done"))
     with pytest.raises(drainq.UsageError, match="not a rate"):
         client.limit("q", rate="often")
+    for with_bad_duration in (
+        lambda: drainq.Client(connect_timeout="soon"),
+        lambda: client.failures(since="soon"),
+        lambda: client.job(1).result(timeout="soon"),
+    ):
+        with pytest.raises(drainq.UsageError, match="'soon' is not a duration"):
+            with_bad_duration()
 
     assert client.pause("q").paused and not client.resume("q").paused
     limited = client.limit("q", concurrency=2, rate="30/min")

@@ -203,10 +203,7 @@ class Client(JobRequests):
         """Changes the limits that are given; 0 lifts one. `rate` is as in "30/min"."""
         if each_tenant and tenant is not None:
             raise UsageError("give either tenant or each_tenant, not both")
-        try:
-            rate = None if rate is None else per_second(rate)
-        except ValueError as error:
-            raise UsageError(str(error)) from None
+        rate = None if rate is None else per_second(rate)
         return self._configure(
             queue, tenant, concurrency=concurrency, rate=rate, each_tenant=each_tenant or None
         )

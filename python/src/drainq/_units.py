@@ -5,6 +5,8 @@ import re
 import time
 from datetime import datetime, timedelta
 
+from drainq._errors import UsageError
+
 Duration = str | float | timedelta
 """Seconds, a timedelta, or text such as "1h30m"."""
 
@@ -44,7 +46,7 @@ def milliseconds(duration: Duration) -> int:
     except (KeyError, TypeError, ValueError):
         exact = math.nan
     if not 0 <= exact <= _LONGEST:
-        raise ValueError(f"{duration!r} is not a duration: write it like 500ms, 30s, 1h30m or 7d")
+        raise UsageError(f"{duration!r} is not a duration: write it like 500ms, 30s, 1h30m or 7d")
     # Zero often means "none", so nothing else is rounded to it.
     return max(round(exact), int(exact > 0))
 
@@ -55,7 +57,7 @@ def seconds(duration: Duration) -> float:
 
 def unix_ms(moment: datetime) -> int:
     if not isinstance(moment, datetime) or moment.utcoffset() is None:
-        raise ValueError(f"{moment!r} is not a datetime with a time zone")
+        raise UsageError(f"{moment!r} is not a datetime with a time zone")
     return round(moment.timestamp() * 1000)
 
 
@@ -74,4 +76,4 @@ def per_second(rate: str | float) -> float:
     try:
         return float(count) / seconds(period if period[0] in "0123456789." else "1" + period)
     except (ValueError, ZeroDivisionError):
-        raise ValueError(f"{rate!r} is not a rate, such as 5/s, 30/min or 100/15m") from None
+        raise UsageError(f"{rate!r} is not a rate, such as 5/s, 30/min or 100/15m") from None
