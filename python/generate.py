@@ -4,6 +4,7 @@ protoc's own modules refuse any protobuf that is older than that protoc. So it g
 stub and the descriptors, and the module is written here, as protoc 3.21 would write it.
 """
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from google.protobuf.descriptor_pool import DescriptorPool
 
 PACKAGE = Path(__file__).resolve().parent / "src/drainq"
 PROTOS = PACKAGE.parents[2] / "proto"
+SOURCES = ("drainq/job.proto", "drainq/client.proto")
 # Not the protocol's own, so that a program may also load the modules that it generates for itself.
 PROTO_PACKAGE = "drainq._wire"
 HEADER = "# Written by generate.py from proto/. Do not edit.\n# mypy: ignore-errors\n"
@@ -39,6 +41,7 @@ from drainq._answer import Answer
 '''
 ANSWERED = ("DrainReport", "FailureReport", "ReleaseReport", "StatusReport")  # They hold the rest.
 BINARY = ("payload", "payload_start", "output", "tag")  # All other bytes are text for people.
+OWN_WORD = re.compile(r'(\w+) = \d+ \[\(json_word\) = "(\w+)"')  # See json.proto.
 SCALARS = {
     FieldDescriptor.TYPE_BOOL: "bool",
     FieldDescriptor.TYPE_BYTES: "bytes",
@@ -54,7 +57,7 @@ def protoc(*arguments: str) -> None:
 def compile_protos(folder: Path) -> tuple[FileDescriptorProto, str]:
     """The client's messages as one file, and the stub of its module."""
     descriptors = folder / "descriptors"
-    protoc("-I.", f"--descriptor_set_out={descriptors}", "drainq/job.proto", "drainq/client.proto")
+    protoc("-I.", f"--descriptor_set_out={descriptors}", *SOURCES)
     whole = FileDescriptorProto()
     for file in FileDescriptorSet.FromString(descriptors.read_bytes()).file:
         file.DiscardUnknownFields()  # The options of json.proto.
@@ -83,13 +86,17 @@ def answers_module(file: FileDescriptorProto) -> str:
 
 
 def words_of(enum: EnumDescriptor) -> dict[int, str | None]:
-    words = {v.number: v.name.lower().removeprefix(f"{enum.name.lower()}_") for v in enum.values}
+    """The same that JSON has."""
+    own = dict(OWN_WORD.findall("".join((PROTOS / name).read_text("utf-8") for name in SOURCES)))
+    prefix = f"{enum.name.lower()}_"
+    words = {v.number: own.get(v.name, v.name).lower().removeprefix(prefix) for v in enum.values}
     return {n: None if word in ("none", "unspecified") else word for n, word in words.items()}
 
 
 def enum_words(enum: EnumDescriptor) -> str:
     words = words_of(enum)
-    return f"{enum.name} = Literal{list(filter(None, words.values()))}\n_{enum.name} = {words}\n"
+    distinct = [word for word in dict.fromkeys(words.values()) if word]
+    return f"{enum.name} = Literal{distinct}\n_{enum.name} = {words}\n"
 
 
 def answer_class(message: Descriptor) -> str:

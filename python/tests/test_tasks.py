@@ -134,7 +134,7 @@ def test_retries_snoozes_and_failures_for_good(tasks, worker):
         job = tasks.misbehave.submit(how)
         with pytest.raises(drainq.JobFailed, match=error):
             job.result()
-        assert job.show().attempts == attempts
+        assert (job.show().attempts, job.show().outcome.end) == (attempts, "failed")
     for task in (tasks.add, tasks.double):
         with pytest.raises(drainq.JobFailed, match="the commit failed"):
             task.options(tenant="hook-fails", attempts=1).submit(1).result()
