@@ -109,8 +109,8 @@ def test_a_worker_that_is_killed_leaves_no_process_behind(cluster):
     worker = start(cluster, "")
     cluster.client.submit("work", "{}")
     cluster.until_marked("started")
+    eventually(lambda: len(family(worker.pid)) == 4)  # A process may work before it is adopted.
     children = family(worker.pid)
-    assert len(children) == 4
     worker.stop(signal.SIGKILL)
     eventually(lambda: not any(map(runs, children)))
 
