@@ -113,9 +113,10 @@ class App:
             if (value := settings.pop(name, None)) is not None
         }
         retry_on = _error_kinds(settings.pop("retry_on", BaseException))
-        definition = Definition(queue, function, retry_on, lambda: self.client)
+        is_async = inspect.iscoroutinefunction(function)
+        definition = Definition(queue, function, is_async, retry_on, lambda: self.client)
         settings = over_defaults(self._defaults, settings)
-        task: Any = (AsyncTask if definition.is_async else Task)(definition, to_wire(settings))
+        task: Any = (AsyncTask if is_async else Task)(definition, to_wire(settings))
         if timing:
             self._schedules.append(
                 lambda: schedule(

@@ -17,7 +17,7 @@ from drainq import _outbox, answers
 from drainq import _wire as wire
 from drainq._connection import Connection
 from drainq._errors import Error, NotFound, UsageError
-from drainq._jobs import JobRequests, which_job
+from drainq._jobs import JobRequests, has_ended, which_job
 from drainq._options import Options, TaskOptions, to_wire
 from drainq._programs import program
 from drainq._results import Batch, Job
@@ -174,13 +174,12 @@ class Client(JobRequests):
         def look(hold_ms: int) -> wire.LogPage | None:
             query = wire.Logs(id=id, run=page.run, offset=page.offset, hold_ms=hold_ms * follow)
             found = self._connection.call(Request(logs=query)).logs
-            has_news = found.pieces or found.state >= wire.STATE_SUCCEEDED
-            return found if has_news or not follow else None
+            return found if not follow or found.pieces or has_ended(found) else None
 
         while True:
             page = self._connection.wait(look, deadline_after(None))
             yield from (decoder.decode(piece.text) for piece in page.pieces)
-            if not follow or page.state >= wire.STATE_SUCCEEDED:
+            if not follow or has_ended(page):
                 return
 
     # ---- Changing queues

@@ -57,7 +57,7 @@ class CurrentJob:
     queue = _Member[str]()
     attempt = _Member[int]()
     """From 1. A deploy, a crash or a snooze does not raise it."""
-    max_attempts = _Member[int | None]()
+    max_attempts = _Member[int]()
     lease = _Member[int]()
     """Grows with each run of the job: a fencing token."""
     batch = _Member[str | None]()

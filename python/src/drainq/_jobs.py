@@ -20,6 +20,10 @@ def state_of(job: wire.Job) -> State:
     return cast(State, answers.Job(job).state)
 
 
+def has_ended(job: wire.Job | wire.LogPage) -> bool:
+    return job.state >= wire.STATE_SUCCEEDED
+
+
 class Filter(TypedDict, total=False):
     """Which jobs. The filters combine; of `job`, `batch` and `queue`, give one at most."""
 

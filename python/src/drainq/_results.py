@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, overload
 from drainq import _wire as wire
 from drainq import answers
 from drainq._errors import JobFailed, NotFound
-from drainq._jobs import JobRequests, state_of
+from drainq._jobs import JobRequests, has_ended, state_of
 from drainq._units import Duration
 from drainq._waits import Wait
 from drainq._wire import Request, Results, ResultsPage, Show
@@ -97,7 +97,7 @@ class Job(_Handle, Generic[R]):
         request = Request(show=Show(id=self.id, omit_payload=True, hold_ms=hold_ms))
         job = self._client._connection.call(request, deadline=wait.deadline).job
         self._check(job.queue)
-        if job.state >= wire.STATE_SUCCEEDED:
+        if has_ended(job):
             return job
         wait.goes_on(answers.Job(job))
         return None

@@ -54,7 +54,7 @@ def submit_one(
 ) -> Submitted:
     request = Request()
     submit = request.submit
-    _begin(submit, queue, None, options).payloads.append(check_payload(payload))
+    _begin(submit, queue, options).payloads.append(check_payload(payload))
     submit.batch = f"b-{submit.submitter:016x}"  # Under this name a duplicate makes no batch.
     submit.last = True
     return connection.call(request).submitted
@@ -73,7 +73,8 @@ def submit_many(
         raise UsageError("an idempotency key is for a single job; name the batch instead")
     request = Request()
     submit = request.submit
-    _begin(submit, queue, name, options)
+    _begin(submit, queue, options)
+    submit.batch = f"b-{once():016x}" if name is None else name
     submit.max_failures = max_failures
     inputs: Iterator[bytes] = map(check_payload, payloads)
     digest = None if name is None else _Digest()
@@ -86,10 +87,9 @@ def submit_many(
     return submit.batch
 
 
-def _begin(submit: Submit, queue: str, name: str | None, options: JobOptions) -> Submit.Part:
+def _begin(submit: Submit, queue: str, options: JobOptions) -> Submit.Part:
     submit.queue = queue
     submit.submitter = once()
-    submit.batch = "b-" + os.urandom(8).hex() if name is None else name
     part = submit.parts.add()
     part.options.CopyFrom(options)
     return part

@@ -1,11 +1,11 @@
 """A task, and the ways to submit its jobs."""
 
 import importlib
-import inspect
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from operator import attrgetter
@@ -27,22 +27,16 @@ R = TypeVar("R")
 ErrorKinds = type[BaseException] | tuple[type[BaseException], ...]
 
 
+@dataclass(eq=False)
 class Definition:
     """What a task is, whatever options it is submitted with."""
 
-    def __init__(
-        self,
-        queue: str,
-        function: Callable[..., Any],
-        retry_on: ErrorKinds,
-        client: Callable[[], Client],
-    ) -> None:
-        self.queue = queue
-        self.function = function
-        self.retry_on = retry_on
-        self.client = client
-        """Asked each time, since a test may give the application another."""
-        self.is_async = inspect.iscoroutinefunction(function)
+    queue: str
+    function: Callable[..., Any]
+    is_async: bool
+    retry_on: ErrorKinds
+    client: Callable[[], Client]
+    """Asked each time, since a test may give the application another."""
 
     @cached_property
     def codec(self) -> "Codec":

@@ -13,7 +13,7 @@ from typing import TypeVar
 from drainq import _wire as wire
 from drainq._connection import Connection
 from drainq._errors import NotFound, UsageError
-from drainq._jobs import state_of
+from drainq._jobs import has_ended, state_of
 from drainq._submit import check_name
 from drainq._wire import JobOptions
 from drainq.testing._calling import on_another_thread
@@ -28,10 +28,6 @@ _enclosing: ContextVar[frozenset[object]] = ContextVar("enclosing", default=froz
 
 def now_ms() -> int:
     return round(time.time() * 1000)
-
-
-def has_ended(job: wire.Job) -> bool:
-    return job.state >= wire.STATE_SUCCEEDED
 
 
 def cancel(job: wire.Job, why: str) -> None:
