@@ -4,7 +4,6 @@
 #include <deque>
 #include <map>
 #include <string>
-#include <utility>
 
 namespace drainq::producer::conversion {
 namespace {

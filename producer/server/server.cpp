@@ -4,7 +4,6 @@
 #include <array>
 #include <csignal>
 #include <ctime>
-#include <functional>
 #include <span>
 #include <utility>
 #include <vector>

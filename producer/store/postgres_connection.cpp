@@ -10,7 +10,6 @@
 #include <cstring>
 #include <sstream>
 #include <utility>
-#include <vector>
 
 #include "common/text/text.h"
 #include "producer/store/store.h"

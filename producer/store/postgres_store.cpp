@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <future>
-#include <memory>
 #include <optional>
 #include <set>
 #include <utility>

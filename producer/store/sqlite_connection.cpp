@@ -38,7 +38,7 @@ SqliteConnection::Statement SqliteConnection::prepare(const std::string& sql) {
   sqlite3_stmt* statement = nullptr;
   check(sqlite3_prepare_v3(db_.get(), sql.c_str(), -1, SQLITE_PREPARE_PERSISTENT, &statement,
                            nullptr));
-  return {statement, sqlite3_finalize};
+  return Statement{statement};
 }
 
 bool SqliteConnection::step(sqlite3_stmt* statement) {

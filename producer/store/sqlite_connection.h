@@ -22,7 +22,10 @@ class DiskFull : public StoreError {
 // One connection to a database file. Its failures are StoreError or StoreRefused.
 class SqliteConnection {
  public:
-  using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
+  struct Finalize {
+    void operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
+  };
+  using Statement = std::unique_ptr<sqlite3_stmt, Finalize>;
 
   // Reads nothing yet.
   SqliteConnection(std::filesystem::path file, std::string vfs);

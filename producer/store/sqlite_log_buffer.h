@@ -4,18 +4,18 @@
 
 #include <string>
 
+#include "common/pinned.h"
+
 namespace drainq::producer {
 
 // SQLite writes each page to its log with two system calls. This joins adjacent writes until the
 // file is next used in any other way. A commit ends with a sync, so it still sees every failure.
 //
 // Syncing a file that grew takes twice as long, so the log also grows in few large steps.
-class SqliteLogBuffer : sqlite3_io_methods {
+class SqliteLogBuffer : sqlite3_io_methods, Pinned {
  public:
   // Takes the place of `log`'s methods, and must live until it is closed.
   explicit SqliteLogBuffer(sqlite3_file& log);
-  SqliteLogBuffer(const SqliteLogBuffer&) = delete;
-  SqliteLogBuffer& operator=(const SqliteLogBuffer&) = delete;
 
  private:
   static SqliteLogBuffer& of(sqlite3_file* log);

@@ -28,15 +28,14 @@ constexpr std::string_view migrated_file_name = "drainq.db-migrated";
 // locking calls, and opening needs no room on the disk.
 constexpr const char* exclusive_vfs = "unix-excl";
 
-constexpr std::size_t page_bytes = sqlite_page_bytes;
 constexpr std::size_t cache_bytes = 2 * limits::mib;
 // A commit waits for the copying of this much of the log into the file.
 constexpr std::size_t checkpoint_after_bytes = 4 * limits::mib;
-constexpr int checkpoint_after_pages = checkpoint_after_bytes / page_bytes;
+constexpr int checkpoint_after_pages = checkpoint_after_bytes / sqlite_page_bytes;
 // Syncing a file that grew takes much longer, so the log keeps its usual size between checkpoints.
 constexpr std::size_t kept_log_bytes = 10 * checkpoint_after_bytes;
 // A larger store would delay the start. Its damage shows when the row is read.
-constexpr std::size_t checked_store_bytes = 32 * limits::mib;
+constexpr std::int64_t checked_store_bytes = 32 * limits::mib;
 
 // On a full disk, a store with this many free pages takes any commit that fits in them.
 constexpr std::int64_t spare_pages = 64;
@@ -209,7 +208,8 @@ SqliteContents inspect_sqlite(SqliteConnection& connection, bool check_pages) {
     }
     absent.set(index_of(table.table));
   }
-  if (check_pages && connection.number("PRAGMA page_count") * page_bytes <= checked_store_bytes &&
+  if (check_pages &&
+      connection.number("PRAGMA page_count") * sqlite_page_bytes <= checked_store_bytes &&
       connection.text("PRAGMA quick_check(1)") != "ok") {
     connection.refuse_damaged("it fails SQLite's integrity check");
   }
@@ -237,11 +237,12 @@ SqliteContents recover_sqlite(SqliteConnection& connection, SqliteChecks checks)
   // What a failed commit left there may take the very room that a checkpoint needs.
   if (log_bytes) connection.cut_log(*log_bytes);
   // SQLite syncs the folder with the first sync of a new log, which covers the file's entry too.
-  connection.execute(fmt::format(
-      "PRAGMA page_size = {}; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
-      "PRAGMA temp_store = MEMORY; PRAGMA cache_size = {};"
-      "PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {}",
-      page_bytes, cache_bytes / page_bytes, checkpoint_after_bytes / page_bytes, kept_log_bytes));
+  connection.execute(
+      fmt::format("PRAGMA page_size = {}; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
+                  "PRAGMA temp_store = MEMORY; PRAGMA cache_size = {};"
+                  "PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {}",
+                  sqlite_page_bytes, cache_bytes / sqlite_page_bytes,
+                  checkpoint_after_bytes / sqlite_page_bytes, kept_log_bytes));
   connection.execute("PRAGMA journal_mode = WAL; PRAGMA user_version");  // The read opens the log.
   connection.buffer_log();
   // The log may end in a commit that was written but never synced, and is now about to be read.
@@ -328,8 +329,9 @@ std::unique_ptr<Store> open_sqlite(const std::filesystem::path& file, const std:
 
 std::unique_ptr<Store> create_sqlite_copy(const std::filesystem::path& file, std::uint32_t format) {
   SqliteConnection connection{file, exclusive_vfs};
-  connection.execute(fmt::format(
-      "PRAGMA page_size = {}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF", page_bytes));
+  connection.execute(
+      fmt::format("PRAGMA page_size = {}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF",
+                  sqlite_page_bytes));
   create_sqlite_tables(connection, format);
   return std::make_unique<SqliteTables>(std::move(connection));
 }

@@ -97,7 +97,7 @@ std::string SqliteTables::sql(const TableInfo& table, Verb verb) {
 }
 
 sqlite3_stmt* SqliteTables::statement(const TableInfo& table, Verb verb) {
-  auto& slot = prepared_.at(index_of(table.table)).at(static_cast<std::size_t>(verb)).statement;
+  auto& slot = prepared_.at(index_of(table.table)).at(static_cast<std::size_t>(verb));
   if (!slot) slot = connection_.prepare(sql(table, verb));
   return slot.get();
 }

@@ -37,10 +37,6 @@ class SqliteTables : public Store {
  private:
   enum class Verb : std::uint8_t { read, read_keys, write, erase };
 
-  struct Prepared {
-    SqliteConnection::Statement statement{nullptr, sqlite3_finalize};
-  };
-
   static std::string sql(const TableInfo& table, Verb verb);
   sqlite3_stmt* statement(const TableInfo& table, Verb verb);
   void run(sqlite3_stmt* statement);
@@ -48,9 +44,9 @@ class SqliteTables : public Store {
 
   SqliteConnection connection_;
   TableSet absent_;
-  SqliteConnection::Statement begin_{nullptr, sqlite3_finalize};
-  SqliteConnection::Statement commit_{nullptr, sqlite3_finalize};
-  std::array<std::array<Prepared, 4>, tables.size()> prepared_;
+  SqliteConnection::Statement begin_;
+  SqliteConnection::Statement commit_;
+  std::array<std::array<SqliteConnection::Statement, 4>, tables.size()> prepared_;
 };
 
 }  // namespace drainq::producer

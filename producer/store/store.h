@@ -15,6 +15,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/pinned.h"
 #include "drainq/error.h"
 #include "producer/store/tables.h"
 
@@ -86,12 +87,9 @@ class StoreRefused : public UnavailableError {
   using UnavailableError::UnavailableError;
 };
 
-class StoreReader {
+class StoreReader : Pinned {
  public:
-  StoreReader() = default;
   virtual ~StoreReader() = default;
-  StoreReader(const StoreReader&) = delete;
-  StoreReader& operator=(const StoreReader&) = delete;
 
   virtual std::vector<Row> scan(const Scan& scan) = 0;
 

@@ -131,7 +131,7 @@ class YoungProducer {
     auto out = core->turn(now_, arrived);
     posted_.clear();
     for (const producer::Outgoing& sent : out) heard.note(sent.channel, sent.bytes);
-    expect(core->next_timeout() >= milliseconds{0}, "the patience is not negative");
+    expect(core->next_timeout() >= milliseconds{0}, "the next timeout is not negative");
     return out;
   }
 

@@ -101,8 +101,8 @@ void Producer::turn() {
     world_.trace("{} is gone", message.route);
     core_->undeliverable(message);
   }
-  const Time patience = core_->next_timeout();
-  alarm_.ring_in(patience > 0ms ? patience : world_.between(0ms, turn_cost_));
+  const Time timeout = core_->next_timeout();
+  alarm_.ring_in(timeout > 0ms ? timeout : world_.between(0ms, turn_cost_));
 }
 
 void Producer::commit(producer::Store& store, const producer::Changes& changes) {
