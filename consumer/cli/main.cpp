@@ -69,7 +69,7 @@ void declare_options(CLI::App& app, Arguments& given) {
     if (option.help.empty()) continue;
     const std::string names = (option.key == "slots" ? "-j," : "") + flag_of(option);
     const auto note = [&](const std::string& text) {
-      if (!text.empty()) given.values[&option] = text;
+      if (!text.empty() || option.kind == Option::Kind::number) given.values[&option] = text;
     };
     std::string in_capitals = "DRAINQ_" + std::string{option.key};
     for (char& letter : in_capitals) letter = static_cast<char>(std::toupper(letter));
@@ -135,8 +135,8 @@ QueueConfig completed(QueueConfig queue) {
 // To be called before this process opens any for good.
 std::vector<int> inherited_descriptors() {
   std::vector<int> found;
-  for (const auto& link : list_folder("/proc/self/fd")) {
-    const int fd = std::stoi(link.filename());
+  for (const auto& link : std::filesystem::directory_iterator{"/proc/self/fd"}) {
+    const int fd = std::stoi(link.path().filename());
     if (fd > STDERR_FILENO && ::fcntl(fd, F_GETFD) == 0) found.push_back(fd);
   }
   return found;

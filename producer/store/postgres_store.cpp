@@ -70,6 +70,14 @@ struct PostgresTarget {
   }
 };
 
+bool are_many_neighbours(const Changes::value_type& rows) {
+  if (rows.size() < 256) return false;
+  const Key& first = rows.begin()->first;
+  const Key& last = rows.rbegin()->first;
+  return first.name == last.name &&
+         static_cast<std::uint64_t>(last.number) - first.number < 2 * rows.size();
+}
+
 class PostgresStore final : public Store {
  public:
   PostgresStore(PostgresTarget target, PostgresConnection connection, std::int64_t epoch)
@@ -91,9 +99,9 @@ class PostgresStore final : public Store {
     connection_.send(fmt::format("SELECT drainq.hold_epoch($1), {}", durable_commit), {epoch_});
     for (const TableInfo& table : tables) {
       const auto& rows = changes.at(index_of(table.table));
-      // Many neighbours are erased and inserted in about half the time that ON CONFLICT takes.
-      // Other rows are updated, which can leave the index alone.
-      const bool anew = rows.size() >= 256 && rows.begin()->first.name == rows.rbegin()->first.name;
+      // Neighbours are erased and inserted in about half the time that ON CONFLICT takes. Other
+      // rows are updated, which can leave the index alone.
+      const bool anew = are_many_neighbours(rows);
       erase(table, rows, anew);
       write(table, rows, anew);
     }
@@ -101,10 +109,16 @@ class PostgresStore final : public Store {
     confirmed_at_ = std::chrono::steady_clock::now();
   }
 
-  // It would have to wait for a reader such as pg_dump, and then does nothing.
+  // TRUNCATE waits for readers, and empties their snapshots too. So this does nothing beside a
+  // reader of the table, or beside one such as pg_dump whose snapshot may have the earlier format.
   void try_to_empty(Table table) override {
-    const auto sql = fmt::format("DO $$ BEGIN LOCK drainq.{0} NOWAIT; TRUNCATE drainq.{0}; END $$",
-                                 tables.at(index_of(table)).name);
+    const auto sql = fmt::format(
+        "DO $$ BEGIN IF EXISTS (SELECT FROM drainq.{0}) AND NOT EXISTS ("
+        " SELECT FROM pg_stat_activity, drainq.store WHERE age(backend_xmin) >= age(store.xmin)"
+        " AND pid <> pg_backend_pid() AND usename IS NOT NULL"
+        " AND coalesce(datname = current_database(), true)"
+        ") THEN LOCK drainq.{0} NOWAIT; TRUNCATE drainq.{0}; END IF; END $$",
+        tables.at(index_of(table)).name);
     connection_.try_query(sql.c_str());
   }
 
@@ -175,19 +189,21 @@ class PostgresStore final : public Store {
   // Consecutive keys are one range. Without the OFFSET this is a join, for which the planner might
   // walk the whole table.
   void erase(const TableInfo& table, const Changes::value_type& rows, bool all) {
-    const auto goes = [&](auto row) { return row != rows.end() && (all || !row->second); };
     PostgresArray names{PostgresArray::Of::bytea};
     PostgresArray firsts{PostgresArray::Of::bigint};
     PostgresArray lasts{PostgresArray::Of::bigint};
-    for (auto row = rows.begin(); row != rows.end();) {
-      if (!goes(row++)) continue;
-      auto [name, last] = std::prev(row)->first;
-      names.add(name);
-      firsts.add(postgres_bigint(last));
-      for (; goes(row) && row->first.name == name && row->first.number - 1 == last; ++row) ++last;
-      lasts.add(postgres_bigint(last));
+    const Key* last = nullptr;  // Of the range that is open.
+    for (const auto& [key, value] : rows) {
+      if (value && !all) continue;
+      if (last == nullptr || last->name != key.name || last->number + 1 != key.number) {
+        if (last != nullptr) lasts.add(postgres_bigint(last->number));
+        names.add(key.name);
+        firsts.add(postgres_bigint(key.number));
+      }
+      last = &key;
     }
-    if (lasts.empty()) return;
+    if (last == nullptr) return;
+    lasts.add(postgres_bigint(last->number));
     connection_.send(
         fmt::format("DELETE FROM drainq.{0} WHERE ctid = ANY (ARRAY (SELECT found.ctid "
                     "FROM unnest($1::bytea[], $2::bigint[], $3::bigint[]) erased (name, low, high),"

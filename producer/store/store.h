@@ -129,7 +129,8 @@ class Store : public StoreReader {
   // nothing. Enough always stays for the commits that do.
   virtual void allow_reserve() {}
 
-  // Erases all of a table, outside any commit, if that takes only a moment.
+  // Erases all of a table, if that takes only a moment. It is outside any commit and not fenced, so
+  // it is only for a table that the present format does not read.
   virtual void try_to_empty(Table /*table*/) {}
 
   // The first commit must store lineage(). At the next opening, continues() says whether the store

@@ -109,6 +109,7 @@ TEST_CASE("a handler that cannot work is refused at start", "[handlers]") {
       {{"q"}, "no handler"},
       {{"a b", "--echo"}, "queue"},
       {{"q", "--echo", "-j", "0"}, "--slots"},
+      {{"q", "--echo", "-j", ""}, "--slots"},
       {{"q", "--echo", "--grace", "soon"}, "--grace"},
       {{"--config", "missing.toml"}, "missing.toml"}};
   for (const auto& [args, message] : mistakes) {

@@ -58,13 +58,16 @@ TEST_CASE("a producer that freezes loses PostgreSQL, also halfway through a comm
   CHECK_THROWS_AS(halfway.finish(), StoreError);
 }
 
-TEST_CASE("a table is emptied at once, unless that would wait for a reader", "[store][postgres]") {
+TEST_CASE("a table is emptied at once, unless a reader would notice", "[store][postgres]") {
   const test::Postgres postgres;
-  const auto store = open_when_possible(postgres_opener(postgres.url(), test::patience));
-  store->commit(one_row(1, "old"));
+  const StoreOpener open = postgres_opener(postgres.url(), test::patience);
+  open_when_possible(open)->commit(one_row(1, "old"));
   PostgresConnection reader{postgres.url(), test::patience};
-  reader.query("BEGIN");
-  reader.query("SELECT FROM drainq.payloads");
+  // The first has only a snapshot from before the opening, and the second only a lock.
+  const bool has_snapshot = GENERATE(true, false);
+  reader.query(has_snapshot ? "BEGIN ISOLATION LEVEL REPEATABLE READ" : "BEGIN");
+  reader.script(has_snapshot ? "SELECT 1" : "LOCK drainq.payloads IN ACCESS SHARE MODE");
+  const auto store = open_when_possible(open);
   store->try_to_empty(Table::payloads);
   CHECK((all_rows(*store) == one_row(1, "old")));
 

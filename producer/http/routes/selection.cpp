@@ -71,10 +71,17 @@ Task<Response> change_jobs(Backend& backend, Request& request) {
   total.set_dry_run(select.dry_run());
   try {
     if (jobs.empty()) co_await run_steps(backend, request, select, total);
+    std::exception_ptr unknown;  // As on the command line, such an id holds up no other.
     for (const std::uint64_t job : jobs) {
       select.set_job(job);
-      co_await run_steps(backend, request, select, total);
+      try {
+        co_await run_steps(backend, request, select, total);
+      } catch (const Refused& refusal) {
+        if (refusal.code() != Code::not_found) throw;
+        unknown = std::current_exception();
+      }
     }
+    if (unknown) std::rethrow_exception(unknown);
   } catch (const Refused& refusal) {
     if (total.matched() == 0 || select.dry_run()) throw;
     throw Refused{refusal.code(),
