@@ -39,7 +39,6 @@ from typing import Literal
 
 from drainq._answer import Answer
 '''
-ANSWERED = ("DrainReport", "FailureReport", "ReleaseReport", "StatusReport")  # They hold the rest.
 BINARY = ("payload", "payload_start", "output", "tag")  # All other bytes are text for people.
 OWN_WORD = re.compile(r'(\w+) = \d+ \[\(json_word\) = "(\w+)"')  # See json.proto.
 SCALARS = {
@@ -72,7 +71,8 @@ def compile_protos(folder: Path) -> tuple[FileDescriptorProto, str]:
 def answers_module(file: FileDescriptorProto) -> str:
     pool = DescriptorPool()
     pool.Add(file)
-    messages = [pool.FindMessageTypeByName(f"{PROTO_PACKAGE}.{name}") for name in ANSWERED]
+    replies = pool.FindMessageTypeByName(f"{PROTO_PACKAGE}.Reply").fields
+    messages = [field.message_type for field in replies if field.message_type]
     enums = {}
     for message in messages:
         for field in message.fields:

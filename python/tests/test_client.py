@@ -271,6 +271,14 @@ def test_jobs_and_queues_are_controlled(cluster, tasks):
     ):
         with pytest.raises(drainq.UsageError, match="'soon' is not a duration"):
             with_bad_duration()
+    for with_bad_number in (
+        lambda: client.limit("q", concurrency=-1),
+        lambda: client.failures(limit=-1),
+        lambda: client.show(-1),
+        lambda: list(client.logs(-1)),
+    ):
+        with pytest.raises(drainq.UsageError, match="-1"):
+            with_bad_number()
 
     assert client.pause("q").paused and not client.resume("q").paused
     limited = client.limit("q", concurrency=2, rate="30/min")

@@ -17,7 +17,7 @@ from drainq import _outbox, answers
 from drainq import _wire as wire
 from drainq._connection import Connection
 from drainq._errors import Error, NotFound, UsageError
-from drainq._jobs import JobRequests, has_ended, which_job
+from drainq._jobs import JobRequests, checked, has_ended, which_job
 from drainq._options import Options, TaskOptions, to_wire
 from drainq._programs import program
 from drainq._results import Batch, Job
@@ -163,7 +163,7 @@ class Client(JobRequests):
     ) -> answers.FailureReport:
         """The failed jobs grouped by cause. A group's `cause` is a filter for retry and cancel."""
         since_ms = None if since is None else past_ms(since)
-        query = wire.Failures(queue=queue, since=since_ms, limit=limit)
+        query = checked(wire.Failures, queue=queue, since=since_ms, limit=limit)
         return answers.FailureReport(self._connection.call(Request(failures=query)).failures)
 
     def logs(self, id: int, follow: bool = False) -> Iterator[str]:
@@ -172,7 +172,8 @@ class Client(JobRequests):
         page = wire.LogPage()
 
         def look(hold_ms: int) -> wire.LogPage | None:
-            query = wire.Logs(id=id, run=page.run, offset=page.offset, hold_ms=hold_ms * follow)
+            query = checked(wire.Logs, id=id, run=page.run, offset=page.offset)
+            query.hold_ms = hold_ms * follow
             found = self._connection.call(Request(logs=query)).logs
             return found if not follow or found.pieces or has_ended(found) else None
 
@@ -381,7 +382,7 @@ class Client(JobRequests):
     # ---- Helpers
 
     def _configure(self, queue: str, tenant: str | None, **settings: Any) -> answers.Queue:
-        change = wire.Configure(queue=queue, tenant=_bytes(tenant), **settings)
+        change = checked(wire.Configure, queue=queue, tenant=_bytes(tenant), **settings)
         return answers.Queue(self._connection.call(Request(configure=change)).queue)
 
     def _releases(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any, TypedDict, cast, get_args
+from typing import Any, TypedDict, TypeVar, cast, get_args
 
 from typing_extensions import Unpack
 
@@ -14,6 +14,16 @@ from drainq._submit import batch_status, check_name, once
 from drainq._units import Duration, past_ms
 from drainq._wire import Request
 from drainq.answers import State
+
+_Message = TypeVar("_Message")
+
+
+def checked(kind: type[_Message], **fields: Any) -> _Message:
+    """A message with fields that the caller gave, and that may not fit."""
+    try:
+        return kind(**fields)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"bad {kind.__name__.lower()} request: {error}") from None
 
 
 def state_of(job: wire.Job) -> State:
@@ -114,7 +124,7 @@ class JobRequests:
 
 def which_job(id: int | None, queue: str | None, key: str | None) -> wire.Show:
     if id is not None and queue is None and key is None:
-        return wire.Show(id=id)
+        return checked(wire.Show, id=id)
     if id is None and queue is not None and isinstance(key, str) and key:
         return wire.Show(queue=check_name("queue", queue), key=key.encode())
     raise UsageError("name a job either by its id, or by its queue and its key, which is a string")
