@@ -187,8 +187,8 @@ int Consumer::run() {
     core.handlers = plan.handlers;
     core.slots = plan.slots;
     pools.emplace_back(core, plan.handler_maker(cleanup.get()), cleanup.get());
-    log().info("{} serves {} with {} slot{}", printable(core.name),
-               consumer::name_queues(core.queues), core.slots, core.slots == 1 ? "" : "s");
+    log().info("{} serves {} with {}", printable(core.name), consumer::name_queues(core.queues),
+               count_of(core.slots, "slot"));
     if (pools.size() == 1) core.part_of = core.session;
   }
 

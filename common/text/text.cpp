@@ -101,6 +101,10 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
   return pieces;
 }
 
+std::string count_of(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 void add_clause(std::string& list, std::string_view clause) {
   list.append(list.empty() ? "" : ", ") += clause;
 }

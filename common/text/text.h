@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -39,6 +40,9 @@ std::string_view take_until(std::string_view& text, char separator);
 
 // What lies between any of the `separators`: at least one piece, and empty ones too.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+
+// "1 job", "2 jobs".
+std::string count_of(std::uint64_t count, std::string_view noun);
 
 // Adds to a list that has commas between its items.
 void add_clause(std::string& list, std::string_view clause);

@@ -70,13 +70,13 @@ void Submitter::add(std::string_view payload, const wire::JobOptions* own_option
   ++added_;
   if (stored_before) {
     if (is_checking() || digest_ == resumed_->digest()) return;
-    throw InputChanged(
-        fmt::format("the input differs from the {} jobs that batch {} was given", added_, batch()));
+    throw InputChanged(fmt::format("the input differs from the {} that batch {} was given",
+                                   count_of(added_, "job"), batch()));
   }
 
   if (resumed_ && resumed_->sealed() && !submission_.may_reopen) {
-    throw InputChanged(fmt::format("the input is longer than the {} jobs that batch {} was given",
-                                   resumed_->consumed(), batch()));
+    throw InputChanged(fmt::format("the input is longer than the {} that batch {} was given",
+                                   count_of(resumed_->consumed(), "job"), batch()));
   }
 
   const auto* part = gathered_.add(payload, submission_.options, own_options, std::move(own_bytes));

@@ -10,6 +10,7 @@
 
 #include "common/ids.h"
 #include "common/limits.h"
+#include "common/text/text.h"
 #include "common/text/time_text.h"
 
 namespace drainq::producer::http {
@@ -61,10 +62,10 @@ google::protobuf::Message& body_of(google::protobuf::Message& envelope) {
                                     reflection.GetOneofFieldDescriptor(envelope, choice));
 }
 
-Wait::Wait(const Request& request)
-    : deadline(Clock::now() +
-               std::min<milliseconds>(parse_duration(request.parameter("wait").value_or("0")),
-                                      max_wait)) {}
+Wait::Wait(const Request& request) : deadline(Clock::now()) {
+  const auto parse = [&] { return parse_duration(request.parameter("wait").value_or("0")); };
+  deadline += std::min<milliseconds>(with_prefix("wait", parse), max_wait);
+}
 
 Backend::Backend(CoreLink& core, std::size_t waits, Helper helper)
     : core_(core), helper_(std::move(helper)), random_(random_id()), waits_(waits) {}

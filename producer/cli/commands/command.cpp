@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "common/os/files.h"
+#include "common/text/text.h"
 #include "common/text/time_text.h"
 #include "producer/client/operations.h"
 #include "producer/format/job_options.h"
@@ -18,7 +19,8 @@ client::ConnectionOptions connection_options(const Invocation& invocation) {
   if (auto text = either(invocation.connect, "DRAINQ_CONNECT"); !text.empty())
     options.connect = text;
   if (auto text = either(invocation.connect_timeout, "DRAINQ_CONNECT_TIMEOUT"); !text.empty()) {
-    options.connect_timeout = parse_duration(text);
+    options.connect_timeout =
+        with_prefix("the connect timeout", [&] { return parse_duration(text); });
   }
   return client::resolve(options);
 }

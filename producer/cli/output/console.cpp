@@ -133,8 +133,4 @@ int with_console(bool json, const std::function<int(Console&)>& body) {
   }
 }
 
-std::string count_of(std::uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 }  // namespace drainq::cli

@@ -11,6 +11,7 @@
 
 #include "common/os/signals.h"
 #include "common/pinned.h"
+#include "common/text/text.h"
 #include "producer/client/connection.h"
 #include "producer/format/json_output.h"
 
@@ -77,8 +78,5 @@ class Console : Pinned {
 
 // Runs `body` and flushes what it printed. Signals and a closed stdout become exit codes.
 int with_console(bool json, const std::function<int(Console&)>& body);
-
-// "1 job", "2 jobs".
-std::string count_of(std::uint64_t count, std::string_view noun);
 
 }  // namespace drainq::cli

@@ -41,7 +41,7 @@ std::string audit_select(const wire::Select& select, const wire::Selected& answe
   if (matched == 0) return {};
   const char* verb = select.action() == wire::Select::RETRY ? "retried" : "cancelled";
   if (select.has_job()) return fmt::format("{} job {}", verb, select.job());
-  return fmt::format("{} {} job{} of {}{}", verb, matched, matched == 1 ? "" : "s",
+  return fmt::format("{} {} of {}{}", verb, count_of(matched, "job"),
                      select.has_batch()   ? "batch " + select.batch()
                      : select.has_queue() ? "queue " + select.queue()
                                           : "any of its queues",
