@@ -71,8 +71,9 @@ def compile_protos(folder: Path) -> tuple[FileDescriptorProto, str]:
 def answers_module(file: FileDescriptorProto) -> str:
     pool = DescriptorPool()
     pool.Add(file)
-    replies = pool.FindMessageTypeByName(f"{PROTO_PACKAGE}.Reply").fields
-    messages = [field.message_type for field in replies if field.message_type]
+    # The answers that callers get are named …Report, or are held by one that is.
+    reports = [message.name for message in file.message_type if message.name.endswith("Report")]
+    messages = [pool.FindMessageTypeByName(f"{PROTO_PACKAGE}.{name}") for name in reports]
     enums = {}
     for message in messages:
         for field in message.fields:
