@@ -40,7 +40,7 @@ any other fails this attempt. SIGTERM or Ctrl-C drains; a second Ctrl-C ends the
 Exit codes: 0 drained, 2 bad usage, 3 left without the producer's acknowledgement,
 4 the grace ran out. --health exits with 0 or 1.)";
 
-// What the command line and the environment say. Empty means not given.
+// What the command line and the environment say. Empty means not given, except for a number.
 struct Arguments {
   std::string queue;
   std::vector<std::string> command;

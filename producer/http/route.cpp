@@ -46,7 +46,8 @@ void set_field(google::protobuf::Message& body, const Parameter& parameter, std:
       return into.SetUInt64(&body, field, parse_number(parameter.name, text));
     case Kind::page_size: {
       const auto parse = [&] { return format::parse_whole_number(text, 1, 1000); };
-      return into.SetUInt32(&body, field, static_cast<std::uint32_t>(with_prefix(parameter.name, parse)));
+      return into.SetUInt32(&body, field,
+                            static_cast<std::uint32_t>(with_prefix(parameter.name, parse)));
     }
     case Kind::duration:
       return into.SetUInt64(&body, field, parse_duration(text).count());

@@ -306,7 +306,7 @@ TEST_CASE("HTTP cancels the named jobs of a group without letting one start", "[
   cluster.submit("idle", {"fourth"});
   const HttpReply partly = cluster.http("POST /v1/cancel?job=3,999,4");
   CHECK(partly.status == 404);
-  CHECK(contains(partly.error(), "999; jobs changed before that: 2"));
+  CHECK(contains(partly.error(), "999; jobs changed: 2"));
 }
 
 TEST_CASE("Without a token, another site's page can neither submit nor cancel", "[http]") {

@@ -169,17 +169,19 @@ void check_large_commits(Store& store, ModelStore& model) {
   for (Scan& lookup : lookups) lookup.keys_only = true;
   CHECK(answered() == 3000);
 
-  // Neighbours in bulk: runs that are replaced, erased, new and left alone, and both extremes.
+  // Neighbours in bulk: runs that are replaced, erased, new and left alone.
   changes = {};
   auto& payloads = changes.at(index_of(Table::payloads));
   for (std::int64_t i = 101; i < 4000; ++i) {
     if (i % 7 == 0) continue;
     payloads[{{}, i}] = i % 11 < 3 ? std::nullopt : std::optional{std::string(1000, 'z')};
   }
-  payloads[{{}, lowest_number}] = payloads[{{}, highest_number}] = "end";
-  store.commit(changes);
-  model.commit(changes);
-  CHECK((test::all_rows(store) == model.rows));
+  for (const bool with_extremes : {false, true}) {
+    if (with_extremes) payloads[{{}, lowest_number}] = payloads[{{}, highest_number}] = "end";
+    store.commit(changes);
+    model.commit(changes);
+    CHECK((test::all_rows(store) == model.rows));
+  }
 }
 
 void check_store_contract(const StoreOpener& open) {

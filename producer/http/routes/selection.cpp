@@ -85,7 +85,7 @@ Task<Response> change_jobs(Backend& backend, Request& request) {
   } catch (const Refused& refusal) {
     if (total.matched() == 0 || select.dry_run()) throw;
     throw Refused{refusal.code(),
-                  fmt::format("{}; jobs changed before that: {}", refusal.what(), total.matched())};
+                  fmt::format("{}; jobs changed: {}", refusal.what(), total.matched())};
   }
   co_return json_response(total);
 }

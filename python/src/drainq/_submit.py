@@ -204,8 +204,8 @@ def _resume(
     same = (stored.queue, stored.consumed, stored.digest) == (submit.queue, taken, digest.value())
     if not same or (stored.sealed and next(inputs, None) is not None):
         raise UsageError(
-            f"the input differs from the {stored.consumed} jobs that batch {stored.name} was given "
-            f"on queue {stored.queue}; nothing was added"
+            f"the input differs from what batch {stored.name} was given on queue {stored.queue} "
+            f"(jobs so far: {stored.consumed}); nothing was added"
         )
     submit.first_index = taken
     submit.resume = True
