@@ -198,7 +198,6 @@ int execute(std::vector<std::string> arguments) {
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(32);
   declare_connection(app, invocation);
-  for (const auto& command : commands) declare(app, command, invocation);
   app.footer(R"(
 Examples:
   find . -name '*.iso' | drainq run -j 4 -- sha256sum {}
@@ -219,6 +218,9 @@ Examples:
   const auto named = word == invocation.typed.end()
                          ? commands.end()
                          : std::ranges::find(commands, *word, &Command::name);
+  for (const auto& command : commands) {  // To declare them all would slow each start.
+    if (named == commands.end() || &command == &*named) declare(app, command, invocation);
+  }
   try {
     const Words rest = named == commands.end() ? Words{} : take_rest(app, *named, invocation.typed);
     return parse_and_run(app, commands, invocation, rest);
