@@ -104,6 +104,15 @@ void check_ballast(BusyStore& store) {
   CHECK(cluster.drainq({"delete", "--queue", "ballast", "--yes"}).exit == exit_code::done);
 }
 
+void check_killed_store(const char* fixture) {
+  BusyStore store{fixture};
+  store.thaw();
+  store.cluster.start_producer();
+  store.check_answers();
+  store.check_it_works();
+  check_no_row_is_left(store.cluster);
+}
+
 // What `status` says of the conversion at that producer: 0 unless it is removing the old keys.
 std::uint64_t keys_done(Cluster& cluster, const Ports& at) {
   const Finished status = cluster.drainq({"status", "--json", "--connect", at.address().text()});
@@ -115,15 +124,16 @@ std::uint64_t keys_done(Cluster& cluster, const Ports& at) {
 
 }  // namespace
 
-// Checking a fixture starts hundreds of processes. So the sanitizers get this test, which has every
-// fixture, and the last, which has PostgreSQL. The rest are [large].
-TEST_CASE("a killed producer's store is converted whole", "[storage][conversion]") {
-  BusyStore store{GENERATE("busy-1", "busy-1-upgraded", "busy-2", "busy-2-late")};
-  store.thaw();
-  store.cluster.start_producer();
-  store.check_answers();
-  store.check_it_works();
-  check_no_row_is_left(store.cluster);
+// Checking a fixture starts hundreds of processes. So of those tests the sanitizers get only this
+// one, whose store has rows of both formats. The rest are [large].
+TEST_CASE("a killed producer's store of mixed formats is converted whole",
+          "[storage][conversion]") {
+  check_killed_store("busy-1-upgraded");
+}
+
+TEST_CASE("a killed producer's store of one format is converted whole",
+          "[storage][conversion][large]") {
+  check_killed_store(GENERATE("busy-1", "busy-2", "busy-2-late"));
 }
 
 TEST_CASE("a backup of an earlier format is converted whole", "[storage][conversion][large]") {
