@@ -1,3 +1,20 @@
+# The sanitizers' builds are unoptimised, so much of their time would go into parsing these.
+if(DRAINQ_PRECOMPILE)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/precompiled.cpp CONTENT "")
+  add_library(drainq_precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)
+  target_link_libraries(drainq_precompiled PRIVATE protobuf::libprotobuf spdlog::spdlog)
+  target_precompile_headers(drainq_precompiled PRIVATE
+    <algorithm> <chrono> <deque> <filesystem> <fstream> <future> <map> <random> <ranges> <set>
+    <thread> <variant> <google/protobuf/message.h> <google/protobuf/map_field_inl.h>
+    <google/protobuf/extension_set.h> <spdlog/spdlog.h>)
+endif()
+
+function(drainq_use_precompiled target)
+  if(DRAINQ_PRECOMPILE)
+    target_precompile_headers(${target} REUSE_FROM drainq_precompiled)
+  endif()
+endfunction()
+
 # Gives a target of ours the language level, the warnings and the include root.
 function(drainq_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
@@ -5,6 +22,7 @@ function(drainq_configure target)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
     -Wno-missing-field-initializers $<$<BOOL:${DRAINQ_WERROR}>:-Werror>)
+  drainq_use_precompiled(${target})
 endfunction()
 
 function(drainq_library target)
@@ -38,6 +56,7 @@ function(drainq_proto_library target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${out}>)
   target_link_libraries(${target} PUBLIC protobuf::libprotobuf)
+  drainq_use_precompiled(${target})
 endfunction()
 
 # The core's shared mechanisms, from the bottom up. Each may include only those below it, and no
