@@ -7,7 +7,7 @@ option(DRAINQ_BUILD_PROGRAMS "Build drainq and drainq-consumer, not only the lib
 option(DRAINQ_BUILD_TESTS "Build the tests" OFF)
 option(DRAINQ_BUILD_BENCH "Build the benchmark's drivers" OFF)
 option(DRAINQ_WERROR "Treat warnings as errors" OFF)
-option(DRAINQ_PRECOMPILE "Precompile the libraries' headers; needs Clang, -O0 and -fPIC" OFF)
+option(DRAINQ_PRECOMPILE "Precompile third-party headers; needs Clang, -O0 and -fPIC" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)

@@ -218,8 +218,10 @@ Examples:
   const auto named = word == invocation.typed.end()
                          ? commands.end()
                          : std::ranges::find(commands, *word, &Command::name);
-  for (const auto& command : commands) {  // To declare them all would slow each start.
-    if (named == commands.end() || &command == &*named) declare(app, command, invocation);
+  // To declare them all would slow each start, and the help lists them only if none comes first.
+  const bool comes_first = named != commands.end() && word == invocation.typed.begin();
+  for (const auto& command : commands) {
+    if (!comes_first || &command == &*named) declare(app, command, invocation);
   }
   try {
     const Words rest = named == commands.end() ? Words{} : take_rest(app, *named, invocation.typed);
