@@ -1,7 +1,9 @@
 # A Debian or Ubuntu image with glibc 2.34 or later. The tests use Debian 12.
 ARG BASE_IMAGE=debian:12-slim
+# The compiler runs in this one, which must be of the same release.
+ARG BUILD_IMAGE=${BASE_IMAGE}
 
-FROM ${BASE_IMAGE} AS build
+FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
 COPY scripts/packages scripts/
 RUN scripts/packages build package

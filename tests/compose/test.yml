@@ -3,6 +3,7 @@ services:
   keys:
     build:
       args:
+        BUILD_IMAGE: ${TEST_BUILD_IMAGE}
         CMAKE_OPTIONS: ${TEST_CMAKE_OPTIONS}
       network: ${TEST_BUILD_NETWORK}
   producer:

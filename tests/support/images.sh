@@ -23,17 +23,27 @@ with_objects() (
   echo "$1-objects"
 )
 
-# The tests pull nothing. Without the usual base image they make one of this machine's release, with
-# the packages inside. Its compiler is this machine's, so nothing has to be compiled again.
+# The packages that have the libraries of the two programs.
+library_packages() {
+  ldd build/release/bin/drainq{,-consumer} | awk '/=>/ { print "*" $3 }' | xargs dpkg-query --search |
+    cut -d : -f 1 | sort -u
+}
+
+# The tests pull nothing. Without the usual base image they make two of this machine's release, with
+# the packages inside. The one that builds has this machine's compiler, so nothing has to be compiled
+# again. The other is small, since an engine may read every file of an image for each layer on it.
 choose_base_image() {
   local packages
   export DRAINQ_BASE_IMAGE=${DRAINQ_BASE_IMAGE:-debian:12-slim} TEST_BUILD_NETWORK=default
+  export TEST_BUILD_IMAGE=$DRAINQ_BASE_IMAGE
   # Optimising would double the time of the build.
   export TEST_CMAKE_OPTIONS=-DCMAKE_BUILD_TYPE=None
   if ! docker image inspect "$DRAINQ_BASE_IMAGE" &>/dev/null; then
     mapfile -t packages < <(scripts/packages --list build package)
-    DRAINQ_BASE_IMAGE=$(root_image drainq-test-base "${packages[@]}")
-    DRAINQ_BASE_IMAGE=$(with_objects "$DRAINQ_BASE_IMAGE")
+    TEST_BUILD_IMAGE=$(root_image drainq-test-compiler "${packages[@]}")
+    TEST_BUILD_IMAGE=$(with_objects "$TEST_BUILD_IMAGE")
+    mapfile -t packages < <(library_packages)
+    DRAINQ_BASE_IMAGE=$(root_image drainq-test-base tzdata "${packages[@]}")
     TEST_BUILD_NETWORK=none
     TEST_CMAKE_OPTIONS=-DCMAKE_CXX_COMPILER_LAUNCHER=/objects/reuse-object
   fi
@@ -62,6 +72,6 @@ tag_built_image() {
   choose_base_image
   echo "Building the image, which takes a few minutes" >&2
   quietly docker build --tag "$1" --network "$TEST_BUILD_NETWORK" --build-arg "BASE_IMAGE=$DRAINQ_BASE_IMAGE" \
-    --build-arg "CMAKE_OPTIONS=$TEST_CMAKE_OPTIONS" .
+    --build-arg "BUILD_IMAGE=$TEST_BUILD_IMAGE" --build-arg "CMAKE_OPTIONS=$TEST_CMAKE_OPTIONS" .
   keep_image "$1"
 }
