@@ -7,6 +7,7 @@
 #include <fstream>
 #include <sstream>
 #include <stdexcept>
+#include <system_error>
 
 #include "tests/support/eventually.h"
 #include "tests/support/verdict.h"
@@ -21,14 +22,15 @@ std::string output_of(const Args& command, const ProcessOptions& options = {}) {
   return finished.out;
 }
 
+void hand_over(const TempDir& dir) {
+  if (::geteuid() == 0) output_of({"chown", "-R", "postgres", dir.path()});
+}
+
 }  // namespace
 
 Postgres::Postgres() : programs_(output_of({"pg_config", "--bindir"})) {
-  dir_.write("password", password);
-  if (::geteuid() == 0) output_of({"chown", "-R", "postgres", dir_.path()});
-  output_of(as_owner("initdb", {"-D", "data", "-U", "tester", "--pwfile=password", "--no-sync",
-                                "--auth=password", "--locale=C", "--wal-segsize=1"}),
-            {.cwd = dir_.path()});
+  output_of({"cp", "-a", empty_data(), dir_ / "data"});
+  hand_over(dir_);
   // Commits that do not wait for the log to be written would be lost by stop(): this default is
   // there for the store to override.
   std::ofstream{dir_ / "data/postgresql.conf", std::ios::app} << "synchronous_commit = off\n";
@@ -36,7 +38,7 @@ Postgres::Postgres() : programs_(output_of({"pg_config", "--bindir"})) {
 }
 
 Postgres::Postgres(const Postgres* primary) : programs_(primary->programs_) {
-  if (::geteuid() == 0) output_of({"chown", "-R", "postgres", dir_.path()});
+  hand_over(dir_);
   output_of(as_owner("pg_basebackup", {"-D", "data", "-d", primary->url(), "--write-recovery-conf",
                                        "--checkpoint=fast", "--no-sync"}),
             {.cwd = dir_.path()});
@@ -90,6 +92,25 @@ void Postgres::start() {
                                         "--shared_buffers=16MB"}),
                   ProcessOptions{.cwd = dir_.path()});
   server_->wait_for_log("ready to accept");
+}
+
+// What initdb makes. It is kept in the build's folder, since a copy takes a sixth of the time.
+std::filesystem::path Postgres::empty_data() const {
+  auto kept = build_dir() / output_of({"pg_config", "--version"});
+  if (std::filesystem::exists(kept)) return kept;
+  const TempDir work;
+  work.write("password", password);
+  hand_over(work);
+  output_of(as_owner("initdb", {"-D", "data", "-U", "tester", "--pwfile=password", "--no-sync",
+                                "--auth=password", "--locale=C", "--wal-segsize=1"}),
+            {.cwd = work.path()});
+  // It appears whole, and the first of several tests to get here wins.
+  const auto copy = build_dir() / work.path().filename();
+  output_of({"cp", "-a", work / "data", copy});
+  std::error_code lost;
+  std::filesystem::rename(copy, kept, lost);
+  std::filesystem::remove_all(copy);
+  return kept;
 }
 
 // PostgreSQL refuses to run as root.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <csignal>
+#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -42,6 +43,7 @@ class Postgres {
   void start();
 
  private:
+  [[nodiscard]] std::filesystem::path empty_data() const;
   [[nodiscard]] Args as_owner(const std::string& program, const Args& args) const;
 
   TempDir dir_;
