@@ -24,10 +24,11 @@ PATIENCE = 60
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
+    start = time.monotonic()
     while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        waited = time.monotonic() - start
+        assert waited < PATIENCE, "it never happened"
+        time.sleep(min(0.02 + waited / 4, 0.2))
     return found
 
 
