@@ -77,11 +77,17 @@ bool has_default_action(int signal) {
   return action.sa_handler == SIG_DFL;
 }
 
-void start_background_thread(std::function<void()> work) {
-  sigset_t all;
+sigset_t block_signals() {
+  sigset_t blocked;
   sigset_t before;
-  sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  sigfillset(&blocked);
+  for (const int fault : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV}) sigdelset(&blocked, fault);
+  ::pthread_sigmask(SIG_BLOCK, &blocked, &before);
+  return before;
+}
+
+void start_background_thread(std::function<void()> work) {
+  const sigset_t before = block_signals();
   const absl::Cleanup restore = [&] { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); };
   std::thread{std::move(work)}.detach();
 }

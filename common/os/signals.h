@@ -37,6 +37,10 @@ class Signals : Pinned {
 // Whether the process neither ignores nor handles `signal`.
 bool has_default_action(int signal);
 
+// Blocks this thread's signals, and returns its earlier mask. Faults stay open, since a blocked one
+// would end the process with no handler's report.
+sigset_t block_signals();
+
 // Runs `work` on a detached thread that takes no signals, for the program's own threads may have
 // blocked one in order to wait for it.
 void start_background_thread(std::function<void()> work);

@@ -21,6 +21,7 @@
 #include <system_error>
 #include <utility>
 
+#include "common/os/signals.h"
 #include "drainq/error.h"
 
 namespace drainq::consumer {
@@ -69,9 +70,7 @@ CleanupProcess::CleanupProcess(std::size_t entries, bool adopts)
 
 // The parent may have had threads, so nothing here allocates or locks.
 void CleanupProcess::wait_and_clean_up(int lifeline) const {
-  sigset_t all;
-  sigfillset(&all);
-  ::sigprocmask(SIG_SETMASK, &all, nullptr);
+  block_signals();
   ::setsid();
   // Whoever kills the consumer by its name or its command line must miss this process.
   constexpr const char* name = "drainq-guardian";

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <ctime>
 #include <span>
 #include <utility>
@@ -11,6 +10,7 @@
 #include "common/ids.h"
 #include "common/os/descriptor.h"
 #include "common/os/poll.h"
+#include "common/os/signals.h"
 #include "common/text/time_text.h"
 #include "producer/conversion/conversion.h"
 #include "producer/core/core.h"
@@ -25,15 +25,6 @@ ClockReading read_clocks() {
   clock_gettime(CLOCK_BOOTTIME, &boot);
   const auto uptime = std::chrono::seconds{boot.tv_sec} + std::chrono::nanoseconds{boot.tv_nsec};
   return {std::chrono::duration_cast<std::chrono::milliseconds>(uptime), unix_ms_now()};
-}
-
-// A handler that ran on this thread would make even a ZeroMQ call that does not wait fail with
-// EINTR. The kernel picks any thread for a signal that came while the process was stopped.
-void leave_signals_to_other_threads() {
-  sigset_t blocked;
-  sigfillset(&blocked);
-  for (const int fault : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV}) sigdelset(&blocked, fault);
-  pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
 }
 
 }  // namespace
@@ -67,7 +58,9 @@ class Server::Loop {
   }
 
   void run(const std::stop_token& stop) {
-    leave_signals_to_other_threads();
+    // A handler that ran on this thread would make even a ZeroMQ call that does not wait fail with
+    // EINTR. The kernel picks any thread for a signal that came while the process was stopped.
+    block_signals();
     const Wakeup& wakeup = mailbox_->wakeup();
     const std::stop_callback wake{stop, [&] { wakeup.notify(); }};
     std::vector items{readable(wakeup.fd())};
