@@ -5,9 +5,9 @@
 
 #include <exception>
 #include <fstream>
+#include <functional>
 #include <sstream>
 #include <stdexcept>
-#include <system_error>
 
 #include "tests/support/eventually.h"
 #include "tests/support/verdict.h"
@@ -29,7 +29,7 @@ void hand_over(const TempDir& dir) {
 }  // namespace
 
 Postgres::Postgres() : programs_(output_of({"pg_config", "--bindir"})) {
-  output_of({"cp", "-a", empty_data(), dir_ / "data"});
+  output_of({"tar", "-xf", empty_data(), "-C", dir_.path()});
   hand_over(dir_);
   // Commits that do not wait for the log to be written would be lost by stop(): this default is
   // there for the store to override.
@@ -94,22 +94,23 @@ void Postgres::start() {
   server_->wait_for_log("ready to accept");
 }
 
-// What initdb makes. It is kept in the build's folder, since a copy takes a sixth of the time.
+// An archive of what initdb makes. It is kept in the build's folder, since unpacking is far faster.
 std::filesystem::path Postgres::empty_data() const {
-  auto kept = build_dir() / output_of({"pg_config", "--version"});
+  const Args options{"-Ddata",          "-Utester",   "--pwfile=password", "--no-sync",
+                     "--auth=password", "--locale=C", "--wal-segsize=1"};
+  std::string recipe = output_of({"pg_config", "--version"}) + password;
+  for (const std::string& option : options) recipe += option;
+  auto kept = build_dir() / fmt::format("postgres-{:x}.tar", std::hash<std::string>{}(recipe));
   if (std::filesystem::exists(kept)) return kept;
+
   const TempDir work;
   work.write("password", password);
   hand_over(work);
-  output_of(as_owner("initdb", {"-D", "data", "-U", "tester", "--pwfile=password", "--no-sync",
-                                "--auth=password", "--locale=C", "--wal-segsize=1"}),
-            {.cwd = work.path()});
-  // It appears whole, and the first of several tests to get here wins.
-  const auto copy = build_dir() / work.path().filename();
-  output_of({"cp", "-a", work / "data", copy});
-  std::error_code lost;
-  std::filesystem::rename(copy, kept, lost);
-  std::filesystem::remove_all(copy);
+  output_of(as_owner("initdb", options), {.cwd = work.path()});
+  // Other tests may look for it meanwhile, so it appears whole.
+  const auto unfinished = build_dir() / work.path().filename();
+  output_of({"tar", "-cf", unfinished, "-C", work.path(), "data"});
+  std::filesystem::rename(unfinished, kept);
   return kept;
 }
 
