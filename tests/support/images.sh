@@ -33,7 +33,7 @@ library_packages() {
 # the packages inside. The one that builds has this machine's compiler, so nothing has to be compiled
 # again. The other is small, since an engine may read every file of an image for each layer on it.
 choose_base_image() {
-  local packages
+  local packages libraries
   export DRAINQ_BASE_IMAGE=${DRAINQ_BASE_IMAGE:-debian:12-slim} TEST_BUILD_NETWORK=default
   export TEST_BUILD_IMAGE=$DRAINQ_BASE_IMAGE
   # Optimising would double the time of the build.
@@ -42,7 +42,8 @@ choose_base_image() {
     mapfile -t packages < <(scripts/packages --list build package)
     TEST_BUILD_IMAGE=$(root_image drainq-test-compiler "${packages[@]}")
     TEST_BUILD_IMAGE=$(with_objects "$TEST_BUILD_IMAGE")
-    mapfile -t packages < <(library_packages)
+    libraries=$(library_packages)
+    mapfile -t packages <<<"$libraries"
     DRAINQ_BASE_IMAGE=$(root_image drainq-test-base tzdata "${packages[@]}")
     TEST_BUILD_NETWORK=none
     TEST_CMAKE_OPTIONS=-DCMAKE_CXX_COMPILER_LAUNCHER=/objects/reuse-object
