@@ -8,7 +8,19 @@ add_subdirectory(support)
 
 # A test program from the given sources. Each of its test cases is one CTest test, with `label`.
 function(drainq_test target label)
-  drainq_executable(${target} ${ARGN})
+  set(sources ${ARGN})
+  # Where the spec picks tests by their tags, a file that has none of them is not compiled.
+  if(DRAINQ_TEST_SPEC MATCHES "^\\[")
+    string(REGEX MATCHALL "[a-z0-9_-]+" tags ${DRAINQ_TEST_SPEC})
+    list(JOIN tags "|" tags)
+    foreach(source IN LISTS ARGN)
+      file(READ ${source} text)
+      if(text MATCHES "TEST_CASE" AND NOT text MATCHES "\\[(${tags})\\]")
+        list(REMOVE_ITEM sources ${source})
+      endif()
+    endforeach()
+  endif()
+  drainq_executable(${target} ${sources})
   target_link_libraries(${target} PRIVATE drainq_test_support)
   if(NOT label STREQUAL simulation)
     # Optimising assertions takes far longer than it saves.
