@@ -11,7 +11,7 @@ scripts/packages containers
 
 compose() { "${compose_command[@]}" "$@"; }
 
-drainq() { compose exec -T producer drainq "$@"; }
+drainq() { docker exec --interactive "$(running producer)" drainq "$@"; }
 
 # The ids of a service's running containers.
 running() {

@@ -55,7 +55,8 @@ root_image() (
     quietly in_root "$root/fs" apt-get update
     quietly in_root "$root/fs" apt-get install -qq --no-install-recommends "${@:2}"
     in_root "$root/fs" apt-get clean
-    as_root tar -c -C "$root/fs" . | docker import \
+    # Debian's slim images leave out the same.
+    as_root tar -c -C "$root/fs" --exclude=./usr/share/{doc,info,locale,man} . | docker import \
       --change 'ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin' - "$tag" >/dev/null
   fi
   echo "$tag"
