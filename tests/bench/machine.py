@@ -37,7 +37,7 @@ def describe(data: Path) -> dict[str, str]:
     )
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / MIB / 1024
     postgres = f"postgresql-{postgres_programs().parent.name}"
-    packages = ("redis-server", "python3-celery", postgres, "findutils", "parallel")
+    packages = ("redis-server", postgres, "findutils", "parallel", "wrk")
     peers = _output("dpkg-query", "-Wf", "${Package} ${source:Upstream-Version}\n", *packages)
     return {
         "Machine": f"{len(os.sched_getaffinity(0))} cores of {processor}, {memory:.0f} GiB",

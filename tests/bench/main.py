@@ -4,6 +4,7 @@ Exits 1 if a result was wrong or, at full size, a "must reach" was missed.
 """
 
 import argparse
+import itertools
 import os
 import resource
 import signal
@@ -12,29 +13,38 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 from bench import machine, report
 from bench.process import TrialError
-from bench.results import Results
-from bench.rig import Figures, Rig
+from bench.results import PRECISION, Measured, Results
+from bench.rig import PROJECT, Figures, Rig
 from bench.rows import ROWS, Figure, Row, Trial
 from bench.workload import QUICK, Sizes
 
-PROJECT = Path(__file__).resolve().parents[2]
 SAVED = PROJECT / "build" / "bench"
+MAX_RUNS = 9  # The fewest whose interval can leave out the best run and the worst.
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description=__doc__,
-        epilog="rows:\n" + "\n".join(f"  {row.name:24}{row.title}" for row in ROWS),
+        epilog="rows:\n"
+        + "\n".join(f"{'*' if row.headline else ' '} {row.name:28}{row.title}" for row in ROWS),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help="a row's name or its start (default: all)")
     add("--runs", type=int, metavar="N", help="how often to measure each (default: 3)")
+    add(
+        "--max-runs",
+        type=int,
+        metavar="N",
+        help=f"a row marked * goes on until its ratio is known within {PRECISION:.0%}%,"
+        f" or for this many runs (default: {MAX_RUNS})",
+    )
     add("--quick", action="store_true", help="one run at tiny sizes, to see that all works")
     add("--bin", type=Path, metavar="DIR", help="use these programs, and build nothing")
     add("--data", type=Path, metavar="DIR", default="/var/tmp", help="on the disk to measure")
@@ -52,6 +62,8 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"no row is called {name}; --help lists them")
     if arguments.runs is None:
         arguments.runs = 1 if arguments.quick else 3
+    if arguments.max_runs is None:
+        arguments.max_runs = 1 if arguments.quick else MAX_RUNS
     if arguments.runs < 1:
         parser.error("--runs must be 1 or more")
     if not arguments.data.is_dir() or machine.file_system(arguments.data) == "tmpfs":
@@ -72,15 +84,35 @@ def build() -> Path:
     return PROJECT / "build" / "release" / "bin"
 
 
-def measure(rig: Rig, rows: list[Row], runs: int) -> dict[str, dict[str, list[float]]]:
-    """Each run takes every trial in turn, so that a slow spell of the machine hits them all.
+def paired(row: Row, samples: Mapping[Trial, list[Figures]]) -> Measured:
+    """From the runs that had all the row's trials. Those are the first, since none is resumed."""
+    runs = range(min(len(samples[trial]) for trial in row.trials))
+
+    def values(figure: Figure | None) -> list[float]:
+        if not figure:
+            return []
+        return [max(samples[trial][run][figure.key] for trial in figure.trials) for run in runs]
+
+    return Measured(row, values(row.figure), values(row.baseline))
+
+
+def measure(rig: Rig, rows: list[Row], runs: int, max_runs: int) -> list[Measured]:
+    """Each run takes the trials in turn, so that a slow spell of the machine hits them all.
 
     A trial that goes wrong once takes its rows out of the results.
     """
-    trials = list(dict.fromkeys(trial for row in rows for trial in row.trials))
     samples: dict[Trial, list[Figures]] = defaultdict(list)
-    for run in range(1, runs + 1):
-        for trial in list(trials):
+
+    def needs(row: Row, run: int) -> bool:
+        if run <= runs:
+            return True
+        return row.headline and run <= max_runs and not paired(row, samples).is_precise
+
+    for run in itertools.count(1):
+        trials = dict.fromkeys(trial for row in rows if needs(row, run) for trial in row.trials)
+        if not trials:
+            break
+        for trial in trials:
             started = time.monotonic()
             try:
                 with rig.trial():
@@ -88,23 +120,12 @@ def measure(rig: Rig, rows: list[Row], runs: int) -> dict[str, dict[str, list[fl
                 samples[trial].append(figures)
                 outcome = ", ".join(f"{key} {report.number(figures[key])}" for key in figures)
             except (TrialError, OSError) as error:
-                trials.remove(trial)
+                rows = [row for row in rows if trial not in row.trials]
                 outcome = f"FAILED: {error}"
             name = f"{trial.__module__.rpartition('.')[2]}.{trial.__name__}"
             elapsed = time.monotonic() - started
-            print(f"[{run}/{runs}] {name:32}{elapsed:5.1f} s  {outcome}", file=sys.stderr)
-
-    def values(figure: Figure | None) -> list[float]:
-        if not figure:
-            return []
-        by_run = zip(*(samples[trial] for trial in figure.trials), strict=True)
-        return [max(figures[figure.key] for figures in run) for run in by_run]
-
-    return {
-        row.name: {"values": values(row.figure), "baseline": values(row.baseline)}
-        for row in rows
-        if all(trial in trials for trial in row.trials)
-    }
+            print(f"[run {run}] {name:36}{elapsed:5.1f} s  {outcome}", file=sys.stderr)
+    return [paired(row, samples) for row in rows]
 
 
 def benchmark(arguments: argparse.Namespace) -> int:
@@ -116,10 +137,10 @@ def benchmark(arguments: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="drainq-bench-", dir=arguments.data.resolve()) as root:
         os.chmod(root, 0o711)  # PostgreSQL may run as another user.
         rig = Rig(programs, Path(root), QUICK if arguments.quick else Sizes())
-        results.rows = measure(rig, rows, arguments.runs)
+        for each in measure(rig, rows, arguments.runs, arguments.max_runs):
+            results.rows[each.row.name] = {"values": each.values, "baseline": each.baseline}
     results.setting |= {f"Best for {peer}": best for peer, best in rig.peer_settings.items()}
     results.setting |= rig.facts
-    results.setting["Runs"] = str(arguments.runs)
 
     path = SAVED / time.strftime("%Y%m%d-%H%M%S.json", time.gmtime())
     results.save(path)

@@ -8,25 +8,35 @@ from matplotlib.figure import Figure
 
 from bench.report import number
 from bench.results import Results
+from bench.rows import ROWS
 
 OURS, THEIRS = "#1f6fb2", "#b4b9bf"
 
 # For each panel, its bars: a label, a row, and whether the bar is that row's baseline.
 PANELS = {
-    "100-byte jobs, synced to disk: jobs/s": [
+    "50 connections, one keyed job a request, run and purged: jobs/s": [
+        ("drainq", "app", False),
+        ("drainq, 10M keys stored", "app-stored-keys", False),
+        ("Redis Streams", "app-streams", True),
+        ("Redis XADD alone", "app", True),
+    ],
+    "Python tasks from 64 callers, to the last result: jobs/s": [
+        ("drainq", "asubmit-result", False),
+        *(
+            (row.baseline.label, row.name, True)
+            for row in ROWS
+            if row.baseline and row.name.startswith("result-")
+        ),
+    ],
+    "A file of 100-byte jobs, synced to disk: jobs/s": [
         ("drainq", "throughput", False),
         ("drainq, a key for each", "keyed", False),
         ("drainq on PostgreSQL", "postgres", False),
         ("Redis Streams", "throughput", True),
     ],
-    "One job a request, 50 connections: jobs/s": [
-        ("drainq over HTTP", "http", False),
-        ("drainq::client", "client", False),
-        ("Redis XADD", "http", True),
-    ],
-    "Handlers in Python: jobs/s": [
-        ("drainq", "persistent", False),
-        ("Celery, not synced", "persistent", True),
+    "Python tasks in bulk: jobs/s": [
+        ("drainq's map", "map", False),
+        ("best peer, unsynced", "map", True),
     ],
     "A process for each job: jobs/s": [
         ("drainq run -j 4", "run-xargs", False),
@@ -56,7 +66,7 @@ def _draw_panel(axes: Axes, title: str, results: Results) -> None:
 
 
 def draw(results: Results, path: Path) -> None:
-    figure = Figure(figsize=(7.6, 6.4), layout="constrained")
+    figure = Figure(figsize=(7.6, 8.8), layout="constrained")
     panels = figure.subplots(len(PANELS), height_ratios=[len(bars) for bars in PANELS.values()])
     for axes, title in zip(panels, PANELS, strict=True):
         _draw_panel(axes, title, results)

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -150,5 +151,8 @@ class Process:
 
     def cpu_seconds(self) -> float:
         """Of the threads that are alive, to the nanosecond: clock ticks would miss short wakes."""
-        threads = Path(f"/proc/{self._child.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+        nanoseconds = 0
+        for thread in Path(f"/proc/{self._child.pid}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+                nanoseconds += int((thread / "schedstat").read_text().split()[0])
+        return nanoseconds / 1e9

@@ -60,9 +60,10 @@ class Producer:
         with self._rig.trial():
             return self._rig.start(self.client(verb, *arguments)).finish().output()
 
-    def get(self, path: str) -> bytes:
+    def get(self, path: str, body: bytes | None = None) -> bytes:
+        """With a body it is a POST."""
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(self.url + path, timeout=PATIENCE_SECONDS) as response:
+        with direct.open(self.url + path, body, timeout=PATIENCE_SECONDS) as response:
             return bytes(response.read())
 
     def watched(self, work: Callable[[], Figures]) -> Figures:

@@ -4,13 +4,19 @@ import re
 from pathlib import Path
 from statistics import median
 
-from bench.results import Measured, Results
+from bench.results import Measured, Results, median_interval
+from bench.rows import ROWS
 
-HEADINGS = ["Measure", "drainq", "Compared with", "Ratio", "Must reach", "Aim"]
+HEADINGS = ["Measure", "drainq", "Compared with", "Ratio", "Runs", "Must reach", "Aim"]
 
 # The tables of the page, with the rows that a user would decide by. They include every row in which
 # a peer does better.
 PUBLISHED = {
+    "An application's load": "app app-streams app-p99 app-stored-keys app-stored-keys-p99",
+    "A Python application": "asubmit-accepted asubmit-result aresult map",
+    "Each Python peer": " ".join(
+        row.name for row in ROWS if row.name.startswith(("accepted-", "result-"))
+    ),
     "Jobs in bulk": (
         "throughput keyed stored-keys groups backlog-through consumers curve large slow-sync "
         "postgres postgres-keyed postgres-distant"
@@ -19,12 +25,13 @@ PUBLISHED = {
         "round-trip-p50 round-trip-p99 round-trip-slow-sync http client purge-submit-rate "
         "outbox outbox-p50"
     ),
-    "Python and commands": (
+    "More Python, and commands": (
         "tasks-plain persistent tasks-submit tasks-chain tasks-django-memory tasks-memory-threads "
         "run-xargs parallel"
     ),
     "Large stores": (
-        "restart memory-producer-10m failures failures-search-payload graph-fan schedules-idle"
+        "restart memory-producer-10m memory-producer-keyed failures failures-search-payload "
+        "graph-fan schedules-idle"
     ),
 }
 
@@ -43,6 +50,12 @@ def _spread(values: list[float], unit: str) -> str:
     return _with_unit(median(values), unit) + span
 
 
+def _ratio(measured: Measured) -> str:
+    interval = median_interval(measured.scores)
+    span = f" [{number(interval[0])}–{number(interval[1])}]" if interval else ""
+    return _with_unit(measured.score, "×") + span
+
+
 def _verdict(measured: Measured, target: float | None) -> str:
     if target is None:
         return ""
@@ -56,7 +69,8 @@ def _figures(measured: Measured) -> list[str]:
     return [
         _spread(measured.values, row.unit),
         f"{row.baseline.label}: {_spread(measured.baseline, row.unit)}" if row.baseline else "",
-        _with_unit(measured.score, "×") if row.baseline else "",
+        _ratio(measured) if row.baseline else "",
+        str(len(measured.values)),
     ]
 
 
@@ -81,7 +95,7 @@ def _replace_section(page: str, name: str, lines: list[str]) -> str:
 
 
 def _page_table(rows: list[Measured]) -> list[str]:
-    table = [["Row", *HEADINGS[:4]], ["---"] * 5]
+    table = [["Row", *HEADINGS[:5]], ["---"] * 6]
     table += [[f"`{each.row.name}`", each.row.title, *_figures(each)] for each in rows]
     return [f"| {' | '.join(cells)} |" for cells in table]
 

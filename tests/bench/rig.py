@@ -14,6 +14,7 @@ from typing import IO, TypeVar, cast
 from bench.process import Command, Process, TrialError
 from bench.workload import SMALL_BYTES, Input, Sizes
 
+PROJECT = Path(__file__).resolve().parents[2]
 DRIVERS = Path(__file__).parent / "drivers"
 PYTHON = "/usr/bin/python3"
 

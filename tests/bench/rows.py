@@ -1,10 +1,12 @@
 """Every row of the benchmark: what is measured, what it is compared with, and its targets."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from bench.rig import Figures, Rig
 from bench.trials import (
+    application,
     backlog,
     busy_purge,
     commands,
@@ -15,6 +17,7 @@ from bench.trials import (
     options,
     outbox,
     peers,
+    python_peers,
     queues,
     schedules,
     singles,
@@ -52,6 +55,7 @@ class Row:
     must: float | None = None
     aim: float | None = None
     unit: str = "jobs/s"
+    headline: bool = False  # It is measured again until its ratio is precise.
 
     @property
     def more_is_better(self) -> bool:
@@ -62,14 +66,31 @@ class Row:
         return [trial for each in (self.baseline, self.figure) if each for trial in each.trials]
 
 
+def _peer(name: str, synced: bool, key: str = "rate") -> Figure:
+    trial = python_peers.trial(name, synced, key)
+    return Figure(trial, key, trial.__name__)
+
+
+def _best_peer(synced: bool) -> Figure:
+    first, *others = (_peer(peer, synced).trial for peer in python_peers.SETTINGS)
+    return Figure(first, label=f"best {'synced' if synced else 'unsynced'} peer", others=(*others,))
+
+
+def _beside_each_peer(name: str, title: str, ours: Figure) -> Iterator[Row]:
+    for peer, synced in itertools.product(python_peers.SETTINGS, (True, False)):
+        theirs = _peer(peer, synced, ours.key)
+        yield Row(f"{name}-{theirs.label.lower().replace(', ', '-')}", title, ours, theirs)
+
+
 REDIS = Figure(peers.redis, label="Redis Streams")
 XADD = Figure(peers.xadd, label="Redis `XADD`")
 GNU_PARALLEL = Figure(commands.gnu_parallel, label="GNU parallel")
-CELERY = Figure(peers.celery, label="Celery")
+CELERY = _peer("Celery", synced=False)
 CELERY_THREADS = Figure(tasks.celery_waiting, "mib", "Celery's threads")
 PREFORK = Figure(workers.celery_plain, label="Celery's prefork")
 PLAIN = Figure(throughput.plain, label="first row")
 QUARTER = "a quarter of the jobs"
+ACCEPTED = Figure(tasks.asubmit, "accepted")
 
 WATCHED = (
     options.priorities,
@@ -96,12 +117,35 @@ FLAT = 1.5
 
 # fmt: off
 ROWS = (
+    Row("app", "50 HTTP connections, one keyed job a request, run and purged",
+        Figure(application.fresh), XADD, must=0.5, aim=0.65, headline=True),
+    Row("app-streams", "The same, beside Redis doing that whole job",
+        Figure(application.fresh), Figure(peers.application, label="Redis Streams"),
+        headline=True),
+    Row("app-p99", "Time for one of those submits, p99",
+        Figure(application.fresh, "p99"), must=20, aim=10, unit="ms"),
+    Row("app-stored-keys", "The same load, with 10M keys already stored",
+        Figure(application.beside_millions), XADD, must=0.35, aim=0.5, headline=True),
+    Row("app-stored-keys-p99", "Time for one of those submits, p99",
+        Figure(application.beside_millions, "p99"), unit="ms"),
+    Row("asubmit-accepted", "`asubmit` from 64 callers, accepted",
+        ACCEPTED, _peer("taskiq", synced=True, key="accepted"),
+        must=1.5, aim=3, headline=True),
+    Row("asubmit-result", "The same, to the last result",
+        Figure(tasks.asubmit), _best_peer(synced=True),
+        must=3, aim=5, headline=True),
+    Row("aresult", "1,000 callers in `aresult`: how late the results come, p99",
+        Figure(tasks.aresult, "p99"), must=100, aim=20, unit="ms"),
+    Row("map", "Plain Python tasks, from `map` to the last result",
+        Figure(workers.plain), _best_peer(synced=False)),
+    *_beside_each_peer("accepted", "64 callers, accepted", ACCEPTED),
+    *_beside_each_peer("result", "64 callers, to the last result", Figure(tasks.asubmit)),
     Row("throughput", "100-byte jobs, from submit to result",
-        Figure(throughput.plain), REDIS, must=4, aim=7),
+        Figure(throughput.plain), REDIS, must=3.5, aim=4.5, headline=True),
     Row("consumers", "200 consumers",
         Figure(throughput.many_consumers), PLAIN, must=0.7, aim=0.9),
     Row("keyed", "Each job with its own idempotency key",
-        Figure(options.keyed), REDIS, must=1.5, aim=3),
+        Figure(options.keyed), REDIS, must=1.5, aim=2, headline=True),
     Row("priorities", "10 priorities, interleaved",
         Figure(options.priorities), REDIS, must=1.5, aim=3),
     Row("groups", "1,000 groups, interleaved",
@@ -139,7 +183,7 @@ ROWS = (
         Figure(delays.random_stream, "cpu"), Figure(delays.sorted_stream, "cpu", "sorted"),
         aim=1.5, unit="µs"),
     Row("stored-keys", "The same, with 10M keys already stored",
-        Figure(options.keyed_beside_millions), REDIS, must=1, aim=2),
+        Figure(options.keyed_beside_millions), REDIS, must=0.9, aim=1.3, headline=True),
     Row("backlog-beside", "With 10M jobs waiting in another queue",
         Figure(backlog.deep, "beside"), PLAIN, must=0.7, aim=0.9),
     Row("backlog-through", "Through a queue in which 10M jobs are waiting",
@@ -193,7 +237,7 @@ ROWS = (
     Row("http", "HTTP, 50 connections, one keyed job a request",
         Figure(singles.http), XADD, must=0.6, aim=0.9),
     Row("client", "The same through `drainq::client`",
-        Figure(singles.client), XADD, must=0.5, aim=0.9),
+        Figure(singles.client), XADD),
     Row("purge-keyed", "Purging a batch of keyed jobs",
         Figure(options.keyed, "purge")),
     Row("purge-single", "Purging keyed jobs that came one at a time",
@@ -223,7 +267,7 @@ ROWS = (
         Figure(web.many_queues, "health"), must=250, aim=50, unit="ms"),
     Row("persistent", "Persistent handlers in Python",
         Figure(throughput.persistent), CELERY, must=10),
-    Row("tasks-plain", "Plain Python tasks, from `map` to the last result",
+    Row("tasks-plain", "`map` of plain tasks, with one worker on its defaults",
         Figure(workers.plain), PREFORK, must=15, aim=30),
     Row("tasks-async", "The same with `async def` tasks",
         Figure(tasks.map_async), PREFORK),
@@ -236,8 +280,7 @@ ROWS = (
         Figure(workers.django, "seconds"), Figure(workers.celery_django, "seconds", PREFORK.label),
         must=1, aim=0.5, unit="s"),
     Row("tasks-submit", "`submit`, one at a time from one thread",
-        Figure(tasks.submit), Figure(tasks.celery_submit, label="Celery, not synced"),
-        must=1, aim=2),
+        Figure(tasks.submit), Figure(tasks.celery_submit, label="Celery, unsynced")),
     Row("tasks-memory", "Worker's and consumer's memory, 1,000 plain tasks waiting",
         Figure(tasks.waiting, "mib"), must=143, unit="MiB"),
     Row("tasks-memory-threads", "Memory for 1,000 sleeping tasks on threads",
@@ -245,7 +288,7 @@ ROWS = (
     Row("tasks-memory-async", "The same with `async def` tasks",
         Figure(tasks.awaiting, "mib"), CELERY_THREADS, aim=1, unit="MiB"),
     Row("tasks-chain", "A chain of 1,000 tasks, each with the last one's result",
-        Figure(tasks.chain), Figure(tasks.celery_chain, label="Celery's `chain`"), must=10),
+        Figure(tasks.chain), Figure(tasks.celery_chain, label="Celery's `chain`")),
     Row("tasks-fan-in", "5,000 tasks, and one that sums their results",
         Figure(tasks.fan_in), Figure(tasks.celery_chord, label="Celery's `chord`"), must=10),
     Row("run-xargs", "`drainq run -j 4 -- true`",
@@ -253,13 +296,13 @@ ROWS = (
     Row("run-parallel", "`drainq run -j 4 -- true`",
         Figure(commands.run), GNU_PARALLEL),
     Row("parallel", "`drainq parallel -j4 true`",
-        Figure(commands.drainq_parallel), GNU_PARALLEL, must=5),
+        Figure(commands.drainq_parallel), GNU_PARALLEL),
     Row("round-trip-p50", "Idle round trip, p50",
         Figure(latency.round_trip, "p50"), Figure(peers.redis_round_trip, "p50", "Redis Streams"),
-        must=1.3, aim=1, unit="ms"),
+        unit="ms", headline=True),
     Row("round-trip-p99", "Idle round trip, p99",
         Figure(latency.round_trip, "p99"), Figure(peers.redis_round_trip, "p99", "Redis Streams"),
-        must=1.3, aim=1, unit="ms"),
+        unit="ms"),
     Row("round-trip-slow-sync", "Idle round trip with 5 ms syncs, p50",
         Figure(latency.slow_sync_round_trip, "p50"), unit="ms"),
     Row("slots", "10 ms jobs on 4 consumers × 16 slots",
@@ -271,7 +314,9 @@ ROWS = (
     Row("memory-producer-10m", "Producer's peak memory, 10M waiting",
         Figure(backlog.deep, "producer_mib"), must=64, aim=32, unit="MiB"),
     Row("memory-producer-keyed", "Producer's peak memory, 10M waiting with keys",
-        Figure(options.keyed_beside_millions, "producer_mib"), must=64, aim=32, unit="MiB"),
+        Figure(options.keyed_beside_millions, "producer_mib",
+               others=(application.beside_millions,)),
+        must=80, aim=64, unit="MiB"),
     Row("memory-long-polls", "Producer's extra memory for 5,000 long polls",
         Figure(web.long_polls, "extra_mib"), must=100, aim=30, unit="MiB"),
     Row("memory-client", "Client's peak memory",

@@ -26,6 +26,8 @@ class Sizes:
     round_trips: int = 1500
     connections: int = 50
     single: int = 40_000
+    xadds: int = 150_000
+    redis_application: int = 80_000
     queues: int = 10_000
     busy_queues: int = 4000
     delays: int = 100_000
@@ -34,6 +36,9 @@ class Sizes:
     sleeps: int = 12_800
     persistent: int = 40_000
     celery: int = 1200
+    dramatiq: int = 3000
+    taskiq: int = 6000
+    asubmits: int = 30_000
     tasks: int = 100_000
     task_submits: int = 4000
     waiting_tasks: int = 1000
@@ -41,6 +46,9 @@ class Sizes:
     fan_in: int = 5000
     long_chain: int = 10_000
     seconds: int = 2
+    steady_seconds: int = 3
+    warm_up_seconds: int = 4  # A new producer purges nothing for 3 s.
+    stored_warm_up_seconds: int = 10  # It also reads the stored keys into a filter.
 
 
 QUICK = Sizes(
@@ -55,6 +63,8 @@ QUICK = Sizes(
     consumers=10,
     round_trips=100,
     single=500,
+    xadds=3000,
+    redis_application=3000,
     queues=100,
     busy_queues=100,
     delays=1000,
@@ -63,6 +73,9 @@ QUICK = Sizes(
     sleeps=1280,
     persistent=1000,
     celery=150,
+    dramatiq=150,
+    taskiq=150,
+    asubmits=500,
     tasks=1000,
     task_submits=100,
     waiting_tasks=50,
@@ -70,6 +83,8 @@ QUICK = Sizes(
     fan_in=100,
     long_chain=100,
     seconds=1,
+    steady_seconds=1,
+    stored_warm_up_seconds=4,
 )
 
 

@@ -1,14 +1,9 @@
-"""To a Celery worker, a task that returns its payload.
-
-As a program, it submits each line of a file, and prints the seconds until the last result was
-stored and then every result.
-"""
+"""To a Celery worker, a task that returns its payload. As a program, its callers."""
 
 import json
 import os
 import sys
-import time
-from pathlib import Path
+from functools import partial
 
 from celery import Celery, signals
 from redis import Redis
@@ -25,24 +20,28 @@ def announce(**_: object) -> None:
     print("taking tasks", file=sys.__stderr__, flush=True)
 
 
-def submit(payloads: list[str]) -> None:
+def call() -> None:
+    import callers  # Not in the workers, whose memory is measured.
+
     # With no backend of its own, the sender is spared a subscription to each result.
     sender = Celery(broker=BROKER)
+    producers = [
+        sender.amqp.Producer(sender.connection_for_write()) for _ in range(callers.count())
+    ]
     results = Redis.from_url(RESULTS)
-    with sender.producer_or_acquire() as producer:
-        producer.connection.connect()
-        started = time.monotonic()
-        for index, payload in enumerate(payloads):
-            sender.send_task("echo", [payload], task_id=str(index), producer=producer)
-    while results.dbsize() < len(payloads):
-        time.sleep(0.005)
-    print(time.monotonic() - started)
-    for stored in results.mget(f"celery-task-meta-{index}" for index in range(len(payloads))):
-        print(json.loads(stored)["result"])
+
+    def submit(thread: int, payload: str) -> str:
+        return sender.send_task("echo", [payload], producer=producers[thread]).id
+
+    def fetch(ids: list[str]) -> list[str]:
+        stored = results.mget(f"celery-task-meta-{each}" for each in ids)
+        return [json.loads(each)["result"] for each in stored]
+
+    callers.measure(partial(callers.on_threads, submit), results.dbsize, fetch)
 
 
 if __name__ == "__main__":
-    submit(Path(sys.argv[1]).read_text().splitlines())
+    call()
 else:
     app = Celery(broker=BROKER, backend=RESULTS)
     app.conf.update(task_acks_late=True, worker_disable_rate_limits=True)

@@ -26,6 +26,12 @@ async def aecho(payload: str) -> str:
 
 
 @app.task
+async def echo_at(payload: str, moment: float) -> tuple[str, float]:
+    await asyncio.sleep(moment - time.monotonic())
+    return payload, time.monotonic()
+
+
+@app.task
 def wait() -> None:
     os.write(2, b"waiting\n")
     time.sleep(3600)

@@ -3,6 +3,7 @@
 local before, after
 
 function init()
+  math.randomseed(tonumber(os.getenv("BENCH_SEED")))  -- Or every run would send the same keys.
   local headers = {["Content-Type"] = "application/octet-stream", ["Idempotency-Key"] = "<key>"}
   before, after = wrk.format("POST", nil, headers, os.getenv("BENCH_PAYLOAD")):match("(.*)<key>(.*)")
 end
@@ -14,5 +15,6 @@ end
 function done(summary, latency)
   local e = summary.errors
   local errors = e.connect + e.read + e.write + e.status + e.timeout
-  print(string.format("%d %d %d %d", summary.requests, errors, summary.duration, latency.max))
+  print(string.format("%d %d %d %d %d", summary.requests, errors, summary.duration,
+                      latency:percentile(99), latency.max))
 end

@@ -119,16 +119,26 @@ def _fill(rig: Rig, data: Path) -> float:
         return peak
 
 
-def keyed_beside_millions(rig: Rig) -> Figures:
-    """The store is filled once, and kept from run to run. Each run brings new keys."""
+def millions_of_keys(rig: Rig) -> tuple[Path, float]:
+    """A store that is filled once and kept, and the peak memory of the producer that filled it."""
     data = rig.root / STORED
-    filling_peak = rig.once(STORED, lambda: _fill(rig, data))
+    return data, rig.once(STORED, lambda: _fill(rig, data))
+
+
+def require_keys_stored(rig: Rig, producer: Producer) -> None:
+    require(store_keyed(rig, producer, 2, 500) == 0, "stored keys were forgotten")
+
+
+def keyed_beside_millions(rig: Rig) -> Figures:
+    """Each run brings new keys."""
+    data, filling_peak = millions_of_keys(rig)
     records = _keyed_records(rig, f"keyed-{secrets.token_hex()}")
     producer = Producer(rig, store=["--data", data], http=True)
+    producer.process.until_quiet()  # It first reads the stored keys into a filter.
     before = producer.count("succeeded")
     figures = _echo(rig, producer, records)
     require(producer.count("succeeded") - before == rig.sizes.with_options, "a key was not new")
-    require(store_keyed(rig, producer, 2, 500) == 0, "stored keys were forgotten")
+    require_keys_stored(rig, producer)
 
     peak = max(filling_peak, producer.process.peak_mib())
     producer.process.stop()

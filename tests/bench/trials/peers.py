@@ -1,23 +1,17 @@
-"""Redis Streams and Celery, each with the settings that suit it best on this machine."""
+"""Redis and Redis Streams, with the settings that suit them best on this machine."""
 
 import csv
+import json
 from collections.abc import Mapping
-from pathlib import Path
+from typing import Any
 
-from bench.process import Command, Process, require
-from bench.rig import DRIVERS, PYTHON, Figures, Rig
+from bench.process import Command, require
+from bench.rig import DRIVERS, Figures, Rig
 from bench.servers import start_redis
+from bench.trials.application import KEEP_SECONDS, require_kept_up
 from bench.trials.latency import percentiles
 
 PIPELINES = {f"pipelines of {size:,}": size for size in (1000, 4000, 16_000)}
-
-CELERY_ALONE = ("--without-gossip", "--without-mingle", "--without-heartbeat")
-CELERY_POOLS: dict[str, Command] = {
-    f"{pool} pool of {size}, prefetch multiplier {prefetch}": [
-        *("--pool", pool, "--concurrency", str(size), "--prefetch-multiplier", str(prefetch))
-    ]
-    for pool, size, prefetch in (("solo", 1, 4), ("solo", 1, 256), ("prefork", 2, 256))
-}
 
 
 def _streams(
@@ -40,16 +34,55 @@ def redis_slow_sync(rig: Rig) -> Figures:
     return {"rate": _streams(rig, max(PIPELINES.values()), rig.sizes.redis // 2, rig.slow_sync())}
 
 
+def ask(rig: Rig, port: int, *command: str | int) -> Any:
+    return json.loads(rig.start(["redis-cli", "-p", port, "--json", *command]).finish().output())
+
+
+def _steady_rate(rig: Rig, port: int, command: Command, requests: int) -> float:
+    """Of a command that adds to `jobs`. Like wrk, this is one thread with no pipeline."""
+    load: Command = ["redis-benchmark", "-p", port, "-c", rig.sizes.connections, "-r", 2**31 - 1]
+    counts = (requests // 2, requests)  # The first warms it up.
+    for count in counts:
+        table = rig.start([*load, "-n", count, "--csv", *command]).finish().output()
+    added = ask(rig, port, "XINFO", "STREAM", "jobs")["entries-added"]
+    require(added == sum(counts), f"Redis stored {added} of {sum(counts)}")
+    return float(next(csv.DictReader(table.decode().splitlines()))["rps"])
+
+
 def xadd(rig: Rig) -> Figures:
     """Single submissions. Redis stores the random key, and does not look for it."""
-    port, count = start_redis(rig, synced=True), rig.sizes.single * 2
     (payload,) = rig.input(1).payloads()
-    load: Command = ["redis-benchmark", "-p", port, "-c", rig.sizes.connections, "-n", count]
     add = ["XADD", "jobs", "*", "key", "__rand_int__", "p", payload.decode()]
-    table = rig.start([*load, "-r", 2**31 - 1, "--csv", *add]).finish().output()
-    stored = int(rig.start(["redis-cli", "-p", port, "XLEN", "jobs"]).finish().output())
-    require(stored == count, f"Redis stored {stored} of {count}")
-    return {"rate": float(next(csv.DictReader(table.decode().splitlines()))["rps"])}
+    return {"rate": _steady_rate(rig, start_redis(rig, synced=True), add, rig.sizes.xadds)}
+
+
+def application(rig: Rig) -> Figures:
+    """All that drainq does under an application's load."""
+    port, keep_ms = start_redis(rig, synced=True), KEEP_SECONDS * 1000
+    payload = rig.input(1).payloads()[0].decode()
+    consumers = rig.start([rig.programs / "drainq-bench-redis", "consume", port, keep_ms])
+    consumers.until_logged("consuming")
+    script = ask(rig, port, "SCRIPT", "LOAD", (DRIVERS / "add_job.lua").read_text())
+
+    def add(key: str) -> list[str]:
+        return ["EVALSHA", script, "2", "jobs", key, payload, str(keep_ms)]
+
+    # One random number has too few bits to be new each time.
+    rate = _steady_rate(rig, port, add("__rand_int__:__rand_int__"), rig.sizes.redis_application)
+
+    def unfinished() -> int:
+        (group,) = ask(rig, port, "XINFO", "GROUPS", "jobs")
+        return int(group["lag"] + group["pending"])
+
+    require_kept_up(
+        rate, unfinished(), max(ask(rig, port, "XLEN", "jobs"), ask(rig, port, "DBSIZE"))
+    )
+    job = ask(rig, port, *add("twice"))
+    require(ask(rig, port, *add("twice")) is None, "Redis took a key twice")
+    consumers.until("running its jobs", lambda: unfinished() == 0)
+    result = ask(rig, port, "HGET", f"results:{job.partition('-')[0][:-2]}", job)
+    require(result == payload, "a job's result differs from its payload")
+    return {"rate": rate}
 
 
 def redis_round_trip(rig: Rig) -> Figures:
@@ -57,42 +90,3 @@ def redis_round_trip(rig: Rig) -> Figures:
     port = start_redis(rig, synced=True)
     run = rig.start([rig.programs / "drainq-bench-redis", "round-trip", port, jobs.path])
     return percentiles(run.finish().output(), jobs)
-
-
-def celery_broker(rig: Rig) -> dict[str, str]:
-    """Returns the environment in which Celery's drivers find it."""
-    url = f"redis://127.0.0.1:{start_redis(rig, synced=False)}"
-    return {"BENCH_REDIS": url, "PYTHONPATH": str(DRIVERS)}
-
-
-def start_celery(
-    rig: Rig,
-    environment: Mapping[str, str],
-    app: str,
-    pool: Command,
-    count: int,
-    python: str | Path = PYTHON,
-) -> list[Process]:
-    worker: Command = [python, "-m", "celery", "--app", app, "worker", *CELERY_ALONE]
-    workers = [rig.start([*worker, *pool], environment) for _ in range(count)]
-    for each in workers:
-        each.until_logged("taking tasks")
-    return workers
-
-
-def celery_rate(
-    rig: Rig, pool: Command, count: int, python: str | Path = PYTHON, workers: int = 2
-) -> float:
-    environment = celery_broker(rig)
-    start_celery(rig, environment, "celery_echo", pool, workers, python)
-    jobs = rig.input(count)
-    run = rig.start([python, DRIVERS / "celery_echo.py", jobs.path], environment).finish()
-    seconds, *outputs = run.output().splitlines()
-    require(outputs == jobs.payloads(), "Celery's results differ from the payloads")
-    return count / float(seconds)
-
-
-def celery(rig: Rig) -> Figures:
-    count = rig.sizes.celery
-    best = rig.fastest("Celery", CELERY_POOLS, lambda pool: celery_rate(rig, pool, count // 3))
-    return {"rate": celery_rate(rig, best, count)}

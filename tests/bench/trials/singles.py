@@ -1,6 +1,7 @@
 """One job a request from many connections, each job with a random key. No consumer runs yet."""
 
 import json
+import secrets
 
 from bench.process import Command, Process, require
 from bench.producer import QUEUE, Producer
@@ -13,17 +14,30 @@ def start_posting(rig: Rig, producer: Producer, queue: str, duration: str) -> Pr
     load = ["wrk", "--threads=1", f"--connections={rig.sizes.connections}", "--timeout=30s"]
     load += [f"--duration={duration}", f"--script={DRIVERS / 'post_jobs.lua'}"]
     load += [f"{producer.url}/v1/queues/{queue}/jobs"]
-    return rig.start(load, {"BENCH_PAYLOAD": payload.decode()})
+    seed = str(secrets.randbits(48))
+    return rig.start(load, {"BENCH_PAYLOAD": payload.decode(), "BENCH_SEED": seed})
+
+
+def totals(load: Process) -> Figures:
+    """Of a load that has ended. The times are those of its answers, in milliseconds."""
+    answered, errors, microseconds, p99, slowest = map(int, load.output().splitlines()[-1].split())
+    require(errors == 0, f"{errors} requests failed")
+    rate = answered / microseconds * 1e6
+    return {"answered": answered, "rate": rate, "p99": p99 / 1000, "slowest": slowest / 1000}
+
+
+def require_stored(rig: Rig, stored: int, *loads: Figures) -> None:
+    """Every answer stands for a new job, and none for a duplicate."""
+    answered = sum(load["answered"] for load in loads)
+    # Each connection may have had one request unanswered when wrk stopped.
+    most = answered + rig.sizes.connections * len(loads)
+    require(0 < answered <= stored <= most, f"{stored} of {answered} stored")
 
 
 def posted(rig: Rig, producer: Producer, queue: str, load: Process) -> Figures:
-    """The rate of a load that has ended, and its slowest answer."""
-    answered, errors, microseconds, slowest = map(int, load.output().splitlines()[-1].split())
-    require(errors == 0, f"{errors} requests failed")
-    # Each connection may have had one request unanswered when wrk stopped.
-    stored, most = producer.count("waiting", queue), answered + rig.sizes.connections
-    require(0 < answered <= stored <= most, f"{stored} of {answered} stored")
-    return {"rate": answered / microseconds * 1e6, "slowest": slowest / 1000}
+    figures = totals(load)
+    require_stored(rig, producer.count("waiting", queue), figures)
+    return figures
 
 
 def post_briefly(rig: Rig, producer: Producer, queue: str) -> Figures:

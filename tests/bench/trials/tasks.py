@@ -1,33 +1,25 @@
 """The Python package, and Celery at the same work on the same interpreter."""
 
 import os
+import statistics
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from bench.interpreter import python
 from bench.process import Command, Process, require
 from bench.producer import Producer
-from bench.rig import DRIVERS, PYTHON, Figures, Rig
-from bench.trials.peers import CELERY_POOLS, celery_broker, start_celery
+from bench.rig import DRIVERS, Figures, Rig
+from bench.trials.python_peers import Setting, broker, call, celery_setting, start_workers
 
-PROJECT = Path(__file__).resolve().parents[3]
 ONE_PROCESS: Command = ("--per-process", 1000)
 
-
-def python(rig: Rig) -> Path:
-    def install() -> Path:
-        home = PROJECT / "build" / "bench-python"
-        if not (home / "bin" / "pip").exists():
-            rig.start([PYTHON, "-m", "venv", home]).finish()
-        pip: Command = [home / "bin" / "pip", "install", "--quiet", "--upgrade"]
-        rig.start([*pip, PROJECT / "python", "celery[redis]", "django"]).finish()
-        versions = (
-            "import celery, django; print(celery.__version__, 'with Django', django.__version__)"
-        )
-        printed = rig.start([home / "bin" / "python", "-c", versions]).finish().output()
-        rig.facts["The newest Celery"] = printed.decode().strip()
-        return home / "bin" / "python"
-
-    return rig.once("python", install)
+CELERY_FOR_GRAPHS = {
+    each.name: each
+    for each in (
+        celery_setting(2, pool, size, prefetch, app="celery_tasks")
+        for pool, size, prefetch in (("solo", 1, 4), ("solo", 1, 256), ("prefork", 2, 256))
+    )
+}
 
 
 class Drainq:
@@ -65,7 +57,7 @@ def _do(
 def _celery_do(
     rig: Rig, environment: Mapping[str, str], name: str, count: int
 ) -> tuple[float, list[bytes]]:
-    return _do(rig, [PYTHON, DRIVERS / "celery_tasks.py"], environment, name, count)
+    return _do(rig, [python(rig), DRIVERS / "celery_tasks.py"], environment, name, count)
 
 
 def mapped(rig: Rig, name: str, options: Command = ()) -> Figures:
@@ -91,8 +83,25 @@ def submit(rig: Rig) -> Figures:
     return {"rate": rate}
 
 
+def asubmit(rig: Rig) -> Figures:
+    ours = Drainq(rig)
+    ours.start_worker()
+    return call(rig, "drainq_callers", ours.environment, rig.sizes.asubmits)
+
+
+def aresult(rig: Rig) -> Figures:
+    """How long after its task has returned each of many waiting callers has its result."""
+    ours, jobs = Drainq(rig), rig.input(rig.sizes.waiting_tasks)
+    ours.start_worker(*ONE_PROCESS)
+    run = rig.start([python(rig), DRIVERS / "drainq_waiters.py", jobs.path], ours.environment)
+    words = run.finish().output().split()
+    require(words[1::2] == jobs.payloads(), "the results differ from the arguments")
+    late = [float(seconds) * 1000 for seconds in words[::2]]
+    return {"p99": statistics.quantiles(late, n=100, method="inclusive")[98]}
+
+
 def celery_submit(rig: Rig) -> Figures:
-    environment, count = celery_broker(rig), rig.sizes.task_submits
+    environment, count = broker(rig), rig.sizes.task_submits
     rate, _ = _celery_do(rig, environment, "submit", count)
     length = ["redis-cli", "-u", environment["BENCH_REDIS"], "LLEN", "celery"]
     require(int(rig.start(length).finish().output()) == count, "tasks are missing")
@@ -120,9 +129,9 @@ def awaiting(rig: Rig) -> Figures:
 
 
 def celery_waiting(rig: Rig) -> Figures:
-    environment, count = celery_broker(rig), rig.sizes.waiting_tasks
-    pool: Command = ["--pool", "threads", "--concurrency", count]
-    (worker,) = start_celery(rig, environment, "celery_tasks", pool, 1)
+    environment, count = broker(rig), rig.sizes.waiting_tasks
+    threads = celery_setting(1, "threads", count, prefetch=4, app="celery_tasks")
+    (worker,) = start_workers(rig, environment, threads)
     _celery_do(rig, environment, "wait", count)
     return _mib_once_all_wait(worker, count)
 
@@ -141,12 +150,12 @@ def _our_graph(rig: Rig, name: str, count: int) -> Figures:
 
 
 def _celery_graph(rig: Rig, name: str, count: int) -> Figures:
-    def rate(pool: Command, size: int) -> float:
-        environment = celery_broker(rig)
-        start_celery(rig, environment, "celery_tasks", pool, 2)
+    def rate(setting: Setting, size: int) -> float:
+        environment = broker(rig)
+        start_workers(rig, environment, setting)
         return _graph(name, size, lambda *work: _celery_do(rig, environment, *work))
 
-    best = rig.fastest(f"Celery's {name}", CELERY_POOLS, lambda pool: rate(pool, count // 5))
+    best = rig.fastest(f"Celery's {name}", CELERY_FOR_GRAPHS, lambda each: rate(each, count // 5))
     return {"rate": rate(best, count)}
 
 
