@@ -17,7 +17,7 @@ import zmq
 from cluster import PATIENCE, PROJECT, Relay, eventually, fetch, free_port, postgres
 
 import drainq
-from drainq import _connection, _submit, _waits
+from drainq import _pipeline, _submit, _waits
 from drainq import _wire as wire
 from drainq._programs import program
 
@@ -29,7 +29,7 @@ def stored(client):
 def test_many_threads_share_a_client(cluster, tasks):
     with ThreadPoolExecutor(100) as pool:
         results = pool.map(lambda n: tasks.add.submit(n, n).result(), range(300))
-        # More threads wait than there are connections, and they must not keep others out.
+        # Those that wait must not keep others out.
         eventually(lambda: len(stored(cluster.client)) == 100)
         cluster.start_worker()
         assert list(results) == list(range(0, 600, 2))
@@ -458,7 +458,6 @@ def test_a_handle_for_another_tasks_job_finds_nothing(cluster, tasks):
 
 def test_a_wait_for_a_queue_that_nobody_serves_says_so_once(cluster, tasks, caplog, monkeypatch):
     monkeypatch.setattr(_waits, "_GRACE", 0)
-    monkeypatch.setattr(_connection, "_HOLD", 0.2)
     cluster.start_echo("pkg.sample.add,sample.odd")
     cluster.client.submit("sample.odd", "").result()
     caplog.clear()
@@ -525,8 +524,8 @@ def test_map_raises_a_refusal_that_came_while_its_input_blocked(cluster, tasks, 
 
 
 def test_failures_waits_for_a_producer_that_is_slow_to_group_them(cluster, monkeypatch):
-    monkeypatch.setattr(_connection, "_SILENCE", 0.2)
-    monkeypatch.setattr(_connection, "_HOLD", 0.1)
+    monkeypatch.setattr(_pipeline, "_SILENCE", 0.2)
+    monkeypatch.setattr(_pipeline, "_QUIET", 0.1)
     client = drainq.Client(cluster.address, connect_timeout="300ms")
     with ThreadPoolExecutor() as pool, zmq.Context() as context:
         with context.socket(zmq.ROUTER) as producer:

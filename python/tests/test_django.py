@@ -97,6 +97,7 @@ assert enqueued_at == again.enqueued_at <= again.started_at <= again.finished_at
 described = asyncio.run(describe.aenqueue())
 expected = [1, described.id, described.enqueued_at.isoformat()]
 assert finished(described).return_value == expected
+assert asyncio.run(describe.aget_result(described.id)).return_value == expected
 
 (error,) = finished(fail.enqueue()).errors
 assert error.exception_class is ValueError
@@ -111,6 +112,8 @@ assert finished(deferred).status == "FAILED"
 for unknown in ("999", "x", "-1", str(app.client.submit("other", "").id)):
     with pytest.raises(TaskResultDoesNotExist):
         default_task_backend.get_result(unknown)
+    with pytest.raises(TaskResultDoesNotExist):
+        asyncio.run(default_task_backend.aget_result(unknown))
 with pytest.raises(TypeError):
     add.enqueue(object(), 1)
 """)
@@ -140,7 +143,7 @@ def test_a_task_outside_the_tasks_modules_runs_or_is_refused(cluster, site):
     site("""
 from site_of_tests.elsewhere import double, triple
 
-results = [double.enqueue(2), triple.enqueue(2), add.enqueue(1, 1)]
+results = [double.enqueue(2), asyncio.run(triple.aenqueue(2)), add.enqueue(1, 1)]
 assert [finished(each).return_value for each in results] == [4, 6, 2]
 assert double.get_result(results[0].id).args == [2]
 

@@ -1,6 +1,6 @@
 """For mypy --strict, which also fails on an `ignore` that has no error to hide."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 
 from typing_extensions import assert_type
 
@@ -36,6 +36,10 @@ async def use(connection: object) -> None:
     assert_type(app.client.status().queues[0].counts.waiting, int)
     assert_type(add.submit(1, 2).show().outcome.error, str)
     assert_type(next(app.client.jobs()), drainq.answers.Job)
+    assert_type(await add.ajob(key="order-17"), drainq.Job[int])
+    assert_type(await add.job(1).astate(), drainq.State)
+    assert_type(await app.client.asubmit_batch("q", [b""], priority=1), drainq.Batch[bytes])
+    assert_type(app.client.ajobs(state="failed"), AsyncIterator[drainq.answers.Job])
     with inline(app) as client:
         assert_type(client, drainq.Client)
 

@@ -1,13 +1,15 @@
 """The untyped layer: bytes to any queue, and all else that the `drainq` command does."""
 
 import codecs
+import math
 import os
 import subprocess
-from collections.abc import Container, Iterable, Iterator
+import time
+from collections.abc import AsyncIterator, Callable, Container, Coroutine, Iterable, Iterator
 from contextlib import suppress
 from copy import deepcopy
 from datetime import datetime
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, overload
 
@@ -15,10 +17,13 @@ from typing_extensions import Unpack
 
 from drainq import _outbox, answers
 from drainq import _wire as wire
-from drainq._connection import Connection
+from drainq._callers import Caller, Page, apages, complete, pages
+from drainq._connection import Awaiting, Blocking
 from drainq._errors import Error, NotFound, UsageError
-from drainq._jobs import JobRequests, checked, has_ended, which_job
+from drainq._jobs import JobRequests, brief, checked, has_ended, which_job
+from drainq._link import parse_addresses
 from drainq._options import Options, TaskOptions, to_wire
+from drainq._pipeline import Settings
 from drainq._programs import program
 from drainq._results import Batch, Job
 from drainq._sending import sending
@@ -83,7 +88,8 @@ class Client(JobRequests):
         if connect_timeout is None:
             connect_timeout = os.environ.get("DRAINQ_CONNECT_TIMEOUT") or "30s"
         self.connect_timeout = seconds(connect_timeout)
-        super().__init__(Connection(self.connect, self.credentials, self.connect_timeout))
+        settings = Settings(parse_addresses(self.connect), self.credentials, self.connect_timeout)
+        super().__init__(blocking := Blocking(settings), Awaiting(settings, blocking))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """So that a process pool can return a job."""
@@ -91,7 +97,8 @@ class Client(JobRequests):
 
     def close(self) -> None:
         """Closes the idle connections, as garbage collection would. A later call opens one."""
-        self._connection.close()
+        self._blocking.close()
+        self._awaiting.close()
 
     # ---- Submitting
 
@@ -108,8 +115,8 @@ class Client(JobRequests):
         if "connection" in options:
             self._stage(options.pop("connection"), queue, [payload], to_wire(options))
             return None
-        stored = self._send(queue, payload, to_wire(options))
-        return Job(self, stored.id, duplicate=stored.duplicates > 0)
+        stored = complete(self._send(self._blocking, queue, payload, to_wire(options)))
+        return Job(self, stored.id, duplicate=stored.duplicates > 0, queue=queue)
 
     @overload
     async def asubmit(
@@ -123,8 +130,8 @@ class Client(JobRequests):
         if "connection" in options:
             await self._astage(options.pop("connection"), queue, [payload], to_wire(options))
             return None
-        stored = await self._asend(queue, payload, to_wire(options))
-        return Job(self, stored.id, duplicate=stored.duplicates > 0)
+        stored = await self._send(self._awaiting, queue, payload, to_wire(options))
+        return Job(self, stored.id, duplicate=stored.duplicates > 0, queue=queue)
 
     def submit_batch(
         self,
@@ -136,16 +143,33 @@ class Client(JobRequests):
         **options: Unpack[Options],
     ) -> Batch[bytes]:
         """With the name of a `batch` it is safe to repeat: jobs that it has are not added."""
-        if isinstance(payloads, str | bytes):
-            raise UsageError("submit_batch takes many payloads, and submit one")
-        return self.batch(self._send_many(queue, payloads, to_wire(options), batch, max_failures))
+        return complete(
+            self._submit_batch(self._blocking, queue, payloads, options, batch, max_failures)
+        )
+
+    async def asubmit_batch(
+        self,
+        queue: str,
+        payloads: Iterable[bytes | str],
+        *,
+        batch: str | None = None,
+        max_failures: int = 0,
+        **options: Unpack[Options],
+    ) -> Batch[bytes]:
+        """`payloads` is read on another thread, unless it is a list or a tuple."""
+        caller = self._awaiting
+        return await self._submit_batch(caller, queue, payloads, options, batch, max_failures)
 
     def job(
         self, id: int | None = None, *, queue: str | None = None, key: str | None = None
     ) -> Job[bytes]:
         """The job that has this id, or this idempotency key in this queue."""
-        query = which_job(id, queue, key)
-        return Job(self, self._brief(query).id if id is None else id)
+        return complete(self._job(self._blocking, id, queue, key))
+
+    async def ajob(
+        self, id: int | None = None, *, queue: str | None = None, key: str | None = None
+    ) -> Job[bytes]:
+        return await self._job(self._awaiting, id, queue, key)
 
     def batch(self, name: str) -> Batch[bytes]:
         return Batch(self, name)
@@ -154,42 +178,43 @@ class Client(JobRequests):
 
     def status(self, queue: str | None = None) -> answers.StatusReport:
         """The queues, consumers and releases; or one queue, with its busiest tenants."""
-        name = None if queue is None else check_name("queue", queue)
-        query = wire.Status(queue=name, tenants=bool(name))
-        return answers.StatusReport(self._connection.call(Request(status=query)).status)
+        return answers.StatusReport(self._call(_status(queue)).status)
+
+    async def astatus(self, queue: str | None = None) -> answers.StatusReport:
+        return answers.StatusReport((await self._awaiting.call(_status(queue))).status)
 
     def failures(
         self, queue: str | None = None, since: datetime | Duration | None = None, limit: int = 100
     ) -> answers.FailureReport:
         """The failed jobs grouped by cause. A group's `cause` is a filter for retry and cancel."""
-        since_ms = None if since is None else past_ms(since)
-        query = checked(wire.Failures, queue=queue, since=since_ms, limit=limit)
-        return answers.FailureReport(self._connection.call(Request(failures=query)).failures)
+        return answers.FailureReport(self._call(_failures(queue, since, limit)).failures)
+
+    async def afailures(
+        self, queue: str | None = None, since: datetime | Duration | None = None, limit: int = 100
+    ) -> answers.FailureReport:
+        reply = await self._awaiting.call(_failures(queue, since, limit))
+        return answers.FailureReport(reply.failures)
 
     def logs(self, id: int, follow: bool = False) -> Iterator[str]:
         """Streams a job's log so far, in pieces; with `follow`, until the job ends."""
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        page = wire.LogPage()
+        return pages(_log_reader(self._blocking, id, follow))
 
-        def look(hold_ms: int) -> wire.LogPage | None:
-            query = checked(wire.Logs, id=id, run=page.run, offset=page.offset)
-            query.hold_ms = hold_ms * follow
-            found = self._connection.call(Request(logs=query)).logs
-            return found if not follow or found.pieces or has_ended(found) else None
-
-        while True:
-            page = self._connection.wait(look, deadline_after(None))
-            yield from (decoder.decode(piece.text) for piece in page.pieces)
-            if not follow or has_ended(page):
-                return
+    def alogs(self, id: int, follow: bool = False) -> AsyncIterator[str]:
+        return apages(_log_reader(self._awaiting, id, follow))
 
     # ---- Changing queues
 
     def pause(self, queue: str, tenant: str | None = None) -> answers.Queue:
-        return self._configure(queue, tenant, paused=True)
+        return complete(_configure(self._blocking, queue, tenant, paused=True))
+
+    async def apause(self, queue: str, tenant: str | None = None) -> answers.Queue:
+        return await _configure(self._awaiting, queue, tenant, paused=True)
 
     def resume(self, queue: str, tenant: str | None = None) -> answers.Queue:
-        return self._configure(queue, tenant, paused=False)
+        return complete(_configure(self._blocking, queue, tenant, paused=False))
+
+    async def aresume(self, queue: str, tenant: str | None = None) -> answers.Queue:
+        return await _configure(self._awaiting, queue, tenant, paused=False)
 
     def limit(
         self,
@@ -201,15 +226,21 @@ class Client(JobRequests):
         each_tenant: bool = False,
     ) -> answers.Queue:
         """Changes the limits that are given; 0 lifts one. `rate` is as in "30/min"."""
-        if each_tenant and tenant is not None:
-            raise UsageError("give either tenant or each_tenant, not both")
-        rate = None if rate is None else per_second(rate)
-        return self._configure(
-            queue, tenant, concurrency=concurrency, rate=rate, each_tenant=each_tenant or None
-        )
+        return complete(_limit(self._blocking, queue, concurrency, rate, tenant, each_tenant))
+
+    async def alimit(
+        self,
+        queue: str,
+        *,
+        concurrency: int | None = None,
+        rate: str | float | None = None,
+        tenant: str | None = None,
+        each_tenant: bool = False,
+    ) -> answers.Queue:
+        return await _limit(self._awaiting, queue, concurrency, rate, tenant, each_tenant)
 
     def set_breaker(self, queue: str, on: bool) -> answers.Queue:
-        return self._configure(queue, None, breaker=on)
+        return complete(_configure(self._blocking, queue, None, breaker=on))
 
     def delete(
         self, *, queue: str | None = None, batch: str | None = None, dry_run: bool = False
@@ -218,18 +249,16 @@ class Client(JobRequests):
         if (queue is None) == (batch is None):
             raise UsageError("give either queue or batch")
 
-        def ask(action: wire.Delete.Action, hold_ms: int = 0) -> wire.Deletion:
-            request = wire.Delete(action=action, queue=queue, batch=batch, hold_ms=hold_ms)
-            return self._connection.call(Request(deletion=request)).deletion
+        def ask(action: wire.Delete.Action, hold_until: float = 0) -> wire.Deletion:
+            request = wire.Delete(action=action, queue=queue, batch=batch)
+            return self._call(Request(deletion=request), hold_until).deletion
 
         counts = ask(wire.Delete.COUNT).counts
         if not dry_run:
             with suppress(NotFound):  # A resend may find the work done.
                 ask(wire.Delete.BEGIN)
-            self._connection.wait(
-                lambda hold_ms: ask(wire.Delete.AWAIT, hold_ms).complete or None,
-                deadline_after(None),
-            )
+            while not ask(wire.Delete.AWAIT, math.inf).complete:
+                pass
         return answers.Counts(counts)
 
     # ---- Consumers and releases
@@ -247,18 +276,15 @@ class Client(JobRequests):
         if (consumer is None) == (release is None):
             raise UsageError("give either consumer or release")
 
-        def ask(action: wire.Drain.Action, hold_ms: int = 0) -> answers.DrainReport:
-            request = wire.Drain(
-                action=action, consumer=_bytes(consumer), release=_bytes(release), hold_ms=hold_ms
-            )
-            return answers.DrainReport(self._connection.call(Request(drain=request)).drain)
-
-        def idle(hold_ms: int) -> answers.DrainReport | None:
-            report = ask(wire.Drain.AWAIT, hold_ms)
-            return None if report.held else report
+        def ask(action: wire.Drain.Action, hold_until: float = 0) -> answers.DrainReport:
+            request = wire.Drain(action=action, consumer=_bytes(consumer), release=_bytes(release))
+            return answers.DrainReport(self._call(Request(drain=request), hold_until).drain)
 
         report = ask(wire.Drain.UNDO if undo else wire.Drain.DRAIN)
-        return self._connection.wait(idle, deadline_after(timeout)) if wait else report
+        deadline = deadline_after(timeout)
+        while wait and (report := ask(wire.Drain.AWAIT, deadline)).held:
+            _time_left(deadline)
+        return report
 
     def releases(self, name: str | None = None, queue: str | None = None) -> answers.ReleaseReport:
         """The name of the consumers with no label is ""."""
@@ -274,12 +300,11 @@ class Client(JobRequests):
         self, name: str, queue: str | None = None, timeout: Duration | None = None
     ) -> bool:
         """True once it is proven, and False once it is rejected. Raises TimeoutError."""
-        verdicts: dict[answers.Verdict | None, bool] = {"proven": True, "rejected": False}
-        return self._connection.wait(
-            lambda _: verdicts.get(self.releases(name, queue).verdict),
-            deadline_after(timeout),
-            holds=False,
-        )
+        began, deadline = time.monotonic(), deadline_after(timeout)
+        while (verdict := self.releases(name, queue).verdict) not in ("proven", "rejected"):
+            # The producer has no hold for this. Polling adds about a tenth to the time waited.
+            time.sleep(min(0.005 + (time.monotonic() - began) / 10, 0.1, _time_left(deadline)))
+        return verdict == "proven"
 
     # ---- Schedules
 
@@ -311,7 +336,7 @@ class Client(JobRequests):
         """With `owner`, only that one's. The owner of those that have none is ""."""
         query = wire.Schedules(queue=queue, owner=owner)
         while True:
-            page = self._connection.call(Request(schedules=query)).schedules
+            page = self._call(Request(schedules=query)).schedules
             yield from map(answers.Schedule, page.schedules)
             if not page.cursor:
                 return
@@ -323,6 +348,10 @@ class Client(JobRequests):
     def run_schedule(self, name: str) -> Job[bytes]:
         return self.job(self._schedule(wire.Schedules.RUN, name).last_job)
 
+    async def arun_schedule(self, name: str) -> Job[bytes]:
+        reply = await self._awaiting.call(_about_schedule(wire.Schedules.RUN, name))
+        return self.job(reply.schedules.schedules[0].last_job)
+
     def pause_schedule(self, name: str) -> answers.Schedule:
         return self._schedule(wire.Schedules.PAUSE, name)
 
@@ -331,7 +360,7 @@ class Client(JobRequests):
 
     def remove_schedule(self, name: str) -> None:
         """It need not exist."""
-        self._connection.call(Request(set_schedules=wire.SetSchedules(remove=[name])))
+        self._call(Request(set_schedules=wire.SetSchedules(remove=[name])))
 
     # ---- The store
 
@@ -346,28 +375,27 @@ class Client(JobRequests):
 
     # ---- Every job goes through one of these, so drainq.testing overrides them
 
-    def _send(self, queue: str, payload: bytes | str, options: JobOptions) -> wire.Submitted:
+    async def _send(
+        self, caller: Caller, queue: str, payload: bytes | str, options: JobOptions
+    ) -> wire.Submitted:
         with sending(queue, options) as send:
-            stored = submit_one(self._connection, queue, payload, send.options)
+            stored = await submit_one(caller, queue, payload, send.options)
             send.job = stored.id
         return stored
 
-    def _send_many(
-        self, queue: str, payloads: Payloads, options: JobOptions, batch: str | None, failures: int
+    async def _send_many(
+        self,
+        caller: Caller,
+        queue: str,
+        payloads: Payloads,
+        options: JobOptions,
+        batch: str | None,
+        failures: int,
     ) -> str:
         with sending(queue, options) as send:
-            name = submit_many(self._connection, queue, payloads, send.options, batch, failures)
+            name = await submit_many(caller, queue, payloads, send.options, batch, failures)
             send.batch = name
         return name
-
-    async def _asend(self, queue: str, payload: bytes | str, options: JobOptions) -> wire.Submitted:
-        return await self._connection.in_thread(partial(self._send, queue, payload, options))
-
-    async def _asend_many(
-        self, queue: str, payloads: Payloads, options: JobOptions, batch: str | None, failures: int
-    ) -> str:
-        send = partial(self._send_many, queue, payloads, options, batch, failures)
-        return await self._connection.in_thread(send)
 
     def _stage(self, connection: Any, queue: str, payloads: Payloads, options: JobOptions) -> None:
         with sending(queue, options) as send:
@@ -381,15 +409,31 @@ class Client(JobRequests):
 
     # ---- Helpers
 
-    def _configure(self, queue: str, tenant: str | None, **settings: Any) -> answers.Queue:
-        change = checked(wire.Configure, queue=queue, tenant=_bytes(tenant), **settings)
-        return answers.Queue(self._connection.call(Request(configure=change)).queue)
+    async def _submit_batch(
+        self,
+        caller: Caller,
+        queue: str,
+        payloads: Payloads,
+        options: Options,
+        batch: str | None,
+        failures: int,
+    ) -> Batch[bytes]:
+        if isinstance(payloads, str | bytes):
+            raise UsageError("submit_batch takes many payloads, and submit one")
+        name = await self._send_many(caller, queue, payloads, to_wire(options), batch, failures)
+        return self.batch(name)
+
+    async def _job(
+        self, caller: Caller, id: int | None, queue: str | None, key: str | None
+    ) -> Job[bytes]:
+        query = which_job(id, queue, key)
+        return Job(self, (await brief(caller, query)).id if id is None else id, queue=queue)
 
     def _releases(
         self, name: str | None, queue: str | None, overrule: wire.Verdict
     ) -> answers.ReleaseReport:
         query = wire.Releases(name=_bytes(name), queue=queue, overrule=overrule)
-        return answers.ReleaseReport(self._connection.call(Request(releases=query)).releases)
+        return answers.ReleaseReport(self._call(Request(releases=query)).releases)
 
     def _other_schedules(self, owner: str, kept: Container[str]) -> list[str]:
         return [
@@ -415,18 +459,74 @@ class Client(JobRequests):
             with_room(spec.ByteSize()).set.append(spec)
         for name in removed:
             with_room(len(name)).remove.append(name)
-        replies = (self._connection.call(Request(set_schedules=each)) for each in requests)
+        replies = (self._call(Request(set_schedules=each)) for each in requests)
         return [answers.Schedule(each) for reply in replies for each in reply.schedules.schedules]
 
     def _schedule(self, action: wire.Schedules.Action, name: str) -> answers.Schedule:
-        query = wire.Schedules(action=action, name=name, once=once())  # Only RUN looks at that.
-        page = self._connection.call(Request(schedules=query)).schedules
-        return answers.Schedule(page.schedules[0])
+        return answers.Schedule(self._call(_about_schedule(action, name)).schedules.schedules[0])
 
 
 @lru_cache
 def _shared_client(connect: str, credentials: Path | str, connect_timeout: float) -> Client:
     return Client(connect, credentials, connect_timeout)
+
+
+def _status(queue: str | None) -> Request:
+    name = None if queue is None else check_name("queue", queue)
+    return Request(status=wire.Status(queue=name, tenants=bool(name)))
+
+
+def _failures(queue: str | None, since: datetime | Duration | None, limit: int) -> Request:
+    since_ms = None if since is None else past_ms(since)
+    return Request(failures=checked(wire.Failures, queue=queue, since=since_ms, limit=limit))
+
+
+def _about_schedule(action: wire.Schedules.Action, name: str) -> Request:
+    query = wire.Schedules(action=action, name=name, once=once())  # Only RUN looks at that.
+    return Request(schedules=query)
+
+
+def _log_reader(
+    caller: Caller, id: int, follow: bool
+) -> Callable[[], Coroutine[Any, Any, Page[str]]]:
+    decoder, query = codecs.getincrementaldecoder("utf-8")("replace"), checked(wire.Logs, id=id)
+
+    async def next_page() -> Page[str]:
+        page = (await caller.call(Request(logs=query), hold_until=math.inf if follow else 0)).logs
+        if page.pieces:
+            query.run, query.offset = page.run, page.offset
+        return [decoder.decode(piece.text) for piece in page.pieces], not follow or has_ended(page)
+
+    return next_page
+
+
+async def _limit(
+    caller: Caller,
+    queue: str,
+    concurrency: int | None,
+    rate: str | float | None,
+    tenant: str | None,
+    each_tenant: bool,
+) -> answers.Queue:
+    if each_tenant and tenant is not None:
+        raise UsageError("give either tenant or each_tenant, not both")
+    rate = None if rate is None else per_second(rate)
+    return await _configure(
+        caller, queue, tenant, concurrency=concurrency, rate=rate, each_tenant=each_tenant or None
+    )
+
+
+async def _configure(
+    caller: Caller, queue: str, tenant: str | None, **settings: Any
+) -> answers.Queue:
+    change = checked(wire.Configure, queue=queue, tenant=_bytes(tenant), **settings)
+    return answers.Queue((await caller.call(Request(configure=change))).queue)
+
+
+def _time_left(deadline: float) -> float:
+    if (left := deadline - time.monotonic()) <= 0:
+        raise TimeoutError("the time ended first")
+    return left
 
 
 def _bytes(text: str | None) -> bytes | None:

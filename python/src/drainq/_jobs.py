@@ -1,14 +1,18 @@
 """The part of the client that finds, retries and cancels stored jobs, on which handles rely."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any, TypedDict, TypeVar, cast, get_args
 
 from typing_extensions import Unpack
 
 from drainq import _wire as wire
 from drainq import answers
-from drainq._connection import Connection
+from drainq._callers import Caller, Page, apages, complete, pages
 from drainq._errors import JobFailed, UsageError
 from drainq._submit import batch_status, check_name, once
 from drainq._units import Duration, past_ms
@@ -54,44 +58,80 @@ class Filter(TypedDict, total=False):
     release: str
 
 
+@dataclass
+class QueueNotes:
+    """What the callers that wait for one queue share, so that one of them asks for all."""
+
+    looked_at: float = -math.inf
+    warned_at: float = -math.inf
+    hinted_at: float = -math.inf
+    hint: str = ""
+
+
 class JobRequests:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._warned_at: dict[str, float] = {}
+    """A method with a leading `a` is the asyncio form of the one without."""
+
+    def __init__(self, blocking: Caller, awaiting: Caller) -> None:
+        self._blocking = blocking
+        self._awaiting = awaiting
+        self._notes: defaultdict[str, QueueNotes] = defaultdict(QueueNotes)
 
     def batch_status(self, name: str) -> answers.Batch:
-        return answers.Batch(batch_status(self._connection, name))
+        return answers.Batch(complete(batch_status(self._blocking, name)))
+
+    async def abatch_status(self, name: str) -> answers.Batch:
+        return answers.Batch(await batch_status(self._awaiting, name))
 
     def show(
         self, id: int | None = None, *, queue: str | None = None, key: str | None = None
     ) -> answers.Job:
-        return answers.Job(self._connection.call(Request(show=which_job(id, queue, key))).job)
+        return answers.Job(self._call(Request(show=which_job(id, queue, key))).job)
+
+    async def ashow(
+        self, id: int | None = None, *, queue: str | None = None, key: str | None = None
+    ) -> answers.Job:
+        return answers.Job((await self._awaiting.call(Request(show=which_job(id, queue, key)))).job)
 
     def jobs(
         self, *, whole_payloads: bool = False, **filter: Unpack[Filter]
     ) -> Iterator[answers.Job]:
         """Streams the jobs that match, in the order of their ids, as `drainq list` does."""
-        select = self._select(wire.Select.LIST, filter)
+        select = complete(self._select(self._blocking, wire.Select.LIST, filter))
         select.whole_payloads = whole_payloads
-        return (answers.Job(job) for step in self._steps(select) for job in step.jobs)
+        return pages(partial(_list, self._blocking, select))
+
+    async def ajobs(
+        self, *, whole_payloads: bool = False, **filter: Unpack[Filter]
+    ) -> AsyncIterator[answers.Job]:
+        select = await self._select(self._awaiting, wire.Select.LIST, filter)
+        select.whole_payloads = whole_payloads
+        async for job in apages(partial(_list, self._awaiting, select)):
+            yield job
 
     def retry(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
         """Gives the failed jobs, or those in `state`, fresh attempts. Returns how many."""
-        return self._change(self._select(wire.Select.RETRY, filter), dry_run)
+        return complete(self._change(self._blocking, wire.Select.RETRY, filter, dry_run))
+
+    async def aretry(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
+        return await self._change(self._awaiting, wire.Select.RETRY, filter, dry_run)
 
     def cancel(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
         """Cancels waiting jobs, and stops running ones. Returns how many."""
-        return self._change(self._select(wire.Select.CANCEL, filter), dry_run)
+        return complete(self._change(self._blocking, wire.Select.CANCEL, filter, dry_run))
 
-    def _brief(self, query: wire.Show) -> wire.Job:
-        query.omit_payload, query.max_bytes = True, 1
-        return self._connection.call(Request(show=query)).job
+    async def acancel(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
+        return await self._change(self._awaiting, wire.Select.CANCEL, filter, dry_run)
+
+    def _call(self, request: Request, hold_until: float = 0) -> wire.Reply:
+        return complete(self._blocking.call(request, hold_until=hold_until))
 
     def _failure(self, job: answers.Job) -> JobFailed:
         """What a caller who asks for the result of this job gets."""
         return JobFailed(job.id, str(job.state), job.outcome.error, job.outcome.stderr_tail)
 
-    def _select(self, action: wire.Select.Action, filter: Mapping[str, Any]) -> wire.Select:
+    async def _select(
+        self, caller: Caller, action: wire.Select.Action, filter: Mapping[str, Any]
+    ) -> wire.Select:
         select = wire.Select(action=action)
         if len(filter.keys() & {"job", "batch", "queue"}) > 1:
             raise UsageError("give only one of job, batch and queue")
@@ -103,23 +143,48 @@ class JobRequests:
             except (AttributeError, TypeError, ValueError) as error:
                 raise UsageError(f"{name}: {error}") from None
         if "key" in filter:
-            select.job = self._brief(which_job(None, filter.get("queue"), filter["key"])).id
+            query = which_job(None, filter.get("queue"), filter["key"])
+            select.job = (await brief(caller, query)).id
         return select
 
-    def _steps(self, select: wire.Select) -> Iterator[wire.Selected]:
-        while True:
-            step = self._connection.call(Request(select=select)).selected
-            yield step
-            if step.complete:
-                return
-            select.cursor, select.last_job = step.cursor, step.last_job
-
-    def _change(self, select: wire.Select, dry_run: bool) -> int:
+    async def _change(
+        self,
+        caller: Caller,
+        action: wire.Select.Action,
+        filter: Mapping[str, Any],
+        dry_run: bool = False,
+    ) -> int:
+        select = await self._select(caller, action, filter)
         if not select.WhichOneof("scope") and not select.HasField("match"):
             raise UsageError("say which jobs, as with job=, batch= or queue=")
         select.dry_run = dry_run
         select.once = 0 if dry_run else once()
-        return sum(step.matched for step in self._steps(select))
+        return await self._apply(caller, select)
+
+    async def _apply(self, caller: Caller, select: wire.Select) -> int:
+        matched = 0
+        while True:
+            step = await next_step(caller, select)
+            matched += step.matched
+            if step.complete:
+                return matched
+
+
+async def brief(caller: Caller, query: wire.Show) -> wire.Job:
+    query.omit_payload, query.max_bytes = True, 1
+    return (await caller.call(Request(show=query))).job
+
+
+async def next_step(caller: Caller, select: wire.Select) -> wire.Selected:
+    """Moves `select` on to the step after."""
+    step = (await caller.call(Request(select=select))).selected
+    select.cursor, select.last_job = step.cursor, step.last_job
+    return step
+
+
+async def _list(caller: Caller, select: wire.Select) -> Page[answers.Job]:
+    step = await next_step(caller, select)
+    return map(answers.Job, step.jobs), step.complete
 
 
 def which_job(id: int | None, queue: str | None, key: str | None) -> wire.Show:

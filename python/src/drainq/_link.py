@@ -3,9 +3,11 @@
 import os
 import re
 import secrets
-import selectors
 import socket
+import weakref
 from dataclasses import dataclass, field
+from functools import partial
+from ipaddress import IPv4Address
 from pathlib import Path
 
 import zmq
@@ -13,9 +15,11 @@ from zmq.utils.monitor import recv_monitor_message
 
 from drainq._errors import UsageError
 
+CANNOT_CONNECT = "cannot connect"
+
 _REPLY_BYTES = 40 << 20
 _KEY_FILE_BYTES = 1 << 20
-_PROMPT_MS = 2
+_NOBLOCK = int(zmq.NOBLOCK)
 _EVENTS = (
     zmq.Event.HANDSHAKE_SUCCEEDED
     | zmq.Event.HANDSHAKE_FAILED_AUTH
@@ -24,9 +28,6 @@ _EVENTS = (
     | zmq.Event.DISCONNECTED
     | zmq.Event.CLOSED
 )
-
-# Windows has no poll, and elsewhere select takes no descriptor over 1,023.
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 # By process id. A forked child has none of its parent's threads, and must leave its context alone.
 _contexts: dict[int, "zmq.Context[zmq.Socket[bytes]]"] = {}
@@ -43,13 +44,21 @@ def parse_addresses(text: str) -> list[str]:
     return addresses
 
 
-def endpoints(address: str) -> list[str]:
-    """Looks a name up here, since ZeroMQ would block its I/O thread and try one address only."""
+def plain_endpoint(address: str) -> str | None:
+    """None if the address has a name to look up."""
     if address.startswith("unix:"):
-        return ["ipc://" + address.removeprefix("unix:")]
+        return "ipc://" + address.removeprefix("unix:")
+    try:
+        if not address.startswith("["):
+            IPv4Address(address.rpartition(":")[0])
+    except ValueError:
+        return None
+    return f"tcp://{address}"
+
+
+def look_up(address: str) -> list[str]:
+    """It is done here, since ZeroMQ would block its I/O thread and try one address only."""
     host, _, port = address.rpartition(":")
-    if host.startswith("["):
-        return [f"tcp://{address}"]
     found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     return [
         f"tcp://[{place[0]}]:{port}" if family == socket.AF_INET6 else f"tcp://{place[0]}:{port}"
@@ -110,17 +119,22 @@ class Denied(Lost):
 
 
 class Link:
-    """It never reconnects: what was queued for a lost connection must go with it."""
+    """It never blocks, and never reconnects: what was queued for a lost connection goes with it.
 
-    def __init__(self, endpoint: str, keys: Keys | None) -> None:
+    Its `descriptors` tell only of changes. So before a wait for them, `receive` must have found
+    nothing since the last `send`.
+    """
+
+    def __init__(self, address: str, endpoint: str, keys: Keys | None) -> None:
         pid = os.getpid()
         context = _contexts.get(pid) or _contexts.setdefault(pid, zmq.Context())
+        self.address, self.endpoint, self.keys = address, endpoint, keys
         self.ready = False
-        self._has_keys = keys is not None
         self._socket = context.socket(zmq.DEALER)
         self._socket.linger = 0
         self._socket.reconnect_ivl = -1
-        self._socket.rcvtimeo = _PROMPT_MS
+        # The window bounds both, and the producer drops replies that are left unread.
+        self._socket.sndhwm = self._socket.rcvhwm = 0
         self._socket.maxmsgsize = _REPLY_BYTES
         self._socket.ipv6 = endpoint.startswith("tcp://[")
         if keys:
@@ -128,60 +142,49 @@ class Link:
             self._socket.curve_publickey = keys.public
             self._socket.curve_secretkey = keys.secret
         self._monitor = self._socket.get_monitor_socket(_EVENTS, f"inproc://{secrets.token_hex()}")
-        self._monitor_fd = self._monitor.fileno()
-        self._selector = _Selector()
-        self._selector.register(self._socket.fileno(), selectors.EVENT_READ)
-        self._selector.register(self._monitor_fd, selectors.EVENT_READ)
-        self._has_events = True
+        self.close = partial(_close, self._socket, self._monitor, pid)
+        # Not at exit, when a daemon thread may be using the socket.
+        weakref.finalize(self, self.close).atexit = False
+        self.descriptors = (self._socket.fileno(), self._monitor.fileno())
         self._socket.connect(endpoint)
 
-    def close(self) -> None:
-        # An event sent after the monitor has closed would block the I/O thread.
-        self._socket.disable_monitor()
-        self._monitor.close(0)
-        self._socket.close()
-        self._selector.close()
-
-    def ask(self, message: bytes) -> bytes | None:
-        """Sends, and returns an answer that comes promptly, for less than `wait` would cost."""
+    def send(self, message: bytes) -> None:
         try:
-            self._socket.send(message, zmq.NOBLOCK)
+            self._socket.send(message, _NOBLOCK)
         except zmq.Again:
             raise Lost("the connection was lost") from None
+
+    def receive(self) -> bytes | None:
         try:
-            return self._socket.recv()
+            return self._socket.recv(_NOBLOCK)
         except zmq.Again:
             return None
 
-    def wait(self, seconds: float) -> bytes | None:
-        """The next message, or None if the time passes or the link has just become ready."""
-        # The descriptors tell only of changes, so each socket must be found empty before a poll.
+    def read_events(self) -> None:
+        """Sets `ready`, or raises Lost."""
         while True:
             try:
-                return self._socket.recv(zmq.NOBLOCK)
+                event = recv_monitor_message(self._monitor, _NOBLOCK)["event"]
             except zmq.Again:
-                pass
-            if self._has_events and self._read_event():
-                return None
-            fired = self._selector.select(seconds)
-            if not fired:
-                return None
-            self._has_events = any(key.fd == self._monitor_fd for key, _ in fired)
-
-    def _read_event(self) -> bool:
-        try:
-            event = recv_monitor_message(self._monitor, zmq.NOBLOCK)["event"]
-        except zmq.Again:
-            self._has_events = False
-            return False
-        if event == zmq.Event.HANDSHAKE_SUCCEEDED:
+                return
+            if event != zmq.Event.HANDSHAKE_SUCCEEDED:
+                raise self._loss(event)
             self.ready = True
-            return True
+
+    def _loss(self, event: int) -> Lost:
         if event == zmq.Event.HANDSHAKE_FAILED_AUTH:
-            raise Denied("the producer does not admit this key")
+            return Denied("the producer does not admit this key")
         if self.ready:
-            raise Lost("the connection was lost")
+            return Lost("the connection was lost")
         if event == zmq.Event.CLOSED:
-            raise Lost("cannot connect")
-        hint = "has other credentials than these, or none" if self._has_keys else "needs a key"
-        raise Lost(f"the handshake failed: perhaps the producer {hint}")
+            return Lost(CANNOT_CONNECT)
+        hint = "has other credentials than these, or none" if self.keys else "needs a key"
+        return Lost(f"the handshake failed: perhaps the producer {hint}")
+
+
+def _close(dealer: "zmq.Socket[bytes]", monitor: "zmq.Socket[bytes]", pid: int) -> None:
+    if pid == os.getpid() and not dealer.closed:
+        # An event sent after the monitor has closed would block the I/O thread.
+        dealer.disable_monitor()
+        monitor.close(0)
+        dealer.close()

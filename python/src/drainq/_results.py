@@ -1,22 +1,26 @@
 """Handles for a stored job and a stored batch."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
-from functools import partial
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, overload
 
 from drainq import _wire as wire
 from drainq import answers
+from drainq._callers import Caller, Page, apages, complete, pages
 from drainq._errors import JobFailed, NotFound
-from drainq._jobs import JobRequests, has_ended, state_of
+from drainq._jobs import JobRequests, brief, state_of, which_job
+from drainq._submit import batch_status
 from drainq._units import Duration
 from drainq._waits import Wait
-from drainq._wire import Request, Results, ResultsPage, Show
+from drainq._wire import Results, ResultsPage, Select, Show
 from drainq.answers import State
 
 if TYPE_CHECKING:
     from drainq._codec import Codec
 
 R = TypeVar("R", covariant=True)
+_Found = TypeVar("_Found", answers.Job, answers.Batch, wire.Job, wire.Batch)
+
+_UNSUCCESSFUL = ("failed", "cancelled")
 
 
 class _Task(Protocol):
@@ -46,61 +50,77 @@ class _Handle:
             what = f"{type(self).__name__.lower()} {self._key}"
             raise NotFound(f"{self._task.queue} has no {what}: that is one of {queue}")
 
+    def _checked(self, found: _Found) -> _Found:
+        self._check(found.queue)
+        return found
+
 
 class Job(_Handle, Generic[R]):
     """A job that is on disk. Keep its `id` to find it again, with `task.job(id)`."""
 
     def __init__(
-        self, client: JobRequests, id: int, task: _Task | None = None, duplicate: bool = False
+        self,
+        client: JobRequests,
+        id: int,
+        task: _Task | None = None,
+        duplicate: bool = False,
+        queue: str | None = None,
     ) -> None:
         super().__init__(client, task, id)
         self.id = id
         self.duplicate = duplicate
         """It was there already, with this idempotency key or debounce key."""
+        self._queue = queue  # If the producer has told it.
 
     def result(self, timeout: Duration | None = None) -> R:
         """Waits for the job to end. Raises JobFailed, or TimeoutError while the job goes on."""
-        wait, connection = Wait(self._client, timeout), self._client._connection
-        look = partial(self._look, wait)
-        return self._value(connection.wait(look, wait.deadline, explain=wait.explain))
+        return self._value(complete(self._end(self._client._blocking, timeout)))
 
     async def aresult(self, timeout: Duration | None = None) -> R:
-        wait, connection = Wait(self._client, timeout), self._client._connection
-        look = partial(self._look, wait)
-        return self._value(await connection.await_(look, wait.deadline, explain=wait.explain))
+        return self._value(await self._end(self._client._awaiting, timeout))
 
     def show(self) -> answers.Job:
         """All that `drainq show` tells: its options, progress, runs, and why it waits."""
-        job = self._client.show(self.id)
-        self._check(job.queue)
-        return job
+        return self._checked(self._client.show(self.id))
+
+    async def ashow(self) -> answers.Job:
+        return self._checked(await self._client.ashow(self.id))
 
     def state(self) -> State:
-        job = self._client._brief(Show(id=self.id))
-        self._check(job.queue)
-        return state_of(job)
+        return complete(self._state(self._client._blocking))
+
+    async def astate(self) -> State:
+        return await self._state(self._client._awaiting)
 
     def cancel(self) -> bool:
         """False if it had ended already."""
-        return self._client.cancel(job=self._checked_id()) > 0
+        return complete(self._change(self._client._blocking, Select.CANCEL))
+
+    async def acancel(self) -> bool:
+        return await self._change(self._client._awaiting, Select.CANCEL)
 
     def retry(self) -> bool:
         """Gives a failed or cancelled job fresh attempts. False if it is neither."""
-        return self._client.retry(job=self._checked_id(), state=("failed", "cancelled")) > 0
+        return complete(self._change(self._client._blocking, Select.RETRY, state=_UNSUCCESSFUL))
 
-    def _checked_id(self) -> int:
-        if self._task:
-            self.state()
-        return self.id
+    async def aretry(self) -> bool:
+        return await self._change(self._client._awaiting, Select.RETRY, state=_UNSUCCESSFUL)
 
-    def _look(self, wait: Wait, hold_ms: int) -> wire.Job | None:
-        request = Request(show=Show(id=self.id, omit_payload=True, hold_ms=hold_ms))
-        job = self._client._connection.call(request, deadline=wait.deadline).job
-        self._check(job.queue)
-        if has_ended(job):
-            return job
-        wait.goes_on(answers.Job(job))
-        return None
+    def _end(self, caller: Caller, timeout: Duration | None) -> Coroutine[Any, Any, wire.Job]:
+        if not self._queue:
+            which_job(
+                self.id, None, None
+            )  # A bad id must not reach the link that all callers share.
+        check = self._check if self._task else None
+        return Wait(self._client, caller, timeout).for_job(self.id, self._queue, check)
+
+    async def _state(self, caller: Caller) -> State:
+        return state_of(self._checked(await brief(caller, Show(id=self.id))))
+
+    async def _change(self, caller: Caller, action: Select.Action, **filter: object) -> bool:
+        if self._task and not self._queue:
+            await self._state(caller)
+        return await self._client._change(caller, action, {"job": self.id, **filter}) > 0
 
     def _value(self, job: wire.Job) -> R:
         if job.state != wire.STATE_SUCCEEDED:
@@ -134,11 +154,7 @@ class Batch(_Handle, Generic[R]):
         A job that did not succeed raises JobFailed, or yields it with `return_exceptions`.
         `timeout` is for the whole batch.
         """
-        wait, page = Wait(self._client, timeout), ResultsPage()
-        while not page.complete:
-            look = partial(self._look, page.cursor, ordered, wait)
-            page = self._client._connection.wait(look, wait.deadline, explain=wait.explain)
-            yield from self._values(page, return_exceptions)
+        yield from pages(self._reader(self._client._blocking, timeout, ordered, return_exceptions))
 
     @overload
     def aresults(
@@ -155,40 +171,48 @@ class Batch(_Handle, Generic[R]):
         ordered: bool = True,
         return_exceptions: bool = False,
     ) -> AsyncIterator[R | JobFailed]:
-        wait, page = Wait(self._client, timeout), ResultsPage()
-        while not page.complete:
-            look = partial(self._look, page.cursor, ordered, wait)
-            page = await self._client._connection.await_(look, wait.deadline, explain=wait.explain)
-            for value in self._values(page, return_exceptions):
-                yield value
+        reader = self._reader(self._client._awaiting, timeout, ordered, return_exceptions)
+        async for value in apages(reader):
+            yield value
 
     def status(self) -> answers.Batch:
         """Its `counts` by state, its `duplicates`, and whether it is `sealed`."""
-        batch = self._client.batch_status(self.name)
-        self._check(batch.queue)
-        return batch
+        return self._checked(self._client.batch_status(self.name))
+
+    async def astatus(self) -> answers.Batch:
+        return self._checked(await self._client.abatch_status(self.name))
 
     def cancel(self) -> int:
-        return self._client.cancel(batch=self._checked_name())
+        return complete(self._change(self._client._blocking, Select.CANCEL))
+
+    async def acancel(self) -> int:
+        return await self._change(self._client._awaiting, Select.CANCEL)
 
     def retry(self) -> int:
         """Gives its failed jobs fresh attempts."""
-        return self._client.retry(batch=self._checked_name())
+        return complete(self._change(self._client._blocking, Select.RETRY))
 
-    def _checked_name(self) -> str:
+    async def aretry(self) -> int:
+        return await self._change(self._client._awaiting, Select.RETRY)
+
+    async def _change(self, caller: Caller, action: Select.Action) -> int:
         if self._task:
-            self.status()
-        return self.name
+            self._checked(await batch_status(caller, self.name))
+        return await self._client._change(caller, action, {"batch": self.name})
 
-    def _look(self, cursor: int, ordered: bool, wait: Wait, hold_ms: int) -> ResultsPage | None:
+    def _reader(
+        self, caller: Caller, timeout: Duration | None, ordered: bool, return_exceptions: bool
+    ) -> Callable[[], Coroutine[Any, Any, Page[Any]]]:
         order = Results.SUBMITTED if ordered else Results.FINISHED
-        query = Results(batch=self.name, order=order, cursor=cursor, hold_ms=hold_ms, brief=True)
-        page = self._client._connection.call(Request(results=query), deadline=wait.deadline).results
-        self._check(page.batch.queue)
-        if page.jobs or page.complete or page.cursor != cursor:
-            return page
-        wait.goes_on(answers.Batch(page.batch))
-        return None
+        query = Results(batch=self.name, order=order, brief=True)
+        wait = Wait(self._client, caller, timeout)
+
+        async def next_page() -> Page[Any]:
+            page = await wait.for_page(query, self._check)
+            query.cursor = page.cursor
+            return self._values(page, return_exceptions), page.complete
+
+        return next_page
 
     def _values(self, page: ResultsPage, return_exceptions: bool) -> Iterator[Any]:
         decode = self._decode

@@ -5,12 +5,14 @@ import os
 import re
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import islice
 
-from drainq._connection import Connection, abandonable
-from drainq._errors import NotFound, Unavailable, UsageError
+from drainq._callers import Caller, Started, complete
+from drainq._errors import Error, NotFound, Unavailable, UsageError
+from drainq._thread_driver import abandonable
 from drainq._wire import Batch, JobOptions, Request, Status, Submit, Submitted
 
 Payloads = Iterable[bytes | str]
@@ -19,6 +21,7 @@ PAYLOAD_BYTES = 16 << 20
 _FILL_BYTES = 256 << 10
 _FILL_JOBS = 4096
 _FILL_SECONDS = 0.25  # So that the jobs of a slow iterator start while it goes on.
+_IN_FLIGHT = 4
 _REFRESH_SECONDS = 60  # The producer purges an open batch of which it hears nothing for long.
 
 
@@ -41,27 +44,27 @@ def check_payload(payload: bytes | str) -> bytes:
     return payload
 
 
-def batch_status(connection: Connection, name: str) -> Batch:
-    report = connection.call(Request(status=Status(batch=check_name("batch", name)))).status
+async def batch_status(caller: Caller, name: str) -> Batch:
+    report = (await caller.call(Request(status=Status(batch=check_name("batch", name))))).status
     if not report.batches:
         cause = report.store.decode(errors="replace")
         raise Unavailable(f"the producer cannot read batch {name} now: its store is: {cause}")
     return report.batches[0]
 
 
-def submit_one(
-    connection: Connection, queue: str, payload: bytes | str, options: JobOptions
+async def submit_one(
+    caller: Caller, queue: str, payload: bytes | str, options: JobOptions
 ) -> Submitted:
     request = Request()
     submit = request.submit
     _begin(submit, queue, options).payloads.append(check_payload(payload))
     submit.batch = f"b-{submit.submitter:016x}"  # Under this name a duplicate makes no batch.
     submit.last = True
-    return connection.call(request).submitted
+    return (await caller.call(request)).submitted
 
 
-def submit_many(
-    connection: Connection,
+async def submit_many(
+    caller: Caller,
     queue: str,
     payloads: Payloads,
     options: JobOptions,
@@ -71,6 +74,10 @@ def submit_many(
     """Returns the batch's name. A named batch that exists is checked, and then completed."""
     if options.idempotency_key:
         raise UsageError("an idempotency key is for a single job; name the batch instead")
+    if not caller.blocks and type(payloads) not in (list, tuple):
+        return await caller.aside(
+            lambda blocking: submit_many(blocking, queue, payloads, options, name, max_failures)
+        )
     request = Request()
     submit = request.submit
     _begin(submit, queue, options)
@@ -78,12 +85,15 @@ def submit_many(
     submit.max_failures = max_failures
     inputs: Iterator[bytes] = map(check_payload, payloads)
     digest = None if name is None else _Digest()
-    if digest and _resume(connection, submit, inputs, digest):
+    if digest and await _resume(caller, submit, inputs, digest):
         return submit.batch
-    sender = _Sender(connection, request, digest)
-    with nullcontext() if isinstance(payloads, Sequence) else sender.in_lulls():
-        sender.take(inputs)
-        sender.send(last=True)
+    sender = _Sender(caller, request, digest)
+    try:
+        with nullcontext() if isinstance(payloads, Sequence) else sender.in_lulls():
+            await sender.take(inputs)
+            await sender.send(last=True)
+    finally:
+        sender.give_up()
     return submit.batch
 
 
@@ -115,39 +125,53 @@ class _Digest:
 class _Sender:
     """The caller's thread reads the input, which may be tied to it, as a database's cursor is."""
 
-    def __init__(self, connection: Connection, request: Request, digest: _Digest | None) -> None:
-        self._connection = connection
+    def __init__(self, caller: Caller, request: Request, digest: _Digest | None) -> None:
+        self._caller = caller
         self._request = request
         self._digest = digest
         self._gathered: list[bytes] = []
+        self._in_flight: deque[tuple[Request, Started]] = deque()
+        self._stored = request.submit.first_index
+        self._has_answer = False
         self._sending = threading.Lock()
         self._sent_at = time.monotonic()
         self._error: BaseException | None = None
 
-    def take(self, inputs: Iterator[bytes]) -> None:
+    async def take(self, inputs: Iterator[bytes]) -> None:
         gathered, size = self._gathered, 0
         try:
             for payload in inputs:
                 gathered.append(payload)
                 size += len(payload)
                 if size >= _FILL_BYTES or len(gathered) >= _FILL_JOBS or self._error:
-                    self.send()
+                    # One large payload is enough to have under way.
+                    await self.send(in_flight=_IN_FLIGHT if size < 4 * _FILL_BYTES else 0)
                     size = 0
         except Exception as error:
             with self._sending:
-                self._error = self._error or error
-            if (submit := self._request.submit).first_index:
-                note = f"Batch {submit.batch} stays open with its first {submit.first_index} jobs."
+                if not self._error:
+                    self._error = error
+                    with suppress(Error):
+                        await self._confirm(0)
+            if self._stored:
+                name = self._request.submit.batch
+                note = f"Batch {name} stays open with its first {self._stored} jobs."
                 error.__dict__.setdefault("__notes__", []).append(note)
             raise
 
-    def send(self, last: bool = False) -> None:
+    def give_up(self) -> None:
+        for _, started in self._in_flight:
+            started.give_up()
+
+    async def send(self, last: bool = False, in_flight: int = 0) -> None:
         with self._sending:
             if self._error:
                 raise self._error
             if not self._request.submit.last:
                 try:
-                    self._send(last)
+                    self._start(last)
+                    # The first makes the batch or takes it over, and must not be overtaken.
+                    await self._confirm(in_flight if self._has_answer else 0)
                 except BaseException as error:
                     self._error = error
                     raise
@@ -161,8 +185,9 @@ class _Sender:
             with suppress(BaseException):  # The caller's next send raises it.
                 while not ended.wait(_FILL_SECONDS / 2):
                     lull = time.monotonic() - self._sent_at
-                    if lull > (_FILL_SECONDS if self._gathered else _REFRESH_SECONDS):
-                        self.send()
+                    has_work = self._gathered or self._in_flight
+                    if lull > (_FILL_SECONDS if has_work else _REFRESH_SECONDS):
+                        complete(self.send())
 
         with ExitStack() as afterwards, abandonable() as context:
             watcher = threading.Thread(target=context.run, args=(watch,), daemon=True)
@@ -173,7 +198,7 @@ class _Sender:
             finally:
                 ended.set()
 
-    def _send(self, last: bool) -> None:
+    def _start(self, last: bool) -> None:
         submit, part = self._request.submit, self._request.submit.parts[0]
         payloads = self._gathered[:]  # The caller may be adding more.
         del self._gathered[: len(payloads)]
@@ -182,22 +207,33 @@ class _Sender:
         if self._digest:
             self._digest.add(payloads)
             submit.digest = self._digest.value()
-        stored = self._connection.call(self._request).submitted
-        if stored.consumed < (sent := submit.first_index + len(payloads)):
-            raise Unavailable(
-                f"the producer has only {stored.consumed} of the {sent} jobs of batch "
-                f"{submit.batch}: was the batch deleted, or the store replaced?"
-            )
-        submit.first_index, submit.resume = sent, False
+        request = Request(submit=submit)
+        self._in_flight.append((request, self._caller.start(request)))
+        submit.first_index, submit.resume = submit.first_index + len(payloads), False
         self._sent_at = time.monotonic()
 
+    async def _confirm(self, in_flight: int) -> None:
+        """Waits for the oldest, until no more than so many are left."""
+        while len(self._in_flight) > in_flight:
+            request, started = self._in_flight[0]
+            submit = request.submit
+            sent = submit.first_index + len(submit.parts[0].payloads)
+            consumed = (await started.reply()).submitted.consumed
+            if consumed < sent:  # It may have come before an earlier one, which was sent again.
+                consumed = (await self._caller.call(request)).submitted.consumed
+            if consumed < sent:
+                raise Unavailable(
+                    f"the producer has only {consumed} of the {sent} jobs of batch "
+                    f"{submit.batch}: was the batch deleted, or the store replaced?"
+                )
+            self._in_flight.popleft()
+            self._stored, self._has_answer = sent, True
 
-def _resume(
-    connection: Connection, submit: Submit, inputs: Iterator[bytes], digest: _Digest
-) -> bool:
+
+async def _resume(caller: Caller, submit: Submit, inputs: Iterator[bytes], digest: _Digest) -> bool:
     """Passes over the inputs that the batch holds. True if nothing is left to do."""
     try:
-        stored = batch_status(connection, submit.batch)
+        stored = await batch_status(caller, submit.batch)
     except NotFound:
         return False
     taken = digest.add(islice(inputs, stored.consumed))

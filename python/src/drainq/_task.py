@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from typing_extensions import Unpack
 
+from drainq._callers import Caller, complete
 from drainq._client import Client
 from drainq._errors import UsageError
 from drainq._options import Options, to_wire
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 ErrorKinds = type[BaseException] | tuple[type[BaseException], ...]
+
+_CALLS_ON_THE_LOOP = 256
 
 
 @dataclass(eq=False)
@@ -107,14 +110,14 @@ class Submitter(Generic[P, R]):
         """Returns once the job is on disk."""
         task = self._definition
         client, payload = task.client(), task.codec.encode_arguments(args, kwargs)
-        stored = client._send(self.queue, payload, self._options)
-        return Job(client, stored.id, task, stored.duplicates > 0)
+        stored = complete(client._send(client._blocking, self.queue, payload, self._options))
+        return Job(client, stored.id, task, stored.duplicates > 0, self.queue)
 
     async def asubmit(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         task = self._definition
         client, payload = task.client(), task.codec.encode_arguments(args, kwargs)
-        stored = await client._asend(self.queue, payload, self._options)
-        return Job(client, stored.id, task, stored.duplicates > 0)
+        stored = await client._send(client._awaiting, self.queue, payload, self._options)
+        return Job(client, stored.id, task, stored.duplicates > 0, self.queue)
 
     def map(
         self, calls: Iterable[Any], *, batch: str | None = None, max_failures: int = 0
@@ -123,27 +126,43 @@ class Submitter(Generic[P, R]):
 
         With the name of a `batch` it is safe to repeat: jobs that the batch has are not added.
         """
-        client, payloads = self._definition.client(), self._definition.payloads(calls)
-        name = client._send_many(self.queue, payloads, self._options, batch, max_failures)
-        return self.batch(name)
+        client = self._definition.client()
+        return complete(self._map(client, client._blocking, calls, batch, max_failures))
 
     async def amap(
         self, calls: Iterable[Any], *, batch: str | None = None, max_failures: int = 0
     ) -> Batch[R]:
-        """`calls` is read on another thread."""
+        """`calls` is read on another thread, unless it is a short list."""
         client = self._definition.client()
-        payloads = await client._connection.in_thread(lambda: self._definition.payloads(calls))
-        name = await client._asend_many(self.queue, payloads, self._options, batch, max_failures)
-        return self.batch(name)
+        return await self._map(client, client._awaiting, calls, batch, max_failures)
 
     def job(self, id: int | None = None, *, key: str | None = None) -> Job[R]:
         """The task's job that has this id, or this idempotency key."""
         client = self._definition.client()
-        found = client.job(id, queue=None if key is None else self.queue, key=key)
-        return Job(client, found.id, self._definition)
+        return complete(self._job(client, client._blocking, id, key))
+
+    async def ajob(self, id: int | None = None, *, key: str | None = None) -> Job[R]:
+        client = self._definition.client()
+        return await self._job(client, client._awaiting, id, key)
 
     def batch(self, name: str) -> Batch[R]:
         return Batch(self._definition.client(), name, self._definition)
+
+    async def _map(
+        self, client: Client, caller: Caller, calls: Iterable[Any], batch: str | None, failures: int
+    ) -> Batch[R]:
+        async def encode(_: Caller) -> Iterable[bytes]:
+            return self._definition.payloads(calls)
+
+        is_short = isinstance(calls, list | tuple) and len(calls) <= _CALLS_ON_THE_LOOP
+        payloads = await (encode(caller) if is_short else caller.aside(encode))
+        options = self._options
+        name = await client._send_many(caller, self.queue, payloads, options, batch, failures)
+        return self.batch(name)
+
+    async def _job(self, client: Client, caller: Caller, id: int | None, key: str | None) -> Job[R]:
+        found = await client._job(caller, id, None if key is None else self.queue, key)
+        return Job(client, found.id, self._definition, queue=found._queue)
 
 
 class Transactional(Generic[P]):

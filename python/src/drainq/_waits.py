@@ -4,16 +4,21 @@ import difflib
 import logging
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from drainq import _wire as wire
 from drainq import answers
+from drainq._callers import Caller
 from drainq._errors import Error
-from drainq._jobs import JobRequests
+from drainq._jobs import JobRequests, has_ended
 from drainq._units import Duration, seconds
 
 _GRACE = 3.0  # For a worker that is just starting.
 _BETWEEN_WARNINGS = 60.0  # About one queue, however many callers wait for it.
+_FRESH = 1.0  # For so long, what one caller has learned of a queue does for the others.
+
+Check = Callable[[str], None]
 
 _REASONS: dict[answers.Blocker | None, str] = {
     None: "it waits for a free slot",
@@ -54,40 +59,84 @@ def why_not_ended(pending: answers.Job | answers.Batch, hint: str = "") -> str:
 
 
 class Wait:
-    def __init__(self, client: JobRequests, timeout: Duration | None) -> None:
-        self.deadline = deadline_after(timeout)
-        self._client = client
-        self._warn_at = time.monotonic() + _GRACE
-        self._hint = ""
+    """Raises TimeoutError, with the reason why the job or the batch has not ended."""
 
-    def goes_on(self, pending: answers.Job | answers.Batch) -> None:
-        self._pending = pending
-        now = time.monotonic()
-        if pending.blocked_by != "no_consumer":
-            self._hint = ""
-        elif now >= self.deadline:
-            self._hint = self._served_alike(pending.queue)
-        elif now >= self._warn_at:
+    def __init__(self, client: JobRequests, caller: Caller, timeout: Duration | None) -> None:
+        self._notes = client._notes
+        self._caller = caller
+        self._began = time.monotonic()
+        self._deadline = math.inf if timeout is None else self._began + seconds(timeout)
+        self._warn_at = self._began + _GRACE
+        self._has_warned = False
+
+    async def for_job(self, id: int, queue: str | None, check: Check | None) -> wire.Job:
+        """`queue` is the job's, if that is known. Otherwise `check` is given it at once."""
+        caller, until = self._caller, 0.0 if check and not queue else self._deadline
+        while True:
+            deadline = self._deadline if caller.may_wait() else 0
+            until = min(until, deadline, self._warn_at)
+            job = await caller.watch(id, self._began, until) if until > time.monotonic() else None
+            until = deadline
+            if job is None:
+                if queue and time.monotonic() < deadline and not self._is_first_to_look(queue):
+                    self._warn_at = math.inf
+                    continue
+                request = wire.Request(show=wire.Show(id=id, omit_payload=True))
+                job = (await caller.call(request, deadline)).job
+            if check:
+                check(job.queue)
+            if has_ended(job):
+                return job
+            await self._goes_on(answers.Job(job), deadline)
+
+    async def for_page(self, query: wire.Results, check: Check) -> wire.ResultsPage:
+        while True:
+            deadline = self._deadline if self._caller.may_wait() else 0
+            request, until = wire.Request(results=query), min(deadline, self._warn_at)
+            page = (await self._caller.call(request, deadline, until)).results
+            check(page.batch.queue)
+            if page.jobs or page.complete or page.cursor != query.cursor:
+                return page
+            await self._goes_on(answers.Batch(page.batch), deadline)
+
+    def _is_first_to_look(self, queue: str) -> bool:
+        notes, now = self._notes[queue], time.monotonic()
+        if now - notes.looked_at < _FRESH:
+            return False
+        notes.looked_at = now
+        return True
+
+    async def _goes_on(self, pending: answers.Job | answers.Batch, deadline: float) -> None:
+        now, queue = time.monotonic(), pending.queue
+        is_unserved = pending.blocked_by == "no_consumer"
+        if now >= deadline:
+            hint = await self._hint(queue) if is_unserved else ""
+            raise TimeoutError(why_not_ended(pending, hint))
+        if now >= self._began + _GRACE:
             self._warn_at = math.inf
-            self._warn(pending.queue, now)
+            if is_unserved and not self._has_warned:
+                self._has_warned = True
+                await self._warn(queue, now)
 
-    def explain(self) -> str:
-        return why_not_ended(self._pending, self._hint)
-
-    def _warn(self, queue: str, now: float) -> None:
-        warned = self._client._warned_at
-        if now - warned.get(queue, -math.inf) > _BETWEEN_WARNINGS:
-            warned[queue] = now
-            self._hint = self._served_alike(queue)
+    async def _warn(self, queue: str, now: float) -> None:
+        if now - self._notes[queue].warned_at > _BETWEEN_WARNINGS:
+            self._notes[queue].warned_at = now
             message = "waiting for the queue %s, which no worker serves%s"
-            logging.getLogger("drainq").warning(message, queue, self._hint)
+            logging.getLogger("drainq").warning(message, queue, await self._hint(queue))
 
-    def _served_alike(self, queue: str) -> str:
+    async def _hint(self, queue: str) -> str:
+        notes = self._notes[queue]
+        if time.monotonic() - notes.hinted_at > _FRESH:
+            notes.hinted_at = time.monotonic()
+            notes.hint = await self._served_alike(queue)
+        return notes.hint
+
+    async def _served_alike(self, queue: str) -> str:
         """Most often the task's module was imported under two names."""
         served: set[str] = set()
         with suppress(Error, TimeoutError):  # The key may lack the right.
             request = wire.Request(status=wire.Status())
-            report = self._client._connection.call(request, deadline=self.deadline).status
+            report = (await self._caller.call(request, self._deadline)).status
             served = {name for each in report.consumers for name in each.queues} - {queue}
         function = queue.rpartition(".")[2]
         namesakes = [name for name in served if name.rpartition(".")[2] == function]

@@ -77,7 +77,7 @@ def _keep(
         pause = _SECONDS_BETWEEN_DECLARATIONS
         declaration.uptime_ms = round((time.monotonic() - began) * 1000)
         try:
-            declared = client._connection.call(Request(declare=declaration)).declared
+            declared = client._call(Request(declare=declaration)).declared
             if declared != followed:
                 _follow(client, declaration.owner, schedules, declared)
                 followed = declared
@@ -89,7 +89,7 @@ def _keep(
     declaration.leaving = True
     with suppress(Error):
         if followed is not None:
-            Client(connect, key, "0s")._connection.call(Request(declare=declaration))
+            Client(connect, key, "0s")._call(Request(declare=declaration))
 
 
 def _follow(

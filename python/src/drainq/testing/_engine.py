@@ -1,6 +1,5 @@
 """The real producer and consumer for tests, with the tasks running in the test's own process."""
 
-import math
 import os
 import socket
 import subprocess
@@ -20,9 +19,10 @@ from typing_extensions import Self
 from drainq import _outbox, answers
 from drainq import _wire as wire
 from drainq._app import App
+from drainq._callers import Caller
 from drainq._client import Client
-from drainq._connection import Connection
 from drainq._errors import JobFailed
+from drainq._jobs import next_step
 from drainq._programs import program
 from drainq._run.run import run_start_hooks
 from drainq._sending import sending
@@ -48,37 +48,43 @@ here.recv(1)
 """
 
 
-class _Hastening(Connection):
-    """Lets a job use up its attempts at once, so that its error is not taken for a timeout."""
-
-    queues: frozenset[str] = frozenset()
-
-    def call(self, request: wire.Request, deadline: float = math.inf) -> wire.Reply:
-        if request.submit.queue in self.queues:
-            for part in request.submit.parts:
-                part.options.max_backoff_ms = _SHORT_BACKOFF_MS
-        return super().call(request, deadline)
-
-
 class _EngineClient(Client):
-    _connection: _Hastening
-
     def __init__(self, address: str) -> None:
         super().__init__(address, credentials="", connect_timeout="30s")
-        self._connection = _Hastening(address, None, self.connect_timeout)
-        self._relay = Relay(self._connection)
+        self._hastened: frozenset[str] = frozenset()
+        self._relay = Relay(self._blocking, self._hasten)
         self._shown: set[int] = set()
+
+    def _hasten(self, queue: str, options: JobOptions) -> JobOptions:
+        """Lets a job use up its attempts at once, so that its error is not taken for a timeout."""
+        if queue in self._hastened:
+            options = deepcopy(options)
+            options.max_backoff_ms = _SHORT_BACKOFF_MS
+        return options
+
+    async def _send(
+        self, caller: Caller, queue: str, payload: bytes | str, options: JobOptions
+    ) -> wire.Submitted:
+        return await super()._send(caller, queue, payload, self._hasten(queue, options))
+
+    async def _send_many(
+        self, caller: Caller, queue: str, payloads: Payloads, options: JobOptions, *args: Any
+    ) -> str:
+        options = self._hasten(queue, options)
+        return await super()._send_many(caller, queue, payloads, options, *args)
 
     def _failure(self, job: answers.Job) -> JobFailed:
         self._shown.add(job.id)
         return super()._failure(job)
 
-    def _change(self, select: wire.Select, dry_run: bool) -> int:
-        if select.action == wire.Select.RETRY and not dry_run:  # If they fail again, that is news.
-            listing = deepcopy(select)
-            listing.action = wire.Select.LIST
-            self._shown -= {job.id for step in self._steps(listing) for job in step.jobs}
-        return super()._change(select, dry_run)
+    async def _apply(self, caller: Caller, select: wire.Select) -> int:
+        if select.action == wire.Select.RETRY and not select.dry_run:
+            listing, step = deepcopy(select), wire.Selected()
+            listing.action, listing.once = wire.Select.LIST, 0
+            while not step.complete:
+                step = await next_step(caller, listing)
+                self._shown -= {job.id for job in step.jobs}  # If they fail again, that is news.
+        return await super()._apply(caller, select)
 
     def _stage(self, connection: Any, queue: str, payloads: Payloads, options: JobOptions) -> None:
         _outbox.check_connection(connection, awaited=False)
@@ -135,7 +141,7 @@ class Engine:
         app.load()
         queues = chosen_queues(app, None)
         if not real_backoff:
-            self._client._connection.queues |= frozenset(queues)
+            self._client._hastened |= frozenset(queues)
         if "django.db" in sys.modules:
             from drainq.django._testing import borrow_connections
 

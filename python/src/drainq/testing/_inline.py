@@ -7,13 +7,13 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timezone
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from drainq import _outbox
 from drainq import _wire as wire
 from drainq._app import App
+from drainq._callers import Caller, Carried, complete
 from drainq._client import Client
 from drainq._codec import Unreadable
 from drainq._jobs import state_of
@@ -23,7 +23,7 @@ from drainq._submit import Payloads
 from drainq._task_errors import Snooze
 from drainq._wire import STATE_FAILED, STATE_SUCCEEDED, STATE_WAITING, JobOptions
 from drainq.testing._calling import acall_here, call_here, outside_the_loop
-from drainq.testing._memory import Memory, cancel, now_ms
+from drainq.testing._memory import Memory, MemoryCaller, cancel, now_ms
 from drainq.testing._patches import keeping_job_logs, using_client
 
 _DEFAULT_ATTEMPTS = 10
@@ -49,71 +49,58 @@ class _InlineClient(Client):
 
     def __init__(self, app: App, raise_errors: bool) -> None:
         super().__init__("unix:inline", credentials="", connect_timeout=0)
-        self._connection = self._memory = Memory()
+        self._memory = Memory()
+        self._blocking = MemoryCaller(self._memory, blocks=True)
+        self._awaiting = MemoryCaller(self._memory, blocks=False)
         self._app = app
         self._raises = raise_errors
         self._dependents: list[wire.Job] = []
         self._checkpoints: dict[int, str] = {}
 
-    def _send(self, queue: str, payload: bytes | str, options: JobOptions) -> wire.Submitted:
+    async def _send(self, caller: Caller, *args: Any) -> wire.Submitted:
         with self._memory.working():
-            stored = super()._send(queue, payload, options)
-            self._run(stored.batch)
+            stored = await super()._send(caller, *args)
+            await self._run(caller, stored.batch)
         return stored
 
-    async def _asend(self, queue: str, payload: bytes | str, options: JobOptions) -> wire.Submitted:
+    async def _send_many(self, caller: Caller, *args: Any) -> str:
         with self._memory.working():
-            stored = super()._send(queue, payload, options)
-            await self._arun(stored.batch)
-        return stored
-
-    def _send_many(self, *args: Any) -> str:
-        with self._memory.working():
-            batch = super()._send_many(*args)
-            self._run(batch)
-        return batch
-
-    async def _asend_many(self, *args: Any) -> str:
-        with self._memory.working():
-            batch = await self._memory.in_thread(partial(super()._send_many, *args))
-            await self._arun(batch)
+            batch = await super()._send_many(caller, *args)
+            await self._run(caller, batch)
         return batch
 
     def _stage(self, connection: Any, queue: str, payloads: Payloads, options: JobOptions) -> None:
         _outbox.check_connection(connection, awaited=False)
-        if len(texts := list(map(_outbox.as_text, payloads))) == 1:
-            self._send(queue, texts[0], options)
-        else:
-            self._send_many(queue, texts, options, None, 0)
+        complete(self._send_at_once(self._blocking, queue, payloads, options))
 
     async def _astage(
         self, connection: Any, queue: str, payloads: Payloads, options: JobOptions
     ) -> None:
         _outbox.check_connection(connection, awaited=True)
-        if len(texts := list(map(_outbox.as_text, payloads))) == 1:
-            await self._asend(queue, texts[0], options)
-        else:
-            await self._asend_many(queue, texts, options, None, 0)
+        await self._send_at_once(self._awaiting, queue, payloads, options)
 
-    def _change(self, select: wire.Select, dry_run: bool) -> int:
+    async def _send_at_once(
+        self, caller: Caller, queue: str, payloads: Payloads, options: JobOptions
+    ) -> None:
+        if len(texts := list(map(_outbox.as_text, payloads))) == 1:
+            await self._send(caller, queue, texts[0], options)
+        else:
+            await self._send_many(caller, queue, texts, options, None, 0)
+
+    async def _apply(self, caller: Caller, select: wire.Select) -> int:
         with self._memory.working():
-            count = super()._change(select, dry_run)
-            self._run(*(self._memory.due if select.action == wire.Select.RETRY else ()))
+            count = await super()._apply(caller, select)
+            due = self._memory.due if select.action == wire.Select.RETRY else ()
+            await self._run(caller, *due)
         return count
 
-    def _run(self, *batches: str) -> None:
+    async def _run(self, caller: Caller, *batches: str) -> None:
         errors: list[BaseException] = []
         for run in self._runs(batches, errors):
-            call_here(run)
+            call_here(run) if caller.blocks else await acall_here(run)
         if errors:
-            raise errors[0]
-
-    async def _arun(self, *batches: str) -> None:
-        errors: list[BaseException] = []
-        for run in self._runs(batches, errors):
-            await acall_here(run)
-        if errors:
-            raise errors[0]
+            is_carried = caller.blocks and isinstance(errors[0], StopIteration)
+            raise Carried(errors[0]) if is_carried else errors[0]
 
     def _runs(self, batches: tuple[str, ...], errors: list[BaseException]) -> Iterator[Run]:
         """Yields runs for the caller to call: of these batches' jobs, and of those they unblock."""

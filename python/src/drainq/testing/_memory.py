@@ -5,13 +5,14 @@ import math
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from drainq import _wire as wire
-from drainq._connection import Connection
+from drainq._callers import Caller, Started, complete
 from drainq._errors import NotFound, UsageError
 from drainq._jobs import has_ended, state_of
 from drainq._submit import check_name
@@ -20,6 +21,7 @@ from drainq.testing._calling import on_another_thread
 
 T = TypeVar("T")
 
+_POLL = 0.005
 _MOST_ATTEMPTS = 1_000_000
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
@@ -35,7 +37,7 @@ def cancel(job: wire.Job, why: str) -> None:
     job.state = wire.STATE_CANCELLED
 
 
-class Memory(Connection):
+class Memory:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.jobs: list[wire.Job] = []
@@ -47,10 +49,7 @@ class Memory(Connection):
         self._keys: dict[tuple[str, bytes], wire.Job] = {}
         self._working: set[object] = set()
 
-    def close(self) -> None:
-        pass
-
-    def call(self, request: wire.Request, deadline: float = math.inf) -> wire.Reply:
+    def answer(self, request: wire.Request) -> wire.Reply:
         with self.lock:
             if request.HasField("submit"):
                 return wire.Reply(submitted=self._submit(request.submit))
@@ -87,36 +86,8 @@ class Memory(Connection):
             _enclosing.reset(token)
             self._working.remove(mark)
 
-    def wait(
-        self,
-        look: Callable[[int], T | None],
-        deadline: float,
-        holds: bool = True,
-        explain: Callable[[], str] = str,
-    ) -> T:
-        while (found := self._look(look, deadline, explain)) is None:
-            time.sleep(0.005)
-        return found
-
-    async def await_(
-        self, look: Callable[[int], T | None], deadline: float, explain: Callable[[], str]
-    ) -> T:
-        while (found := self._look(look, deadline, explain)) is None:
-            await asyncio.sleep(0.005)
-        return found
-
-    async def in_thread(self, work: Callable[[], T]) -> T:
-        """`amap` reads its input here: a queryset needs that, and a cursor of sqlite3 fails by it."""
-        return await on_another_thread(work)
-
-    def _look(
-        self, look: Callable[[int], T | None], deadline: float, explain: Callable[[], str]
-    ) -> T | None:
-        others = self._working - _enclosing.get()
-        found = look(0)
-        if found is None and (not others or time.monotonic() > deadline):
-            raise TimeoutError(explain())
-        return found
+    def others_work(self) -> bool:
+        return bool(self._working - _enclosing.get())
 
     # ---- Requests
 
@@ -199,6 +170,48 @@ class Memory(Connection):
             setattr(batch.counts, state, getattr(batch.counts, state) + 1)
         batch.blocked_by = max((job.blocked_by for job in members), default=wire.BLOCKER_NONE)
         return batch
+
+
+class MemoryCaller(Caller):
+    def __init__(self, memory: Memory, blocks: bool) -> None:
+        self._memory = memory
+        self.blocks = blocks
+
+    def close(self) -> None:
+        pass
+
+    async def call(
+        self, request: wire.Request, deadline: float = math.inf, hold_until: float = 0
+    ) -> wire.Reply:
+        if hold_until > time.monotonic() and self.may_wait():
+            time.sleep(_POLL) if self.blocks else await asyncio.sleep(_POLL)
+        return self._memory.answer(request)
+
+    def start(self, request: wire.Request) -> Started:
+        return _Answered(self._memory.answer(request))
+
+    async def watch(self, id: int, since: float, until: float) -> wire.Job:
+        return (await self.call(wire.Request(show=wire.Show(id=id)), hold_until=until)).job
+
+    def may_wait(self) -> bool:
+        return self._memory.others_work()
+
+    async def aside(self, work: Callable[[Caller], Coroutine[Any, Any, T]]) -> T:
+        """`amap` reads its input here: a queryset needs that, and a cursor of sqlite3 fails by it."""
+        if self.blocks:
+            return await work(self)
+        return await on_another_thread(lambda: complete(work(MemoryCaller(self._memory, True))))
+
+
+@dataclass
+class _Answered:
+    answer: wire.Reply
+
+    async def reply(self) -> wire.Reply:
+        return self.answer
+
+    def give_up(self) -> None:
+        pass
 
 
 def _check_options(options: JobOptions) -> None:

@@ -1,10 +1,11 @@
 """Stands in for the outbox and its relay, which a test's database need not have."""
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from drainq._connection import Connection
+from drainq._callers import Caller, complete
 from drainq._current import CurrentJob, current
 from drainq._submit import submit_many, submit_one
 from drainq._wire import JobOptions
@@ -24,10 +25,11 @@ class Parcel:
 
 
 class Relay:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, caller: Caller, hasten: Callable[[str, JobOptions], JobOptions]) -> None:
         self.parcels: list[Parcel] = []
         self.relayed = 0
-        self._connection = connection
+        self._caller = caller
+        self._hasten = hasten
         self._tests_thread = threading.current_thread()
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -58,10 +60,11 @@ class Relay:
         return parcel.thread in tests or not parcel.thread.is_alive()
 
     def _submit(self, parcel: Parcel) -> None:
+        options = self._hasten(parcel.queue, parcel.options)
         if len(parcel.payloads) == 1:
-            submit_one(self._connection, parcel.queue, parcel.payloads[0], parcel.options)
+            complete(submit_one(self._caller, parcel.queue, parcel.payloads[0], options))
         elif parcel.payloads:
-            submit_many(self._connection, parcel.queue, parcel.payloads, parcel.options, None, 0)
+            complete(submit_many(self._caller, parcel.queue, parcel.payloads, options, None, 0))
         self.relayed += 1
 
     def _watch(self) -> None:

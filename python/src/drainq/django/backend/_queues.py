@@ -27,8 +27,6 @@ from django.utils.module_loading import module_has_submodule
 
 from drainq import answers
 from drainq._current import current_job
-from drainq._options import Options
-from drainq._results import Job
 from drainq._run import job_log
 from drainq._task import Submitter
 from drainq._task_errors import PermanentFailure, Snooze
@@ -81,10 +79,11 @@ def add_shared_queue() -> None:
         _shared = _shared or app.task(queue=f"{app.name}.other_tasks")(_run_other)
 
 
-def submit(task: AnyTask, args: Any, kwargs: Any, options: Options) -> Job[Any]:
+def queue_for(task: AnyTask) -> tuple[Submitter[..., Any], list[str]]:
+    """Where its jobs go, and what they take there before `args` and `kwargs`."""
     known = _known[task.module_path]
     if known.is_found_at_start:
-        return known.own_queue.options(**options).submit(args, kwargs)
+        return known.own_queue, []
     path, module = task.module_path, sys.modules.get(task.func.__module__)
     if not _declared(module, path) or not _source_has_task(path):
         raise InvalidTask(
@@ -92,7 +91,12 @@ def submit(task: AnyTask, args: Any, kwargs: Any, options: Options) -> Job[Any]:
             "define it in the module `tasks` of an installed app"
         )
     assert _shared
-    return _shared.options(**options).submit(task.module_path, args, kwargs)
+    return _shared, [task.module_path]
+
+
+def is_placed(task: AnyTask) -> bool:
+    """Whether `queue_for` has done its imports, which might query and so must not be on a loop."""
+    return "is_found_at_start" in vars(_known[task.module_path])
 
 
 def task_of(job: answers.Job) -> AnyTask:
@@ -102,6 +106,11 @@ def task_of(job: answers.Job) -> AnyTask:
     if job.queue not in _known:
         _tasks_modules()
     return _known[job.queue].task
+
+
+def is_loaded(job: answers.Job) -> bool:
+    """Whether `task_of` finds it with no import."""
+    return job.queue in _known
 
 
 def _runner(task: AnyTask) -> Any:
