@@ -35,6 +35,7 @@ _SILENCE = 3.0
 _SLOWEST_BYTES_PER_SECOND = 256_000
 _OVERTAKEN = 0.5  # A reply is lost if a request that was sent so long after it was due has its own.
 _BETWEEN_TRIES = 0.1
+_RESENT_AT_ONCE, _BETWEEN_RESENDS = 64, 0.01  # A second burst would fare as the first did.
 _STAY = 0.5  # With a producer whose store fails, since it may still answer other requests.
 _ONE_TRY = 1.0  # What a connect_timeout of 0 allows.
 _NOT_NOW = (Refusal.STORE_FAILED, Refusal.STANDBY, Refusal.BUSY)
@@ -112,8 +113,9 @@ class Pipeline:
         if watches.waiters:
             watches.step(self._add)
         if now >= self._rest_until:
-            self._requeue(self._resting)
-            self._resting, self._rest_until = [], math.inf
+            self._requeue(self._resting[:_RESENT_AT_ONCE])
+            del self._resting[:_RESENT_AT_ONCE]
+            self._rest_until = now + _BETWEEN_RESENDS if self._resting else math.inf
         if link := self._link or self._dial(now):
             try:
                 self._send(link, now)
@@ -341,7 +343,7 @@ class Pipeline:
         lost = [t for t in self._sent.values() if t.sent_at + t.hold + t.work < overtaken]
         for ticket in lost:
             self._take_back(ticket.id)
-        self._requeue([each for each in lost if self._may_try_again(each, now)])
+            self._rest(ticket, now)
 
     def _fail_all(self, error: Exception) -> None:
         self._end({each: copy(error) for each in self._tickets()})
