@@ -48,12 +48,15 @@ inline constexpr std::size_t message_items = 16'384;  // Jobs in a Submit, repor
 inline constexpr std::size_t message_bytes = 20 * mib;
 inline constexpr std::size_t parsed_item_bytes = 32 * mib;  // In memory, without their text.
 inline constexpr std::size_t announced_bytes = 64 * kib;    // Larger ones follow a `coming_bytes`.
-inline constexpr std::size_t requests_in_flight = 16;       // For one client connection.
-inline constexpr std::size_t held_jobs = 65'536;            // By one consumer, prefetched or not.
-inline constexpr std::size_t preview_bytes = 200;           // "The start of the payload".
-inline constexpr std::size_t notices = 10;                  // Retries or failures told in full.
-inline constexpr std::size_t recent = 100;                  // Batches or failures in a status.
-inline constexpr std::size_t held_requests = 20'000;        // Waiting for jobs, at one producer.
+inline constexpr std::size_t requests_in_flight = 16;       // Large ones, for one connection.
+inline constexpr std::size_t small_requests_in_flight = 4096;
+inline constexpr std::size_t held_jobs = 65'536;        // By one consumer, prefetched or not.
+inline constexpr std::size_t preview_bytes = 200;       // "The start of the payload".
+inline constexpr std::size_t notices = 10;              // Retries or failures told in full.
+inline constexpr std::size_t recent = 100;              // Batches or failures in a status.
+inline constexpr std::size_t held_requests = 20'000;    // Waiting for jobs, at one producer.
+inline constexpr std::size_t awaited_at_once = 1000;    // A Show's `or_ids`.
+inline constexpr std::size_t awaited_jobs = 1'000'000;  // By all held requests.
 inline constexpr milliseconds hold{30'000};
 
 static_assert(message_bytes > payload_bytes + checkpoint_bytes + (4 * message_fill_bytes));

@@ -84,7 +84,7 @@ Router::Router(zmq::context_t& context, const Address& listen, Channel channel,
   // handshake. ZeroMQ learns of progress lazily, so these are well above what is ever in flight.
   socket_.set(zmq::sockopt::rcvhwm, static_cast<int>(limits::requests_in_flight));
   socket_.set(zmq::sockopt::sndhwm, channel == Channel::clients
-                                        ? 8 * static_cast<int>(limits::requests_in_flight)
+                                        ? 4 * static_cast<int>(limits::small_requests_in_flight)
                                         : 4096);
 
   try {
@@ -161,20 +161,30 @@ void Router::refuse(const Route& route, std::string_view bytes, const std::strin
 // The high-water mark counts messages, and credit bounds only a consumer's bytes. So a client's
 // large replies are watched until ZeroMQ frees them, and it gets no more while too many wait.
 std::optional<zmq::message_t> Router::frame_of(const Outgoing& message) {
-  if (channel_ != Channel::clients || message.bytes.size() <= limits::announced_bytes) {
+  constexpr std::size_t unwatched_bytes = 512;
+  if (channel_ != Channel::clients || message.bytes.size() <= unwatched_bytes) {
     return zmq::message_t{message.bytes};
   }
-  std::erase_if(unsent_, [](const Unsent& each) { return each.bytes.expired(); });
-  std::size_t waiting = 0;
-  for (const Unsent& each : unsent_) waiting += each.route == message.route ? each.size : 0;
-  if (waiting >= limits::reply_bytes) return std::nullopt;
+  std::shared_ptr<UnsentBytes>& waiting = unsent_[message.route];
+  if (!waiting) waiting = std::make_shared<UnsentBytes>();
+  if (*waiting >= limits::reply_bytes) return std::nullopt;
 
-  using Owner = std::shared_ptr<std::string>;
-  const Owner bytes = std::make_shared<std::string>(message.bytes);
-  unsent_.push_back({message.route, bytes->size(), bytes});
-  return zmq::message_t{bytes->data(), bytes->size(),
-                        [](void*, void* owner) { delete static_cast<Owner*>(owner); },
-                        new Owner{bytes}};
+  struct Unsent {
+    std::string bytes;
+    std::shared_ptr<UnsentBytes> total;
+  };
+  const auto sent = [](void* /*bytes*/, void* hint) {
+    const std::unique_ptr<Unsent> unsent{static_cast<Unsent*>(hint)};
+    *unsent->total -= unsent->bytes.size();
+  };
+  *waiting += message.bytes.size();
+  auto* unsent = new Unsent{message.bytes, waiting};
+  return zmq::message_t{unsent->bytes.data(), unsent->bytes.size(), sent, unsent};
+}
+
+void Router::release() {
+  frames_.clear();
+  std::erase_if(unsent_, [](const auto& entry) { return *entry.second == 0; });
 }
 
 bool Router::send(const Outgoing& message) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -32,7 +34,7 @@ class Router {
 
   // Adds a turn's worth of what has arrived. The bytes last until release().
   void receive(std::vector<Incoming>& arrived);
-  void release() { frames_.clear(); }
+  void release();
 
   // False if the route is gone, or its peer does not read.
   bool send(const Outgoing& message);
@@ -44,12 +46,7 @@ class Router {
   zmq::socket_t& socket() { return socket_; }
 
  private:
-  // A large message that ZeroMQ may not have sent yet.
-  struct Unsent {
-    Route route;
-    std::size_t size = 0;
-    std::weak_ptr<std::string> bytes;
-  };
+  using UnsentBytes = std::atomic<std::size_t>;  // ZeroMQ's thread lowers it.
 
   std::optional<zmq::message_t> frame_of(const Outgoing& message);
   void refuse(const Route& route, std::string_view bytes, const std::string& why);
@@ -62,7 +59,7 @@ class Router {
   UserCheck::Guarded guarded_;
   std::optional<Listeners> listeners_;  // With a key check.
   std::deque<zmq::message_t> frames_;
-  std::vector<Unsent> unsent_;
+  std::map<Route, std::shared_ptr<UnsentBytes>> unsent_;
 };
 
 }  // namespace drainq::producer

@@ -191,6 +191,7 @@ class Filler {
     } else {
       show.set_id(job());
     }
+    while (seldom()) show.add_or_ids(job());
     show.set_hold_ms(some_ms());
     show.set_max_bytes(below(2));
   }

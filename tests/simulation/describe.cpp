@@ -141,7 +141,8 @@ std::string words(const wire::Request& request) {
                        said.leaving() ? "leaves" : "declares", fmt::join(said.schedules(), " "));
   }
   if (request.has_show()) {
-    return fmt::format("show {} {}", request.show().id(), request.show().key());
+    return fmt::format("show {} {} or {}", request.show().id(), request.show().key(),
+                       fmt::join(request.show().or_ids(), " "));
   }
   if (request.has_results()) return "results of " + request.results().batch();
   return request.has_status() ? "status"

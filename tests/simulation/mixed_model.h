@@ -136,6 +136,7 @@ class MixedModel final : public Observer {
   void check_concealed(const Asked& asked, const wire::Reply& reply) const;
   void check_against_store(const Asked& asked, const wire::Reply& reply) const;
   void check_pushed(const wire::Push& push) const;
+  void check_named(const wire::Show& show, const wire::Reply& reply) const;
   void check_keyed(const wire::Show& show, const wire::Reply& reply) const;
   void check_shown(const wire::Job& shown) const;
   void check_list(const Asked& asked, const wire::Selected& listed) const;

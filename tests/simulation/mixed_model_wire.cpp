@@ -218,12 +218,7 @@ void MixedModel::check_concealed(const Asked& asked, const wire::Reply& reply) c
 // Questions are answered after a turn's changes, so they tell what it commits.
 void MixedModel::check_against_store(const Asked& asked, const wire::Reply& reply) const {
   const wire::Request& request = asked.request;
-  if (request.has_show() && reply.refusal().reason() == wire::Refusal::NOT_FOUND) {
-    const StoredJob* stored = store_->job(request.show().id());
-    require(stored == nullptr || !stored->shown(), "job {} is stored, but not found",
-            request.show().id());
-  }
-  if (!request.show().key().empty()) check_keyed(request.show(), reply);
+  if (request.has_show()) check_named(request.show(), reply);
   if (reply.has_job()) check_shown(reply.job());
   if (reply.has_results()) check_results(request.results(), reply.results());
   if (reply.has_selected() && request.select().action() == wire::Select::LIST) {
@@ -238,6 +233,27 @@ void MixedModel::check_against_store(const Asked& asked, const wire::Reply& repl
   for (const wire::FailureGroup& group : reply.failures().groups()) {
     require(jobs_.contains(group.example()) && !jobs_.at(group.example()).stand_in,
             "job {} is the example of a failure, but was never stored", group.example());
+  }
+}
+
+void MixedModel::check_named(const wire::Show& show, const wire::Reply& reply) const {
+  const auto is_shown = [&](JobId id) {
+    const StoredJob* stored = store_->job(id);
+    return stored != nullptr && stored->shown();
+  };
+  const auto is_final = [&](JobId id) {
+    return is_shown(id) && store_->job(id)->wire_state() >= wire::STATE_SUCCEEDED;
+  };
+  const bool not_found = reply.refusal().reason() == wire::Refusal::NOT_FOUND;
+  if (not_found && !std::ranges::all_of(show.or_ids(), is_shown)) return;
+  require(!not_found || !is_shown(show.id()), "job {} is stored, but not found", show.id());
+
+  const auto other = std::ranges::find_if(show.or_ids(), is_final);
+  if (!show.key().empty()) {
+    if (other == show.or_ids().end()) check_keyed(show, reply);
+  } else if (reply.has_job()) {
+    const JobId due = is_final(show.id()) || other == show.or_ids().end() ? show.id() : *other;
+    require(reply.job().id() == due, "job {} is shown in place of {}", reply.job().id(), due);
   }
 }
 

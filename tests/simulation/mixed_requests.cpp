@@ -240,6 +240,7 @@ void MixedUsers::draw(wire::Declare& declare) {
 
 void MixedUsers::draw(wire::Show& show) {
   show.set_hold_ms(any_hold());
+  while (world_.chance(25)) show.add_or_ids(any_job());
   if (world_.chance(60)) return show.set_id(any_job());
   show.set_queue(any_queue());
   show.set_key(world_.chance(60) ? "k" : "l");

@@ -329,6 +329,27 @@ TEST_CASE("a client that asks for much and reads nothing does not fill the produ
   bystanders.check_unharmed();
 }
 
+TEST_CASE("thousands of waits on one connection are all answered when their job ends") {
+  Bystanders bystanders;
+  Cluster& cluster = bystanders.cluster;
+  cluster.submit("unserved", {std::string(1000, 'p')});
+  auto clients = raw_peer(cluster, Channel::clients);
+  auto request = versioned<wire::Request>();
+  request.mutable_show()->set_id(3);
+  request.mutable_show()->set_hold_ms(30'000);
+  for (std::size_t i = 0; i < limits::small_requests_in_flight; ++i) clients.send(request);
+  request.mutable_select()->set_action(wire::Select::CANCEL);
+  request.mutable_select()->set_job(3);
+  clients.send(request);
+
+  std::size_t answered = 0;
+  clients.await<wire::Reply>([&](const wire::Reply& reply) {
+    if (reply.job().state() == wire::STATE_CANCELLED) ++answered;
+    return answered == limits::small_requests_in_flight;
+  });
+  bystanders.check_unharmed();
+}
+
 TEST_CASE("the producer does not keep the padding of messages that it holds on to") {
   Bystanders bystanders;
   const std::string padding = nested_field(15, std::string(2 * limits::mib, 'p'));

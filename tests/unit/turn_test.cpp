@@ -98,6 +98,47 @@ TEST_CASE("a status reads nothing for each queue, and a held request nothing whi
   CHECK(producer.replies.at(waiting).job().state() == wire::STATE_CANCELLED);
 }
 
+TEST_CASE("one request waits for any of many jobs, and is answered with the first to end",
+          "[turn]") {
+  LoneProducer producer;
+  producer.boot();
+  producer.ask(LoneProducer::batch("b", "unserved", 1002, [](int, wire::JobOptions&) {}));
+  wire::Request wait;
+  wire::Show& show = *wait.mutable_show();
+  show.set_id(1);
+  for (JobId id = 2; id <= 1001; ++id) show.add_or_ids(id);
+  CHECK(producer.ask(wait).job().id() == 1);
+
+  show.set_hold_ms(30'000);
+  const std::uint64_t waiting = producer.post(wait);
+  producer.ask("select {action: CANCEL job: 1002}");
+  CHECK(!producer.replies.contains(waiting));
+  producer.ask("select {action: CANCEL job: 700}");
+  CHECK(producer.replies.at(waiting).job().id() == 700);
+  CHECK(producer.replies.at(waiting).job().state() == wire::STATE_CANCELLED);
+
+  show.set_or_ids(0, 5000);
+  CHECK(producer.ask(wait).refusal().reason() == wire::Refusal::NOT_FOUND);
+  show.add_or_ids(2);
+  CHECK(producer.ask(wait).refusal().reason() == wire::Refusal::INVALID);
+}
+
+TEST_CASE("past the limit on awaited jobs a wait for one job is still held", "[turn][large]") {
+  LoneProducer producer;
+  producer.boot();
+  producer.ask(LoneProducer::batch("b", "unserved", 1000, [](int, wire::JobOptions&) {}));
+  wire::Request wait;
+  wait.mutable_show()->set_id(1);
+  wait.mutable_show()->set_hold_ms(30'000);
+  wire::Request wait_for_many = wait;
+  for (JobId id = 2; id <= 1000; ++id) wait_for_many.mutable_show()->add_or_ids(id);
+  for (std::size_t jobs = 0; jobs < limits::awaited_jobs; jobs += 1000)
+    producer.post(wait_for_many);
+  producer.post(wait);
+  REQUIRE(producer.replies.empty());
+  CHECK(producer.ask(wait_for_many).refusal().reason() == wire::Refusal::BUSY);
+}
+
 TEST_CASE("past the limit on held requests only further waits are refused", "[turn][large]") {
   LoneProducer producer;
   producer.boot();

@@ -49,6 +49,7 @@ struct Intent {
 // What a held request waits for: any of these that is not 0.
 struct Watch {
   JobId finished = 0;
+  std::span<const JobId> or_finished = {};  // In the request itself.
   BatchNumber changed = 0;
   BatchNumber retried = 0;
   std::chrono::milliseconds again{};  // This long, for what makes no news.

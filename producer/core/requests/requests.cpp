@@ -1,7 +1,5 @@
 #include "producer/core/requests/requests.h"
 
-#include <google/protobuf/descriptor.h>
-#include <google/protobuf/unknown_field_set.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -13,32 +11,10 @@
 #include "drainq/error.h"
 #include "producer/core/ledger/refused.h"
 #include "producer/core/requests/access.h"
+#include "producer/core/requests/unknown_fields.h"
 
 namespace drainq::producer {
 namespace {
-
-// A field that this producer does not know may narrow what a request means, so ignoring it could
-// do harm. Throws UsageError if `request` has one, at any depth.
-void refuse_unknown_fields(const google::protobuf::Message& request) {
-  using google::protobuf::FieldDescriptor;
-  const auto& reflection = *request.GetReflection();
-  const auto& descriptor = *request.GetDescriptor();
-  if (const auto& unknown = reflection.GetUnknownFields(request); !unknown.empty()) {
-    throw UsageError{fmt::format("this producer does not know field {} of a {}: upgrade it first",
-                                 unknown.field(0).number(), std::string{descriptor.name()})};
-  }
-  for (int i = 0; i < descriptor.field_count(); ++i) {
-    const FieldDescriptor* field = descriptor.field(i);
-    if (field->type() != FieldDescriptor::TYPE_MESSAGE) continue;
-    if (field->is_repeated()) {
-      for (int j = 0; j < reflection.FieldSize(request, field); ++j) {
-        refuse_unknown_fields(reflection.GetRepeatedMessage(request, field, j));
-      }
-    } else if (reflection.HasField(request, field)) {
-      refuse_unknown_fields(reflection.GetMessage(request, field));
-    }
-  }
-}
 
 bool is_weighed(const Pending& pending) {
   return pending.bytes > small_request_bytes || pending.intent.changes();
@@ -74,7 +50,8 @@ std::string store_text(const wire::Refusal& failure) {
 
 void Requests::add(Pending pending, const RequestKinds* kinds, ClockReading now) {
   const wire::Request& request = *pending.request;
-  refuse_unknown_fields(request);
+  static const UnknownFields unknown_fields{wire::Request::default_instance()};
+  unknown_fields.refuse(request);
   if (request.body_case() == wire::Request::BODY_NOT_SET) throw UsageError{"the request is empty"};
   if (kinds != nullptr) {
     const auto& kind = kinds->of(request.body_case());
@@ -164,7 +141,7 @@ Progress Requests::respond(const Answerer& with, Pending& pending, const Budget&
               pending.watch,
               pending.memory};
     const Progress result = kind.answer(kind.body(request), kind.body(reply), call);
-    if (result == Progress::held && waiters_.size() >= limits::held_requests) {
+    if (result == Progress::held && !waiters_.has_room_for(pending.watch)) {
       throw Refused{wire::Refusal::BUSY, "too many requests are waiting at the producer"};
     }
     pending.wake_at = pending.hold_until;
@@ -260,7 +237,7 @@ std::chrono::milliseconds Requests::next_timeout(ClockReading now) const {
     return {};
   }
   auto timeout = resting_.empty() ? std::chrono::milliseconds::max() : poll_interval;
-  if (waiters_.size() != 0) timeout = std::min(timeout, waiters_.next_due() - now.uptime);
+  if (!waiters_.empty()) timeout = std::min(timeout, waiters_.next_due() - now.uptime);
   return std::max(timeout, std::chrono::milliseconds{0});
 }
 

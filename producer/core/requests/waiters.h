@@ -15,11 +15,18 @@
 
 namespace drainq::producer {
 
+// A request for one job fits its first block.
+inline google::protobuf::ArenaOptions request_arena() {
+  google::protobuf::ArenaOptions options;
+  options.start_block_size = limits::kib;
+  return options;
+}
+
 // A client's request, from its arrival until its answer is sent.
 struct Pending {
   Route route;
   Sender sender;
-  std::unique_ptr<Arena> arena = std::make_unique<Arena>();
+  std::unique_ptr<Arena> arena = std::make_unique<Arena>(request_arena());
   wire::Request* request = Arena::CreateMessage<wire::Request>(arena.get());
   std::size_t bytes = 0;
   Intent intent;
@@ -40,6 +47,7 @@ class Waiters {
   void hold(PendingRequests::node_type request) {
     const auto& [number, pending] = *held_.insert(std::move(request)).position;
     if (pending.watch.finished != 0) by_finished_.emplace(pending.watch.finished, number);
+    for (const JobId job : pending.watch.or_finished) by_finished_.emplace(job, number);
     if (pending.watch.changed != 0) by_changed_.emplace(pending.watch.changed, number);
     if (pending.watch.retried != 0) by_retried_.emplace(pending.watch.retried, number);
     by_time_.emplace(pending.wake_at, number);
@@ -60,7 +68,11 @@ class Waiters {
 
   void wake_route(const Route& route, PendingRequests& woken) { wake_all(by_route_, route, woken); }
 
-  [[nodiscard]] std::size_t size() const { return held_.size(); }
+  [[nodiscard]] bool empty() const { return held_.empty(); }
+  [[nodiscard]] bool has_room_for(const Watch& watch) const {
+    return held_.size() < limits::held_requests &&
+           (watch.or_finished.empty() || by_finished_.size() < limits::awaited_jobs);
+  }
   [[nodiscard]] std::chrono::milliseconds next_due() const {
     return by_time_.empty() ? std::chrono::milliseconds::max() : by_time_.begin()->first;
   }
@@ -71,14 +83,16 @@ class Waiters {
 
   template <class What>
   void wake_all(const Index<What>& index, const What& what, PendingRequests& woken) {
-    for (auto entry = index.lower_bound({what, 0}); entry != index.end() && entry->first == what;) {
-      wake_one((entry++)->second, woken);
+    for (auto entry = index.lower_bound({what, 0}); entry != index.end() && entry->first == what;
+         entry = index.lower_bound({what, 0})) {
+      wake_one(entry->second, woken);
     }
   }
 
   void wake_one(std::uint64_t number, PendingRequests& woken) {
     const Pending& pending = woken.insert(held_.extract(number)).position->second;
     by_finished_.erase({pending.watch.finished, number});
+    for (const JobId job : pending.watch.or_finished) by_finished_.erase({job, number});
     by_changed_.erase({pending.watch.changed, number});
     by_retried_.erase({pending.watch.retried, number});
     by_time_.erase({pending.wake_at, number});

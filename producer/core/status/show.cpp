@@ -2,6 +2,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "common/text/text.h"
@@ -95,6 +96,23 @@ Job job_to_show(Parts& parts, const wire::Show& request) {
                             printable(request.key(), limits::name_bytes))};
 }
 
+std::span<const JobId> others_of(const wire::Show& request) {
+  return {request.or_ids().data(), static_cast<std::size_t>(request.or_ids_size())};
+}
+
+// Gives `job` if none is.
+Job first_final_of(Parts& parts, Job job, std::span<const JobId> others) {
+  if (others.size() > limits::awaited_at_once) {
+    throw UsageError{fmt::format("a Show may have {} `or_ids` at most", limits::awaited_at_once)};
+  }
+  if (job.final()) return job;
+  parts.jobs.chunks.read_ahead(others);
+  for (const JobId id : others) {
+    if (const Job other = require_job(parts, id); other.final()) return other;
+  }
+  return job;
+}
+
 void show_job(Parts& parts, Job job, const wire::Show& request, Arena& arena, wire::Job& out) {
   OutcomeReader reader{parts.ledger, arena};
   describe_job(parts, job, reader, out);
@@ -143,13 +161,22 @@ void serve_show(Parts& parts) {
     return Intent{Purpose::follow, request.queue(), {}, request.id()};
   };
   const auto answer = [&parts](const wire::Show& request, wire::Job& out, Call& call) {
-    const Job job = job_to_show(parts, request);
-    if (call.may_hold && !job.state().final()) return call.hold({.finished = job.id});
+    const Job job = first_final_of(parts, job_to_show(parts, request), others_of(request));
+    if (call.may_hold && !job.final()) {
+      return call.hold({.finished = job.id, .or_finished = others_of(request)});
+    }
     show_job(parts, job, request, call.arena, out);
     return Progress::answered;
   };
-  parts.kinds.add<wire::Show, wire::Job>(
-      {.intent = intent, .answer = answer, .conceal = conceal_neighbours});
+  const auto check = [&parts](const wire::Show& request, const Access& access) {
+    parts.jobs.chunks.read_ahead(others_of(request));
+    for (const JobId id : request.or_ids()) access.job(id);
+  };
+  parts.kinds.add<wire::Show, wire::Job>({.intent = intent,
+                                          .answer = answer,
+                                          .check = check,
+                                          .conceal = conceal_neighbours,
+                                          .most_bytes = 3 * small_request_bytes});
 }
 
 }  // namespace drainq::producer
