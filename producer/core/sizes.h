@@ -33,6 +33,8 @@ struct Sizes {
   unsigned name_bits = 60;
   unsigned name_shard_bits = 8;
   std::size_t name_shard_entries = 2048;
+  // See NameFilters. At most, for each shard: 12 MiB in all.
+  std::size_t name_filter_words = 6144;
 
   std::int64_t reader_timeout_ms = 3000;  // How long a batch outlives its last reading.
 

@@ -73,6 +73,8 @@ std::vector<Turns::Step> Turns::steps_in_order() {
        .timeout = [&] { return at_once_if(result_feeds_.busy()); }},
 
       {.run = [&] { purge(); }, .timeout = [&] { return at_once_if(parts.retention.busy()); }},
+      {.run = [&] { parts.names.build_filters(); },
+       .timeout = [&] { return at_once_if(parts.names.building_filters()); }},
       {.run = [&] { backups_.lapse(parts.meta.now()); }},
   };
 }

@@ -110,6 +110,7 @@ producer::Sizes draw_sizes(World& world) {
   shrink(sizes.leased_chunk_bytes, 0, 4000);
   shrink(sizes.name_bits, 2, 3);
   shrink(sizes.name_shard_entries, 1, 16);
+  sizes.name_filter_words = world.between(1U, 12U);
   shrink(sizes.burst_jobs, 1, 5);
   sizes.missed_jobs = world.between(2, 20);
   sizes.declaration_lapse_ms = world.between(20, 600);

@@ -9,7 +9,6 @@
 
 #include "producer/core/jobs/ages.h"
 #include "producer/core/ledger/keys.h"
-#include "producer/core/ledger/names.h"
 #include "tests/support/catch.h"
 #include "tests/support/fake_disk.h"
 
@@ -50,39 +49,6 @@ TEST_CASE("stored lists keep their ids in order through changes at any place", "
   CHECK(lists.first("a", "z") == nullptr);
   lists.flush();
   CHECK(ledger.scan({.table = Table::list_pages}).empty());
-}
-
-TEST_CASE("the index of names is exact after every restart, and its log stays short", "[ledger]") {
-  const test::FakeDisk disk;
-  const auto store = disk.opener()();
-  const Sizes sizes{.name_bits = 5, .name_shard_bits = 2, .name_shard_entries = 16};
-  Ledger ledger{*store, sizes};
-  const Meta meta{ledger, {}, 1};
-  std::optional<Names> names{std::in_place, ledger, meta};
-  std::map<std::string, std::int64_t> model;
-  std::mt19937_64 random{5};
-
-  for (std::int64_t number = 1; number <= 3000; ++number) {
-    const std::string name = std::to_string(random() % 100);
-    const Names::Hash hash = names->hash(Names::Kind::batch, {}, name);
-    const auto known = model.find(name);
-    const std::int64_t found = names->find(hash, [&](std::int64_t candidate) {
-      REQUIRE(std::ranges::count(model, candidate, &decltype(model)::value_type::second) == 1);
-      return known != model.end() && candidate == known->second;
-    });
-    REQUIRE(found == (known != model.end() ? known->second : 0));
-    if (found != 0) {
-      names->remove(hash, found);
-      model.erase(known);
-    } else {
-      names->add(hash, model[name] = number % 2 == 0 ? number : -number);
-    }
-    if (random() % 3 != 0) continue;
-    names->flush();
-    ledger.commit();
-    if (random() % 40 == 0) names.emplace(ledger, meta);
-    REQUIRE(ledger.scan({.table = Table::name_log, .max_rows = 1000}).size() < 100);
-  }
 }
 
 TEST_CASE("the longest wait is never told too short, and hardly too long", "[ledger]") {

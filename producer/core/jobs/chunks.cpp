@@ -308,7 +308,8 @@ void Chunks::flush() {
     const Key key = numbered(chunk->last());
     if (std::ranges::all_of(chunk->states,
                             [](const auto& each) { return each.place == Place::gone; })) {
-      ledger_.erase(Table::segments, key, chunk->weight);
+      ledger_.erase(Table::segments, key,
+                    chunk->record->ByteSizeLong() + chunk->keys.record().size());
       ledger_.erase(Table::payloads, key);
       ledger_.erase(Table::states, key);
       drop(*chunk);

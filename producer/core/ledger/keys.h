@@ -43,6 +43,15 @@ inline std::int64_t time_in(const Key& key) {
   return from_sortable(std::string_view{key.name}.substr(1, sizeof(std::int64_t)));
 }
 
+// For the table of names. It sorts as the hashes do.
+inline std::string name_of_hash(std::uint64_t hash) {
+  return sortable(static_cast<std::int64_t>(hash ^ sign_bit));
+}
+
+inline std::uint64_t hash_in(const Key& key) {
+  return static_cast<std::uint64_t>(from_sortable(key.name)) ^ sign_bit;
+}
+
 inline std::uint64_t hash_of(std::string_view bytes, std::uint64_t seed = 0) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }

@@ -83,7 +83,7 @@ void Ledger::put_ids(Table table, Key key, const IdSet& ids) {
 }
 
 void Ledger::erase(Table table, Key key, std::size_t bytes) {
-  entry_bytes_ += bytes;
+  journal_room_ -= std::min(journal_room_, bytes);
   change(table, std::move(key), std::nullopt);
 }
 

@@ -36,7 +36,7 @@ class Ledger {
   void put_number(Table table, Key key, std::int64_t number);  // As a Reference.
   void put_ids(Table table, Key key, const IdSet& ids);        // As an Ids.
   // Scans read a row that is erased only in the journal, so a large one says how many `bytes` it
-  // has.
+  // has. They count against the journal's room.
   void erase(Table table, Key key, std::size_t bytes = 0);
 
   std::vector<Row> scan(Scan scan);

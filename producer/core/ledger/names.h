@@ -6,8 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "common/ids.h"
 #include "producer/core/ledger/ledger.h"
 #include "producer/core/ledger/meta.h"
+#include "producer/core/ledger/name_filters.h"
 
 namespace drainq::producer {
 
@@ -31,23 +33,30 @@ class Names {
   // The first number under `hash` for which `has_name` is true, or 0.
   template <class HasName>
   std::int64_t find(Hash hash, const HasName& has_name) {
-    const std::span<const Change> changes = waiting(hash);
+    const Bucket& changes = bucket_of(hash);
     for (const Change& change : changes) {
-      if (!change.removed() && has_name(change.number())) return change.number();
+      if (change.hash == hash && !change.removed() && has_name(change.number())) {
+        return change.number();
+      }
     }
+    if (!filters_.may_have(raw(hash))) return 0;
     for (const Row& row : ledger_.scan(rows_of(hash))) {
       Ledger::verify(row);
       const std::int64_t number = row.key.number;
-      const auto changed = [&](const Change& change) { return change.number() == number; };
-      if (std::ranges::none_of(changes, changed) && has_name(number)) {
-        return number;
-      }
+      const auto changed = [&](const Change& change) {
+        return change.hash == hash && change.number() == number;
+      };
+      if (std::ranges::none_of(changes, changed) && has_name(number)) return number;
     }
     return 0;
   }
 
   void add(Hash hash, std::int64_t number) { note({hash, 2 * number}); }
   void remove(Hash hash, std::int64_t number) { note({hash, (2 * number) + 1}); }
+
+  // One step. Look-ups are right without it, and only slower.
+  void build_filters();
+  [[nodiscard]] bool building_filters() const { return filters_.building(); }
 
   void flush();
 
@@ -60,23 +69,29 @@ class Names {
     [[nodiscard]] bool removed() const { return (code & 1) != 0; }
   };
 
-  struct Shard {
-    std::vector<Change> changes;  // By hash.
-    std::uint64_t written = 0;    // The table has what the log has for it up to this row.
-  };
+  using Bucket = std::vector<Change>;
 
   static Scan rows_of(Hash hash);
-  Shard& shard_of(Hash hash);
-  std::span<const Change> waiting(Hash hash);
+  [[nodiscard]] std::size_t cost_of_row() const;
+  [[nodiscard]] std::size_t usual_waiting() const;
+  Bucket& bucket_of(Hash hash);
+  std::span<Bucket> next_shard();
   void note(Change change);
-  void apply(Change change);
+  bool apply(Change change);
+  std::size_t write_next_shard();
   void clear_next_shard();
 
   Ledger& ledger_;
   const Meta& meta_;
-  std::vector<Shard> shards_;
+  NameFilters filters_;
+  // For each shard: the table has what the log has for it up to this row.
+  std::vector<std::uint64_t> written_;
+  std::vector<Bucket> buckets_;  // The changes that wait.
   std::size_t next_shard_ = 0;
   std::size_t owed_ = 0;  // Towards writing the next shard.
+  // A few changes of a shard cost nearly as many pages as many do. So after an empty log, this many
+  // more gather before anything is owed.
+  std::size_t gathering_;
   stored::NameChanges turn_;
   std::uint64_t first_row_ = 1;  // Of the log.
   std::uint64_t last_row_ = 0;

@@ -9,6 +9,8 @@ namespace drainq::producer {
 namespace {
 
 constexpr std::int64_t retention_check_ms = 1000;
+// While Singles keep falling due: then many turns purge a little, and none purges much.
+constexpr std::int64_t steady_check_ms = 20;
 
 Key unsettled_key() { return named("u"); }
 
@@ -52,7 +54,7 @@ void Retention::step() {
     readers_.lapse(meta_.now());
     round_ = {.horizon = horizon(), .open = std::exchange(open_, {})};
   }
-  auto& [limit, next_batch, open] = *round_;
+  auto& [limit, next_batch, open, had_singles] = *round_;
   limit = std::min(limit, horizon());
   if (!purge_singles(limit, Budget{ledger_}) || !purge_batches(limit, next_batch, Budget{ledger_}))
     return;
@@ -61,12 +63,13 @@ void Retention::step() {
         !trim(open.begin()->first, std::min(open.begin()->second, limit), budget))
       return;
   }
+  next_check_ = meta_.now() + (had_singles ? steady_check_ms : retention_check_ms);
   round_.reset();
-  next_check_ = meta_.now() + retention_check_ms;
 }
 
 bool Retention::purge_singles(std::int64_t limit, const Budget& budget) {
   for (auto rows = kept_.due(limit); !rows.empty(); rows = kept_.due(limit)) {
+    round_->had_singles = true;
     for (const Timers::Due& row : rows) {
       std::vector<Job> jobs = kept_.take(row);
       std::erase_if(jobs, [&](Job job) {

@@ -38,6 +38,7 @@ class Retention : public UsesJobs {
     std::int64_t horizon = 0;
     Key next_batch{};
     std::map<BatchNumber, std::int64_t> open;
+    bool had_singles = false;
   };
 
   // These return whether they finished within the budget.

@@ -71,7 +71,8 @@ void Timers::read_ahead_chunks(std::span<const Due> rows) {
 }
 
 std::vector<Timers::Due> Timers::due(std::int64_t time) {
-  std::vector<Due> rows = rows_until(time, timer_wave_rows);
+  constexpr std::size_t local_rows = 8;  // A busy turn takes no more, and another read is cheap.
+  std::vector<Due> rows = rows_until(time, ledger_.remote() ? timer_wave_rows : local_rows);
   read_ahead_chunks(rows);
   return rows;
 }
