@@ -65,6 +65,7 @@ void CoreLink::hand_over() {
 
 void CoreLink::collect() {
   std::vector<Mailbox::Letter> replies = mailbox_.collect();
+  if (replies.size() >= Mailbox::many_replies) has_news_ = true;
   for (std::size_t at = 0; at < replies.size(); ++at) {
     const auto found = calls_.find(replies[at].call);
     if (found == calls_.end() || is_announcement(replies, at)) continue;

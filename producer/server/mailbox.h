@@ -38,6 +38,10 @@ class Mailbox {
     return (2 * serial) + (droppable ? 1 : 0);
   }
 
+  // Having dealt with so many replies of one turn, the client wakes the Server, which waits for
+  // that.
+  static constexpr std::size_t many_replies = 8;
+
   struct Health {
     std::string store;                              // As Core::health(), after the last turn.
     std::chrono::steady_clock::duration in_turn{};  // How long the present one has taken so far.

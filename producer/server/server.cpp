@@ -74,7 +74,7 @@ class Server::Loop {
 
     // Every turn commits and sends all that it owes, so a stop needs only one last turn.
     for (bool last = false; !last;) {
-      poll(items, core_.next_timeout());
+      await_mail(items);
       if (items.front().revents != 0) wakeup.clear();
       last = stop.stop_requested();
       if (key_check_) follow_keys();
@@ -89,6 +89,16 @@ class Server::Loop {
  private:
   Router bind(zmq::context_t& context, const Address& listen, Channel channel) const {
     return {context, listen, channel, key_check_.get(), user_check_.get()};
+  }
+
+  // While the HTTP thread sends many answers, their clients are already asking again. What arrives
+  // on the sockets meanwhile, such as the reports for their jobs, waits to share that commit.
+  void await_mail(std::span<zmq::pollitem_t> items) {
+    constexpr std::chrono::milliseconds longest{3};
+    if (calls_answered_ >= Mailbox::many_replies) {
+      poll(items.first(1), std::min(longest, core_.next_timeout()));
+    }
+    poll(items, core_.next_timeout());
   }
 
   void answer_handshakes() {
@@ -127,6 +137,7 @@ class Server::Loop {
         }
       }
     }
+    calls_answered_ = replies.size();
     mailbox_->end_turn(std::move(replies), core_.health());
 
     // Only now, since a request may have come in the same post as its hang-up.
@@ -143,6 +154,7 @@ class Server::Loop {
   std::optional<std::chrono::nanoseconds> commit_took_;
   Core core_;
   std::vector<Incoming> arrived_;
+  std::size_t calls_answered_ = 0;  // By the last turn.
 };
 
 Server::Server(zmq::context_t& context, ServerOptions options)
