@@ -1,11 +1,13 @@
 #include "producer/server/router.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spdlog/fmt/fmt.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
@@ -114,12 +116,27 @@ bool Router::follow_keys(const Keys& former) {
                                  KeyCheck::has_revoked(former, channel_));
 }
 
+// ZeroMQ reads only so many messages ahead for a connection, which bounds the memory of large ones.
+// So a client that has reached that may have more small ones, which should share this commit.
+bool Router::await_rest(const std::map<Route, std::size_t>& taken) {
+  const auto held_back = [](const auto& each) {
+    return each.second >= limits::requests_in_flight / 2;
+  };
+  if (std::ranges::none_of(taken, held_back)) return false;
+  pollfd news{.fd = socket_.get(zmq::sockopt::fd), .events = POLLIN};
+  constexpr timespec moment{.tv_nsec = 200'000};
+  return ::ppoll(&news, 1, &moment, nullptr) > 0;
+}
+
 void Router::receive(std::vector<Incoming>& arrived) {
   std::size_t bytes = 0;
   zmq::message_t route;
-  for (std::size_t count = 0; count < turn_messages && bytes < turn_bytes &&
-                              socket_.recv(route, zmq::recv_flags::dontwait);
-       ++count) {
+  std::map<Route, std::size_t> taken;
+  const auto next = [&] {
+    return socket_.recv(route, zmq::recv_flags::dontwait) ||
+           (await_rest(std::exchange(taken, {})) && socket_.recv(route, zmq::recv_flags::dontwait));
+  };
+  for (std::size_t count = 0; count < turn_messages && bytes < turn_bytes && next(); ++count) {
     zmq::message_t frame;
     std::size_t frames = 0;
     for (bool more = route.more(); more && socket_.recv(frame, zmq::recv_flags::dontwait);
@@ -128,6 +145,7 @@ void Router::receive(std::vector<Incoming>& arrived) {
       bytes += frame.size();
     }
     Route from = route.to_string();
+    if (channel_ == Channel::clients) ++taken[from];
     if (frames != 1 || call_of(from)) continue;
     if (const auto why = user_check_ != nullptr ? user_check_->refusal(frame) : ""; !why.empty()) {
       refuse(from, frame.to_string_view(), why);
@@ -155,19 +173,17 @@ void Router::refuse(const Route& route, std::string_view bytes, const std::strin
   }
   SendBuffer send_buffer;
   send_buffer.refuse(channel_, route, number, refusal(wire::Refusal::FORBIDDEN, why));
-  for (const Outgoing& message : send_buffer.take()) send(message);
+  for (Outgoing& message : send_buffer.take()) send(message);
 }
 
-// The high-water mark counts messages, and credit bounds only a consumer's bytes. So a client's
-// large replies are watched until ZeroMQ frees them, and it gets no more while too many wait.
-std::optional<zmq::message_t> Router::frame_of(const Outgoing& message) {
+// The high-water mark counts messages, and credit bounds only a consumer's bytes. So all but the
+// smallest are watched until ZeroMQ frees them, and a client gets no more while too many wait.
+std::optional<zmq::message_t> Router::frame_of(Outgoing& message) {
   constexpr std::size_t unwatched_bytes = 512;
-  if (channel_ != Channel::clients || message.bytes.size() <= unwatched_bytes) {
-    return zmq::message_t{message.bytes};
-  }
+  if (message.bytes.size() <= unwatched_bytes) return zmq::message_t{message.bytes};
   std::shared_ptr<UnsentBytes>& waiting = unsent_[message.route];
   if (!waiting) waiting = std::make_shared<UnsentBytes>();
-  if (*waiting >= limits::reply_bytes) return std::nullopt;
+  if (channel_ == Channel::clients && *waiting >= limits::reply_bytes) return std::nullopt;
 
   struct Unsent {
     std::string bytes;
@@ -178,7 +194,7 @@ std::optional<zmq::message_t> Router::frame_of(const Outgoing& message) {
     *unsent->total -= unsent->bytes.size();
   };
   *waiting += message.bytes.size();
-  auto* unsent = new Unsent{message.bytes, waiting};
+  auto* unsent = new Unsent{std::move(message.bytes), waiting};
   return zmq::message_t{unsent->bytes.data(), unsent->bytes.size(), sent, unsent};
 }
 
@@ -187,17 +203,20 @@ void Router::release() {
   std::erase_if(unsent_, [](const auto& entry) { return *entry.second == 0; });
 }
 
-bool Router::send(const Outgoing& message) {
+bool Router::send(Outgoing& message) {
   auto frame = frame_of(message);
+  if (!frame) return false;
   try {
-    return frame &&
-           socket_.send(zmq::buffer(message.route),
-                        zmq::send_flags::sndmore | zmq::send_flags::dontwait) &&
-           socket_.send(*frame, zmq::send_flags::dontwait);
+    if (socket_.send(zmq::buffer(message.route),
+                     zmq::send_flags::sndmore | zmq::send_flags::dontwait) &&
+        socket_.send(*frame, zmq::send_flags::dontwait)) {
+      return true;
+    }
   } catch (const zmq::error_t& error) {
     if (error.num() != EHOSTUNREACH) throw;
-    return false;
   }
+  message.bytes = frame->to_string();
+  return false;
 }
 
 }  // namespace drainq::producer

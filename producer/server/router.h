@@ -24,7 +24,7 @@ namespace drainq::producer {
 Route route_of(std::uint64_t call);
 std::optional<std::uint64_t> call_of(const Route& route);
 
-// One of the producer's three sockets. Nothing here blocks.
+// One of the producer's three sockets. Nothing here waits for more than a moment.
 class Router {
  public:
   // Binds `channel` of the producer at `listen`, with one of the two guards at most. Throws
@@ -36,8 +36,9 @@ class Router {
   void receive(std::vector<Incoming>& arrived);
   void release();
 
-  // False if the route is gone, or its peer does not read.
-  bool send(const Outgoing& message);
+  // May take the message's bytes. False, and it keeps them, if the route is gone or its peer does
+  // not read.
+  bool send(Outgoing& message);
 
   // After the key check has replaced its `former` keys. Returns whether that ended all
   // connections.
@@ -48,7 +49,8 @@ class Router {
  private:
   using UnsentBytes = std::atomic<std::size_t>;  // ZeroMQ's thread lowers it.
 
-  std::optional<zmq::message_t> frame_of(const Outgoing& message);
+  std::optional<zmq::message_t> frame_of(Outgoing& message);
+  bool await_rest(const std::map<Route, std::size_t>& taken);
   void refuse(const Route& route, std::string_view bytes, const std::string& why);
 
   Channel channel_;

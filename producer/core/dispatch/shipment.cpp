@@ -35,6 +35,10 @@ std::size_t copy_to_lease(const wire::JobOptions& options, wire::Lease& entry) {
 }  // namespace
 
 Lease& Shipment::lease_for(Job job) {
+  if (previous_.chunk == job.chunk && previous_.part().queue == job.part().queue &&
+      !previous_.state().suspect && !job.state().suspect) {
+    return *previous_.state().lease;
+  }
   Lease*& shared = leases_[{job.chunk, &jobs_.queues.get(job.queue())}];
   if (shared != nullptr && !job.state().suspect) return *shared;
   stored::Lease record;

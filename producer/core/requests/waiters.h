@@ -1,11 +1,12 @@
 #pragma once
 
+#include <absl/container/btree_set.h>
+
 #include <any>
 #include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <utility>
 
@@ -15,18 +16,11 @@
 
 namespace drainq::producer {
 
-// A request for one job fits its first block.
-inline google::protobuf::ArenaOptions request_arena() {
-  google::protobuf::ArenaOptions options;
-  options.start_block_size = limits::kib;
-  return options;
-}
-
 // A client's request, from its arrival until its answer is sent.
 struct Pending {
   Route route;
   Sender sender;
-  std::unique_ptr<Arena> arena = std::make_unique<Arena>(request_arena());
+  std::unique_ptr<Arena> arena = std::make_unique<Arena>();
   wire::Request* request = Arena::CreateMessage<wire::Request>(arena.get());
   std::size_t bytes = 0;
   Intent intent;
@@ -79,7 +73,7 @@ class Waiters {
 
  private:
   template <class What>
-  using Index = std::set<std::pair<What, std::uint64_t>>;
+  using Index = absl::btree_set<std::pair<What, std::uint64_t>>;
 
   template <class What>
   void wake_all(const Index<What>& index, const What& what, PendingRequests& woken) {

@@ -1,3 +1,4 @@
+#include <spdlog/fmt/compile.h>
 #include <spdlog/fmt/fmt.h>
 #include <xxhash.h>
 
@@ -118,7 +119,7 @@ Task<Response> submit_job(Backend& backend, Request& request) {
   wire::Submit& submit = *question.mutable_submit();
   submit.set_queue(std::string{request.subject});
   submit.set_submitter(backend.new_id());
-  submit.set_batch(fmt::format("http-{:016x}", submit.submitter()));
+  submit.set_batch(fmt::format(FMT_COMPILE("http-{:016x}"), submit.submitter()));
   submit.set_last(true);
   wire::Submit::Part& part = *submit.add_parts();
   *part.mutable_options() = options_of(request);
@@ -135,10 +136,10 @@ Task<Response> submit_job(Backend& backend, Request& request) {
     response.code = Code::ok;
     duplicate = fmt::format(R"(true,"state":"{}")", format::name_of(stored.state()));
   }
-  response.body = fmt::format("{{\"id\":{},\"batch\":\"{}\",\"duplicate\":{}}}\n", stored.id(),
-                              stored.batch(), duplicate);
+  response.body = fmt::format(FMT_COMPILE("{{\"id\":{},\"batch\":\"{}\",\"duplicate\":{}}}\n"),
+                              stored.id(), stored.batch(), duplicate);
   // The address is relative, so that it holds behind a proxy that adds a prefix.
-  response.headers = fmt::format("Location: ../../jobs/{}\r\n", stored.id());
+  response.headers = fmt::format(FMT_COMPILE("Location: ../../jobs/{}\r\n"), stored.id());
   co_return response;
 }
 
