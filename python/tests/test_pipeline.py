@@ -1,6 +1,7 @@
 """The link that callers share. Where the order of events matters, the test plays the producer."""
 
 import asyncio
+import gc
 import itertools
 import os
 import signal
@@ -14,7 +15,7 @@ import zmq
 from cluster import PATIENCE, eventually, free_port
 
 import drainq
-from drainq import _dialer, _pipeline, _submit, _watches
+from drainq import _dialer, _pipeline, _submit, _waits, _watches
 from drainq import _wire as wire
 from drainq.testing import inline
 
@@ -25,7 +26,7 @@ class Producer:
         self.address = address
         self._peers = {}
 
-    def take(self):
+    def take(self, is_mute=False):
         """The next request that is not just a sign of life."""
         while True:
             peer, message = self._router.recv_multipart()
@@ -33,7 +34,16 @@ class Producer:
             self._peers[request.id] = peer
             if request.show.id or not request.HasField("show"):
                 return request
-            self.refuse(request, "NOT_FOUND")
+            if not is_mute:
+                self.refuse(request, "NOT_FOUND")
+
+    def take_if_any(self):
+        if not self._router.poll(5):
+            return None
+        peer, message = self._router.recv_multipart()
+        request = wire.Request.FromString(message)
+        self._peers[request.id] = peer
+        return request
 
     def peers(self):
         return set(self._peers.values())
@@ -293,10 +303,29 @@ def test_a_signals_handler_may_use_the_client_that_it_interrupts(producer, pool)
         outer = producer.take()
         signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
         producer.store(producer.take())
-        assert producer.take() == outer
         producer.store(outer)
 
     before = signal.signal(signal.SIGUSR1, lambda *_: client.submit("q", "inner"))
+    try:
+        served = pool.submit(serve)
+        client.submit("q", "outer")
+        served.result()
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+def test_other_callers_go_on_while_a_signals_handler_keeps_the_leader(producer, pool, monkeypatch):
+    client = drainq.Client(producer.address)
+    monkeypatch.setattr(client._blocking._driver(), "_stall", 0.1)
+
+    def serve():
+        outer = producer.take()
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        producer.store(producer.take())
+        assert producer.take() == outer
+        producer.store(outer)
+
+    before = signal.signal(signal.SIGUSR1, lambda *_: pool.submit(client.submit, "q", "").result())
     try:
         served = pool.submit(serve)
         client.submit("q", "outer")
@@ -352,11 +381,12 @@ def test_asyncio_needs_no_thread_unless_the_loop_cannot_watch_descriptors(cluste
     assert loop.run_until_complete(main())
 
 
-def test_greenlets_share_a_client(cluster):
+@pytest.mark.parametrize("patches_threads", [True, False])
+def test_greenlets_share_a_client(cluster, patches_threads):
     cluster.start_producer()
     cluster.start_echo("q")
-    script = """
-from gevent import monkey; monkey.patch_all()
+    script = f"""
+from gevent import monkey; monkey.patch_all(thread={patches_threads})
 import drainq, gevent, sys
 
 client = drainq.Client(sys.argv[1])
@@ -411,3 +441,72 @@ def test_the_asyncio_forms_work_inline():
 
     with inline(sample.app):
         asyncio.run(use_handles(sample))
+
+
+@pytest.mark.parametrize("excess", ["bytes", "items"])
+def test_a_request_that_the_producer_could_not_read_is_not_sent(producer, excess):
+    """It would end the link, or get a refusal that names no request."""
+    client = drainq.Client(producer.address, connect_timeout=0)
+    with pytest.raises(drainq.UsageError, match="at most"):
+        if excess == "bytes":
+            client.cancel(payload="x" * (21 << 20))
+        else:
+            client.submit("q", "", after=range(1, 20_002))
+
+
+def test_earlier_silences_do_not_slow_the_next_failover(producer, pool, monkeypatch):
+    monkeypatch.setattr(_pipeline, "_QUIET", 0.02)
+    monkeypatch.setattr(_pipeline, "_SILENCE", 0.02)
+    client = drainq.Client(producer.address, connect_timeout=PATIENCE)
+    # After 8 silences, the last payload would be allowed 100 s.
+    for size in [*range(8), 100_000]:
+        job = pool.submit(client.submit, "q", bytes(size))
+        for _ in range(2):
+            while len(payload_of(request := producer.take(is_mute=True))) != size:
+                pass
+        while not job.done():  # On a busy machine, that link may have been given up too.
+            producer.store(request)
+            request = producer.take_if_any() or request
+        assert job.result().id == 1
+
+
+def test_a_submit_to_a_full_store_leaves_the_waits_of_others_alone(producer, pool, monkeypatch):
+    monkeypatch.setattr(_pipeline, "_STAY", 0)
+    monkeypatch.setattr(_pipeline, "_HOLD", PATIENCE)
+    monkeypatch.setattr(_waits, "_GRACE", PATIENCE)
+    client = drainq.Client(producer.address)
+    result = pool.submit(client.job(1).result)
+    wait = producer.take()
+    job = pool.submit(client.submit, "q", "")
+    producer.refuse(request := producer.take(), "STORE_FAILED")
+    assert producer.take() == request
+    producer.store(request), producer.end(wait)
+    assert (job.result().id, result.result(), len(producer.peers())) == (1, b"", 1)
+
+
+def test_a_loop_for_each_call_needs_no_connection_for_each(producer, pool):
+    """As with an async view under WSGI."""
+    client = drainq.Client(producer.address)
+    gc.disable()  # It may close a link between two loops.
+    try:
+        for _ in range(3):
+            job = pool.submit(submit_awaiting, client)
+            producer.store(producer.take())
+            job.result()
+    finally:
+        gc.enable()
+    assert len(producer.peers()) == 1
+
+
+def test_a_submit_that_is_stopped_on_a_loop_before_it_is_sent_never_is(producer):
+    async def main():
+        client = drainq.Client(producer.address)
+        (stopped := client.asubmit("q", "stopped")).send(None)
+        with pytest.raises(drainq.Stopped):
+            stopped.throw(drainq.Stopped())
+        later = asyncio.create_task(client.asubmit("q", "later"))
+        producer.store(request := await asyncio.to_thread(producer.take))
+        assert payload_of(request) == b"later"
+        await later
+
+    asyncio.run(main())

@@ -136,16 +136,21 @@ class Awaiting(Caller):
         key = os.getpid(), id(loop), is_slow
         if (known := self._drivers.get(key)) and (driver := known()):
             return driver
-        self._free_closed_loops()
         driver = LoopDriver(self._settings, loop)
+        self._follow_closed_loops(driver, is_slow)
         self._drivers[key] = weakref.ref(driver, partial(self._drivers.pop, key))
         return driver
 
-    def _free_closed_loops(self) -> None:
-        """A loop tells nobody that it closes, and garbage collection may be long in coming."""
-        for known in list(self._drivers.values()):
-            if (driver := known()) and driver.loop.is_closed():
-                driver.close()
+    def _follow_closed_loops(self, driver: LoopDriver, is_slow: bool) -> None:
+        """A loop tells nobody that it closes, and garbage collection may be long in coming.
+
+        Under WSGI each async view has a new loop, which should not cost a new connection.
+        """
+        for (_, _, was_slow), known in list(self._drivers.items()):
+            if (former := known()) and former.loop.is_closed():
+                if was_slow == is_slow and driver.take_link_of(former):
+                    return
+                former.close()
 
 
 class _StartedOnLoop:

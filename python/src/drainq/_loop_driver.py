@@ -15,6 +15,17 @@ from drainq._tickets import Ticket, Waiter
 _IDLE = 3600.0
 
 
+class _GivenUp:
+    def done(self) -> bool:
+        return True
+
+    def set_result(self, outcome: Any, /) -> None:
+        pass
+
+
+_GIVEN_UP = _GivenUp()
+
+
 class LoopDriver:
     """Only its timer keeps it alive, so it goes with a loop that is dropped without a `close`."""
 
@@ -45,7 +56,17 @@ class LoopDriver:
         return future
 
     def forget(self, asked: Ticket | Waiter) -> None:
+        # A caller that was stopped, unlike one that was cancelled, leaves its future pending.
+        asked.promise = _GIVEN_UP
         self._asked.pop(asked, None)
+
+    def take_link_of(self, former: "LoopDriver") -> bool:
+        """Before the first `start`, from the driver of a loop that is closed, if that is idle."""
+        if former._asked or former._pid != self._pid or not (pipeline := former._let_go()):
+            return False
+        self._pipeline, self._clock = pipeline, former._clock
+        self._context.run(pipeline.change_driver, self._listen)
+        return True
 
     def close(self) -> None:
         """From any thread. It spares a link that is in use."""
@@ -53,12 +74,17 @@ class LoopDriver:
             return
         try:
             self.loop.call_soon_threadsafe(self._close_if_idle, context=self._context)
-        except RuntimeError:  # The loop is closed, and has forgotten its readers.
-            if self._open.pop("link", False):  # Two threads may notice it at once.
-                self._descriptors = ()
-                self._pipeline.close()
-                self._timer = None
-                del self._pipeline  # It refers back to this driver.
+        except RuntimeError:  # The loop is closed.
+            if pipeline := self._let_go():
+                pipeline.close()
+
+    def _let_go(self) -> Pipeline | None:
+        if not self._open.pop("link", False):  # Two threads may notice the loop's end at once.
+            return None
+        pipeline = self._pipeline
+        self._descriptors, self._timer = (), None  # A closed loop has forgotten its readers.
+        del self._pipeline  # It refers back to this driver.
+        return pipeline
 
     def _close_if_idle(self) -> None:
         if not self._asked:

@@ -48,6 +48,7 @@ class Options(TaskOptions, total=False):
 _FIELDS = JobOptions.DESCRIPTOR.fields_by_name
 _KEY_BYTES = 1024
 _HEADER_BYTES = 8 << 10
+_PREREQUISITES = 20_000  # Far more would make a request that the producer cannot read.
 
 
 def to_wire(options: Mapping[str, Any], defaults: JobOptions | None = None) -> JobOptions:
@@ -117,6 +118,11 @@ def _set(wire: JobOptions, name: str, value: Any) -> None:
                 wire.after_jobs.append(each.id if isinstance(each, Job) else each)
             else:
                 wire.after_batches.append(each.name if isinstance(each, Batch) else each)
+        if (count := len(wire.after_jobs) + len(wire.after_batches)) > _PREREQUISITES:
+            raise ValueError(
+                f"a job may name at most {_PREREQUISITES} prerequisites, and this names {count}: "
+                "submit those jobs as one batch, and wait for the batch"
+            )
     elif name == "when":
         if value not in ("succeeded", "failed", "ended"):
             raise ValueError(f"{value!r} is none of succeeded, failed and ended")

@@ -84,7 +84,6 @@ class Pipeline:
         self._resting: list[Ticket] = []
         self._rest_until = self._check_at = math.inf
         self._answered_at = -math.inf
-        self._silences = 0
         self._link: Link | None = None
         self._begin_link()
 
@@ -100,6 +99,11 @@ class Pipeline:
         if self._link:
             self._link.close()
         self._dialer.stop()
+
+    def change_driver(self, listen: Callable[[tuple[int, ...]], None]) -> None:
+        self._listen = listen
+        if self._link:
+            listen(self._link.descriptors)
 
     def step(self, has_events: bool) -> float:
         """Returns the seconds until the next step, unless the link or the inbox has news first.
@@ -223,10 +227,8 @@ class Pipeline:
         self._heard_at = now
         id, kind = reply.id, reply.WhichOneof("body")
         if self._coming_id:
-            if id == self._coming_id:
-                self._silences = 0
-            elif dropped := self._take_back(self._coming_id):  # Too much was waiting to be read.
-                self._rest(dropped, now)
+            if id != self._coming_id and (dropped := self._take_back(self._coming_id)):
+                self._rest(dropped, now)  # Too much was waiting to be read.
             self._coming_id = self._coming_bytes = 0
         outcome: Reply | Exception = reply
         if kind == "coming_bytes":
@@ -254,11 +256,15 @@ class Pipeline:
 
     def _put_off(self, id: int, refusal: Refusal, now: float) -> None:
         why, reason = refusal.message.decode(errors="replace"), refusal.reason
-        if reason == Refusal.STANDBY or (reason != Refusal.BUSY and now > self._linked_at + _STAY):
+        ticket = self._sent.get(id)
+        # A full store still serves holds. They must get to end, and each link leaves its own behind.
+        stay = _STAY + (_HOLD if self._holds and not (ticket and ticket.hold_until) else 0)
+        if reason == Refusal.STANDBY or (reason != Refusal.BUSY and now > self._linked_at + stay):
             raise Lost(why)
         assert self._link
         self._dialer.note(self._link, why)
-        if ticket := self._take_back(id):
+        if ticket:
+            self._take_back(id)
             self._rest(ticket, now)
 
     def _rest(self, ticket: Ticket, now: float) -> None:
@@ -292,7 +298,8 @@ class Pipeline:
 
     def _check(self, now: float) -> None:
         # It doubles with each silence, so that a large message passes on a slow link too.
-        per_byte = 2 ** min(self._silences, 8) / _SLOWEST_BYTES_PER_SECOND
+        silences = max((each.silences for each in self._sent.values()), default=0)
+        per_byte = 2 ** min(silences, 8) / _SLOWEST_BYTES_PER_SECOND
         work = max((each.work for each in self._sent.values()), default=0)
         allowance = work + (self._bytes + self._coming_bytes) * per_byte
         tickets, due, where = self._tickets(), now + _QUIET / 2, self._dialer.describe()
@@ -337,7 +344,8 @@ class Pipeline:
 
     def _check_link(self, now: float, allowance: float) -> None:
         if now - self._heard_at > _SILENCE + allowance:
-            self._silences += 1
+            for ticket in self._sent.values():
+                ticket.silences += 1
             self._drop("no answer", now)
         overtaken = self._answered_up_to - _OVERTAKEN
         lost = [t for t in self._sent.values() if t.sent_at + t.hold + t.work < overtaken]

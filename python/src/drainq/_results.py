@@ -107,10 +107,8 @@ class Job(_Handle, Generic[R]):
         return await self._change(self._client._awaiting, Select.RETRY, state=_UNSUCCESSFUL)
 
     def _end(self, caller: Caller, timeout: Duration | None) -> Coroutine[Any, Any, wire.Job]:
-        if not self._queue:
-            which_job(
-                self.id, None, None
-            )  # A bad id must not reach the link that all callers share.
+        if not self._queue:  # A bad id must not reach the link that all callers share.
+            which_job(self.id, None, None)
         check = self._check if self._task else None
         return Wait(self._client, caller, timeout).for_job(self.id, self._queue, check)
 

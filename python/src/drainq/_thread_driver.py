@@ -76,15 +76,18 @@ class Answer:
 
 
 class ThreadDriver:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, clock: Clock | None = None) -> None:
         self._settings = settings
         self._pid = os.getpid()
-        self._clock = Clock(settings)
+        self._clock = clock or Clock(settings)
         self._stall = min(max(settings.connect_timeout / 2, 0.25), 2.0)
         self._teams: dict[int, _Team] = {}  # Each is the successor of the one before.
         self._generation = 0
+        self._spares: list[ThreadDriver] = []
 
     def close(self) -> None:
+        for spare in self._spares:
+            spare.close()
         team = self._teams.get(self._generation)
         if team and not team.followers and team.lead.setdefault(0, mark := Answer()) is mark:
             team.disband()
@@ -130,7 +133,12 @@ class ThreadDriver:
             raise
 
     def _join(self, asked: Ticket | Waiter, answer: Answer) -> "_Team":
-        team = self._team()
+        team, spares = self._team(), 0
+        # A thread cannot wait for itself: in a signal's handler, a finalizer or another greenlet.
+        while (leader := team.lead.get(0, answer)) is not answer and leader.thread == answer.thread:
+            if spares == len(self._spares):
+                self._spares.append(ThreadDriver(self._settings, self._clock))
+            team, spares = self._spares[spares]._team(), spares + 1
         if answer.team is not team:
             if answer.team:
                 answer.team.leave(answer)
@@ -206,9 +214,8 @@ class _Team:
         bell.acquire()
         self.followers[answer] = None
         steps, stalled = self._steps, 0.0
-        while not answer.done() and not self.is_disbanded and (leader := self.lead.get(0)):
-            # A signal's handler or a finalizer may call from inside the leader, or keep it long.
-            if leader.thread == answer.thread or stalled >= stall:
+        while not answer.done() and not self.is_disbanded and self.lead:
+            if stalled >= stall:  # A signal's handler or a finalizer may keep the leader long.
                 self.disband()
             pause = _SLICE * min(max(1, len(self.followers) / _CROWD), 10)
             if (left := until - time.monotonic()) <= 0 or os.getpid() != self._pid:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import lru_cache
 from typing import Any, Protocol
 
 from drainq._errors import NotFound, Rejected, UsageError
@@ -9,6 +10,7 @@ from drainq._wire import VERSION_CURRENT, Refusal, Reply, Request, Show
 
 # What the producer may take over these besides their hold: to group, and to ask a consumer.
 _WORK = {"failures": 30.0, "logs": 2.0}
+_MESSAGE_BYTES = 20 << 20  # For more, the producer would end the link that all callers share.
 
 _ids = itertools.count(1)
 
@@ -28,6 +30,7 @@ class Ticket:
     # For the pipeline, and by its clock.
     began = sent_at = troubled_since = math.inf
     hold = 0.0
+    silences = 0
 
     def __init__(self, request: Request, deadline: float = math.inf, hold_until: float = 0) -> None:
         """The times are of time.monotonic. Until `hold_until`, the producer may wait for news."""
@@ -37,15 +40,15 @@ class Ticket:
         self.deadline = deadline
         self.hold_until = hold_until
         self.message = request.SerializeToString()
+        if (size := len(self.message)) > _MESSAGE_BYTES:
+            raise UsageError(f"a request may have at most 20 MiB, and this has {size} bytes")
 
     @property
     def work(self) -> float:
         return _WORK.get(self.kind, 0)
 
     def message_with_hold(self) -> bytes:
-        request = Request.FromString(self.message)
-        getattr(request, self.kind).hold_ms = math.ceil(self.hold * 1000)
-        return request.SerializeToString()
+        return self.message + _hold_suffix(self.kind, math.ceil(self.hold * 1000))
 
     def is_wanted(self) -> bool:
         return not self.promise.done()
@@ -83,6 +86,14 @@ class Waiter:
         self.id = id
         self.since = since
         self.until = until
+
+
+@lru_cache
+def _hold_suffix(kind: str, hold_ms: int) -> bytes:
+    """Protobuf merges it into the message that it follows."""
+    request = Request()
+    getattr(request, kind).hold_ms = hold_ms
+    return request.SerializeToString()
 
 
 def error_for(refusal: Refusal) -> Exception:
