@@ -55,8 +55,8 @@ inline constexpr std::size_t preview_bytes = 200;       // "The start of the pay
 inline constexpr std::size_t notices = 10;              // Retries or failures told in full.
 inline constexpr std::size_t recent = 100;              // Batches or failures in a status.
 inline constexpr std::size_t held_requests = 20'000;    // Waiting for jobs, at one producer.
-inline constexpr std::size_t awaited_at_once = 1000;    // A Show's `or_ids`.
-inline constexpr std::size_t awaited_jobs = 1'000'000;  // By all held requests.
+inline constexpr std::size_t awaited_at_once = 250;     // A Show's `or_ids`.
+inline constexpr std::size_t awaited_jobs = 1'000'000;  // The `or_ids` of all held requests.
 inline constexpr milliseconds hold{30'000};
 
 static_assert(message_bytes > payload_bytes + checkpoint_bytes + (4 * message_fill_bytes));

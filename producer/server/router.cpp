@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <cstring>
 #include <filesystem>
 #include <system_error>
@@ -132,9 +133,11 @@ void Router::receive(std::vector<Incoming>& arrived) {
   std::size_t bytes = 0;
   zmq::message_t route;
   std::map<Route, std::size_t> taken;
+  const auto latest = std::chrono::steady_clock::now() + std::chrono::milliseconds{2};
   const auto next = [&] {
     return socket_.recv(route, zmq::recv_flags::dontwait) ||
-           (await_rest(std::exchange(taken, {})) && socket_.recv(route, zmq::recv_flags::dontwait));
+           (std::chrono::steady_clock::now() < latest && await_rest(std::exchange(taken, {})) &&
+            socket_.recv(route, zmq::recv_flags::dontwait));
   };
   for (std::size_t count = 0; count < turn_messages && bytes < turn_bytes && next(); ++count) {
     zmq::message_t frame;
@@ -215,7 +218,7 @@ bool Router::send(Outgoing& message) {
   } catch (const zmq::error_t& error) {
     if (error.num() != EHOSTUNREACH) throw;
   }
-  message.bytes = frame->to_string();
+  if (channel_ == Channel::jobs) message.bytes = frame->to_string();
   return false;
 }
 

@@ -24,7 +24,7 @@ namespace drainq::producer {
 Route route_of(std::uint64_t call);
 std::optional<std::uint64_t> call_of(const Route& route);
 
-// One of the producer's three sockets. Nothing here waits for more than a moment.
+// One of the producer's three sockets. Nothing here waits for more than about 2 ms.
 class Router {
  public:
   // Binds `channel` of the producer at `listen`, with one of the two guards at most. Throws
@@ -36,8 +36,8 @@ class Router {
   void receive(std::vector<Incoming>& arrived);
   void release();
 
-  // May take the message's bytes. False, and it keeps them, if the route is gone or its peer does
-  // not read.
+  // May take the message's bytes. False if the route is gone, or its peer does not read: a message
+  // with jobs is then whole.
   bool send(Outgoing& message);
 
   // After the key check has replaced its `former` keys. Returns whether that ended all

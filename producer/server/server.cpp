@@ -91,13 +91,11 @@ class Server::Loop {
     return {context, listen, channel, key_check_.get(), user_check_.get()};
   }
 
-  // While the HTTP thread sends many answers, their clients are already asking again. What arrives
-  // on the sockets meanwhile, such as the reports for their jobs, waits to share that commit.
+  // While the HTTP thread sends many answers, their clients are already asking again. Other work,
+  // such as the reports for their jobs and purging, waits to share that commit.
   void await_mail(std::span<zmq::pollitem_t> items) {
     constexpr std::chrono::milliseconds longest{3};
-    if (calls_answered_ >= Mailbox::many_replies) {
-      poll(items.first(1), std::min(longest, core_.next_timeout()));
-    }
+    if (calls_answered_ >= Mailbox::many_replies) poll(items.first(1), longest);
     poll(items, core_.next_timeout());
   }
 

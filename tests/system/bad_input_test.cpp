@@ -25,9 +25,11 @@ constexpr std::uint64_t absurd = std::numeric_limits<std::uint64_t>::max();
 // A DEALER that connects or a ROUTER that binds, and sends whatever it is given.
 class RawSocket {
  public:
-  RawSocket(zmq::socket_type type, const Address& address) : socket_(context_, type) {
+  // What is not read backs up in the sender, beyond `read_ahead` messages.
+  RawSocket(zmq::socket_type type, const Address& address, int read_ahead = 1)
+      : socket_(context_, type) {
     socket_.set(zmq::sockopt::linger, 0);
-    socket_.set(zmq::sockopt::rcvhwm, 1);  // What is not read backs up in the sender.
+    socket_.set(zmq::sockopt::rcvhwm, read_ahead);
     if (type == zmq::socket_type::router) {
       socket_.bind(address.endpoint());
     } else {
@@ -333,7 +335,7 @@ TEST_CASE("thousands of waits on one connection are all answered when their job 
   Bystanders bystanders;
   Cluster& cluster = bystanders.cluster;
   cluster.submit("unserved", {std::string(1000, 'p')});
-  auto clients = raw_peer(cluster, Channel::clients);
+  RawSocket clients{zmq::socket_type::dealer, cluster.ports.address().at(Channel::clients), 1000};
   auto request = versioned<wire::Request>();
   request.mutable_show()->set_id(3);
   request.mutable_show()->set_hold_ms(30'000);

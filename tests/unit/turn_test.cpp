@@ -102,19 +102,19 @@ TEST_CASE("one request waits for any of many jobs, and is answered with the firs
           "[turn]") {
   LoneProducer producer;
   producer.boot();
-  producer.ask(LoneProducer::batch("b", "unserved", 1002, [](int, wire::JobOptions&) {}));
+  producer.ask(LoneProducer::batch("b", "unserved", 252, [](int, wire::JobOptions&) {}));
   wire::Request wait;
   wire::Show& show = *wait.mutable_show();
   show.set_id(1);
-  for (JobId id = 2; id <= 1001; ++id) show.add_or_ids(id);
+  for (JobId id = 2; id <= 251; ++id) show.add_or_ids(id);
   CHECK(producer.ask(wait).job().id() == 1);
 
   show.set_hold_ms(30'000);
   const std::uint64_t waiting = producer.post(wait);
-  producer.ask("select {action: CANCEL job: 1002}");
+  producer.ask("select {action: CANCEL job: 252}");
   CHECK(!producer.replies.contains(waiting));
-  producer.ask("select {action: CANCEL job: 700}");
-  CHECK(producer.replies.at(waiting).job().id() == 700);
+  producer.ask("select {action: CANCEL job: 170}");
+  CHECK(producer.replies.at(waiting).job().id() == 170);
   CHECK(producer.replies.at(waiting).job().state() == wire::STATE_CANCELLED);
 
   show.set_or_ids(0, 5000);
@@ -126,14 +126,13 @@ TEST_CASE("one request waits for any of many jobs, and is answered with the firs
 TEST_CASE("past the limit on awaited jobs a wait for one job is still held", "[turn][large]") {
   LoneProducer producer;
   producer.boot();
-  producer.ask(LoneProducer::batch("b", "unserved", 1000, [](int, wire::JobOptions&) {}));
+  producer.ask(LoneProducer::batch("b", "unserved", 251, [](int, wire::JobOptions&) {}));
   wire::Request wait;
   wait.mutable_show()->set_id(1);
   wait.mutable_show()->set_hold_ms(30'000);
   wire::Request wait_for_many = wait;
-  for (JobId id = 2; id <= 1000; ++id) wait_for_many.mutable_show()->add_or_ids(id);
-  for (std::size_t jobs = 0; jobs < limits::awaited_jobs; jobs += 1000)
-    producer.post(wait_for_many);
+  for (JobId id = 2; id <= 251; ++id) wait_for_many.mutable_show()->add_or_ids(id);
+  for (std::size_t jobs = 0; jobs < limits::awaited_jobs; jobs += 250) producer.post(wait_for_many);
   producer.post(wait);
   REQUIRE(producer.replies.empty());
   CHECK(producer.ask(wait_for_many).refusal().reason() == wire::Refusal::BUSY);

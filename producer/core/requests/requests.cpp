@@ -28,7 +28,7 @@ void read_next_wave(const Answerer& with, PendingRequests::iterator& next,
   std::vector<JobId> ids;
   for (std::size_t items = 0; next != end && items <= with.ledger.sizes().step_jobs / 4; ++next) {
     const Pending& pending = next->second;
-    items += 1 + pending.request->submit().parts_size();
+    items += 1 + pending.request->submit().parts_size() + pending.request->show().or_ids_size();
     if (!with.ledger.remote()) continue;
     if (const auto& kind = with.kinds.of(pending.request->body_case()); kind.read_ahead) {
       own_reading[pending.request->body_case()].push_back(&kind.body(*pending.request));

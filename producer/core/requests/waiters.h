@@ -42,6 +42,7 @@ class Waiters {
     const auto& [number, pending] = *held_.insert(std::move(request)).position;
     if (pending.watch.finished != 0) by_finished_.emplace(pending.watch.finished, number);
     for (const JobId job : pending.watch.or_finished) by_finished_.emplace(job, number);
+    further_jobs_ += pending.watch.or_finished.size();
     if (pending.watch.changed != 0) by_changed_.emplace(pending.watch.changed, number);
     if (pending.watch.retried != 0) by_retried_.emplace(pending.watch.retried, number);
     by_time_.emplace(pending.wake_at, number);
@@ -65,7 +66,7 @@ class Waiters {
   [[nodiscard]] bool empty() const { return held_.empty(); }
   [[nodiscard]] bool has_room_for(const Watch& watch) const {
     return held_.size() < limits::held_requests &&
-           (watch.or_finished.empty() || by_finished_.size() < limits::awaited_jobs);
+           (watch.or_finished.empty() || further_jobs_ < limits::awaited_jobs);
   }
   [[nodiscard]] std::chrono::milliseconds next_due() const {
     return by_time_.empty() ? std::chrono::milliseconds::max() : by_time_.begin()->first;
@@ -87,6 +88,7 @@ class Waiters {
     const Pending& pending = woken.insert(held_.extract(number)).position->second;
     by_finished_.erase({pending.watch.finished, number});
     for (const JobId job : pending.watch.or_finished) by_finished_.erase({job, number});
+    further_jobs_ -= pending.watch.or_finished.size();
     by_changed_.erase({pending.watch.changed, number});
     by_retried_.erase({pending.watch.retried, number});
     by_time_.erase({pending.wake_at, number});
@@ -94,6 +96,7 @@ class Waiters {
   }
 
   PendingRequests held_;
+  std::size_t further_jobs_ = 0;  // In all their `or_finished`.
   Index<JobId> by_finished_;
   Index<BatchNumber> by_changed_;
   Index<BatchNumber> by_retried_;

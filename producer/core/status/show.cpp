@@ -102,11 +102,9 @@ std::span<const JobId> others_of(const wire::Show& request) {
 
 // Gives `job` if none is.
 Job first_final_of(Parts& parts, Job job, std::span<const JobId> others) {
-  if (others.size() > limits::awaited_at_once) {
-    throw UsageError{fmt::format("a Show may have {} `or_ids` at most", limits::awaited_at_once)};
-  }
   if (job.final()) return job;
-  parts.jobs.chunks.read_ahead(others);
+  constexpr std::size_t cost_of_watching = 256;
+  parts.ledger.charge(others.size() * cost_of_watching);
   for (const JobId id : others) {
     if (const Job other = require_job(parts, id); other.final()) return other;
   }
@@ -158,6 +156,9 @@ void conceal_neighbours(const Rights& rights, wire::Job& job) {
 
 void serve_show(Parts& parts) {
   const auto intent = [](const wire::Show& request) {
+    if (others_of(request).size() > limits::awaited_at_once) {
+      throw UsageError{fmt::format("a Show may have {} `or_ids` at most", limits::awaited_at_once)};
+    }
     return Intent{Purpose::follow, request.queue(), {}, request.id()};
   };
   const auto answer = [&parts](const wire::Show& request, wire::Job& out, Call& call) {
@@ -168,15 +169,22 @@ void serve_show(Parts& parts) {
     show_job(parts, job, request, call.arena, out);
     return Progress::answered;
   };
-  const auto check = [&parts](const wire::Show& request, const Access& access) {
-    parts.jobs.chunks.read_ahead(others_of(request));
+  const auto check = [](const wire::Show& request, const Access& access) {
     for (const JobId id : request.or_ids()) access.job(id);
+  };
+  const auto read_ahead = [&parts](std::span<const wire::Show* const> requests) {
+    std::vector<JobId> ids;
+    for (const wire::Show* request : requests) {
+      ids.push_back(request->id());
+      ids.insert(ids.end(), request->or_ids().begin(), request->or_ids().end());
+    }
+    parts.jobs.chunks.read_ahead(ids);
   };
   parts.kinds.add<wire::Show, wire::Job>({.intent = intent,
                                           .answer = answer,
                                           .check = check,
                                           .conceal = conceal_neighbours,
-                                          .most_bytes = 3 * small_request_bytes});
+                                          .read_ahead = read_ahead});
 }
 
 }  // namespace drainq::producer

@@ -24,12 +24,13 @@ def require_kept_up(rate: float, unfinished: int, kept: int) -> None:
 def _metric(metrics: bytes, name: str, *states: str) -> int:
     """The sum of the queue's series, or of those with one of `states`."""
     series = re.findall(rf'^{name}{{(.*queue="{QUEUE}".*)}} (\S+)$', metrics.decode(), re.MULTILINE)
-    require(bool(series), f"/metrics has no {name}")
-    return sum(
+    values = [
         int(float(value))
         for labels, value in series
         if not states or any(f'state="{state}"' in labels for state in states)
-    )
+    ]
+    require(len(values) >= max(len(states), 1), f"/metrics lacks some of {name}")
+    return sum(values)
 
 
 def _check_output(rig: Rig, producer: Producer) -> None:
