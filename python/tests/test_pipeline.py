@@ -240,6 +240,8 @@ def test_an_answer_from_before_a_wait_began_does_not_end_it(producer):
 def test_more_jobs_are_waited_for_than_requests_may_be_held(cluster, monkeypatch):
     for name, value in (("_ALONE", 5), ("_SPLIT", 15), ("_SMALLEST_GROUP", 50)):
         monkeypatch.setattr(_watches, name, value)
+    monkeypatch.setattr(_watches, "_SPLIT_LARGE", 20)
+    monkeypatch.setattr(_watches, "_GROUPS", 12)
     monkeypatch.setattr(_pipeline, "_HOLDS", 100)
     cluster.start_producer()
     client, payloads = cluster.client, [b"%d" % n for n in range(500)]
@@ -254,6 +256,22 @@ def test_more_jobs_are_waited_for_than_requests_may_be_held(cluster, monkeypatch
         cluster.start_echo("q")
         assert await waits == payloads
         assert not any(each.done() for each in stuck)
+
+    asyncio.run(main())
+
+
+def test_no_job_of_a_group_is_passed_over_for_ever(producer, monkeypatch):
+    for name, value in (("_ALONE", 0), ("_SPLIT", 0), ("_SPLIT_LARGE", 0), ("_SMALLEST_GROUP", 4)):
+        monkeypatch.setattr(_watches, name, value)
+
+    async def main():
+        client = drainq.Client(producer.address)
+        waits = [asyncio.create_task(client.job(id).aresult()) for id in (1, 2, 3, 4)]
+        request = await asyncio.to_thread(producer.take)
+        producer.reply(request, job={"id": 2, "state": "STATE_SUCCEEDED"})
+        await waits[1]
+        show = (await asyncio.to_thread(producer.take)).show
+        assert [show.id, *show.or_ids] == [3, 4, 1]
 
     asyncio.run(main())
 

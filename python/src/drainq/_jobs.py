@@ -62,7 +62,8 @@ class Filter(TypedDict, total=False):
 class QueueNotes:
     """What the callers that wait for one queue share, so that one of them asks for all."""
 
-    looked_at: float = -math.inf
+    counted_since: float = -math.inf
+    waits: int = 0
     warned_at: float = -math.inf
     hinted_at: float = -math.inf
     hint: str = ""

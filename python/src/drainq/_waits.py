@@ -17,6 +17,9 @@ from drainq._units import Duration, seconds
 _GRACE = 3.0  # For a worker that is just starting.
 _BETWEEN_WARNINGS = 60.0  # About one queue, however many callers wait for it.
 _FRESH = 1.0  # For so long, what one caller has learned of a queue does for the others.
+_SCOUTS = (
+    20  # Of the waits for a queue that begin in that time, so many wake to see if it is served.
+)
 
 Check = Callable[[str], None]
 
@@ -72,15 +75,14 @@ class Wait:
     async def for_job(self, id: int, queue: str | None, check: Check | None) -> wire.Job:
         """`queue` is the job's, if that is known. Otherwise `check` is given it at once."""
         caller, until = self._caller, 0.0 if check and not queue else self._deadline
+        if queue and self._warn_at < self._deadline and not self._is_scout(queue):
+            self._warn_at = math.inf
         while True:
             deadline = self._deadline if caller.may_wait() else 0
             until = min(until, deadline, self._warn_at)
             job = await caller.watch(id, self._began, until) if until > time.monotonic() else None
             until = deadline
             if job is None:
-                if queue and time.monotonic() < deadline and not self._is_first_to_look(queue):
-                    self._warn_at = math.inf
-                    continue
                 request = wire.Request(show=wire.Show(id=id, omit_payload=True))
                 job = (await caller.call(request, deadline)).job
             if check:
@@ -99,12 +101,13 @@ class Wait:
                 return page
             await self._goes_on(answers.Batch(page.batch), deadline)
 
-    def _is_first_to_look(self, queue: str) -> bool:
-        notes, now = self._notes[queue], time.monotonic()
-        if now - notes.looked_at < _FRESH:
-            return False
-        notes.looked_at = now
-        return True
+    def _is_scout(self, queue: str) -> bool:
+        """The others need no timer. If all scouts leave early, they warn when a hold ends."""
+        notes = self._notes[queue]
+        if self._began - notes.counted_since > _FRESH:
+            notes.counted_since, notes.waits = self._began, 0
+        notes.waits += 1
+        return notes.waits <= _SCOUTS
 
     async def _goes_on(self, pending: answers.Job | answers.Batch, deadline: float) -> None:
         now, queue = time.monotonic(), pending.queue

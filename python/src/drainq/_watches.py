@@ -11,6 +11,7 @@ from drainq._wire import STATE_SUCCEEDED, Job, Reply, Request
 
 _ALONE = 1500  # Up to so many jobs, each has a request to itself.
 _SPLIT = 2500  # While fewer are out, a group in which a job has ended is split.
+_SPLIT_LARGE = 2750  # Likewise for one that has more than its share.
 _GROUPS = 2000  # Many small ones, since a group is sent again whenever one of its jobs ends.
 _SMALLEST_GROUP, _LARGEST_GROUP = 16, 750
 _GATHER = 0.005
@@ -51,6 +52,7 @@ class Watches:
         self.answered: list[tuple[_Ask, Reply | Exception | None]] = []
         self.due = math.inf
         """When `step` must next be called, by time.monotonic."""
+        self._added: list[Waiter] = []
         self._gathered: list[int] = []
         self._new: list[_Ask] = []
         self._out = 0
@@ -60,9 +62,12 @@ class Watches:
             others.append(waiter)
         else:
             self.waiters[waiter.id] = [waiter]
-            self._place(waiter.id, waiter.until)
+            self._added.append(waiter)
 
     def step(self, send: Callable[[Ticket], None]) -> None:
+        for waiter in self._added:  # Only now, so that the first of a crowd are grouped too.
+            self._place(waiter.id, waiter.until)
+        self._added.clear()
         for ask, outcome in self.answered:
             self._out -= 1
             self._hear(ask, outcome)
@@ -80,7 +85,9 @@ class Watches:
         elif len(ids) == 1:
             self._tell(ids[0], ask, outcome.job if isinstance(outcome, Reply) else outcome)
         elif isinstance(outcome, Reply) and (job := outcome.job).id in ids:
-            ids.remove(job.id)
+            # The producer tells of the first that has ended, so the last must get to the front.
+            place = ids.index(job.id)
+            ids = ids[place + 1 :] + ids[:place]
             self._tell(job.id, ask, job)
             if job.state >= STATE_SUCCEEDED:
                 self._split(ids, ask.hold_until)
@@ -125,7 +132,11 @@ class Watches:
 
     def _split(self, ids: list[int], hold_until: float) -> None:
         """An answer tells of one job, and jobs that were waited for together tend to end together."""
-        size = math.ceil(len(ids) / (2 if self._out < _SPLIT else 1))
+        share = len(self.waiters) / _GROUPS
+        if self._out >= _SPLIT and len(ids) < share / 2:  # A larger one needs its place.
+            return self._ask_again(ids)
+        most_out = _SPLIT_LARGE if len(ids) > 1.5 * share else _SPLIT
+        size = math.ceil(len(ids) / (2 if self._out < most_out else 1))
         for start in range(0, len(ids), size):
             self._ask(ids[start : start + size], hold_until)
 
