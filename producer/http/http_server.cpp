@@ -22,14 +22,12 @@ namespace {
 namespace asio = boost::asio;
 
 // Left to itself, glibc learns to keep even the largest blocks for reuse, in the arena of each
-// thread: that would hold several times what large bodies may take. And its fast bins cost
-// more than they save, when each turn frees many small blocks and then asks for a large one.
-void tune_allocator() {
+// thread: that would hold several times what large bodies may take.
+void return_large_blocks_when_freed() {
 #ifdef __GLIBC__
   constexpr int large = 4 * limits::mib;
   mallopt(M_MMAP_THRESHOLD, large);
   mallopt(M_TRIM_THRESHOLD, 2 * large);
-  mallopt(M_MXFAST, 0);
 #endif
 }
 
@@ -54,7 +52,7 @@ class HttpServer::Service {
           return start_route(backend_, authenticator_, request);
         }},
         listener_(io_, options.listen, room_, traffic_) {
-    tune_allocator();
+    return_large_blocks_when_freed();
     mailbox_.set_bell([this] { asio::post(io_, [this] { core_.collect(); }); });
     thread_ = std::jthread{[this] { run(); }};
     log().info("the dashboard and the HTTP API are at http://{}/", options.listen.text());

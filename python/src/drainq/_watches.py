@@ -13,7 +13,7 @@ _ALONE = 1500  # Up to so many jobs, each has a request to itself.
 _SPLIT = 2500  # While fewer are out, a group in which a job has ended is split.
 _SPLIT_LARGE = 2750  # Likewise for one that has more than its share.
 _GROUPS = 2000  # Many small ones, since a group is sent again whenever one of its jobs ends.
-_SMALLEST_GROUP, _LARGEST_GROUP = 16, 750
+_SMALLEST_GROUP, _LARGEST_GROUP = 16, 200
 _GATHER = 0.005
 _BRIEFLY = 1.0  # The hold for jobs that should soon join a full group.
 
