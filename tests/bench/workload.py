@@ -48,7 +48,7 @@ class Sizes:
     seconds: int = 2
     steady_seconds: int = 3
     warm_up_seconds: int = 4  # A new producer purges nothing for 3 s.
-    stored_warm_up_seconds: int = 10  # It also reads the stored keys into a filter.
+    stored_warm_up_seconds: int = 10  # Until keys are being written to the index.
 
 
 QUICK = Sizes(

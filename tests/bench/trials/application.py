@@ -75,6 +75,7 @@ def beside_millions(rig: Rig) -> Figures:
     """The stored jobs are waiting in another queue, so they are not purged."""
     data, _ = options.millions_of_keys(rig)
     producer = Producer(rig, ["--data", data, "--keep", f"{KEEP_SECONDS}s"], http=True)
+    producer.process.until_quiet()  # It first reads the stored keys into a filter.
     figures = _steady(rig, producer, rig.sizes.stored_warm_up_seconds)
     options.require_keys_stored(rig, producer)
     producer.process.stop()

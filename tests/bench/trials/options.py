@@ -141,5 +141,6 @@ def keyed_beside_millions(rig: Rig) -> Figures:
     require_keys_stored(rig, producer)
 
     peak = max(filling_peak, producer.process.peak_mib())
+    producer.ask("delete", "--queue", QUEUE, "--yes")  # Or the next trial would have to purge them.
     producer.process.stop()
     return {**figures, "producer_mib": peak}
