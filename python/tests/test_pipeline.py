@@ -173,6 +173,28 @@ def test_connect_timeout_bounds_a_submit(cluster, monkeypatch, submit, trouble):
         submit(client, bytes(1 << 20))
 
 
+def test_a_large_submit_that_is_given_up_keeps_no_other_call_waiting(cluster, monkeypatch):
+    monkeypatch.setattr(_pipeline, "_SLOWEST_BYTES_PER_SECOND", 100)
+    cluster.start_producer()
+    client = drainq.Client(f"127.0.0.1:{cluster.port}", connect_timeout=0.1)
+
+    async def main():
+        while isinstance(*await asyncio.gather(client.astatus(), return_exceptions=True), Exception):
+            pass
+        cluster.producer.send_signal(signal.SIGSTOP)
+        os.waitpid(cluster.producer.pid, os.WUNTRACED)
+        calls = client.asubmit("q", bytes(1 << 20)), client.astatus()
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    errors = asyncio.run(asyncio.wait_for(main(), PATIENCE))
+    assert [type(each) for each in errors] == [drainq.Unavailable] * 2
+
+
+def test_an_id_that_is_text_is_refused_by_name():
+    with pytest.raises(drainq.UsageError, match="id is an int, not the text '17'"):
+        drainq.Client().job("17")
+
+
 def succeeds(call):
     try:
         return call()

@@ -190,6 +190,8 @@ async def _list(caller: Caller, select: wire.Select) -> Page[answers.Job]:
 
 def which_job(id: int | None, queue: str | None, key: str | None) -> wire.Show:
     if id is not None and queue is None and key is None:
+        if isinstance(id, str):
+            raise UsageError(f"a job's id is an int, not the text {id!r}")
         return checked(wire.Show, id=id)
     if id is None and queue is not None and isinstance(key, str) and key:
         return wire.Show(queue=check_name("queue", queue), key=key.encode())

@@ -301,7 +301,9 @@ class Pipeline:
         silences = max((each.silences for each in self._sent.values()), default=0)
         per_byte = 2 ** min(silences, 8) / _SLOWEST_BYTES_PER_SECOND
         work = max((each.work for each in self._sent.values()), default=0)
-        allowance = work + (self._bytes + self._coming_bytes) * per_byte
+        # Nobody waits longer for the sake of a request that has been given up.
+        going = sum(len(t.message) for t in self._sent.values() if t.is_wanted() and not t.hold)
+        allowance = work + (going + self._coming_bytes) * per_byte
         tickets, due, where = self._tickets(), now + _QUIET / 2, self._dialer.describe()
         ended: dict[Ticket, Exception] = {}
         for ticket in tickets:
