@@ -52,18 +52,23 @@ void Retention::step() {
   if (!busy() || purge_.allowance() <= 0) return;
   if (!round_) {
     readers_.lapse(meta_.now());
-    round_ = {.horizon = horizon(), .open = std::exchange(open_, {})};
+    round_ = {.horizon = horizon()};
+    if (next_batch_check_ <= meta_.now()) {
+      round_->next_batch.emplace();
+      round_->open = std::exchange(open_, {});
+    }
   }
   auto& [limit, next_batch, open, had_singles] = *round_;
   limit = std::min(limit, horizon());
-  if (!purge_singles(limit, Budget{ledger_}) || !purge_batches(limit, next_batch, Budget{ledger_}))
-    return;
+  if (!purge_singles(limit, Budget{ledger_})) return;
+  if (next_batch && !purge_batches(limit, *next_batch, Budget{ledger_})) return;
   for (const Budget budget{ledger_}; !open.empty(); open.erase(open.begin())) {
     if (!purge_.has_room(budget) ||
         !trim(open.begin()->first, std::min(open.begin()->second, limit), budget))
       return;
   }
-  next_check_ = meta_.now() + (had_singles ? steady_check_ms : retention_check_ms);
+  if (next_batch) next_batch_check_ = meta_.now() + retention_check_ms;
+  next_check_ = had_singles ? meta_.now() + steady_check_ms : next_batch_check_;
   round_.reset();
 }
 

@@ -36,7 +36,7 @@ class Retention : public UsesJobs {
   // One pass over all that is due.
   struct Round {
     std::int64_t horizon = 0;
-    Key next_batch{};
+    std::optional<Key> next_batch;  // None if the round is only for Singles.
     std::map<BatchNumber, std::int64_t> open;
     bool had_singles = false;
   };
@@ -56,6 +56,7 @@ class Retention : public UsesJobs {
   Readers& readers_;
   std::int64_t keep_ms_;
   std::int64_t next_check_;
+  std::int64_t next_batch_check_ = lowest_number;
   std::int64_t unsettled_since_ = highest_number;
   std::map<BatchNumber, std::int64_t> open_;  // To the horizon at its last Submit.
   std::optional<Round> round_;
