@@ -134,6 +134,30 @@ TEST_CASE("scattered duplicates of finished jobs share their round trips", "[dup
   CHECK(producer.ask("status {batch: 'again'}").status().batches(0).counts().succeeded() == 300);
 }
 
+TEST_CASE("duplicates in more chunks than a turn can load are read in their order",
+          "[duplicates][large]") {
+  LoneProducer producer{{.sizes = {.cached_chunk_bytes = 0}}};
+  producer.remote = true;
+  producer.boot();
+  constexpr int chunks = 300;
+  constexpr int chunk_jobs = 60;
+  const auto keyed = [](const std::string& name, int jobs, const auto& number_of) {
+    return LoneProducer::batch(name, "unserved", jobs, [&](int index, wire::JobOptions& options) {
+      options.set_idempotency_key(std::string(1000, 'k') + std::to_string(number_of(index)));
+    });
+  };
+  for (int chunk = 0; chunk < chunks; ++chunk) {
+    producer.ask(keyed("b" + std::to_string(chunk), chunk_jobs,
+                       [&](int index) { return (chunk * chunk_jobs) + index; }));
+  }
+
+  producer.round_trips = 0;
+  const auto again =
+      keyed("again", chunks, [](int index) { return index * 7 % chunks * chunk_jobs; });
+  REQUIRE(producer.ask(again).submitted().duplicates() == chunks);
+  CHECK(producer.round_trips < 30);
+}
+
 TEST_CASE("one retry runs a job once, however many of its steps have a duplicate of it",
           "[duplicates]") {
   LoneProducer producer{{.sizes = {.row_jobs = 1, .step_jobs = 1}}};

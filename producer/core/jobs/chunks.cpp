@@ -1,6 +1,7 @@
 #include "producer/core/jobs/chunks.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "producer/core/ledger/keys.h"
@@ -139,8 +140,8 @@ Chunk& Chunks::load(const Row& row) {
   return chunk;
 }
 
-void Chunks::read_ahead(std::span<const JobId> ids, bool with_payloads) {
-  if (!ledger_.remote()) return;
+std::size_t Chunks::read_ahead(std::span<const JobId> ids, bool with_payloads) {
+  if (!ledger_.remote()) return ids.size();
   std::vector<Scan> probes;
   std::vector<Scan> rows;
   const auto want_payloads = [&](const Key& key) {
@@ -171,17 +172,19 @@ void Chunks::read_ahead(std::span<const JobId> ids, bool with_payloads) {
   }
   ledger_.read_ahead(std::move(probes));
 
-  JobId covered = 0;
-  for (const JobId id : missed) {
-    if (id <= covered) continue;
-    const auto found = ledger_.scan(chunk_probe(id, true));
-    if (found.empty()) continue;
-    covered = found[0].key.number;
+  std::set<std::int64_t> wanted;
+  std::size_t done = 0;
+  for (std::size_t bytes = 0; done < ids.size() && bytes < wave_bytes; ++done) {
+    if (!std::ranges::binary_search(missed, ids[done])) continue;
+    const auto found = ledger_.scan(chunk_probe(ids[done], true));
+    if (found.empty() || !wanted.insert(found[0].key.number).second) continue;
+    bytes += found[0].size;
     want_payloads(found[0].key);
     rows.push_back(exactly(Table::segments, found[0].key));
     rows.push_back(exactly(Table::states, found[0].key));
   }
   ledger_.read_ahead(std::move(rows));
+  return done;
 }
 
 Job Chunks::find(JobId id) {

@@ -36,9 +36,11 @@ class Chunks {
   // Ends the chunk that is being filled. Until then next_in() does not see it.
   void seal();
 
-  void read_ahead(std::span<const JobId> ids, bool with_payloads = false);
+  // Returns for how many of them, from the first on: one round trip brings only so much.
+  std::size_t read_ahead(std::span<const JobId> ids, bool with_payloads = false);
   void read_ahead_batches(std::span<const BatchNumber> batches);  // Their first chunks.
 
+  Chunk* cached(JobId id);
   Job find(JobId id);  // False if it has no chunk.
   Job get(JobId id);   // For a job that another row refers to.
 
@@ -74,7 +76,6 @@ class Chunks {
   void flush();
 
  private:
-  Chunk* cached(JobId id);
   Chunk& load(const Row& row);
   void write(Chunk& chunk);
   void weigh(Chunk& chunk, std::size_t record_bytes);

@@ -1,5 +1,6 @@
 #include "producer/core/jobs/idempotency_keys.h"
 
+#include <algorithm>
 #include <vector>
 
 namespace drainq::producer {
@@ -15,12 +16,26 @@ void IdempotencyKeys::read_ahead(std::span<const Newcomer> newcomers) {
     hashes.push_back(hash(*queue, options->idempotency_key()));
   }
   const auto numbers = names_.read_ahead(hashes);
-  chunks_.read_ahead(std::vector<JobId>{numbers.begin(), numbers.end()});
+  candidates_.assign(numbers.begin(), numbers.end());
+  candidates_read_ = 0;
+}
+
+// Each may lie in a large chunk of its own. So they are read as they are needed, about as many as
+// the last round trip could bring.
+void IdempotencyKeys::read_candidates_from(JobId id) {
+  if (chunks_.cached(id) != nullptr) return;
+  const std::span unread = std::span{candidates_}.subspan(candidates_read_);
+  const std::span next{std::ranges::find(unread, id), unread.end()};
+  if (next.empty()) return;
+  const std::size_t read = chunks_.read_ahead(next.first(std::min(next.size(), read_at_once_)));
+  candidates_read_ = candidates_.size() - next.size() + read;
+  if (read < next.size()) read_at_once_ = 2 * read;
 }
 
 Job IdempotencyKeys::holder(const std::string& queue, const std::string& key) {
   if (key.empty()) return {};
   const auto has_key = [&](std::int64_t id) {
+    read_candidates_from(id);
     const Job job = chunks_.find(id);
     return batches_.visible(job) && job.idempotency_key() == key && job.queue() == queue &&
            !batches_.deleting.contains(job.batch());
@@ -32,6 +47,7 @@ Job IdempotencyKeys::holder(const std::string& queue, const std::string& key) {
 Job IdempotencyKeys::debouncing(const std::string& queue, const std::string& key) {
   if (key.empty()) return {};
   const std::int64_t id = names_.find(debounce_hash(queue, key), [&](std::int64_t candidate) {
+    read_candidates_from(candidate);
     const Job job = chunks_.get(candidate);
     return job.options().debounce() == key && job.queue() == queue;
   });

@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "producer/core/jobs/batches.h"
 
@@ -28,6 +29,7 @@ class IdempotencyKeys {
   void purge(Job job);
 
  private:
+  void read_candidates_from(JobId id);
   void end_debounce(Job job);
   [[nodiscard]] Names::Hash hash(std::string_view queue, std::string_view key) const {
     return names_.hash(Names::Kind::idempotency_key, queue, key);
@@ -40,6 +42,11 @@ class IdempotencyKeys {
   Names& names_;
   Chunks& chunks_;
   Batches& batches_;
+
+  // The jobs that may have the keys that were last read ahead, in that order.
+  std::vector<JobId> candidates_;
+  std::size_t candidates_read_ = 0;
+  std::size_t read_at_once_ = limits::message_items;
 };
 
 }  // namespace drainq::producer

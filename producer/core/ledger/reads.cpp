@@ -13,7 +13,6 @@ namespace {
 constexpr std::size_t local_read_cost = limits::kib;
 constexpr std::size_t round_trip_cost = 512 * limits::kib;
 constexpr std::size_t wave_scan_cost = 256;
-constexpr std::size_t wave_bytes = 2 * limits::mib;
 constexpr std::size_t node_bytes = 160;
 
 // The scan together with what is likely to be asked for next.

@@ -6,9 +6,12 @@
 #include <optional>
 #include <vector>
 
+#include "common/limits.h"
 #include "producer/store/store.h"
 
 namespace drainq::producer {
+
+inline constexpr std::size_t wave_bytes = 2 * limits::mib;  // At most, of each table.
 
 // Reads a store. A remote one is asked as seldom as can be: scans are fetched in waves, reading in
 // order reads ahead, and every range that was read is remembered, with its gaps.
