@@ -190,6 +190,13 @@ def test_a_large_submit_that_is_given_up_keeps_no_other_call_waiting(cluster, mo
     assert [type(each) for each in errors] == [drainq.Unavailable] * 2
 
 
+def test_a_wait_ends_with_its_timeout_while_no_producer_is_there(monkeypatch):
+    monkeypatch.setattr(_pipeline, "_QUIET", 3600)
+    client = drainq.Client(f"127.0.0.1:{free_port()}", connect_timeout=3600)
+    with pytest.raises(TimeoutError, match="cannot connect"):
+        client.job(1).result(timeout=0.2)
+
+
 def test_an_id_that_is_text_is_refused_by_name():
     with pytest.raises(drainq.UsageError, match="id is an int, not the text '17'"):
         drainq.Client().job("17")
@@ -336,42 +343,39 @@ def test_a_stop_at_any_line_harms_neither_other_callers_nor_later_ones(cluster, 
     assert result.result() == b"kept"
 
 
-def test_a_signals_handler_may_use_the_client_that_it_interrupts(producer, pool):
-    client = drainq.Client(producer.address)
+def submit_through_a_signal(producer, pool, client, handler, is_sent_again):
+    """`handler` interrupts the submit, and makes one of its own."""
 
     def serve():
         outer = producer.take()
         signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
         producer.store(producer.take())
+        if is_sent_again:
+            assert producer.take() == outer
         producer.store(outer)
 
-    before = signal.signal(signal.SIGUSR1, lambda *_: client.submit("q", "inner"))
+    before = signal.signal(signal.SIGUSR1, lambda *_: handler())
     try:
         served = pool.submit(serve)
-        client.submit("q", "outer")
+        assert client.submit("q", "outer").id == 1
         served.result()
     finally:
         signal.signal(signal.SIGUSR1, before)
+
+
+def test_a_signals_handler_may_use_the_client_that_it_interrupts(producer, pool):
+    client = drainq.Client(producer.address)
+    submit_through_a_signal(producer, pool, client, lambda: client.submit("q", "inner"), False)
 
 
 def test_other_callers_go_on_while_a_signals_handler_keeps_the_leader(producer, pool, monkeypatch):
     client = drainq.Client(producer.address)
     monkeypatch.setattr(client._blocking._driver(), "_stall", 0.1)
 
-    def serve():
-        outer = producer.take()
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
-        producer.store(producer.take())
-        assert producer.take() == outer
-        producer.store(outer)
+    def handler():
+        pool.submit(client.submit, "q", "").result()
 
-    before = signal.signal(signal.SIGUSR1, lambda *_: pool.submit(client.submit, "q", "").result())
-    try:
-        served = pool.submit(serve)
-        client.submit("q", "outer")
-        served.result()
-    finally:
-        signal.signal(signal.SIGUSR1, before)
+    submit_through_a_signal(producer, pool, client, handler, True)
 
 
 def test_loops_and_clients_that_are_gone_leave_no_descriptors(cluster):

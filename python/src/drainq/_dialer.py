@@ -62,9 +62,11 @@ class Dialer:
         whys = {address: why for address, (_, why) in self._troubles.items()}
         return " or ".join(f"{each} ({whys.get(each, 'no answer')})" for each in self._addresses)
 
+    def all_are_troubled(self) -> bool:
+        return len(self._troubles) == len(self._looked_up_at)
+
     def all_have_failed(self) -> bool:
-        busy = self._tries or self._untried or self._lookups
-        return not busy and len(self._troubles) == len(self._looked_up_at)
+        return not (self._tries or self._untried or self._lookups) and self.all_are_troubled()
 
     def forget_troubles(self) -> None:
         self._troubles.clear()

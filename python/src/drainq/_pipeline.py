@@ -155,7 +155,8 @@ class Pipeline:
         if not self._link and not self._prompt and not self._holding:
             self._dialer.forget_troubles()
         (self._holding if ticket.hold_until else self._prompt).append(ticket)
-        self._check_at = min(self._check_at, ticket.began + self._timeout, now + _QUIET / 2)
+        soon = _QUIET / 2 if self._link else self._clock.tick
+        self._check_at = min(self._check_at, ticket.began + self._timeout, now + soon)
 
     def _requeue(self, tickets: list[Ticket]) -> None:
         for ticket in sorted(tickets, key=lambda each: -each.id):
@@ -306,14 +307,15 @@ class Pipeline:
         allowance = work + (going + self._coming_bytes) * per_byte
         tickets, due, where = self._tickets(), now + _QUIET / 2, self._dialer.describe()
         ended: dict[Ticket, Exception] = {}
+        # A wait of no time at all still gets one answer, unless no producer is there to give it.
+        grace = 0 if not self._link and self._dialer.all_are_troubled() else _QUIET
         for ticket in tickets:
             if ticket.kind == "submit":
                 limit = ticket.began + self._timeout
             else:
                 patience = self._timeout + allowance + (2 * _QUIET if ticket.hold_until else 0)
                 limit = max(ticket.began, self._answered_at) + patience
-            # A wait of no time at all still gets one answer.
-            last = max(now + ticket.deadline - self._clock.real, ticket.began) + _QUIET
+            last = max(now + ticket.deadline - self._clock.real, ticket.began) + grace
             if now < limit and now < last:
                 due = min(due, limit, last)
             elif not ticket.hold_until and ticket.id in self._sent and not ticket.is_wanted():
@@ -361,6 +363,6 @@ class Pipeline:
     def _unavailable(self) -> Unavailable:
         return Unavailable(
             f"gave up after {self._settings.connect_timeout:g}s on the producer at "
-            f"{self._dialer.describe()}; check that `drainq serve` is running there, or name "
-            "another in DRAINQ_CONNECT"
+            f"{self._dialer.describe()}; check that `drainq serve` is running there and is well, "
+            "or name another in DRAINQ_CONNECT"
         )
