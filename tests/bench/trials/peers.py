@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from bench.process import Command, require
@@ -38,11 +38,13 @@ def ask(rig: Rig, port: int, *command: str | int) -> Any:
     return json.loads(rig.start(["redis-cli", "-p", port, "--json", *command]).finish().output())
 
 
-def _steady_rate(rig: Rig, port: int, command: Command, requests: int) -> float:
-    """Of a command that adds to `jobs`. Like wrk, this is one thread with no pipeline."""
+def _steady_rate(rig: Rig, port: int, add: Callable[[str], Command], requests: int) -> float:
+    """Of a command that adds a key's job to `jobs`. Like wrk, it is one thread with no pipeline."""
     load: Command = ["redis-benchmark", "-p", port, "-c", rig.sizes.connections, "-r", 2**31 - 1]
     counts = (requests // 2, requests)  # The first warms it up.
     for count in counts:
+        # One random number has too few bits to be new each time, and two loads may share a seed.
+        command = add(f"{count}:__rand_int__:__rand_int__")
         table = rig.start([*load, "-n", count, "--csv", *command]).finish().output()
     added = ask(rig, port, "XINFO", "STREAM", "jobs")["entries-added"]
     require(added == sum(counts), f"Redis stored {added} of {sum(counts)}")
@@ -52,7 +54,10 @@ def _steady_rate(rig: Rig, port: int, command: Command, requests: int) -> float:
 def xadd(rig: Rig) -> Figures:
     """Single submissions. Redis stores the random key, and does not look for it."""
     (payload,) = rig.input(1).payloads()
-    add = ["XADD", "jobs", "*", "key", "__rand_int__", "p", payload.decode()]
+
+    def add(_: str) -> Command:
+        return ["XADD", "jobs", "*", "key", "__rand_int__", "p", payload.decode()]
+
     return {"rate": _steady_rate(rig, start_redis(rig, synced=True), add, rig.sizes.xadds)}
 
 
@@ -67,8 +72,7 @@ def application(rig: Rig) -> Figures:
     def add(key: str) -> list[str]:
         return ["EVALSHA", script, "2", "jobs", key, payload, str(keep_ms)]
 
-    # One random number has too few bits to be new each time.
-    rate = _steady_rate(rig, port, add("__rand_int__:__rand_int__"), rig.sizes.redis_application)
+    rate = _steady_rate(rig, port, add, rig.sizes.redis_application)
 
     def unfinished() -> int:
         (group,) = ask(rig, port, "XINFO", "GROUPS", "jobs")
