@@ -38,6 +38,7 @@ const std::vector<AccessRule> request_rules{
     {"submit {queue: 'own.q' batch: '@-b' submitter: 1 resume: true}", who_submits},
     {"results {batch: '@-b'}", who_follows},
     {"show {id: #}", who_follows},
+    {"show {id: 1 or_ids: #}", who_follows},
     {"show {queue: '@.q' key: 'k'}", who_follows},
     {"logs {id: #}", who_follows},
     {"status {batch: '@-b'}", who_follows},
