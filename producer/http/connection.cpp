@@ -142,7 +142,7 @@ class Connection final : public Peer {
   }
 
   // Where the head leaves any doubt about the body's end, the request is refused.
-  void check_head() const {
+  void check_head() {
     if (error_ == beast::error::header_limit) throw head_too_large();
     if (error_ == beast::error::bad_content_length ||
         error_ == beast::error::bad_transfer_encoding) {
@@ -168,7 +168,8 @@ class Connection final : public Peer {
       }
       if (field.name() != beast::field::host) continue;
       if (++hosts > 1) throw UsageError{"Host is given twice"};
-      check_host(field.value());
+      if (field.value() != good_host_) check_host(field.value());
+      good_host_ = field.value();
     }
     if (hosts == 0 && parser_->get().version() >= 11) {
       throw UsageError{"an HTTP/1.1 request needs a Host header"};
@@ -229,6 +230,7 @@ class Connection final : public Peer {
   PacedSocket& socket_;
   Traffic& traffic_;
   std::optional<uid_t> owner_;
+  std::string good_host_;  // That of the last request, which need not be parsed again.
 
   // Of the request in hand.
   std::optional<beast::request_parser<beast::buffer_body>> parser_;
