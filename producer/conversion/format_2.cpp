@@ -75,14 +75,13 @@ void Format2::read_ahead_outcomes(const std::vector<JobId>& ids) {
   std::vector<Job> jobs;
   jobs.reserve(ids.size());
   for (const JobId id : ids) jobs.push_back(tables_.chunks.get(id));
-  LatestOutcomes{tables_.ledger, 0}.reader.read_ahead(jobs);
+  outcomes_.read_ahead(jobs);
 }
 
-const wire::Run& Format2::last_run(Job job) {
-  if (!outcomes_ || outcomes_->key != job.outcome_key()) {
-    outcomes_.emplace(tables_.ledger, job.outcome_key());
-  }
-  return outcomes_->reader.run(job);
+// It holds one row at a time, since that may have large outputs.
+wire::Run Format2::last_run(Job job) {
+  if (!outcomes_.rows().contains(job.outcome_key())) outcomes_.rows().clear();
+  return outcomes_.run(job);
 }
 
 // Format 2 grouped errors by other rules.
@@ -107,7 +106,7 @@ void Format2::convert_causes(const Row& row) {
 void Format2::convert_failure(const Row& row) {
   const Job job = tables_.chunks.get(-row.key.number);
   if (job.state().place != Place::failed) return;  // Format 1 was halfway through purging it.
-  const wire::Run& run = last_run(job);
+  const wire::Run run = last_run(job);
   tables_.causes.add(job.id,
                      {job.queue(), cause_of(run.error()),
                       std::clamp(run.finished_at(), job.submitted_at(), limits::latest_time)});

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -24,23 +23,13 @@ class Format2 {
   void convert_failure(const Row& row);
 
  private:
-  // One row at a time, since it may have large outputs.
-  struct LatestOutcomes {
-    LatestOutcomes(Ledger& ledger, JobId of)
-        : key(of), reader(ledger, arena, OutcomeReader::Outputs::small) {}
-
-    JobId key;
-    Arena arena;
-    OutcomeReader reader;
-  };
-
   void split_debounced_parts(const Key& key);
   void restore_debounce_key(Job job);
-  const wire::Run& last_run(Job job);
+  wire::Run last_run(Job job);
 
   Tables& tables_;
   stored::Chunk chunk_;  // The one that is being converted.
-  std::optional<LatestOutcomes> outcomes_;
+  OutcomeReader outcomes_{tables_.ledger, OutcomeReader::Outputs::small};
 };
 
 }  // namespace drainq::producer::conversion

@@ -26,7 +26,8 @@ void decode_row(Table table, const producer::Key& key, StoreView::Row& row) {
   const auto names = [&](const IdSet::Encoded& ids) { IdSet::decode(ids).copy_to(row.ids); };
   const char kind = key.name.empty() ? '\0' : key.name.front();
   if (table == Table::outcomes) {
-    producer::jobs_in(parse_row<stored::Outcomes>(row), key.number).copy_to(row.ids);
+    const auto outcomes = parse_row<stored::Outcomes>(row);
+    producer::jobs_in(outcomes, key.number, outcomes.runs_size()).copy_to(row.ids);
   } else if (table == Table::leases) {
     names(parse_row<stored::Lease>(row).ids());
   } else if (table == Table::batch_log) {

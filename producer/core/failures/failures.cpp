@@ -104,8 +104,7 @@ bool find_examples(Parts& parts, FailureCount& count, const Budget& budget) {
   for (const JobId id : ids) {
     if (const Job job = parts.jobs.chunks.find(id)) examples.push_back(job);
   }
-  Arena arena;
-  OutcomeReader reader{parts.ledger, arena, OutcomeReader::Outputs::small};
+  OutcomeReader reader{parts.ledger, OutcomeReader::Outputs::small};
   parts.jobs.read_ahead(examples, {.batch = true});
   reader.read_ahead(examples);
 

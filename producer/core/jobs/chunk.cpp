@@ -1,17 +1,11 @@
 #include "producer/core/jobs/chunk.h"
 
-#include <google/protobuf/io/coded_stream.h>
-
-#include <array>
 #include <utility>
 
 #include "common/limits.h"
-#include "producer/core/ledger/ledger.h"
 
 namespace drainq::producer {
 namespace {
-
-constexpr std::uint8_t payload_tag = 0x0a;  // Field 1, with a length.
 
 enum StateCode : std::uint16_t {
   place_bits = 0x0f,
@@ -49,27 +43,8 @@ std::uint32_t Job::max_attempts() const {
   return options().has_attempts() ? options().attempts() : limits::default_attempts;
 }
 
-Payloads::Payloads(std::string_view record) : record_(record) {
-  google::protobuf::io::CodedInputStream input{
-      reinterpret_cast<const std::uint8_t*>(record_.data()), static_cast<int>(record_.size())};
-  for (std::uint32_t size = 0; input.ReadTag() == payload_tag && input.ReadVarint32(&size);) {
-    spans_.emplace_back(input.CurrentPosition(), size);
-    if (!input.Skip(static_cast<int>(size))) Ledger::missing(Table::payloads);
-  }
-}
-
-void Payloads::add(std::string_view payload) {
-  const auto size = static_cast<std::uint32_t>(payload.size());
-  std::array<std::uint8_t, 8> header{payload_tag};
-  const std::uint8_t* end =
-      google::protobuf::io::CodedOutputStream::WriteVarint32ToArray(size, &header[1]);
-  record_.append(reinterpret_cast<const char*>(header.data()), end - header.data());
-  spans_.emplace_back(record_.size(), size);
-  record_ += payload;
-}
-
 void Chunk::index() {
-  keys = Payloads{record->keys()};
+  keys = RepeatedBytes{record->keys()};
   std::string{}.swap(*record->mutable_keys());
   parts.reserve(record->parts_size());
   states.reserve(last() - first() + 1);

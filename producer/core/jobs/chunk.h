@@ -1,5 +1,7 @@
 #pragma once
 
+#include <google/protobuf/arena.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <optional>
@@ -9,9 +11,13 @@
 
 #include "common/ids.h"
 #include "ledger/records.pb.h"
-#include "producer/core/ledger/arena.h"
+#include "producer/core/ledger/repeated_bytes.h"
 
 namespace drainq::producer {
+
+// Reports and chunks hold thousands of small messages that die together. On the heap, allocating
+// them would be the largest part of the producer's work.
+using google::protobuf::Arena;
 
 struct Lease;
 
@@ -60,24 +66,6 @@ struct JobState {
   [[nodiscard]] wire::State state() const;
 };
 
-// The payloads of a chunk, in the bytes of a stored::Payloads. Parsing that would allocate each.
-class Payloads {
- public:
-  Payloads() = default;
-  explicit Payloads(std::string_view record);
-
-  void add(std::string_view payload);
-  [[nodiscard]] std::string_view at(std::size_t index) const {
-    return std::string_view{record_}.substr(spans_.at(index).first, spans_[index].second);
-  }
-  [[nodiscard]] std::size_t size() const { return spans_.size(); }
-  [[nodiscard]] const std::string& record() const { return record_; }
-
- private:
-  std::string record_;
-  std::vector<std::pair<std::uint32_t, std::uint32_t>> spans_;
-};
-
 // Jobs with consecutive ids that arrived together, in memory.
 struct Chunk {
   struct Part {
@@ -98,8 +86,8 @@ struct Chunk {
   stored::Chunk* record = Arena::CreateMessage<stored::Chunk>(&arena);
   std::vector<Part> parts;
   std::vector<JobState> states;
-  Payloads keys;
-  std::optional<Payloads> payloads;
+  RepeatedBytes keys;
+  std::optional<RepeatedBytes> payloads;
 
   // Chunks keeps these.
   std::size_t weight = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bitset>
+#include <deque>
 #include <utility>
 
 #include "producer/core/jobs/outputs.h"
@@ -46,12 +47,14 @@ void OutcomeReader::read_ahead(std::span<const Job> jobs) {
 OutcomeReader::Parsed& OutcomeReader::row(Job job) {
   const JobId key = job.outcome_key();
   if (const auto known = rows_.find(key); known != rows_.end()) return known->second;
-  auto* record = Arena::CreateMessage<stored::Outcomes>(&arena_);
-  Ledger::decode(ledger_.require(Table::outcomes, numbered(key)), *record);
-  return rows_[key] = {record, jobs_in(*record, key).all()};
+  Parsed parsed;
+  parsed.runs = RepeatedBytes{Ledger::verify(ledger_.require(Table::outcomes, numbered(key))),
+                              stored::Outcomes::kRunsFieldNumber, &parsed.record};
+  parsed.ids = jobs_in(parsed.record, key, parsed.runs.size()).all();
+  return rows_[key] = std::move(parsed);
 }
 
-wire::Run& OutcomeReader::run(Job job) {
+void OutcomeReader::read(Job job, wire::Run& run) {
   Parsed& parsed = row(job);
   const bool consecutive = parsed.ids.back() - parsed.ids.front() + 1 == parsed.ids.size();
   const auto found =
@@ -59,15 +62,23 @@ wire::Run& OutcomeReader::run(Job job) {
           ? parsed.ids.begin() + static_cast<std::ptrdiff_t>(job.id - parsed.ids.front())
           : std::ranges::lower_bound(parsed.ids, job.id);
   if (found == parsed.ids.end() || *found != job.id) Ledger::missing(Table::outcomes);
-  wire::Run& run = *parsed.record->mutable_runs(static_cast<int>(found - parsed.ids.begin()));
-  if (job.state().large_output && outputs_ == Outputs::all && run.output().empty()) {
+  const std::string_view bytes = parsed.runs.at(found - parsed.ids.begin());
+  if (!run.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+    Ledger::damaged("an outcome cannot be read");
+  }
+  if (job.state().large_output && outputs_ == Outputs::all) {
     run.set_output(outputs::get(ledger_, job));
   }
+}
+
+wire::Run OutcomeReader::run(Job job) {
+  wire::Run run;
+  read(job, run);
   return run;
 }
 
 void OutcomeReader::name_consumer(Job job, wire::Run& run) {
-  const stored::Outcomes& record = *row(job).record;
+  const stored::Outcomes& record = row(job).record;
   run.set_consumer(record.consumer());
   if (!record.release().empty()) run.set_release(record.release());
 }
@@ -95,7 +106,7 @@ void Outcomes::write(std::span<const Ending> endings, std::uint64_t log,
   const Job last = endings.back().job;
   // A row on an arena never frees its runs, so it can borrow them.
   Arena arena;
-  const auto row = make_on<stored::Outcomes>(&arena);
+  auto* row = Arena::CreateMessage<stored::Outcomes>(&arena);
   row->set_log(log);
   row->set_consumer(consumer);
   if (!release.empty()) row->set_release(release);
@@ -181,18 +192,19 @@ void Outcomes::reopen(Job job, OutcomeReader& reader) {
 }
 
 void Outcomes::rewrite(OutcomeReader& reader) {
-  for (const auto& [key, row] : std::exchange(reader.rows(), {})) {
+  for (const auto& [key, row] : reader.rows()) {
     if (row.reopened_in == nullptr) continue;
+    std::deque<wire::Run> runs;
     std::vector<Ending> kept;
-    for (int i = 0; i < row.record->runs_size(); ++i) {
-      const Job job{row.reopened_in, row.ids.at(i)};
-      if (job.state().final() && job.outcome_key() == key) {
-        kept.push_back({job, row.record->mutable_runs(i)});
+    for (const JobId id : row.ids) {
+      if (const Job job{row.reopened_in, id}; job.state().final() && job.outcome_key() == key) {
+        kept.push_back({job, &runs.emplace_back(reader.run(job))});
       }
     }
     ledger_.erase(Table::outcomes, numbered(key));
-    write(kept, row.record->log(), row.record->consumer(), row.record->release());
+    write(kept, row.record.log(), row.record.consumer(), row.record.release());
   }
+  reader.rows().clear();
 }
 
 Outcomes::LogEntry Outcomes::log_entry(BatchNumber batch, std::uint64_t position) {

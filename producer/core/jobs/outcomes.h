@@ -23,16 +23,16 @@ inline Place place_after(const wire::Run& run) {
   return run.end() == wire::Run::CANCELLED ? Place::cancelled : Place::failed;
 }
 
-inline IdSet jobs_in(const stored::Outcomes& row, JobId key) {
-  return row.ids().empty() ? IdSet::range(key - row.runs_size() + 1, key)
-                           : IdSet::decode(row.ids());
+inline IdSet jobs_in(const stored::Outcomes& row, JobId key, std::size_t runs) {
+  return row.ids().empty() ? IdSet::range(key - runs + 1, key) : IdSet::decode(row.ids());
 }
 
-// The rows of outcomes that one request has read, on its arena.
+// The rows of outcomes that one request has read. A run is parsed only when it is asked for.
 class OutcomeReader {
  public:
   struct Parsed {
-    stored::Outcomes* record = nullptr;
+    stored::Outcomes record;  // Without its runs.
+    RepeatedBytes runs;
     std::vector<JobId> ids;
     Chunk* reopened_in = nullptr;  // Set once a job of it is no longer final.
   };
@@ -40,20 +40,20 @@ class OutcomeReader {
   // Large outputs have rows of their own, which those who show no output need not read.
   enum class Outputs : std::uint8_t { all, small };
 
-  OutcomeReader(Ledger& ledger, Arena& arena, Outputs outputs = Outputs::all)
-      : ledger_(ledger), arena_(arena), outputs_(outputs) {}
+  explicit OutcomeReader(Ledger& ledger, Outputs outputs = Outputs::all)
+      : ledger_(ledger), outputs_(outputs) {}
 
   // These are for final jobs.
   void read_ahead(std::span<const Job> jobs);
   Parsed& row(Job job);
-  wire::Run& run(Job job);
+  void read(Job job, wire::Run& run);
+  wire::Run run(Job job);
   void name_consumer(Job job, wire::Run& run);  // And its release.
 
   std::map<JobId, Parsed>& rows() { return rows_; }
 
  private:
   Ledger& ledger_;
-  Arena& arena_;
   Outputs outputs_;
   std::map<JobId, Parsed> rows_;
 };

@@ -23,10 +23,6 @@ std::string checksum(const Key& key, std::string_view record) {
   return sortable(static_cast<std::int64_t>(hash_of(record, hash_of(key.name, key.number))));
 }
 
-[[noreturn]] void refuse_damage(std::string_view what) {
-  throw StoreRefused{fmt::format("the store is damaged: {}. Restore it from a backup", what)};
-}
-
 std::string encode(const Key& key, const google::protobuf::MessageLite& record) {
   const std::size_t size = record.ByteSizeLong();
   std::string value(size + checksum_bytes, '\0');
@@ -105,7 +101,7 @@ std::string_view Ledger::verify(const Row& row) {
   const std::string_view value = row.value;
   if (value.size() < checksum_bytes ||
       !value.ends_with(checksum(row.key, value.substr(0, value.size() - checksum_bytes)))) {
-    refuse_damage(fmt::format("a row numbered {} fails its checksum", row.key.number));
+    damaged(fmt::format("a row numbered {} fails its checksum", row.key.number));
   }
   return value.substr(0, value.size() - checksum_bytes);
 }
@@ -114,13 +110,16 @@ void Ledger::decode(const Row& row, google::protobuf::MessageLite& record) {
   verify(row);
   if (!record.ParseFromArray(row.value.data(),
                              static_cast<int>(row.value.size() - checksum_bytes))) {
-    refuse_damage(
-        fmt::format("row {} is no {}", row.key.number, std::string{record.GetTypeName()}));
+    damaged(fmt::format("row {} is no {}", row.key.number, std::string{record.GetTypeName()}));
   }
 }
 
+void Ledger::damaged(std::string_view how) {
+  throw StoreRefused{fmt::format("the store is damaged: {}. Restore it from a backup", how)};
+}
+
 void Ledger::missing(Table table) {
-  refuse_damage(fmt::format("a row of the table {} is missing", tables[index_of(table)].name));
+  damaged(fmt::format("a row of the table {} is missing", tables[index_of(table)].name));
 }
 
 std::vector<Row> Ledger::scan(Scan scan) {

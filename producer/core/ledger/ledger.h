@@ -95,6 +95,7 @@ class Ledger {
     }
   }
 
+  [[noreturn]] static void damaged(std::string_view how);
   [[noreturn]] static void missing(Table table);
 
   // Does nothing if nothing has changed.

@@ -36,7 +36,7 @@ bool holder_matches(const wire::Match& match, const Holder& holder) {
 
 bool run_matches(Jobs& jobs, const wire::Match& match, Job job, OutcomeReader* reader) {
   if (job.state().final()) {
-    return holder_matches(match, *reader->row(job).record) &&
+    return holder_matches(match, reader->row(job).record) &&
            error_matches(match, reader->run(job).error());
   }
   const Lease* lease = job.state().lease;

@@ -291,7 +291,7 @@ void Lifecycle::read_ahead_retry(std::span<const Job> jobs) {
 }
 
 void Lifecycle::reopen(Job job, OutcomeReader& reader) {
-  wire::Run& run = reader.run(job);
+  wire::Run run = reader.run(job);
   const bool ran = run.end() != wire::Run::CANCELLED || run.started_at() != 0;
   if ((ran || job.state().history) && !job.stand_in()) {
     stored::History history = jobs_.histories.get(job);
@@ -308,8 +308,7 @@ void Lifecycle::reopen(Job job, OutcomeReader& reader) {
 
 void Lifecycle::revive(std::span<const Job> jobs) {
   if (jobs.empty()) return;
-  Arena arena;
-  OutcomeReader reader{ledger_, arena, OutcomeReader::Outputs::small};
+  OutcomeReader reader{ledger_, OutcomeReader::Outputs::small};
   if (jobs.size() > 1) reader.read_ahead(jobs);
   read_ahead_retry(jobs);
   std::vector<Job> expired;  // Their timers went off while they were cancelled.
@@ -334,15 +333,14 @@ void Lifecycle::retry(Job job, OutcomeReader& reader) {
 
 std::size_t Lifecycle::copy_endings(std::span<const Job> stand_ins, std::span<const Job> holders) {
   if (stand_ins.empty()) return 0;
-  Arena arena;
-  OutcomeReader reader{ledger_, arena};
+  OutcomeReader reader{ledger_};
   reader.read_ahead(holders);
   std::deque<wire::Run> runs;
   // By their chunk, and the consumer and release that ran their holder.
   std::map<std::tuple<JobId, std::string_view, std::string_view>, std::vector<Ending>> rows;
   Budget{ledger_}.work_through(stand_ins, [&](Job job) {
     const Job holder = holders[runs.size()];
-    const stored::Outcomes& row = *reader.row(holder).record;
+    const stored::Outcomes& row = reader.row(holder).record;
     wire::Run& run = runs.emplace_back(reader.run(holder));
     ledger_.charge(run.ByteSizeLong());
     rows[{job.chunk->first(), row.consumer(), row.release()}].push_back({job, &run});

@@ -35,8 +35,7 @@ void add_ended_run(wire::LogPage& page, std::uint64_t number, const wire::Run& r
 }
 
 // Returns whether `page` is to be sent.
-bool fill_log_page(Parts& parts, const wire::Logs& request, bool may_hold, Arena& arena,
-                   wire::LogPage& page) {
+bool fill_log_page(Parts& parts, const wire::Logs& request, bool may_hold, wire::LogPage& page) {
   const Job job = require_job(parts, request.id());
   page.set_state(job.state().state());
   page.set_run(request.run());
@@ -46,7 +45,7 @@ bool fill_log_page(Parts& parts, const wire::Logs& request, bool may_hold, Arena
   std::uint64_t run = history.dropped_runs();
   for (const wire::Run& ended : history.runs()) add_ended_run(page, run++, ended);
   if (job.state().final()) {
-    OutcomeReader reader{parts.ledger, arena, OutcomeReader::Outputs::small};
+    OutcomeReader reader{parts.ledger, OutcomeReader::Outputs::small};
     add_ended_run(page, run, reader.run(job));
     return true;
   }
@@ -79,7 +78,7 @@ void serve_logs(Parts& parts) {
     return Intent{.purpose = Purpose::follow, .job = request.id()};
   };
   const auto answer = [&parts](const wire::Logs& request, wire::LogPage& page, Call& call) {
-    if (fill_log_page(parts, request, call.may_hold, call.arena, page)) return Progress::answered;
+    if (fill_log_page(parts, request, call.may_hold, page)) return Progress::answered;
     constexpr std::chrono::milliseconds again{250};  // A job may start, or a Tail be lost.
     return call.hold({.finished = request.id(), .again = again});
   };

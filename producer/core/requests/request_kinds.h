@@ -70,9 +70,9 @@ struct Call {
   const Rights& rights;  // Of the sender. They have no patterns if it needs no key.
   bool may_hold;         // Its `hold_ms` has not passed yet.
   const Budget& budget;
-  Arena& arena;  // The answer's.
   Watch& watch;
   std::any& memory;
+  std::string serialized = {};  // Further fields of the answer, where it has thousands of parts.
 
   Progress hold(const Watch& until) {
     watch = until;

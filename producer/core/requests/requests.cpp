@@ -42,6 +42,16 @@ void read_next_wave(const Answerer& with, PendingRequests::iterator& next,
   with.jobs.chunks.read_ahead(ids);
 }
 
+// An unknown field is sent as it is, so the whole answer becomes one.
+void extend_answer(const RequestKinds::Any& kind, wire::Reply& reply, std::string& fields) {
+  kind.body(reply).AppendToString(&fields);
+  reply.clear_body();
+  wire::Reply::GetReflection()
+      ->MutableUnknownFields(&reply)
+      ->AddLengthDelimited(kind.answer_field->number())
+      ->swap(fields);
+}
+
 }  // namespace
 
 std::string store_text(const wire::Refusal& failure) {
@@ -137,7 +147,6 @@ Progress Requests::respond(const Answerer& with, Pending& pending, const Budget&
               pending.sender ? pending.sender->rights : no_limits,
               now.uptime < pending.hold_until,
               budget,
-              arena,
               pending.watch,
               pending.memory};
     const Progress result = kind.answer(kind.body(request), kind.body(reply), call);
@@ -153,6 +162,7 @@ Progress Requests::respond(const Answerer& with, Pending& pending, const Budget&
       pending.audit_line = kind.audit(kind.body(request), kind.body(reply));
     }
     if (pending.sender && kind.conceal) kind.conceal(pending.sender->rights, kind.body(reply));
+    if (!call.serialized.empty()) extend_answer(kind, reply, call.serialized);
   } catch (const UsageError& error) {
     pending.audit_line.clear();
     *reply.mutable_refusal() = refusal(error);

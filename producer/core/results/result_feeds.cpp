@@ -75,7 +75,7 @@ class FeedPage : public UsesParts {
     out.set_index(job.index());
     out.set_queue(job.queue());
     out.set_state(job.state().state());
-    *out.mutable_outcome() = reader_.run(job);
+    reader_.read(job, *out.mutable_outcome());
     out.set_attempts(out.outcome().attempt());
     reader_.name_consumer(job, *out.mutable_outcome());
     std::string line;
@@ -92,8 +92,7 @@ class FeedPage : public UsesParts {
 
   wire::FetchedResults& page_;
   wire::FetchResults& next_;
-  Arena arena_;
-  OutcomeReader reader_{ledger_, arena_};
+  OutcomeReader reader_{ledger_};
   Budget budget_{ledger_, 2};
 };
 

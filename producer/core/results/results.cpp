@@ -11,10 +11,15 @@
 namespace drainq::producer {
 namespace {
 
+constexpr std::size_t page_bytes = 2 * limits::message_fill_bytes;
+constexpr std::size_t page_jobs = limits::message_items / 2;
+
 class PageFiller : public UsesParts {
  public:
-  PageFiller(Parts& parts, BatchNumber batch, const wire::Results& request, wire::ResultsPage& page)
-      : UsesParts(parts), batch_(batch), request_(request), page_(page) {
+  // The page's jobs go to `serialized`.
+  PageFiller(Parts& parts, BatchNumber batch, const wire::Results& request, wire::ResultsPage& page,
+             std::string& serialized)
+      : UsesParts(parts), batch_(batch), request_(request), page_(page), serialized_(serialized) {
     page_.set_cursor(request.cursor());
   }
 
@@ -36,9 +41,8 @@ class PageFiller : public UsesParts {
   }
 
   [[nodiscard]] bool full() const {
-    // Rows that add nothing to the page still stay on its arena.
     return page_.cursor() != request_.cursor() &&
-           (bytes_ >= 2 * limits::message_fill_bytes || budget_.spent() || arena_full_);
+           (serialized_.size() >= page_bytes || added_ >= page_jobs || budget_.spent());
   }
 
   [[nodiscard]] bool wanted(Job job) const {
@@ -51,6 +55,7 @@ class PageFiller : public UsesParts {
     std::vector<Job> found;
     while (Chunk* chunk = jobs_.chunks.next_in(batch_, page_.cursor() + 1)) {
       found.clear();
+      reader_.rows().clear();
       Job job{chunk, std::max(page_.cursor() + 1, chunk->first())};
       for (; job.id <= chunk->last(); ++job.id) {
         if (job.state().place == Place::gone || job.batch() != batch_) continue;
@@ -79,11 +84,12 @@ class PageFiller : public UsesParts {
     for (std::uint64_t position = std::max(request_.cursor(), batch.trimmed_log()) + 1;
          position <= batch.last_log(); ++position) {
       if (full()) return false;
+      reader_.rows().clear();
       for (const JobId id : jobs_.outcomes.log_entry(batch_, position).ids.all()) {
         const Job job = jobs_.chunks.find(id);
         if (!job || !wanted(job)) continue;
         // A job that was retried since is further on in the log. A former Single is first in it.
-        if (std::max<std::uint64_t>(reader_.row(job).record->log(), 1) == position) add(job);
+        if (std::max<std::uint64_t>(reader_.row(job).record.log(), 1) == position) add(job);
       }
       page_.set_cursor(position);
     }
@@ -110,8 +116,9 @@ class PageFiller : public UsesParts {
   }
 
   void add(Job job) {
-    const std::size_t rows = reader_.rows().size();
-    wire::Job& out = *page_.add_jobs();
+    wire::Job& out = latest_;
+    out.clear_payload();
+    out.clear_payload_cut();
     describe_final_job(job, reader_, out);
     out.set_id(job.shown_id());
     wire::Run& outcome = *out.mutable_outcome();
@@ -126,22 +133,22 @@ class PageFiller : public UsesParts {
     } else if (out.state() != wire::STATE_SUCCEEDED) {
       add_payload(parts_, job, limits::preview_bytes, out);
     }
-    constexpr std::size_t job_overhead = 64;
-    bytes_ += job_overhead + out.payload().size() + outcome.output().size() +
-              outcome.error().size() + outcome.stderr_tail().size();
-    if (reader_.rows().size() > rows) {
-      arena_full_ = page_.GetArena()->SpaceAllocated() >= 2 * limits::mib;
-    }
+    out.SerializeToString(&latest_bytes_);
+    append_field(serialized_, wire::ResultsPage::kJobsFieldNumber, latest_bytes_);
+    ++added_;
   }
 
   BatchNumber batch_;
   const wire::Results& request_;
   wire::ResultsPage& page_;
-  OutcomeReader reader_{ledger_, *page_.GetArena()};
+  std::string& serialized_;
+  OutcomeReader reader_{ledger_};
   Budget budget_{ledger_};
   JobId stopped_at_ = 0;
-  std::size_t bytes_ = 0;
-  bool arena_full_ = false;
+  std::size_t added_ = 0;
+  // Each job reuses the memory of the one before.
+  wire::Job latest_;
+  std::string latest_bytes_;
 };
 
 Progress answer_results(Parts& parts, const wire::Results& request, wire::ResultsPage& page,
@@ -158,7 +165,7 @@ Progress answer_results(Parts& parts, const wire::Results& request, wire::Result
   if (request.cursor() > sign_bit / 2 || !wire::Results::Order_IsValid(request.order())) {
     throw UsageError{"the cursor or the order of a Results is not valid"};
   }
-  const JobId stopped_at = PageFiller{parts, batch, request, page}.fill();
+  const JobId stopped_at = PageFiller{parts, batch, request, page, call.serialized}.fill();
   describe_batch(parts, batch, *page.mutable_batch());
 
   // Its batch's retries when it was first held, if few: a client is told of those at once.

@@ -311,8 +311,7 @@ void Scheduler::note_endings() {
   const auto names = mapped(ended, [](const auto& entry) { return entry.first; });
 
   constexpr std::size_t wave = 2048;
-  Arena arena;
-  OutcomeReader reader{ledger_, arena, OutcomeReader::Outputs::small};
+  OutcomeReader reader{ledger_, OutcomeReader::Outputs::small};
   for (std::size_t i = 0; i < names.size(); ++i) {
     if (i % wave == 0) {
       rows_.read_ahead(std::span{names}.subspan(i, std::min(wave, names.size() - i)),

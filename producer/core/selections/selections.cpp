@@ -161,7 +161,7 @@ void Selections::step(const wire::Select& request, const Call& call, wire::Selec
   const std::size_t most_listed = request.limit() == 0
                                       ? sizes.row_jobs
                                       : std::min<std::size_t>(request.limit(), sizes.row_jobs);
-  OutcomeReader reader{ledger_, call.arena, OutcomeReader::Outputs::small};
+  OutcomeReader reader{ledger_, OutcomeReader::Outputs::small};
 
   // Either way the cursor is the last id that is done.
   const bool down = request.newest_first();

@@ -111,8 +111,8 @@ Job first_final_of(Parts& parts, Job job, std::span<const JobId> others) {
   return job;
 }
 
-void show_job(Parts& parts, Job job, const wire::Show& request, Arena& arena, wire::Job& out) {
-  OutcomeReader reader{parts.ledger, arena};
+void show_job(Parts& parts, Job job, const wire::Show& request, wire::Job& out) {
+  OutcomeReader reader{parts.ledger};
   describe_job(parts, job, reader, out);
   const std::size_t most = request.max_bytes() != 0 ? request.max_bytes() : limits::message_bytes;
   if (!request.omit_payload()) add_payload(parts, job, most, out);
@@ -166,7 +166,7 @@ void serve_show(Parts& parts) {
     if (call.may_hold && !job.final()) {
       return call.hold({.finished = job.id, .or_finished = others_of(request)});
     }
-    show_job(parts, job, request, call.arena, out);
+    show_job(parts, job, request, out);
     return Progress::answered;
   };
   const auto check = [](const wire::Show& request, const Access& access) {

@@ -103,12 +103,11 @@ void add_recent_batches(Parts& parts, std::size_t count, wire::StatusReport& rep
   }
 }
 
-void add_recent_failures(Parts& parts, std::size_t count, Arena& arena,
-                         wire::StatusReport& report) {
+void add_recent_failures(Parts& parts, std::size_t count, wire::StatusReport& report) {
   const Budget budget{parts.ledger};
   const auto ids = parts.jobs.causes.latest(count);
   parts.jobs.chunks.read_ahead(ids, true);
-  OutcomeReader reader{parts.ledger, arena, OutcomeReader::Outputs::small};
+  OutcomeReader reader{parts.ledger, OutcomeReader::Outputs::small};
   for (const JobId id : ids) {
     const Job job = parts.jobs.chunks.find(id);
     if (parts.jobs.batches.visible(job)) {
@@ -118,8 +117,7 @@ void add_recent_failures(Parts& parts, std::size_t count, Arena& arena,
   }
 }
 
-void describe_status(Parts& parts, const wire::Status& request, Arena& arena,
-                     wire::StatusReport& report) {
+void describe_status(Parts& parts, const wire::Status& request, wire::StatusReport& report) {
   std::set<std::string_view> names;
   if (!request.queue().empty()) {
     check_name("queue", request.queue());
@@ -149,7 +147,7 @@ void describe_status(Parts& parts, const wire::Status& request, Arena& arena,
     }
   }
   add_recent_failures(parts, std::min<std::size_t>(request.recent_failures(), limits::recent),
-                      arena, report);
+                      report);
   if (request.metrics()) parts.process.metrics.commit.describe(*report.mutable_commit());
 }
 
@@ -209,8 +207,8 @@ void serve_status(Parts& parts, ScheduleRequests& schedules) {
     return Intent{of_one_batch ? Purpose::follow : Purpose::survey, request.queue(),
                   request.batch()};
   };
-  const auto answer = [&](const wire::Status& request, wire::StatusReport& report, Call& call) {
-    describe_status(parts, request, call.arena, report);
+  const auto answer = [&](const wire::Status& request, wire::StatusReport& report, Call&) {
+    describe_status(parts, request, report);
     parts.verdicts.describe(request, report);
     join_pools(parts.sessions, *report.mutable_consumers());
     schedules.describe(request, report);

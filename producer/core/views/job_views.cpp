@@ -23,7 +23,7 @@ void describe_final_job(Job job, OutcomeReader& reader, wire::Job& out) {
   out.set_id(job.id);
   out.set_index(job.index());
   out.set_state(job.state().state());
-  out.mutable_outcome()->Swap(&reader.run(job));
+  reader.read(job, *out.mutable_outcome());
   out.set_attempts(out.outcome().attempt());
 }
 

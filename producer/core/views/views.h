@@ -14,7 +14,7 @@ namespace drainq::producer {
 // A job that a client named. Throws Refused.
 Job require_job(Parts& parts, JobId id);
 
-// Fills the id, the index, the state and the outcome, which it takes from `reader`.
+// Fills the id, the index, the state and the outcome.
 void describe_final_job(Job job, OutcomeReader& reader, wire::Job& out);
 // Fills all that any answer says of the job, but its payload.
 void describe_job(Parts& parts, Job job, OutcomeReader& reader, wire::Job& out);
