@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <cerrno>
+#include <optional>
 #include <system_error>
 #include <utility>
 
@@ -30,6 +31,7 @@ SqliteConnection SqliteConnection::reader() const {
         fmt::format("the store {} was moved or replaced while the producer ran", file_.string()));
   }
   SqliteConnection other{file_, vfs_};
+  other.shared_with_readers_ = shared_with_readers_;
   other.execute("PRAGMA query_only = ON");
   return other;
 }
@@ -103,7 +105,7 @@ void SqliteConnection::cut_log(std::int64_t bytes) {
 }
 
 void SqliteConnection::buffer_log() {
-  log_buffer_ = std::make_unique<SqliteLogBuffer>(handle(SQLITE_FCNTL_JOURNAL_POINTER));
+  log_buffer_ = std::make_unique<SqliteWriteBuffer>(handle(SQLITE_FCNTL_JOURNAL_POINTER));
 }
 
 sqlite3_file& SqliteConnection::handle(int which) {
@@ -112,12 +114,18 @@ sqlite3_file& SqliteConnection::handle(int which) {
   return *file;
 }
 
-bool SqliteConnection::checkpoint() {
+bool SqliteConnection::checkpoint(int descriptor) {
+  // Beside a reader it may stop early. It then counts its pages as written, though it has not
+  // synced.
+  sqlite3_file& file = handle(SQLITE_FCNTL_FILE_POINTER);
+  std::optional<SqliteWriteBuffer> buffer;
+  if (shared_with_readers_.use_count() == 1) buffer.emplace(file, descriptor);
   int pages = 0;
   int copied = 0;
   errno = 0;
   const int code =
       sqlite3_wal_checkpoint_v2(db_.get(), "main", SQLITE_CHECKPOINT_PASSIVE, &pages, &copied);
+  if (buffer) check(buffer->detach(file));
   if (code == SQLITE_FULL) return false;
   check(code);
   return copied == pages;

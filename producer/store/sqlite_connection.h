@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "producer/store/sqlite_log_buffer.h"
 #include "producer/store/sqlite_log_survey.h"
+#include "producer/store/sqlite_write_buffer.h"
 #include "producer/store/store.h"
 
 namespace drainq::producer {
@@ -57,8 +57,8 @@ class SqliteConnection {
   void buffer_log();  // Only once.
 
   // Copies the write-ahead log into the file and syncs both, as far as snapshots and the disk's
-  // room allow. Returns whether that was all of it.
-  bool checkpoint();
+  // room allow. Returns whether that was all of it. With a `descriptor` of the file it is quicker.
+  bool checkpoint(int descriptor = -1);
 
   // Does the same, and gives back the log's room and what allocate() took in vain, unless a
   // snapshot is open.
@@ -82,7 +82,8 @@ class SqliteConnection {
 
   std::filesystem::path file_;
   std::string vfs_;
-  std::unique_ptr<SqliteLogBuffer> log_buffer_;
+  std::shared_ptr<int> shared_with_readers_ = std::make_shared<int>();
+  std::unique_ptr<SqliteWriteBuffer> log_buffer_;
   std::unique_ptr<sqlite3, decltype(&sqlite3_close_v2)> db_{nullptr, sqlite3_close_v2};
 };
 

@@ -125,21 +125,15 @@ class ReservedStore final : public SqliteTables {
   // again, they would go through all of it after every commit.
   void checkpoint_if_due() {
     if (log_pages_ - checkpointed_at_ < checkpoint_after_pages) return;
-    checkpointed_at_ = connection().checkpoint() ? 0 : log_pages_;
+    checkpointed_at_ = connection().checkpoint(file_) ? 0 : log_pages_;
   }
 
-  std::int64_t count_pages() {
-    connection().step(page_count_.get());
-    const std::int64_t pages = sqlite3_column_int64(page_count_.get(), 0);
-    sqlite3_reset(page_count_.get());
-    return pages;
-  }
+  std::int64_t count_pages() { return connection().number("PRAGMA page_count"); }
 
   int file_;
   SqliteLineage lineage_;
   bool lineage_begun_ = false;
   SqliteReserve reserve_;
-  SqliteConnection::Statement page_count_ = connection().prepare("PRAGMA page_count");
   std::int64_t pages_;
   int log_pages_ = 0;
   int checkpointed_at_ = 0;  // The log's length at a checkpoint that could not copy all of it.

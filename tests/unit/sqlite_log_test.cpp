@@ -1,4 +1,9 @@
 // The write-ahead log of a data folder's store, beside the snapshots that backups read.
+#include <sqlite3.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
 #include <cstddef>
 #include <filesystem>
 #include <string>
@@ -28,7 +33,66 @@ void rewrite_mebibytes(Store& store, int count) {
   }
 }
 
+// While it lives, one write to the file fails, after so many have worked.
+class FailingWrite {
+ public:
+  FailingWrite(const std::filesystem::path& file, int after) {
+    struct stat status{};
+    REQUIRE(::stat(file.c_str(), &status) == 0);
+    inode = status.st_ino;
+    writes_left = after;
+    replace(reinterpret_cast<sqlite3_syscall_ptr>(write));
+  }
+  ~FailingWrite() { replace(nullptr); }
+
+  static inline int writes_left = 0;
+
+ private:
+  static void replace(sqlite3_syscall_ptr call) {
+    sqlite3_vfs* vfs = sqlite3_vfs_find("unix-excl");
+    vfs->xSetSystemCall(vfs, "pwrite64", call);
+  }
+
+  static ssize_t write(int fd, const void* bytes, std::size_t size, off_t offset) {
+    struct stat status{};
+    if (::fstat(fd, &status) != 0 || status.st_ino != inode || writes_left-- != 0) {
+      return ::pwrite(fd, bytes, size, offset);
+    }
+    errno = EIO;
+    return -1;
+  }
+
+  static inline ino_t inode = 0;
+};
+
 }  // namespace
+
+TEST_CASE("no commit is lost when any one write of a checkpoint fails", "[store]") {
+  const bool beside_snapshot = GENERATE(false, true);
+  const auto row = [](int number) {
+    return test::one_row(number, std::string(number == 1 ? 20'000 : 4 * limits::mib, 'x'));
+  };
+  for (int writes = 0;; writes += beside_snapshot || writes > 30 ? 1 : 8) {
+    const test::TempDir dir;
+    const StoreOpener open = sqlite_opener(dir.path());
+    auto store = open();
+    store->commit(row(1));
+    auto snapshot = beside_snapshot ? store->snapshot() : nullptr;
+    const FailingWrite failing{dir / sqlite_file_name, writes};
+    try {
+      store->commit(row(2));
+      REQUIRE(FailingWrite::writes_left >= 0);
+      CHECK(writes > 0);
+      break;
+    } catch (const StoreError&) {
+      snapshot.reset();
+      store.reset();
+    }
+    Changes both = row(1);
+    for (std::size_t table = 0; table < both.size(); ++table) both[table].merge(row(2)[table]);
+    CHECK((test::all_rows(*open()) == both));
+  }
+}
 
 TEST_CASE("the writer's own connection keeps the log short", "[store]") {
   const test::TempDir dir;
