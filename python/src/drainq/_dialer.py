@@ -55,6 +55,7 @@ class Dialer:
         self._looked_up_at = dict.fromkeys(addresses, -math.inf)
         self._untried: dict[str, str] = {}  # The address of each endpoint.
         self._tries: dict[Link, float] = {}
+        self._refused: set[str] = set()
         self._failed_at: dict[str, float] = {}
         self._began_at = self._next_try_at = -math.inf
 
@@ -62,13 +63,18 @@ class Dialer:
         whys = {address: why for address, (_, why) in self._troubles.items()}
         return " or ".join(f"{each} ({whys.get(each, 'no answer')})" for each in self._addresses)
 
-    def all_are_troubled(self) -> bool:
-        return len(self._troubles) == len(self._looked_up_at)
-
     def all_have_failed(self) -> bool:
-        return not (self._tries or self._untried or self._lookups) and self.all_are_troubled()
+        busy = self._tries or self._untried or self._lookups
+        return not busy and len(self._troubles) == len(self._looked_up_at)
+
+    def all_refuse(self) -> bool:
+        """Whether nothing listens, as far as the latest tries at each endpoint have shown."""
+        endpoints = {link.endpoint for link in self._tries} | self._untried.keys()
+        whys = [why for _, why in self._troubles.values()]
+        return whys == [CANNOT_CONNECT] * len(self._looked_up_at) and endpoints <= self._refused
 
     def forget_troubles(self) -> None:
+        self._refused.clear()
         self._troubles.clear()
 
     def pause(self, now: float) -> float:
@@ -102,6 +108,7 @@ class Dialer:
     def failed(self, link: Link, why: str, now: float) -> None:
         link.close()
         self._failed_at[link.endpoint] = self._next_try_at = now
+        (self._refused.add if why == CANNOT_CONNECT else self._refused.discard)(link.endpoint)
         self.note(link, why)
 
     def note(self, link: Link, why: str) -> None:
@@ -116,7 +123,7 @@ class Dialer:
             self._tries.popitem()[0].close()
         self._untried.clear()
         self._lookups.clear()
-        self._troubles.clear()
+        self.forget_troubles()
 
     def _keys(self) -> Keys | None:
         """Read anew, as the file may have been replaced."""

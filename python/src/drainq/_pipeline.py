@@ -155,8 +155,7 @@ class Pipeline:
         if not self._link and not self._prompt and not self._holding:
             self._dialer.forget_troubles()
         (self._holding if ticket.hold_until else self._prompt).append(ticket)
-        soon = _QUIET / 2 if self._link else self._clock.tick
-        self._check_at = min(self._check_at, ticket.began + self._timeout, now + soon)
+        self._check_at = min(self._check_at, ticket.began + self._timeout, self._next_check(now))
 
     def _requeue(self, tickets: list[Ticket]) -> None:
         for ticket in sorted(tickets, key=lambda each: -each.id):
@@ -297,6 +296,9 @@ class Pipeline:
     def _tickets(self) -> list[Ticket]:
         return [*self._sent.values(), *self._resting, *self._prompt, *self._holding]
 
+    def _next_check(self, now: float) -> float:
+        return now + (_QUIET / 2 if self._link else self._clock.tick)
+
     def _check(self, now: float) -> None:
         # It doubles with each silence, so that a large message passes on a slow link too.
         silences = max((each.silences for each in self._sent.values()), default=0)
@@ -305,10 +307,10 @@ class Pipeline:
         # Nobody waits longer for the sake of a request that has been given up.
         going = sum(len(t.message) for t in self._sent.values() if t.is_wanted() and not t.hold)
         allowance = work + (going + self._coming_bytes) * per_byte
-        tickets, due, where = self._tickets(), now + _QUIET / 2, self._dialer.describe()
+        tickets, due, where = self._tickets(), self._next_check(now), self._dialer.describe()
         ended: dict[Ticket, Exception] = {}
         # A wait of no time at all still gets one answer, unless no producer is there to give it.
-        grace = 0 if not self._link and self._dialer.all_are_troubled() else _QUIET
+        grace = 0 if not self._link and self._dialer.all_refuse() else _QUIET
         for ticket in tickets:
             if ticket.kind == "submit":
                 limit = ticket.began + self._timeout
