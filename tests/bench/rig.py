@@ -102,5 +102,9 @@ class Rig:
                 return rate(settings[name])
 
         if peer not in self.peer_settings:
-            self.peer_settings[peer] = max(settings, key=attempt)
+            # The machine's speed varies, so the best few are tried again.
+            rates = {name: attempt(name) for name in settings}
+            for name in sorted(rates, key=rates.__getitem__)[-3:] * self.sizes.further_tries:
+                rates[name] = max(rates[name], attempt(name))
+            self.peer_settings[peer] = max(rates, key=rates.__getitem__)
         return settings[self.peer_settings[peer]]

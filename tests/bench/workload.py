@@ -27,7 +27,7 @@ class Sizes:
     connections: int = 50
     single: int = 40_000
     xadds: int = 150_000
-    redis_application: int = 80_000
+    redis_application: int = 160_000
     queues: int = 10_000
     busy_queues: int = 4000
     delays: int = 100_000
@@ -45,6 +45,7 @@ class Sizes:
     chain: int = 1000
     fan_in: int = 5000
     long_chain: int = 10_000
+    further_tries: int = 2  # Of a peer's best settings.
     seconds: int = 2
     steady_seconds: int = 3
     warm_up_seconds: int = 4  # A new producer purges nothing for 3 s.
@@ -82,6 +83,7 @@ QUICK = Sizes(
     chain=25,
     fan_in=100,
     long_chain=100,
+    further_tries=0,
     seconds=1,
     steady_seconds=1,
     stored_warm_up_seconds=4,

@@ -1,5 +1,6 @@
 """Celery, Dramatiq and taskiq on Redis, each with the settings that suit it best here."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -103,13 +104,17 @@ def at_best(
 ) -> Figures:
     """Workers take CPU from the callers, so each of the two figures has its own best setting."""
 
+    tries: Counter[str] = Counter()
+
     def echo(setting: Setting) -> Figures:
         environment = broker(rig, synced)
         start_workers(rig, environment, setting)
         return call(rig, setting.app, environment, count, setting.callers)
 
     def attempt(setting: Setting) -> float:
-        return rig.once(f"{name} {setting.name}", lambda: echo(setting))[key]
+        """The two figures share their tries."""
+        tries[setting.name] += 1
+        return rig.once(f"{name} {setting.name} {tries[setting.name]}", lambda: echo(setting))[key]
 
     title = name if key == "rate" else f"{name}, {key}"
     return {key: echo(rig.fastest(title, {each.name: each for each in settings}, attempt))[key]}
