@@ -169,7 +169,7 @@ class StoreAudit {
     expect(found.groups, waits_in(Place::grouped), "places in groups");
     expect(found.delays, waits_in(Place::delayed), "timers for a delay");
     expect(found.keeps, job.final() && job.single(), "timers for its purge");
-    expect(found.batch_names, job.single(), "batch names");
+    expect(found.batch_names, job.indexed_single(), "batch names");
     expect(found.idempotency_keys, !job.idempotency_key().empty(), "idempotency keys");
     expect(found.debounce_keys, state.debouncing, "debounce keys");
     require(found.expiries <= 1, "job {} has several timers for its expiry", job.id);

@@ -110,6 +110,38 @@ TEST_CASE("single jobs that share a chunk are each kept for --keep", "[retention
   CHECK(producer.submit("late", "again").refusal().reason() == wire::Refusal::CONFLICT);
 }
 
+TEST_CASE("a batch that the producer has named is found by that name until it is purged",
+          "[retention]") {
+  LoneProducer producer{keep_an_hour};
+  producer.remote = GENERATE(false, true);
+  producer.boot();
+  const wire::Reply stored = producer.ask(R"(submit {queue: 'q' batch: 'h-0000000000000063'
+      submitter: 99 last: true sent_once: true parts {payloads: 'x'}})");
+  const std::string name = "h-0000000000000063.job1";
+  REQUIRE(stored.submitted().batch() == name);
+  const auto results_of = [&](const std::string& batch) {
+    return producer.ask("results {batch: '" + batch + "'}").results().jobs_size();
+  };
+  producer.report_held_jobs();
+  if (GENERATE(false, true)) {
+    producer.ask("submit {queue: 'q' batch: 'next' last: true parts {payloads: '' options {" +
+                 ("after_batches: '" + name + "'}}}"));
+    producer.report_held_jobs();
+  }
+  producer.lose_power(1);
+  producer.boot();
+  CHECK(results_of(name) == 1);
+  CHECK(results_of("other.job1") == 0);
+  CHECK(producer.submit(name, "again").refusal().reason() == wire::Refusal::CONFLICT);
+
+  for (int turn = 0; turn < 30; ++turn) producer.pass(minutes{5});
+  CHECK(results_of(name) == 0);
+  CHECK(producer.stored_rows().at(index_of(Table::names)).empty());
+  CHECK(producer.submit(name, "again").submitted().batch() == name);
+  producer.report_held_jobs();
+  CHECK(results_of(name) == 1);
+}
+
 TEST_CASE("an open batch keeps its old jobs for whoever resumes it or waits for it",
           "[retention]") {
   LoneProducer producer{{.keep = seconds{5}}};

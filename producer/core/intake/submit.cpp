@@ -1,10 +1,12 @@
 #include "producer/core/intake/submit.h"
 
+#include <spdlog/fmt/compile.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <vector>
 
 #include "common/limits.h"
+#include "common/text/text.h"
 #include "producer/core/ledger/refused.h"
 #include "producer/core/requests/access.h"
 #include "producer/format/job_options.h"
@@ -62,7 +64,14 @@ bool is_lone(const wire::Submit& request) {
 // duplicate need not stand in it.
 bool is_lone_and_unnamed(const wire::Submit& request) {
   return is_lone(request) &&
-         request.batch().ends_with(fmt::format("-{:016x}", request.submitter()));
+         request.batch().ends_with(fmt::format(FMT_COMPILE("-{:016x}"), request.submitter()));
+}
+
+// It becomes a Single unless it is a duplicate, and so makes no batch of the name that it gives.
+bool takes_any_name(const wire::Submit& request) {
+  return request.sent_once() && is_lone_and_unnamed(request) && request.max_failures() == 0 &&
+         request.batch().size() <= limits::name_bytes / 2 &&
+         request.parts(0).options().debounce().empty();
 }
 
 }  // namespace
@@ -106,7 +115,10 @@ Job Intake::add(const wire::Submit& request, const wire::Submit::Part& part, Bat
                 int from, int to, std::uint64_t index, const Debounce::Plan& plan) {
   stored::Single single;
   if (batch == 0) {
-    single.set_name(request.batch());
+    single.set_unindexed(takes_any_name(request));
+    single.set_name(single.unindexed()
+                        ? Batches::name_with_id(request.batch(), meta_.last_job() + 1)
+                        : request.batch());
     single.set_submitter(request.submitter());
     single.set_digest(request.digest());
     if (!request.tag().empty()) single.set_tag(request.tag());
@@ -230,7 +242,8 @@ Progress Intake::submit(const wire::Submit& request, wire::Submitted& out, Call&
 std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const Budget& budget) {
   check_submit(request);
   jobs_.queues.check_room(request.queue());
-  BatchNumber number = jobs_.batches.find(request.batch());
+  check_name("batch", request.batch());
+  BatchNumber number = takes_any_name(request) ? 0 : jobs_.batches.find(request.batch());
   if (jobs_.batches.deleting.contains(number)) {
     throw Refused{wire::Refusal::CONFLICT,
                   fmt::format("batch {} is being deleted, and takes no jobs until that is done",
@@ -273,7 +286,9 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
     // A Submit that only changes another job needs a batch, by which its resend is recognised.
     if (const auto plan = debounce_.plan(request.queue(), request.parts(0).options(), 0);
         !plan.merges()) {
-      one_job(add_single(request, plan).id);
+      const Job job = add_single(request, plan);
+      one_job(job.id);
+      answer.set_batch(jobs_.batches.name_of(job));
       return answer;
     }
   }

@@ -1,5 +1,6 @@
 #include "producer/core/jobs/batches.h"
 
+#include <spdlog/fmt/compile.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <chrono>
@@ -12,6 +13,8 @@
 namespace drainq::producer {
 
 namespace {
+
+constexpr std::string_view before_id = ".job";
 
 bool only_debounced(const stored::Batch& batch) {
   return batch.sealed() && batch.consumed() == 1 && batch.jobs() == 0;
@@ -40,8 +43,17 @@ void Batches::read_ahead(std::span<const BatchNumber> numbers) {
   chunks_.read_ahead(singles);
 }
 
+std::string Batches::name_with_id(std::string_view stem, JobId id) {
+  return fmt::format(FMT_COMPILE("{}{}{}"), stem, before_id, id);
+}
+
 BatchNumber Batches::find(const std::string& name) {
   check_name("batch", name);
+  if (const std::size_t at = name.rfind(before_id); at != std::string::npos) {
+    const Job job =
+        chunks_.find(read_number<JobId>(name.substr(at + before_id.size())).value_or(0));
+    if (job && job.single() && kept(job) && name_of(job) == name) return job.batch();
+  }
   return names_.find(hash(name), [&](BatchNumber number) {
     return name == (number > 0 ? get(number).name() : name_of(chunks_.get(-number)));
   });
@@ -163,11 +175,13 @@ BatchNumber Batches::create(const std::string& name) {
 }
 
 void Batches::name_single(Job job) {
-  names_.add(hash(name_of(job)), job.batch());
+  if (job.indexed_single()) names_.add(hash(name_of(job)), job.batch());
   meta_.note_single(job.id);
 }
 
-void Batches::purge_single(Job job) { names_.remove(hash(name_of(job)), job.batch()); }
+void Batches::purge_single(Job job) {
+  if (job.indexed_single()) names_.remove(hash(name_of(job)), job.batch());
+}
 
 BatchNumber Batches::promote(Job job) {
   const stored::Batch batch = describe(job.batch());

@@ -39,6 +39,9 @@ class Batches {
   void read_ahead(std::span<const BatchNumber> numbers);
   [[nodiscard]] bool is_cached(BatchNumber number) const { return cache_.contains(number); }
 
+  // A name that leads to its Single by itself, and so needs no entry in the index of names.
+  static std::string name_with_id(std::string_view stem, JobId id);
+
   BatchNumber find(const std::string& name);     // 0 if there is none.
   BatchNumber require(const std::string& name);  // Throws Refused.
 

@@ -140,6 +140,9 @@ struct Job {
   [[nodiscard]] bool stand_in() const { return part().record->stand_in(); }
   [[nodiscard]] JobId shown_id() const { return stand_in() ? options().after_jobs(0) : id; }
   [[nodiscard]] bool single() const { return part().record->batch() == 0; }
+  [[nodiscard]] bool indexed_single() const {
+    return single() && !part().record->single().unindexed();
+  }
   [[nodiscard]] BatchNumber batch() const {
     return single() ? -static_cast<BatchNumber>(id) : part().record->batch();
   }

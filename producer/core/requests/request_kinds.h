@@ -72,7 +72,8 @@ struct Call {
   const Budget& budget;
   Watch& watch;
   std::any& memory;
-  std::string serialized = {};  // Further fields of the answer, where it has thousands of parts.
+  // Further fields of an answer that has thousands of parts. `audit` and `conceal` do not see them.
+  std::string serialized = {};
 
   Progress hold(const Watch& until) {
     watch = until;

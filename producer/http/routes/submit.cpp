@@ -121,6 +121,7 @@ Task<Response> submit_job(Backend& backend, Request& request) {
   submit.set_submitter(backend.new_id());
   submit.set_batch(fmt::format(FMT_COMPILE("http-{:016x}"), submit.submitter()));
   submit.set_last(true);
+  submit.set_sent_once(true);
   wire::Submit::Part& part = *submit.add_parts();
   *part.mutable_options() = options_of(request);
   std::string payload = co_await backend.read_body(
