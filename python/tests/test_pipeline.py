@@ -190,11 +190,39 @@ def test_a_large_submit_that_is_given_up_keeps_no_other_call_waiting(cluster, mo
     assert [type(each) for each in errors] == [drainq.Unavailable] * 2
 
 
-def test_a_wait_ends_with_its_timeout_while_no_producer_is_there(monkeypatch):
+@pytest.mark.parametrize("timeout", [0, 0.2])
+def test_a_wait_ends_with_its_timeout_only_while_no_producer_is_there(cluster, monkeypatch, timeout):
     monkeypatch.setattr(_pipeline, "_QUIET", 3600)
-    client = drainq.Client(f"127.0.0.1:{free_port()}", connect_timeout=3600)
+    client = drainq.Client(f"127.0.0.1:{cluster.port}", connect_timeout=3600)
     with pytest.raises(TimeoutError, match="cannot connect"):
-        client.job(1).result(timeout=0.2)
+        client.job(1).result(timeout=timeout)
+    cluster.start_producer()
+    eventually(lambda: succeeds(drainq.Client(f"127.0.0.1:{cluster.port}").status))
+    with pytest.raises(drainq.NotFound):
+        client.job(1).result(timeout=timeout)
+
+
+def test_a_wait_of_no_time_gets_its_answer_behind_many_others(producer, pool, monkeypatch):
+    """By the client's clock, each answer takes a tenth of a second."""
+    monkeypatch.setattr(_pipeline, "_REQUESTS", 1)
+    answers = 0
+
+    def read(clock):
+        clock.now = answers / 10
+        return clock.now
+
+    monkeypatch.setattr(_pipeline.Clock, "read", read)
+    client = drainq.Client(producer.address)
+
+    async def main():
+        return await asyncio.gather(*(client.job(id).aresult(timeout=0) for id in range(1, 31)))
+
+    results = pool.submit(asyncio.run, main())
+    while not results.done():
+        if request := producer.take_if_any():
+            answers += 1
+            producer.end(request, b"done")
+    assert results.result() == [b"done"] * 30
 
 
 def test_an_id_that_is_text_is_refused_by_name():

@@ -55,7 +55,7 @@ class Dialer:
         self._looked_up_at = dict.fromkeys(addresses, -math.inf)
         self._untried: dict[str, str] = {}  # The address of each endpoint.
         self._tries: dict[Link, float] = {}
-        self._refused: set[str] = set()
+        self._refused: dict[str, float] = {}  # When the latest try at each endpoint began.
         self._failed_at: dict[str, float] = {}
         self._began_at = self._next_try_at = -math.inf
 
@@ -67,11 +67,13 @@ class Dialer:
         busy = self._tries or self._untried or self._lookups
         return not busy and len(self._troubles) == len(self._looked_up_at)
 
-    def all_refuse(self) -> bool:
-        """Whether nothing listens, as far as the latest tries at each endpoint have shown."""
+    def refused_since(self) -> float:
+        """Every endpoint has refused a try that began then or later."""
         endpoints = {link.endpoint for link in self._tries} | self._untried.keys()
         whys = [why for _, why in self._troubles.values()]
-        return whys == [CANNOT_CONNECT] * len(self._looked_up_at) and endpoints <= self._refused
+        if whys != [CANNOT_CONNECT] * len(self._looked_up_at) or endpoints - self._refused.keys():
+            return -math.inf
+        return min(self._refused.values(), default=-math.inf)
 
     def forget_troubles(self) -> None:
         self._refused.clear()
@@ -91,6 +93,7 @@ class Dialer:
             except Lost as loss:
                 del self._tries[link]
                 self.failed(link, str(loss), now)
+                self._refused[link.endpoint] = began if str(loss) == CANNOT_CONNECT else -math.inf
                 if isinstance(loss, Denied) and link.keys == self._keys():
                     raise Rejected(f"{link.address}: {loss}") from None
             else:
@@ -108,7 +111,6 @@ class Dialer:
     def failed(self, link: Link, why: str, now: float) -> None:
         link.close()
         self._failed_at[link.endpoint] = self._next_try_at = now
-        (self._refused.add if why == CANNOT_CONNECT else self._refused.discard)(link.endpoint)
         self.note(link, why)
 
     def note(self, link: Link, why: str) -> None:

@@ -299,6 +299,13 @@ class Pipeline:
     def _next_check(self, now: float) -> float:
         return now + (_QUIET / 2 if self._link else self._clock.tick)
 
+    def _in_line_until(self, ticket: Ticket) -> float:
+        """A request is not late while the producer is answering those before it."""
+        is_first_try = not ticket.hold_until and ticket.troubled_since == math.inf
+        if is_first_try and self._answered_up_to <= ticket.sent_at:
+            return max(ticket.began, self._answered_at)
+        return ticket.began
+
     def _check(self, now: float) -> None:
         # It doubles with each silence, so that a large message passes on a slow link too.
         silences = max((each.silences for each in self._sent.values()), default=0)
@@ -309,15 +316,17 @@ class Pipeline:
         allowance = work + (going + self._coming_bytes) * per_byte
         tickets, due, where = self._tickets(), self._next_check(now), self._dialer.describe()
         ended: dict[Ticket, Exception] = {}
-        # A wait of no time at all still gets one answer, unless no producer is there to give it.
-        grace = 0 if not self._link and self._dialer.all_refuse() else _QUIET
+        refused_since = -math.inf if self._link else self._dialer.refused_since()
         for ticket in tickets:
             if ticket.kind == "submit":
                 limit = ticket.began + self._timeout
             else:
                 patience = self._timeout + allowance + (2 * _QUIET if ticket.hold_until else 0)
                 limit = max(ticket.began, self._answered_at) + patience
-            last = max(now + ticket.deadline - self._clock.real, ticket.began) + grace
+            # A wait of no time at all still gets one answer, unless no producer is there to give it.
+            last = max(now + ticket.deadline - self._clock.real, self._in_line_until(ticket))
+            if ticket.began > refused_since:
+                last += _QUIET
             if now < limit and now < last:
                 due = min(due, limit, last)
             elif not ticket.hold_until and ticket.id in self._sent and not ticket.is_wanted():
