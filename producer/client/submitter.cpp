@@ -47,6 +47,12 @@ Submitter::Submitter(Connection& connection, Submission submission)
     throw UsageError(fmt::format("batch {} is on queue {}, not {}; nothing was added", name,
                                  resumed_->queue(), submission_.queue));
   }
+  if (resumed_ && resumed_->consumed() > 0 && resumed_->digest() == 0) {
+    throw UsageError(fmt::format(
+        "batch {} cannot be resumed: it was made over HTTP or by another kind of client, so its "
+        "input cannot be compared; nothing was added",
+        name));
+  }
 }
 
 bool Submitter::has_room() const {

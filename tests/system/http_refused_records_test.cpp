@@ -26,4 +26,12 @@ TEST_CASE("nothing is stored of a body with a record that the producer would ref
   CHECK(cluster.http(route, sound).json()["accepted"] == limits::message_items + 1);
 }
 
+TEST_CASE("a submit says why it cannot resume a batch from HTTP", "[http]") {
+  HttpCluster cluster;
+  REQUIRE(cluster.http("POST /v1/queues/q/batches?batch=b", R"({"payload":"x"})").status == 201);
+  const auto resumed = cluster.drainq({"submit", "q", "--batch", "b", "--resume", "x"});
+  CHECK(resumed.exit == 2);
+  CHECK(contains(resumed.err, "it was made over HTTP"));
+}
+
 }  // namespace drainq::test
