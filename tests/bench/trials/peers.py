@@ -11,7 +11,7 @@ from bench.servers import start_redis
 from bench.trials.application import KEEP_SECONDS, require_kept_up
 from bench.trials.latency import percentiles
 
-PIPELINES = {f"pipelines of {size:,}": size for size in (1000, 4000, 16_000)}
+PIPELINES = {f"pipelines of {size:,}": size for size in (1000, 4000, 16_000, 32_000)}
 
 
 def _streams(
