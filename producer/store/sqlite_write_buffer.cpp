@@ -85,7 +85,7 @@ int SqliteWriteBuffer::flush(sqlite3_file* file) {
   const int code = real_->xWrite(file, pending_.data(), static_cast<int>(pending_.size()), offset_);
   unstarted_bytes_ += pending_.size();
   pending_.clear();
-  if (descriptor_ >= 0 && unstarted_bytes_ >= limits::mib) {
+  if (code == SQLITE_OK && descriptor_ >= 0 && unstarted_bytes_ >= limits::mib) {
     unstarted_bytes_ = 0;
     ::sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);  // The sync reports any failure.
   }

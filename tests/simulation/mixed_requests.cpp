@@ -73,6 +73,9 @@ void MixedUsers::draw(wire::Submit& submit) {
   if (world_.chance(8)) submit.set_max_failures(world_.between(1U, 2U));
   draw_inputs(submit);
   if (!new_name) return;
+  // The network may repeat it all the same, so it needs a key.
+  submit.set_sent_once(submit.parts_size() == 1 && world_.chance(70) &&
+                       !submit.parts(0).options().idempotency_key().empty());
   batches_.push_back({submit.batch(), submit.queue()});
   for (const auto& part : submit.parts()) batches_.back().inputs += part.payloads_size();
 }

@@ -91,6 +91,10 @@ void MixedUsers::send(Client& client, const wire::Request& request) {
 void MixedUsers::follow_up(Client& client, wire::Request request, const wire::Reply& reply) {
   last_job_ = std::max({last_job_, reply.submitted().id() + (reply.submitted().consumed() / 2),
                         reply.selected().last_job()});
+  if (request.submit().sent_once() && reply.submitted().duplicates() == 0) {
+    std::ranges::find(batches_, request.submit().batch(), &Batch::name)->name =
+        reply.submitted().batch();
+  }
   Time pause{};
   if (reply.has_submitted() && !request.submit().last()) {
     if (reply.submitted().consumed() < request.submit().first_index() || world_.chance(10)) return;

@@ -16,6 +16,13 @@ namespace {
 
 constexpr std::string_view before_id = ".job";
 
+// 0 unless it has the form of Batches::name_with_id.
+JobId id_in_name(std::string_view name) {
+  const std::size_t at = name.rfind(before_id);
+  if (at == std::string_view::npos) return 0;
+  return read_number<JobId>(name.substr(at + before_id.size())).value_or(0);
+}
+
 bool only_debounced(const stored::Batch& batch) {
   return batch.sealed() && batch.consumed() == 1 && batch.jobs() == 0;
 }
@@ -26,6 +33,7 @@ void Batches::read_ahead_names(std::span<const std::string_view> names) {
   if (!ledger_.remote()) return;
   const auto hashes = mapped(names, [&](std::string_view name) { return hash(name); });
   read_ahead(names_.read_ahead(hashes));
+  chunks_.read_ahead(mapped(names, id_in_name));
 }
 
 void Batches::read_ahead(std::span<const BatchNumber> numbers) {
@@ -49,14 +57,12 @@ std::string Batches::name_with_id(std::string_view stem, JobId id) {
 
 BatchNumber Batches::find(const std::string& name) {
   check_name("batch", name);
-  if (const std::size_t at = name.rfind(before_id); at != std::string::npos) {
-    const Job job =
-        chunks_.find(read_number<JobId>(name.substr(at + before_id.size())).value_or(0));
-    if (job && job.single() && kept(job) && name_of(job) == name) return job.batch();
-  }
-  return names_.find(hash(name), [&](BatchNumber number) {
+  const BatchNumber indexed = names_.find(hash(name), [&](BatchNumber number) {
     return name == (number > 0 ? get(number).name() : name_of(chunks_.get(-number)));
   });
+  if (indexed != 0) return indexed;
+  const Job job = chunks_.find(id_in_name(name));
+  return job && job.single() && kept(job) && name_of(job) == name ? job.batch() : 0;
 }
 
 BatchNumber Batches::require(const std::string& name) {
