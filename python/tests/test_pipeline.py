@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -208,7 +209,7 @@ def test_a_wait_of_no_time_gets_its_answer_behind_many_others(producer, pool, mo
     answers = 0
 
     def read(clock):
-        clock.now = answers / 10
+        clock.now, clock.real = answers / 10, time.monotonic() + answers / 10
         return clock.now
 
     monkeypatch.setattr(_pipeline.Clock, "read", read)
