@@ -34,7 +34,10 @@ SqliteWriteBuffer::SqliteWriteBuffer(sqlite3_file& database, int descriptor)
   xWrite = write;
   xRead = after_flush<&sqlite3_io_methods::xRead>;
   xSync = after_flush<&sqlite3_io_methods::xSync>;
-  xTruncate = after_flush<&sqlite3_io_methods::xTruncate>;
+  xTruncate = [](sqlite3_file* file, sqlite3_int64 size) {
+    of(file).known_size_ = 0;
+    return after_flush<&sqlite3_io_methods::xTruncate>(file, size);
+  };
   xFileSize = after_flush<&sqlite3_io_methods::xFileSize>;
   database.pMethods = this;
 }
@@ -71,8 +74,10 @@ int SqliteWriteBuffer::sync_log(sqlite3_file* log, int flags) {
 // Doubles a log that has just grown, with zeros, which SQLite takes for its end. No commit depends
 // on that, so on a full disk it just stops.
 void SqliteWriteBuffer::grow_ahead(sqlite3_file* log, sqlite3_int64 written_to) {
-  sqlite3_int64 size = 0;
-  if (real_->xFileSize(log, &size) != SQLITE_OK || size != written_to) return;
+  // Once a file's status is read, Linux gives its next write a new time, which must be synced too.
+  if (written_to <= known_size_ || real_->xFileSize(log, &known_size_) != SQLITE_OK) return;
+  const sqlite3_int64 size = known_size_;
+  if (size != written_to) return;
   if (size > largest_grown_log) return;
   const std::string zeros(std::min<std::size_t>(size, write_buffer_bytes), '\0');
   for (sqlite3_int64 end = size; end < 2 * size; end += std::ssize(zeros)) {

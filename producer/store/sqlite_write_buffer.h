@@ -38,6 +38,7 @@ class SqliteWriteBuffer : sqlite3_io_methods, Pinned {
   int descriptor_;
   std::string pending_;
   sqlite3_int64 offset_ = 0;
+  sqlite3_int64 known_size_ = 0;     // The log has at least this.
   std::size_t unstarted_bytes_ = 0;  // Written, and not on their way to the disk.
 };
 
