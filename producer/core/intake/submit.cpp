@@ -242,8 +242,12 @@ Progress Intake::submit(const wire::Submit& request, wire::Submitted& out, Call&
 std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const Budget& budget) {
   check_submit(request);
   jobs_.queues.check_room(request.queue());
-  check_name("batch", request.batch());
-  BatchNumber number = takes_any_name(request) ? 0 : jobs_.batches.find(request.batch());
+  BatchNumber number = 0;
+  if (takes_any_name(request)) {
+    check_name("batch", request.batch());
+  } else {
+    number = jobs_.batches.find(request.batch());
+  }
   if (jobs_.batches.deleting.contains(number)) {
     throw Refused{wire::Refusal::CONFLICT,
                   fmt::format("batch {} is being deleted, and takes no jobs until that is done",

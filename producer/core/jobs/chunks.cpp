@@ -173,11 +173,16 @@ std::size_t Chunks::read_ahead(std::span<const JobId> ids, bool with_payloads) {
   ledger_.read_ahead(std::move(probes));
 
   std::set<std::int64_t> wanted;
+  std::pair<JobId, JobId> covered;  // These lead to the chunk that was found last.
   std::size_t done = 0;
   for (std::size_t bytes = 0; done < ids.size() && bytes < wave_bytes; ++done) {
-    if (!std::ranges::binary_search(missed, ids[done])) continue;
-    const auto found = ledger_.scan(chunk_probe(ids[done], true));
-    if (found.empty() || !wanted.insert(found[0].key.number).second) continue;
+    const JobId id = ids[done];
+    if (covered.first <= id && id <= covered.second) continue;
+    if (!std::ranges::binary_search(missed, id)) continue;
+    const auto found = ledger_.scan(chunk_probe(id, true));
+    if (found.empty()) continue;
+    covered = {id, found[0].key.number};
+    if (!wanted.insert(found[0].key.number).second) continue;
     bytes += found[0].size;
     want_payloads(found[0].key);
     rows.push_back(exactly(Table::segments, found[0].key));
