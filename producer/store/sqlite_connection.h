@@ -57,7 +57,8 @@ class SqliteConnection {
   void buffer_log();  // Only once.
 
   // Copies the write-ahead log into the file and syncs both, as far as snapshots and the disk's
-  // room allow. Returns whether that was all of it. With a `descriptor` of the file it is quicker.
+  // room allow. Returns whether that was all of it. With a `descriptor` of the file it is quicker,
+  // and the caller must sync that before it commits or closes.
   bool checkpoint(int descriptor = -1);
 
   // Does the same, and gives back the log's room and what allocate() took in vain, unless a

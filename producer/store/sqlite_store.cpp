@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <future>
 #include <optional>
 #include <system_error>
 #include <utility>
@@ -57,10 +58,22 @@ class ReservedStore final : public SqliteTables {
     connection().count_log_pages(log_pages_);
   }
 
+  // Closing would remove the log.
+  ~ReservedStore() override {
+    if (checkpoint_error() != 0) connection().checkpoint_on_close(false);
+  }
+
   void commit(const Changes& changes) override {
+    finish_checkpoint();
     const bool may_borrow = std::exchange(may_borrow_, false);
     commit_beside_reserve(changes) ? checkpoint_if_due() : commit_from_reserve(changes, may_borrow);
     if (std::exchange(lineage_begun_, false)) lineage_.settle();
+  }
+
+  // A snapshot may outlive this store, and would pass on to the next that the log is all copied.
+  std::unique_ptr<StoreReader> snapshot() override {
+    finish_checkpoint();
+    return SqliteTables::snapshot();
   }
 
   void allow_reserve() override { may_borrow_ = true; }
@@ -126,7 +139,19 @@ class ReservedStore final : public SqliteTables {
   void checkpoint_if_due() {
     if (log_pages_ - checkpointed_at_ < checkpoint_after_pages) return;
     checkpointed_at_ = connection().checkpoint(file_) ? 0 : log_pages_;
+    sync_ = std::async(std::launch::async | std::launch::deferred,
+                       [file = file_] { return ::fdatasync(file) == 0 ? 0 : errno; });
   }
+
+  // A checkpoint is synced while the next turn works. Until then only the log has its pages for
+  // certain, so this comes before whatever could reuse or remove the log.
+  void finish_checkpoint() {
+    if (const int error = checkpoint_error(); error != 0) {
+      throw StoreError("cannot sync the store: " + std::generic_category().message(error));
+    }
+  }
+
+  [[nodiscard]] int checkpoint_error() const { return sync_.valid() ? sync_.get() : 0; }
 
   std::int64_t count_pages() { return connection().number("PRAGMA page_count"); }
 
@@ -136,7 +161,8 @@ class ReservedStore final : public SqliteTables {
   SqliteReserve reserve_;
   std::int64_t pages_;
   int log_pages_ = 0;
-  int checkpointed_at_ = 0;  // The log's length at a checkpoint that could not copy all of it.
+  int checkpointed_at_ = 0;       // The log's length at a checkpoint that could not copy all of it.
+  std::shared_future<int> sync_;  // Of the last checkpoint. Linux tells of a lost write only once.
   bool may_borrow_ = false;
 };
 

@@ -34,6 +34,7 @@ SqliteWriteBuffer::SqliteWriteBuffer(sqlite3_file& database, int descriptor)
   xWrite = write;
   xRead = after_flush<&sqlite3_io_methods::xRead>;
   xSync = after_flush<&sqlite3_io_methods::xSync>;
+  if (descriptor >= 0) xSync = [](sqlite3_file* file, int) { return of(file).flush(file); };
   xTruncate = [](sqlite3_file* file, sqlite3_int64 size) {
     of(file).known_size_ = 0;
     return after_flush<&sqlite3_io_methods::xTruncate>(file, size);

@@ -18,7 +18,7 @@ class SqliteWriteBuffer : sqlite3_io_methods, Pinned {
   explicit SqliteWriteBuffer(sqlite3_file& log);
 
   // For the database during a checkpoint, until detach(). Through its `descriptor`, the disk is
-  // set to work while more is being written.
+  // set to work while more is being written. With one, the sync is left to the caller.
   SqliteWriteBuffer(sqlite3_file& database, int descriptor);
   int detach(sqlite3_file& database);  // Returns the code of its last write.
 

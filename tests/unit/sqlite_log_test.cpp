@@ -1,8 +1,10 @@
 // The write-ahead log of a data folder's store, beside the snapshots that backups read.
 #include <sqlite3.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <filesystem>
@@ -14,6 +16,21 @@
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 #include "tests/support/store_rows.h"
+
+namespace {
+std::atomic<ino_t> inode_whose_next_sync_fails = 0;
+}  // namespace
+
+// It takes the place of the C library's. As on Linux, a second sync would succeed.
+extern "C" int fdatasync(int descriptor) {  // NOLINT(readability-inconsistent-declaration-*)
+  struct stat status{};
+  if (::fstat(descriptor, &status) != 0 || status.st_ino != inode_whose_next_sync_fails) {
+    return static_cast<int>(::syscall(SYS_fdatasync, descriptor));
+  }
+  inode_whose_next_sync_fails = 0;
+  errno = EIO;
+  return -1;
+}
 
 namespace drainq::producer {
 namespace {
@@ -92,6 +109,28 @@ TEST_CASE("no commit is lost when any one write of a checkpoint fails", "[store]
     for (std::size_t table = 0; table < both.size(); ++table) both[table].merge(row(2)[table]);
     CHECK((test::all_rows(*open()) == both));
   }
+}
+
+TEST_CASE("no commit is lost when the disk loses a checkpoint before it is synced", "[store]") {
+  const std::string next = GENERATE("commit", "snapshot", "close");
+  const test::TempDir dir;
+  const auto file = dir / sqlite_file_name;
+  const StoreOpener open = sqlite_opener(dir.path());
+  auto store = open();
+  const std::string synced = test::read_file(file);
+  struct stat status{};
+  REQUIRE(::stat(file.c_str(), &status) == 0);
+  inode_whose_next_sync_fails = status.st_ino;
+
+  const Changes row = test::one_row(1, std::string(4 * limits::mib, 'x'));
+  store->commit(row);
+  if (next == "snapshot") CHECK_THROWS_AS(store->snapshot(), StoreError);
+  if (next != "close") CHECK_THROWS_AS(store->commit(test::one_row(2, "later")), StoreError);
+  store.reset();
+  REQUIRE(inode_whose_next_sync_fails.exchange(0) == 0);
+
+  dir.write(sqlite_file_name, synced);
+  CHECK((test::all_rows(*open()) == row));
 }
 
 TEST_CASE("the writer's own connection keeps the log short", "[store]") {
