@@ -17,6 +17,7 @@
 
 #include "common/exit_code.h"
 #include "common/log.h"
+#include "common/os/allocator.h"
 #include "common/os/files.h"
 #include "common/text/text.h"
 #include "common/typed.h"
@@ -248,6 +249,7 @@ void normalize_process() {
 }  // namespace drainq::consumer
 
 int main(int argc, char** argv) {
+  drainq::tune_allocator();
   try {
     drainq::consumer::normalize_process();
     return drainq::consumer::run_program(argc, argv);

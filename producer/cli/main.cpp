@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "common/exit_code.h"
+#include "common/os/allocator.h"
 #include "common/text/text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/wording.h"
@@ -245,6 +246,7 @@ void occupy_closed_streams() {
 
 int main(int argc, char** argv) {
   namespace cli = drainq::cli;
+  drainq::tune_allocator();
   cli::occupy_closed_streams();
   std::signal(SIGPIPE, SIG_IGN);
   try {

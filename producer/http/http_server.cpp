@@ -1,7 +1,5 @@
 #include "producer/http/http_server.h"
 
-#include <malloc.h>
-
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
 #include <future>
@@ -17,21 +15,8 @@
 #include "producer/http/route.h"
 
 namespace drainq::producer {
-namespace {
 
 namespace asio = boost::asio;
-
-// Left to itself, glibc learns to keep even the largest blocks for reuse, in the arena of each
-// thread: that would hold several times what large bodies may take.
-void return_large_blocks_when_freed() {
-#ifdef __GLIBC__
-  constexpr int large = 4 * limits::mib;
-  mallopt(M_MMAP_THRESHOLD, large);
-  mallopt(M_TRIM_THRESHOLD, 2 * large);
-#endif
-}
-
-}  // namespace
 
 // One thread serves every connection. It never waits for the core, so the probes and the dashboard
 // answer whatever the store does.
@@ -52,7 +37,6 @@ class HttpServer::Service {
           return start_route(backend_, authenticator_, request);
         }},
         listener_(io_, options.listen, room_, traffic_) {
-    return_large_blocks_when_freed();
     mailbox_.set_bell([this] { asio::post(io_, [this] { core_.collect(); }); });
     thread_ = std::jthread{[this] { run(); }};
     log().info("the dashboard and the HTTP API are at http://{}/", options.listen.text());
