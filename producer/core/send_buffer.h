@@ -25,9 +25,12 @@ class SendBuffer {
     messages_.push_back({Channel::clients, route, std::move(bytes)});
   }
 
-  void tell(const Route& route, std::uint64_t handshake, wire::ToConsumer& message) {
+  // `bytes` are further fields of the message.
+  void tell(const Route& route, std::uint64_t handshake, wire::ToConsumer message,
+            std::string bytes = {}) {
     message.set_handshake(handshake);
-    std::string bytes = serialize(message);
+    message.set_version(wire::VERSION_CURRENT);
+    message.AppendToString(&bytes);
     if (bytes.size() > limits::announced_bytes) {
       wire::ToConsumer notice;
       notice.set_handshake(handshake);
@@ -52,10 +55,7 @@ class SendBuffer {
       wire::Reply message = carrying(wire::Reply{});
       reply(route, number, message);
     }
-    if (channel == Channel::jobs) {
-      wire::ToConsumer message = carrying(wire::ToConsumer{});
-      tell(route, number, message);
-    }
+    if (channel == Channel::jobs) tell(route, number, carrying(wire::ToConsumer{}));
     if (channel == Channel::results) acknowledge(route, carrying(wire::Acknowledgement{}));
   }
 

@@ -18,18 +18,12 @@ bool lease_alike(const wire::JobOptions& one, const wire::JobOptions& other) {
          one.scheduled_at() == other.scheduled_at() && same_headers(one, other);
 }
 
-// Returns how many bytes of text it has added.
-std::size_t copy_to_lease(const wire::JobOptions& options, wire::Lease& entry) {
+void copy_to_lease(const wire::JobOptions& options, wire::Lease& entry) {
   entry.set_scheduled_at(options.scheduled_at());
   if (!options.headers().empty()) *entry.mutable_headers() = options.headers();
-  std::size_t bytes = header_bytes(options);
   for (const JobOption& option : leased_job_options) {
-    if (!option.field.has(options)) continue;
-    const JobOption::Value value = option.field.get(options);
-    option.in_lease.set(entry, value);
-    bytes += value.text.size();
+    if (option.field.has(options)) option.in_lease.set(entry, option.field.get(options));
   }
-  return bytes;
 }
 
 }  // namespace
@@ -56,56 +50,59 @@ Lease& Shipment::lease_for(Job job) {
 }
 
 // On the wire, a run of jobs that differ only in their payloads is one entry.
-wire::Lease& Shipment::entry_for(Job job, const Lease& lease) {
-  const JobState& state = job.state();
-  const wire::JobOptions& options = job.options();
-  if (message_ == nullptr) {
-    arena_ = std::make_unique<Arena>();
-    message_ = Arena::CreateMessage<wire::ToConsumer>(arena_.get());
-  } else if (previous_.id + 1 == job.id && entry_->token() == raw(lease.token) &&
-             previous_.batch() == job.batch() && entry_->attempt() == state.attempts + 1 &&
-             !entry_->has_checkpoint() && !state.checkpoint &&
-             entry_->max_attempts() == job.max_attempts() &&
-             lease_alike(previous_.options(), options)) {
-    return *entry_;
-  }
-  entry_ = message_->mutable_push()->add_leases();
-  entry_->set_token(raw(lease.token));
-  entry_->set_queue(job.queue());
-  entry_->set_first_job(job.id);
-  entry_->set_attempt(state.attempts + 1);
-  entry_->set_batch(jobs_.batches.name_of(job));
-  entry_->set_max_attempts(job.max_attempts());
-  entry_->set_submitted_at(job.submitted_at());
-  constexpr std::size_t numbers_bytes = 40;
-  bytes_ +=
-      numbers_bytes + job.queue().size() + entry_->batch().size() + copy_to_lease(options, *entry_);
-  return *entry_;
+bool Shipment::continues_entry(Job job, const Lease& lease) const {
+  return !entry_bytes_.empty() && previous_.id + 1 == job.id &&
+         entry_.token() == raw(lease.token) && previous_.batch() == job.batch() &&
+         entry_.attempt() == job.state().attempts + 1 && !entry_.has_checkpoint() &&
+         !job.state().checkpoint && entry_.max_attempts() == job.max_attempts() &&
+         lease_alike(previous_.options(), job.options());
+}
+
+void Shipment::begin_entry(Job job, const Lease& lease) {
+  end_entry();
+  entry_.Clear();
+  entry_.set_token(raw(lease.token));
+  entry_.set_queue(job.queue());
+  entry_.set_first_job(job.id);
+  entry_.set_attempt(job.state().attempts + 1);
+  entry_.set_batch(jobs_.batches.name_of(job));
+  entry_.set_max_attempts(job.max_attempts());
+  entry_.set_submitted_at(job.submitted_at());
+  copy_to_lease(job.options(), entry_);
+  if (job.state().checkpoint) entry_.set_checkpoint(jobs_.histories.checkpoint(job));
+  entry_.SerializeToString(&entry_bytes_);
+}
+
+void Shipment::end_entry() {
+  if (!entry_bytes_.empty()) append_field(push_, wire::Push::kLeasesFieldNumber, entry_bytes_);
+  entry_bytes_.clear();
 }
 
 void Shipment::add(Job job) {
   Lease& lease = lease_for(job);
   parts_.lifecycle.start(job, lease);
-  wire::Lease& entry = entry_for(job, lease);
+  if (!continues_entry(job, lease)) begin_entry(job, lease);
   const std::string_view payload = jobs_.chunks.payload(job);
-  entry.add_payloads(payload.data(), payload.size());
-  if (job.state().checkpoint) entry.set_checkpoint(jobs_.histories.checkpoint(job));
+  append_field(entry_bytes_, wire::Lease::kPayloadsFieldNumber, payload);
   previous_ = job;
 
-  // As the consumer counts it.
-  const std::size_t bytes = payload.size() + entry.checkpoint().size();
   ++session_.pushed_jobs;
-  session_.pushed_bytes += bytes;
-  bytes_ += bytes;
-  if (bytes_ >= limits::message_fill_bytes) send();
+  session_.pushed_bytes += payload.size() + entry_.checkpoint().size();  // As the consumer counts.
+  if (push_.size() + entry_bytes_.size() >= limits::message_fill_bytes) send();
 }
 
 void Shipment::send() {
-  if (message_ == nullptr) return;
-  parts_.process.send_buffer.tell(session_.route, session_.handshake,
-                                  *std::exchange(message_, nullptr));
-  arena_.reset();
-  bytes_ = 0;
+  end_entry();
+  if (push_.empty()) return;
+  std::string body;
+  body.reserve(push_.size() + limits::name_bytes);
+  append_field(body, wire::ToConsumer::kPushFieldNumber, push_);
+  push_.clear();
+  if (push_.capacity() > limits::mib) {
+    push_.shrink_to_fit();
+    entry_bytes_.shrink_to_fit();
+  }
+  parts_.process.send_buffer.tell(session_.route, session_.handshake, {}, std::move(body));
 }
 
 }  // namespace drainq::producer

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 #include <map>
-#include <memory>
+#include <string>
 
 #include "producer/core/parts.h"
 
@@ -19,15 +19,17 @@ class Shipment : public UsesParts {
 
  private:
   Lease& lease_for(Job job);
-  wire::Lease& entry_for(Job job, const Lease& lease);
+  [[nodiscard]] bool continues_entry(Job job, const Lease& lease) const;
+  void begin_entry(Job job, const Lease& lease);
+  void end_entry();
 
   Session& session_;
   std::map<std::pair<const Chunk*, const Queue*>, Lease*> leases_;
 
-  std::unique_ptr<Arena> arena_;  // These are of the message that is being filled.
-  wire::ToConsumer* message_ = nullptr;
-  wire::Lease* entry_ = nullptr;
-  std::size_t bytes_ = 0;
+  // The message that is being filled. It is written as bytes, or each payload would be allocated.
+  std::string push_;
+  wire::Lease entry_;        // Its last, without the payloads.
+  std::string entry_bytes_;  // With them. It is not in `push_` yet.
   Job previous_;
 };
 

@@ -64,7 +64,7 @@ std::chrono::milliseconds Sessions::next_timeout() const {
 
 void Sessions::tell(const Session& session, wire::ToConsumer message) {
   if (!session.route.empty()) {
-    send_buffer_.tell(session.route, session.handshake, message);
+    send_buffer_.tell(session.route, session.handshake, std::move(message));
   }
 }
 
@@ -100,7 +100,7 @@ void Sessions::receive(const Incoming& from, const wire::FromConsumer& message) 
   } else {
     wire::ToConsumer again;
     again.mutable_hello_again();
-    send_buffer_.tell(route, message.handshake(), again);
+    send_buffer_.tell(route, message.handshake(), std::move(again));
   }
 }
 

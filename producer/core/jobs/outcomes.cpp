@@ -54,7 +54,7 @@ OutcomeReader::Parsed& OutcomeReader::row(Job job) {
   return rows_[key] = std::move(parsed);
 }
 
-void OutcomeReader::read(Job job, wire::Run& run) {
+std::string_view OutcomeReader::bytes(Job job) {
   Parsed& parsed = row(job);
   const bool consecutive = parsed.ids.back() - parsed.ids.front() + 1 == parsed.ids.size();
   const auto found =
@@ -62,8 +62,12 @@ void OutcomeReader::read(Job job, wire::Run& run) {
           ? parsed.ids.begin() + static_cast<std::ptrdiff_t>(job.id - parsed.ids.front())
           : std::ranges::lower_bound(parsed.ids, job.id);
   if (found == parsed.ids.end() || *found != job.id) Ledger::missing(Table::outcomes);
-  const std::string_view bytes = parsed.runs.at(found - parsed.ids.begin());
-  if (!run.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+  return parsed.runs.at(found - parsed.ids.begin());
+}
+
+void OutcomeReader::read(Job job, wire::Run& run) {
+  const std::string_view stored = bytes(job);
+  if (!run.ParseFromArray(stored.data(), static_cast<int>(stored.size()))) {
     Ledger::damaged("an outcome cannot be read");
   }
   if (job.state().large_output && outputs_ == Outputs::all) {

@@ -46,6 +46,7 @@ class OutcomeReader {
   // These are for final jobs.
   void read_ahead(std::span<const Job> jobs);
   Parsed& row(Job job);
+  std::string_view bytes(Job job);  // Of its wire::Run, which lacks a large output.
   void read(Job job, wire::Run& run);
   wire::Run run(Job job);
   void name_consumer(Job job, wire::Run& run);  // And its release.

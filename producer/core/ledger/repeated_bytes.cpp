@@ -11,15 +11,23 @@ namespace {
 
 std::uint32_t tag_with_length(std::uint32_t field) { return (field << 3U) | 2U; }
 
+void append_varint(std::string& message, std::uint32_t tag, std::uint64_t number) {
+  using Output = google::protobuf::io::CodedOutputStream;
+  std::array<std::uint8_t, 15> bytes{};
+  const std::uint8_t* end =
+      Output::WriteVarint64ToArray(number, Output::WriteTagToArray(tag, bytes.data()));
+  message.append(reinterpret_cast<const char*>(bytes.data()), end - bytes.data());
+}
+
 }  // namespace
 
+void append_field(std::string& message, int field, std::uint64_t number) {
+  append_varint(message, static_cast<std::uint32_t>(field) << 3U, number);
+}
+
 void append_field(std::string& message, int field, std::string_view bytes) {
-  using Output = google::protobuf::io::CodedOutputStream;
-  std::array<std::uint8_t, 10> head{};
-  const std::uint8_t* end =
-      Output::WriteVarint32ToArray(static_cast<std::uint32_t>(bytes.size()),
-                                   Output::WriteTagToArray(tag_with_length(field), head.data()));
-  message.append(reinterpret_cast<const char*>(head.data()), end - head.data()).append(bytes);
+  append_varint(message, tag_with_length(field), bytes.size());
+  message.append(bytes);
 }
 
 RepeatedBytes::RepeatedBytes(std::string_view record, int field,

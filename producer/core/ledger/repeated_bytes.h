@@ -10,7 +10,8 @@
 
 namespace drainq::producer {
 
-// Adds a field of bytes, or a serialized message, to the bytes of a message.
+// Adds an unsigned number, bytes or a serialized message to the bytes of a message.
+void append_field(std::string& message, int field, std::uint64_t number);
 void append_field(std::string& message, int field, std::string_view bytes);
 
 // A repeated field of bytes or of messages, in its serialized form. Parsing that would allocate

@@ -150,7 +150,7 @@ void ResultFeeds::serve() {
       page.mutable_give_up()->set_end(wire::Run::HANDED_BACK);
     }
     ledger_.charge(page.lines().size());
-    parts_.process.send_buffer.tell(route, asked.handshake(), message);
+    parts_.process.send_buffer.tell(route, asked.handshake(), std::move(message));
   }
 }
 

@@ -1,4 +1,6 @@
 // The final jobs of a batch, a page at a time.
+#include <google/protobuf/wire_format_lite.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -116,6 +118,38 @@ class PageFiller : public UsesParts {
   }
 
   void add(Job job) {
+    const bool is_plain = request_.brief() && !request_.payloads() &&
+                          job.state().place == Place::succeeded && !job.state().large_output;
+    is_plain ? copy_success(job) : describe(job);
+    append_field(serialized_, wire::ResultsPage::kJobsFieldNumber, latest_bytes_);
+    ++added_;
+  }
+
+  // What describe() would give. Parsing each outcome is a tenth of the work on jobs in bulk.
+  void copy_success(Job job) {
+    using Format = google::protobuf::internal::WireFormatLite;
+    const std::string_view run = reader_.bytes(job);
+    google::protobuf::io::CodedInputStream input{reinterpret_cast<const std::uint8_t*>(run.data()),
+                                                 static_cast<int>(run.size())};
+    std::uint32_t attempt = 0;
+    outcome_bytes_.clear();
+    for (int at = 0; const std::uint32_t tag = input.ReadTag(); at = input.CurrentPosition()) {
+      const int field = Format::GetTagFieldNumber(tag);
+      field == wire::Run::kAttemptFieldNumber ? input.ReadVarint32(&attempt)
+                                              : Format::SkipField(&input, tag);
+      if (field != wire::Run::kStartedAtFieldNumber && field != wire::Run::kFinishedAtFieldNumber) {
+        outcome_bytes_ += run.substr(at, input.CurrentPosition() - at);
+      }
+    }
+    latest_bytes_.clear();
+    append_field(latest_bytes_, wire::Job::kIdFieldNumber, job.shown_id());
+    append_field(latest_bytes_, wire::Job::kIndexFieldNumber, job.index());
+    append_field(latest_bytes_, wire::Job::kStateFieldNumber, wire::STATE_SUCCEEDED);
+    append_field(latest_bytes_, wire::Job::kAttemptsFieldNumber, attempt);
+    append_field(latest_bytes_, wire::Job::kOutcomeFieldNumber, outcome_bytes_);
+  }
+
+  void describe(Job job) {
     wire::Job& out = latest_;
     out.clear_payload();
     out.clear_payload_cut();
@@ -134,8 +168,6 @@ class PageFiller : public UsesParts {
       add_payload(parts_, job, limits::preview_bytes, out);
     }
     out.SerializeToString(&latest_bytes_);
-    append_field(serialized_, wire::ResultsPage::kJobsFieldNumber, latest_bytes_);
-    ++added_;
   }
 
   BatchNumber batch_;
@@ -149,6 +181,7 @@ class PageFiller : public UsesParts {
   // Each job reuses the memory of the one before.
   wire::Job latest_;
   std::string latest_bytes_;
+  std::string outcome_bytes_;
 };
 
 Progress answer_results(Parts& parts, const wire::Results& request, wire::ResultsPage& page,
