@@ -102,6 +102,8 @@ constexpr auto option_table = std::to_array<JobOption>({
      "The longest such wait [1h]", on_schedule, in_run},
     {"job_timeout", Kind::duration, DRAINQ_NUMBER(job_timeout_ms), member<&Public::job_timeout>,
      "Fail an attempt that takes longer", on_schedule, in_run, DRAINQ_NUMBER(job_timeout_ms)},
+    {"at_most_once", Kind::yes_no, DRAINQ_NUMBER(at_most_once), member<&Public::at_most_once>,
+     "Fail the job if a run is lost, times out or is interrupted", on_schedule},
     {"priority", Kind::number, DRAINQ_NUMBER(priority), member<&Public::priority>,
      "Higher goes first [0]", on_schedule},
     {"delay", Kind::duration, DRAINQ_NUMBER(delay_ms), member<&Public::delay>,

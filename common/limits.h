@@ -37,6 +37,14 @@ inline constexpr std::size_t schedules_at_once = 1000;     // In one request.
 inline constexpr std::size_t declared_names = 4096;        // Schedules, by one worker.
 inline constexpr std::size_t declaration_bytes = 4 * mib;  // In memory, of all workers.
 
+// Of one job's steps and signals.
+inline constexpr std::size_t steps = 1'000'000;
+inline constexpr std::size_t signals = 1'000'000;
+inline constexpr std::size_t step_result_bytes = mib;  // Also of a signal's value.
+inline constexpr std::size_t step_name_bytes = 256;    // Also of a signal's name.
+inline constexpr std::size_t awaited_signals = 16;     // Names, in one wait.
+inline constexpr std::size_t shown_waits = 16;
+
 // Job options that were not given.
 inline constexpr std::uint32_t default_attempts = 10;
 inline constexpr milliseconds default_backoff{5000};

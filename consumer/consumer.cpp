@@ -162,7 +162,12 @@ void Consumer::handle(std::string queue, HandlerFunction function) {
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 void Consumer::handle(std::string queue, HandlerCommand command) {
   const std::size_t own_slots = command.slots;
-  state_->add(queue, consumer::Program{std::move(command)}, own_slots);
+  consumer::Program program{std::move(command)};
+  // For a job's children. With sockets at other addresses, that of the clients is not known.
+  if (const ConsumerOptions& options = state_->loops.options; options.jobs_address.empty()) {
+    program.environment.push_back("DRAINQ_PRODUCER=" + options.connect);
+  }
+  state_->add(queue, std::move(program), own_slots);
 }
 
 int Consumer::run() {

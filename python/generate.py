@@ -39,7 +39,8 @@ from typing import Literal
 
 from drainq._answer import Answer
 '''
-BINARY = ("payload", "payload_start", "output", "tag")  # All other bytes are text for people.
+# All other bytes are text for people.
+BINARY = ("payload", "payload_start", "output", "tag", "result", "result_start")
 OWN_WORD = re.compile(r'(\w+) = \d+ \[\(json_word\) = "(\w+)"')  # See json.proto.
 SCALARS = {
     FieldDescriptor.TYPE_BOOL: "bool",

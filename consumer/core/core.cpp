@@ -109,12 +109,13 @@ void Core::receive(wire::ToConsumer&& message, Time now) {
   contact_.heard_jobs(now, message.heartbeat().coming_bytes());
 }
 
-void Core::receive(const wire::Acknowledgement& message, Time now) {
+void Core::receive(wire::Acknowledgement message, Time now) {
   // The jobs socket gets the same refusal, and the welcome that ends it has the reports resent.
   if (message.has_refusal() || message.version() != wire::VERSION_CURRENT) return;
   contact_.heard_results(now);
   if (const auto took = reports_.acknowledge(message.first_number(), message.count(), now)) {
     prefetch_.round_trip_took(*took);
+    steps_.receive(message, now);
   }
 }
 
@@ -194,11 +195,17 @@ std::optional<Job> Core::take(std::size_t slot, Time now, std::optional<std::siz
 
 void Core::finish(std::size_t slot, Time now, wire::Run&& run) {
   fetches_.forget(slot);
+  steps_.finish(slot, run);
   work_.finish(slot, now, unix_offset_, std::move(run));
   if (wants_turn_ || (in_tiny_burst() && next_turn_ <= now + burst_interval)) return;
   const bool report_can_wait = well_stocked() && next_turn_ <= now + report_interval;
   wants_turn_ = (reports_.can_send() && !report_can_wait) || draining_ || !work_.all_ready() ||
                 allowance_changed();
+}
+
+void Core::stop_suspended(std::size_t slot) {
+  work_.request_stop(slot, StopCause::suspension);
+  wants_turn_ = true;
 }
 
 void Core::start_clock(std::size_t slot, Time now) {
@@ -228,7 +235,8 @@ bool Core::in_tiny_burst() const { return work_.waiting() > 0 && prefetch_.jobs_
 
 // No slot is then waiting for the producer, so reports can gather and share a commit.
 bool Core::well_stocked() const {
-  return work_.waiting() >= options_.slots && !prefetch_.jobs_are_tiny() && !reports_.over_cap();
+  return work_.waiting() >= options_.slots && !prefetch_.jobs_are_tiny() && !reports_.over_cap() &&
+         !steps_.awaits_answers();
 }
 
 std::size_t Core::workers_needed(Time now) const {
@@ -298,6 +306,7 @@ Actions Core::turn(Time now, std::int64_t unix_ms) {
 
   Actions actions;
   work_.expire(now);
+  steps_.advance(now, draining_);
   if (draining_) actions.exit_code = advance_drain(now);
   actions.stop_slots = work_.collect_stops();
   for (const std::size_t slot : actions.stop_slots) fetches_.give_up(slot);
@@ -319,11 +328,12 @@ Actions Core::turn(Time now, std::int64_t unix_ms) {
   }
 
   last_turn_ = now;
-  next_turn_ = std::min({now + limits::heartbeat_interval(consumer_timeout_), work_.deadline(),
-                         contact_.deadline(), drain_deadline(now), credit_deadline(),
-                         work_.has_notes() && notes_due_ > now ? notes_due_ : never,
-                         well_stocked() && reports_due_ > now ? reports_due_ : never,
-                         in_tiny_burst() ? now + burst_interval : never});
+  next_turn_ =
+      std::min({now + limits::heartbeat_interval(consumer_timeout_), work_.deadline(),
+                steps_.deadline(), contact_.deadline(), drain_deadline(now), credit_deadline(),
+                work_.has_notes() && notes_due_ > now ? notes_due_ : never,
+                well_stocked() && reports_due_ > now ? reports_due_ : never,
+                in_tiny_burst() ? now + burst_interval : never});
   next_turn_ = std::max(next_turn_, now);
   wants_turn_ = false;
   left_notes_ = work_.has_notes();

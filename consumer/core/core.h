@@ -19,6 +19,7 @@
 #include "consumer/core/fetches.h"
 #include "consumer/core/job.h"
 #include "consumer/core/prefetch.h"
+#include "consumer/core/steps.h"
 #include "consumer/core/unacknowledged_reports.h"
 #include "consumer/core/work.h"
 #include "drainq/consumer.pb.h"
@@ -61,7 +62,7 @@ class Core : Pinned {
   void disconnected(Channel channel);
   void denied(Time now);  // Trying this address again will not help.
   void receive(wire::ToConsumer&& message, Time now);
-  void receive(const wire::Acknowledgement& message, Time now);
+  void receive(wire::Acknowledgement message, Time now);
   void drain(Time now);
   void end_grace(Time now);
   Actions turn(Time now, std::int64_t unix_ms);
@@ -77,6 +78,9 @@ class Core : Pinned {
   // For counts, and for what a running job notes or asks. What may call for a turn goes through
   // the methods here.
   Work& work() { return work_; }
+  Steps& steps() { return steps_; }
+  // Has the handler of a run that was told to suspend stopped, since it cannot end by itself.
+  void stop_suspended(std::size_t slot);
 
   // How many jobs the handler can have at a time. At first, as many as there are slots.
   void set_capacity(std::size_t handler, std::size_t jobs);
@@ -86,7 +90,7 @@ class Core : Pinned {
 
   // Whether what the workers did calls for a turn before the last one's max_wait ends.
   [[nodiscard]] bool wants_turn() const {
-    return wants_turn_ || (work_.has_notes() && !left_notes_);
+    return wants_turn_ || steps_.wants_turn() || (work_.has_notes() && !left_notes_);
   }
 
   // Whether a producer has welcomed this consumer, and has not since gone silent or refused it.
@@ -125,6 +129,7 @@ class Core : Pinned {
   UnacknowledgedReports reports_;
   Prefetch prefetch_;
   Work work_;
+  Steps steps_{work_, reports_};
   Fetches fetches_;
 
   std::chrono::milliseconds consumer_timeout_ = limits::default_consumer_timeout;

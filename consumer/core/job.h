@@ -18,7 +18,7 @@ namespace drainq::consumer {
 using Time = std::chrono::nanoseconds;
 inline constexpr Time never = Time::max();
 
-enum class StopCause : std::uint8_t { none, producer, timeout, drain };
+enum class StopCause : std::uint8_t { none, producer, timeout, drain, suspension };
 
 struct Job {
   JobId id = 0;

@@ -27,7 +27,14 @@ void UnacknowledgedReports::add_run(JobId job, LeaseToken lease, wire::Run&& run
 void UnacknowledgedReports::add_checkpoint(JobId job, LeaseToken lease, std::string checkpoint) {
   wire::Report& report = add(job, lease, checkpoint.size());
   report.set_checkpoint(std::move(checkpoint));
-  pending_.back().has_checkpoint = true;
+  pending_.back().goes_first = true;
+}
+
+std::uint64_t UnacknowledgedReports::add_step(JobId job, LeaseToken lease,
+                                              const wire::StepCall& call) {
+  *add(job, lease, call.ByteSizeLong()).mutable_step() = call;
+  if (call.step().status() == wire::Step::FAILED) pending_.back().goes_first = true;
+  return next_number_ - 1;
 }
 
 std::shared_ptr<wire::Reports> UnacknowledgedReports::blank_message() const {
@@ -61,8 +68,8 @@ wire::Report& UnacknowledgedReports::add(JobId job, LeaseToken lease, std::size_
 
 bool UnacknowledgedReports::can_send() const {
   if (in_flight_ == pending_.size()) return false;
-  // If a checkpoint were lost on the way, a later report of its job must not overtake it.
-  if (in_flight_ > 0 && pending_[in_flight_ - 1].has_checkpoint) return false;
+  // If such a report were lost on the way, a later one of its job must not overtake it.
+  if (in_flight_ > 0 && pending_[in_flight_ - 1].goes_first) return false;
   return in_flight_ < window || pending_[in_flight_].sealed;
 }
 

@@ -28,6 +28,7 @@ class UnacknowledgedReports {
 
   void add_run(JobId job, LeaseToken lease, wire::Run&& run);
   void add_checkpoint(JobId job, LeaseToken lease, std::string checkpoint);
+  std::uint64_t add_step(JobId job, LeaseToken lease, const wire::StepCall& call);  // Its number.
 
   // A message with this session's header and no reports.
   [[nodiscard]] std::shared_ptr<wire::Reports> blank_message() const;
@@ -60,7 +61,7 @@ class UnacknowledgedReports {
     std::shared_ptr<wire::Reports> message;
     std::size_t bytes = 0;
     bool sealed = false;
-    bool has_checkpoint = false;
+    bool goes_first = false;  // It has a checkpoint, or the failure of a step.
     Time sent{};
   };
 

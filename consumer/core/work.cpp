@@ -68,6 +68,8 @@ std::optional<Job> Work::take(std::size_t slot, Time now, std::optional<std::siz
   taker.busy = true;
   taker.job = job->id;
   taker.lease = job->lease;
+  taker.has_steps = job->labels->has_steps();
+  taker.submitted_at = job->labels->submitted_at();
   taker.started = last_start_ = now;
   taker.timeout = job->timeout;
   taker.stop = taker.later_stop = StopCause::none;
@@ -102,12 +104,18 @@ void Work::note_stderr(std::size_t slot, std::string_view bytes) {
   has_notes_ = has_notes_ || slots_[slot].log.has_answer();
 }
 
+std::optional<std::size_t> Work::slot_of(JobId job, std::uint64_t lease) const {
+  const auto found = std::ranges::find_if(slots_, [&](const Slot& slot) {
+    return slot.busy && slot.job == job && raw(slot.lease) == lease;
+  });
+  return found == slots_.end() ? std::nullopt : std::optional{found - slots_.begin()};
+}
+
 void Work::tail(const wire::Tail& tail) {
-  for (Slot& slot : slots_) {
-    if (!slot.busy || slot.job != tail.job() || raw(slot.lease) != tail.lease()) continue;
-    slot.log.ask(tail);
-    has_notes_ = has_notes_ || slot.log.has_answer();
-  }
+  const auto slot = slot_of(tail.job(), tail.lease());
+  if (!slot) return;
+  slots_[*slot].log.ask(tail);
+  has_notes_ = has_notes_ || slots_[*slot].log.has_answer();
 }
 
 void Work::finish(std::size_t slot, Time now, Time unix_offset, wire::Run&& run) {
@@ -122,6 +130,7 @@ void Work::finish(std::size_t slot, Time now, Time unix_offset, wire::Run&& run)
 
   if (run.end() == wire::Run::INTERRUPTED && done.stop == StopCause::timeout) {
     run.set_end(wire::Run::FAILED);
+    run.set_cut_short(true);
     run.set_error("timed out after " + format_duration(done.timeout));
   }
   if (run.end() == wire::Run::INTERRUPTED && done.stop == StopCause::drain) {

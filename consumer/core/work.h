@@ -23,6 +23,16 @@ namespace drainq::consumer {
 // as a report to be acknowledged.
 class Work {
  public:
+  // Of the job in a slot.
+  struct Held {
+    bool busy = false;
+    bool has_steps = false;
+    JobId job = 0;
+    LeaseToken lease{};
+    std::int64_t submitted_at = 0;
+    StopCause stop = StopCause::none;
+  };
+
   Work(std::size_t slots, std::size_t handlers, UnacknowledgedReports& reports, Prefetch& prefetch);
 
   // A job for a free slot waits only for a thread to wake. It is given `slot_timeout` to start,
@@ -43,6 +53,7 @@ class Work {
 
   void stop(const wire::Stop& stop);
   void stop_all();
+  void request_stop(std::size_t slot, StopCause cause);
   // Why its job is to stop: the first cause that came. Once the job `wants_more_time`, a cancel or
   // a drain outranks its timeout.
   StopCause stop_cause(std::size_t slot, bool wants_more_time);
@@ -72,6 +83,8 @@ class Work {
   // The handlers that can have no job, or no more while another can.
   [[nodiscard]] std::vector<std::size_t> closed_handlers() const;
 
+  [[nodiscard]] const Held& held(std::size_t slot) const { return slots_[slot]; }
+  [[nodiscard]] std::optional<std::size_t> slot_of(JobId job, std::uint64_t lease) const;
   void list_held(wire::Hello& hello) const;
 
   [[nodiscard]] std::size_t running() const { return running_; }
@@ -86,14 +99,10 @@ class Work {
     Time expires{};
   };
 
-  struct Slot {
-    bool busy = false;
+  struct Slot : Held {
     bool timed = false;
-    JobId job = 0;
-    LeaseToken lease{};
     Time started{};
     std::chrono::milliseconds timeout{};
-    StopCause stop = StopCause::none;
     StopCause later_stop = StopCause::none;  // A cancel or a drain that came after that.
     std::optional<std::string> checkpoint;
     std::optional<std::string> progress;
@@ -110,7 +119,6 @@ class Work {
 
   template <class Predicate>
   void hand_back_if(Predicate chosen);
-  void request_stop(std::size_t slot, StopCause cause);
   void collect_checkpoint(Slot& slot);
   [[nodiscard]] bool is_closed(std::size_t handler) const;
 

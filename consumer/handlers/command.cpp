@@ -26,6 +26,7 @@
 #include "consumer/handlers/handler.h"
 #include "consumer/handlers/labels.h"
 #include "consumer/handlers/program.h"
+#include "consumer/handlers/step_server.h"
 
 namespace drainq::consumer {
 namespace {
@@ -50,7 +51,7 @@ wire::Run judge_exit(const Child& child, std::string output, const StderrTail& e
   wire::Run run = ended(code == EX_DATAERR ? wire::Run::FAILED_FOR_GOOD : wire::Run::FAILED,
                         errors.explain(child.describe_end()));
   run.set_output(std::move(output));
-  if (code) run.set_exit_code(*code);
+  code ? run.set_exit_code(*code) : run.set_cut_short(true);
   return run;
 }
 
@@ -79,8 +80,14 @@ std::vector<std::string> job_variables(const Job& job, std::string_view queue,
 class CommandHandler final : public BlockingHandler {
  public:
   CommandHandler(const HandlerSetup& setup, Program program, const CleanupProcess& cleanup,
-                 std::span<CleanupProcess::Entry> entries)
-      : setup_(setup), program_(std::move(program)), cleanup_(cleanup), entries_(entries) {}
+                 std::span<CleanupProcess::Entry> entries, std::shared_ptr<StepServer> steps)
+      : setup_(setup),
+        program_(std::move(program)),
+        cleanup_(cleanup),
+        entries_(entries),
+        steps_(std::move(steps)) {
+    program_.environment.push_back("DRAINQ_STEPS=" + steps_->name());
+  }
 
   wire::Run run(std::size_t slot, Job& job, const std::stop_token& stop) override {
     const bool as_argument = program_.takes_payload_as_argument();
@@ -123,6 +130,7 @@ class CommandHandler final : public BlockingHandler {
     std::string output;
     StderrTail errors;
     std::optional<wire::Run> forced_end;  // Set when a limit is passed.
+    bool suspended = false;
     auto next_look = Child::Clock::now() + checkpoint_interval;
     for (bool exited = false, over = false; !over && !forced_end;) {
       const Child::Events events = exited ? child.linger() : child.wait(wakeup, next_look);
@@ -145,9 +153,12 @@ class CommandHandler final : public BlockingHandler {
           setup_.host.core()->work().checkpoint(slot, std::move(*content));
         }
       }
-      if (!exited && stop.stop_requested()) child.terminate();
+      if (exited || !stop.stop_requested() || child.terminating()) continue;
+      suspended = setup_.host.core()->work().stop_cause(slot, false) == StopCause::suspension;
+      suspended ? child.kill() : child.terminate();
     }
 
+    if (suspended) forced_end = ended(wire::Run::SUSPENDED);
     // Once it has been asked to stop, even exit status 0 does not say that the work is complete.
     if (!forced_end && !child.terminating() && child.exit_code()) {
       if (const auto text = checkpoint.read_snooze()) forced_end = judge_snooze(*text);
@@ -155,6 +166,9 @@ class CommandHandler final : public BlockingHandler {
     wire::Run run = forced_end            ? std::move(*forced_end)
                     : child.terminating() ? ended(wire::Run::INTERRUPTED)
                                           : judge_exit(child, std::move(output), errors);
+    if (run.has_exit_code() && setup_.host.core()->steps().final_status(slot) == run.exit_code()) {
+      run.set_end(wire::Run::FAILED_FOR_GOOD);
+    }
     if (run.end() == wire::Run::SUCCEEDED) {
       child.spare_group();
     } else {
@@ -204,6 +218,7 @@ class CommandHandler final : public BlockingHandler {
   Program program_;
   const CleanupProcess& cleanup_;
   std::span<CleanupProcess::Entry> entries_;
+  std::shared_ptr<StepServer> steps_;
 
   std::atomic<bool> started_one_ = false;  // Since the last breakdown.
   std::mutex mutex_;                       // Guards the rest.
@@ -216,8 +231,10 @@ class CommandHandler final : public BlockingHandler {
 
 std::unique_ptr<Handler> make_command_handler(const HandlerSetup& setup, Program program,
                                               const CleanupProcess& cleanup,
-                                              std::span<CleanupProcess::Entry> entries) {
-  return std::make_unique<CommandHandler>(setup, std::move(program), cleanup, entries);
+                                              std::span<CleanupProcess::Entry> entries,
+                                              std::shared_ptr<StepServer> steps) {
+  return std::make_unique<CommandHandler>(setup, std::move(program), cleanup, entries,
+                                          std::move(steps));
 }
 
 }  // namespace drainq::consumer

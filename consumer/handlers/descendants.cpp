@@ -15,11 +15,16 @@
 namespace drainq::consumer {
 namespace {
 
-// It tells a process from a later one with its id. None once it has ended.
-std::optional<std::string> start_of(pid_t pid) {
+// The fields of its status, from its state on.
+std::string status_of(pid_t pid) {
   std::string stat;
   std::getline(std::ifstream{fmt::format("/proc/{}/stat", pid)}, stat, '\0');
-  std::istringstream fields{stat.substr(stat.rfind(')') + 1)};
+  return stat.substr(stat.rfind(')') + 1);
+}
+
+// It tells a process from a later one with its id. None once it has ended.
+std::optional<std::string> start_of(pid_t pid) {
+  std::istringstream fields{status_of(pid)};
   std::string field;
   if (!(fields >> field) || field == "Z") return std::nullopt;
   constexpr int from_state_to_start = 19;
@@ -38,6 +43,13 @@ std::vector<pid_t> family_of(pid_t pid) {
     }
   }
   return family;
+}
+
+bool is_family_busy(pid_t pid) {
+  return std::ranges::any_of(family_of(pid), [](pid_t each) {
+    const std::string status = status_of(each);
+    return status.empty() || status.starts_with(" R") || status.starts_with(" D");
+  });
 }
 
 void Descendants::find(pid_t leader) {

@@ -12,6 +12,9 @@ namespace drainq::consumer {
 // The process, and then its descendants.
 std::vector<pid_t> family_of(pid_t pid);
 
+// Whether any of those is running, or waits for a disk.
+bool is_family_busy(pid_t pid);
+
 // The descendants of a group's leader. Any of them may leave the group, as `timeout` does, even
 // between one signal and the next.
 class Descendants {

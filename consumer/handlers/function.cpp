@@ -4,17 +4,18 @@
 
 #include "common/job_option_table.h"
 #include "common/limits.h"
+#include "consumer/handlers/function_steps.h"
 #include "consumer/handlers/handler.h"
 #include "drainq/consumer.h"
 
 namespace drainq::consumer {
 namespace {
 
-class FunctionContext final : public JobContext {
+class FunctionContext final : public FunctionSteps {
  public:
   FunctionContext(const HandlerSetup& setup, std::size_t slot, const Job& job,
                   const std::stop_token& stop)
-      : setup_(setup), slot_(slot), job_(job), stop_(stop) {}
+      : FunctionSteps(setup.host, slot), setup_(setup), slot_(slot), job_(job), stop_(stop) {}
 
   [[nodiscard]] std::uint64_t id() const override { return job_.id; }
   [[nodiscard]] std::string_view queue() const override { return setup_.queues[job_.queue]; }
@@ -73,6 +74,8 @@ wire::Run call_guarded(const HandlerFunction& function, std::string payload, Job
     run.set_snooze_ms(std::max<std::int64_t>(snooze.time.count(), 0));
     run.set_snooze_scope(static_cast<wire::Run::Scope>(snooze.scope));
     return run;
+  } catch (const Suspended&) {
+    return ended(wire::Run::SUSPENDED);
   } catch (const PermanentFailure& failure) {
     return ended(wire::Run::FAILED_FOR_GOOD, failure.what());
   } catch (const std::exception& failure) {

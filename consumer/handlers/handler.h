@@ -17,6 +17,8 @@
 
 namespace drainq::consumer {
 
+class StepServer;
+
 inline Time steady_time() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 // How a handler reaches the pool, from any thread.
@@ -97,7 +99,8 @@ std::unique_ptr<Handler> make_function_handler(const HandlerSetup& setup, Handle
 // and the handler takes no more until its program looks fit again. `entries` has one for each slot.
 std::unique_ptr<Handler> make_command_handler(const HandlerSetup& setup, Program program,
                                               const CleanupProcess& cleanup,
-                                              std::span<CleanupProcess::Entry> entries);
+                                              std::span<CleanupProcess::Entry> entries,
+                                              std::shared_ptr<StepServer> steps);
 
 // The growing pauses between tries at a program that does not start.
 class Backoff {

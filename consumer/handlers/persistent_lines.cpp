@@ -120,6 +120,15 @@ std::vector<std::string> remark_on(const Fields& fields) {
 }
 
 HandlerLine read_members(Fields fields) {
+  const auto is_other = [](const JsonField& field) {
+    return (is_answer_member(field) || is_note_member(field)) &&
+           field.type != JsonField::Type::null;
+  };
+  if (const JsonField* step = find_member(fields, "step");
+      step != nullptr && step->type == JsonField::Type::string && !step->text.empty() &&
+      find_member(fields, "id") != nullptr && std::ranges::none_of(fields, is_other)) {
+    return {.id = take_member(fields, "id"), .step = read_step_line(fields)};
+  }
   HandlerLine said{.is_note = std::ranges::any_of(fields, is_note_member),
                    .meant_to_end = std::ranges::any_of(fields, is_answer_member)};
   drop_unused_members(fields);

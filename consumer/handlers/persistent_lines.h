@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "consumer/core/job.h"
+#include "consumer/handlers/step_lines.h"
 #include "drainq/job.pb.h"
 
 // The JSON lines that are spoken with a persistent handler.
@@ -20,6 +21,7 @@ bool says(std::string_view line, std::string_view member);
 // What a line from a handler says. One with none of this is stray text.
 struct HandlerLine {
   std::optional<std::string> id;  // As it was written.
+  std::optional<StepLine> step;   // Then it has nothing else.
   std::optional<wire::Run> answer;
   bool stopped = false;
   bool more_time = false;  // For a job that is to stop.

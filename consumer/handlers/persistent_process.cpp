@@ -83,6 +83,7 @@ void PersistentProcess::add(Assignment assignment) {
   Held& held = place->second;
   held.slot = assignment.slot;
   held.queue = job.queue;
+  held.lease = job.lease;
   held.line_start = fed_bytes_ + queued_.size();
   held.stop = std::move(assignment.stop);
   held.on_stop.emplace(held.stop, [this] {
@@ -97,6 +98,7 @@ void PersistentProcess::add(Assignment assignment) {
 void PersistentProcess::step(Child::Clock::time_point latest) {
   for (Assignment& assignment : std::exchange(deferred_, {})) add(std::move(assignment));
   if (stop_arrived_.exchange(false)) pass_on_stops();
+  pass_on_step_answers();
   const auto deadline = std::min(enforce_stops(), latest);
   send();
   if (!usable() || !endings_.empty()) return;
@@ -252,6 +254,7 @@ void PersistentProcess::interpret(std::string_view line) {
         printable(*said.id, limits::preview_bytes),
         jobs_.size() == 1 ? fmt::format("job {}", jobs_.begin()->first) : "other jobs"));
   }
+  if (said.step) return call_step(job->first, job->second, *said.step);
   unfit_ = unfit_ || said.retire;
   if (said.more_time) return give_more_time(job->first, job->second);
   if (!said.answer && said.stopped) {
@@ -273,6 +276,41 @@ void PersistentProcess::interpret(std::string_view line) {
   }
   if (child_.terminating() || (!shared_ && child_.unsent_bytes() > 0)) kill({});
   end_job(job, std::move(*said.answer));
+}
+
+void PersistentProcess::call_step(JobId id, const Held& job, StepLine& said) {
+  const wire::StepCall& call = said.call;
+  const bool is_answered =
+      call.action() != wire::StepCall::DROP && call.step().status() != wire::Step::FAILED;
+  auto reply = [answers = step_answers_, &wakeup = wakeup_, own = std::this_thread::get_id(), id,
+                lease = job.lease, name = call.step().name()](wire::StepAnswer answer) {
+    answer.mutable_step()->set_name(name);
+    const std::scoped_lock lock{answers->mutex};
+    // This thread looks before each wait.
+    if (answers->all.empty() && own != std::this_thread::get_id()) wakeup.notify();
+    answers->all.push_back({id, lease, std::move(answer)});
+  };
+  if (!said.fault.empty()) {
+    wire::StepAnswer answer;
+    answer.mutable_refusal()->set_message(said.fault);
+    return is_answered ? reply(std::move(answer)) : log_.remark(id, said.fault);
+  }
+  StepCaller caller{[](const wire::StepAnswer& /*unwanted*/) {}};
+  if (is_answered) caller.reply = std::move(reply);
+  setup_.host.core()->steps().call(job.slot, std::move(said.call), std::move(caller),
+                                   steady_time());
+}
+
+void PersistentProcess::pass_on_step_answers() {
+  std::unique_lock lock{step_answers_->mutex};
+  const auto answers = std::exchange(step_answers_->all, {});
+  lock.unlock();
+  for (const auto& [id, lease, answer] : answers) {
+    const auto job = jobs_.find(id);
+    if (job == jobs_.end() || job->second.lease != lease) continue;
+    if (answer.suspend()) job->second.forced_end = ended(wire::Run::SUSPENDED);
+    append_step_line(queued_, id, answer);
+  }
 }
 
 void PersistentProcess::take_notes(JobId id, Held& job, HandlerLine& said) {
@@ -346,10 +384,12 @@ void PersistentProcess::end_remaining_jobs(const std::string& end) {
     const auto job = jobs_.begin();
     // A process that talks nonsense without reading would otherwise be given its job for ever.
     const bool started = was_read(*job) || (!shared_ && !fault_.empty());
-    end_job(job, job->second.stop_by ? ended(wire::Run::INTERRUPTED)
-                 : !started          ? ended(wire::Run::HANDED_BACK)
-                 : blameless         ? ended(wire::Run::INTERRUPTED)
-                                     : ended(blame, error));
+    wire::Run run = job->second.stop_by ? ended(wire::Run::INTERRUPTED)
+                    : !started          ? ended(wire::Run::HANDED_BACK)
+                    : blameless         ? ended(wire::Run::INTERRUPTED)
+                                        : ended(blame, error);
+    run.set_cut_short(run.end() == wire::Run::FAILED);
+    end_job(job, std::move(run));
   }
   for (const Assignment& assignment : std::exchange(deferred_, {})) {
     endings_.push_back({assignment.slot, ended(wire::Run::HANDED_BACK)});

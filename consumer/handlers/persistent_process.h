@@ -7,6 +7,8 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -65,6 +67,7 @@ class PersistentProcess {
   struct Held {
     std::size_t slot = 0;
     std::size_t queue = 0;
+    LeaseToken lease{};
     std::uint64_t line_start = 0;  // In all that has been queued for the process.
     std::stop_token stop;
     std::optional<std::stop_callback<std::function<void()>>> on_stop;
@@ -74,6 +77,16 @@ class PersistentProcess {
     bool stuck = false;                   // It has not stopped in time.
   };
   using Jobs = std::map<JobId, Held>;
+  // The core fills it from any thread, and may keep it for longer than this process lasts.
+  struct StepAnswers {
+    struct Each {
+      JobId job = 0;
+      LeaseToken lease{};
+      wire::StepAnswer answer;
+    };
+    std::mutex mutex;
+    std::vector<Each> all;
+  };
 
   void send();
   void pump(Child::Clock::time_point deadline);
@@ -88,6 +101,8 @@ class PersistentProcess {
   void note_stuck(JobId id, Held& job);
 
   void interpret(std::string_view line);
+  void call_step(JobId id, const Held& job, StepLine& said);
+  void pass_on_step_answers();
   void take_notes(JobId id, Held& job, HandlerLine& said);
   void spoil(Jobs::iterator job, const std::string& cause, const HandlerLine& said);
   void kill(std::string cause);
@@ -104,6 +119,7 @@ class PersistentProcess {
   ProcessLog log_;
 
   std::atomic<bool> stop_arrived_ = false;
+  std::shared_ptr<StepAnswers> step_answers_ = std::make_shared<StepAnswers>();
   Jobs jobs_;
   std::vector<Assignment> deferred_;  // Until an earlier run of the same job has been stopped.
   std::deque<std::pair<JobId, Child::Clock::time_point>> stopping_;  // The soonest first.

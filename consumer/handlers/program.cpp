@@ -127,9 +127,10 @@ void check_braces(const HandlerCommand& command) {
 
 std::vector<std::string> inherited_environment() {
   std::vector<std::string_view> withheld = label_variables();
-  withheld.insert(withheld.end(), {"DRAINQ_CREDENTIALS", "DRAINQ_FD", "DRAINQ_SLOT",
-                                   "DRAINQ_JOB_ID", "DRAINQ_QUEUE", "DRAINQ_ATTEMPT",
-                                   "DRAINQ_LEASE", "DRAINQ_CHECKPOINT", "DRAINQ_SNOOZE"});
+  withheld.insert(withheld.end(),
+                  {"DRAINQ_CREDENTIALS", "DRAINQ_FD", "DRAINQ_SLOT", "DRAINQ_JOB_ID",
+                   "DRAINQ_QUEUE", "DRAINQ_ATTEMPT", "DRAINQ_LEASE", "DRAINQ_CHECKPOINT",
+                   "DRAINQ_SNOOZE", "DRAINQ_STEPS", "DRAINQ_STEP_KEY", "DRAINQ_PRODUCER"});
   std::vector<std::string> variables;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     std::string_view text{*entry};

@@ -148,7 +148,7 @@ class Loop {
     for (const auto event : std::exchange(results_events_, {})) {
       feed_event(core, Channel::results, event, now);
     }
-    for (const auto& acknowledgement : acknowledgements_) core.receive(acknowledgement, now);
+    for (auto& each : acknowledgements_) core.receive(std::move(each), now);
     for (auto& message : messages_) core.receive(std::move(message), now);
   }
 

@@ -10,6 +10,7 @@
 
 #include "common/limits.h"
 #include "consumer/handlers/persistent.h"
+#include "consumer/handlers/step_server.h"
 
 namespace drainq::consumer {
 namespace {
@@ -64,7 +65,10 @@ bool PoolPlan::forks() const {
 
 Pool::MakeHandler PoolPlan::handler_maker(CleanupProcess* cleanup) const {
   const auto entries = has_commands ? cleanup->reserve(slots) : std::span<CleanupProcess::Entry>{};
-  return [this, cleanup, entries](const HandlerSetup& setup) -> std::unique_ptr<Handler> {
+  // The commands share it, and it must go with them.
+  std::weak_ptr<StepServer> shared;
+  return [this, cleanup, entries,
+          shared](const HandlerSetup& setup) mutable -> std::unique_ptr<Handler> {
     const HandlerDefinition& definition = definitions[setup.handler];
     if (const auto* function = std::get_if<HandlerFunction>(&definition)) {
       return make_function_handler(setup, *function);
@@ -73,7 +77,10 @@ Pool::MakeHandler PoolPlan::handler_maker(CleanupProcess* cleanup) const {
     if (program.command.persistent) {
       return std::make_unique<PersistentHandler>(setup, program, *cleanup);
     }
-    return make_command_handler(setup, program, *cleanup, entries);
+    auto steps =
+        shared.expired() ? std::make_shared<StepServer>(setup.host, entries) : shared.lock();
+    shared = steps;
+    return make_command_handler(setup, program, *cleanup, entries, std::move(steps));
   };
 }
 

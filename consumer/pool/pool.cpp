@@ -259,6 +259,8 @@ void Pool::log_end(const Slot& slot, const wire::Run& run) const {
       return log().debug("job {} of {} goes back unstarted", slot.job, queue);
     case wire::Run::SNOOZED:
       return log().debug("job {} of {} is snoozed", slot.job, queue);
+    case wire::Run::SUSPENDED:
+      return log().debug("job {} of {} waits, and gives up its slot", slot.job, queue);
     case wire::Run::INTERRUPTED:
       return log().info("job {} of {} was stopped", slot.job, queue);
     default:

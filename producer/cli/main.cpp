@@ -25,7 +25,7 @@
   each(run) each(parallel) each(serve) each(submit) each(results) each(status) each(show)       \
   each(logs) each(failures) each(list) each(retry) each(cancel) each(delete) each(pause)        \
   each(resume) each(limit) each(release) each(schedule) each(drain) each(outbox) each(backup)   \
-  each(migrate) each(keygen)
+  each(step) each(signal) each(migrate) each(keygen)
 // clang-format on
 #define DRAINQ_DECLARE(name) Command name##_command();
 #define DRAINQ_MAKE(name) name##_command(),

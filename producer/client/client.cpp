@@ -120,9 +120,10 @@ wire::Select select_of(const Search& search, wire::Select::Action action) {
   return select;
 }
 
-std::uint64_t change_all(Connection& connection, const Search& search,
-                         wire::Select::Action action) {
+std::uint64_t change_all(Connection& connection, const Search& search, wire::Select::Action action,
+                         std::string_view from_step = {}) {
   wire::Select select = select_of(search, action);
+  select.mutable_from_step()->assign(from_step);
   if (select.scope_case() == wire::Select::SCOPE_NOT_SET && !select.has_match()) {
     throw UsageError("say which jobs, with a queue, a batch or a filter");
   }
@@ -238,6 +239,10 @@ void Client::cancel(std::uint64_t id) {
   change_jobs(parts_->connection, std::move(select));
 }
 
+void Client::signal(std::uint64_t id, std::string_view name, std::string_view value) {
+  parts_->connection.call(signal_request(id, name, value));
+}
+
 void Client::list(const Search& search, const std::function<void(Job)>& visit,
                   const std::stop_token& stop) {
   const StopScope scope{parts_->stopped, stop};
@@ -249,8 +254,8 @@ void Client::list(const Search& search, const std::function<void(Job)>& visit,
              });
 }
 
-std::uint64_t Client::retry(const Search& search) {
-  return change_all(parts_->connection, search, wire::Select::RETRY);
+std::uint64_t Client::retry(const Search& search, std::string_view from_step) {
+  return change_all(parts_->connection, search, wire::Select::RETRY, from_step);
 }
 
 std::uint64_t Client::cancel_all(const Search& search) {

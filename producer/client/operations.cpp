@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/ids.h"
+#include "common/step.h"
 #include "common/text/text.h"
 #include "producer/format/job_options.h"
 #include "producer/format/json_output.h"
@@ -34,6 +35,16 @@ wire::Results batch_lookup(std::string_view batch) {
   query.set_order(wire::Results::SUBMITTED_SKIPPING);
   query.set_cursor(std::uint64_t{1} << 61U);  // Past every job.
   return query;
+}
+
+wire::Signal signal_request(std::uint64_t id, std::string_view name, std::string_view value) {
+  check_signal(name, value);
+  wire::Signal signal;
+  signal.set_id(id);
+  signal.mutable_name()->assign(name);
+  signal.mutable_value()->assign(value);
+  signal.set_once(std::to_string(random_id()));
+  return signal;
 }
 
 void take_steps(Connection& connection, wire::Select select,

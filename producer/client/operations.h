@@ -21,6 +21,9 @@ wire::Show key_lookup(std::string_view queue, std::string_view key);
 // Its answer has the batch and no jobs. If it is held, it has no news until the batch ends.
 wire::Results batch_lookup(std::string_view batch);
 
+// It counts once, however often it is sent. Throws UsageError.
+wire::Signal signal_request(std::uint64_t id, std::string_view name, std::string_view value);
+
 // Takes a Select's steps until the last, or until `visit` returns false. It is also told whether
 // the step was sent more than once.
 void take_steps(Connection& connection, wire::Select select,

@@ -39,6 +39,14 @@ std::optional<wire::Batch> find_batch(Connection& connection, const std::string&
 Submitter::Submitter(Connection& connection, Submission submission)
     : connection_(connection), submission_(std::move(submission)), submitter_(random_id()) {
   auto& name = submission_.batch.name;
+  if (const std::optional<Parent>& parent = submission_.batch.parent) {
+    if (!name.empty() || submission_.batch.resume) {
+      throw UsageError("the batch of a job's children has its name already, and resumes by itself");
+    }
+    // To the producer, a later run of the parent is then a resend.
+    name = parent->batch;
+    submitter_ = parent->job;
+  }
   if (name.empty()) name = fmt::format("b-{:016x}", submission_.lone ? submitter_ : random_id());
   check_name("queue", submission_.queue);
   check_name("batch", name);
@@ -116,6 +124,11 @@ wire::Submit Submitter::head(std::uint64_t first_index) const {
   submit.set_submitter(submitter_);
   submit.set_first_index(first_index);
   submit.set_resume(resumed_ && !started_);
+  if (const std::optional<Parent>& parent = submission_.batch.parent) {
+    submit.mutable_parent()->set_job(parent->job);
+    submit.mutable_parent()->set_lease(parent->lease);
+    submit.mutable_parent()->set_step(parent->step);
+  }
   return submit;
 }
 

@@ -6,6 +6,7 @@
 #include "producer/core/dependencies/prerequisite_check.h"
 #include "producer/core/fleet/sessions.h"
 #include "producer/core/requests/requests.h"
+#include "producer/core/steps/step_rows.h"
 #include "producer/core/upkeep/large_message_limit.h"
 #include "producer/core/upkeep/retention.h"
 
@@ -38,6 +39,7 @@ struct Parts {
   Lifecycle lifecycle{jobs, backlog, kept, pending_cancels, options.seed};
   Dependencies dependencies{jobs, backlog, pending_cancels, lifecycle};
   PrerequisiteCheck prerequisite_check{jobs, backlog, lifecycle, dependencies};
+  StepRows steps{jobs, backlog};
   Verdicts verdicts{jobs, process.metrics, options.quarantines};
   Sessions sessions{jobs, lifecycle, verdicts, process.send_buffer, options.consumer_timeout};
   Purge purge{jobs, backlog, kept, dependencies.graph()};

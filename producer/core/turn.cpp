@@ -22,6 +22,7 @@ Turns::Turns(std::unique_ptr<Store> store, const CoreOptions& options, ProcessSt
     : parts_{std::move(store), options, process, now} {
   for (const auto serve : request_features) serve(parts_);
   serve_schedules(parts_, schedules_);
+  serve_select(parts_, step_endings_);
   serve_status(parts_, schedules_);
   parts_.verdicts.serve(parts_.kinds);
   backups_.serve(parts_.kinds, parts_.meta);
@@ -47,6 +48,9 @@ std::vector<Turns::Step> Turns::steps_in_order() {
        .timeout = [&] { return at_once_if(deletions_.busy()); }},
       {.run = [&] { parts.lifecycle.sweep(); },
        .timeout = [&] { return at_once_if(parts.pending_cancels.sweeping()); }},
+      {.run = [&] { step_endings_.step(Budget{parts.ledger}); },
+       .timeout = [&] { return at_once_if(step_endings_.busy()); },
+       .flush = [&] { step_endings_.flush(); }},
       {.run = [&] { parts.backlog.advance(); },
        .timeout =
            [&] {
@@ -91,6 +95,7 @@ void Turns::work(ClockReading now, std::chrono::milliseconds elapsed, Mail& mail
 
 void Turns::receive(Mail& mail) {
   for (const Outgoing& message : mail.unsent) parts_.sessions.undeliverable(message);
+  step_calls_.begin_turn();
   // Reports first: they free slots, and settle jobs that a hello would otherwise have to stop.
   // Small messages share their reads. Large ones do not, so that each is freed while it is warm.
   const std::size_t share_bytes = parts_.ledger.remote() ? limits::mib : 64 * limits::kib;
@@ -116,27 +121,31 @@ void Turns::receive(Mail& mail) {
 void Turns::receive_reports(std::span<const Incoming* const> messages, std::size_t most_bytes) {
   Arena arena;
   std::vector<Lifecycle::Reported> parsed;
-  std::vector<const Route*> routes;
+  std::vector<std::pair<const Route*, wire::Acknowledgement>> answers;
   for (const Incoming* message : messages) {
     auto* reports = Arena::CreateMessage<wire::Reports>(&arena);
     try {
       parse_current(message->bytes, *reports, [] {});
       if (message->sender) Access{*message->sender, parts_.jobs}.authorize(*reports);
-      parsed.push_back({reports});
-      routes.push_back(&message->route);
+      parsed.push_back({reports, message->sender.get()});
+      answers.emplace_back(&message->route, wire::Acknowledgement{});
     } catch (const UsageError& error) {
       send_buffer_.refuse(Channel::results, message->route, 0, refusal(error));
     }
   }
+  step_calls_.read_ahead(parsed);
+  for (std::size_t i = 0; i < parsed.size(); ++i) {
+    step_calls_.answer(parsed[i], most_bytes, answers[i].second);
+  }
   parts_.lifecycle.report(parsed, most_bytes);
   for (std::size_t i = 0; i < parsed.size(); ++i) {
-    const auto [reports, taken] = parsed[i];
+    const auto [reports, sender, taken] = parsed[i];
     parts_.sessions.receive_logs(*reports);
     if (!taken || reports->reports_size() == 0) continue;
-    wire::Acknowledgement acknowledgement;
+    auto& [route, acknowledgement] = answers[i];
     acknowledgement.set_first_number(reports->first_number());
     acknowledgement.set_count(reports->reports_size());
-    send_buffer_.acknowledge(*routes[i], std::move(acknowledgement));
+    send_buffer_.acknowledge(*route, std::move(acknowledgement));
   }
 }
 
@@ -146,6 +155,7 @@ void Turns::read_only(ClockReading now, const wire::Refusal& failure) {
   requests_.answer_failing(&answerer_, failure, !backing_up(), now);
   backups_.lapse(parts_.meta.now());
   // Nothing is edited or committed: this bounds the caches.
+  parts_.steps.flush();
   parts_.backlog.flush();
   parts_.jobs.flush();
   parts_.ledger.trim();
@@ -154,8 +164,9 @@ void Turns::read_only(ClockReading now, const wire::Refusal& failure) {
 void Turns::recover(Effort effort, ClockReading now) {
   const bool asked = requests_.make_room(answerer_, now);
   parts_.dependencies.collect();
-  const bool settles = effort == Effort::settle && unsettled();
+  const bool settles = effort == Effort::settle && (unsettled() || step_endings_.busy());
   if (asked || settles) parts_.store->allow_reserve();
+  if (settles) step_endings_.step(Budget{parts_.ledger});
   if (settles) parts_.dependencies.step();
   parts_.purge.begin_turn();
   const bool purges = asked || effort != Effort::write;
@@ -178,6 +189,7 @@ void Turns::purge() {
   if (parts_.prerequisite_check.under_way() || parts_.dependencies.linking()) return;
   deletions_.purge_step(behind);
   parts_.retention.step();
+  step_endings_.purge();
 }
 
 void Turns::commit() {
@@ -185,6 +197,7 @@ void Turns::commit() {
     if (step.flush) step.flush();
   }
   if (unsettled()) parts_.retention.set_unsettled(true);
+  parts_.steps.flush();
   parts_.backlog.flush();
   parts_.kept.flush();
   parts_.jobs.flush();

@@ -10,6 +10,8 @@
 #include "producer/core/parts.h"
 #include "producer/core/results/result_feeds.h"
 #include "producer/core/schedules/schedule_requests.h"
+#include "producer/core/steps/step_calls.h"
+#include "producer/core/steps/step_endings.h"
 #include "producer/core/upkeep/backups.h"
 
 namespace drainq::producer {
@@ -88,6 +90,8 @@ class Turns {
   ScheduleRows schedule_rows_{parts_.ledger, parts_.meta};
   Scheduler scheduler_{parts_, intake_, schedule_rows_};
   ScheduleRequests schedules_{parts_, schedule_rows_, scheduler_};
+  StepCalls step_calls_{parts_};
+  StepEndings step_endings_{parts_, intake_};
   ResultFeeds result_feeds_{parts_};
   Deletions deletions_{parts_, schedule_rows_};
   Backups backups_{*parts_.store,

@@ -62,7 +62,9 @@ inline std::string unknown_format(std::int64_t format) {
   TABLE(causes, false)          \
   TABLE(drains, false)          \
   TABLE(deletions, false)       \
-  TABLE(outputs, false)
+  TABLE(outputs, false)         \
+  TABLE(steps, false)           \
+  TABLE(step_index, true)
 
 #define DRAINQ_TABLE(name, named) name,
 enum class Table : std::uint8_t { DRAINQ_TABLES(DRAINQ_TABLE) };

@@ -21,6 +21,13 @@ def test_the_manuals_tasks(cluster):
     eventually(lambda: cluster.client.status("shop.add").queues[0].counts.succeeded == 5002)
 
 
+def test_the_manuals_steps(cluster):
+    write_recipes("steps.md", cluster.folder)
+    assert "2 passed" in cluster.run(
+        sys.executable, "-m", "pytest", "-W", "error", "test_orders.py"
+    )
+
+
 def test_the_readmes_task(cluster):
     readme = (PROJECT / "README.md").read_text()
     name, text = re.search(r"```python\n# (\S+)\n(.*?)```", readme, re.DOTALL).groups()

@@ -8,7 +8,7 @@ from bench.rig import PROJECT, PYTHON, Rig
 
 # With what makes them faster: a parser for Redis's replies, an event loop and a JSON codec.
 PACKAGES = (
-    *("celery[redis]", "dramatiq[redis]", "taskiq", "taskiq-redis", "django"),
+    *("celery[redis]", "dramatiq[redis]", "taskiq", "taskiq-redis", "dbos", "django"),
     *("redis", "hiredis", "uvloop", "orjson"),
 )
 

@@ -14,6 +14,7 @@ HEADINGS = ["Measure", "drainq", "Compared with", "Ratio", "Runs", "Must reach",
 PUBLISHED = {
     "An application's load": "app app-streams app-p99 app-stored-keys app-stored-keys-p99",
     "A Python application": "asubmit-accepted asubmit-result aresult map",
+    "Steps": " ".join(row.name for row in ROWS if row.name.startswith("steps-")),
     "Each Python peer": " ".join(
         row.name for row in ROWS if row.name.startswith(("accepted-", "result-"))
     ),

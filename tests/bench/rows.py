@@ -22,6 +22,7 @@ from bench.trials import (
     schedules,
     singles,
     slots,
+    steps,
     tasks,
     tenants,
     throughput,
@@ -59,7 +60,7 @@ class Row:
 
     @property
     def more_is_better(self) -> bool:
-        return self.unit in ("jobs/s", "% busy")
+        return self.unit in ("jobs/s", "steps/s", "% busy")
 
     @property
     def trials(self) -> list[Trial]:
@@ -89,6 +90,7 @@ CELERY = _peer("Celery", synced=False)
 CELERY_THREADS = Figure(tasks.celery_waiting, "mib", "Celery's threads")
 PREFORK = Figure(workers.celery_plain, label="Celery's prefork")
 PLAIN = Figure(throughput.plain, label="first row")
+DBOS = {key: Figure(steps.dbos, key, "DBOS") for key in ("rate", "lone", "signal")}
 QUARTER = "a quarter of the jobs"
 ACCEPTED = Figure(tasks.asubmit, "accepted")
 
@@ -210,6 +212,25 @@ ROWS = (
         Figure(outbox.backlog), must=10_000, aim=50_000),
     Row("outbox-p50", "Outbox, from the commit to the job's start, p50",
         Figure(outbox.latency, "p50"), must=20, aim=5, unit="ms"),
+    Row("steps-rate", "Many Python jobs of 10 steps",
+        Figure(steps.sqlite), DBOS["rate"], must=5, aim=15, unit="steps/s"),
+    Row("steps-lone", "One step of a lone Python job",
+        Figure(steps.sqlite, "lone"), DBOS["lone"], must=0.8, aim=0.5, unit="ms"),
+    Row("steps-signal", "From a signal to the job's next line",
+        Figure(steps.sqlite, "signal"), DBOS["signal"], must=0.7, aim=0.4, unit="ms"),
+    Row("steps-postgres", "Many jobs of 10 steps, with PostgreSQL as the store",
+        Figure(steps.postgres), DBOS["rate"], unit="steps/s"),
+    Row("steps-postgres-lone", "One step of a lone job, on PostgreSQL",
+        Figure(steps.postgres, "lone"), DBOS["lone"], unit="ms"),
+    Row("steps-postgres-distant", "The same, 2 ms away",
+        Figure(steps.distant_postgres, "lone"), unit="ms"),
+    Row("steps-long", "Each new step of a job with 10,000 steps and 100 waits",
+        Figure(steps.long, "long"), Figure(steps.long, "short", "1,000 and 10"),
+        must=2, aim=1.2, unit="ms"),
+    Row("steps-waiting-memory", "Producer's peak memory, 1M jobs waiting for a signal",
+        Figure(steps.suspended, "producer_mib"), must=80, aim=64, unit="MiB"),
+    Row("steps-waiting-idle", "Its CPU meanwhile",
+        Figure(steps.suspended, "cpu"), must=1, unit="% of a core"),
     Row("schedules-idle", "An idle producer with 100,000 schedules",
         Figure(schedules.sqlite, "cpu"), must=1, unit="% of a core"),
     Row("schedules-due", "Submitting 100,000 schedules that are due in one second",

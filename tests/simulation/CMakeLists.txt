@@ -1,10 +1,10 @@
 drainq_executable(drainq_simulation
-  client.cpp cluster.cpp consumer.cpp describe.cpp disk.cpp driver.cpp faults.cpp main.cpp
-  mixed_model_jobs.cpp mixed_model_wire.cpp mixed_model_workers.cpp
+  client.cpp cluster.cpp consumer.cpp describe.cpp disk.cpp driver.cpp faults.cpp flow.cpp
+  main.cpp mixed_model_jobs.cpp mixed_model_wire.cpp mixed_model_workers.cpp
   mixed_requests.cpp mixed_schedule.cpp mixed_users.cpp
   model_audit.cpp model_dependencies.cpp model_runs.cpp model_wire.cpp network.cpp operator.cpp
-  plan.cpp producer.cpp rehearsal.cpp schedule.cpp scheduled.cpp store_audit.cpp store_view.cpp
-  users.cpp verdict_cases.cpp)
+  plan.cpp producer.cpp rehearsal.cpp schedule.cpp scheduled.cpp step_model.cpp store_audit.cpp
+  store_view.cpp users.cpp verdict_cases.cpp)
 target_link_libraries(drainq_simulation
   PRIVATE drainq_consumer_core drainq_producer_core drainq_fake_disk nlohmann_json::nlohmann_json)
 

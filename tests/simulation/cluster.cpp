@@ -34,7 +34,8 @@ void Cluster::add_consumer(bool for_all_queues) {
     world.after(world.between(0ms, 100ms),
                 [this, for_all_queues] { add_consumer(for_all_queues); });
   };
-  consumers.push_back(std::make_unique<Consumer>(world, plan, network, model, options, replace));
+  consumers.push_back(
+      std::make_unique<Consumer>(world, plan, network, client, model, options, replace));
 }
 
 }  // namespace drainq::simulation

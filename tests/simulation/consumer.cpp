@@ -8,10 +8,12 @@
 
 namespace drainq::simulation {
 
-Consumer::Consumer(World& world, const Plan& plan, Network& network, Observer& model,
-                   const consumer::CoreOptions& options, std::function<void()> on_exit)
+Consumer::Consumer(World& world, const Plan& plan, Network& network, Client& client,
+                   Observer& model, const consumer::CoreOptions& options,
+                   std::function<void()> on_exit)
     : world_(world),
       plan_(plan),
+      client_(client),
       model_(model),
       options_(options),
       on_exit_(std::move(on_exit)),
@@ -163,6 +165,23 @@ void Consumer::launch(std::size_t slot, const consumer::Job& job) {
   }
   if (input.checkpoints > 0) run.checkpoint_at = world_.now() + world_.between(0ms, input.work);
   slots_[slot] = run;
+  if (!input.flow.empty()) begin_flow(slot, job);
+}
+
+// The rest of the run follows its steps.
+void Consumer::begin_flow(std::size_t slot, const consumer::Job& job) {
+  Run& run = *slots_[slot];
+  const bool ends = std::exchange(run.ends_at, Time::max()) != Time::max();
+  const auto wake = [this] { alarm_.ring_in(0ms); };
+  const auto end = [this, &run, ends, wake](bool complete) {
+    if (run.end == wire::Run::INTERRUPTED) return;
+    if (!complete) run.end = wire::Run::FAILED;
+    if (!complete || ends) run.ends_at = world_.now() + (complete ? run.input->work : 0ms);
+    wake();
+  };
+  run.flow = std::make_shared<Flow>(
+      Flow::Host{world_, client_, model_, core_.steps(), slot, wake, end}, job, run.input->flow);
+  run.flow->go_on();
 }
 
 void Consumer::advance(std::size_t slot) {

@@ -4,12 +4,14 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "consumer/core/core.h"
+#include "tests/simulation/flow.h"
 #include "tests/simulation/network.h"
 #include "tests/simulation/observer.h"
 #include "tests/simulation/plan.h"
@@ -19,7 +21,7 @@ namespace drainq::simulation {
 // A consumer's process: the real core, with handlers that behave as the plan says.
 class Consumer {
  public:
-  Consumer(World& world, const Plan& plan, Network& network, Observer& model,
+  Consumer(World& world, const Plan& plan, Network& network, Client& client, Observer& model,
            const consumer::CoreOptions& options, std::function<void()> on_exit);
 
   void drain();
@@ -44,6 +46,7 @@ class Consumer {
     Time ends_at = Time::max();
     Time checkpoint_at = Time::max();
     int checkpoints = 0;
+    std::shared_ptr<Flow> flow{};
   };
 
   void wake();
@@ -51,6 +54,7 @@ class Consumer {
   void turn();
   void start(std::size_t slot);
   void launch(std::size_t slot, const consumer::Job& job);
+  void begin_flow(std::size_t slot, const consumer::Job& job);
   void store_page(consumer::FetchedPage& fetched);
   void advance(std::size_t slot);
   void restart_handler();
@@ -60,6 +64,7 @@ class Consumer {
 
   World& world_;
   const Plan& plan_;
+  Client& client_;
   Observer& model_;
   consumer::CoreOptions options_;
   std::function<void()> on_exit_;

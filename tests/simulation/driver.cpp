@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tests/simulation/step_model.h"
 #include "tests/simulation/store_audit.h"
 
 namespace drainq::simulation {
@@ -31,7 +32,7 @@ std::vector<wire::Reply> Driver::ask(const std::vector<wire::Request>& requests)
 
 std::vector<wire::Request> Driver::releases_of_holds() const {
   const StoreView& store = cluster_.producer.store();
-  std::vector<wire::Request> requests;
+  std::vector<wire::Request> requests = missing_signals(store);
   const auto resume = [&](const std::string& queue) {
     wire::Configure* configure = requests.emplace_back().mutable_configure();
     configure->set_queue(queue);
@@ -61,7 +62,7 @@ std::vector<wire::Request> Driver::releases_of_holds() const {
   }
   for (const auto& [key, row] : store.rows(Table::batches)) {
     const auto& batch = row.as<stored::Batch>();
-    if (batch.sealed() || batch.expired()) continue;
+    if (batch.sealed() || batch.expired() || batch.parent() != 0) continue;
     wire::Submit& seal = *requests.emplace_back().mutable_submit();
     seal.set_queue(batch.queue());
     seal.set_batch(batch.name());

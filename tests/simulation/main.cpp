@@ -53,6 +53,8 @@ int run_seeds(std::uint64_t first, std::uint64_t count) {
       gentle += one.gentle ? 1 : 0;
       total.jobs += one.jobs;
       total.runs += one.runs;
+      total.steps += one.steps;
+      total.undo_jobs += one.undo_jobs;
       total.duration += one.duration;
       total.served.merge(one.served);
     } catch (const std::exception& error) {
@@ -70,8 +72,10 @@ int run_seeds(std::uint64_t first, std::uint64_t count) {
     return 1;
   }
   std::cout << fmt::format(
-      "{} schedules passed ({} mixed, {} gentle): {} jobs, {} runs, {} s simulated\n", count, mixed,
-      gentle, total.jobs, total.runs, total.duration.count() / 1000);
+      "{} schedules passed ({} mixed, {} gentle): {} jobs, {} runs, {} steps, {} undo jobs, {} s "
+      "simulated\n",
+      count, mixed, gentle, total.jobs, total.runs, total.steps, total.undo_jobs,
+      total.duration.count() / 1000);
   return 0;
 }
 

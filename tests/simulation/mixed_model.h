@@ -13,6 +13,7 @@
 #include "drainq/consumer.pb.h"
 #include "tests/simulation/observer.h"
 #include "tests/simulation/plan.h"
+#include "tests/simulation/step_model.h"
 
 namespace drainq::simulation {
 
@@ -39,6 +40,10 @@ class MixedModel final : public Observer {
   void store_changed(const StoreView& store) override;
   void run_got_results(JobId job, const std::string& lines) override;
   void run_started(JobId job, std::uint64_t lease, const std::string& payload) override;
+  void step_was_told(JobId job, std::uint64_t lease, const wire::Step& asked,
+                     const wire::StepAnswer& answer) override {
+    steps_.step_was_told(job, lease, asked, answer);
+  }
   void run_ended(JobId job, std::uint64_t lease, wire::Run::End end) override;
   bool has_snoozed(JobId job) override { return jobs_.at(job).snoozed; }
   void report_taken_as_stored(JobId job, std::uint64_t lease) override;
@@ -49,6 +54,7 @@ class MixedModel final : public Observer {
 
   [[nodiscard]] std::size_t jobs() const { return jobs_.size(); }
   [[nodiscard]] std::size_t runs() const { return runs_; }
+  [[nodiscard]] const StepModel& steps() const { return steps_; }
 
  private:
   // A request that the producer has read and not answered.
@@ -160,6 +166,7 @@ class MixedModel final : public Observer {
   World& world_;
   const Plan& plan_;
   const StoreView* store_ = nullptr;
+  StepModel steps_;
   std::vector<Submitted> inputs_;
   std::map<JobId, Job> jobs_;
   std::vector<JobId> present_;  // In the last view.

@@ -25,6 +25,7 @@ void MixedModel::store_changed(const StoreView& store) {
   store_ = &store;
   ++view_;
   note_verdicts();
+  steps_.store_changed(store);
   std::vector<JobId> before;
   before.swap(present_);
   for (const StoredJob& stored : store.jobs()) {
@@ -177,7 +178,7 @@ void MixedModel::check_replaced(const StoredJob& stored, const Job& job) const {
 
 void MixedModel::check_cancelled(const StoredJob& stored, const Job& job) const {
   if (job.may_be_cancelled || job.may_be_deleted || (job.limited && !job.limited_by_others) ||
-      (stored.state().unmet && stored.dependent())) {
+      (stored.state().unmet && stored.dependent()) || steps_.may_go_with_parent(stored)) {
     return;
   }
   const std::string error =
@@ -321,12 +322,14 @@ void MixedModel::run_started(JobId id, std::uint64_t /*lease*/, const std::strin
   require(job.ran_with.value_or(payload) == payload, "job {} runs with two payloads", id);
   job.ran_with = payload;
   ++runs_;
+  steps_.run_started(id, !plan_.input(payload).flow.empty());
 }
 
 void MixedModel::run_ended(JobId id, std::uint64_t lease, wire::Run::End end) {
   Job& job = jobs_.at(id);
   if (end == wire::Run::SUCCEEDED) job.succeeded_under.insert(lease);
   job.snoozed |= end == wire::Run::SNOOZED;
+  steps_.run_ended(id, end);
 }
 
 void MixedModel::report_taken_as_stored(JobId id, std::uint64_t lease) {

@@ -61,7 +61,8 @@ void MixedModel::turn_begins(std::span<const producer::Incoming> in) {
     asked.arrival = ++arrivals_;
     asked.turn = turn_;
     asked.request.Swap(&request);
-    read(asked.request.submit());
+    if (!asked.request.submit().has_parent()) read(asked.request.submit());
+    steps_.request_was_read(asked.request);
     if (asked.request.releases().overrule() == wire::VERDICT_REJECTED) {
       ever_rejected_.insert(asked.request.releases().name());
     }
@@ -127,7 +128,12 @@ void MixedModel::answered(const Asked& asked, const wire::Reply& reply) {
   if (answers_match_store_) check_against_store(asked, reply);
   if (reply.has_refusal()) return;
   served_.insert(asked.request.body_case());
-  if (reply.has_submitted()) check_confirmed(asked.request.submit(), reply.submitted());
+  if (reply.has_submitted() && !asked.request.submit().has_parent()) {
+    check_confirmed(asked.request.submit(), reply.submitted());
+  }
+  if (reply.has_signalled()) {
+    steps_.signal_was_confirmed(reply.signalled().id(), asked.request.signal().value());
+  }
   if (reply.has_deletion()) note_deletion(asked.request.deletion());
   if (reply.has_declared()) check_declared(asked, reply.declared());
   check_owners(asked.request, reply.schedules());
@@ -139,7 +145,8 @@ void MixedModel::check_pushed(const wire::Push& push) const {
   for (const wire::Lease& lease : push.leases()) {
     JobId id = lease.first_job();
     for (const std::string& payload : lease.payloads()) {
-      require(producer::same_headers(lease, plan_.input(payload).options),
+      const bool undoes = plan_.steps && std::stoul(payload) == Plan::undo_input;
+      require(undoes || producer::same_headers(lease, plan_.input(payload).options),
               "job {} is pushed with another payload's headers", id);
       const StoredJob* stored = store_->job(id);
       require(stored != nullptr && stored->submitted_at() == lease.submitted_at(),
@@ -153,8 +160,9 @@ void MixedModel::check_refusal(const Asked& asked, const wire::Reply& reply) con
   const wire::Request& request = asked.request;
   const wire::Refusal& refusal = reply.refusal();
   const bool reader = asked.sender && asked.sender->rights.role == Role::reader;
-  const bool beyond_role =
-      request.has_submit() ? reader : is_command(request) && !asked.may_change();
+  const bool beyond_role = request.has_submit() || request.has_signal()
+                               ? reader
+                               : is_command(request) && !asked.may_change();
   require(!beyond_role || reply.has_refusal(), "a key does what its role may not");
   require(refusal.reason() != wire::Refusal::FORBIDDEN || !asked.may_change() ||
               (asked.sender && !asked.sender->rights.queues.empty()),

@@ -15,6 +15,8 @@ void MixedUsers::draw(RequestKind kind, wire::Request& request) {
       return draw(*request.mutable_status());
     case wire::Request::kShow:
       return draw(*request.mutable_show());
+    case wire::Request::kSignal:
+      return draw(*request.mutable_signal());
     case wire::Request::kDeclare:
       return draw(*request.mutable_declare());
     case wire::Request::kSelect:
@@ -157,6 +159,9 @@ void MixedUsers::draw(wire::Select& select) {
     select.set_whole_payloads(world_.chance(50));
   } else {
     select.set_dry_run(world_.chance(8));
+    if (select.action() == wire::Select::RETRY && cluster_.plan.steps && world_.chance(25)) {
+      select.set_from_step(fmt::format("s{}", world_.between(1, 3)));
+    }
     select.set_once(world_.draw() | 1U);
   }
 }
@@ -200,7 +205,7 @@ void MixedUsers::draw(wire::SetSchedules& change) {
   if (world_.chance(20)) return change.add_remove(any_schedule());
   const std::uint64_t every = world_.between(1U, world_.chance(50) ? 2U : 5U) * 100;
   for (int left = world_.between(1, world_.chance(70) ? 4 : 10); left > 0; --left) {
-    const std::size_t input = world_.between<std::size_t>(0, cluster_.plan.inputs.size() - 1);
+    const std::size_t input = world_.between(Plan::step_inputs, cluster_.plan.inputs.size() - 1);
     wire::ScheduleSpec& spec = *change.add_set();
     spec.set_name(fmt::format("s{}", left - 1));
     spec.set_owner(any_owner());
@@ -247,6 +252,16 @@ void MixedUsers::draw(wire::Show& show) {
   if (world_.chance(60)) return show.set_id(any_job());
   show.set_queue(any_queue());
   show.set_key(world_.chance(60) ? "k" : "l");
+}
+
+// Its value begins with its name, and is like no other.
+void MixedUsers::draw(wire::Signal& signal) {
+  signal.set_name(std::string(1, world_.between('a', 'c')));
+  signal.set_value(signal.name() + std::to_string(world_.draw()));
+  signal.set_once(signal.value());
+  if (world_.chance(85)) return signal.set_id(any_job());
+  signal.set_queue(any_queue());
+  signal.set_key(world_.chance(60) ? "k" : "l");
 }
 
 void MixedUsers::draw(wire::Drain& drain) {

@@ -27,6 +27,8 @@ Summary run_mixed_schedule(World& world, const Plan& plan) {
   return {.mixed = true,
           .jobs = model.jobs(),
           .runs = model.runs(),
+          .steps = model.steps().steps(),
+          .undo_jobs = model.steps().undo_jobs(),
           .duration = took,
           .served = model.served()};
 }

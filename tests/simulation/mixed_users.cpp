@@ -42,6 +42,10 @@ MixedUsers::MixedUsers(Cluster& cluster) : cluster_(cluster), world_(cluster.wor
                   on_graph() ? wire::Request::kSelect : wire::Request::kSetSchedules);
     if (!on_graph()) kinds_.insert(kinds_.end(), kinds_.size() / 2, wire::Request::kDeclare);
   }
+  if (cluster.plan.steps) {
+    kinds_.insert(kinds_.end(), 1 + (kinds_.size() / 2), wire::Request::kSignal);
+    next_input_ = Plan::step_inputs;
+  }
   kinds_.insert(kinds_.end(), 1 + (kinds_.size() / 2), wire::Request::kSubmit);
 
   using enum producer::Rights::Role;

@@ -56,6 +56,7 @@ class MixedUsers {
   void draw(wire::Schedules& schedules);
   void draw(wire::Declare& declare);
   void draw(wire::Show& show);
+  void draw(wire::Signal& signal);
   void draw(wire::Drain& drain);
   void draw(wire::Delete& deletion);
 

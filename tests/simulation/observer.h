@@ -5,7 +5,7 @@
 #include <string>
 
 #include "common/ids.h"
-#include "drainq/job.pb.h"
+#include "drainq/consumer.pb.h"
 #include "producer/core/messages.h"
 #include "tests/simulation/store_view.h"
 
@@ -47,6 +47,8 @@ class Observer {
   virtual void run_started(JobId job, std::uint64_t lease, const std::string& payload) = 0;
   virtual void run_checkpointed(JobId /*job*/, std::uint64_t /*lease*/, int /*step*/) {}
   virtual void run_asked_to_stop(JobId /*job*/, std::uint64_t /*lease*/, bool /*grace_is_over*/) {}
+  virtual void step_was_told(JobId /*job*/, std::uint64_t /*lease*/, const wire::Step& /*asked*/,
+                             const wire::StepAnswer& /*answer*/) {}
   virtual void run_ended(JobId job, std::uint64_t lease, wire::Run::End end) = 0;
   virtual bool has_snoozed(JobId job) = 0;
 

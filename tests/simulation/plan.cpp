@@ -127,6 +127,49 @@ void draw_debounce(World& world, wire::JobOptions& options) {
   if (world.chance(30)) options.set_max_delay_ms(options.delay_ms() + world.between(0U, 200U));
 }
 
+std::vector<wire::StepCall> draw_flow(World& world, const Plan& plan, bool with_children) {
+  std::vector<wire::StepCall> flow;
+  const auto add = [&](wire::Step::Kind kind) -> wire::StepCall& {
+    wire::StepCall& call = flow.emplace_back();
+    call.mutable_step()->set_name(fmt::format("s{}", flow.size()));
+    call.mutable_step()->set_kind(kind);
+    if (world.chance(30)) call.set_ahead_from(0);
+    if (kind != wire::Step::SUBMIT && kind != wire::Step::CHILDREN) {
+      call.set_beside(world.chance(25));
+    }
+    return call;
+  };
+  for (int left = world.between(1, 5); left > 0; --left) {
+    const int kind = world.between(0, with_children ? 9 : 7);
+    if (kind < 4) {
+      wire::Step& step = *add(wire::Step::WORK).mutable_step();
+      if (world.chance(60)) step.set_undo(world.pick(plan.queues).name);
+    } else if (kind < 5) {
+      add(wire::Step::SLEEP).set_timeout_ms(world.between(0U, 900U));
+    } else if (kind < 8) {
+      wire::StepCall& call = add(wire::Step::SIGNAL);
+      call.mutable_step()->add_signals(world.chance(50) ? "a" : "b");
+      if (world.chance(30)) call.mutable_step()->add_signals("c");
+      if (world.chance(40)) call.set_timeout_ms(world.between(0U, 600U));
+    } else {
+      add(wire::Step::SUBMIT);
+      if (world.chance(20)) continue;
+      wire::StepCall& call = add(wire::Step::CHILDREN);
+      if (world.chance(25)) call.set_timeout_ms(world.between(0U, 600U));
+    }
+  }
+  return flow;
+}
+
+void draw_step_inputs(World& world, const Features& with, Plan& plan) {
+  for (std::size_t i = 0; i < Plan::step_inputs; ++i) {
+    Input& input = plan.inputs.emplace_back();
+    input.work = with.instant ? 0ms : world.between(0ms, 200ms);
+    if (world.chance(15)) input.kind = Input::Kind::hopeless;
+  }
+  plan.inputs.back().flow = draw_flow(world, plan, false);
+}
+
 void draw_mixed(World& world, Features with, Plan& plan) {
   with.keys = world.chance(40);
   with.expiries = world.chance(30);
@@ -143,10 +186,14 @@ void draw_mixed(World& world, Features with, Plan& plan) {
   for (int left = world.between(1, 2); left > 0; --left) {
     plan.queues.push_back({.name = fmt::format("q{}", plan.queues.size())});
   }
+  plan.steps = world.chance(35);
+  if (plan.steps) draw_step_inputs(world, with, plan);
+  const bool at_most_once = world.chance(15);
   wire::JobOptions options;
   for (int left = world.between(8, 40); left > 0; --left) {
-    if (plan.inputs.empty() || world.chance(60)) {
+    if (!options.has_attempts() || world.chance(60)) {
       options = draw_options(world, with);
+      if (at_most_once && world.chance(50)) options.set_at_most_once(true);
       if (debounce && world.chance(50)) draw_debounce(world, options);
       if (options.has_expires_ms() && world.chance(40)) {
         options.set_expires_at(World::unix_start + world.between(0, 10'000));
@@ -155,6 +202,7 @@ void draw_mixed(World& world, Features with, Plan& plan) {
     Input& input = plan.inputs.emplace_back(Input{.options = options});
     draw_behaviour(world, with, false, input);
     input.work = std::min(input.work, 400ms);
+    if (plan.steps && world.chance(50)) input.flow = draw_flow(world, plan, true);
     // A debounced payload may go to a job that has no timeout.
     if (input.kind == Input::Kind::endless ||
         (input.kind == Input::Kind::hanging && !options.debounce().empty())) {

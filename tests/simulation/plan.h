@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "drainq/job.pb.h"
+#include "drainq/consumer.pb.h"
 #include "producer/core/sizes.h"
 #include "tests/simulation/world.h"
 
@@ -31,6 +31,8 @@ struct Input {
   std::optional<wire::Run::Scope> snoozes;  // Its first run does, for `snooze`.
   Time snooze{};
   int checkpoints = 0;  // Written in each run.
+  // Its steps, before `work`. One that is `beside` begins with the one before it.
+  std::vector<wire::StepCall> flow;
   std::vector<std::size_t>
       after_inputs;  // Each is the first of its batch, whose id users are told.
 
@@ -80,8 +82,13 @@ struct Plan {
   bool sqlite;  // It is the real one, and not plain maps.
   // What most requests of a mixed schedule are about. Some faults take several steps of one kind.
   enum class Focus : std::uint8_t { none, graph, schedules } focus = Focus::none;
-  bool dependencies = false;              // Then a batch may name those before it.
-  bool tenants_held = false;              // By a limit, a pause or a snooze, at some time.
+  bool dependencies = false;  // Then a batch may name those before it.
+  bool tenants_held = false;  // By a limit, a pause or a snooze, at some time.
+  // Then some jobs have them, and users leave the first inputs to undo jobs and children.
+  bool steps = false;
+  static constexpr std::size_t undo_input = 0;
+  static constexpr std::size_t first_child_input = 1;
+  static constexpr std::size_t step_inputs = 3;
   int edits = 0;                          // Debounced submissions of one key, to `edits_queue`.
   std::vector<std::string> releases{""};  // The labels that consumers draw from.
   Time broken_until{};                    // Until then half of the consumers fail every job.

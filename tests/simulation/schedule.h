@@ -16,6 +16,8 @@ struct Summary {
   bool gentle = false;
   std::size_t jobs = 0;
   std::size_t runs = 0;
+  std::size_t steps = 0;
+  std::size_t undo_jobs = 0;
   Time duration{};
   std::set<wire::Request::BodyCase> served{};  // In a mixed schedule.
 };

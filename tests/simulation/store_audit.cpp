@@ -208,6 +208,15 @@ class StoreAudit {
       expect(queue.succeeded(), Place::succeeded, "succeeded");
       expect(queue.failed(), Place::failed, "failed");
       expect(queue.cancelled(), Place::cancelled, "cancelled");
+      const auto awaiting = [&, &name = key.name](producer::Awaits what) {
+        return std::ranges::count_if(store_.jobs(), [&](const StoredJob& job) {
+          return job.shown() && job.queue() == name && job.lease == 0 &&
+                 job.place() == Place::delayed && job.state().awaits == what;
+        });
+      };
+      require(std::cmp_equal(queue.awaiting_signals(), awaiting(producer::Awaits::signal)) &&
+                  std::cmp_equal(queue.awaiting_children(), awaiting(producer::Awaits::children)),
+              "queue {} miscounts its suspended jobs", key.name);
       counted += real.all;
       tenants += queue.tenant_rows();
       rings += queue.ring_lanes();

@@ -38,6 +38,15 @@ struct JobOptions {
   bool with_results = false;  // Its handler gets their results.
 
   std::map<std::string, std::string> headers;  // [none] Up to 8 KiB of UTF-8, for its handler.
+  bool at_most_once = false;  // A run that is lost, times out or is interrupted fails the job.
+};
+
+// Makes a batch the children of a running job. JobContext::submit() gives it.
+struct Parent {
+  std::uint64_t job = 0;
+  std::uint64_t lease = 0;
+  std::string step;
+  std::string batch;
 };
 
 }  // namespace drainq::client

@@ -18,8 +18,14 @@
 #include <vector>
 
 #include "drainq/error.h"
+#include "drainq/job_options.h"
 
 namespace drainq {
+
+struct Signal {
+  std::string name;
+  std::string value;
+};
 
 // What a handler knows about its job, and can say about it. Valid until the handler returns.
 class JobContext {
@@ -58,6 +64,31 @@ class JobContext {
   virtual void save_checkpoint(std::string checkpoint) = 0;
   virtual void progress(std::string text) = 0;
 
+  // Steps, from any thread: see docs/steps.md. These throw Suspended, and Error if they are misused
+  // or the job is to stop. `work` gets the step's key, and what it throws comes out as StepFailed.
+  virtual std::string step(std::string_view /*name*/,
+                           const std::function<std::string(std::string_view key)>& /*work*/,
+                           std::string_view /*undo_queue*/ = {}) {
+    has_no_steps();
+  }
+  virtual void sleep(std::string_view /*name*/, std::chrono::milliseconds /*time*/) {
+    has_no_steps();
+  }
+  // The two waits throw TimedOut.
+  virtual Signal wait(std::string_view /*name*/, const std::vector<std::string>& /*signals*/,
+                      std::optional<std::chrono::milliseconds> /*timeout*/ = {}) {
+    has_no_steps();
+  }
+  // `submit` is to call Client::submit_batch() with this parent. Returns the batch's name.
+  virtual std::string children(std::string_view /*name*/,
+                               const std::function<void(const client::Parent&)>& /*submit*/) {
+    has_no_steps();
+  }
+  virtual void wait_for(std::string_view /*name*/, std::string_view /*batch*/,
+                        std::optional<std::chrono::milliseconds> /*timeout*/ = {}) {
+    has_no_steps();
+  }
+
  protected:
   struct Option {
     std::string_view text;
@@ -68,6 +99,9 @@ class JobContext {
 
   // The value of a job option that handlers are told.
   [[nodiscard]] virtual Option option(std::string_view /*name*/) const { return {}; }
+
+ private:
+  [[noreturn]] static void has_no_steps() { throw Error{"this JobContext has no steps"}; }
 };
 
 // Throw this to fail a job whatever attempts it has left. Any other exception fails one attempt.
@@ -75,6 +109,22 @@ class PermanentFailure : public Error {
  public:
   using Error::Error;
 };
+
+// A step's work has thrown, in this run or in one that then went on. what() is that of the cause.
+class StepFailed : public Error {
+ public:
+  using Error::Error;
+};
+
+// Unless it is caught, it fails the job for good: another attempt would meet the same.
+class TimedOut : public PermanentFailure {
+ public:
+  using PermanentFailure::PermanentFailure;
+};
+
+// The job gives up its slot, and runs again from the top when its wait is over. Let it pass: it is
+// no std::exception, and whatever the handler returns after it is dropped.
+struct Suspended {};
 
 // Throw this to have the job run again after `time`, at no cost in attempts. With a wider scope,
 // the other jobs of its tenant or of its queue wait as long.

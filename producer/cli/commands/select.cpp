@@ -118,6 +118,7 @@ class Selector {
       matched_ += step.matched();
       outdated_ += step.outdated();
       in_cycle_ += step.in_cycle();
+      for_steps_ += step.for_steps();
       exact_ = exact_ && !(changes_jobs() && resent);
       return !is_full();
     });
@@ -149,6 +150,7 @@ class Selector {
                          exact_);
       if (outdated_ != 0) out += fmt::format(R"(,"outdated":{})", outdated_);
       if (in_cycle_ != 0) out += fmt::format(R"(,"in_cycle":{})", in_cycle_);
+      if (for_steps_ != 0) out += fmt::format(R"(,"for_steps":{})", for_steps_);
       out += '}';
     } else {
       const auto* const done = retry ? "retried" : "cancelled";
@@ -166,10 +168,14 @@ class Selector {
       console_.say(fmt::format("left {} alone that would close a cycle of dependencies",
                                count_of(in_cycle_, "job")));
     }
+    if (for_steps_ != 0) {
+      console_.say(fmt::format("left {} alone because of steps; `drainq retry --job ID` tells why",
+                               count_of(for_steps_, "job")));
+    }
     if (!exact_) {
       console_.say(
           "the connection broke on the way, so more jobs may have been changed than counted");
-    } else if (matched_ + outdated_ + in_cycle_ == 0 && select_.states().empty()) {
+    } else if (matched_ + outdated_ + in_cycle_ + for_steps_ == 0 && select_.states().empty()) {
       console_.say(retry ? "no failed job matches; --state picks cancelled or succeeded ones"
                          : "no waiting or running job matches");
     }
@@ -182,6 +188,7 @@ class Selector {
   std::uint64_t matched_ = 0;
   std::uint64_t outdated_ = 0;
   std::uint64_t in_cycle_ = 0;
+  std::uint64_t for_steps_ = 0;
   bool exact_ = true;
 };
 
@@ -252,6 +259,10 @@ Command selecting(wire::Select::Action action, Command command) {
   } else {
     command.flag("--dry-run", "", "Only count the jobs",
                  [&](const auto& /*none*/) { select.set_dry_run(true); });
+  }
+  if (action == wire::Select::RETRY) {
+    command.flag("--from-step", "NAME", "Forget this step and the later ones",
+                 [&](const auto& text) { into (*select.mutable_from_step())(text); });
   }
   if (action == wire::Select::CANCEL) {
     command.flag("--yes", "", "Needed without --job, --key and --batch", into(selection.confirmed));

@@ -11,10 +11,13 @@
 #include "producer/cli/commands/command.h"
 #include "producer/cli/output/table.h"
 #include "producer/cli/output/wording.h"
+#include "producer/cli/steps/timeline.h"
 #include "producer/format/json_output.h"
 
 namespace drainq::cli {
 namespace {
+
+constexpr std::uint32_t shown_steps = 100;
 
 // Shows text that may be long and have many lines, each line in a row of its own.
 void add_text(Table& table, std::string label, std::string_view text) {
@@ -95,6 +98,14 @@ void print_job(std::string& out, const wire::Job& job) {
   if (job.prefetched()) table.add("prefetched", "it waits at its consumer for a free slot");
   if (!job.awaiting().first().empty()) {
     add_neighbours(table, "waits for", job.awaiting());
+  } else if (!job.waits_at().empty()) {
+    std::string label = "waits for";
+    for (const std::string& name : job.waits_at()) {
+      const auto step = std::ranges::find(job.steps(), name, &wire::Step::name);
+      table.add(
+          std::exchange(label, {}),
+          (step != job.steps().end() ? describe_wait(*step) + ", at " : "") + describe_step(name));
+    }
   } else if (job.blocked_by() != wire::BLOCKER_NONE) {
     table.add("blocked", explain_blocker(job.blocked_by(), job.queue()));
   }
@@ -107,6 +118,12 @@ void print_job(std::string& out, const wire::Job& job) {
   add_options(table, options);
   if (!options.schedule().empty()) {
     table.add("schedule", options.schedule() + ", for " + format_time(options.scheduled_at()));
+  }
+  if (job.parent() != 0) table.add("parent", fmt::format("job {}", job.parent()));
+  if (job.unread_signals() != 0)
+    table.add("signals", fmt::format("{} unread", job.unread_signals()));
+  if (job.last_step() > shown_steps) {
+    table.add("steps", fmt::format("{}; the last are below, and --json has all", job.last_step()));
   }
   add_neighbours(table, "after", job.prerequisites());
   add_neighbours(table, "before", job.dependents());
@@ -126,13 +143,26 @@ void print_job(std::string& out, const wire::Job& job) {
   add_text(table, "last error", last.error());
   add_text(table, last.stderr_cut() ? "last stderr (cut)" : "last stderr", last.stderr_tail());
   table.print(out);
+  print_timeline(out, job);
   print_runs(out, job);
 }
 
 void show(client::Connection& connection, Console& console, NamedJob& job) {
   wire::Show request;
   request.set_id(job.find(connection));
-  const auto reply = connection.call(request);
+  wire::Reply reply = connection.call(request);
+  wire::Job& shown = *reply.mutable_job();
+  request.set_max_bytes(limits::step_result_bytes);  // For further pages of steps.
+  if (!console.json() && shown.last_step() > shown_steps) {
+    shown.clear_steps();
+    shown.set_next_step(shown.last_step() - shown_steps + 1);
+  }
+  while (shown.next_step() != 0) {
+    request.set_steps_from(shown.next_step());
+    const wire::Reply page = connection.call(request);
+    shown.mutable_steps()->MergeFrom(page.job().steps());
+    shown.set_next_step(page.job().next_step());
+  }
   constexpr format::JobFields all{.payload = true, .details = true};
   console.json() ? console.print_json(reply.job(), all) : print_job(console.out(), reply.job());
 }

@@ -9,6 +9,7 @@
 #include "common/text/text.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/commands/job_flags.h"
+#include "producer/cli/steps/step_link.h"
 #include "producer/client/operations.h"
 
 namespace drainq::cli {
@@ -170,9 +171,58 @@ void tell_how_to_carry_on(Console& console, const client::Submitter& submitter) 
   }
 }
 
-int submit(client::Connection& connection, Console& console, SubmitOptions& options) {
+struct SubmitFlags : SubmitOptions {
+  std::string step;
+  std::optional<std::chrono::milliseconds> timeout;
+};
+
+// What it prints is the same in every run of the parent.
+int submit_children(client::Connection& connection, Console& console, SubmitFlags& options) {
+  wire::Step step;
+  step.set_name(options.step);
+  step.set_kind(wire::Step::SUBMIT);
+  wire::Step wait;
+  wait.set_name(options.step + " (wait)");
+  wait.set_kind(wire::Step::CHILDREN);
+  check_step_name("step", wait.name());
+  if (options.timeout && !options.results.wait) throw UsageError("--timeout needs --wait");
+  StepLink link;
+  step = link.begin(step).step();
+  if (step.status() == wire::Step::RUNNING) {
+    SubmitOptions quietly = options;
+    quietly.results = {};
+    quietly.submission.batch.parent = link.parent(step);
+    Input input{options.input, console};
+    client::Submitter submitter{connection, quietly.submission};
+    Follower follower{connection, console, {}};
+    store_batch(connection, input, submitter, follower, quietly, false);
+    if (submitter.stored()->consumed() == 1) step.set_job(submitter.receipt().id);
+    step.set_status(wire::Step::DONE);
+    link.call(wire::StepCall::DROP, step);
+  }
+  if (!options.results.wait) {
+    const std::string id = step.job() != 0 ? fmt::format(R"(,"id":{})", step.job()) : "";
+    console.print(console.json() ? fmt::format(R"({{"batch":"{}"{}}})", step.batch(), id)
+                                 : step.batch());
+    return exit_code::done;
+  }
+  wait.set_batch(step.batch());
+  if (link.begin(wait, options.timeout).step().status() == wire::Step::TIMED_OUT) {
+    console.say(
+        fmt::format("the children of {} have not ended in time", describe_step(step.name())));
+    return link.fail_with(exit_code::timed_out);
+  }
+  Follower follower{connection, console, options.results};
+  follower.start(step.batch());
+  follower.run();
+  const int status = follower.conclude();
+  return status == exit_code::done ? status : link.fail_with(status);
+}
+
+int submit(client::Connection& connection, Console& console, SubmitFlags& options) {
   options.combine();
   check_name("queue", options.submission.queue);
+  if (!options.step.empty()) return submit_children(connection, console, options);
   Input input{options.input, console};
   client::Submission submission = options.submission;
   submission.lone = options.input.payloads.size() == 1 ||
@@ -234,7 +284,12 @@ Command submit_command() {
       {"drainq submit thumbs cat.jpg dog.jpg",
        "drainq submit thumbs --lines photos.txt --batch photos --resume --wait",
        R"(drainq submit mail --delay 1h --idempotency-key order-17 '{"to":"a@example.com"}')"}};
-  SubmitOptions& options = command.talks(submit);
+  SubmitFlags& options = command.talks(submit);
+  // Children go to the producer of their parent.
+  command.action = [&options, act = command.action](Invocation given) {
+    if (!options.step.empty() && given.connect.empty()) given.connect = variable("DRAINQ_PRODUCER");
+    return act(given);
+  };
   client::BatchOptions& batch = options.submission.batch;
   command.operand("QUEUE", "The queue", into(options.submission.queue));
   command.operands("PAYLOAD", "A job each. With none and no file, the lines of stdin",
@@ -244,6 +299,14 @@ Command submit_command() {
       "--batch";
   command.flag("--wait", "", "Print the results", into(options.results.wait));
   add_results_flags(command, options.results, "--wait");
+  command
+      .flag("--step", "NAME", "In a job's script: submit these once, as its children",
+            into(options.step))
+      .excludes = {"--batch"};
+  command
+      .flag("--timeout", "DURATION", "With --step and --wait: exit with 4 after this long",
+            into(options.timeout))
+      .needs = "--step";
   options.add_flags(command, false);
   return command;
 }

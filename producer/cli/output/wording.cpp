@@ -75,9 +75,12 @@ std::string explain_blocker(wire::Blocker blocker, std::string_view queue) {
     case wire::BLOCKER_DEPENDENCY:
       return fmt::format("jobs in queue {} wait for other jobs to end; `drainq show ID` names them",
                          queue);
+    case wire::BLOCKER_SIGNAL:
+      return fmt::format("jobs in queue {} wait for a signal; `drainq show ID` names it", queue);
     case wire::BLOCKER_DELAY:
-      return fmt::format("jobs in queue {} wait for a delay, a backoff or their own snooze to end",
-                         queue);
+      return fmt::format(
+          "jobs in queue {} wait for a delay, a backoff, a sleep or their own snooze to end",
+          queue);
     case wire::BLOCKER_SNOOZE:
       return fmt::format("a handler has snoozed queue {0}; `drainq resume {0}` ends that", queue);
     case wire::BLOCKER_BREAKER:

@@ -54,7 +54,8 @@ bool Shipment::continues_entry(Job job, const Lease& lease) const {
   return !entry_bytes_.empty() && previous_.id + 1 == job.id &&
          entry_.token() == raw(lease.token) && previous_.batch() == job.batch() &&
          entry_.attempt() == job.state().attempts + 1 && !entry_.has_checkpoint() &&
-         !job.state().checkpoint && entry_.max_attempts() == job.max_attempts() &&
+         !job.state().checkpoint && entry_.has_steps() == job.state().stepped &&
+         entry_.max_attempts() == job.max_attempts() &&
          lease_alike(previous_.options(), job.options());
 }
 
@@ -68,6 +69,7 @@ void Shipment::begin_entry(Job job, const Lease& lease) {
   entry_.set_batch(jobs_.batches.name_of(job));
   entry_.set_max_attempts(job.max_attempts());
   entry_.set_submitted_at(job.submitted_at());
+  entry_.set_has_steps(job.state().stepped);
   copy_to_lease(job.options(), entry_);
   if (job.state().checkpoint) entry_.set_checkpoint(jobs_.histories.checkpoint(job));
   entry_.SerializeToString(&entry_bytes_);

@@ -301,9 +301,9 @@ void Sessions::receive_logs(const wire::Reports& reports) {
   }
 }
 
-void Sessions::cancel(std::span<const Job> jobs) {
+void Sessions::cancel(std::span<const Job> jobs, const std::string& error) {
   std::map<SessionId, wire::ToConsumer> messages;
-  lifecycle_.cancel(filtered(jobs, &Job::waiting));
+  lifecycle_.cancel(filtered(jobs, &Job::waiting), error);
   std::vector<Job> ended;
   for (const Job job : jobs) {
     if (job.final()) continue;

@@ -80,7 +80,7 @@ class Sessions : public UsesJobs {
   void receive_logs(const wire::Reports& reports);
 
   // Cancels those that wait. The others run: it marks them as cancelled, and tells their consumers.
-  void cancel(std::span<const Job> jobs);
+  void cancel(std::span<const Job> jobs, const std::string& error = "cancelled");
 
   // Has every consumer send again what was not acknowledged.
   void ask_again();

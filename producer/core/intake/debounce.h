@@ -35,7 +35,7 @@ class Debounce : public UsesParts {
   Plan plan(const std::string& queue, const wire::JobOptions& options, BatchNumber batch) {
     const Job job = jobs_.keys.debouncing(queue, options.debounce());
     if (!job || !job.state().waiting() || job.options().tenant() != options.tenant() ||
-        may_lose_payload(job, batch)) {
+        job.state().step_rows || may_lose_payload(job, batch)) {
       return {.latest = job};
     }
     // A handler may drop repeats by the job's id, so an id that it has seen gets no other payload.

@@ -9,6 +9,7 @@
 #include "common/text/text.h"
 #include "producer/core/ledger/refused.h"
 #include "producer/core/requests/access.h"
+#include "producer/core/steps/children.h"
 #include "producer/format/job_options.h"
 
 namespace drainq::producer {
@@ -63,7 +64,7 @@ bool is_lone(const wire::Submit& request) {
 // Clients make up such a name when the user gives none. Nobody will ask for that batch, so a lone
 // duplicate need not stand in it.
 bool is_lone_and_unnamed(const wire::Submit& request) {
-  return is_lone(request) &&
+  return is_lone(request) && !request.has_parent() &&
          request.batch().ends_with(fmt::format(FMT_COMPILE("-{:016x}"), request.submitter()));
 }
 
@@ -81,6 +82,7 @@ Intake::Intake(Parts& parts) : UsesParts(parts) {
     return Intent{Purpose::submit, request.queue(), request.batch()};
   };
   const auto check = [](const wire::Submit& request, const Access& access) {
+    access.job(request.parent().job());
     for (const wire::Submit::Part& part : request.parts()) {
       for (const JobId id : part.options().after_jobs()) access.job(id);
       for (const std::string& name : part.options().after_batches()) access.batch(name);
@@ -97,14 +99,19 @@ Intake::Intake(Parts& parts) : UsesParts(parts) {
 void Intake::read_ahead(std::span<const wire::Submit* const> requests) {
   std::vector<std::string_view> names;
   std::vector<Newcomer> newcomers;
+  std::vector<StepRows::Wanted> steps;
   for (const wire::Submit* request : requests) {
     names.emplace_back(request->batch());
+    if (request->has_parent()) {
+      steps.push_back({request->parent().job(), request->parent().step()});
+    }
     for (const wire::Submit::Part& part : request->parts()) {
       newcomers.push_back({&request->queue(), &part.options()});
     }
   }
   jobs_.batches.read_ahead_names(names);
   jobs_.keys.read_ahead(newcomers);
+  parts_.steps.read_ahead(steps);
   parts_.backlog.read_ahead(newcomers);
   parts_.prerequisite_check.read_ahead(requests);
 }
@@ -171,6 +178,21 @@ Job Intake::add_single(const wire::Submit& request, const Debounce::Plan& plan) 
   return job;
 }
 
+BatchNumber Intake::create_batch(const wire::Submit& request) {
+  const BatchNumber number = jobs_.batches.create(request.batch());
+  stored::Batch& batch = jobs_.batches.edit(number);
+  batch.set_queue(request.queue());
+  batch.set_tag(request.tag());
+  batch.set_parent(request.parent().job());
+  return number;
+}
+
+stored::Batch& Intake::add_batch(const wire::Submit& request) {
+  const BatchNumber number = create_batch(request);
+  append(number, request, Budget{ledger_});
+  return jobs_.batches.edit(number);
+}
+
 // Skips what the batch has consumed already, so that a resend stores nothing twice. Returns whether
 // it came to the end.
 bool Intake::append(BatchNumber number, const wire::Submit& request, const Budget& budget) {
@@ -206,7 +228,8 @@ bool Intake::append(BatchNumber number, const wire::Submit& request, const Budge
       batch.set_sealed(false);
     }
   }
-  if (end == batch.consumed()) {
+  // A parent's later run may have fewer children than one that was cut short.
+  if (end == batch.consumed() || request.has_parent()) {
     batch.set_digest(request.digest());
     if (request.last()) batch.set_sealed(true);
   }
@@ -230,7 +253,7 @@ Progress Intake::submit(const wire::Submit& request, wire::Submitted& out, Call&
   }
   parts_.prerequisite_check.close(request);
   out.set_served(parts_.sessions.serves(request.queue()));
-  if (!out.sealed() && out.consumed() > 0) {
+  if (!out.sealed() && out.consumed() > 0 && !request.has_parent()) {
     parts_.retention.still_open(jobs_.batches.require(request.batch()));
   }
   return Progress::answered;
@@ -254,6 +277,7 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
                               request.batch())};
   }
 
+  const Job parent = check_children(parts_, request, number);
   wire::Submitted answer;
   answer.set_batch(request.batch());
   const auto one_job = [&](JobId id) {
@@ -286,7 +310,7 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
   }
   if (!parts_.prerequisite_check.passes(request, number, budget)) return std::nullopt;
 
-  if (number == 0 && lone && !holder && request.max_failures() == 0) {
+  if (number == 0 && lone && !holder && request.max_failures() == 0 && !parent) {
     // A Submit that only changes another job needs a batch, by which its resend is recognised.
     if (const auto plan = debounce_.plan(request.queue(), request.parts(0).options(), 0);
         !plan.merges()) {
@@ -297,9 +321,8 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
     }
   }
   if (number == 0) {
-    number = jobs_.batches.create(request.batch());
-    jobs_.batches.edit(number).set_queue(request.queue());
-    jobs_.batches.edit(number).set_tag(request.tag());
+    number = create_batch(request);
+    if (parent) begin_children(parts_, parent, request, number);
   }
 
   const stored::Batch& batch = jobs_.batches.get(number);
@@ -307,6 +330,7 @@ std::optional<wire::Submitted> Intake::take(const wire::Submit& request, const B
     const bool complete = append(number, request, budget);
     parts_.prerequisite_check.note_added(request, number);
     if (!complete) return std::nullopt;
+    if (parent && batch.sealed()) end_children(parts_, parent, request, batch);
   }
   answer.set_consumed(batch.consumed());
   answer.set_duplicates(duplicates(batch));

@@ -12,8 +12,9 @@ class Intake : public UsesParts {
  public:
   explicit Intake(Parts& parts);
 
-  // For a Submit of one payload that the producer has made itself, under a new name.
+  // These two are for a Submit of one payload that the producer has made itself, under a new name.
   Job add_single(const wire::Submit& request, const Debounce::Plan& plan = {});
+  stored::Batch& add_batch(const wire::Submit& request);
 
  private:
   void read_ahead(std::span<const wire::Submit* const> requests);
@@ -22,6 +23,7 @@ class Intake : public UsesParts {
   Job add(const wire::Submit& request, const wire::Submit::Part& part, BatchNumber batch, int from,
           int to, std::uint64_t index, const Debounce::Plan& plan);
   void add_stand_in(BatchNumber number, std::string_view payload, Job holder);
+  BatchNumber create_batch(const wire::Submit& request);
   bool append(BatchNumber number, const wire::Submit& request, const Budget& budget);
   void point_to(Job holder, bool to_its_batch, wire::Submitted& answer);
 

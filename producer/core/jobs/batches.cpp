@@ -226,6 +226,9 @@ void Batches::expire(BatchNumber number) {
 
 void Batches::erase(BatchNumber number) {
   news_.graph.note_batch(number, get(number));
+  if (const stored::Batch& batch = get(number); batch.undoes() != 0 && batch.succeeded() == 0) {
+    news_.steps.push_back({StepNews::Kind::dropped, batch.parent(), batch.undoes()});
+  }
   ledger_.erase(Table::expiry, named(sortable(get(number).kept_since()), number));
   ledger_.erase(Table::batches, descending(number));
   latest_ = {};

@@ -7,7 +7,7 @@
 namespace drainq::producer {
 namespace {
 
-enum StateCode : std::uint16_t {
+enum StateCode : std::int32_t {
   place_bits = 0x0f,
   history_bit = 0x10,
   checkpoint_bit = 0x20,
@@ -19,6 +19,9 @@ enum StateCode : std::uint16_t {
   unmet_bit = 0x800,
   outdated_bit = 0x1000,
   large_output_bit = 0x2000,
+  step_rows_bit = 0x4000,
+  stepped_bit = 0x8000,
+  awaits_unit = 0x10000,  // Two bits.
 };
 
 int code_of_state(const JobState& state) {
@@ -27,7 +30,8 @@ int code_of_state(const JobState& state) {
          (state.replaced ? replaced_bit : 0) | (state.debouncing ? debouncing_bit : 0) |
          (state.revived ? revived_bit : 0) | (state.awaited ? awaited_bit : 0) |
          (state.unmet ? unmet_bit : 0) | (state.outdated ? outdated_bit : 0) |
-         (state.large_output ? large_output_bit : 0);
+         (state.large_output ? large_output_bit : 0) | (state.step_rows ? step_rows_bit : 0) |
+         (state.stepped ? stepped_bit : 0) | (static_cast<int>(state.awaits) * awaits_unit);
 }
 
 }  // namespace
@@ -84,6 +88,7 @@ void Chunk::decode_states(const stored::States& in) {
     time += in.runs(i + 2);
     JobState like{.time = time,
                   .place = static_cast<Place>(code & place_bits),
+                  .awaits = static_cast<Awaits>(code / awaits_unit % 4),
                   .history = (code & history_bit) != 0,
                   .checkpoint = (code & checkpoint_bit) != 0,
                   .suspect = (code & suspect_bit) != 0,
@@ -93,7 +98,9 @@ void Chunk::decode_states(const stored::States& in) {
                   .awaited = (code & awaited_bit) != 0,
                   .unmet = (code & unmet_bit) != 0,
                   .outdated = (code & outdated_bit) != 0,
-                  .large_output = (code & large_output_bit) != 0};
+                  .large_output = (code & large_output_bit) != 0,
+                  .step_rows = (code & step_rows_bit) != 0,
+                  .stepped = (code & stepped_bit) != 0};
     if (like.final()) {
       like.outcome = static_cast<std::uint16_t>(in.runs(i + 3) + end - 1);
     } else {

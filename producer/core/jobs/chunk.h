@@ -37,6 +37,10 @@ enum class Place : std::uint8_t {
   blocked = 7,
 };
 
+// What a job's last run was suspended for. A signal also stands for children. The numbers are
+// stored.
+enum class Awaits : std::uint8_t { nothing, time, children, signal };
+
 // All that changes about a job, but for what its history and its outcome have.
 struct JobState {
   // Waiting: when it could first run, or will. Final: when it ended.
@@ -46,6 +50,7 @@ struct JobState {
   std::uint16_t outcome = 0;   // While it is final: its row's key, counted from the chunk's first.
   std::uint16_t part = 0;
   Place place = Place::gone;
+  Awaits awaits = Awaits::nothing;
   bool history : 1 = false;
   bool checkpoint : 1 = false;
   bool suspect : 1 = false;
@@ -56,6 +61,8 @@ struct JobState {
   bool unmet : 1 = false;  // It was ended by how its prerequisites did, and comes back with them.
   bool outdated : 1 = false;         // A later job has its debounce key.
   bool large_output : 1 = false;     // It has a row in `outputs`.
+  bool step_rows : 1 = false;        // It has had a step or a signal,
+  bool stepped : 1 = false;          // and it has had a step.
   bool stopping : 1 = false;         // It runs, and was cancelled. Its lease stores this.
   bool report_deferred : 1 = false;  // Its run has ended, but the store has no room for the report.
 
@@ -168,9 +175,11 @@ struct Job {
   [[nodiscard]] JobId outcome_key() const { return chunk->first() + state().outcome; }
   [[nodiscard]] std::uint32_t max_attempts() const;
   // Whether an earlier run of it has ended. A checkpoint makes a history too, and is no such sign.
+  // After a suspension it counts as a new job.
   [[nodiscard]] bool has_run() const {
     const JobState& now = state();
-    return now.attempts > 0 || now.suspect || (now.history && !now.checkpoint);
+    return now.awaits == Awaits::nothing &&
+           (now.attempts > 0 || now.suspect || (now.history && !now.checkpoint));
   }
 };
 

@@ -68,6 +68,7 @@ struct Jobs {
       if (job.single()) batches.purge_single(job);
       if (job.state().awaited) news.graph.ended.push_back(job.id);
       if (job.dependent()) news.graph.dependent_sets.push_back(job.part().first);
+      if (job.state().step_rows) news.steps.push_back({StepNews::Kind::purged, job.id});
     }
     outcomes.purge(gone);
   }

@@ -29,6 +29,20 @@ struct GraphNews {
   }
 };
 
+// What concerns a job's steps, in the order in which it is dealt with. The numbers are stored.
+struct StepNews {
+  enum class Kind : std::uint8_t {
+    undone,   // The undo job of one of them has succeeded,
+    dropped,  // or is deleted.
+    failed,   // The job has failed, or is cancelled.
+    changed,  // Children that it watches have ended.
+    purged,
+  };
+  Kind kind{};
+  JobId job = 0;
+  std::int64_t row = 0;  // Of the step, for the first two.
+};
+
 // What has happened in this turn, for those who wait for it.
 struct News {
   std::vector<JobId> finished;
@@ -39,6 +53,7 @@ struct News {
   std::vector<EndedRun> ended;
   std::map<JobId, wire::LogPart> logs;  // Of running jobs, as their consumers were asked.
   GraphNews graph;
+  std::vector<StepNews> steps;  // Whoever reads it empties it.
 
   void clear() {
     finished.clear();

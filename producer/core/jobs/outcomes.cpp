@@ -97,6 +97,12 @@ void Outcomes::count(Job job, std::int64_t change) {
     if (change > 0) batch.set_last_ending(meta_.now());
     if (change < 0 && batch.awaited()) news_.revised.insert(job.batch());
     news_.graph.note_batch(job.batch(), batch);
+    if (batch.undoes() != 0 && batch.succeeded() > 0) {
+      news_.steps.push_back({StepNews::Kind::undone, batch.parent(), batch.undoes()});
+    } else if (batch.watched() && unfinished(batch) == 0) {
+      batch.clear_watched();
+      news_.steps.push_back({StepNews::Kind::changed, batch.parent()});
+    }
   }
   if (change < 0 && job.state().awaited) news_.revised.insert(-static_cast<std::int64_t>(job.id));
   if (job.state().awaited)
@@ -157,6 +163,10 @@ void Outcomes::record(const stored::Lease& under, std::span<Ending> endings) {
     state.time = meta_.now();
     state.attempts = 0;
     state.suspect = false;
+    state.awaits = Awaits::nothing;
+    if (state.stepped && state.place != Place::succeeded) {
+      news_.steps.push_back({StepNews::Kind::failed, job.id});
+    }
     count(job, 1);
     news_.finished.push_back(job.id);
     if (job.stand_in()) continue;

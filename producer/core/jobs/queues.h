@@ -52,9 +52,10 @@ struct Queue {
   [[nodiscard]] std::uint64_t waiting() const {
     return runnable() + record.parked() + record.delayed() + record.grouped() + record.blocked();
   }
+  // Whether its jobs go only to free slots.
   [[nodiscard]] bool limited() const {
     return record.concurrency() > 0 || record.rate() > 0 || record.tenant_concurrency() > 0 ||
-           record.tenant_rate() > 0 || record.limited_tenants() > 0;
+           record.tenant_rate() > 0 || record.limited_tenants() > 0 || record.at_most_once() > 0;
   }
   [[nodiscard]] std::uint64_t running_for(const std::string& tenant) const;
   void count_running(const std::string& tenant, std::int64_t change);

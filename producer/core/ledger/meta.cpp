@@ -12,7 +12,7 @@ namespace drainq::producer {
 namespace {
 
 // As they are stored, in the order of Feature.
-constexpr std::array feature_names{"dependencies", "schedules", "tenant priorities"};
+constexpr std::array feature_names{"dependencies", "schedules", "tenant priorities", "steps"};
 
 }  // namespace
 

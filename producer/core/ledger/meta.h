@@ -12,7 +12,7 @@ namespace drainq::producer {
 
 // What a store may come to use. A producer refuses a store with a feature that it lacks, so a new
 // one takes no new format.
-enum class Feature : std::uint8_t { dependencies, schedules, shelves };
+enum class Feature : std::uint8_t { dependencies, schedules, shelves, steps };
 
 // The counters that ids come from, and the queue clock.
 //

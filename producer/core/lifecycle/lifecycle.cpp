@@ -44,7 +44,7 @@ void Lifecycle::report(std::span<Reported> messages, std::size_t most_bytes) {
   std::vector<Checkpoint> checkpoints;
   std::vector<Job> checkpointed;
 
-  for (auto& [reports, taken] : messages) {
+  for (auto& [reports, sender, taken] : messages) {
     const SessionId session{reports->session()};
     Lease* lease = nullptr;
     const auto held = [&](const auto& about) {
@@ -153,7 +153,7 @@ void Lifecycle::observe(const Ending& ending) {
     ++metrics.crashes;
   } else if (run.end() == wire::Run::HANDED_BACK || run.end() == wire::Run::INTERRUPTED) {
     ++metrics.hand_backs;
-  } else if (run.end() != wire::Run::SNOOZED) {
+  } else if (!is_pause(run.end())) {
     metrics.run.observe_ms(static_cast<double>(run.finished_at()) -
                            static_cast<double>(run.started_at()));
     metrics.recent.observe(meta_.now(), run.end() != wire::Run::SUCCEEDED);
@@ -182,6 +182,12 @@ bool Lifecycle::is_last(const Ending& ending) {
     run->set_end(wire::Run::CANCELLED);
     run->set_error("cancelled");
     run->clear_exit_code();
+    return true;
+  }
+  if (job.options().at_most_once() &&
+      (run->cut_short() || run->end() == wire::Run::LOST || run->end() == wire::Run::INTERRUPTED)) {
+    run->set_error(fmt::format("{}; it is at-most-once, and so is not run again",
+                               run->error().empty() ? "it was interrupted" : run->error()));
     return true;
   }
   if (run->end() == wire::Run::LOST) {
@@ -216,6 +222,14 @@ std::int64_t Lifecycle::note_run(const Ending& ending) {
   if (run->end() == wire::Run::SNOOZED) {
     backoff = static_cast<std::int64_t>(run->snooze_ms());
     backlog_.snooze(job, run->snooze_scope(), meta_.now() + backoff);
+  }
+  state.awaits = Awaits::nothing;
+  if (run->end() == wire::Run::SUSPENDED) {
+    const wire::Suspension& waits = run->suspension();
+    backoff = std::clamp(waits.due(), meta_.now(), limits::latest_time) - meta_.now();
+    state.awaits = waits.for_signal()     ? Awaits::signal
+                   : waits.for_children() ? Awaits::children
+                                          : Awaits::time;
   }
   run->set_consumer(lease.record.consumer());
   run->set_release(lease.record.release());

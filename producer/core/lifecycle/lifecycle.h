@@ -26,6 +26,7 @@ class Lifecycle : public UsesJobs {
   // One message of a consumer's, and whether all of it was taken.
   struct Reported {
     wire::Reports* reports = nullptr;
+    const Principal* sender = nullptr;
     bool taken = true;
   };
 

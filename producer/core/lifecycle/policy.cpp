@@ -37,7 +37,7 @@ std::int64_t backoff_ms(const wire::JobOptions& options, std::uint32_t attempt,
 }
 
 void bound_reported(wire::Run& run) {
-  if (run.end() < wire::Run::SUCCEEDED || run.end() > wire::Run::SNOOZED ||
+  if (run.end() < wire::Run::SUCCEEDED || run.end() > wire::Run::SUSPENDED ||
       run.end() == wire::Run::CANCELLED) {
     run.set_end(wire::Run::FAILED);
     run.set_error("the consumer's report does not say how the job ended");
@@ -50,6 +50,10 @@ void bound_reported(wire::Run& run) {
   if (run.error().size() > limits::error_bytes) run.mutable_error()->resize(limits::error_bytes);
   keep_stderr_tail(run, limits::stderr_bytes);
   run.set_snooze_ms(std::min<std::uint64_t>(run.snooze_ms(), limits::duration.count()));
+  if (run.has_suspension() && (run.end() != wire::Run::SUSPENDED ||
+                               run.suspension().ByteSizeLong() > 2 * limits::error_bytes)) {
+    run.clear_suspension();
+  }
   run.clear_consumer();
   run.clear_release();
 }

@@ -24,6 +24,11 @@ LastChance last_chance(const stored::History& history);
 std::int64_t backoff_ms(const wire::JobOptions& options, std::uint32_t attempt,
                         std::uint64_t chance);
 
+// Whether the job has asked to run again later. That says nothing of its code or its consumer.
+inline bool is_pause(wire::Run::End end) {
+  return end == wire::Run::SNOOZED || end == wire::Run::SUSPENDED;
+}
+
 // Our own consumer keeps within the limits, but nothing that is stored may depend on that.
 void bound_reported(wire::Run& run);
 

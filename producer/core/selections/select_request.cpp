@@ -25,6 +25,7 @@ std::string filters_of(const wire::Select& select) {
   };
   if (select.has_since()) add_time("since", select.since());
   if (select.has_until()) add_time("until", select.until());
+  if (!select.from_step().empty()) add_clause(text, "from " + in_quotes(select.from_step()));
   const wire::Match& match = select.match();
   if (match.has_cause()) add_clause(text, "cause " + format::cause_id(match.cause()));
   if (match.has_error()) add_clause(text, "error " + in_quotes(match.error()));
@@ -40,7 +41,10 @@ std::string audit_select(const wire::Select& select, const wire::Selected& answe
   const std::uint64_t matched = answer.matched();
   if (matched == 0) return {};
   const char* verb = select.action() == wire::Select::RETRY ? "retried" : "cancelled";
-  if (select.has_job()) return fmt::format("{} job {}", verb, select.job());
+  if (select.has_job()) {
+    return fmt::format("{} job {}{}", verb, select.job(),
+                       select.from_step().empty() ? "" : " from " + in_quotes(select.from_step()));
+  }
   return fmt::format("{} {} of {}{}", verb, count_of(matched, "job"),
                      select.has_batch()   ? "batch " + select.batch()
                      : select.has_queue() ? "queue " + select.queue()
@@ -57,10 +61,10 @@ Intent intent_of_select(const wire::Select& request) {
 
 }  // namespace
 
-void serve_select(Parts& parts) {
+void serve_select(Parts& parts, StepEndings& endings) {
   parts.kinds.add<wire::Select, wire::Selected>(
       {.intent = intent_of_select,
-       .answer = std::bind_front(&Selections::answer, std::make_shared<Selections>(parts)),
+       .answer = std::bind_front(&Selections::answer, std::make_shared<Selections>(parts, endings)),
        .audit = audit_select});
 }
 

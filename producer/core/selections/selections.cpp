@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/step.h"
 #include "common/text/text.h"
 #include "producer/core/ledger/refused.h"
 #include "producer/core/selections/walk.h"
@@ -19,6 +20,10 @@ Filter Selections::filter_of(const wire::Select& request, const Rights& rights) 
   }
   if ((request.newest_first() || request.limit() != 0) && request.action() != wire::Select::LIST) {
     throw UsageError{"only a list can have a limit, or begin with the newest job"};
+  }
+  if (!request.from_step().empty()) {
+    if (request.action() != wire::Select::RETRY) throw UsageError{"only a retry has a from_step"};
+    check_step_name("step", request.from_step());
   }
   if (!request.within().empty()) throw UsageError{"only the producer sets `within`"};
   Filter filter{request};
@@ -76,8 +81,12 @@ bool Selections::retry(const wire::Select& request, Job job, OutcomeReader& read
     answer.set_in_cycle(answer.in_cycle() + 1);
     return leave("that would close a cycle, since it would wait for a job that waits for it");
   }
+  if (const std::string why = endings_.objection(job, request.from_step()); !why.empty()) {
+    answer.set_for_steps(answer.for_steps() + 1);
+    return leave(why);
+  }
   answer.set_matched(answer.matched() + 1);
-  if (!request.dry_run()) parts_.lifecycle.retry(job, reader);
+  if (!request.dry_run()) endings_.retry(job, request.from_step(), reader);
   return true;
 }
 
@@ -119,6 +128,7 @@ std::size_t Selections::apply(const wire::Select& request, std::span<const Job> 
   } else if (!request.dry_run()) {
     reader.read_ahead(jobs);
     parts_.lifecycle.read_ahead_retry(jobs);
+    parts_.steps.read_ahead_heads(jobs);
   }
   return budget.work_through(jobs, [&](Job job) {
     if (list) {
@@ -140,7 +150,8 @@ std::size_t Selections::apply(const wire::Select& request, std::span<const Job> 
 Progress Selections::answer(const wire::Select& request, wire::Selected& answer, Call& call) {
   // A retry ends its batch's stop, and so has to wait until that has cancelled all that it will.
   if (request.action() == wire::Select::RETRY && !request.dry_run() &&
-      (parts_.pending_cancels.sweeping() || !parts_.prerequisite_check.may_retry(call.budget))) {
+      (!endings_.catch_up(call.budget) || parts_.pending_cancels.sweeping() ||
+       !parts_.prerequisite_check.may_retry(call.budget))) {
     return Progress::later;
   }
   step(request, call, answer);

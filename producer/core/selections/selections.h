@@ -6,6 +6,7 @@
 
 #include "producer/core/parts.h"
 #include "producer/core/selections/receipts.h"
+#include "producer/core/steps/step_endings.h"
 
 namespace drainq::producer {
 
@@ -16,7 +17,7 @@ inline bool changes_jobs(const wire::Select& request) {
 // Lists, retries and cancels jobs, a step at a time.
 class Selections : public UsesParts {
  public:
-  using UsesParts::UsesParts;
+  Selections(Parts& parts, StepEndings& endings) : UsesParts(parts), endings_(endings) {}
 
   // Throws UsageError before anything has changed.
   Progress answer(const wire::Select& request, wire::Selected& answer, Call& call);
@@ -32,6 +33,7 @@ class Selections : public UsesParts {
   std::size_t apply(const wire::Select& request, std::span<const Job> jobs, OutcomeReader& reader,
                     const Budget& budget, wire::Selected& answer);
 
+  StepEndings& endings_;
   Receipts receipts_{ledger_};
 };
 

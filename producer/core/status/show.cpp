@@ -84,16 +84,17 @@ void describe_dependents(Graph& graph, Jobs& jobs, Job job, wire::Neighbours& al
   for (int i = 0; i < all.first_size(); ++i) all.mutable_first(i)->set_jobs(sizes[i]);
 }
 
-Job job_to_show(Parts& parts, const wire::Show& request) {
-  if (request.queue().empty() && request.key().empty()) return require_job(parts, request.id());
-  if (request.id() != 0 || request.key().empty()) {
-    throw UsageError{"a job is named either by its id, or by its queue and key"};
+void describe_steps(StepRows& rows, Job job, std::uint32_t from, std::size_t most, wire::Job& out) {
+  const stored::Steps& head = rows.head(job);
+  out.set_last_step(head.last_step());
+  out.set_unread_signals(head.signals() - head.taken_signals());
+  const std::uint32_t next = rows.page(head, from, *out.mutable_steps());
+  if (next <= head.last_step()) out.set_next_step(next);
+  for (wire::Step& step : *out.mutable_steps()) {
+    if (step.result().size() <= most) continue;
+    step.set_result_start(step.result().substr(0, most));
+    step.clear_result();
   }
-  check_name("queue", request.queue());
-  if (const Job job = parts.jobs.keys.holder(request.queue(), request.key())) return job;
-  throw Refused{wire::Refusal::NOT_FOUND,
-                fmt::format("queue {} has no job with the idempotency key '{}'", request.queue(),
-                            printable(request.key(), limits::name_bytes))};
 }
 
 std::span<const JobId> others_of(const wire::Show& request) {
@@ -115,7 +116,11 @@ void show_job(Parts& parts, Job job, const wire::Show& request, wire::Job& out) 
   OutcomeReader reader{parts.ledger};
   describe_job(parts, job, reader, out);
   const std::size_t most = request.max_bytes() != 0 ? request.max_bytes() : limits::message_bytes;
-  if (!request.omit_payload()) add_payload(parts, job, most, out);
+  if (!request.omit_payload()) {
+    add_payload(parts, job, most, out);
+    if (job.state().step_rows) describe_steps(parts.steps, job, request.steps_from(), most, out);
+  }
+  if (!job.single()) out.set_parent(parts.jobs.batches.get(job.batch()).parent());
   if (out.outcome().output().size() > most) {
     out.mutable_outcome()->mutable_output()->resize(most);
     out.set_output_cut(true);
@@ -136,9 +141,13 @@ void show_job(Parts& parts, Job job, const wire::Show& request, wire::Job& out) 
                                                         job.options().tenant()) == 0;
     cause = held ? wire::BLOCKER_TENANT : wire::BLOCKER_NONE;
   }
-  out.set_blocked_by(state.time > parts.meta.now()   ? wire::BLOCKER_DELAY
-                     : state.place == Place::grouped ? wire::BLOCKER_GROUP
-                                                     : cause);
+  if (state.time <= parts.meta.now()) {
+    return out.set_blocked_by(state.place == Place::grouped ? wire::BLOCKER_GROUP : cause);
+  }
+  *out.mutable_waits_at() = out.last_run().suspension().steps();
+  out.set_blocked_by(state.awaits == Awaits::signal     ? wire::BLOCKER_SIGNAL
+                     : state.awaits == Awaits::children ? wire::BLOCKER_DEPENDENCY
+                                                        : wire::BLOCKER_DELAY);
 }
 
 void conceal_neighbours(const Rights& rights, wire::Job& job) {
@@ -162,7 +171,9 @@ void serve_show(Parts& parts) {
     return Intent{Purpose::follow, request.queue(), {}, request.id()};
   };
   const auto answer = [&parts](const wire::Show& request, wire::Job& out, Call& call) {
-    const Job job = first_final_of(parts, job_to_show(parts, request), others_of(request));
+    const Job job =
+        first_final_of(parts, require_job(parts, request.id(), request.queue(), request.key()),
+                       others_of(request));
     if (call.may_hold && !job.final()) {
       return call.hold({.finished = job.id, .or_finished = others_of(request)});
     }

@@ -104,7 +104,10 @@ bool Retention::purge_batches(std::int64_t limit, Key& next, const Budget& budge
       // An edit in this turn moves the batch's time when it is flushed.
       if (readers_.has(batch) || jobs_.batches.edited(batch)) continue;
       if (!purge_.has_room(for_page)) return false;
-      const Graph::Held held = graph_.held(batch, limit, for_page);
+      const stored::Batch& record = jobs_.batches.get(batch);
+      const bool has_parent =
+          !record.expired() && jobs_.batches.kept(jobs_.chunks.find(record.parent()));
+      const Graph::Held held = has_parent ? Graph::Held::yes : graph_.held(batch, limit, for_page);
       if (held == Graph::Held::unknown) return false;
       if (held == Graph::Held::yes) jobs_.batches.keep_again(batch, retention_check_ms);
       if (held == Graph::Held::no && !purge_.remove_batch(batch, for_page)) return false;

@@ -7,6 +7,7 @@
 #include "common/log.h"
 #include "common/text/text.h"
 #include "producer/core/ledger/keys.h"
+#include "producer/core/lifecycle/policy.h"
 
 namespace drainq::producer {
 
@@ -122,7 +123,7 @@ void QueueVerdicts::count_runs(std::span<const EndedRun> runs) {
 
   for (const EndedRun& run : runs) {
     if (run.end == wire::Run::HANDED_BACK || run.end == wire::Run::INTERRUPTED ||
-        run.end == wire::Run::SNOOZED) {
+        is_pause(run.end)) {
       if (health != nullptr) health->note_hand_back();
       continue;
     }

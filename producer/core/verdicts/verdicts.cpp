@@ -65,7 +65,7 @@ void Verdicts::count_runs(std::span<const EndedRun> runs) {
   constexpr std::size_t remembered_jobs = 16'384;
   for (const EndedRun& run : runs) {
     if (run.end == wire::Run::HANDED_BACK) continue;
-    if (!run.first_run) {
+    if (!run.first_run || Job{&lease.chunk, run.job}.state().stepped) {
       failed_on_.erase(run.job);
       snoozed_.erase(run.job);
     }

@@ -19,6 +19,18 @@ Job require_job(Parts& parts, JobId id) {
               : "")};
 }
 
+Job require_job(Parts& parts, JobId id, const std::string& queue, const std::string& key) {
+  if (queue.empty() && key.empty()) return require_job(parts, id);
+  if (id != 0 || key.empty()) {
+    throw UsageError{"a job is named either by its id, or by its queue and key"};
+  }
+  check_name("queue", queue);
+  if (const Job job = parts.jobs.keys.holder(queue, key)) return job;
+  throw Refused{wire::Refusal::NOT_FOUND,
+                fmt::format("queue {} has no job with the idempotency key '{}'", queue,
+                            printable(key, limits::name_bytes))};
+}
+
 void describe_final_job(Job job, OutcomeReader& reader, wire::Job& out) {
   out.set_id(job.id);
   out.set_index(job.index());
@@ -56,7 +68,9 @@ void describe_job(Parts& parts, Job job, OutcomeReader& reader, wire::Job& out) 
   const Lease* lease = state.lease;
   out.set_attempts(state.attempts + (lease != nullptr ? 1 : 0));
   if (lease == nullptr) {
-    if (state.time > parts.meta.now()) out.set_due_at(parts.meta.to_unix(state.time));
+    if (state.time > parts.meta.now() && state.time != StepRows::never) {
+      out.set_due_at(parts.meta.to_unix(state.time));
+    }
     return;
   }
   out.set_consumer(lease->record.consumer());

@@ -25,7 +25,10 @@ wire::Blocker queue_blocker(Parts& parts, const std::string& queue_name) {
     return wire::BLOCKER_TENANT;
   }
   if (queue->runnable() == 0) {
-    if (queue->record.blocked() > 0) return wire::BLOCKER_DEPENDENCY;
+    if (queue->record.blocked() + queue->record.awaiting_children() > 0) {
+      return wire::BLOCKER_DEPENDENCY;
+    }
+    if (queue->record.awaiting_signals() > 0) return wire::BLOCKER_SIGNAL;
     return queue->record.grouped() > 0 ? wire::BLOCKER_GROUP : wire::BLOCKER_DELAY;
   }
   if (queue->record.breaker_open()) return wire::BLOCKER_BREAKER;
@@ -77,7 +80,8 @@ void describe_queue(Parts& parts, const std::string& name, wire::Queue& out, boo
   out.set_rate(queue->record.rate());
   out.set_breaker(queue->record.breaker());
   out.set_breaker_open(queue->record.breaker_open());
-  out.set_delayed(queue->record.delayed());
+  out.set_delayed(queue->record.delayed() - queue->record.awaiting_signals() -
+                  queue->record.awaiting_children());
   out.set_suspects(queue->record.suspects());
   out.set_tenant_concurrency(queue->record.tenant_concurrency());
   out.set_tenant_rate(queue->record.tenant_rate());

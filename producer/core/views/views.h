@@ -13,6 +13,7 @@ namespace drainq::producer {
 
 // A job that a client named. Throws Refused.
 Job require_job(Parts& parts, JobId id);
+Job require_job(Parts& parts, JobId id, const std::string& queue, const std::string& key);
 
 // Fills the id, the index, the state and the outcome.
 void describe_final_job(Job job, OutcomeReader& reader, wire::Job& out);

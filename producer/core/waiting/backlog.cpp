@@ -52,10 +52,18 @@ void Backlog::read_ahead(std::span<const Job> jobs) {
   delays_.read_ahead_clear(delayed);
 }
 
-// Lanes count their own.
+// Lanes count their own, so of the ready jobs this is only for those that are at-most-once.
 void Backlog::count(Job job, std::int64_t change) {
   stored::Queue& queue = queues_.edit(queues_.get(job.queue()));
-  if (job.state().place == Place::delayed) queue.set_delayed(queue.delayed() + change);
+  if (job.state().place == Place::ready) queue.set_at_most_once(queue.at_most_once() + change);
+  if (job.state().place == Place::delayed) {
+    queue.set_delayed(queue.delayed() + change);
+    if (job.state().awaits == Awaits::signal) {
+      queue.set_awaiting_signals(queue.awaiting_signals() + change);
+    } else if (job.state().awaits == Awaits::children) {
+      queue.set_awaiting_children(queue.awaiting_children() + change);
+    }
+  }
   if (job.state().place == Place::grouped) queue.set_grouped(queue.grouped() + change);
   if (job.state().place == Place::blocked) queue.set_blocked(queue.blocked() + change);
 }
@@ -64,7 +72,7 @@ void Backlog::put(Job job, Place place, std::int64_t since) {
   JobState& state = chunks_.edit(job);
   state.place = place;
   state.time = since;
-  if (place != Place::ready) count(job, 1);
+  if (place != Place::ready || job.options().at_most_once()) count(job, 1);
 }
 
 void Backlog::admit(Job job) {
@@ -155,6 +163,7 @@ std::vector<Job> Backlog::expired(const Budget& budget) {
 
 void Backlog::remove(Job job) {
   if (job.state().place == Place::ready) {
+    if (job.options().at_most_once()) count(job, -1);
     return job.options().tenant().empty() ? lanes_.remove(job) : shares_.remove(job);
   }
   const Place place = job.state().place;

@@ -54,6 +54,7 @@ Task<> run_steps(Backend& backend, const Request& request, wire::Select select,
     if (select.action() == wire::Select::RETRY) {
       total.set_outdated(total.outdated() + reply.selected().outdated());
       total.set_in_cycle(total.in_cycle() + reply.selected().in_cycle());
+      total.set_for_steps(total.for_steps() + reply.selected().for_steps());
     }
     complete = reply.selected().complete();
     format::pass_step(select, reply.selected());
@@ -147,7 +148,9 @@ Routes selection_routes() {
        .name = "retryJobs",
        .summary = "Give final jobs fresh attempts: the failed ones, unless `state` says otherwise",
        .details = needs,
-       .parameters = filters + changing,
+       .parameters =
+           filters + changing +
+           Parameters{{"from_step", Kind::key, "Forget this step and the later ones", "from_step"}},
        .question = "select { action: RETRY }",
        .handler = change_jobs,
        .answer = answer::Matched::descriptor(),

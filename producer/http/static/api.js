@@ -11,10 +11,10 @@ export function queryOf(parameters) {
 }
 
 // Throws an Error, which has the response's `status` if there was one.
-export async function call(method, path, parameters = {}, signal = null) {
+export async function call(method, path, parameters = {}, signal = null, body = null) {
   const headers = getToken() ? { Authorization: `Bearer ${getToken()}` } : {};
   const sent = Date.now();
-  const response = await fetch(`v1/${path}${queryOf(parameters)}`, { method, headers, signal }).catch(() => {
+  const response = await fetch(`v1/${path}${queryOf(parameters)}`, { method, headers, signal, body }).catch(() => {
     throw new Error("the producer does not answer");
   });
   noteClock(response.headers.get("Date"), sent);

@@ -77,7 +77,7 @@ export const jobStates = ["waiting", "running", "succeeded", "failed", "cancelle
 export const isFinal = (state) => state !== "waiting" && state !== "running";
 export const stateOf = (job) => (job.prefetched ? "prefetched" : job.state);
 
-// For the state of a job or the end of a run: its tone and its name.
+// For the state of a job, the end of a run or the status of a step: its tone and its name.
 export const states = {
   waiting: ["", "Waiting"],
   running: ["info", "Running"],
@@ -88,7 +88,11 @@ export const states = {
   handed_back: ["warn", "Handed back"],
   interrupted: ["warn", "Interrupted"],
   snoozed: ["", "Snoozed"],
+  suspended: ["", "Suspended"],
   lost: ["odd", "Consumer lost"],
+  done: ["good", "Done"],
+  timed_out: ["warn", "Timed out"],
+  undone: ["odd", "Undone"],
 };
 
 // For each `blocked_by`: its tone, its name and what it means.
@@ -101,6 +105,7 @@ export const blockers = {
   tenant: ["info", "Tenant held", "By its tenant’s limit, pause or snooze"],
   breaker: ["bad", "Breaker open", "Nearly every job failed, so only probes run"],
   dependency: ["", "Awaiting", "Waiting for other jobs to end"],
-  delay: ["", "Delayed", "Waiting for a delay, a backoff or a job's snooze"],
+  signal: ["", "Awaiting a signal", "Waiting for a signal"],
+  delay: ["", "Delayed", "Waiting for a delay, a backoff, a sleep or a job's snooze"],
   snooze: ["", "Snoozed", "A handler has snoozed the whole queue"],
 };

@@ -7,6 +7,7 @@ import { graphCard } from "./graph.js";
 import { logCard } from "./log.js";
 import { badge, block, buttons, card, facts, heading, joined, note, shown, stateBadge } from "./parts.js";
 import { jobAction } from "./selection.js";
+import { jobLink, signalAction, stepsCard, waitsFor } from "./steps.js";
 
 export const readJob = (id) => read(`jobs/${encodeURIComponent(id)}`, { details: true, preview: true }, 1000);
 
@@ -25,9 +26,12 @@ function jobFacts(job) {
   return facts({
     "Queue": linkTo("queue", queue),
     "Batch": linkTo("batch", job.batch),
+    "Parent": job.parent && jobLink(job.parent),
     "Attempts": `${count(job.attempts)} of ${count(options.attempts)}`,
     "Running for": job.state === "running" && job.started_at && duration(secondsSince(job.started_at)),
-    "Held up": blockers[job.blocked_by]?.[2],
+    "Held up": !job.waits_at && blockers[job.blocked_by]?.[2],
+    "Waits for": waitsFor(job),
+    "Unread signals": job.unread_signals,
     "Due": job.due_at && `${moment(job.due_at)}, ${fromNow(job.due_at)}`,
     "Progress": field(job, "progress"),
     "Schedule": options.schedule && [linkTo("schedule", options.schedule), ` for ${moment(options.scheduled_at)}`],
@@ -74,12 +78,13 @@ function historyCard(job) {
     el("ol", {}, step(badge("", "Submitted"), job.submitted_at), job.runs.map(runStep), present));
 }
 
-export function jobPage({ name }) {
+export function jobPage({ name, query }) {
   const feed = readJob(name);
   return [
-    heading("Job", `#${name}`, feed.value && [stateBadge(stateOf(feed.value)), buttons(jobAction(feed.value))]),
+    heading("Job", `#${name}`, feed.value && [stateBadge(stateOf(feed.value)), buttons(signalAction(feed.value), jobAction(feed.value))]),
     shown(feed, (job) => [
       card({ id: "facts" }, field(job, "error") && block(field(job, "error"), { class: "bad" }), jobFacts(job)), graphCard(job),
+      stepsCard(job, query),
       contentsCard(job, "payload", "Payload"), contentsCard(job, "output", "Output"), logCard(job), historyCard(job),
     ]),
     feed.error?.status === 404 && note(link(to("jobs", "", { payload: name }), `Search the payloads for ${name}`)),

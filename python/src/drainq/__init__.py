@@ -16,8 +16,9 @@ from drainq._errors import (
 from drainq._jobs import Filter
 from drainq._options import Options, TaskOptions
 from drainq._results import Batch, Job
+from drainq._steps import Signal
 from drainq._task import AsyncTask, Submitter, Task, Transactional
-from drainq._task_errors import PermanentFailure, Snooze, Stopped
+from drainq._task_errors import PermanentFailure, Snooze, StepFailed, Stopped, Suspended
 from drainq._units import Duration
 from drainq.answers import State
 
@@ -37,10 +38,13 @@ __all__ = [
     "Options",
     "PermanentFailure",
     "Rejected",
+    "Signal",
     "Snooze",
     "State",
+    "StepFailed",
     "Stopped",
     "Submitter",
+    "Suspended",
     "Task",
     "TaskOptions",
     "Transactional",

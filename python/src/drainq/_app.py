@@ -56,6 +56,7 @@ class App:
         self._home = sys._getframe(1).f_globals
         self._definitions: dict[str, Definition] = {}
         self._schedules: list[Callable[[], ScheduleSpec]] = []
+        self._skipped: set[str] = set()  # By drainq.testing: "sleeps" and "timeouts".
         self._around: list[Around] = []
         self._on_start: list[Callable[[], object]] = []
 

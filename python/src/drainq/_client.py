@@ -27,7 +27,16 @@ from drainq._pipeline import Settings
 from drainq._programs import program
 from drainq._results import Batch, Job
 from drainq._sending import sending
-from drainq._submit import Payloads, check_name, check_payload, once, submit_many, submit_one
+from drainq._steps import parent_for
+from drainq._submit import (
+    ChildBatch,
+    Payloads,
+    check_name,
+    check_payload,
+    once,
+    submit_many,
+    submit_one,
+)
 from drainq._units import Duration, milliseconds, past_ms, per_second, seconds
 from drainq._waits import deadline_after
 from drainq._wire import JobOptions, Request
@@ -104,7 +113,12 @@ class Client(JobRequests):
 
     @overload
     def submit(
-        self, queue: str, payload: bytes | str, **options: Unpack[Options]
+        self,
+        queue: str,
+        payload: bytes | str,
+        *,
+        step: str | None = None,
+        **options: Unpack[Options],
     ) -> Job[bytes]: ...
     @overload
     def submit(
@@ -115,12 +129,19 @@ class Client(JobRequests):
         if "connection" in options:
             self._stage(options.pop("connection"), queue, [payload], to_wire(options))
             return None
+        if (step := options.pop("step", None)) is not None:
+            return complete(self._child(self._blocking, step, queue, payload, to_wire(options)))
         stored = complete(self._send(self._blocking, queue, payload, to_wire(options)))
         return Job(self, stored.id, duplicate=stored.duplicates > 0, queue=queue)
 
     @overload
     async def asubmit(
-        self, queue: str, payload: bytes | str, **options: Unpack[Options]
+        self,
+        queue: str,
+        payload: bytes | str,
+        *,
+        step: str | None = None,
+        **options: Unpack[Options],
     ) -> Job[bytes]: ...
     @overload
     async def asubmit(
@@ -130,6 +151,8 @@ class Client(JobRequests):
         if "connection" in options:
             await self._astage(options.pop("connection"), queue, [payload], to_wire(options))
             return None
+        if (step := options.pop("step", None)) is not None:
+            return await self._child(self._awaiting, step, queue, payload, to_wire(options))
         stored = await self._send(self._awaiting, queue, payload, to_wire(options))
         return Job(self, stored.id, duplicate=stored.duplicates > 0, queue=queue)
 
@@ -140,11 +163,12 @@ class Client(JobRequests):
         *,
         batch: str | None = None,
         max_failures: int = 0,
+        step: str | None = None,
         **options: Unpack[Options],
     ) -> Batch[bytes]:
         """With the name of a `batch` it is safe to repeat: jobs that it has are not added."""
         return complete(
-            self._submit_batch(self._blocking, queue, payloads, options, batch, max_failures)
+            self._submit_batch(self._blocking, queue, payloads, options, batch, max_failures, step)
         )
 
     async def asubmit_batch(
@@ -154,11 +178,12 @@ class Client(JobRequests):
         *,
         batch: str | None = None,
         max_failures: int = 0,
+        step: str | None = None,
         **options: Unpack[Options],
     ) -> Batch[bytes]:
         """`payloads` is read on another thread, unless it is a list or a tuple."""
         caller = self._awaiting
-        return await self._submit_batch(caller, queue, payloads, options, batch, max_failures)
+        return await self._submit_batch(caller, queue, payloads, options, batch, max_failures, step)
 
     def job(
         self, id: int | None = None, *, queue: str | None = None, key: str | None = None
@@ -376,10 +401,15 @@ class Client(JobRequests):
     # ---- Every job goes through one of these, so drainq.testing overrides them
 
     async def _send(
-        self, caller: Caller, queue: str, payload: bytes | str, options: JobOptions
+        self,
+        caller: Caller,
+        queue: str,
+        payload: bytes | str,
+        options: JobOptions,
+        batch: ChildBatch | None = None,
     ) -> wire.Submitted:
         with sending(queue, options) as send:
-            stored = await submit_one(caller, queue, payload, send.options)
+            stored = await submit_one(caller, queue, payload, send.options, batch)
             send.job = stored.id
         return stored
 
@@ -417,11 +447,46 @@ class Client(JobRequests):
         options: Options,
         batch: str | None,
         failures: int,
+        step: str | None,
     ) -> Batch[bytes]:
         if isinstance(payloads, str | bytes):
             raise UsageError("submit_batch takes many payloads, and submit one")
-        name = await self._send_many(caller, queue, payloads, to_wire(options), batch, failures)
-        return self.batch(name)
+        wire_options = to_wire(options)
+
+        async def send(name: str | None) -> str:
+            return await self._send_many(caller, queue, payloads, wire_options, name, failures)
+
+        return self.batch(await self._as_step(caller, step, batch, send))
+
+    async def _child(
+        self, caller: Caller, step: str, queue: str, payload: bytes | str, options: JobOptions
+    ) -> Job[Any]:
+        async def send(batch: ChildBatch) -> int:
+            return (await self._send(caller, queue, payload, options, batch)).id
+
+        batch, id = await parent_for(step)._children(step, send, caller.blocks)
+        child: Job[Any] = Job(self, id, queue=queue)
+        child._children = batch
+        return child
+
+    async def _as_step(
+        self,
+        caller: Caller,
+        step: str | None,
+        batch: str | None,
+        send: Callable[[str | None], Coroutine[Any, Any, str]],
+    ) -> str:
+        """Has `send` store a batch, once for the running job if it is a `step`."""
+        if step is None:
+            return await send(batch)
+        if batch is not None:
+            raise UsageError("the batch of a step has a name already: leave out batch=")
+
+        async def send_children(name: ChildBatch) -> int:
+            await send(name)
+            return 0
+
+        return (await parent_for(step)._children(step, send_children, caller.blocks))[0]
 
     async def _job(
         self, caller: Caller, id: int | None, queue: str | None, key: str | None

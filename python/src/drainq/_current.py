@@ -1,26 +1,24 @@
 """What a task can learn of its job, and tell about it."""
 
-import base64
 import os
 import sys
-import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 from datetime import datetime
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from pydantic_core import from_json, to_json
 
 from drainq._app import App
 from drainq._errors import JobFailed, UsageError
-from drainq._task_errors import PermanentFailure, Stopped, leaves
-from drainq._units import Duration, seconds
+from drainq._steps import JobSteps, Send, bytes_member, running
+from drainq._task_errors import PermanentFailure, leaves
 
 T = TypeVar("T")
 
 _CHECKPOINT_BYTES = 1 << 20
 
-current: ContextVar["CurrentJob | None"] = ContextVar("drainq.current_job", default=None)
+current = cast(ContextVar["CurrentJob | None"], running)
 if sys.platform != "win32":
     # A task's forked child must not write to the consumer.
     os.register_at_fork(after_in_child=lambda: current.set(None))
@@ -33,16 +31,6 @@ def current_job() -> "CurrentJob":
     raise LookupError("no job is running here: the task was not called by a worker")
 
 
-def bytes_member(line: dict[str, Any], name: str) -> str | bytes | None:
-    coded = line.get(f"{name}_base64")
-    return line.get(name) if coded is None else base64.b64decode(coded)
-
-
-class Send(Protocol):
-    def __call__(self, line: bytes, /, wait: bool = False) -> None:
-        """Sends a line to the consumer. With `wait`, it has left this process on return."""
-
-
 class _Member(Generic[T]):
     """The member of the job's line that has the attribute's name, or None."""
 
@@ -53,10 +41,10 @@ class _Member(Generic[T]):
         return job._line.get(self._name) if job else self  # type: ignore[return-value]
 
 
-class CurrentJob:
+class CurrentJob(JobSteps):
     queue = _Member[str]()
     attempt = _Member[int]()
-    """From 1. A deploy, a crash or a snooze does not raise it."""
+    """From 1, and from 1 again after a new step. A deploy, a crash or a wait does not raise it."""
     max_attempts = _Member[int]()
     lease = _Member[int]()
     """Grows with each run of the job: a fencing token."""
@@ -116,15 +104,6 @@ class CurrentJob:
         """For `drainq show` and the dashboard."""
         self._tell("progress", str(text))
 
-    def sleep(self, duration: Duration) -> None:
-        """Like time.sleep, but a stop ends it on any thread."""
-        end = time.monotonic() + seconds(duration)
-        while not self.stopping:
-            if (left := end - time.monotonic()) <= 0:
-                return
-            time.sleep(min(left, 0.25))
-        raise Stopped
-
     def results(self, *, return_exceptions: bool = False) -> Iterator[Any]:
         """Streams the prerequisites' results, in order: bytes, unless the task is this app's.
 
@@ -153,6 +132,14 @@ class CurrentJob:
         return not any(isinstance(each, PermanentFailure) for each in found) and any(
             isinstance(each, kinds) for each in (error, *found)
         )
+
+    def _skips(self, what: str) -> bool:
+        return what in self._app._skipped
+
+    def _end(self) -> None:
+        self._ended = True
+        if self._calls:
+            self._calls.abandon()
 
     def _tell(self, member: str, text: str, wait: bool = False) -> None:
         # Something that the task left behind must not speak for the job's next run.

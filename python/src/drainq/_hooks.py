@@ -18,6 +18,8 @@ FAILURES = ("failed", "timed_out")
 
 
 def outcome_of(job: CurrentJob, error: BaseException | None) -> Outcome:
+    if job._suspended:
+        return "snoozed"
     if error is None or (meant := meaning_of(error)) is None:
         return "succeeded"
     if job.stopping:

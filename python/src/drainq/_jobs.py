@@ -21,6 +21,8 @@ from drainq.answers import State
 
 _Message = TypeVar("_Message")
 
+_STEP_RESULT_BYTES = 1 << 20
+
 
 def checked(kind: type[_Message], **fields: Any) -> _Message:
     """A message with fields that the caller gave, and that may not fit."""
@@ -86,12 +88,12 @@ class JobRequests:
     def show(
         self, id: int | None = None, *, queue: str | None = None, key: str | None = None
     ) -> answers.Job:
-        return answers.Job(self._call(Request(show=which_job(id, queue, key))).job)
+        return complete(_show(self._blocking, which_job(id, queue, key)))
 
     async def ashow(
         self, id: int | None = None, *, queue: str | None = None, key: str | None = None
     ) -> answers.Job:
-        return answers.Job((await self._awaiting.call(Request(show=which_job(id, queue, key)))).job)
+        return await _show(self._awaiting, which_job(id, queue, key))
 
     def jobs(
         self, *, whole_payloads: bool = False, **filter: Unpack[Filter]
@@ -109,12 +111,19 @@ class JobRequests:
         async for job in apages(partial(_list, self._awaiting, select)):
             yield job
 
-    def retry(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
-        """Gives the failed jobs, or those in `state`, fresh attempts. Returns how many."""
-        return complete(self._change(self._blocking, wire.Select.RETRY, filter, dry_run))
+    def retry(
+        self, *, dry_run: bool = False, from_step: str | None = None, **filter: Unpack[Filter]
+    ) -> int:
+        """Gives the failed jobs, or those in `state`, fresh attempts. Returns how many.
 
-    async def aretry(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
-        return await self._change(self._awaiting, wire.Select.RETRY, filter, dry_run)
+        They forget `from_step` and their later steps.
+        """
+        return complete(self._change(self._blocking, wire.Select.RETRY, filter, dry_run, from_step))
+
+    async def aretry(
+        self, *, dry_run: bool = False, from_step: str | None = None, **filter: Unpack[Filter]
+    ) -> int:
+        return await self._change(self._awaiting, wire.Select.RETRY, filter, dry_run, from_step)
 
     def cancel(self, *, dry_run: bool = False, **filter: Unpack[Filter]) -> int:
         """Cancels waiting jobs, and stops running ones. Returns how many."""
@@ -154,13 +163,20 @@ class JobRequests:
         action: wire.Select.Action,
         filter: Mapping[str, Any],
         dry_run: bool = False,
+        from_step: str | None = None,
     ) -> int:
         select = await self._select(caller, action, filter)
+        if from_step == "":
+            raise UsageError("from_step must not be empty")
+        select.from_step = (from_step or "").encode()
         if not select.WhichOneof("scope") and not select.HasField("match"):
             raise UsageError("say which jobs, as with job=, batch= or queue=")
         select.dry_run = dry_run
         select.once = 0 if dry_run else once()
         return await self._apply(caller, select)
+
+    async def _signal(self, caller: Caller, request: Request) -> None:
+        await caller.call(request)
 
     async def _apply(self, caller: Caller, select: wire.Select) -> int:
         matched = 0
@@ -176,6 +192,16 @@ async def brief(caller: Caller, query: wire.Show) -> wire.Job:
     return (await caller.call(Request(show=query))).job
 
 
+async def _show(caller: Caller, query: wire.Show) -> answers.Job:
+    job = (await caller.call(Request(show=query))).job
+    while job.next_step:
+        query = wire.Show(id=job.id, steps_from=job.next_step, max_bytes=_STEP_RESULT_BYTES)
+        page = (await caller.call(Request(show=query))).job
+        job.steps.extend(page.steps)
+        job.next_step = page.next_step
+    return answers.Job(job)
+
+
 async def next_step(caller: Caller, select: wire.Select) -> wire.Selected:
     """Moves `select` on to the step after."""
     step = (await caller.call(Request(select=select))).selected
@@ -186,6 +212,17 @@ async def next_step(caller: Caller, select: wire.Select) -> wire.Selected:
 async def _list(caller: Caller, select: wire.Select) -> Page[answers.Job]:
     step = await next_step(caller, select)
     return map(answers.Job, step.jobs), step.complete
+
+
+def signal_request(id: int, name: str, value: str, key: str | None) -> Request:
+    if not isinstance(name, str) or not isinstance(value, str):
+        raise UsageError("a signal's name and value are strings: for other data, use json.dumps")
+    if len(value.encode()) > _STEP_RESULT_BYTES:
+        raise UsageError("a signal's value is over the limit of 1 MiB")
+    own = (key or str(once())).encode()
+    return Request(
+        signal=checked(wire.Signal, id=id, name=name.encode(), value=value.encode(), once=own)
+    )
 
 
 def which_job(id: int | None, queue: str | None, key: str | None) -> wire.Show:

@@ -22,6 +22,7 @@ class TaskOptions(TypedDict, total=False):
     backoff: Duration | None
     max_backoff: Duration | None
     job_timeout: Duration | None
+    at_most_once: bool | None
     priority: int | None
     delay: Duration | None
     group: str | None

@@ -25,6 +25,23 @@ _IN_FLIGHT = 4
 _REFRESH_SECONDS = 60  # The producer purges an open batch of which it hears nothing for long.
 
 
+class ChildBatch(str):
+    """The name of a batch whose jobs are the children of a running job."""
+
+    parent: Submit.Parent
+
+    @classmethod
+    def of(cls, name: str, job: int, lease: int, step: str) -> "ChildBatch":
+        batch = cls(name)
+        batch.parent = Submit.Parent(job=job, lease=lease, step=step.encode())
+        return batch
+
+    def claim(self, submit: Submit) -> None:
+        """To the producer, a later run of the parent is then a resend."""
+        submit.batch, submit.submitter = self, self.parent.job
+        submit.parent.CopyFrom(self.parent)
+
+
 def once() -> int:
     """A number by which the producer knows a request that is sent again."""
     return int.from_bytes(os.urandom(8), "big") or 1
@@ -53,13 +70,19 @@ async def batch_status(caller: Caller, name: str) -> Batch:
 
 
 async def submit_one(
-    caller: Caller, queue: str, payload: bytes | str, options: JobOptions
+    caller: Caller,
+    queue: str,
+    payload: bytes | str,
+    options: JobOptions,
+    batch: ChildBatch | None = None,
 ) -> Submitted:
     request = Request()
     submit = request.submit
     _begin(submit, queue, options).payloads.append(check_payload(payload))
     submit.batch = f"b-{submit.submitter:016x}"  # Under this name a duplicate makes no batch.
     submit.last = True
+    if batch:
+        batch.claim(submit)
     return (await caller.call(request)).submitted
 
 
@@ -84,7 +107,9 @@ async def submit_many(
     submit.batch = f"b-{once():016x}" if name is None else name
     submit.max_failures = max_failures
     inputs: Iterator[bytes] = map(check_payload, payloads)
-    digest = None if name is None else _Digest()
+    digest = None if name is None or isinstance(name, ChildBatch) else _Digest()
+    if isinstance(name, ChildBatch):
+        name.claim(submit)
     if digest and await _resume(caller, submit, inputs, digest):
         return submit.batch
     sender = _Sender(caller, request, digest)

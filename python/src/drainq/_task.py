@@ -87,35 +87,50 @@ def _definition_at(module: str, name: str) -> Definition:
 class Submitter(Generic[P, R]):
     """A task with the options for its next jobs."""
 
-    def __init__(self, definition: Definition, options: JobOptions) -> None:
+    def __init__(
+        self, definition: Definition, options: JobOptions, step: str | None = None
+    ) -> None:
         self.queue = definition.queue
+        self._step = step
         self._definition = definition
         self._options = options
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._definition, self._options)
+        return type(self), (self._definition, self._options, self._step)
 
     @overload
-    def options(self, **options: Unpack[Options]) -> "Submitter[P, R]": ...
+    def options(
+        self, *, step: str | None = None, **options: Unpack[Options]
+    ) -> "Submitter[P, R]": ...
     @overload
     def options(self, *, connection: object, **options: Unpack[Options]) -> "Transactional[P]": ...
     def options(self, **options: Any) -> "Submitter[P, R] | Transactional[P]":
-        """A copy with other options. With `connection`, jobs are part of its transaction."""
+        """A copy with other options. With `connection`, jobs are part of its transaction.
+
+        With `step`, they are children of the running job, and are submitted once for it.
+        """
+        step = options.pop("step", self._step)
         if "connection" in options:
+            if step is not None:
+                raise UsageError("give either step or connection, not both")
             connection = options.pop("connection")
             return Transactional(self._definition, to_wire(options, self._options), connection)
-        return Submitter(self._definition, to_wire(options, self._options))
+        return Submitter(self._definition, to_wire(options, self._options), step)
 
     def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         """Returns once the job is on disk."""
         task = self._definition
         client, payload = task.client(), task.codec.encode_arguments(args, kwargs)
+        if self._step is not None:
+            return complete(self._child(client, client._blocking, self._step, payload))
         stored = complete(client._send(client._blocking, self.queue, payload, self._options))
         return Job(client, stored.id, task, stored.duplicates > 0, self.queue)
 
     async def asubmit(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         task = self._definition
         client, payload = task.client(), task.codec.encode_arguments(args, kwargs)
+        if self._step is not None:
+            return await self._child(client, client._awaiting, self._step, payload)
         stored = await client._send(client._awaiting, self.queue, payload, self._options)
         return Job(client, stored.id, task, stored.duplicates > 0, self.queue)
 
@@ -155,10 +170,22 @@ class Submitter(Generic[P, R]):
             return self._definition.payloads(calls)
 
         is_short = isinstance(calls, list | tuple) and len(calls) <= _CALLS_ON_THE_LOOP
-        payloads = await (encode(caller) if is_short else caller.aside(encode))
-        options = self._options
-        name = await client._send_many(caller, self.queue, payloads, options, batch, failures)
-        return self.batch(name)
+
+        async def send(name: str | None) -> str:
+            payloads = await (encode(caller) if is_short else caller.aside(encode))
+            options = self._options
+            return await client._send_many(caller, self.queue, payloads, options, name, failures)
+
+        return self.batch(await client._as_step(caller, self._step, batch, send))
+
+    async def _child(self, client: Client, caller: Caller, step: str, payload: bytes) -> Job[R]:
+        child = await client._child(caller, step, self.queue, payload, self._options)
+        child._task = self._definition
+        return child
+
+    def _check_as_undo(self) -> None:
+        if not self._definition.codec.takes_one_argument():
+            raise UsageError(f"{self.queue} cannot be an undo, which gets only the step's result")
 
     async def _job(self, client: Client, caller: Caller, id: int | None, key: str | None) -> Job[R]:
         found = await client._job(caller, id, None if key is None else self.queue, key)

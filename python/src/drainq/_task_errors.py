@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from drainq._errors import Error, JobFailed
 from drainq._units import Duration, milliseconds
 
 
@@ -26,6 +27,22 @@ class Stopped(BaseException):
 
     Like KeyboardInterrupt, it passes through `except Exception`.
     """
+
+
+class Suspended(BaseException):
+    """Raised in a task whose job gives up its slot to wait. It will run again from the top."""
+
+
+class TimedOut(TimeoutError, PermanentFailure):
+    """A step's wait. Unless it is caught it fails the job for good, since the timeout is stored."""
+
+
+class ChildFailed(JobFailed, PermanentFailure):
+    """Likewise, for a child that did not succeed."""
+
+
+class StepFailed(Error):
+    """Stands for the stored exception of a step, if its class cannot be found."""
 
 
 def leaves(error: BaseException) -> Iterator[BaseException]:

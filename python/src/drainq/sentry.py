@@ -17,10 +17,11 @@ from sentry_sdk.crons import capture_checkin
 from sentry_sdk.integrations import Integration
 
 from drainq import _sentry_versions as sdk
-from drainq._current import CurrentJob, bytes_member
+from drainq._current import CurrentJob
 from drainq._hooks import FAILURES, Outcome, around_jobs, outcome_of, timeout_of
 from drainq._sending import Sending, around_sends
 from drainq._sentry_monitors import monitor_config, monitor_slug
+from drainq._steps import bytes_member
 from drainq._trace_headers import add_headers
 
 if TYPE_CHECKING:

@@ -23,21 +23,25 @@ CELERY_FOR_GRAPHS = {
 
 
 class Drainq:
-    def __init__(self, rig: Rig) -> None:
+    def __init__(self, rig: Rig, store: Command | None = None) -> None:
         self._rig = rig
         self._python = python(rig)
-        self.producer = Producer(rig)
+        self.producer = Producer(rig, store)
         self.environment = {
             "DRAINQ_CONNECT": self.producer.address,
             "PATH": f"{rig.programs}{os.pathsep}{os.defpath}",
             "PYTHONPATH": str(DRIVERS),
         }
 
-    def start_worker(self, *options: str | int | Path) -> Process:
-        """The first job has it load what it loads at first use."""
-        command: Command = [self._python, "-m", "drainq", "worker", "drainq_tasks:app"]
+    def launch_worker(self, app: str, *options: str | int | Path) -> Process:
+        command: Command = [self._python, "-m", "drainq", "worker", app]
         worker = self._rig.start([*command, *options, "--grace", "0s"], self.environment)
         worker.until("connecting", lambda: bool(self.producer.status()["consumers"]))
+        return worker
+
+    def start_worker(self, *options: str | int | Path) -> Process:
+        """The first job has it load what it loads at first use."""
+        worker = self.launch_worker("drainq_tasks:app", *options)
         self.producer.ask("submit", "drainq_tasks.number", "--wait", '{"n":0}')
         return worker
 

@@ -31,6 +31,7 @@ struct BatchOptions {
   std::string name;     // Random if empty.
   bool resume = false;  // If the name is in use, check what is stored and add only the rest.
   std::uint64_t max_failures = 0;  // Cancel the waiting jobs once so many have failed. 0: never.
+  std::optional<Parent> parent;    // The jobs are its children. Not with `name` or `resume`.
 };
 
 // For a single duplicate, `batch` and `id` are those of the job that has the key.
@@ -159,6 +160,9 @@ class Client {
   // Cancels a waiting job, or stops a running one. A final job is left as it is.
   void cancel(std::uint64_t id);
 
+  // Adds to the signals of a job that has not ended, once.
+  void signal(std::uint64_t id, std::string_view name, std::string_view value = {});
+
   // Creates it or changes it. Repeating this does not move its next time.
   ScheduleStatus set_schedule(const Schedule& schedule);
   ScheduleStatus schedule(std::string_view name);
@@ -173,7 +177,7 @@ class Client {
             const std::stop_token& stop = {});
 
   // These return how many jobs they changed. `search` needs more than its `states`.
-  std::uint64_t retry(const Search& search);
+  std::uint64_t retry(const Search& search, std::string_view from_step = {});
   std::uint64_t cancel_all(const Search& search);
 
   // The 1,000 largest groups at most, the largest first.

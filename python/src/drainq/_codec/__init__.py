@@ -14,7 +14,7 @@ from drainq._codec.explain import Refusal, invalid
 from drainq._codec.value import Value, object_reader, value_for, write_certain
 from drainq._errors import ArgumentError, UsageError
 
-__all__ = ["Codec", "Unreadable", "encode_plain"]
+__all__ = ["Codec", "ResultCodec", "Unreadable", "encode_plain"]
 
 _DECORATOR_CURE = (
     ". A decorator that supplies an argument must take it out of the signature: with"
@@ -27,10 +27,35 @@ class Unreadable(ArgumentError):
     """The payload does not fit this version of the task, though it may fit another."""
 
 
-class Codec:
+class ResultCodec:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         """Raises UsageError for an annotation that can never work."""
         self._name = name
+        try:
+            self._result = value_for(hints.of_result(function), is_argument=False)
+            self._result.require_json_form()
+        except Refusal as refusal:
+            raise UsageError(f"{name}: the return annotation: {refusal}") from None
+        self._read_result = self._result.read
+
+    def encode_result(self, value: object) -> bytes:
+        """Raises ValueError, with the cure."""
+        if type(value) in self._result.certain and (output := write_certain(value)):
+            return output
+        return self._result.encode(value, "result")
+
+    def decode_result(self, output: bytes | str) -> Any:
+        try:
+            return self._read_result(output)
+        except ValidationError as error:
+            cause = invalid(error, self._result.names)
+            raise UsageError(
+                f"{self._name}: the stored result does not fit the return annotation: {cause}"
+            ) from None
+
+
+class Codec(ResultCodec):
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self._cure = _DECORATOR_CURE if hasattr(function, "__wrapped__") else ""
         self._signature = hints.signature(function)
         parameters = self._signature.parameters.values()
@@ -46,14 +71,9 @@ class Codec:
             except Refusal as refusal:
                 raise UsageError(f"{name}: parameter {each.name}: {refusal}{self._cure}") from None
             self._values[each.name] = value
-        try:
-            self._result = value_for(hints.of_result(function, self._signature), is_argument=False)
-            self._result.require_json_form()
-        except Refusal as refusal:
-            raise UsageError(f"{name}: the return annotation: {refusal}") from None
+        super().__init__(name, function)
         self._certain = {name: value.certain for name, value in self._values.items()}
         self._read_arguments = object_reader(self._values, self._required)
-        self._read_result = self._result.read
 
     def encode_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
         if self._by_name and not kwargs and len(args) <= len(self._positional):
@@ -92,20 +112,13 @@ class Codec:
         bound.apply_defaults()
         return bound.args, bound.kwargs
 
-    def encode_result(self, value: object) -> bytes:
-        """Raises ValueError, with the cure."""
-        if type(value) in self._result.certain and (output := write_certain(value)):
-            return output
-        return self._result.encode(value, "result")
+    def as_first_argument(self, value: bytes | str) -> bytes:
+        """The payload of a call with that JSON, for an undo job."""
+        value = value.encode() if isinstance(value, str) else value
+        return b"{%b}" % b"".join(b'"%b":%b' % (n.encode(), value) for n in self._positional[:1])
 
-    def decode_result(self, output: bytes | str) -> Any:
-        try:
-            return self._read_result(output)
-        except ValidationError as error:
-            cause = invalid(error, self._result.names)
-            raise UsageError(
-                f"{self._name}: the stored result does not fit the return annotation: {cause}"
-            ) from None
+    def takes_one_argument(self) -> bool:
+        return self._by_name and self._required <= set(self._positional[:1])
 
 
 def encode_plain(value: object) -> bytes:

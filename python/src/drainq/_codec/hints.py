@@ -41,10 +41,16 @@ def of_parameter(function: _Function, parameter: Parameter) -> Any:
     return hint
 
 
-def of_result(function: _Function, signature: Signature) -> Any:
+def of_result(function: _Function) -> Any:
+    if isinstance(function, type):
+        return function
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise Refusal(f"the task yields, and {_NO_GENERATOR}")
-    hint = _resolve(function, signature.return_annotation)
+    try:
+        annotation = signature(function).return_annotation
+    except ValueError:  # Some built-in functions have none.
+        return Any
+    hint = _resolve(function, annotation)
     return type(None) if hint is NoReturn or hint is Never else hint
 
 

@@ -4,7 +4,7 @@ import json
 import logging
 import logging.handlers
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import TracebackType
 
 from drainq._current import CurrentJob, current
@@ -61,13 +61,22 @@ def warn(job: CurrentJob, message: str, error: BaseException | None = None) -> N
 
 def report_failure(job: CurrentJob, error: BaseException) -> str:
     """Logs it, and returns one line about it, without the words that the log has hidden."""
+    return _summary(error, lambda line: _log(job, logging.ERROR, line, error))
+
+
+def summarize(error: BaseException) -> str:
+    """The same line, and nothing is logged."""
+    return _summary(error, lambda line: _text_of(_record(logging.ERROR, line, error)))
+
+
+def _summary(error: BaseException, word: Callable[[str], str]) -> str:
     first = next(leaves(error))
     name = class_name(first)
     try:
         message = str(first)
     except Exception:
         message = ""
-    text = _log(job, logging.ERROR, f"{name}: {message}" if message else name, error)
+    text = word(f"{name}: {message}" if message else name)
     # In JSON, the word after a line's end begins with that escape's letter.
     shown = set(re.findall(r"\w+", text + re.sub(r"\\[nrt]", " ", text)))
 
@@ -80,17 +89,25 @@ def report_failure(job: CurrentJob, error: BaseException) -> str:
     return f"{name}: {message}" if message else name
 
 
-def _log(job: CurrentJob, level: int, message: str, error: BaseException | None) -> str:
+def _record(level: int, message: str, error: BaseException | None) -> logging.LogRecord:
     logger = logging.getLogger("drainq.job")
     details = (type(error), error, _without_own_frames(error.__traceback__)) if error else None
-    record = logger.makeRecord(logger.name, level, __file__, 0, message, (), details)
+    return logger.makeRecord(logger.name, level, __file__, 0, message, (), details)
+
+
+def _text_of(record: logging.LogRecord, is_logged: bool = False) -> str:
+    logger = logging.getLogger(record.name)
     try:
         text = _worded(record, is_own=True) or ""
-        if logger.isEnabledFor(level):
+        if is_logged and logger.isEnabledFor(record.levelno):
             logger.handle(record)
     except Exception as trouble:
         text = f"The application's logging raised {type(trouble).__name__}."
-    if text:
+    return text
+
+
+def _log(job: CurrentJob, level: int, message: str, error: BaseException | None) -> str:
+    if text := _text_of(_record(level, message, error), is_logged=True):
         job._tell("log", text[-_LOG_CHARACTERS:])
     return text
 

@@ -1,7 +1,10 @@
 """One run of one job, from its line to its answer."""
 
 import asyncio
+import fnmatch
 import inspect
+import os
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, nullcontext
 from datetime import datetime, timezone
@@ -12,12 +15,13 @@ from pydantic_core import to_json
 
 from drainq._app import App
 from drainq._codec import Unreadable
-from drainq._current import CurrentJob, bytes_member, current, quote
+from drainq._current import CurrentJob, current, quote
 from drainq._errors import UsageError
 from drainq._hooks import around_jobs
 from drainq._run import job_log
+from drainq._steps import bytes_member
 from drainq._task import Definition
-from drainq._task_errors import PermanentFailure, Snooze, Stopped, meaning_of
+from drainq._task_errors import PermanentFailure, Snooze, Stopped, Suspended, meaning_of
 
 _OUTPUT_BYTES = 16 << 20
 _NO_HOOKS = nullcontext()
@@ -39,6 +43,7 @@ class Run(CurrentJob):
     def call(self) -> None:
         """Call it in a context of its own, like `acall`."""
         current.set(self)
+        self._root = threading.get_ident()
         try:
             with _entered(around_jobs, self):
                 task, value = self._task(), _SWALLOWED
@@ -59,6 +64,7 @@ class Run(CurrentJob):
 
     async def acall(self) -> None:
         current.set(self)
+        self._root = asyncio.current_task()
         try:
             with _entered(around_jobs, self):
                 task, value = self._task(), _SWALLOWED
@@ -76,6 +82,19 @@ class Run(CurrentJob):
                 self._succeed(task, value)
         except BaseException as error:
             self.fail(error)
+        self._root = None
+
+    def _summary(self, error: BaseException) -> str:
+        return job_log.summarize(error)
+
+    def _serves(self, client: object, queue: str) -> bool:
+        patterns = os.environ.get("DRAINQ_WORKER_TASKS", "*").split(",")
+        return (
+            "inline" not in self._line
+            and queue in self._app._definitions
+            and getattr(client, "connect", None) == self._app.client.connect
+            and any(fnmatch.fnmatch(queue, pattern.strip()) for pattern in patterns)
+        )
 
     def _task(self) -> Definition:
         if task := self._app._definitions.get(self._line["queue"]):
@@ -83,8 +102,11 @@ class Run(CurrentJob):
         raise self._left_for_another("the code changed under this one, and lacks the task now")
 
     def _arguments(self, task: Definition) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        payload = bytes_member(self._line, "payload") or ""
+        if "drainq-undo-step" in self.headers:
+            payload = task.codec.as_first_argument(payload)
         try:
-            return task.codec.decode_arguments(bytes_member(self._line, "payload") or "")
+            return task.codec.decode_arguments(payload)
         except Unreadable as error:
             raise self._left_for_another(f"the arguments do not fit {error}") from None
         except UsageError as error:
@@ -101,6 +123,8 @@ class Run(CurrentJob):
         """The task may have caught the stop, and done part of its work: no hook may commit."""
         if self.stopping:
             raise Stopped
+        if self._suspended:
+            raise Suspended
         return value
 
     def _succeed(self, task: Definition, value: object) -> None:
@@ -119,7 +143,9 @@ class Run(CurrentJob):
 
     def fail(self, error: BaseException) -> None:
         self.error = error
-        if self.stopping:
+        if self._suspended:
+            self.answer = b'{"id":%d,"stopped":true}\n' % self.id
+        elif self.stopping:
             job_log.warn(self, "it was stopped", error)  # Shows where a job that timed out was.
         elif isinstance(error, Snooze):
             snooze = {"id": self.id, "snooze": f"{error.milliseconds}ms", "scope": error.scope}

@@ -27,6 +27,7 @@ def launch(given: argparse.Namespace, consumer_options: list[str]) -> NoReturn:
         os.environ["DRAINQ_CLIENT_CREDENTIALS"] = given.client_credentials
     if given.connect:
         os.environ["DRAINQ_CONNECT"] = given.connect
+    os.environ["DRAINQ_WORKER_TASKS"] = given.tasks or "*"
     keeper = None if given.no_schedules else Keeper()
     watch = ImportWatch()
     with watch.watching():

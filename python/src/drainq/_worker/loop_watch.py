@@ -4,7 +4,7 @@ import threading
 import time
 from contextlib import suppress
 
-from drainq._current import Send
+from drainq._steps import Send
 from drainq._worker import stops
 from drainq._worker.loop import Loop
 

@@ -12,6 +12,7 @@ from pydantic_core import from_json
 from drainq._app import App
 from drainq._run import job_log
 from drainq._run.run import run_start_hooks
+from drainq._step_calls import Awaited, wake
 from drainq._worker import stops
 from drainq._worker.loop import Loop
 from drainq._worker.loop_watch import LoopWatch
@@ -80,7 +81,12 @@ class SharedHandler:
     def _take(self, lines: list[dict[str, Any]]) -> None:
         plain: list[SharedRun] = []
         coroutines: list[SharedRun] = []
+        answered: list[Awaited | None] = []
         for line in lines:
+            if "step" in line:
+                if (asking := self._runs.get(line["id"])) and asking._calls:
+                    answered.append(asking._calls.take(line))
+                continue
             if "stop" in line:
                 if stopped := self._runs.get(line["id"]):
                     stopped._stop_reason = line.get("reason")
@@ -91,6 +97,8 @@ class SharedHandler:
                 continue
             run = self._runs[line["id"]] = SharedRun(self._app, line, self._send_note)
             (coroutines if run.is_async else plain).append(run)
+        if answered:
+            wake(answered)
         if plain:
             self._threads.add(plain)
         if coroutines:
@@ -110,7 +118,7 @@ class SharedHandler:
         self._answer(run)
 
     def _answer(self, run: SharedRun) -> None:
-        run._ended = True
+        run._end()
         del self._runs[run.id]
         answer = run.answer or b'{"id":%d,"stopped":true}\n' % run.id
         if run.unfit:

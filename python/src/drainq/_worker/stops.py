@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from drainq._app import App
-from drainq._current import Send, current
+from drainq._current import current
 from drainq._run.run import Run
+from drainq._steps import Send
 from drainq._task_errors import Stopped
 
 T = TypeVar("T")
@@ -48,6 +49,8 @@ class SharedRun(Run):
         self.stopping = True
         for interrupt in self.interrupts.copy():
             interrupt()
+        if self._calls:
+            self._calls.abandon(threads_only=True)
         if self._family:
             threading.Thread(target=_end, args=(self._family,), daemon=True).start()
 

@@ -31,7 +31,7 @@ from drainq._units import Duration
 from drainq._waits import deadline_after, why_not_ended
 from drainq._wire import JobOptions
 from drainq.testing._calling import outside_the_loop
-from drainq.testing._patches import keeping_job_logs, using_client
+from drainq.testing._patches import keeping_job_logs, skipping, using_client
 from drainq.testing._relay import Parcel, Relay
 from drainq.testing._transactions import afollow, follow
 
@@ -63,9 +63,9 @@ class _EngineClient(Client):
         return options
 
     async def _send(
-        self, caller: Caller, queue: str, payload: bytes | str, options: JobOptions
+        self, caller: Caller, queue: str, payload: bytes | str, options: JobOptions, *args: Any
     ) -> wire.Submitted:
-        return await super()._send(caller, queue, payload, self._hasten(queue, options))
+        return await super()._send(caller, queue, payload, self._hasten(queue, options), *args)
 
     async def _send_many(
         self, caller: Caller, queue: str, payloads: Payloads, options: JobOptions, *args: Any
@@ -130,14 +130,25 @@ class Engine:
         """Points the application at this producer. Its jobs wait there, to be looked at."""
         self._stack.enter_context(using_client(app, self.client))
 
-    def work(self, app: App, slots: int = 16, *, real_backoff: bool = False) -> None:
+    def work(
+        self,
+        app: App,
+        slots: int = 16,
+        *,
+        real_backoff: bool = False,
+        skip_sleeps: bool = False,
+        skip_timeouts: bool = False,
+    ) -> None:
         """Connects the application, and runs its tasks on threads, where patches apply to them.
 
         Jobs that are submitted from now on are retried at once, unless `real_backoff` is true.
+        With `skip_sleeps` a step's sleep ends at once, and with `skip_timeouts` so does a wait for
+        a signal that has a timeout.
         """
         from drainq._worker.config import chosen_queues, handler_table
 
         self.connect(app)
+        self._stack.enter_context(skipping(app, sleeps=skip_sleeps, timeouts=skip_timeouts))
         app.load()
         queues = chosen_queues(app, None)
         if not real_backoff:

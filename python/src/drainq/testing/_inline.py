@@ -16,28 +16,32 @@ from drainq._app import App
 from drainq._callers import Caller, Carried, complete
 from drainq._client import Client
 from drainq._codec import Unreadable
-from drainq._jobs import state_of
+from drainq._jobs import has_ended, state_of
 from drainq._options import to_record
 from drainq._run.run import Run, run_start_hooks
+from drainq._step_calls import wake
 from drainq._submit import Payloads
 from drainq._task_errors import Snooze
 from drainq._wire import STATE_FAILED, STATE_SUCCEEDED, STATE_WAITING, JobOptions
 from drainq.testing._calling import acall_here, call_here, outside_the_loop
-from drainq.testing._memory import Memory, MemoryCaller, cancel, now_ms
-from drainq.testing._patches import keeping_job_logs, using_client
+from drainq.testing._inline_steps import InlineSteps
+from drainq.testing._memory import Memory, MemoryCaller, now_ms
+from drainq.testing._patches import keeping_job_logs, skipping, using_client
 
 _DEFAULT_ATTEMPTS = 10
 _MOST_SNOOZES = 100
 
 
 @contextmanager
-def inline(app: App, *, raise_errors: bool = True) -> Iterator[Client]:
+def inline(app: App, *, raise_errors: bool = True, skip_timeouts: bool = False) -> Iterator[Client]:
     """Has `submit` run the job there and then, and raise its error. Yields `app.client`.
 
     Without `raise_errors` a job is retried at once, and its failure is left for `result()`.
+    A step's sleep ends at once. A job that waits for a signal goes on in the call that sends it,
+    or with `skip_timeouts` times out at once.
     """
     client = _InlineClient(app, raise_errors)
-    with using_client(app, client), keeping_job_logs():
+    with using_client(app, client), keeping_job_logs(), skipping(app, timeouts=skip_timeouts):
         app.load()
         with outside_the_loop():
             run_start_hooks(app)
@@ -56,6 +60,7 @@ class _InlineClient(Client):
         self._raises = raise_errors
         self._dependents: list[wire.Job] = []
         self._checkpoints: dict[int, str] = {}
+        self._steps = InlineSteps(self._memory)
 
     async def _send(self, caller: Caller, *args: Any) -> wire.Submitted:
         with self._memory.working():
@@ -89,10 +94,41 @@ class _InlineClient(Client):
 
     async def _apply(self, caller: Caller, select: wire.Select) -> int:
         with self._memory.working():
+            if select.from_step and not select.dry_run:
+                self._steps.forget_from(self._memory.job(select.job), select.from_step.decode())
             count = await super()._apply(caller, select)
             due = self._memory.due if select.action == wire.Select.RETRY else ()
             await self._run(caller, *due)
         return count
+
+    async def _signal(self, caller: Caller, request: wire.Request) -> None:
+        with self._memory.working():
+            job = self._memory.job(request.signal.id)
+            self._steps.signal(job, request.signal)
+            await self._run(caller, *self._resume(job, wire.BLOCKER_SIGNAL))
+
+    def _resume(self, job: wire.Job, blocker: wire.Blocker) -> list[str]:
+        """Returns the batch that is due, if the job is suspended for that."""
+        if job.state != STATE_WAITING or job.blocked_by != blocker or not job.steps:
+            return []
+        job.blocked_by = wire.BLOCKER_NONE
+        self._memory.due.setdefault(job.batch, []).append(job)
+        return [job.batch]
+
+    def _after_endings(self) -> deque[wire.Job]:
+        """Parents whose children have ended go on, and what did not succeed is undone."""
+        batches: list[str] = []
+        for job in self._memory.take_changed():
+            if job.parent:
+                batches += self._resume(self._memory.job(job.parent), wire.BLOCKER_DEPENDENCY)
+            if job.state == STATE_SUCCEEDED:
+                continue
+            for step in job.steps:
+                for child in self._memory.members.get(step.batch, ()):
+                    if child.state == STATE_WAITING:
+                        self._memory.cancel(child, "cancelled: its parent did not succeed")
+            batches += [self._memory.submit_undo(job, step) for step in self._steps.undo(job)]
+        return deque(job for name in batches for job in self._memory.due.pop(name, ()))
 
     async def _run(self, caller: Caller, *batches: str) -> None:
         errors: list[BaseException] = []
@@ -106,10 +142,14 @@ class _InlineClient(Client):
         """Yields runs for the caller to call: of these batches' jobs, and of those they unblock."""
         with self._memory.lock:
             jobs = deque(job for name in batches for job in self._memory.due.pop(name, ()))
-        while jobs or (jobs := self._unblocked()):
+        while jobs or (jobs := self._after_endings() or self._unblocked()) or self._memory.changed:
+            if not jobs:
+                continue
             job = jobs.popleft()
             if self._starts(job):
                 yield from self._attempts(job, errors)
+                if has_ended(job):
+                    self._memory.changed.append(job)
                 if job.state == STATE_FAILED:
                     self._count_failure(job.batch)
 
@@ -129,7 +169,7 @@ class _InlineClient(Client):
                 job.blocked_by = wire.BLOCKER_DEPENDENCY
                 self._dependents.append(job)
             elif why := _unmet_condition(job, self._memory.prerequisites(job.options)):
-                cancel(job, why)
+                self._memory.cancel(job, why)
             elif job.queue not in self._app._definitions:
                 job.blocked_by = wire.BLOCKER_NO_CONSUMER
             else:
@@ -141,7 +181,7 @@ class _InlineClient(Client):
         if most and sum(job.state == STATE_FAILED for job in members) >= most:
             for job in members:
                 if job.state == STATE_WAITING:
-                    cancel(job, "its batch has reached max_failures")
+                    self._memory.cancel(job, "its batch has reached max_failures")
 
     def _attempts(self, job: wire.Job, errors: list[BaseException]) -> Iterator[Run]:
         most, snoozes = job.options.attempts or _DEFAULT_ATTEMPTS, 0
@@ -151,11 +191,18 @@ class _InlineClient(Client):
             record = wire.Run(attempt=job.attempts, started_at=job.started_at, consumer=b"inline")
             with self._results_file(job) as results_file:
                 line = _line(job, most, self._checkpoints.get(job.id), results_file)
-                run = Run(self._app, line, self._listener(job, record))
+                runs: list[Run] = []
+                runs.append(run := Run(self._app, line, self._listener(job, record, runs)))
                 yield run
-            run._ended = True
+            run._end()
+            self._steps.end_run(job)
             record.finished_at, job.started_at = now_ms(), 0
             error, answer = run.error, json.loads(run.answer or "{}")
+            if run._suspended:
+                record.end = record.SUSPENDED
+                job.runs.append(record)
+                job.state, job.attempts = STATE_WAITING, job.attempts - 1
+                return None
             if error is None:
                 record.end, record.output = record.SUCCEEDED, run.output or b""
                 return _end(job, record, STATE_SUCCEEDED)
@@ -176,10 +223,13 @@ class _InlineClient(Client):
                     return errors.append(error) if self._raises else None
             job.runs.append(record)
 
-    def _listener(self, job: wire.Job, record: wire.Run) -> Callable[..., None]:
+    def _listener(self, job: wire.Job, record: wire.Run, runs: list[Run]) -> Callable[..., None]:
         def hear(line: bytes, /, wait: bool = False) -> None:
             told = json.loads(line)
-            if "log" in told:
+            if "step" in told:
+                if (answer := self._steps.answer(job, told)) and (run := runs[0])._calls:
+                    wake([run._calls.take(answer)])
+            elif "log" in told:
                 record.stderr_tail = (record.stderr_tail + f"{told['log']}\n".encode())[-65536:]
             elif "progress" in told:
                 job.progress = told["progress"].encode()

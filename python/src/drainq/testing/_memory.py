@@ -32,11 +32,6 @@ def now_ms() -> int:
     return round(time.time() * 1000)
 
 
-def cancel(job: wire.Job, why: str) -> None:
-    job.outcome.CopyFrom(wire.Run(end=wire.Run.CANCELLED, error=why.encode(), finished_at=now_ms()))
-    job.state = wire.STATE_CANCELLED
-
-
 class Memory:
     def __init__(self) -> None:
         self.lock = threading.RLock()
@@ -45,6 +40,8 @@ class Memory:
         """By batch, the jobs that were submitted or retried, and that no caller has taken up."""
         self.members: dict[str, list[wire.Job]] = {}
         self.max_failures: dict[str, int] = {}
+        self.changed: list[wire.Job] = []
+        """The jobs that have ended, until their parents and their steps are seen to."""
         self._batches: dict[str, wire.Batch] = {}
         self._keys: dict[tuple[str, bytes], wire.Job] = {}
         self._working: set[object] = set()
@@ -65,13 +62,34 @@ class Memory:
         raise _needs_a_producer(f"`{request.WhichOneof('body')}`")
 
     def prerequisites(self, options: JobOptions) -> list[wire.Job]:
-        jobs = [self._job(id) for id in options.after_jobs]
+        jobs = [self.job(id) for id in options.after_jobs]
         return jobs + [job for name in options.after_batches for job in self._members(name)]
 
     def may_start(self, job: wire.Job) -> bool:
         return all(self._batches[name].sealed for name in job.options.after_batches) and all(
             map(has_ended, self.prerequisites(job.options))
         )
+
+    def cancel(self, job: wire.Job, why: str) -> None:
+        outcome = wire.Run(end=wire.Run.CANCELLED, error=why.encode(), finished_at=now_ms())
+        job.outcome.CopyFrom(outcome)
+        job.state = wire.STATE_CANCELLED
+        self.changed.append(job)
+
+    def take_changed(self) -> list[wire.Job]:
+        with self.lock:
+            changed, self.changed = self.changed, []
+        return changed
+
+    def submit_undo(self, job: wire.Job, step: wire.Step) -> str:
+        """Returns its batch."""
+        submit = wire.Submit(queue=step.undo, batch=f"undo-{len(self.jobs)}", last=True)
+        submit.parent.job = job.id
+        part = submit.parts.add(options=step.undo_options, payloads=[step.result])
+        part.options.headers.add(name=b"drainq-undo-job", value=b"%d" % job.id)
+        part.options.headers.add(name=b"drainq-undo-step", value=step.name.encode())
+        step.undo_job = self.answer(wire.Request(submit=submit)).submitted.id
+        return submit.batch
 
     # ---- Waiting. Only another caller's submit can end a job, so with none there is no wait.
 
@@ -105,7 +123,7 @@ class Memory:
         for payload in part.payloads:
             job = wire.Job(id=len(self.jobs) + 1, index=len(members), payload=payload)
             job.queue, job.batch, job.submitted_at = queue, name, now_ms()
-            job.state = wire.STATE_WAITING
+            job.state, job.parent = wire.STATE_WAITING, submit.parent.job
             job.options.CopyFrom(part.options)
             for each in (self.jobs, members, self.due.setdefault(name, [])):
                 each.append(job)
@@ -116,7 +134,7 @@ class Memory:
 
     def _show(self, query: wire.Show) -> wire.Job:
         if not query.key:
-            return self._job(query.id)
+            return self.job(query.id)
         if job := self._keys.get((query.queue, query.key)):
             return job
         raise NotFound(f"no job of queue {query.queue} has the key {query.key.decode()!r}")
@@ -132,7 +150,7 @@ class Memory:
         if any(select.HasField(name) for name in ("match", "since", "until")):
             raise _needs_a_producer("a filter other than job, key, batch, queue and state")
         jobs = self._members(select.batch) if select.batch else self.jobs
-        jobs = [self._job(select.job)] if select.job else jobs
+        jobs = [self.job(select.job)] if select.job else jobs
         jobs = [job for job in jobs if select.queue in ("", job.queue)]
         jobs = [job for job in jobs if not select.states or job.state in select.states]
         if select.action == wire.Select.LIST:
@@ -145,7 +163,7 @@ class Memory:
             jobs = [job for job in jobs if job.state == wire.STATE_FAILED]
         for job in [] if select.dry_run else jobs:
             if select.action == wire.Select.CANCEL:
-                cancel(job, "cancelled")
+                self.cancel(job, "cancelled")
             else:
                 job.runs.append(job.outcome)
                 job.ClearField("outcome")
@@ -153,7 +171,7 @@ class Memory:
                 self.due.setdefault(job.batch, []).append(job)
         return wire.Selected(matched=len(jobs), complete=True)
 
-    def _job(self, id: int) -> wire.Job:
+    def job(self, id: int) -> wire.Job:
         if not 0 < id <= len(self.jobs):
             raise NotFound(f"there is no job {id}")
         return self.jobs[id - 1]

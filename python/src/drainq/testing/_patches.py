@@ -31,3 +31,12 @@ def keeping_job_logs() -> Iterator[None]:
         yield
     finally:
         logging.root.removeHandler(handler)
+
+
+@contextmanager
+def skipping(app: App, **kinds: bool) -> Iterator[None]:
+    before, app._skipped = app._skipped, {kind for kind, skips in kinds.items() if skips}
+    try:
+        yield
+    finally:
+        app._skipped = before

@@ -11,7 +11,7 @@ from django.utils.json import normalize_json
 
 from drainq._current import current_job
 from drainq._hooks import FAILURES, outcome_of
-from drainq._task_errors import PermanentFailure, Stopped
+from drainq._task_errors import PermanentFailure, Stopped, Suspended
 from drainq.django.backend._results import NO_EXCEPTION, AnyTask, as_configured, new_result
 
 
@@ -69,6 +69,8 @@ class _Attempt:
 
         if self._job.stopping:
             raise Stopped
+        if self._job._suspended:
+            raise Suspended
         value = normalize_json(value)
         try:
             encode_plain(value)

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include "common/step.h"
+#include "producer/core/parts.h"
+
+// A batch of children is a step of its parent, from the Submit that creates it.
+
+namespace drainq::producer {
+
+// Returns the request's parent, if it names one. `batch` is its own, or 0. Throws UsageError.
+inline Job check_children(Parts& parts, const wire::Submit& request, BatchNumber batch) {
+  const auto conflict = [&](std::string_view why) {
+    return Refused{wire::Refusal::CONFLICT, fmt::format("the batch '{}' {}", request.batch(), why)};
+  };
+  const wire::Submit::Parent& parent = request.parent();
+  if (batch != 0 && (batch < 0 ? 0 : parts.jobs.batches.get(batch).parent()) != parent.job()) {
+    throw conflict("has another parent, or none");
+  }
+  if (!request.has_parent()) return {};
+  check_step_name("step", parent.step());
+  const Lease* lease = parts.jobs.leases.find(parent.lease());
+  const Job job = lease != nullptr ? lease->job(parent.job()) : Job{};
+  if (!job || job.state().stopping) {
+    throw conflict(fmt::format("gets no children from this run: job {} is cancelled, or has moved",
+                               parent.job()));
+  }
+  const StepRows::Found found = parts.steps.find(job, parent.step());
+  if (found.stands() ? batch == 0 || found.step.batch() != request.batch() : batch != 0) {
+    throw conflict(fmt::format("is not that of {}, or was deleted", describe_step(parent.step())));
+  }
+  if (batch == 0) parts.steps.check_room(job);
+  return job;
+}
+
+inline void begin_children(Parts& parts, Job parent, const wire::Submit& request,
+                           BatchNumber batch) {
+  wire::Step step;
+  step.set_name(request.parent().step());
+  step.set_kind(wire::Step::SUBMIT);
+  step.set_started_at(parts.meta.unix_ms());
+  step.set_batch(request.batch());
+  parts.steps.add(parent, step, batch);
+}
+
+// The batch is sealed.
+inline void end_children(Parts& parts, Job parent, const wire::Submit& request,
+                         const stored::Batch& batch) {
+  auto [number, step] = parts.steps.find(parent, request.parent().step());
+  if (step.status() != wire::Step::RUNNING) return;
+  step.set_status(wire::Step::DONE);
+  step.set_finished_at(parts.meta.unix_ms());
+  if (batch.consumed() == 1) step.set_job(batch.first_job());
+  parts.steps.put(parts.steps.head(parent), number, step);
+}
+
+}  // namespace drainq::producer
