@@ -32,7 +32,7 @@ bool move_all(void* bytes, std::size_t size, const Move& move) {
 
 void check_step_name(std::string_view what, std::string_view name) {
   if (name.empty() || name.size() > limits::step_name_bytes || printable(name) != name) {
-    throw UsageError{fmt::format("a {}'s name is a line of 1 to {} bytes of UTF-8, not '{}'", what,
+    throw UsageError{fmt::format("a {}'s name is 1 to {} bytes of printable UTF-8, not '{}'", what,
                                  limits::step_name_bytes, printable(name, limits::name_bytes))};
   }
 }
@@ -68,6 +68,11 @@ void check_signal(std::string_view name, std::string_view value) {
 
 std::string describe_step(std::string_view name) {
   return "step '" + printable(name, limits::step_name_bytes) + "'";
+}
+
+UsageError nested_wait(std::string_view name) {
+  return UsageError{describe_step(name) +
+                    " waits inside another step, and would hold its slot: wait outside of it"};
 }
 
 std::string step_key(JobId job, std::int64_t submitted_at, std::string_view name,

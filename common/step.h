@@ -6,6 +6,7 @@
 
 #include "common/ids.h"
 #include "common/os/descriptor.h"
+#include "drainq/error.h"
 #include "drainq/job.pb.h"
 
 // What consumers, clients and the producer agree on about steps.
@@ -23,6 +24,9 @@ void check_signal(std::string_view name, std::string_view value);
 
 // "step 'charge'", for messages.
 std::string describe_step(std::string_view name);
+
+// For a wait inside a step's work, which could never give up the slot.
+UsageError nested_wait(std::string_view name);
 
 // 32 hexadecimal digits. The time tells apart the jobs of different stores.
 std::string step_key(JobId job, std::int64_t submitted_at, std::string_view name,

@@ -1,6 +1,7 @@
 #include "consumer/core/steps.h"
 
 #include <spdlog/fmt/fmt.h>
+#include <sysexits.h>
 
 #include <algorithm>
 #include <utility>
@@ -53,14 +54,15 @@ void Steps::begin(std::size_t slot, wire::StepCall& call, StepCaller& caller, Ti
   const auto is_same = [&](const wire::StepCall& each) {
     return each.step().name() == step.name();
   };
-  if (std::erase_if(run.failures, is_same) == 0 && !run.used.insert(step.name()).second) {
+  const bool tries_again = std::erase_if(run.failures, is_same) > 0;
+  if (!tries_again && !run.used.insert(step.name()).second) {
     throw UsageError{fmt::format(
         "{} is used twice in one run. Steps are found by name, so in a loop number them: page-$n",
         describe_step(step.name()))};
   }
   run.final_status.reset();
 
-  const bool stores_failures = !run.failures.empty() && !call.beside();
+  const bool stores_failures = !run.failures.empty() && !call.beside() && !tries_again;
   if (stores_failures) {
     for (const wire::StepCall& failure : std::exchange(run.failures, {})) {
       if (failure.action() == wire::StepCall::STORE)
@@ -68,7 +70,8 @@ void Steps::begin(std::size_t slot, wire::StepCall& call, StepCaller& caller, Ti
     }
   }
   // The producer checks an undo before its step is taken.
-  const bool is_new = !held.has_steps && !stores_failures && !is_wait(step) && step.undo().empty();
+  const bool is_new = !held.has_steps && !run.has_dropped && !stores_failures && !is_wait(step) &&
+                      step.undo().empty();
   const std::string name = step.name();
   const auto open = run.open.emplace(name, Open{std::move(call), std::move(caller), now}).first;
   if (!is_new) return ask(slot, open->second);
@@ -84,7 +87,10 @@ void Steps::end(std::size_t slot, wire::StepCall& call, StepCaller& caller, Time
   if (call.action() != wire::StepCall::STORE) {
     if (outcome.has_exit_code()) run.final_status = outcome.exit_code();
     if (found != run.open.end()) {
-      if (outcome.status() != wire::Step::DONE) run.used.erase(outcome.name());
+      if (outcome.status() != wire::Step::DONE) {
+        run.used.erase(outcome.name());
+        run.has_dropped = true;
+      }
       close(slot, found, now);
     }
     return caller.reply({});
@@ -102,6 +108,12 @@ void Steps::end(std::size_t slot, wire::StepCall& call, StepCaller& caller, Time
   try {
     check_step(open.call.step());
   } catch (const UsageError& error) {
+    // Its work is done, so a run that goes on must not do it again.
+    wire::Step& failure = *run.failures.emplace_back(open.call).mutable_step();
+    failure.set_status(wire::Step::FAILED);
+    failure.set_error(error.what());
+    failure.set_exit_code(EX_DATAERR);
+    failure.clear_result();
     return hear(slot, found, refused(error.what()), now);
   }
   if (outcome.status() != wire::Step::FAILED) return ask(slot, open);
@@ -112,11 +124,11 @@ void Steps::end(std::size_t slot, wire::StepCall& call, StepCaller& caller, Time
 void Steps::ask(std::size_t slot, Open& open) {
   const Work::Held& held = work_.held(slot);
   Run& run = runs_.at(slot);
-  if (open.call.has_ahead_from()) {
-    run.ahead_from&& held.has_steps ? open.call.set_ahead_from(*run.ahead_from)
-                                    : open.call.clear_ahead_from();
-    // One page at a time.
-    if (open.call.has_ahead_from()) run.ahead_from.reset();
+  if (open.call.has_ahead_from() && run.ahead_from && held.has_steps) {
+    open.call.set_ahead_from(*run.ahead_from);
+    run.ahead_from.reset();  // One page at a time.
+  } else {
+    open.call.clear_ahead_from();
   }
   open.report = reports_.add_step(held.job, held.lease, open.call);
   open.ask_at = never;

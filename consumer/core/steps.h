@@ -57,7 +57,8 @@ class Steps {
     // Their names may be used again until the run goes on. Then the new ones are stored.
     std::vector<wire::StepCall> failures;
     std::optional<std::uint32_t> ahead_from = 0;
-    Time quiet_from{};  // Another step may begin until then.
+    Time quiet_from{};         // Another step may begin until then.
+    bool has_dropped = false;  // Such a step may be stored all the same, and be begun again.
     std::optional<int> final_status;
     std::optional<wire::Suspension> suspension;
   };

@@ -6,17 +6,21 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "common/step.h"
 
 namespace drainq::consumer {
 namespace {
 
+thread_local bool in_step = false;
+
 wire::StepCall begin_call(std::string_view name, wire::Step::Kind kind,
                           std::optional<std::chrono::milliseconds> timeout = {}) {
   wire::StepCall call;
   call.mutable_step()->mutable_name()->assign(name);
   call.mutable_step()->set_kind(kind);
+  if (in_step && is_wait(call.step())) throw nested_wait(name);
   if (timeout) call.set_timeout_ms(std::max<std::int64_t>(timeout->count(), 0));
   return call;
 }
@@ -69,6 +73,8 @@ std::string FunctionSteps::step(std::string_view name,
   if (outcome->status() == wire::Step::RUNNING) {
     outcome = own.mutable_step();
     try {
+      const auto restore = [outer = std::exchange(in_step, true)](bool* flag) { *flag = outer; };
+      const std::unique_ptr<bool, decltype(restore)> marked{&in_step, restore};
       outcome->set_result(work(answer.key()));
       outcome->set_status(wire::Step::DONE);
     } catch (const Snooze&) {

@@ -174,6 +174,28 @@ def test_a_handled_failure_takes_the_same_branch_and_keeps_no_secret(cluster, fl
     assert cluster.marks() == ["primary", "fallback 402"]
 
 
+def test_a_later_run_sees_what_the_first_saw(cluster, flow):
+    start_worker(cluster)
+    job = flow.sees_the_same_twice.submit()
+    until_waiting(job, "signal")
+    job.signal("go")
+    job.result(60)
+    first, second = cluster.marks()
+    assert first == second and "['false']" in first
+
+
+def test_branches_try_again_and_give_up_by_themselves(cluster, flow):
+    start_worker(cluster)
+    assert flow.both_try_again.submit().result(60) == ["a", "b"]
+    with pytest.raises(drainq.JobFailed, match="invalid literal"):
+        flow.gives_up_a_wait.submit().result(60)
+    with pytest.raises(drainq.JobFailed, match="waits inside another step"):
+        flow.waits_in_a_step.submit().result(60)
+    assert flow.outlives_its_child.submit().result(60) == "handled"
+    with inline(flow.app):
+        assert flow.outlives_its_child.submit().result() == "handled"
+
+
 def test_attempts_count_from_the_last_new_step(cluster, flow):
     start_worker(cluster)
     assert flow.flaky.submit(4).result(60) == 4
@@ -200,7 +222,7 @@ def test_misuse_is_named(cluster, flow):
         (flow.misuse.submit("twice"), r"'page' is used twice.*page-\$n"),
         (flow.misuse.submit("large"), "over the limit of 1 MiB"),
         (flow.misuse.submit("unfit"), "the result does not fit"),
-        (flow.misuse.submit("name"), "a step's name is a line"),
+        (flow.misuse.submit("name"), "a step's name is 1 to 256"),
         (flow.blocks_the_loop.submit(), "use astep"),
     ]:
         with pytest.raises(drainq.JobFailed, match=words):

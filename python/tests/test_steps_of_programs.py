@@ -234,3 +234,37 @@ def test_signals_over_http(cluster):
     assert [(step["name"], step["signal"], step["result"]) for step in steps] == [("b", "n", "2")]
     assert post("jobs/1/retry?state=succeeded&from_step=b")["matched"] == 1
     assert until_waiting(job, "signal").waits_at == ["b"]
+
+
+def test_what_would_wait_for_ever_is_refused(cluster):
+    cluster.start_producer()
+    serve(cluster, "q", 'eval "$(cat)"')
+    for script, error in {
+        "drainq step outer -- drainq step inner --sleep 1h": "waits inside another step",
+        "drainq submit q true --group g --step c --wait": "may not wait for its parent",
+        "drainq submit r x --after-job $DRAINQ_JOB_ID --step c": "may not wait for its parent",
+    }.items():
+        job = cluster.client.submit("q", script + " 2>>refusals", group="g", attempts=1)
+        failure(job)
+        assert error in (cluster.folder / "refusals").read_text().splitlines()[-1]
+
+
+def test_a_result_over_the_limit_is_a_stored_failure(cluster):
+    cluster.start_producer()
+    large = "drainq step large -- sh -c 'echo >>ran; head -c 1048577 /dev/zero' || echo $?"
+    serve(cluster, "q", large + "; drainq step go --signal go")
+    job = cluster.client.submit("q", "")
+    until_waiting(job, "signal")
+    job.signal("go")
+    assert job.result(PATIENCE) == b"65\n"
+    assert (cluster.folder / "ran").read_text() == "\n"
+
+
+def test_a_cancelled_parent_takes_no_other_debounced_payload_along(cluster):
+    cluster.start_producer()
+    child = "drainq submit kids mine --debounce k --delay 1h --step c"
+    serve(cluster, "q", child + "; drainq step go --signal go")
+    parent = cluster.client.submit("q", "")
+    until_waiting(parent, "signal")
+    other = cluster.client.submit("kids", "theirs", debounce="k", delay="1h")
+    assert other.id != parent.show().steps[0].job

@@ -19,6 +19,8 @@ class Filler {
         return fill(*request.mutable_status());
       case wire::Request::kShow:
         return fill(*request.mutable_show());
+      case wire::Request::kSignal:
+        return fill(*request.mutable_signal());
       case wire::Request::kSelect:
         return fill(*request.mutable_select());
       case wire::Request::kConfigure:
@@ -119,7 +121,7 @@ class Filler {
   }
 
   void add_option(wire::JobOptions& options) {
-    switch (below(13)) {
+    switch (below(14)) {
       case 0:
         return options.set_idempotency_key(key());
       case 1:
@@ -145,6 +147,8 @@ class Filler {
       case 11:
         options.add_headers()->set_name(key());
         return options.mutable_headers()->rbegin()->set_value(release());
+      case 12:
+        return options.set_at_most_once(true);
       default:
         return options.set_attempts(1);
     }
@@ -158,6 +162,7 @@ class Filler {
     submit.set_first_index(flag() ? below(8) : 0);
     submit.set_last(below(4) < 3);
     submit.set_max_failures(seldom() ? 1 : 0);
+    if (seldom()) name_leased_job(*submit.mutable_parent()).set_step(batch());
     for (unsigned parts = script_.one_of({1U, 1U, 2U, 0U}); parts > 0; --parts) {
       wire::Submit::Part& part = *submit.add_parts();
       fill(*part.mutable_options());
@@ -333,13 +338,37 @@ class Filler {
     if (seldom()) credit.add_closed_queues(queue());
   }
 
+  void fill(wire::Signal& signal) {
+    signal.set_id(job());
+    signal.set_name(key());
+    if (flag()) signal.set_once(key());
+  }
+
+  void fill(wire::StepCall& call) {
+    wire::Step& step = *call.mutable_step();
+    step.set_name(batch());
+    step.set_kind(any<wire::Step::Kind>(wire::Step::Kind_ARRAYSIZE));
+    if (step.kind() == wire::Step::WORK && flag()) call.set_action(wire::StepCall::STORE);
+    if (step.kind() == wire::Step::WORK && flag()) step.set_undo(queue());
+    if (step.kind() == wire::Step::SIGNAL) step.add_signals(key());
+    if (step.kind() == wire::Step::CHILDREN) step.set_batch(batch());
+    if (flag()) call.set_timeout_ms(some_ms());
+    if (seldom()) call.set_ahead_from(below(3));
+  }
+
   void fill(wire::Report& report) {
     name_leased_job(report);
     if (seldom()) return report.set_checkpoint("checkpoint");
+    if (below(4) == 3) return fill(*report.mutable_step());
     wire::Run& run = *report.mutable_run();
     run.set_end(static_cast<wire::Run::End>(1 + below(wire::Run::End_MAX)));
     run.set_output("output");
     if (run.end() != wire::Run::SUCCEEDED) run.set_error("error");
+    if (run.end() == wire::Run::SUSPENDED) {
+      run.mutable_suspension()->set_due(script_.one_of<std::int64_t>({0, INT64_MIN, INT64_MAX}));
+      run.mutable_suspension()->set_for_signal(flag());
+      run.mutable_suspension()->set_for_children(flag());
+    }
     if (run.end() != wire::Run::SNOOZED) return;
     run.set_snooze_ms(some_ms());
     run.set_snooze_scope(any<wire::Run::Scope>(wire::Run::Scope_ARRAYSIZE));

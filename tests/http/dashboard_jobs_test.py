@@ -44,6 +44,21 @@ class JobsTest(BrowserTest):
         self.agree("Retry 1 failed job?", "In every queue")
         self.assertEqual(self.get("batches/b?wait=1m")["succeeded"], 4)
 
+    def test_steps_are_drawn_and_a_signal_is_sent(self):
+        script = "drainq step first -- cat; drainq step approval --signal approved"
+        self.start_consumer("c", "orders", script + " && drainq submit ship x --step ship")
+        job = self.submit("orders", MARKUP)
+        self.sign_in(f"job/{job}")
+        self.see("#steps", "first", MARKUP, "approval")
+        self.see("#facts", "the signal approved")
+        self.check_page()
+
+        self.use("#heading button", "Send a signal")
+        self.fill("dialog [name=value]", "by Ada" + Keys.ENTER)
+        self.see("#steps", "by Ada")
+        self.use("#steps a", "job ")
+        self.see("#facts", f"job {job}")
+
     def test_headers_are_shown_as_text(self):
         job = self.submit("mail", "x", "headers=" + quote(json.dumps({"note": MARKUP})))
         self.sign_in(f"job/{job}")

@@ -87,6 +87,7 @@ class OpenApiTest(ProducerTest):
         self.try_releases()
         self.try_schedules()
         self.try_operating()
+        self.try_steps()
         self.try_errors(operations)
         self.try_stopping(operations)
         # Only a producer without a token looks at Origin, the one way to get this.
@@ -283,13 +284,32 @@ class OpenApiTest(ProducerTest):
         self.assertEqual(self.start("drainq", *daily).wait(), 0)
         self.call(QUEUE + "/delete", 409, "fed", yes="true")
 
+    def try_steps(self):
+        script = "drainq step a --undo u -- echo; drainq step w --signal go; exit 65"
+        self.start_consumer("steps", "flows", script)
+        job = self.call(JOBS, 201, "flows", idempotency_key="k")["id"]
+        once = {"Idempotency-Key": "1"}
+        self.call(JOB + "/signal", 200, job, "yes", once, name="other")
+        again = self.call(QUEUE + "/signal", 200, "flows", "yes", once, name="other", key="k")
+        self.assertTrue(again["duplicate"])
+        self.call(JOB + "/signal", 200, job, name="go")
+        shown = self.call(JOB, 200, job, wait="1m", details="true", steps_from=2)
+        self.assertEqual([step["name"] for step in shown["steps"]], ["w"])
+        self.call(JOB + "/retry", 409, job, from_step="w")
+        self.call(JOB + "/retry", 200, job, from_step="w", state="succeeded")
+        self.assertEqual(self.call("/v1/retry", 200, queue="flows", from_step="w")["for_steps"], 1)
+        for route, place, key in ((JOB, job, {}), (QUEUE, "flows", {"key": "k"})):
+            self.call(route + "/signal", 409, place, name="go", **key)
+            self.call(route + "/signal", 404, 999, name="go", **key)
+            self.call(route + "/signal", 413, place, bytes((1 << 20) + 1), name="go", **key)
+
     def try_errors(self, operations):
         for route, operation in operations.items():
             is_open = operation.get("security") == []
             self.call(route, 200 if is_open else 401, 1, headers={"Authorization": "Bearer no"})
             if route.startswith("/v1/"):
                 self.call(route, 400, 1, misspelt=1)
-            if route.startswith((JOB, BATCH)) and not route.endswith("/delete"):
+            if route.startswith((JOB, BATCH)) and not route.endswith(("/delete", "/signal")):
                 self.call(route, 404, 999)
         # access_test.cpp tries each route with each role, and checks which of them list this.
         self.untried -= {(route, "403") for route in operations}

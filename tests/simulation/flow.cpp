@@ -15,8 +15,10 @@ std::function<void()> Flow::while_running(std::function<void()> action) {
 void Flow::call(const wire::StepCall& call, Then then) {
   const auto answer = std::make_shared<wire::StepAnswer>();
   const auto hear = while_running([this, answer, then = std::move(then)] {
-    require(answer->refusal().reason() != wire::Refusal::INVALID, "a good step is refused: {}",
-            answer->refusal().message());
+    const wire::Refusal& refusal = answer->refusal();
+    require(refusal.reason() != wire::Refusal::INVALID ||
+                refusal.message().find("is being deleted") != std::string::npos,
+            "a good step is refused: {}", refusal.message());
     answer->has_refusal() || answer->suspend() ? give_up() : then(*answer);
   });
   const auto reply = [&world = host_.world, answer, hear](wire::StepAnswer given) {

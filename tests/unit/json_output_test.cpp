@@ -64,7 +64,8 @@ TEST_CASE("a job and a run, written by hand, have the members that are annotated
   const format::JobFields all{.payload = true, .details = true};
   auto keys = keys_of(json_shown_for<wire::Job>("state: STATE_FAILED outcome " + run, all));
   const auto running = json_shown_for<wire::Job>(
-      R"(state: STATE_RUNNING progress: "p" due_at: 1 submitted_at: 1 checkpoint_bytes: 0 last_run )" +
+      R"(state: STATE_RUNNING progress: "p" due_at: 1 submitted_at: 1 checkpoint_bytes: 0 parent: 1
+         last_step: 2 next_step: 2 waits_at: "w" unread_signals: 1 last_run )" +
           run,
       all);
   keys.merge(keys_of(running));

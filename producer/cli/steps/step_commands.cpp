@@ -1,7 +1,6 @@
 // `drainq step` and `drainq signal`.
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <spdlog/fmt/fmt.h>
 #include <sys/wait.h>
 #include <sysexits.h>

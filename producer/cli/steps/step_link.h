@@ -34,6 +34,7 @@ class StepLink {
   // These throw UsageError for a refusal, and UnavailableError if the job is to stop.
   wire::StepAnswer begin(const wire::Step& step,
                          std::optional<std::chrono::milliseconds> timeout = {}) {
+    if (is_wait(step) && !variable("DRAINQ_STEP_KEY").empty()) throw nested_wait(step.name());
     report_.clear_step();
     if (timeout) report_.mutable_step()->set_timeout_ms(timeout->count());
     return call(wire::StepCall::BEGIN, step);

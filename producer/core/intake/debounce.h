@@ -94,9 +94,10 @@ class Debounce : public UsesParts {
 
  private:
   bool may_lose_payload(Job job, BatchNumber batch) {
-    return parts_.pending_cancels.may_claim(job) ||
-           (!job.single() && job.batch() != batch &&
-            jobs_.batches.get(job.batch()).max_failures() > 0);
+    if (parts_.pending_cancels.may_claim(job)) return true;
+    if (job.single() || job.batch() == batch) return false;
+    const stored::Batch& its_batch = jobs_.batches.get(job.batch());
+    return its_batch.max_failures() > 0 || its_batch.parent() != 0;
   }
 };
 

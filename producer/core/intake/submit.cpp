@@ -131,6 +131,7 @@ Job Intake::add(const wire::Submit& request, const wire::Submit::Part& part, Bat
     if (!request.tag().empty()) single.set_tag(request.tag());
   }
   const wire::JobOptions& options = part.options();
+  if (options.at_most_once()) meta_.require(Feature::steps);
   const bool replaces = plan.action == Debounce::Plan::Action::replace;
   const std::int64_t due = options.has_at()
                                ? meta_.from_unix(options.at())

@@ -243,7 +243,8 @@ void Batches::update_kept_since(BatchNumber number, stored::Batch& batch, std::i
   if (unfinished(batch) > 0) return;
   // A batch that is not sealed may belong to a quiet pipe, or be about to be resumed.
   constexpr std::chrono::milliseconds open_allowance = std::chrono::days{1};
-  batch.set_kept_since(meta_.now() + (batch.sealed() ? delay_ms : open_allowance.count()));
+  const bool open = !batch.sealed() && batch.parent() == 0;  // Children go by their parent.
+  batch.set_kept_since(meta_.now() + (open ? open_allowance.count() : delay_ms));
   ledger_.put_bytes(Table::expiry, named(sortable(batch.kept_since()), number), {});
 }
 

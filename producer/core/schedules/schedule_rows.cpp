@@ -138,6 +138,7 @@ std::vector<std::string> ScheduleRows::longest_overdue(std::size_t count) {
 
 void ScheduleRows::define(const Schedule& schedule, bool is_new) {
   meta_.require(Feature::schedules);
+  if (schedule.spec.options().at_most_once()) meta_.require(Feature::steps);
   if (header_.count() == 0) edit_header().set_zone_files(no_zone_in_use);
   if (is_new) edit_header().set_count(header_.count() + 1);
   ledger_.put(Table::schedules, named(schedule.name, 1), schedule.spec);

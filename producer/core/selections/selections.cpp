@@ -128,8 +128,8 @@ std::size_t Selections::apply(const wire::Select& request, std::span<const Job> 
   } else if (!request.dry_run()) {
     reader.read_ahead(jobs);
     parts_.lifecycle.read_ahead_retry(jobs);
-    parts_.steps.read_ahead_heads(jobs);
   }
+  if (!list) parts_.steps.read_ahead_heads(jobs);
   return budget.work_through(jobs, [&](Job job) {
     if (list) {
       wire::Job& out = *answer.add_jobs();

@@ -91,6 +91,7 @@ void describe_steps(StepRows& rows, Job job, std::uint32_t from, std::size_t mos
   const std::uint32_t next = rows.page(head, from, *out.mutable_steps());
   if (next <= head.last_step()) out.set_next_step(next);
   for (wire::Step& step : *out.mutable_steps()) {
+    step.clear_undo_options();
     if (step.result().size() <= most) continue;
     step.set_result_start(step.result().substr(0, most));
     step.clear_result();

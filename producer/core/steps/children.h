@@ -2,12 +2,30 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "common/step.h"
 #include "producer/core/parts.h"
 
 // A batch of children is a step of its parent, from the Submit that creates it.
 
 namespace drainq::producer {
+
+// Throws UsageError if such a child would wait for its parent, which may wait for it in turn.
+inline void check_free_of(Job parent, const std::string& queue, const wire::JobOptions& child) {
+  const auto shares = [&](std::string_view own, std::string_view parents) {
+    return !own.empty() && own == parents && queue == parent.queue();
+  };
+  if (shares(child.group(), parent.options().group()) ||
+      shares(child.debounce(), parent.options().debounce()) ||
+      shares(child.idempotency_key(), parent.idempotency_key()) ||
+      std::ranges::count(child.after_jobs(), parent.id) > 0) {
+    throw UsageError{fmt::format(
+        "a child may not wait for its parent, job {}, or have its group or key in its queue: "
+        "submit it from an ordinary step",
+        parent.id)};
+  }
+}
 
 // Returns the request's parent, if it names one. `batch` is its own, or 0. Throws UsageError.
 inline Job check_children(Parts& parts, const wire::Submit& request, BatchNumber batch) {
@@ -25,6 +43,9 @@ inline Job check_children(Parts& parts, const wire::Submit& request, BatchNumber
   if (!job || job.state().stopping) {
     throw conflict(fmt::format("gets no children from this run: job {} is cancelled, or has moved",
                                parent.job()));
+  }
+  for (const wire::Submit::Part& part : request.parts()) {
+    check_free_of(job, request.queue(), part.options());
   }
   const StepRows::Found found = parts.steps.find(job, parent.step());
   if (found.stands() ? batch == 0 || found.step.batch() != request.batch() : batch != 0) {

@@ -59,7 +59,10 @@ bool StepEndings::work(Kind kind, const Budget& budget) {
       }
     }
     ledger_.read_ahead(std::move(scans));
-    if (kind == Kind::changed) jobs_.chunks.read_ahead(ids);
+    if (kind == Kind::changed) {
+      jobs_.chunks.read_ahead(ids);
+      rows_.read_ahead_undo(ids);
+    }
   }
   jobs_.chunks.seal();
   bool goes_on = true;

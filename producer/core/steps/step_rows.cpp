@@ -85,6 +85,22 @@ void StepRows::read_ahead(std::span<const Wanted> steps) {
   jobs_.batches.read_ahead_names(batches);
 }
 
+// The next step that each has to undo, and whether another follows.
+void StepRows::read_ahead_undo(std::span<const JobId> ids) {
+  std::vector<const Head*> heads = mapped(ids, [&](JobId id) { return find_head(id); });
+  std::erase_if(heads, [](const Head* own) { return !own || own->phase() != Head::UNDOING; });
+  ledger_.read_ahead(heads, [](const Head* own) {
+    return index_from(*own, 'u', {}, -std::int64_t{own->cursor()});
+  });
+  std::vector<Scan> scans;
+  for (const Head* own : heads) {
+    const std::uint32_t number = previous_undo(*own, own->cursor()).number;
+    scans.push_back(exactly(Table::steps, step_row(*own, number)));
+    scans.push_back(index_from(*own, 'u', {}, 1 - std::int64_t{number}));
+  }
+  ledger_.read_ahead(std::move(scans));
+}
+
 // ---- Heads
 
 const StepRows::Head* StepRows::find_head(JobId id) {

@@ -51,6 +51,7 @@ class StepRows : public UsesJobs {
   void read_ahead_heads(std::span<const Job> jobs);
   void read_ahead_heads(std::span<const JobId> ids);
   void read_ahead(std::span<const Wanted> steps);  // Of running jobs.
+  void read_ahead_undo(std::span<const JobId> ids);
 
   // References to heads last until the next flush.
   const Head& head(Job job);        // An empty one if it has none.

@@ -122,7 +122,8 @@ bool Retention::purge_batches(std::int64_t limit, Key& next, const Budget& budge
 bool Retention::trim(BatchNumber number, std::int64_t before, const Budget& budget) {
   if (!jobs_.batches.exists(number)) return true;
   const stored::Batch& batch = jobs_.batches.get(number);
-  if (batch.awaited() && graph_.needed(number, before, budget)) return true;
+  if (batch.parent() != 0 || (batch.awaited() && graph_.needed(number, before, budget)))
+    return true;
   const std::uint64_t last =
       std::min(batch.last_log(), readers_.passed(number, Readers::Order::log_positions));
   while (!batch.sealed() && !batch.expired() && batch.trimmed_log() < last) {

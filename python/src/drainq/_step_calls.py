@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
+from drainq._task_errors import Stopped
+
 Line = dict[str, Any]
 
 
@@ -35,8 +37,18 @@ class StepCalls:
         self.child_waits: dict[str, int] = {}
         """For each batch, how many waits for it have timed out, or -1 once it has ended."""
         self.has_branches = False
-        self.unaware: set[object] = set()
-        """The asyncio tasks that were under way when another's step failed."""
+        self.failures: dict[str, tuple[object, set[object]]] = {}
+        """For each failure that is not stored yet: its asyncio task, and the others under way."""
+
+    def is_beside(self, name: str, task: object) -> bool:
+        """Whether `task`, by beginning that step, does not go on from any failure."""
+        if self.failures.pop(name, None):
+            return True
+        failed, unaware = zip(*self.failures.values(), strict=True)
+        if task not in failed and any(task in each for each in unaware):
+            return True
+        self.failures.clear()
+        return False
 
     def take(self, line: Line) -> Awaited | None:
         if "ahead" in line:
@@ -52,6 +64,17 @@ class StepCalls:
             for name, each in list(self.awaited.items())
             if not (threads_only and each.future)
         )
+
+
+def read_beside(read_until: ReadUntil, awaited: Awaited) -> None:
+    """Not in the loop's executor, which has few threads and waits for them at its end."""
+
+    def read() -> None:
+        with suppress(Stopped, ConnectionError):
+            read_until(awaited)
+        wake([awaited])
+
+    threading.Thread(target=read, name="drainq-step", daemon=True).start()
 
 
 def wake(answered: Iterable[Awaited | None]) -> None:

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
@@ -36,26 +37,41 @@ def dump_exception(error: Exception, summary: str) -> bytes:
     def may_keep(value: object) -> bool:
         if type(value) is str:
             return value.isprintable() and " ".join(value.split()) in summary
+        if type(value) is list:
+            return all(map(may_keep, value))
         return value is None or type(value) in (bool, int, float)
 
     kind = type(error)
     args = error.args if all(map(may_keep, error.args)) else [summary.partition(": ")[2]]
-    members = {name: value for name, value in vars(error).items() if may_keep(value)}
+    members = {name: value for name, value in vars(error).items() if name != "__notes__"}
+    if isinstance(error, OSError) and error.filename is not None:
+        members["filename"] = error.filename
+    members = {name: value if may_keep(value) else None for name, value in members.items()}
     return to_json([kind.__module__, kind.__qualname__, args, members])
 
 
 def load_exception(stored: str | bytes, summary: str) -> Exception:
-    """One of the same class, so that the same `except` catches it. Nothing is imported for that."""
+    """One that the same `except` catches. Nothing is imported for that."""
     try:
         module, name, args, members = from_json(stored)
         kind: Any = reduce(getattr, name.split("."), sys.modules[module])
-        if not issubclass(kind, Exception):
-            return StepFailed(summary)
-        error: Exception = kind.__new__(kind, *args)
-        if kind.__module__ == "builtins":
-            error = kind(*args)
-        error.args = tuple(args)
-        vars(error).update(members)
-        return error
+        bases = [base for base in kind.__mro__ if issubclass(base, Exception)]
     except (AttributeError, KeyError, TypeError, ValueError):
         return StepFailed(summary)
+
+    def filled(error: Exception) -> Exception:
+        error.args = tuple(args)
+        for member in members.items():
+            object.__setattr__(error, *member)
+        str(error)  # It may need what was not kept.
+        return error
+
+    if kind in bases:
+        with suppress(Exception):
+            return filled(kind(*args) if module == "builtins" else kind.__new__(kind, *args))
+    # Else a subclass with the same message, of the nearest class that allows one.
+    body = {"__module__": module, "__str__": lambda _: summary.partition(": ")[2]}
+    for base in bases:
+        with suppress(Exception):
+            return filled(base.__new__(type(kind.__name__, (base,), body)))
+    return StepFailed(summary)

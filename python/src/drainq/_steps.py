@@ -3,27 +3,32 @@
 import asyncio
 import base64
 import inspect
+import shlex
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, overload
 
 from pydantic_core import to_json
 
 from drainq._callers import complete
 from drainq._errors import UsageError
-from drainq._step_calls import Awaited, Line, ReadUntil, StepCalls
+from drainq._step_calls import Awaited, Line, ReadUntil, StepCalls, read_beside
 from drainq._step_values import codec_of, dump_exception, load_exception
 from drainq._submit import ChildBatch
 from drainq._task_errors import PermanentFailure, Snooze, Stopped, Suspended, TimedOut, class_name
 from drainq._units import Duration, milliseconds, seconds
 from drainq._wire import JobOptions
 
+if TYPE_CHECKING:
+    from drainq._codec import ResultCodec
+
 T = TypeVar("T")
 
 running: ContextVar["JobSteps | None"] = ContextVar("drainq.current_job", default=None)
-_key: ContextVar[str] = ContextVar("drainq.step_key")
+_step: ContextVar[tuple[object, str]] = ContextVar("drainq.step", default=(None, ""))
+"""The job and the key of the step whose function is running."""
 
 
 class Signal(NamedTuple):
@@ -85,7 +90,7 @@ class JobSteps:
         if told["status"] != "run":
             value = codec.decode_result(_result_of(told))
             return value
-        token = _key.set(told["key"])
+        token = _step.set((self, told["key"]))
         try:
             value = function(*args, **kwargs)
             if inspect.iscoroutine(value):
@@ -95,9 +100,8 @@ class JobSteps:
             self._note_failure(name, error)
             raise
         finally:
-            _key.reset(token)
-        complete(self._store(name, codec.encode_result, value, True))
-        return value
+            _step.reset(token)
+        return complete(self._store(name, codec, value, True))
 
     @overload
     async def astep(
@@ -131,7 +135,7 @@ class JobSteps:
         )
         if told["status"] != "run":
             return codec.decode_result(_result_of(told))
-        token = _key.set(told["key"])
+        token = _step.set((self, told["key"]))
         try:
             value = function(*args, **kwargs)
             if inspect.isawaitable(value):
@@ -140,14 +144,14 @@ class JobSteps:
             self._note_failure(name, error)
             raise
         finally:
-            _key.reset(token)
-        await self._store(name, codec.encode_result, value, False)
-        return value
+            _step.reset(token)
+        return await self._store(name, codec, value, False)
 
     @property
     def step_key(self) -> str:
         """Inside a step: the same in each of its runs, for another system to drop a repeat."""
-        if key := _key.get(None):
+        job, key = _step.get()
+        if job is self:
             return key
         raise LookupError("step_key is for the function that a step calls")
 
@@ -198,17 +202,19 @@ class JobSteps:
 
     # ---- Each kind of step. With `blocks`, none of these is suspended.
 
-    async def _store(
-        self, name: str, encode: Callable[[Any], bytes], value: object, blocks: bool
-    ) -> None:
+    async def _store(self, name: str, codec: "ResultCodec", value: T, blocks: bool) -> T:
+        """Returns the value as a later run will get it."""
         # For good: another attempt would do the work again, and end the same way.
         try:
-            result = to_json(encode(value).decode())
+            stored = codec.encode_result(value)
+            result = to_json(stored.decode())
         except ValueError as error:
             self._tell_of_step(name, b',"drop":true')
             raise PermanentFailure(f"step {name!r}: the result does not fit: {error}") from None
         await self._ask(name, b',"done":%b' % result, blocks, PermanentFailure)
         self._line["attempt"] = 1
+        value = codec.decode_result(stored)
+        return value
 
     def _note_failure(self, name: str, error: BaseException) -> None:
         if not isinstance(error, Exception) or isinstance(error, Snooze):
@@ -217,7 +223,8 @@ class JobSteps:
         stored = dump_exception(error, summary).decode()
         self._tell_of_step(name, b',"failed":%b,"done":%b' % (to_json(summary), to_json(stored)))
         if self._calls and asyncio._get_running_loop():
-            self._calls.unaware = {*(asyncio.all_tasks() - {asyncio.current_task(), self._root})}
+            task = asyncio.current_task()
+            self._calls.failures[name] = task, {*(asyncio.all_tasks() - {task, self._root})}
         return None
 
     async def _sleep(self, name: str, duration: Duration, blocks: bool) -> None:
@@ -238,7 +245,7 @@ class JobSteps:
             raise TimedOut(f"step {name!r} timed out")
         value = _result_of(told)
         return Signal(
-            told["signal"], value if isinstance(value, str) else value.decode(errors="replace")
+            told["signal"], value if isinstance(value, str) else value.decode(errors="surrogateescape")
         )
 
     async def _children(
@@ -288,6 +295,11 @@ class JobSteps:
                 f"step {name!r} is used twice in one run. Steps are found by name, so in a loop "
                 'number them: page-$n, as in f"page-{n}"'
             )
+        if kind not in ("work", "submit") and _step.get()[0] is self:
+            raise UsageError(
+                f"step {name!r} waits inside another step, and would hold its slot: wait outside "
+                "of it"
+            )
         if self._is_root(blocks):
             pass
         elif blocks and isinstance(self._root, asyncio.Task) and asyncio._get_running_loop():
@@ -312,18 +324,22 @@ class JobSteps:
         calls = self._calls
         assert calls
         members += b',"ahead":true' if calls.has_branches else b',"ahead":true,"alone":true'
-        if calls.unaware and not blocks and asyncio.current_task() in calls.unaware:
+        if calls.failures and calls.is_beside(name, None if blocks else asyncio.current_task()):
             members += b',"beside":true'
         told = await self._ask(name, members, blocks, UsageError)
         if told["status"] == "failed":
-            raise load_exception(_result_of(told), told.get("error", ""))
+            error = load_exception(_result_of(told), told.get("error", ""))
+            vars(error)["__notes__"] = [
+                f"Step {name!r} failed in an earlier run, which went on. To take it again: "
+                f"drainq retry --job {self.id} --from-step {shlex.quote(name)}"
+            ]
+            raise error
         return told
 
     async def _ask(self, name: str, members: bytes, blocks: bool, refused: type[Exception]) -> Line:
         calls = self._calls
         assert calls
-        on_loop = not blocks and not self._read_until
-        awaited = Awaited(asyncio.get_running_loop().create_future() if on_loop else None)
+        awaited = Awaited(None if blocks else asyncio.get_running_loop().create_future())
         if calls.awaited.setdefault(name, awaited) is not awaited:
             raise UsageError(f"step {name!r} is used twice at once: number them, as in page-$n")
         try:
@@ -331,13 +347,13 @@ class JobSteps:
                 raise Stopped
             self._tell_of_step(name, members)
             if awaited.future:
+                if self._read_until:
+                    read_beside(self._read_until, awaited)
                 await awaited.future
-            elif not self._read_until:
-                awaited.lock.acquire()
-            elif blocks:
+            elif self._read_until:
                 self._read_until(awaited)
             else:
-                await asyncio.to_thread(self._read_until, awaited)
+                awaited.lock.acquire()
         except BaseException:
             calls.take({"step": name, "status": "stop"})
             self._tell_of_step(name, b',"drop":true')

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -238,3 +239,72 @@ def hide_secrets():
     if "HIDE_SECRETS" in os.environ:
         logging.basicConfig()
         logging.root.handlers[0].setFormatter(HideSecrets())
+
+
+@app.task(attempts=1)
+async def both_try_again():
+    job, tried = drainq.current_job(), set()
+
+    async def once_fails(name):
+        await asyncio.sleep(0)
+        if name not in tried:
+            tried.add(name)
+            raise ConnectionError(name)
+        return name
+
+    async def branch(name):
+        try:
+            return await job.astep(name, once_fails, name)
+        except ConnectionError:
+            while len(tried) < 2:
+                await asyncio.sleep(0)
+            return await job.astep(name, once_fails, name)
+
+    return await asyncio.gather(branch("a"), branch("b"))
+
+
+@app.task(attempts=1)
+def sees_the_same_twice():
+    job = drainq.current_job()
+    seen = [job.step("pair", lambda: (1, 2))]
+    for name, kind, work in (
+        ("run", subprocess.CalledProcessError, lambda: subprocess.run(["false"], check=True)),
+        ("decode", UnicodeDecodeError, lambda: b"\xff".decode()),
+        ("open", FileNotFoundError, lambda: os.stat("/no/such/file")),
+    ):
+        try:
+            job.step(name, work)
+        except kind as error:
+            seen += [str(error), getattr(error, "cmd", None), getattr(error, "filename", None)]
+    mark(repr(seen))
+    job.wait("go")
+
+
+@app.task(attempts=1)
+def waits_in_a_step():
+    job = drainq.current_job()
+    job.step("outer", lambda: job.sleep("1h", step="inner"))
+
+
+@app.task(attempts=1)
+def gives_up_a_wait():
+    job = drainq.current_job()
+
+    async def both():
+        waits = [job.await_signal(f"go-{n}") for n in range(40)]
+        await asyncio.gather(job.astep("work", int, "x"), *waits)
+
+    asyncio.run(both())
+
+
+@app.task(attempts=1)
+def refuses():
+    raise drainq.PermanentFailure("no")
+
+
+@app.task
+def outlives_its_child():
+    try:
+        return refuses.options(step="child").submit().result()
+    except drainq.JobFailed:
+        return "handled"

@@ -220,7 +220,9 @@ class _InlineClient(Client):
                     _end(job, record, STATE_FAILED)
                     if is_callers:
                         raise error
-                    return errors.append(error) if self._raises else None
+                    # A child's failure is for its parent to meet, in result().
+                    is_child = job.parent and not job.batch.startswith("undo-")
+                    return errors.append(error) if self._raises and not is_child else None
             job.runs.append(record)
 
     def _listener(self, job: wire.Job, record: wire.Run, runs: list[Run]) -> Callable[..., None]:

@@ -74,8 +74,8 @@ class InlineSteps:
             self._add(job, step)
             return {"step": name, "status": "done"} if "done" in line else None
 
-        failures.pop(name, None)
-        while failures and "beside" not in line:
+        tries_again = failures.pop(name, None) is not None
+        while failures and "beside" not in line and not tries_again:
             self._add(job, failures.pop(next(iter(failures))))
         step = next((s for s in job.steps if s.name == name and s.status != s.UNDONE), None)
         step = step or self._begin(job, line)
