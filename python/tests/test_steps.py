@@ -210,7 +210,8 @@ def test_steps_on_threads_and_over_many_pages(cluster, flow, options):
     threads.signal("go")
     assert threads.result(60) == list(range(40))
     for number in (1499, 2999, 4499):
-        until_waiting(long, "signal", f"w-{number}")
+        eventually(lambda: cluster.client.status("flows.long").queues[0].blocked_by == "signal")
+        assert long.show().waits_at == [f"w-{number}"]
         long.signal("go")
     assert long.result(60) == sum(range(4500))
     assert len(long.show().steps) == 4503

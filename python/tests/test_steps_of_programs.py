@@ -53,6 +53,7 @@ def test_the_order_example_through_a_deploy_and_a_kill(cluster, store):
     script = cluster.folder / "order.sh"
     assert f"```sh\n{script.read_text()}```" in (PROJECT / "README.md").read_text()
     options = ("--store", cluster.enter_context(postgres())) if store == "postgres" else ()
+    options += ("--consumer-timeout", "3s")
     cluster.start_producer(*options)
     settings = ("--config", "consumer.toml", "-j", "2")
     consumer = start_consumer(cluster, *settings, COOL_OFF="1s")

@@ -287,7 +287,10 @@ class OpenApiTest(ProducerTest):
     def try_steps(self):
         script = "drainq step a --undo u -- echo; drainq step w --signal go; exit 65"
         self.start_consumer("steps", "flows", script)
-        job = self.call(JOBS, 201, "flows", idempotency_key="k")["id"]
+        job = self.call(JOBS, 201, "flows", idempotency_key="k", at_most_once="true")["id"]
+        self.call(QUEUE + "/batches", 201, "once", '{"payload":""}', at_most_once="true")
+        self.call("/v1/schedules/{schedule}/set", 200, "o", queue="once", every="1d", at_most_once="true")
+        self.call(QUEUE + "/job", 200, "flows", key="k", details="true", steps_from=1)
         once = {"Idempotency-Key": "1"}
         self.call(JOB + "/signal", 200, job, "yes", once, name="other")
         again = self.call(QUEUE + "/signal", 200, "flows", "yes", once, name="other", key="k")

@@ -6,6 +6,7 @@ It prints the row's figure, and fails if a result is wrong.
 import statistics
 import sys
 import time
+from collections.abc import Callable
 
 import drainq
 
@@ -26,6 +27,14 @@ def count_up(number: int, steps: int) -> tuple[int, float]:
 
 
 @app.task
+async def acount_up(number: int, steps: int) -> tuple[int, float]:
+    job, started = drainq.current_job(), time.monotonic()
+    for step in range(steps):
+        number = await job.astep(f"step-{step}", add_one, number)
+    return number, time.monotonic() - started
+
+
+@app.task
 def approve() -> float:
     """The seconds since the signal was sent."""
     signal = drainq.current_job().wait("approval", signals=["approved"])
@@ -42,16 +51,21 @@ def converse(steps: int) -> int:
     return number
 
 
-def until_suspended(job: int) -> None:
-    while app.client.show(job).blocked_by != "signal":
+def until_suspended(queue: str) -> None:
+    """A `show` would fetch all the job's steps."""
+    while app.client.status(queue).queues[0].blocked_by != "signal":
         time.sleep(0.001)
 
 
-def many(count: int) -> float:
-    started = time.monotonic()
-    results = list(count_up.map((number, 10) for number in range(count)).results())
+def many(count: int, plain: bool = False) -> float:
+    started, task = time.monotonic(), count_up if plain else acount_up
+    results = list(task.map((number, 10) for number in range(count)).results())
     assert [number for number, _ in results] == list(range(10, count + 10))
     return 10 * count / (time.monotonic() - started)
+
+
+def plain(count: int) -> float:
+    return many(count, plain=True)
 
 
 def lone(count: int) -> float:
@@ -64,7 +78,7 @@ def signal(count: int) -> float:
     times = []
     for _ in range(count):
         job = approve.submit()
-        until_suspended(job.id)
+        until_suspended(approve.queue)
         time.sleep(0.02)
         job.signal("approved", str(time.monotonic()))
         times.append(job.result())
@@ -74,7 +88,7 @@ def signal(count: int) -> float:
 def long(count: int) -> float:
     started, job = time.monotonic(), converse.submit(count)
     for _ in range(count // STEPS_A_WAIT):
-        until_suspended(job.id)
+        until_suspended(converse.queue)
         job.signal("go")
     assert job.result() == count
     return 1000 * (time.monotonic() - started) / count
@@ -82,5 +96,6 @@ def long(count: int) -> float:
 
 if __name__ == "__main__":
     many(20)
-    rows = {"many": many, "lone": lone, "signal": signal, "long": long}
+    plain(20)
+    rows: dict[str, Callable[[int], float]] = {"many": many, "plain": plain, "lone": lone, "signal": signal, "long": long}
     print(rows[sys.argv[1]](int(sys.argv[2])))

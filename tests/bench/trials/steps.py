@@ -13,9 +13,11 @@ from bench.trials.tasks import Drainq
 DBOS_SETTINGS = {f"{n} × {threads} threads": (n, threads) for n in (1, 2) for threads in (2, 8)}
 
 
-def _ours(rig: Rig, store: Command | None, counts: dict[str, tuple[str, int]]) -> Figures:
+def _ours(
+    rig: Rig, store: Command | None, counts: dict[str, tuple[str, int]], *options: str
+) -> Figures:
     ours = Drainq(rig, store)
-    ours.launch_worker("drainq_steps:app")
+    ours.launch_worker("drainq_steps:app", *options)
     driver: Command = [python(rig), DRIVERS / "drainq_steps.py"]
     return {
         key: float(rig.start([*driver, name, count], ours.environment).finish().output())
@@ -32,7 +34,12 @@ def _beside_dbos(rig: Rig, part: int = 1) -> dict[str, tuple[str, int]]:
 
 
 def sqlite(rig: Rig) -> Figures:
-    return _ours(rig, None, _beside_dbos(rig))
+    plain = ("plain", rig.sizes.stepped_jobs // 5)
+    return _ours(rig, None, {**_beside_dbos(rig), "plain": plain})
+
+
+def on_threads(rig: Rig) -> Figures:
+    return _ours(rig, None, {"rate": ("plain", rig.sizes.stepped_jobs)}, "--per-process", "32")
 
 
 def postgres(rig: Rig) -> Figures:
