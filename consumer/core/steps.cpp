@@ -55,20 +55,20 @@ void Steps::begin(std::size_t slot, wire::StepCall& call, StepCaller& caller, Ti
     return each.step().name() == step.name();
   };
   const bool tries_again = std::erase_if(run.failures, is_same) > 0;
-  if (!tries_again && !run.used.insert(step.name()).second) {
+  if (!run.used.insert(step.name()).second && !tries_again) {
     throw UsageError{fmt::format(
         "{} is used twice in one run. Steps are found by name, so in a loop number them: page-$n",
         describe_step(step.name()))};
   }
   run.final_status.reset();
 
-  const bool stores_failures = !run.failures.empty() && !call.beside() && !tries_again;
-  if (stores_failures) {
-    for (const wire::StepCall& failure : std::exchange(run.failures, {})) {
-      if (failure.action() == wire::StepCall::STORE)
-        reports_.add_step(held.job, held.lease, failure);
-    }
-  }
+  const auto goes_on_from = [&](const wire::StepCall& failure) {
+    if (tries_again || std::ranges::count(call.beside(), failure.step().name()) > 0) return false;
+    if (failure.action() == wire::StepCall::STORE) reports_.add_step(held.job, held.lease, failure);
+    return true;
+  };
+  const bool stores_failures = std::erase_if(run.failures, goes_on_from) > 0;
+  call.clear_beside();
   // The producer checks an undo before its step is taken.
   const bool is_new = !held.has_steps && !run.has_dropped && !stores_failures && !is_wait(step) &&
                       step.undo().empty();

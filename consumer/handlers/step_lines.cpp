@@ -40,10 +40,11 @@ bool read_step_member(JsonField& field, wire::StepCall& call) {
   } else if (name == "sleep" || name == "timeout") {
     if (name == "sleep") step.set_kind(wire::Step::SLEEP);
     call.set_timeout_ms(parse_duration(field.text).count());
-  } else if (name == "signals") {
+  } else if (name == "signals" || name == "beside") {
     if (field.type != JsonField::Type::array) throw UsageError{"expected an array of names"};
-    step.set_kind(wire::Step::SIGNAL);
-    for (const JsonField& each : parse_json_array(field.text)) step.add_signals(each.text);
+    if (name == "signals") step.set_kind(wire::Step::SIGNAL);
+    auto& names = name == "signals" ? *step.mutable_signals() : *call.mutable_beside();
+    for (const JsonField& each : parse_json_array(field.text)) *names.Add() = each.text;
   } else if (name == "submit") {
     if (on) step.set_kind(wire::Step::SUBMIT);
   } else if (name == "children") {
@@ -51,8 +52,8 @@ bool read_step_member(JsonField& field, wire::StepCall& call) {
     step.set_batch(field.text);
   } else if (name == "ahead") {
     if (on) call.set_ahead_from(0);
-  } else if (name == "alone" || name == "beside") {
-    name == "alone" ? call.set_alone(on) : call.set_beside(on);
+  } else if (name == "alone") {
+    call.set_alone(on);
   } else {
     return name == "id";
   }

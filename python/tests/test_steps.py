@@ -187,6 +187,7 @@ def test_a_later_run_sees_what_the_first_saw(cluster, flow):
 def test_branches_try_again_and_give_up_by_themselves(cluster, flow):
     start_worker(cluster)
     assert flow.both_try_again.submit().result(60) == ["a", "b"]
+    assert flow.both_try_again.submit(True).result(60) == ["a", None]
     with pytest.raises(drainq.JobFailed, match="invalid literal"):
         flow.gives_up_a_wait.submit().result(60)
     with pytest.raises(drainq.JobFailed, match="waits inside another step"):

@@ -243,6 +243,7 @@ def test_what_would_wait_for_ever_is_refused(cluster):
     for script, error in {
         "drainq step outer -- drainq step inner --sleep 1h": "waits inside another step",
         "drainq submit q true --group g --step c --wait": "may not wait for its parent",
+        "drainq submit r x --after-batch $DRAINQ_BATCH --step c": "may not wait for its parent",
         "drainq submit r x --after-job $DRAINQ_JOB_ID --step c": "may not wait for its parent",
     }.items():
         job = cluster.client.submit("q", script + " 2>>refusals", group="g", attempts=1)

@@ -163,10 +163,9 @@ def publish(paths: list[Path]) -> int:
         raise SystemExit(f"cannot read the saved results: {error}") from error
     if results.quick:
         raise SystemExit("results of --quick are not for publishing")
-    if missing := [row.name for row in ROWS if row.name not in results.rows]:
-        raise SystemExit(f"the results lack these rows: {' '.join(missing)}")
-    report.update_page(results, PROJECT / "docs" / "performance.md")
-    plot.draw(results, PROJECT / "docs" / "performance.png")
+    page = PROJECT / "docs" / "performance.md"
+    report.update_page(results, page)
+    plot.draw(page, page.with_suffix(".png"))
     return 0
 
 

@@ -95,24 +95,40 @@ def _replace_section(page: str, name: str, lines: list[str]) -> str:
     return page
 
 
-def _page_table(rows: list[Measured]) -> list[str]:
-    table = [["Row", *HEADINGS[:5]], ["---"] * 6]
-    table += [[f"`{each.row.name}`", each.row.title, *_figures(each)] for each in rows]
-    return [f"| {' | '.join(cells)} |" for cells in table]
+def _page_line(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _section(page: str, name: str) -> str:
+    return page.partition(f"<!-- {name} -->\n")[2].partition(f"<!-- /{name} -->")[0]
+
+
+def published_rows(page: str) -> dict[str, list[str]]:
+    """The cells of each row that the page has."""
+    lines = re.findall(r"^\| (`.*) \|$", _section(page, "figures"), re.MULTILINE)
+    return {line.split("`")[1]: line.split(" | ") for line in lines}
 
 
 def update_page(results: Results, page: Path) -> None:
-    by_name = {measured.row.name: measured for measured in results}
+    """What the results lack stays as the page has it."""
+    text = page.read_text()
+    rows = published_rows(text)
+    for each in results:
+        rows[each.row.name] = [f"`{each.row.name}`", each.row.title, *_figures(each)]
     figures = []
     for heading, names in PUBLISHED.items():
-        table = _page_table([by_name[name] for name in names.split()])
-        figures += [f"### {heading}", "", *table, ""]
+        if missing := [name for name in names.split() if name not in rows]:
+            raise SystemExit(f"the results and the page lack these rows: {' '.join(missing)}")
+        table = [["Row", *HEADINGS[:5]], ["---"] * 6, *(rows[name] for name in names.split())]
+        figures += [f"### {heading}", "", *map(_page_line, table), ""]
+    setting = dict(re.findall(r"^- (.*?): (.*)", _section(text, "setting"), re.MULTILINE))
+    missed = set(re.findall("`(.*?)`", _section(text, "missed"))) - results.rows.keys()
+    missed |= {row.name for row in results.missed()}
     sections = {
         "figures": figures,
-        "setting": [f"- {name}: {text}" for name, text in results.setting.items()],
-        "missed": [", ".join(f"`{row.name}`" for row in results.missed()) or "None"],
+        "setting": [f"- {name}: {value}" for name, value in (setting | results.setting).items()],
+        "missed": [", ".join(f"`{row.name}`" for row in ROWS if row.name in missed) or "None"],
     }
-    text = page.read_text()
     for name, lines in sections.items():
         text = _replace_section(text, name, lines)
     page.write_text(text)

@@ -33,7 +33,7 @@ void Flow::go_on() {
   if (next_ == calls_.size()) return host_.end(true);
   do {
     begin(calls_[next_++]);
-  } while (next_ < calls_.size() && calls_[next_].beside());
+  } while (next_ < calls_.size() && !calls_[next_].beside().empty());
 }
 
 void Flow::step_ended() {

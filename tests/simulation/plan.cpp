@@ -135,7 +135,7 @@ std::vector<wire::StepCall> draw_flow(World& world, const Plan& plan, bool with_
     call.mutable_step()->set_kind(kind);
     if (world.chance(30)) call.set_ahead_from(0);
     if (kind != wire::Step::SUBMIT && kind != wire::Step::CHILDREN) {
-      call.set_beside(world.chance(25));
+      if (world.chance(25)) call.add_beside(fmt::format("s{}", flow.size() - 1));
     }
     return call;
   };

@@ -95,7 +95,9 @@ class Debounce : public UsesParts {
  private:
   bool may_lose_payload(Job job, BatchNumber batch) {
     if (parts_.pending_cancels.may_claim(job)) return true;
-    if (job.single() || job.batch() == batch) return false;
+    if (job.batch() == batch) return false;
+    if (batch > 0 && jobs_.batches.get(batch).parent() != 0) return true;
+    if (job.single()) return false;
     const stored::Batch& its_batch = jobs_.batches.get(job.batch());
     return its_batch.max_failures() > 0 || its_batch.parent() != 0;
   }

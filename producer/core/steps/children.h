@@ -12,18 +12,23 @@
 namespace drainq::producer {
 
 // Throws UsageError if such a child would wait for its parent, which may wait for it in turn.
-inline void check_free_of(Job parent, const std::string& queue, const wire::JobOptions& child) {
+inline void check_free_of(Batches& batches, Job parent, const std::string& queue,
+                          const wire::JobOptions& child) {
   const auto shares = [&](std::string_view own, std::string_view parents) {
     return !own.empty() && own == parents && queue == parent.queue();
   };
   if (shares(child.group(), parent.options().group()) ||
       shares(child.debounce(), parent.options().debounce()) ||
       shares(child.idempotency_key(), parent.idempotency_key()) ||
-      std::ranges::count(child.after_jobs(), parent.id) > 0) {
-    throw UsageError{fmt::format(
-        "a child may not wait for its parent, job {}, or have its group or key in its queue: "
-        "submit it from an ordinary step",
-        parent.id)};
+      std::ranges::count(child.after_jobs(), parent.id) > 0 ||
+      std::ranges::any_of(child.after_batches(), [&](const std::string& name) {
+        return batches.find(name) == parent.batch();
+      })) {
+    throw UsageError{
+        fmt::format("a child may not wait for its parent or ancestor, job {}, or have its group or "
+                    "key in its queue: "
+                    "submit it from an ordinary step",
+                    parent.id)};
   }
 }
 
@@ -45,7 +50,15 @@ inline Job check_children(Parts& parts, const wire::Submit& request, BatchNumber
                                parent.job()));
   }
   for (const wire::Submit::Part& part : request.parts()) {
-    check_free_of(job, request.queue(), part.options());
+    const wire::JobOptions& child = part.options();
+    const bool may_wait = !child.group().empty() || !child.debounce().empty() ||
+                          !child.idempotency_key().empty() || !child.after_jobs().empty() ||
+                          !child.after_batches().empty();
+    for (Job above = job; may_wait && above && !above.final();) {
+      check_free_of(parts.jobs.batches, above, request.queue(), child);
+      if (above.single()) break;
+      above = parts.jobs.chunks.find(parts.jobs.batches.get(above.batch()).parent());
+    }
   }
   const StepRows::Found found = parts.steps.find(job, parent.step());
   if (found.stands() ? batch == 0 || found.step.batch() != request.batch() : batch != 0) {

@@ -37,18 +37,37 @@ class StepCalls:
         self.child_waits: dict[str, int] = {}
         """For each batch, how many waits for it have timed out, or -1 once it has ended."""
         self.has_branches = False
-        self.failures: dict[str, tuple[object, set[object]]] = {}
-        """For each failure that is not stored yet: its asyncio task, and the others under way."""
+        self.unaware: dict[str, set[object]] = {}
+        """For each failure that is not stored yet, the other asyncio tasks that were under way."""
+        self._reading = threading.Lock()
+        self._has_reader = False
 
-    def is_beside(self, name: str, task: object) -> bool:
-        """Whether `task`, by beginning that step, does not go on from any failure."""
-        if self.failures.pop(name, None):
-            return True
-        failed, unaware = zip(*self.failures.values(), strict=True)
-        if task not in failed and any(task in each for each in unaware):
-            return True
-        self.failures.clear()
-        return False
+    def unseen_failures(self, name: str, task: object) -> list[str]:
+        """Those that `task` does not go on from by beginning that step. The rest get stored."""
+        if self.unaware.pop(name, None) is None:
+            self.unaware = {step: tasks for step, tasks in self.unaware.items() if task in tasks}
+        return list(self.unaware)
+
+    def read_on_a_thread(self, read_until: ReadUntil) -> None:
+        """For all coroutines that wait. The loop's executor would wait for it at its end."""
+
+        def next_unanswered() -> Awaited | None:
+            with self._reading:
+                found = next((each for each in list(self.awaited.values()) if each.future), None)
+                self._has_reader = bool(found)
+                return found
+
+        def read() -> None:
+            while awaited := next_unanswered():
+                with suppress(Stopped, Exception):
+                    read_until(awaited)
+                if not awaited.line:
+                    self.abandon()
+
+        with self._reading:
+            if not self._has_reader:
+                threading.Thread(target=read, name="drainq-steps", daemon=True).start()
+                self._has_reader = True
 
     def take(self, line: Line) -> Awaited | None:
         if "ahead" in line:
@@ -64,17 +83,6 @@ class StepCalls:
             for name, each in list(self.awaited.items())
             if not (threads_only and each.future)
         )
-
-
-def read_beside(read_until: ReadUntil, awaited: Awaited) -> None:
-    """Not in the loop's executor, which has few threads and waits for them at its end."""
-
-    def read() -> None:
-        with suppress(Stopped, ConnectionError):
-            read_until(awaited)
-        wake([awaited])
-
-    threading.Thread(target=read, name="drainq-step", daemon=True).start()
 
 
 def wake(answered: Iterable[Awaited | None]) -> None:

@@ -38,7 +38,7 @@ def dump_exception(error: Exception, summary: str) -> bytes:
         if type(value) is str:
             return value.isprintable() and " ".join(value.split()) in summary
         if type(value) is list:
-            return all(map(may_keep, value))
+            return len(value) <= 100 and all(type(x) is not list and may_keep(x) for x in value)
         return value is None or type(value) in (bool, int, float)
 
     kind = type(error)

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 
 from drainq._callers import complete
 from drainq._errors import UsageError
-from drainq._step_calls import Awaited, Line, ReadUntil, StepCalls, read_beside
+from drainq._step_calls import Awaited, Line, ReadUntil, StepCalls
 from drainq._step_values import codec_of, dump_exception, load_exception
 from drainq._submit import ChildBatch
 from drainq._task_errors import PermanentFailure, Snooze, Stopped, Suspended, TimedOut, class_name
@@ -209,8 +209,9 @@ class JobSteps:
             stored = codec.encode_result(value)
             result = to_json(stored.decode())
         except ValueError as error:
-            self._tell_of_step(name, b',"drop":true')
-            raise PermanentFailure(f"step {name!r}: the result does not fit: {error}") from None
+            failure = PermanentFailure(f"step {name!r}: the result does not fit: {error}")
+            self._note_failure(name, failure)
+            raise failure from None
         await self._ask(name, b',"done":%b' % result, blocks, PermanentFailure)
         self._line["attempt"] = 1
         value = codec.decode_result(stored)
@@ -224,7 +225,7 @@ class JobSteps:
         self._tell_of_step(name, b',"failed":%b,"done":%b' % (to_json(summary), to_json(stored)))
         if self._calls and asyncio._get_running_loop():
             task = asyncio.current_task()
-            self._calls.failures[name] = task, {*(asyncio.all_tasks() - {task, self._root})}
+            self._calls.unaware[name] = {*(asyncio.all_tasks() - {task, self._root})}
         return None
 
     async def _sleep(self, name: str, duration: Duration, blocks: bool) -> None:
@@ -324,11 +325,14 @@ class JobSteps:
         calls = self._calls
         assert calls
         members += b',"ahead":true' if calls.has_branches else b',"ahead":true,"alone":true'
-        if calls.failures and calls.is_beside(name, None if blocks else asyncio.current_task()):
-            members += b',"beside":true'
+        if calls.unaware:
+            unseen = calls.unseen_failures(name, None if blocks else asyncio.current_task())
+            members += b',"beside":%b' % to_json(unseen)
         told = await self._ask(name, members, blocks, UsageError)
         if told["status"] == "failed":
-            error = load_exception(_result_of(told), told.get("error", ""))
+            stored, summary = _result_of(told), told.get("error", "")
+            # With nothing stored, its result was over the limit.
+            error = load_exception(stored, summary) if stored else PermanentFailure(summary)
             vars(error)["__notes__"] = [
                 f"Step {name!r} failed in an earlier run, which went on. To take it again: "
                 f"drainq retry --job {self.id} --from-step {shlex.quote(name)}"
@@ -348,7 +352,7 @@ class JobSteps:
             self._tell_of_step(name, members)
             if awaited.future:
                 if self._read_until:
-                    read_beside(self._read_until, awaited)
+                    calls.read_on_a_thread(self._read_until)
                 await awaited.future
             elif self._read_until:
                 self._read_until(awaited)

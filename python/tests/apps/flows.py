@@ -242,7 +242,7 @@ def hide_secrets():
 
 
 @app.task(attempts=1)
-async def both_try_again():
+async def both_try_again(falls_back=False):
     job, tried = drainq.current_job(), set()
 
     async def once_fails(name):
@@ -256,7 +256,9 @@ async def both_try_again():
         try:
             return await job.astep(name, once_fails, name)
         except ConnectionError:
-            while len(tried) < 2:
+            if falls_back and name == "b":
+                return await job.astep("fallback", tried.add, "fallback")
+            while len(tried) < 2 + falls_back:
                 await asyncio.sleep(0)
             return await job.astep(name, once_fails, name)
 

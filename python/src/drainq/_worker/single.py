@@ -17,7 +17,7 @@ from pydantic_core import from_json
 from drainq._app import App
 from drainq._run import job_log
 from drainq._run.run import Run, run_start_hooks
-from drainq._step_calls import Awaited, Line
+from drainq._step_calls import Awaited, Line, wake
 from drainq._task_errors import Stopped
 
 
@@ -57,8 +57,9 @@ class SingleHandler:
             raise Stopped
         line, run = from_json(text), self._run
         if "step" in line:
-            if run and run._calls and run.id == line["id"]:
-                run._calls.take(line)
+            awaited = run._calls.take(line) if run and run._calls and run.id == line["id"] else None
+            if awaited and awaited.future:
+                wake([awaited])
         elif "stop" not in line:
             self._jobs.append(line)
         elif run:

@@ -74,9 +74,9 @@ class InlineSteps:
             self._add(job, step)
             return {"step": name, "status": "done"} if "done" in line else None
 
-        tries_again = failures.pop(name, None) is not None
-        while failures and "beside" not in line and not tries_again:
-            self._add(job, failures.pop(next(iter(failures))))
+        if failures.pop(name, None) is None:
+            for seen in [each for each in failures if each not in line.get("beside", ())]:
+                self._add(job, failures.pop(seen))
         step = next((s for s in job.steps if s.name == name and s.status != s.UNDONE), None)
         step = step or self._begin(job, line)
         if step.status == step.WAITING:
