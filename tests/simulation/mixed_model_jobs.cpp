@@ -178,7 +178,8 @@ void MixedModel::check_replaced(const StoredJob& stored, const Job& job) const {
 
 void MixedModel::check_cancelled(const StoredJob& stored, const Job& job) const {
   if (job.may_be_cancelled || job.may_be_deleted || (job.limited && !job.limited_by_others) ||
-      (stored.state().unmet && stored.dependent()) || steps_.may_go_with_parent(stored)) {
+      ((stored.state().unmet || stored.state().stepped) && stored.dependent()) ||
+      steps_.may_go_with_parent(stored)) {
     return;
   }
   const std::string error =

@@ -51,6 +51,7 @@ void MixedModel::producer_went_down() {
 
 void MixedModel::turn_begins(std::span<const producer::Incoming> in) {
   ++turn_;
+  steps_.turn_begins(in);
   view_before_turn_ = view_;
   answers_match_store_ = true;
   for (const producer::Incoming& message : in) {
@@ -105,6 +106,7 @@ void MixedModel::read(const wire::Submit& submit) {
 
 void MixedModel::producer_turned(std::span<const producer::Incoming> /*in*/,
                                  std::span<const producer::Outgoing> out) {
+  steps_.producer_turned(out);
   for (const producer::Outgoing& message : out) {
     if (message.channel == Channel::jobs) {
       check_pushed(parsed<wire::ToConsumer>(message.bytes).push());

@@ -130,6 +130,33 @@ void StepModel::request_was_read(const wire::Request& request) {
   if (request.deletion().has_queue()) deleted_queues_.insert(request.deletion().queue());
 }
 
+void StepModel::turn_begins(std::span<const producer::Incoming> in) {
+  stale_calls_.clear();
+  for (const producer::Incoming& message : in) {
+    if (message.channel != Channel::results) continue;
+    const auto reports = parsed<wire::Reports>(message.bytes);
+    std::uint64_t number = reports.first_number();
+    for (const wire::Report& report : reports.reports()) {
+      if (report.has_step() && jobs_.at(report.job()).lease != report.lease()) {
+        stale_calls_.emplace(message.route, number);
+      }
+      ++number;
+    }
+  }
+}
+
+void StepModel::producer_turned(std::span<const producer::Outgoing> out) const {
+  for (const producer::Outgoing& message : out) {
+    if (message.channel != Channel::results || stale_calls_.empty()) continue;
+    const auto told = parsed<wire::Acknowledgement>(message.bytes);
+    for (const wire::StepAnswer& answer : told.answers()) {
+      require(!stale_calls_.contains({message.route, answer.number()}) ||
+                  answer.refusal().reason() == wire::Refusal::CONFLICT,
+              "a stale run's step is not refused");
+    }
+  }
+}
+
 void StepModel::store_changed(const StoreView& store) {
   store_ = &store;
   std::map<JobId, StoredSteps> before = read_steps(store);

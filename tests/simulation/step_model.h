@@ -3,11 +3,14 @@
 #include <cstdint>
 #include <map>
 #include <set>
+#include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "drainq/client.pb.h"
 #include "drainq/consumer.pb.h"
+#include "producer/core/messages.h"
 #include "tests/simulation/store_view.h"
 
 namespace drainq::simulation {
@@ -34,6 +37,8 @@ std::vector<wire::Request> missing_signals(const StoreView& store);
 class StepModel {
  public:
   void request_was_read(const wire::Request& request);
+  void turn_begins(std::span<const producer::Incoming> in);
+  void producer_turned(std::span<const producer::Outgoing> out) const;
   void store_changed(const StoreView& store);
   void step_was_told(JobId id, std::uint64_t lease, const wire::Step& asked,
                      const wire::StepAnswer& answer) const;
@@ -64,7 +69,8 @@ class StepModel {
   std::map<JobId, StoredSteps> rows_;  // In the last view.
   std::map<JobId, Known> jobs_;
   std::set<std::int64_t> undo_batches_;
-  std::set<std::string> deleted_queues_;  // Someone has asked for that.
+  std::set<std::string> deleted_queues_;                             // Someone has asked for that.
+  std::set<std::pair<producer::Route, std::uint64_t>> stale_calls_;  // Of this turn, by report.
   std::size_t steps_ = 0;
   bool retry_was_asked_ = false;
 };

@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "common/limits.h"
 #include "common/sequences.h"
 #include "producer/cli/commands/command.h"
 #include "producer/cli/steps/step_link.h"

@@ -133,7 +133,9 @@ class PageFiller : public UsesParts {
                                                  static_cast<int>(run.size())};
     std::uint32_t attempt = 0;
     outcome_bytes_.clear();
-    for (int at = 0; const std::uint32_t tag = input.ReadTag(); at = input.CurrentPosition()) {
+    for (int at = 0; std::cmp_less(at, run.size()); at = input.CurrentPosition()) {
+      const std::uint32_t tag = input.ReadTag();
+      if (tag == 0) break;
       const int field = Format::GetTagFieldNumber(tag);
       field == wire::Run::kAttemptFieldNumber ? input.ReadVarint32(&attempt)
                                               : Format::SkipField(&input, tag);

@@ -32,8 +32,9 @@ void StepEndings::flush() {
 
 void StepEndings::step(const Budget& budget) {
   collect();
-  while (agenda_.next().value_or(Kind::purged) != Kind::purged) {
-    if (!work(*agenda_.next(), budget) || budget.spent()) break;
+  for (;;) {
+    const Kind kind = agenda_.next().value_or(Kind::purged);
+    if (kind == Kind::purged || !work(kind, budget) || budget.spent()) return;
   }
 }
 
