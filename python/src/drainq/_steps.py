@@ -367,7 +367,8 @@ class JobSteps:
         if status == "refused":
             raise refused(told["error"])
         if status == "stop":
-            raise Stopped
+            # A wait that has lost a race may outlast its job, and is no error.
+            raise asyncio.CancelledError if self._ended and not blocks else Stopped
         if status == "suspend":
             raise self._suspend(blocks)
         if status not in ("run", "failed"):

@@ -30,7 +30,7 @@ _REASONS: dict[answers.Blocker | None, str] = {
     "rate": "the queue is at its rate limit",
     "concurrency": "the queue is at its concurrency limit",
     "group": "it waits for an earlier job of its group",
-    "delay": "it waits for a delay, a backoff, a sleep or a snooze to end",
+    "delay": "it waits for a delay, a sleep, a backoff or a snooze to end",
     "tenant": "its tenant is paused, snoozed or at a limit",
     "dependency": "it waits for other jobs to end",
     "signal": "it waits for a signal",

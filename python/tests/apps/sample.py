@@ -341,7 +341,7 @@ def forking() -> int | None:
 
 @app.task
 def nested(n: int) -> int:
-    return add.submit(n, n).result()
+    return add.options(step="add").submit(n, n).result()
 
 
 @app.task
