@@ -20,7 +20,7 @@ void wait_until_blocked(Cluster& cluster, int job, const std::string& blocker) {
   REQUIRE(eventually([&] { return cluster.show(job).value("blocked_by", Json{}) == blocker; }));
 }
 
-TEST_CASE("a function takes steps, waits, has children and is undone", "[steps]") {
+TEST_CASE("a function takes steps, waits, has children and is undone", "[steps][handlers]") {
   Cluster cluster;
   cluster.start_producer();
   const std::string address = cluster.ports.address().text();
